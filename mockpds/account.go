@@ -1,0 +1,155 @@
+package mockpds
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/bluesky-social/indigo/xrpc"
+)
+
+// Account is an account on a [Server]. Its methods seed and read the server's
+// state directly: they make no request, meet no fault or limit, and check no
+// length. They panic on misuse, such as a zero [Record]. Do not change the fields.
+type Account struct {
+	DID      syntax.DID // derived from the handle, so the same in every run
+	Handle   string
+	Password string
+
+	server      *Server
+	appPassword string
+	email       string
+	head        commit
+	blobs       map[string]*blob // by CID
+	seenAt      time.Time
+	seenThrough syntax.TID // when seenAt was set
+}
+
+// Account returns the account with a handle, creating it if need be. It panics
+// if handle is not one.
+func (s *Server) Account(handle string) *Account {
+	must(syntax.ParseHandle(handle))
+	defer s.lock()()
+	if a := s.find(handle); a != nil {
+		return a
+	}
+	return s.addAccount(handle)
+}
+
+// Client returns a new client, logged in and pointed at the account's PDS. Its
+// [http.Client] is its own and never retries. For chat, set its Atproto-Proxy header.
+func (a *Account) Client() *xrpc.Client {
+	s := a.server
+	defer s.lock()()
+	access, refresh := s.issueTokens(a, s.newRefreshToken(scopeAccess))
+	return &xrpc.Client{
+		Host:   s.pdsURL,
+		Client: &http.Client{Transport: s.transport},
+		Auth:   &xrpc.AuthInfo{AccessJwt: access, RefreshJwt: refresh, Did: a.DID.String(), Handle: a.Handle},
+	}
+}
+
+// PasswordWithoutDMs returns an app password whose sessions can do everything
+// but chat, which answers them 400 InvalidToken.
+func (a *Account) PasswordWithoutDMs() string { return a.appPassword }
+
+// Post stores a post. An "@handle" of an account on the server becomes a mention.
+func (a *Account) Post(text string) Record {
+	defer a.server.lock()()
+	return a.seed(postNSID, "", a.draft(text))
+}
+
+// Reply stores a reply to parent, in parent's thread.
+func (a *Account) Reply(parent Record, text string) Record {
+	must(syntax.ParseATURI(parent.URI))
+	defer a.server.lock()()
+	to := ref{parent.URI, parent.CID}
+	reply := replyRef{Root: to, Parent: to}
+	if above := readContent(parent.Value).Reply; above != nil {
+		reply.Root = above.Root
+	}
+	post := a.draft(text)
+	post["reply"] = reply
+	return a.seed(postNSID, "", post)
+}
+
+// Delete removes one of the account's records, if it is still there.
+func (a *Account) Delete(r Record) {
+	s := a.server
+	defer s.lock()()
+	stored := s.byURI[r.URI]
+	if stored == nil {
+		return
+	}
+	if stored.author != a {
+		panic(fmt.Sprintf("mockpds: %s cannot delete %s", a.Handle, r.URI))
+	}
+	must(s.commit(a, "", write{deleteOp, stored}))
+}
+
+// LabelBot adds the self-label "bot" to the account's profile, keeping the rest.
+func (a *Account) LabelBot() {
+	s := a.server
+	defer s.lock()()
+	profile, labels := object{}, []selfLabel(nil)
+	if r := s.byURI[a.uri(profileNSID, "self")]; r != nil {
+		profile, labels = must(convert[object](r.value)), r.Labels.Values
+	}
+	if bot := (selfLabel{"bot"}); !slices.Contains(labels, bot) {
+		profile["labels"] = object{"$type": "com.atproto.label.defs#selfLabels", "values": append(labels, bot)}
+		a.seed(profileNSID, "self", profile)
+	}
+}
+
+// Records returns what the account has stored in a collection, oldest first.
+// [Server.Lag] hides nothing from it.
+func (a *Account) Records(collection string) []Record {
+	defer a.server.lock()()
+	var records []Record
+	for _, r := range a.server.collection(a, collection) {
+		records = append(records, r.export())
+	}
+	return records
+}
+
+// Posts returns the account's posts and replies, oldest first.
+func (a *Account) Posts() []Record { return a.Records(postNSID) }
+
+func (a *Account) uri(collection, rkey string) string {
+	return "at://" + a.DID.String() + "/" + collection + "/" + rkey
+}
+
+func (a *Account) draft(text string) object {
+	post := object{"text": text, "createdAt": datetime(a.server.stamp())}
+	var mentions []object
+	for _, at := range regexp.MustCompile(`\B@[A-Za-z0-9.-]*[A-Za-z0-9]`).FindAllStringIndex(text, -1) {
+		if who := a.server.find(text[at[0]+1 : at[1]]); who != nil {
+			mentions = append(mentions, object{
+				"index":    object{"byteStart": at[0], "byteEnd": at[1]},
+				"features": []object{{"$type": "app.bsky.richtext.facet#mention", "did": who.DID}},
+			})
+		}
+	}
+	if mentions != nil {
+		post["facets"] = mentions
+	}
+	return post
+}
+
+func (a *Account) seed(collection, rkey string, value object) Record {
+	s := a.server
+	r := must(s.newRecord(a, collection, rkey, must(convert[map[string]any](value)), new(false)))
+	must(s.commit(a, "", s.upsert(r)))
+	return r.export()
+}
+
+// must is for errors that only misuse of the seeding methods can cause.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic("mockpds: " + err.Error())
+	}
+	return v
+}

@@ -1,0 +1,148 @@
+package mockpds
+
+import (
+	"net/http"
+	"slices"
+	"time"
+)
+
+// Fault is what goes wrong with one request. The zero value is [Pass].
+type Fault struct {
+	// act returns the answer, or nil to drop the connection.
+	act func(*Server, *call) *response
+}
+
+// Inject queues faults for a method, named by its NSID. Each is used by one
+// request, in order; after the last, the method works again.
+func (s *Server) Inject(method string, faults ...Fault) {
+	defer s.lock()()
+	s.faults[method] = append(s.faults[method], faults...)
+}
+
+// InjectFunc has choose pick the fault for every request that has none queued
+// by [Server.Inject]; nil stops that. Like a handler, choose runs concurrently
+// for concurrent requests. It may block, and it may call the server.
+func (s *Server) InjectFunc(choose func(Request) Fault) {
+	defer s.lock()()
+	s.chooseFault = choose
+}
+
+// Pass serves the request normally. It holds a place among other faults.
+func Pass() Fault { return Fault{} }
+
+// Fail answers with an HTTP status and an XRPC error name, and commits nothing.
+func Fail(status int, name string) Fault {
+	return Fault{func(*Server, *call) *response {
+		return errorResponse(&xrpcError{status, name, "injected fault"})
+	}}
+}
+
+// Drop loses the connection, and commits nothing.
+func Drop() Fault {
+	return Fault{func(*Server, *call) *response { return nil }}
+}
+
+// LoseResponse commits, then loses the connection.
+func LoseResponse() Fault {
+	return Fault{func(s *Server, c *call) *response {
+		s.serve(c)
+		return nil
+	}}
+}
+
+// FailAfterCommit commits, then answers with an HTTP status, as a gateway that
+// gave up waiting does.
+func FailAfterCommit(status int) Fault {
+	return Fault{func(s *Server, c *call) *response {
+		s.serve(c)
+		return errorResponse(&xrpcError{status, "UpstreamFailure", "injected fault"})
+	}}
+}
+
+// CommitLate loses the connection at once, and commits when release is closed.
+// Whatever the test does after closing release sees the commit.
+func CommitLate(release <-chan struct{}) Fault {
+	return Fault{func(s *Server, c *call) *response {
+		s.commitWhen(release, c)
+		return nil
+	}}
+}
+
+// Delay waits for d, by the real clock, then commits, even if the client has left.
+func Delay(d time.Duration) Fault {
+	return Fault{func(s *Server, c *call) *response {
+		due := make(chan struct{})
+		time.AfterFunc(d, func() { close(due) })
+		select {
+		case <-due:
+			return s.serve(c)
+		case <-c.clientLeft:
+			s.commitWhen(due, c)
+		case <-s.closed:
+		}
+		return nil
+	}}
+}
+
+// RateLimited answers 429 with the headers of an account that has spent its
+// hourly write points, and commits nothing. retryAfter is rounded up to seconds.
+func RateLimited(retryAfter time.Duration) Fault {
+	return Fault{func(s *Server, _ *call) *response {
+		defer s.lock()()
+		now, limit := s.now(), writesPerHour()
+		res := errorResponse(rateLimitExceeded())
+		spent := window{limit: limit, spent: limit.points + 1, ends: now.Add(retryAfter)}
+		spent.describe(res.header, now)
+		return res
+	}}
+}
+
+func (f Fault) apply(s *Server, c *call) *response {
+	if f.act == nil {
+		return s.serve(c)
+	}
+	return f.act(s, c)
+}
+
+func (s *Server) nextFault(c *call) Fault {
+	unlock := s.lock()
+	queue, choose := s.faults[c.nsid], s.chooseFault
+	if len(queue) > 0 {
+		s.faults[c.nsid] = queue[1:]
+	}
+	unlock()
+
+	switch {
+	case len(queue) > 0:
+		return queue[0]
+	case choose != nil:
+		return choose(c.redacted())
+	default:
+		return Pass()
+	}
+}
+
+// lateCommit is a request that was admitted and has yet to take effect.
+type lateCommit struct {
+	release <-chan struct{}
+	call    *call
+}
+
+func (s *Server) commitWhen(release <-chan struct{}, c *call) {
+	defer s.lock()()
+	if s.admit(c, http.Header{}) == nil {
+		s.late = append(s.late, lateCommit{release, c})
+	}
+}
+
+func (s *Server) landLateCommits() {
+	s.late = slices.DeleteFunc(s.late, func(l lateCommit) bool {
+		select {
+		case <-l.release:
+			l.call.run()
+			return true
+		default:
+			return false
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package mockpds
+
+import (
+	stdjson "encoding/json"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/atdata"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/ipfs/go-cid"
+	"github.com/multiformats/go-multihash"
+)
+
+// Record is a copy of a stored record.
+type Record struct {
+	URI   string
+	CID   string
+	Value stdjson.RawMessage
+}
+
+// Text returns the text of a post, or "" for a record that has none.
+func (r Record) Text() string { return readContent(r.Value).Text }
+
+type record struct {
+	content
+	author           *Account
+	collection, rkey string
+	uri, cid         string
+	value            stdjson.RawMessage
+	blobs            []atdata.Blob
+	validation       string     // the validationStatus to report
+	order            syntax.TID // of its first commit
+	indexedAt        time.Time
+}
+
+func (r *record) export() Record { return Record{URI: r.uri, CID: r.cid, Value: slices.Clone(r.value)} }
+
+// newRecord prepares a record for a commit. An empty rkey gets a TID. A nil
+// validate checks the record only if its lexicon is known.
+func (s *Server) newRecord(a *Account, collection, rkey string, value map[string]any, validate *bool) (*record, error) {
+	if rkey == "" {
+		rkey = s.nextTID().String()
+	}
+	if typ, ok := value["$type"]; ok && typ != collection {
+		return nil, invalid("$type must be %s", collection)
+	}
+	value["$type"] = collection
+	r := &record{author: a, collection: collection, rkey: rkey, uri: a.uri(collection, rkey)}
+	var err error
+	if r.validation, err = validateRecord(collection, rkey, value, validate); err != nil {
+		return nil, err
+	}
+	if err := r.encode(value); err != nil {
+		return nil, invalid("invalid record: %v", err)
+	}
+	return r, nil
+}
+
+func validateRecord(collection, rkey string, value map[string]any, validate *bool) (status string, err error) {
+	key, schema := lexicon(collection)
+	switch {
+	case validate != nil && !*validate:
+		return "", nil
+	case schema == nil && validate != nil:
+		return "", invalid("no lexicon for %s", collection)
+	case schema == nil:
+		return "unknown", nil
+	}
+	if err := key(rkey); err != nil {
+		return "", invalid("invalid record key for %s: %v", collection, err)
+	}
+	if err := schema.check(value); err != nil {
+		return "", invalid("invalid %s record: %v", collection, err)
+	}
+	return "valid", nil
+}
+
+func (r *record) encode(value map[string]any) (err error) {
+	if r.value, err = json.Marshal(value, json.Deterministic(true)); err != nil {
+		return err
+	}
+	data, err := atdata.UnmarshalJSON(r.value)
+	if err != nil {
+		return err
+	}
+	cbor, err := atdata.MarshalCBOR(data)
+	if err != nil {
+		return err
+	}
+	r.cid, r.blobs, r.content = hash(cid.DagCBOR, cbor), atdata.ExtractBlobs(data), readContent(r.value)
+	return nil
+}
+
+func hash(codec uint64, data []byte) string {
+	return must(cid.V1Builder{Codec: codec, MhType: multihash.SHA2_256}.Sum(data)).String()
+}

@@ -1,0 +1,112 @@
+package mockpds
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/ipfs/go-cid"
+)
+
+// The operations of a commit, by their $type in applyWrites.
+const (
+	createOp = "com.atproto.repo.applyWrites#create"
+	updateOp = "com.atproto.repo.applyWrites#update"
+	deleteOp = "com.atproto.repo.applyWrites#delete"
+)
+
+type write struct {
+	op     string
+	record *record // only the URI matters to a delete
+}
+
+// commit names a state of a repo. There is no signed tree behind its CID.
+type commit struct {
+	CID string     `json:"cid"`
+	Rev syntax.TID `json:"rev"`
+}
+
+func (s *Server) upsert(r *record) write {
+	if s.byURI[r.uri] != nil {
+		return write{updateOp, r}
+	}
+	return write{createOp, r}
+}
+
+// commit applies all the writes to a's repo, or none.
+func (s *Server) commit(a *Account, swapCommit string, writes ...write) (commit, error) {
+	if swapCommit != "" && swapCommit != a.head.CID {
+		return commit{}, badRequest("InvalidSwap", "the repo is at commit %s", a.head.CID)
+	}
+	if err := s.checkKeys(writes); err != nil {
+		return commit{}, err
+	}
+	for _, w := range writes {
+		if err := a.checkBlobs(w.record); err != nil {
+			return commit{}, err
+		}
+	}
+	var released []*record
+	for _, w := range writes {
+		if old := s.apply(w); old != nil {
+			released = append(released, old)
+		}
+	}
+	s.dropUnusedBlobs(released)
+	s.advance(a)
+	return a.head, nil
+}
+
+// checkKeys finds a create of a key that exists, or another write to one that
+// does not. The reference answers both with a bare 500.
+func (s *Server) checkKeys(writes []write) error {
+	existsNow := map[string]bool{}
+	for _, w := range writes {
+		uri := w.record.uri
+		exists, touched := existsNow[uri]
+		if !touched {
+			exists = s.byURI[uri] != nil
+		}
+		if exists && w.op == createOp {
+			return fmt.Errorf("%s already exists", uri)
+		}
+		if !exists && w.op != createOp {
+			return fmt.Errorf("%s does not exist", uri)
+		}
+		existsNow[uri] = w.op != deleteOp
+	}
+	return nil
+}
+
+func (s *Server) apply(w write) (old *record) {
+	r := w.record
+	old = s.byURI[r.uri]
+	switch w.op {
+	case createOp:
+		r.order, r.indexedAt = s.nextTID(), s.stamp()
+		s.byURI[r.uri], s.records = r, append(s.records, r)
+	case updateOp:
+		r.order, r.indexedAt = old.order, old.indexedAt
+		s.byURI[r.uri], s.records[slices.Index(s.records, old)] = r, r
+	case deleteOp:
+		delete(s.byURI, r.uri)
+		s.records = slices.DeleteFunc(s.records, func(r *record) bool { return r == old })
+	}
+	return old
+}
+
+func (s *Server) advance(a *Account) {
+	rev := s.nextTID()
+	a.head = commit{CID: hash(cid.DagCBOR, []byte(rev)), Rev: rev}
+}
+
+// collection returns a's records of one collection, oldest first.
+func (s *Server) collection(a *Account, nsid string) []*record {
+	var records []*record
+	for _, r := range s.records {
+		if r.author == a && r.collection == nsid {
+			records = append(records, r)
+		}
+	}
+	return records
+}

@@ -1,0 +1,65 @@
+package mockpds
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// object is a JSON output that is built in one place and never read back.
+type object map[string]any
+
+func outputResponse(output any) *response {
+	switch output := output.(type) {
+	case nil:
+		return &response{http.StatusOK, http.Header{}, nil}
+	case *blob:
+		return &response{http.StatusOK, http.Header{"Content-Type": {output.mimeType}}, output.data}
+	default:
+		return jsonResponse(http.StatusOK, output)
+	}
+}
+
+func errorResponse(err error) *response {
+	e, ok := errors.AsType[*xrpcError](err)
+	if !ok {
+		e = &xrpcError{http.StatusInternalServerError, "InternalServerError", err.Error()}
+	}
+	return jsonResponse(e.status, object{"error": e.name, "message": e.message})
+}
+
+func jsonResponse(status int, output any) *response {
+	body, err := json.Marshal(output, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return errorResponse(err)
+	}
+	return &response{status, http.Header{"Content-Type": {"application/json; charset=utf-8"}}, body}
+}
+
+// xrpcError is an answer other than 200. Any other error is answered 500.
+type xrpcError struct {
+	status  int
+	name    string
+	message string
+}
+
+func (e *xrpcError) Error() string { return e.name + ": " + e.message }
+
+func badRequest(name, format string, args ...any) error {
+	return &xrpcError{http.StatusBadRequest, name, fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) error { return badRequest("InvalidRequest", format, args...) }
+
+func notImplemented(message string) error {
+	return &xrpcError{http.StatusNotImplemented, "MethodNotImplemented", message}
+}
