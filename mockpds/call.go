@@ -94,7 +94,7 @@ func (s *Server) admit(c *call, limits http.Header) error {
 
 func (c *call) checkRoute() error {
 	if strings.HasPrefix(c.nsid, "/") {
-		return &xrpcError{http.StatusNotFound, "NotFound", "no such path"}
+		return &xrpcError{status: http.StatusNotFound, message: "no such path"}
 	}
 	if _, err := syntax.ParseNSID(c.nsid); err != nil {
 		return invalid("the path names no method")

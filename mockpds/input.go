@@ -7,7 +7,9 @@ import (
 	"compress/zlib"
 	"encoding/base64"
 	stdjson "encoding/json"
+	"errors"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"regexp"
@@ -28,27 +30,34 @@ const (
 // encoding/json does: keys match in case, and a repeated key replaces the first.
 func (c *call) readInput() error {
 	if c.route.input == nil {
+		if len(c.body) > 0 && !c.route.binary {
+			return invalid("%s takes no body", c.nsid)
+		}
 		return nil
 	}
 	mediaType, params, _ := mime.ParseMediaType(c.header.Get("Content-Type"))
-	if mediaType != "application/json" {
-		return invalid("Content-Type must be application/json")
+	if mediaType != "application/json" || len(c.body) == 0 {
+		return invalid("%s takes a body of type application/json", c.nsid)
 	}
 	body, err := c.inflate(cmp.Or(c.route.maxBody, maxJSON))
-	if err != nil {
-		return err
+	if err == nil {
+		body, err = toUTF8(body, params["charset"])
 	}
-	if body, err = toUTF8(body, params["charset"]); err != nil {
-		return err
+	if e, ok := errors.AsType[*xrpcError](err); ok {
+		// The reference's JSON reader names its errors after JavaScript classes.
+		return &xrpcError{e.status, e.name + "Error", e.message}
+	} else if err != nil {
+		return badRequest("Error", "decoding the body: %v", err)
 	}
 	var input any
 	if err := stdjson.Unmarshal(body, &input); err != nil {
-		return invalid("the body is not JSON")
+		return badRequest("SyntaxError", "the body is not JSON")
 	}
 	if err := c.route.input.check(input); err != nil {
 		return invalid("invalid input: %v", err)
 	}
 	c.input = input.(map[string]any)
+	maps.DeleteFunc(c.input, func(name string, _ any) bool { return c.route.input[name] == nil && c.route.input[name+"?"] == nil })
 	return nil
 }
 
@@ -86,11 +95,11 @@ func (c *call) inflate(limit int) ([]byte, error) {
 		return nil, unsupported("content encoding " + encoding)
 	}
 	if err != nil {
-		return nil, invalid("decompressing the body: %v", err)
+		return nil, err
 	}
 	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
-		return nil, invalid("decompressing the body: %v", err)
+		return nil, err
 	}
 	if len(body) > limit {
 		return nil, &xrpcError{http.StatusRequestEntityTooLarge, "PayloadTooLarge", "the body is too large"}

@@ -13,6 +13,7 @@ type route struct {
 	auth    func(*call) error    // nil needs no token
 	params  fields               // of a query
 	input   fields               // of a procedure with a JSON body
+	binary  bool                 // the body is raw bytes
 	maxBody int                  // 0 means maxJSON
 	charges func(*call) []charge // besides the limit on every request
 	handle  func(*call) (output any, err error)
@@ -99,7 +100,7 @@ func (s *Server) procedures() []route {
 		{nsid: "com.atproto.repo.applyWrites", handle: withInput(s.applyWrites), auth: s.needAccess,
 			charges: applyWritesCharges, maxBody: maxWrite,
 			input: fields{"repo": isActor, "writes": writes, "validate?": boolean, "swapCommit?": isCID}},
-		{nsid: "com.atproto.repo.uploadBlob", handle: s.uploadBlob, auth: s.needAccess, charges: uploadCharges},
+		{nsid: "com.atproto.repo.uploadBlob", handle: s.uploadBlob, auth: s.needAccess, charges: uploadCharges, binary: true},
 
 		{nsid: "app.bsky.notification.updateSeen", handle: withInput(s.updateSeen), auth: s.needAccess,
 			input: fields{"seenAt": isDatetime}},

@@ -10,13 +10,14 @@ import (
 )
 
 type session struct {
-	DID        syntax.DID `json:"did"`
-	Handle     string     `json:"handle"`
-	Email      string     `json:"email,omitempty"`
-	Active     bool       `json:"active"`
-	DIDDoc     object     `json:"didDoc"`
-	AccessJwt  string     `json:"accessJwt,omitempty"`
-	RefreshJwt string     `json:"refreshJwt,omitempty"`
+	DID            syntax.DID `json:"did"`
+	Handle         string     `json:"handle"`
+	Email          string     `json:"email,omitempty"`
+	EmailConfirmed bool       `json:"emailConfirmed"`
+	Active         bool       `json:"active"`
+	DIDDoc         object     `json:"didDoc"`
+	AccessJwt      string     `json:"accessJwt,omitempty"`
+	RefreshJwt     string     `json:"refreshJwt,omitempty"`
 }
 
 func (s *Server) session(c *call, a *Account) session {
