@@ -1,0 +1,99 @@
+package batchctx
+
+import "time"
+
+// A Guard judges a batch. The built-in guards and an agent's own are the same
+// to the library.
+//
+// Check runs when a batch is sealed and again before each write, and always
+// sees every item that may still go out or already has. Before a later write,
+// only what it says of that write counts.
+//
+// Check runs while the ledger is locked, so that what it saw still holds when
+// the write is claimed. It must be quick, must not use the network or the
+// ledger, and must not keep or change its arguments. One guard given to
+// clients with different ledgers may be called concurrently.
+type Guard interface {
+	// Name identifies the guard in refusals, reports and options.
+	Name() string
+	Check(writes []Write, facts Facts) Result
+}
+
+// A Result is what one guard made of a batch. Start from the zero value and
+// call a method for each write that the guard applies to. A write that it
+// leaves out is reported as one that the guard did not apply to.
+type Result struct {
+	// Guard and Observed are filled in by the library. The violations of
+	// an observed guard, or lint, are recorded and stop nothing.
+	Guard    string `json:"guard"`
+	Observed bool   `json:"observed,omitzero"`
+
+	Measured   []int       `json:"measured,omitempty"`  // items judged, whether they passed or not
+	Abstained  []int       `json:"abstained,omitempty"` // items with too little to judge them by
+	Violations []Violation `json:"violations,omitempty"`
+	Undecided  []Undecided `json:"undecided,omitempty"`
+
+	// Note is what the guard measured, in its own words, for the ledger.
+	Note string `json:"note,omitempty"`
+
+	_ struct{}
+}
+
+// Pass records that the guard measured the writes and has no objection.
+func (r *Result) Pass(writes ...Write) { r.Measured = append(r.Measured, indexes(writes)...) }
+
+// Abstain records that the guard applies to the writes but had too little to
+// go on. They may be sent, and are not reported as having passed.
+func (r *Result) Abstain(writes ...Write) { r.Abstained = append(r.Abstained, indexes(writes)...) }
+
+// Refuse records a violation by the writes or, if there are none, by the whole
+// batch. A good message gives the items, the numbers and the remedy.
+func (r *Result) Refuse(message string, writes ...Write) {
+	r.Pass(writes...)
+	r.Violations = append(r.Violations, Violation{Items: indexes(writes), Message: message})
+}
+
+// Fail records that a fact needed to judge w could not be had. The write is
+// not sent now, and may be tried again.
+func (r *Result) Fail(w Write, err error) {
+	u := Undecided{Item: w.Index, Reason: "no reason was given", err: err}
+	if err != nil {
+		u.Reason = err.Error()
+	}
+	r.Undecided = append(r.Undecided, u)
+}
+
+func indexes(writes []Write) []int {
+	var items []int
+	for _, w := range writes {
+		items = append(items, w.Index)
+	}
+	return items
+}
+
+// A Violation is one reason to refuse, worded so that a model can act on it.
+type Violation struct {
+	Guard   string    `json:"guard"`
+	Items   []int     `json:"items,omitempty"` // from 0; none means the whole batch
+	Message string    `json:"message"`
+	Clears  time.Time `json:"clears,omitzero"` // when a new batch would pass unchanged, if waiting helps
+
+	_ struct{}
+}
+
+// String returns the guard's name and the message.
+func (v Violation) String() string { return v.Guard + ": " + v.Message }
+
+// Undecided is the error that kept a guard from judging an item.
+type Undecided struct {
+	Item   int    `json:"item"` // from 0
+	Reason string `json:"reason"`
+
+	err error
+}
+
+// Error returns the reason.
+func (u Undecided) Error() string { return u.Reason }
+
+// Unwrap returns the error given to [Result.Fail].
+func (u Undecided) Unwrap() error { return u.err }

@@ -1,0 +1,53 @@
+// Package plain words numbers and other people's text for a one-line message.
+package plain
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Line escapes whatever in s could end the line, move a terminal's cursor or
+// reorder what is shown.
+func Line(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// List joins values as a sentence would: "1, 2 and 3".
+func List[T any](values []T) string {
+	var b strings.Builder
+	for i, v := range values {
+		switch {
+		case i == 0:
+		case i == len(values)-1:
+			b.WriteString(" and ")
+		default:
+			b.WriteString(", ")
+		}
+		fmt.Fprint(&b, v)
+	}
+	return b.String()
+}
+
+// Count returns "1 verdict" or "16 verdicts", for a noun that takes an s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// Time rounds t up to the second, so that a wait until then is long enough.
+func Time(t time.Time) string {
+	return t.Add(time.Second - 1).UTC().Format(time.RFC3339)
+}
