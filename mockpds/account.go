@@ -146,7 +146,7 @@ func (a *Account) seed(collection, rkey string, value object) Record {
 	return r.export()
 }
 
-// must is for errors that only misuse of the seeding methods can cause.
+// must is for errors that only misuse can cause, never a request.
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic("mockpds: " + err.Error())

@@ -186,6 +186,9 @@ func validationCases() []wireCase {
 	facet := func(start, end int, feature string) request {
 		return postWith(fmt.Sprintf(`"facets":[{"index":{"byteStart":%d,"byteEnd":%d},"features":[{"$type":"app.bsky.richtext.facet#%s}]}]`, start, end, feature))
 	}
+	quoteWithMedia := func(typ string) request {
+		return postWith(`"embed":{"$type":"app.bsky.embed.recordWithMedia","record":{` + typ + `"record":` + someRef + `},"media":{"$type":"test.agent.embed"}}`)
+	}
 	replyTo := func(uri string) request {
 		return postWith(`"reply":{"root":` + someRef + `,"parent":{"uri":"` + uri + `","cid":"` + someCID + `"}}`)
 	}
@@ -232,6 +235,10 @@ func validationCases() []wireCase {
 		expect("quote with a malformed CID", invalid, postWith(`"embed":{"$type":"app.bsky.embed.record","record":{"uri":"at://gone.test","cid":"notacidatall"}}`)),
 		expect("link card", ok, postWith(`"embed":{"$type":"app.bsky.embed.external","external":{"uri":"https://agent.test","title":"","description":""}}`)),
 		expect("link card without a title", invalid, postWith(`"embed":{"$type":"app.bsky.embed.external","external":{"uri":"https://agent.test"}}`)),
+		expect("quote with media and an empty $type", invalid, quoteWithMedia(`"$type":"",`)),
+		expect("quote with media and a wrong $type", invalid, quoteWithMedia(`"$type":"test.agent.embed",`)),
+		expect("quote with media and no $type", ok, quoteWithMedia("")),
+		expect("reference with a wrong $type", invalid, create(likes, "$K1", strings.Replace(someLike, `{"uri"`, `{"$type":"test.agent.ref","uri"`, 1))),
 		expect("unknown embed", ok, postWith(`"embed":{"$type":"test.agent.embed","record":1}`)),
 		expect("embed without a type", invalid, postWith(`"embed":{"record":`+someRef+`}`)),
 		expect("post key that is no TID", invalid, create(posts, "first", hello)),

@@ -3,7 +3,6 @@ package mockpds_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 
 	"github.com/bluesky-social/indigo/api/atproto"
@@ -29,7 +28,7 @@ func Example() {
 
 	out, err := bsky.NotificationListNotifications(context.Background(), agent.Client(), "", 50, false, nil, "")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, n := range out.Notifications {
 		fmt.Printf("%s from %s (%d labels): %s\n", n.Reason, n.Author.Handle, len(n.Author.Labels), n.Record.Val.(*bsky.FeedPost).Text)
@@ -70,7 +69,7 @@ func ExampleServer_Responder() {
 	session, err := atproto.ServerCreateSession(context.Background(), client,
 		&atproto.ServerCreateSession_Input{Identifier: agent.Handle, Password: agent.Password})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(session.Handle, "logged in at", pds.Requests()[0].Host)
 	// Output: agent.test logged in at bsky.social
@@ -87,7 +86,7 @@ func ExampleAccount_Message() {
 	_, err := chat.ConvoSendMessage(context.Background(), client,
 		&chat.ConvoSendMessage_Input{ConvoId: dm.ConvoID, Message: &chat.ConvoDefs_MessageInput{Text: "Yes."}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, m := range pds.Messages(dm.ConvoID) {
 		fmt.Println(m.Text)

@@ -64,7 +64,9 @@ func lexicon(collection string) (key rule, record fields) {
 	return nil, nil
 }
 
-func strongRef(v any) error { return fields{"uri": isATURI, "cid": isCID}.check(v) }
+func strongRef(v any) error {
+	return fields{"$type?": oneOf("com.atproto.repo.strongRef"), "uri": isATURI, "cid": isCID}.check(v)
+}
 
 func facets(v any) error {
 	offset := integer(0, unlimited)
@@ -88,7 +90,7 @@ func postEmbed(v any) error {
 	embeds := mediaEmbeds()
 	embeds["app.bsky.embed.record"] = fields{"record": strongRef}
 	embeds["app.bsky.embed.recordWithMedia"] = fields{
-		"record": fields{"record": strongRef}.check,
+		"record": fields{"$type?": oneOf("app.bsky.embed.record"), "record": strongRef}.check,
 		"media":  union(mediaEmbeds()),
 	}
 	return union(embeds)(v)
