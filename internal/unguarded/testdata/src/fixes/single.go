@@ -1,0 +1,5 @@
+package fixes
+
+import "github.com/bluesky-social/indigo/atproto/atclient"
+
+var api = atclient.NewAPIClient("h") // want `is not guarded`
