@@ -54,7 +54,8 @@ type checker struct {
 }
 
 func run(pass *analysis.Pass) (any, error) {
-	if pass.Pkg.Path() == guardPath {
+	// The guard sends beneath itself, and the mock's clients are for tests.
+	if pkg := pass.Pkg.Path(); pkg == guardPath || pkg == mockPath {
 		return nil, nil
 	}
 	c := &checker{

@@ -18,7 +18,8 @@ import (
 
 func TestReports(t *testing.T) {
 	analysistest.Run(t, analysistest.TestData(), unguarded.Analyzer,
-		"built", "replaced", "direct", "exempt", "setup", "importer", "tested", "guide")
+		"built", "replaced", "direct", "exempt", "setup", "importer", "tested", "guide",
+		"github.com/bskyguard/bskyguard/mockpds")
 }
 
 func TestFixes(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 const (
 	guardPath    = "github.com/bskyguard/bskyguard/guardedxrpc"
+	mockPath     = "github.com/bskyguard/bskyguard/mockpds"
 	indigoPath   = "github.com/bluesky-social/indigo"
 	xrpcPath     = indigoPath + "/xrpc"
 	atclientPath = indigoPath + "/atproto/atclient"
