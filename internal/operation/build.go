@@ -1,0 +1,106 @@
+package operation
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+)
+
+// NewPost returns the creation of a post, which is a reply if parent is set.
+func NewPost(body string, facets []batchctx.Facet, parent, root batchctx.Ref) (Op, error) {
+	t := newText(body, facets)
+	if parent.URI != "" {
+		t.Reply = &reply{Root: root, Parent: parent}
+	}
+	return build(Op{Action: Create, Collection: Posts}, t)
+}
+
+// NewMessage returns the sending of a message.
+func NewMessage(convo, body string, facets []batchctx.Facet) (Op, error) {
+	return build(Op{Action: Message, Convo: convo}, newText(body, facets))
+}
+
+// NewRepost returns the creation of a repost.
+func NewRepost(subject batchctx.Ref) (Op, error) {
+	return build(Op{Action: Create, Collection: Reposts}, map[string]batchctx.Ref{"subject": subject})
+}
+
+// NewRecord returns o with an agent's own record. The empty createdAt of an
+// indigo struct counts as none.
+func NewRecord(o Op, record []byte) (Op, error) {
+	var err error
+	if o.Record, err = Canonical(o.Collection, record); err != nil {
+		return o, err
+	}
+	if r := o.decode(); r["createdAt"] == "" {
+		delete(r, "createdAt")
+		o.Record = encode(r)
+	}
+	return o, nil
+}
+
+func build[T text | map[string]batchctx.Ref](o Op, record T) (Op, error) {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return o, fmt.Errorf("the text is not valid UTF-8: %w", err)
+	}
+	o.Record, err = Canonical(o.Collection, data)
+	return o, err
+}
+
+func newText(body string, facets []batchctx.Facet) text {
+	t := text{Text: body}
+	for _, f := range facets {
+		out := facet{Features: []feature{{Type: linkFeature, URI: f.Link, Tag: f.Tag, DID: f.Mention}}}
+		out.Index.Start, out.Index.End = f.Start, f.End
+		if f.Tag != "" {
+			out.Features[0].Type = tagFeature
+		} else if f.Mention != "" {
+			out.Features[0].Type = mentionFeature
+		}
+		t.Facets = append(t.Facets, out)
+	}
+	return t
+}
+
+// Stamped returns o with a createdAt, if it has none and its lexicon is one of
+// Bluesky's that needs one. What other lexicons need is not known here.
+func (o Op) Stamped(now time.Time) Op {
+	if o.Action == Message || o.Action == Delete {
+		return o
+	}
+	switch syntax.NSID(o.Collection).Authority() {
+	case "feed.bsky.app", "graph.bsky.app", "labeler.bsky.app":
+		if record := o.decode(); record["createdAt"] == nil {
+			record["createdAt"] = now.UTC().Format("2006-01-02T15:04:05.000Z")
+			o.Record = encode(record)
+		}
+	}
+	return o
+}
+
+// Moves maps the URI that a record was planned under to where it really is.
+type Moves map[syntax.ATURI]batchctx.Ref
+
+// Relinked returns o with its reply pointing at where the posts of its thread
+// really are.
+func (o Op) Relinked(moves Moves) Op {
+	if len(moves) == 0 || o.Collection != Posts {
+		return o
+	}
+	record := o.decode()
+	links, _ := record["reply"].(object)
+	for _, name := range []string{"root", "parent"} {
+		ref, _ := links[name].(object)
+		uri, _ := ref["uri"].(string)
+		if to, ok := moves[syntax.ATURI(uri)]; ok {
+			ref["uri"], ref["cid"] = to.URI.String(), to.CID
+			o.Record = encode(record)
+		}
+	}
+	return o
+}

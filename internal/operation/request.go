@@ -1,0 +1,200 @@
+package operation
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Route is the NSID of a procedure that writes.
+type Route string
+
+// The procedures that the guard reads.
+const (
+	CreateRecord     Route = "com.atproto.repo.createRecord"
+	PutRecord        Route = "com.atproto.repo.putRecord"
+	DeleteRecord     Route = "com.atproto.repo.deleteRecord"
+	ApplyWrites      Route = "com.atproto.repo.applyWrites"
+	SendMessage      Route = "chat.bsky.convo.sendMessage"
+	SendMessageBatch Route = "chat.bsky.convo.sendMessageBatch"
+)
+
+// Routes returns every Route.
+func Routes() []Route {
+	return []Route{CreateRecord, PutRecord, DeleteRecord, ApplyWrites, SendMessage, SendMessageBatch}
+}
+
+// IsChat reports whether the route sends messages.
+func (r Route) IsChat() bool { return r == SendMessage || r == SendMessageBatch }
+
+// A Request is the body of a write, taken apart.
+type Request struct {
+	Route Route
+	Repo  syntax.AtIdentifier // unset for chat
+	Ops   []Op
+
+	conditions conditions
+}
+
+// conditions can only make a write fail, so they are forwarded unread.
+type conditions struct {
+	Validate   *bool          `json:"validate,omitzero"`
+	SwapRecord jsontext.Value `json:"swapRecord,omitzero"` // null is not the same as absent
+	SwapCommit jsontext.Value `json:"swapCommit,omitzero"`
+}
+
+type recordBody struct {
+	Repo       syntax.AtIdentifier `json:"repo"`
+	Collection string              `json:"collection"`
+	RKey       string              `json:"rkey,omitempty"`
+	Record     jsontext.Value      `json:"record,omitzero"`
+	conditions
+}
+
+type writesBody struct {
+	Repo   syntax.AtIdentifier `json:"repo"`
+	Writes []writeEntry        `json:"writes"`
+	conditions
+}
+
+type writeEntry struct {
+	Type       string         `json:"$type"`
+	Collection string         `json:"collection"`
+	RKey       string         `json:"rkey,omitempty"`
+	Value      jsontext.Value `json:"value,omitzero"`
+}
+
+type messageBody struct {
+	Type    string         `json:"$type,omitempty"`
+	Convo   string         `json:"convoId"`
+	Message jsontext.Value `json:"message"`
+}
+
+type messagesBody struct {
+	Items []messageBody `json:"items"`
+}
+
+var (
+	routeActions = map[Route]Action{CreateRecord: Create, PutRecord: Put, DeleteRecord: Delete}
+	writeTypes   = map[Action]string{
+		Create: string(ApplyWrites) + "#create",
+		Put:    string(ApplyWrites) + "#update",
+		Delete: string(ApplyWrites) + "#delete",
+	}
+)
+
+// Parse reads the body of a write. It fails on anything that it does not
+// understand, since the PDS might.
+func Parse(route Route, body []byte) (Request, error) {
+	r := Request{Route: route}
+	if err := checkJSON(body); err != nil {
+		return r, err
+	}
+	if err := r.unmarshal(body); err != nil {
+		return r, err
+	}
+	switch {
+	case !route.IsChat() && r.Repo == "":
+		return r, errors.New("it names no repo")
+	case len(r.Ops) > MaxOps:
+		return r, fmt.Errorf("it has %d operations and the limit is %d", len(r.Ops), MaxOps)
+	}
+	for i := range r.Ops {
+		if err := r.Ops[i].canonicalize(); err != nil {
+			return r, fmt.Errorf("operation %d: %w", i+1, err)
+		}
+		// The guards' reading of these records rests on their lexicons, so
+		// the PDS must not be told to skip those.
+		switch r.Ops[i].Collection {
+		case Posts, Reposts, Likes, Follows:
+			if v := r.conditions.Validate; v != nil && !*v {
+				r.conditions.Validate = nil
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r *Request) unmarshal(body []byte) (err error) {
+	strict := json.RejectUnknownMembers(true)
+	var messages messagesBody
+	switch r.Route {
+	case SendMessage:
+		messages.Items = make([]messageBody, 1)
+		err = json.Unmarshal(body, &messages.Items[0], strict)
+	case SendMessageBatch:
+		err = json.Unmarshal(body, &messages, strict)
+	case ApplyWrites:
+		var b writesBody
+		err = json.Unmarshal(body, &b, strict)
+		r.Repo, r.conditions = b.Repo, b.conditions
+		for _, w := range b.Writes {
+			op := Op{Collection: w.Collection, RKey: w.RKey, Record: w.Value}
+			for action, name := range writeTypes {
+				if w.Type == name {
+					op.Action = action
+				}
+			}
+			r.Ops = append(r.Ops, op)
+		}
+	default:
+		var b recordBody
+		err = json.Unmarshal(body, &b, strict)
+		r.Repo, r.conditions = b.Repo, b.conditions
+		r.Ops = []Op{{Action: routeActions[r.Route], Collection: b.Collection, RKey: b.RKey, Record: b.Record}}
+	}
+	for _, m := range messages.Items {
+		r.Ops = append(r.Ops, Op{Action: Message, Convo: m.Convo, Record: m.Message})
+	}
+	return err
+}
+
+func (o *Op) canonicalize() error {
+	if o.Action == "" {
+		return errors.New("its $type is not create, update or delete")
+	}
+	err := o.Validate()
+	if o.Action == Delete {
+		o.Record = nil
+	} else if err == nil {
+		o.Record, err = Canonical(o.Collection, o.Record)
+	}
+	return err
+}
+
+// Body returns the body of a request that holds r's operations and nothing
+// else. The bytes that were parsed are never forwarded.
+func (r Request) Body() ([]byte, error) {
+	switch r.Route {
+	case SendMessage:
+		return json.Marshal(messageBody{Convo: r.Ops[0].Convo, Message: r.Ops[0].Record})
+	case SendMessageBatch:
+		var b messagesBody
+		for _, op := range r.Ops {
+			b.Items = append(b.Items, messageBody{Convo: op.Convo, Message: op.Record})
+		}
+		return json.Marshal(b)
+	case ApplyWrites:
+		b := writesBody{Repo: r.Repo, conditions: r.conditions}
+		for _, op := range r.Ops {
+			b.Writes = append(b.Writes, writeEntry{writeTypes[op.Action], op.Collection, op.RKey, op.Record})
+		}
+		return json.Marshal(b)
+	default:
+		op := r.Ops[0]
+		return json.Marshal(recordBody{r.Repo, op.Collection, op.RKey, op.Record, r.conditions})
+	}
+}
+
+// Route returns the procedure that sends o alone.
+func (o Op) Route() Route {
+	for route, action := range routeActions {
+		if action == o.Action {
+			return route
+		}
+	}
+	return SendMessage
+}
