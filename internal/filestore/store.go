@@ -1,0 +1,207 @@
+// Package filestore keeps a ledger's rows as the lines of a file.
+//
+// It holds no descriptor between calls, so a ledger that is never closed leaks
+// none, and a file that a repair replaced is noticed by every process.
+package filestore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// Store is a [journal.Store].
+type Store struct {
+	path string
+
+	// What the reader has seen.
+	offset   int64
+	lines    int64
+	last     []byte // the line that ends at offset
+	modified time.Time
+
+	broken error // a failed sync: what is on the disk can no longer be known
+}
+
+// Open returns the store at path, creating the file and its directory if need
+// be.
+func Open(path string) (*Store, error) {
+	if err := create(path); err != nil {
+		return nil, named(path, err)
+	}
+	resolved, err := resolve(path)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	return &Store{path: resolved}, nil
+}
+
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
+	}
+	if info.Size() > 0 {
+		return nil
+	}
+	return errors.Join(f.Chmod(0o600), syncDir(path))
+}
+
+// Update implements [journal.Store].
+func (s *Store) Update(ctx context.Context, r journal.Reader, decide func() ([][]byte, error)) error {
+	if s.broken != nil {
+		return s.broken
+	}
+	if s.offset == 0 {
+		// A long first read should not keep other processes waiting. If it
+		// fails, the read under the lock finds out why.
+		_ = s.withFile(func(f *os.File) error { _, err := s.read(f, r); return err })
+	}
+	unlock, err := lock(ctx, s.path)
+	if err != nil {
+		return named(s.path, err)
+	}
+	defer unlock()
+
+	var declined error
+	err = s.withFile(func(f *os.File) error {
+		if err := s.catchUp(f, r); err != nil {
+			return err
+		}
+		var rows [][]byte
+		if rows, declined = decide(); declined != nil || len(rows) == 0 {
+			return nil
+		}
+		if err := s.append(f, append(bytes.Join(rows, []byte("\n")), '\n')); err != nil {
+			return err
+		}
+		return s.catchUp(f, r)
+	})
+	if declined != nil {
+		return declined
+	}
+	return named(s.path, err)
+}
+
+func (s *Store) withFile(fn func(*os.File) error) error {
+	f, err := os.OpenFile(s.path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return fn(f)
+}
+
+// catchUp shows r the whole file, and leaves it ending in a newline.
+func (s *Store) catchUp(f *os.File, r journal.Reader) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if !s.continues(f, info) {
+		s.offset, s.lines, s.last = 0, 0, nil
+		r.Reset()
+	}
+	s.modified = info.ModTime()
+	if info.Size() == s.offset {
+		return nil
+	}
+	tail, err := s.read(f, r)
+	if err != nil || len(tail) == 0 {
+		return err
+	}
+	if err := s.mend(f, tail); err != nil {
+		return err
+	}
+	s.modified = time.Time{}
+	return s.catchUp(f, r)
+}
+
+// continues reports whether f is still the file that was read, at most
+// appended to.
+func (s *Store) continues(f *os.File, info os.FileInfo) bool {
+	if info.Size() == s.offset && !s.modified.IsZero() && !info.ModTime().Equal(s.modified) {
+		return false
+	}
+	last := make([]byte, len(s.last))
+	_, err := f.ReadAt(last, s.offset-int64(len(last)))
+	return err == nil && bytes.Equal(last, s.last)
+}
+
+// read shows r the whole lines from s.offset on, and returns what follows them.
+func (s *Store) read(f *os.File, r journal.Reader) (tail []byte, err error) {
+	for lines := newLines(f, s.offset); ; {
+		line, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			return line, nil
+		}
+		if err == nil {
+			err = r.Row(line)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", s.lines+1, err)
+		}
+		s.offset, s.lines, s.last = s.offset+int64(len(line)), s.lines+1, append(s.last[:0], line...)
+	}
+}
+
+// append writes at the end of the last whole line. If the write is cut short,
+// the next holder of the lock finds a torn tail.
+func (s *Store) append(f *os.File, data []byte) error {
+	if _, err := f.WriteAt(data, s.offset); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		s.broken = named(s.path, fmt.Errorf("a sync failed, so it must be opened again: %w", err))
+		return err
+	}
+	return nil
+}
+
+// Scan implements [journal.Store].
+func (s *Store) Scan(_ context.Context, n int64, visit func([]byte) error) error {
+	f, err := os.Open(s.path)
+	if err != nil {
+		return named(s.path, err)
+	}
+	defer f.Close()
+	lines := newLines(f, 0)
+	for i := range n {
+		line, err := lines.next()
+		if err == nil {
+			err = visit(line)
+		}
+		if err != nil {
+			return named(s.path, fmt.Errorf("line %d: %w", i+1, err))
+		}
+	}
+	return nil
+}
+
+// Close implements [journal.Store].
+func (*Store) Close() error { return nil }
+
+func named(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("ledger %s: %w", path, err)
+}

@@ -1,0 +1,145 @@
+package journal
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// A Batch is a seal entry with every later entry about it folded in.
+type Batch struct {
+	ID       string
+	Account  syntax.DID
+	Sealed   time.Time
+	TTL      time.Duration
+	Approval bool
+	Auto     string
+	Removed  map[string]string
+	Items    []Item
+
+	Started bool      // a write has passed the transport's check of the whole batch
+	Held    time.Time // when it will fit the write limits, if it was held
+}
+
+// An Item is a draft and what has happened to it. Its state is [Batch.State].
+type Item struct {
+	Draft
+	Checks []batchctx.Result // the latest run of the guards that covered it
+
+	Decision Decision
+	Claim    string           // its latest
+	Position int              // among that claim's writes
+	Result   operation.Result // expected, until it is sent
+	Settled  time.Time        // when it got its latest outcome
+
+	refused bool
+	outcome State // Sent, Failed, Unknown or none
+	reason  string
+}
+
+// A Decision is the owner's approval or rejection of an item.
+type Decision struct {
+	Type   Type
+	At     time.Time
+	By     string
+	Reason string
+}
+
+// NewBatch returns the batch that a seal entry begins.
+func NewBatch(e *Entry) *Batch {
+	b := &Batch{
+		ID: e.Batch, Account: e.Account, Sealed: e.At, TTL: time.Duration(e.TTL) * time.Millisecond,
+		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Items: make([]Item, len(e.Drafts)),
+	}
+	refused := len(Violations(e.Checks)) > 0
+	for i, d := range e.Drafts {
+		b.Items[i] = Item{Draft: d, Checks: e.Checks, refused: refused}
+	}
+	return b
+}
+
+// Clone returns a copy that later entries do not change.
+func (b *Batch) Clone() *Batch {
+	c := *b
+	c.Items = slices.Clone(b.Items)
+	return &c
+}
+
+// Apply folds in an entry about the batch.
+func (b *Batch) Apply(e *Entry) {
+	switch e.Type {
+	case TypeHold:
+		b.Held = e.Until
+	case TypeAsk:
+		b.Approval = true
+	case TypeApprove, TypeReject:
+		b.each(e.Items, func(_ int, it *Item) { it.Decision = Decision{e.Type, e.At, e.By, e.Reason} })
+	case TypeRefusal:
+		b.each(e.Items, func(_ int, it *Item) { it.refused, it.Checks = true, e.Checks })
+	case TypeClaim:
+		b.Started, b.Held = true, time.Time{}
+		b.each(e.Checked, func(_ int, it *Item) { it.Checks = e.Checks })
+		for position, w := range e.Writes {
+			b.each([]int{w.Item}, func(_ int, it *Item) { it.claim(e.Claim, position, w.expected(b.Account)) })
+		}
+	case TypeJoin:
+		b.each(e.Items, func(n int, it *Item) { it.claim(e.Claim, e.Positions[n], e.Results[n]) })
+	case TypeOutcome:
+		b.each(e.Items, func(n int, it *Item) { it.settle(e, n) })
+	case TypeLost:
+		// The lost row may have been a claim, at any time before expiry.
+		for _, i := range b.In(b.Sealed, Ready, Failed) {
+			it := &b.Items[i]
+			it.outcome, it.Claim, it.reason = Unknown, "", "a row about this batch was lost to damage"
+		}
+	}
+}
+
+func (b *Batch) each(items []int, fn func(n int, it *Item)) {
+	for n, i := range items {
+		if 0 <= i && i < len(b.Items) {
+			fn(n, &b.Items[i])
+		}
+	}
+}
+
+func (it *Item) claim(id string, position int, expected operation.Result) {
+	if it.outcome != Sent {
+		it.outcome, it.Claim, it.Position, it.Result, it.reason = Unknown, id, position, expected, "no answer has been recorded"
+	}
+}
+
+func (it *Item) settle(e *Entry, n int) {
+	// Sent is final, and only Sent counts from a claim that was superseded.
+	if it.outcome == Sent || e.State != Sent && it.Claim != "" && it.Claim != e.Claim {
+		return
+	}
+	it.outcome, it.reason, it.Settled = e.State, e.Reason, e.At
+	if e.By != "" {
+		it.reason = fmt.Sprintf("resolved by %s: %s", e.By, e.Reason)
+	}
+	if e.State == Sent {
+		it.Result = e.Results[n]
+	}
+}
+
+// Violations returns the violations in checks that refuse.
+func Violations(checks []batchctx.Result) []batchctx.Violation {
+	var all []batchctx.Violation
+	for _, r := range checks {
+		if !r.Observed {
+			all = append(all, r.Violations...)
+		}
+	}
+	return all
+}
+
+// Names reports whether v is about item i.
+func Names(v batchctx.Violation, i int) bool {
+	return len(v.Items) == 0 || slices.Contains(v.Items, i)
+}
