@@ -1,0 +1,100 @@
+package ledgerfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// pollEvery is how often Wait reads the ledger.
+const pollEvery = 100 * time.Millisecond
+
+// Approve lets items of a batch be sent, exactly as they were sealed. Items
+// count from 0, and none means all that are [AwaitingApproval]. It records by,
+// which must not be blank. The items expire counting from now.
+//
+// Approval excuses nothing: the guards run again before the write.
+func (l *Ledger) Approve(ctx context.Context, batchID, by string, items ...int) error {
+	if err := required("who approves", by); err != nil {
+		return err
+	}
+	return l.decide(ctx, journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items}, journal.AwaitingApproval)
+}
+
+// Reject stops items of a batch for good, along with the posts that follow them
+// in a thread. Items count from 0, and none means all that could still be
+// sent, approved or not. It records by and reason, which must not be blank.
+//
+// What remains is checked again as a batch before it is sent.
+func (l *Ledger) Reject(ctx context.Context, batchID, by, reason string, items ...int) error {
+	if err := errors.Join(required("who rejects", by), required("the reason for a rejection", reason)); err != nil {
+		return err
+	}
+	e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: items}
+	return l.decide(ctx, e, journal.AwaitingApproval, journal.Ready, journal.Failed)
+}
+
+func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.State) error {
+	return l.journal().Update(ctx, func(tx *journal.Tx) error {
+		b, err := tx.Batch(e.Batch)
+		if err != nil {
+			return err
+		}
+		if e.Items, err = pick(b, tx.Now, e.Items, from...); err != nil {
+			return fmt.Errorf("cannot %s: %w", e.Type, err)
+		}
+		tx.Append(e)
+		return nil
+	})
+}
+
+// pick returns items if each is in one of states. No items means all that are.
+func pick(b *journal.Batch, now time.Time, items []int, states ...journal.State) ([]int, error) {
+	if len(items) == 0 {
+		if items = b.In(now, states...); len(items) == 0 {
+			return nil, fmt.Errorf("batch %s has no item that is %s", b.ID, states[0])
+		}
+	}
+	for _, i := range items {
+		if i < 0 || i >= len(b.Items) {
+			return nil, fmt.Errorf("batch %s has %s, so there is no item %d (index %d)", b.ID, plain.Count(len(b.Items), "item"), i+1, i)
+		}
+		if state := b.State(i, now); !slices.Contains(states, state) {
+			return nil, fmt.Errorf("item %d of batch %s is %s, not %s", i+1, b.ID, state, states[0])
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(items))), nil
+}
+
+// Pending returns the batches with an item that is [AwaitingApproval], oldest
+// first.
+func (l *Ledger) Pending(ctx context.Context) ([]Receipt, error) {
+	return l.receipts(ctx, journal.AwaitingApproval)
+}
+
+// Wait returns a batch's receipt once none of its items is [AwaitingApproval],
+// whichever process decides them. If ctx ends first, Wait returns its error
+// with the latest receipt.
+func (l *Ledger) Wait(ctx context.Context, batchID string) (r Receipt, err error) {
+	tick := time.NewTicker(pollEvery)
+	defer tick.Stop()
+	for {
+		latest, err := l.Receipt(ctx, batchID)
+		if err != nil {
+			return r, err
+		}
+		if r = latest; r.Count(AwaitingApproval) == 0 {
+			return r, nil
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return r, fmt.Errorf("waiting for a decision on batch %s: %w", batchID, ctx.Err())
+		}
+	}
+}

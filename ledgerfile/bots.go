@@ -1,0 +1,63 @@
+package ledgerfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// MarkBot records the verdict that did is a bot. From then on the known-bot
+// guard refuses writes that reach it, also those of batches already sealed.
+// The reason must not be blank.
+func (l *Ledger) MarkBot(ctx context.Context, did syntax.DID, reason string) error {
+	return l.MarkBots(ctx, BotMark{DID: did, Reason: reason})
+}
+
+// A BotMark is the arguments of one [Ledger.MarkBot].
+type BotMark struct {
+	DID    syntax.DID
+	Reason string
+
+	_ struct{}
+}
+
+// MarkBots records several verdicts at once. If one is invalid it records none.
+func (l *Ledger) MarkBots(ctx context.Context, marks ...BotMark) error {
+	entries := make([]journal.Entry, len(marks))
+	for i, m := range marks {
+		if err := checkVerdict(m.DID, m.Reason); err != nil {
+			return err
+		}
+		entries[i] = journal.Entry{Type: journal.TypeBot, DID: m.DID, Reason: m.Reason}
+	}
+	return l.journal().Append(ctx, entries...)
+}
+
+// ClearBot records the verdict that did may be answered. It outranks earlier
+// verdicts, and the account's own "bot" label. The reason must not be blank.
+func (l *Ledger) ClearBot(ctx context.Context, did syntax.DID, reason string) error {
+	if err := checkVerdict(did, reason); err != nil {
+		return err
+	}
+	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeClear, DID: did, Reason: reason})
+}
+
+// Bots returns the accounts whose latest verdict is that they are bots, ordered
+// by DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
+func (l *Ledger) Bots(ctx context.Context) (bots []batchctx.Verdict, err error) {
+	err = l.journal().Update(ctx, func(tx *journal.Tx) error { bots = tx.Bots(); return nil })
+	return bots, err
+}
+
+func checkVerdict(did syntax.DID, reason string) error {
+	_, err := syntax.ParseDID(did.String())
+	if err != nil {
+		err = fmt.Errorf("a verdict is keyed by DID, and %q is not one", did)
+	}
+	return errors.Join(err, required("the reason for a verdict", reason))
+}

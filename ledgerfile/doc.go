@@ -1,0 +1,16 @@
+// Package ledgerfile is the record of what an agent sealed, what the guards
+// and the owner decided, and what really went out.
+//
+// A guarded client writes to its ledger by itself. An agent or its owner opens
+// the same ledger to record bots, approve drafts and read receipts:
+//
+//	ledger, err := ledgerfile.Open("ledger.jsonl")
+//	client := guardedxrpc.New(c, guardedxrpc.WithLedger(ledger))
+//	err = ledger.MarkBot(ctx, did, "answers every post within a second")
+//
+// A ledger is append-only. An item's [State] is not stored but derived from
+// the entries, so an error, a [Receipt] and the command line cannot disagree.
+//
+// [Open] keeps the entries in a JSON Lines file, [Memory] in the process, and
+// package pgstore in PostgreSQL.
+package ledgerfile

@@ -1,0 +1,93 @@
+package ledgerfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/filestore"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// A Ledger records batches, decisions and outcomes for any number of accounts.
+// Get one from [Open], [Memory] or pgstore.Open.
+//
+// Every method first reads what others have appended, and returns only once
+// its own entries are durable. A Ledger is safe for concurrent use, and its
+// storage may be shared by several processes. The methods of a nil or zero
+// Ledger return an error.
+type Ledger journal.Journal
+
+// ErrNoBatch is wrapped by the error for a batch ID that the ledger lacks.
+var ErrNoBatch = journal.ErrNoBatch
+
+// ErrNewerFormat is wrapped by the error for a ledger that a later release of
+// this library has written to.
+var ErrNewerFormat = journal.ErrNewerFormat
+
+// Open opens the ledger file at path, creating it and its directory, private
+// to their owner, if need be.
+//
+// A last line that a crash left torn is set aside. Damage anywhere else is an
+// error that names the line; see [Repair].
+func Open(path string) (*Ledger, error) {
+	if err := checkPath(path); err != nil {
+		return nil, err
+	}
+	store, err := filestore.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	j, err := journal.Open(context.Background(), store)
+	return (*Ledger)(j), err
+}
+
+// checkPath does not repeat a URL, which may hold a password.
+func checkPath(path string) error {
+	switch {
+	case path == "":
+		return errors.New("the ledger's path is empty")
+	case strings.Contains(path, "://"):
+		return errors.New("the ledger's path is a URL, not a file; open a database with pgstore.Open")
+	}
+	return nil
+}
+
+// Memory returns an empty ledger that behaves like a file and lasts as long as
+// the process. It is for tests: an agent that used it would forget every bot.
+func Memory() *Ledger { return (*Ledger)(journal.New(new(journal.Memory))) }
+
+// DefaultPath returns the file that a guarded client uses when it is given no
+// ledger: $BSKYGUARD_LEDGER, or else bskyguard/ledger.jsonl under
+// [os.UserConfigDir].
+func DefaultPath() (string, error) {
+	if path := os.Getenv("BSKYGUARD_LEDGER"); path != "" {
+		return path, nil
+	}
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("finding the default ledger: %w", err)
+	}
+	return filepath.Join(dir, "bskyguard", "ledger.jsonl"), nil
+}
+
+// SetClock replaces time.Now for the ledger and every client that uses it, so
+// that a test can make an hour pass. Nil restores it.
+func (l *Ledger) SetClock(now func() time.Time) { l.journal().SetClock(now) }
+
+// Close releases the ledger. A client that still uses it can send nothing.
+func (l *Ledger) Close() error { return l.journal().Close() }
+
+func (l *Ledger) journal() *journal.Journal { return (*journal.Journal)(l) }
+
+// required rejects the blank value of an argument that goes on the record.
+func required(name, value string) error {
+	if strings.TrimSpace(value) == "" {
+		return fmt.Errorf("%s must not be blank", name)
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+package ledgerfile
+
+import "github.com/bskyguard/bskyguard/internal/journal"
+
+// State is where an item stands. Its value is the one label that errors,
+// receipts, reports and the command line use for it.
+type State string
+
+// The states. There is no "sending": until its answer is recorded, a request
+// that has left is Unknown.
+const (
+	// Refused by a guard. Redraft, and seal a new batch.
+	Refused = State(journal.Refused)
+	// AwaitingApproval by the owner; see [Ledger.Approve].
+	AwaitingApproval = State(journal.AwaitingApproval)
+	// Rejected by the owner.
+	Rejected = State(journal.Rejected)
+	// Ready to be sent.
+	Ready = State(journal.Ready)
+	// Expired before it was sent. Seal it again.
+	Expired = State(journal.Expired)
+	// Sent is final.
+	Sent = State(journal.Sent)
+	// Failed means that the server certainly stored nothing. The item may be
+	// sent again.
+	Failed = State(journal.Failed)
+	// Unknown means that it may have been sent. guardedxrpc.Settle looks,
+	// and [Ledger.Resolve] takes a person's word.
+	Unknown = State(journal.Unknown)
+)
+
+// States returns every State.
+func States() []State {
+	return []State{Refused, AwaitingApproval, Rejected, Ready, Expired, Sent, Failed, Unknown}
+}
