@@ -137,15 +137,21 @@ func (it ReceiptItem) Link() string {
 }
 
 // MarshalJSON implements [json.Marshaler].
-func (it ReceiptItem) MarshalJSON() ([]byte, error) {
-	type fields ReceiptItem
-	var executed *bool
+func (it ReceiptItem) MarshalJSON() ([]byte, error) { return json.Marshal(it.json()) }
+
+type itemJSON struct {
+	Executed *bool `json:"executed"`
+	itemFields
+	Link string `json:"link,omitempty"`
+}
+
+// itemFields is a ReceiptItem without its MarshalJSON.
+type itemFields ReceiptItem
+
+func (it ReceiptItem) json() itemJSON {
+	j := itemJSON{itemFields: itemFields(it), Link: it.Link()}
 	if it.State != Unknown {
-		executed = new(it.State == Sent)
+		j.Executed = new(it.State == Sent)
 	}
-	return json.Marshal(struct {
-		Executed *bool `json:"executed"`
-		fields
-		Link string `json:"link,omitempty"`
-	}{executed, fields(it), it.Link()})
+	return j
 }

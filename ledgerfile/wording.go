@@ -39,7 +39,7 @@ func (r Receipt) Format(w Wordings) string {
 		if len(pool) == 0 {
 			pool = english[it.State]
 		}
-		line := fmt.Sprintf("%d. %s: %s.", it.Index+1, it.Kind, label(it.State))
+		line := it.heading()
 		if len(pool) > 0 {
 			hash := sha256.Sum256(fmt.Appendf(nil, "%s/%d", r.Batch, it.Index))
 			line += " " + pool[binary.BigEndian.Uint64(hash[:])%uint64(len(pool))]
@@ -72,6 +72,11 @@ func (r Receipt) Summary() string {
 		}
 	}
 	return plain.Line("batch " + r.Batch + ": " + strings.Join(parts, "; "))
+}
+
+// heading is the part of an item's line that no wording can change.
+func (it ReceiptItem) heading() string {
+	return fmt.Sprintf("%d. %s: %s.", it.Index+1, it.Kind, label(it.State))
 }
 
 func label(s State) string {

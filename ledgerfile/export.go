@@ -1,0 +1,110 @@
+package ledgerfile
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// Export writes the history from since on as JSON Lines, for grading offline.
+// The zero time means all. It streams, in the order of [Ledger.History].
+//
+// A line's "type" is "item", "skip", or "lint" for a message given to
+// [Ledger.LintMessage]. An item has the fields of a [ReceiptItem], with what
+// each guard made of it under "coverage" and the violations under "findings".
+func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error {
+	out := bufio.NewWriter(w)
+	err := l.history(ctx, since,
+		func(e *journal.Entry) error {
+			if e.Type != journal.TypeSkip && e.Type != journal.TypeLint {
+				return nil
+			}
+			return exportEntry(e).write(out)
+		},
+		func(b *journal.Batch, now time.Time) error {
+			for _, it := range newReceipt(b, now).Items {
+				if err := exportItem(b, it).write(out); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	if err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+type exportLine struct {
+	Type    string     `json:"type"`
+	At      time.Time  `json:"at"`
+	Batch   string     `json:"batch,omitempty"`
+	Account syntax.DID `json:"account,omitempty"`
+	*itemJSON
+
+	// These hide the item's fields of the same names, which skips share.
+	Text   string            `json:"text,omitempty"`
+	Target string            `json:"target,omitempty"`
+	Reason string            `json:"reason,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+
+	Bot      syntax.DID        `json:"bot,omitempty"`
+	Coverage map[string]reach  `json:"coverage,omitempty"`
+	Removed  map[string]string `json:"removed,omitempty"`
+	Findings []finding         `json:"findings,omitempty"`
+}
+
+type finding struct {
+	Guard   string `json:"guard"`
+	Lint    bool   `json:"lint"`
+	Message string `json:"message"`
+}
+
+func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
+	line := exportLine{
+		Type: "item", At: b.Sealed, Batch: b.ID, Account: b.Account, itemJSON: new(it.json()),
+		Text: it.Text, Target: it.Target, Reason: it.Reason, Labels: it.Labels,
+		Coverage: map[string]reach{}, Removed: b.Removed,
+	}
+	for _, r := range b.Items[it.Index].Checks {
+		line.Coverage[r.Guard] = reachOf(r, it.Index)
+		for _, v := range r.Violations {
+			if journal.Names(v, it.Index) {
+				line.Findings = append(line.Findings, finding{r.Guard, r.Observed, v.Message})
+			}
+		}
+	}
+	return line
+}
+
+func exportEntry(e *journal.Entry) exportLine {
+	line := exportLine{
+		Type: string(e.Type), At: e.At, Batch: e.Batch, Account: e.Account,
+		Text: e.Text, Target: e.Target, Reason: e.Reason, Labels: e.Labels, Bot: e.DID,
+	}
+	for _, r := range e.Checks {
+		for _, v := range r.Violations {
+			line.Findings = append(line.Findings, finding{r.Guard, r.Observed, v.Message})
+		}
+	}
+	return line
+}
+
+func (line exportLine) write(w io.Writer) error {
+	row, err := json.Marshal(line)
+	if err != nil {
+		return err
+	}
+	// JSON leaves some control characters raw. Apart from DEL's, the escapes
+	// that keep them from a terminal are JSON's own.
+	_, err = io.WriteString(w, plain.Line(strings.ReplaceAll(string(row), "\x7f", `\u007f`))+"\n")
+	return err
+}
