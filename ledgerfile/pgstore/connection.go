@@ -1,0 +1,71 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// A database that stops answering must become an error, also for a caller with
+// no deadline.
+const (
+	connectTimeout = 10 * time.Second
+	// queryTimeout leaves time to outwait a dead holder of the lock.
+	queryTimeout = time.Minute
+	// commitTimeout is how far past the end of its context a call can run
+	// to learn whether it committed.
+	commitTimeout = 10 * time.Second
+
+	// pingAfter is the idle time after which a firewall may have dropped a
+	// connection in silence. One that was closed aloud needs no ping.
+	pingAfter   = 30 * time.Second
+	pingTimeout = 3 * time.Second
+)
+
+// tune fits config to the store, and returns how long the server is to let a
+// silent client hold the ledger's lock.
+func tune(config *pgxpool.Config) (holdLimit string) {
+	c := config.ConnConfig
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, connectTimeout)
+	c.RuntimeParams["client_encoding"] = "UTF8"
+	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "bskyguard")
+
+	config.MaxConns = max(config.MaxConns, 2) // A Scan may run inside an Update.
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > pingAfter }
+	return cmp.Or(c.RuntimeParams["idle_in_transaction_session_timeout"], "20s")
+}
+
+// acquire returns a connection on which first, which must be safe to repeat,
+// has succeeded. A restart of the server leaves the pool full of dead
+// connections, so meeting one is worth a second try on a new one.
+func (s *store) acquire(ctx context.Context, first func(context.Context, *pgxpool.Conn) error) (*pgxpool.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	for retried := false; ; retried = true {
+		conn, err := s.pool.Acquire(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err = first(ctx, conn); err == nil {
+			return conn, nil
+		}
+		dead := conn.Conn().IsClosed()
+		conn.Release()
+		if !dead || retried || ctx.Err() != nil {
+			return nil, err
+		}
+		s.pool.Reset()
+	}
+}
+
+// run is acquire for work that needs the connection no further.
+func (s *store) run(ctx context.Context, work func(context.Context, *pgxpool.Conn) error) error {
+	conn, err := s.acquire(ctx, work)
+	if err == nil {
+		conn.Release()
+	}
+	return err
+}
