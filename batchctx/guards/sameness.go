@@ -9,8 +9,9 @@ import (
 
 // Opening refuses three or more addressed texts in one batch that all open the
 // same way: with the same whole clause ("Thanks!", "なるほど、"), the same two
-// words, or the same five characters of a script written without spaces.
-// Letter case, punctuation, emoji, links, tags and mentions are ignored.
+// words, or the same five characters of a script written without spaces (eight,
+// if all are hiragana). Letter case, punctuation, emoji, links, tags and
+// mentions are ignored.
 type Opening struct{ _ struct{} }
 
 // Name returns "opening".
@@ -46,20 +47,24 @@ func sameness(texts []batchctx.Write, verb string, turn func([]word)) (r batchct
 		all = append(all, ws)
 	}
 
+	if !slices.ContainsFunc(all, func(ws []word) bool { return len(ws) > 0 }) {
+		r.Abstain(texts...)
+		return r
+	}
+
 	var shared []word
-	same, weight := false, 0
+	wholeClause := false
 	for i, w := range all[0] {
 		if slices.ContainsFunc(all, func(ws []word) bool { return i >= len(ws) || ws[i].text != w.text }) {
 			break
 		}
 		shared = append(shared, w)
-		weight += w.weight()
 		midClause := slices.ContainsFunc(all, func(ws []word) bool { return i+1 < len(ws) && ws[i+1].clause == ws[i].clause })
-		same = same || weight >= phrase || !midClause
+		wholeClause = wholeClause || !midClause
 	}
 	turn(shared)
 	r.Note = fmt.Sprintf("shared %q", join(shared))
-	if same {
+	if wholeClause || isPhrase(shared) {
 		r.Refuse(fmt.Sprintf("%s all %s with %q; %[2]s at least one another way", names(texts), verb, join(shared)), texts...)
 	} else {
 		r.Pass(texts...)

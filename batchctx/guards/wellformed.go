@@ -101,6 +101,11 @@ func fieldFaults(w batchctx.Write) (faults []error) {
 	if len(fields.Tags) > 8 {
 		faults = append(faults, fmt.Errorf("it has %d tags and the limit is 8", len(fields.Tags)))
 	}
+	for _, tag := range fields.Tags {
+		if err := richtext.ValidateTag(tag); err != nil {
+			faults = append(faults, fmt.Errorf("it %w", err))
+		}
+	}
 	return faults
 }
 

@@ -10,9 +10,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
-// phrase is the weight of two words, or of five characters without spaces.
-const phrase = 5
-
 // A word is a lower-case word or, in a script without spaces, one character.
 type word struct {
 	text     string
@@ -20,11 +17,24 @@ type word struct {
 	unspaced bool
 }
 
-func (w word) weight() int {
-	if w.unspaced {
-		return 1
+// isPhrase reports whether ws is long enough to be a choice of words: two words,
+// or five characters without spaces. Hiragana alone needs eight, since Japanese
+// writes its grammar in it.
+func isPhrase(ws []word) bool {
+	weight, grammar := 0, true
+	for _, w := range ws {
+		r, _ := utf8.DecodeRuneInString(w.text)
+		grammar = grammar && unicode.Is(unicode.Hiragana, r)
+		if w.unspaced {
+			weight++
+		} else {
+			weight += 3
+		}
 	}
-	return 3
+	if grammar {
+		return weight >= 8
+	}
+	return weight >= 5
 }
 
 // prose blanks out links, tags and mentions, which a writer does not choose as
@@ -38,27 +48,38 @@ func prose(text string) string {
 }
 
 func words(text string) []word {
+	text = strings.ReplaceAll(strings.ToLower(prose(text)), "’", "'")
 	var out []word
-	clause, inWord := 0, false
-	for it := graphemes.FromString(strings.ToLower(prose(text))); it.Next(); {
-		g := it.Value()
-		r, _ := utf8.DecodeRuneInString(g)
+	clause, start := 0, -1 // start is where the word being read began
+	for it := graphemes.FromString(text); it.Next(); {
+		r, _ := utf8.DecodeRuneInString(it.Value())
 		switch {
-		case r == '\'' || r == '’':
-		case r >= utf8.RuneSelf && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)):
-			out, inWord = append(out, word{g, clause, true}), false
-		case !unicode.IsLetter(r) && !unicode.IsNumber(r):
-			inWord = false
-			if r == '\n' || r == '\r' || r != '-' && !unicode.IsSpace(r) {
+		case unspaced(r):
+			out, start = append(out, word{it.Value(), clause, true}), -1
+		case start >= 0 && (inWord(r) || joins(r, text[it.End():])):
+			out[len(out)-1].text = text[start:it.End()]
+		case inWord(r):
+			out, start = append(out, word{it.Value(), clause, false}), it.Start()
+		default:
+			start = -1
+			if r == '\n' || r == '\r' || r != '-' && r != '\'' && !unicode.IsSpace(r) {
 				clause++
 			}
-		case inWord:
-			out[len(out)-1].text += g
-		default:
-			out, inWord = append(out, word{g, clause, false}), true
 		}
 	}
 	return out
+}
+
+func unspaced(r rune) bool {
+	return r >= utf8.RuneSelf && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar))
+}
+
+func inWord(r rune) bool { return (unicode.IsLetter(r) || unicode.IsNumber(r)) && !unspaced(r) }
+
+// joins reports whether r is inside a word, as in "it's", "1.26" and "9:00".
+func joins(r rune, rest string) bool {
+	next, _ := utf8.DecodeRuneInString(rest)
+	return strings.ContainsRune("'./_", r) && inWord(next) || strings.ContainsRune(",:", r) && unicode.IsDigit(next)
 }
 
 func join(ws []word) string {

@@ -14,10 +14,11 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// Japanese runs straight on after a link or a handle, so both end at the first
-// character outside ASCII that is not a Latin letter.
+// Japanese runs straight on after a link or a handle, so a link takes in such
+// characters only where they begin a segment of its path, as in /wiki/日本.
 var (
-	linkPattern    = regexp.MustCompile(`(?:^|[^0-9A-Za-z])((?i:https?)://[0-9A-Za-z\p{Latin}][!#-;=?-~\p{Latin}]*)`)
+	linkPattern = regexp.MustCompile(`(?:^|[^0-9A-Za-z])((?i:https?)://[0-9\p{Latin}]` +
+		`(?:/[\p{Han}\p{Katakana}\p{Hangul}]\p{L}*|[!#-;=?-~\p{Latin}\p{Cyrillic}\p{Greek}\p{Arabic}\p{Hebrew}])*)`)
 	mentionPattern = regexp.MustCompile(`(?:^|[^0-9A-Za-z_/.@])(@[0-9A-Za-z.-]*[0-9A-Za-z])`)
 	tagPattern     = regexp.MustCompile(`(?:^|[\s\p{Z}])([#＃][^\s\p{Z}、。\x{fe0f}][^\s\p{Z}、。]*)`)
 )
@@ -26,9 +27,13 @@ var (
 // the handle, for the caller to resolve.
 func Detect(text string) []batchctx.Facet {
 	var facets []batchctx.Facet
+	taken := make([]bool, len(text))
 	add := func(f batchctx.Facet) {
-		if !slices.ContainsFunc(facets, func(g batchctx.Facet) bool { return f.Start < g.End && g.Start < f.End }) {
+		if span := taken[f.Start:f.End]; !slices.Contains(span, true) {
 			facets = append(facets, f)
+			for i := range span {
+				span[i] = true
+			}
 		}
 	}
 	for _, m := range linkPattern.FindAllStringSubmatchIndex(text, -1) {
@@ -44,7 +49,7 @@ func Detect(text string) []batchctx.Facet {
 		span := strings.TrimRightFunc(text[m[2]:m[3]], unicode.IsPunct)
 		_, hash := utf8.DecodeRuneInString(span)
 		tag := span[hash:]
-		if Length(tag) <= TagGraphemes && strings.ContainsFunc(tag, func(r rune) bool { return !unicode.In(r, unicode.Digit, unicode.Punct) }) {
+		if ValidateTag(tag) == nil && strings.ContainsFunc(tag, func(r rune) bool { return !unicode.In(r, unicode.Digit, unicode.Punct) }) {
 			add(batchctx.Facet{Start: m[2], End: m[2] + len(span), Tag: tag})
 		}
 	}
@@ -54,17 +59,27 @@ func Detect(text string) []batchctx.Facet {
 
 // trimLink drops the punctuation of the sentence around a link.
 func trimLink(link string) string {
+	unopened := map[byte]int{
+		')': strings.Count(link, ")") - strings.Count(link, "("),
+		']': strings.Count(link, "]") - strings.Count(link, "["),
+	}
 	for {
 		link = strings.TrimRight(link, ".,;:!?'")
-		switch {
-		case strings.HasSuffix(link, ")") && !strings.Contains(link, "("),
-			strings.HasSuffix(link, "))") && strings.Count(link, "(") == 1,
-			strings.HasSuffix(link, "]") && !strings.Contains(link, "["):
-			link = link[:len(link)-1]
-		default:
+		last := link[len(link)-1]
+		if unopened[last] <= 0 {
 			return link
 		}
+		unopened[last]--
+		link = link[:len(link)-1]
 	}
+}
+
+// ValidateTag reports a tag that is over the platform's limits.
+func ValidateTag(tag string) error {
+	if n := Length(tag); n > TagGraphemes || len(tag) > tagBytes {
+		return fmt.Errorf("has a tag of %d graphemes and %d bytes, and the limits are %d and %d", n, len(tag), TagGraphemes, tagBytes)
+	}
+	return nil
 }
 
 // Validate says what is wrong with a facet of text, naming the facet.
@@ -78,6 +93,8 @@ func Validate(text string, f batchctx.Facet) error {
 		fault = errors.New("starts inside a character; count UTF-8 bytes, not characters")
 	case inside(f.End):
 		fault = errors.New("ends inside a character; count UTF-8 bytes, not characters")
+	case f.Tag != "":
+		fault = ValidateTag(f.Tag)
 	case f.Mention != "":
 		if _, err := syntax.ParseDID(f.Mention); err != nil {
 			fault = fmt.Errorf("mentions %q, which is not a DID; resolve the handle or drop the facet", f.Mention)

@@ -11,6 +11,7 @@ const (
 	MessageGraphemes = 1000
 	MessageBytes     = 10000
 	TagGraphemes     = 64
+	tagBytes         = 640
 )
 
 // Length counts graphemes as the PDS does.
