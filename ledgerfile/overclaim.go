@@ -83,7 +83,7 @@ func (r Receipt) without(message string) string {
 		inOtherWordings := regexp.MustCompile(`\b` + regexp.QuoteMeta(plain.Line(it.heading())) + `.*`)
 		message = inOtherWordings.ReplaceAllString(message, "\n")
 		// A short draft could be a claim's own words by chance.
-		if it.Length > 20 {
+		if len(it.Text) > 30 {
 			message = strings.ReplaceAll(message, it.Text, " ")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -93,7 +94,7 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 			item.Target = cmp.Or(item.Target, w.URI.String())
 		}
 		if it.Whole {
-			item.Record = w.Record
+			item.Record = slices.Clone(w.Record)
 		}
 		if item.State == Sent {
 			item.URI, item.CID, item.MessageID = syntax.ATURI(it.Result.URI), it.Result.CID, it.Result.ID
