@@ -5,19 +5,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math"
 	"os"
 )
 
 // lines reads lines of any length, without copying those that fit its buffer.
 type lines struct{ r *bufio.Reader }
 
-func newLines(f *os.File, offset int64) lines {
-	size := 4 << 10
-	if offset == 0 {
-		size = 256 << 10
-	}
-	return lines{bufio.NewReaderSize(io.NewSectionReader(f, offset, math.MaxInt64-offset), size)}
+func newLines(f *os.File, from, to int64) lines {
+	return lines{bufio.NewReaderSize(io.NewSectionReader(f, from, to-from), int(min(to-from+1, 256<<10)))}
 }
 
 // next returns a line with its newline, or what is left and io.EOF.

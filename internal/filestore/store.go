@@ -10,9 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
@@ -22,10 +22,10 @@ type Store struct {
 	path string
 
 	// What the reader has seen.
-	offset   int64
-	lines    int64
-	last     []byte // the line that ends at offset
-	modified time.Time
+	offset int64
+	lines  int64
+	last   []byte      // the line that ends at offset
+	file   os.FileInfo // as it was then
 
 	broken error // a failed sync: what is on the disk can no longer be known
 }
@@ -57,7 +57,7 @@ func create(path string) error {
 		return err
 	}
 	if !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
+		return errNotRegular
 	}
 	if info.Size() > 0 {
 		return nil
@@ -71,9 +71,8 @@ func (s *Store) Update(ctx context.Context, r journal.Reader, decide func() ([][
 		return s.broken
 	}
 	if s.offset == 0 {
-		// A long first read should not keep other processes waiting. If it
-		// fails, the read under the lock finds out why.
-		_ = s.withFile(func(f *os.File) error { _, err := s.read(f, r); return err })
+		// If this fails, the read under the lock finds out why.
+		_ = s.withFile(func(f *os.File) error { return s.readAhead(f, r) })
 	}
 	unlock, err := lock(ctx, s.path)
 	if err != nil {
@@ -110,18 +109,29 @@ func (s *Store) withFile(fn func(*os.File) error) error {
 	return fn(f)
 }
 
+// readAhead does the first read, which may be long, without keeping other
+// processes waiting. Only what precedes a newline is sure to stay as it is.
+func (s *Store) readAhead(f *os.File, r journal.Reader) (err error) {
+	if s.file, err = f.Stat(); err != nil {
+		return err
+	}
+	if endsWith(f, s.file.Size(), []byte("\n")) {
+		_, err = s.read(f, r)
+	}
+	return err
+}
+
 // catchUp shows r the whole file, and leaves it ending in a newline.
 func (s *Store) catchUp(f *os.File, r journal.Reader) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	if !s.continues(f, info) {
+	if s.offset > 0 && !s.continues(f, info) {
 		s.offset, s.lines, s.last = 0, 0, nil
 		r.Reset()
 	}
-	s.modified = info.ModTime()
-	if info.Size() == s.offset {
+	if s.file = info; info.Size() == s.offset {
 		return nil
 	}
 	tail, err := s.read(f, r)
@@ -131,24 +141,27 @@ func (s *Store) catchUp(f *os.File, r journal.Reader) error {
 	if err := s.mend(f, tail); err != nil {
 		return err
 	}
-	s.modified = time.Time{}
 	return s.catchUp(f, r)
 }
 
 // continues reports whether f is still the file that was read, at most
 // appended to.
 func (s *Store) continues(f *os.File, info os.FileInfo) bool {
-	if info.Size() == s.offset && !s.modified.IsZero() && !info.ModTime().Equal(s.modified) {
-		return false
-	}
-	last := make([]byte, len(s.last))
-	_, err := f.ReadAt(last, s.offset-int64(len(last)))
-	return err == nil && bytes.Equal(last, s.last)
+	edited := info.Size() == s.file.Size() && !info.ModTime().Equal(s.file.ModTime())
+	return !edited && os.SameFile(info, s.file) && endsWith(f, s.offset, s.last)
 }
 
-// read shows r the whole lines from s.offset on, and returns what follows them.
+// endsWith reports whether the first size bytes of f end with suffix.
+func endsWith(f *os.File, size int64, suffix []byte) bool {
+	got := make([]byte, len(suffix))
+	_, err := f.ReadAt(got, size-int64(len(got)))
+	return err == nil && bytes.Equal(got, suffix)
+}
+
+// read shows r the whole lines from s.offset to the end of s.file, and returns
+// what follows them.
 func (s *Store) read(f *os.File, r journal.Reader) (tail []byte, err error) {
-	for lines := newLines(f, s.offset); ; {
+	for lines := newLines(f, s.offset, s.file.Size()); ; {
 		line, err := lines.next()
 		if errors.Is(err, io.EOF) {
 			return line, nil
@@ -157,7 +170,7 @@ func (s *Store) read(f *os.File, r journal.Reader) (tail []byte, err error) {
 			err = r.Row(line)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", s.lines+1, err)
+			return nil, s.unreadable(line, err)
 		}
 		s.offset, s.lines, s.last = s.offset+int64(len(line)), s.lines+1, append(s.last[:0], line...)
 	}
@@ -183,7 +196,7 @@ func (s *Store) Scan(_ context.Context, n int64, visit func([]byte) error) error
 		return named(s.path, err)
 	}
 	defer f.Close()
-	lines := newLines(f, 0)
+	lines := newLines(f, 0, math.MaxInt64)
 	for i := range n {
 		line, err := lines.next()
 		if err == nil {

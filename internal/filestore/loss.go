@@ -1,0 +1,111 @@
+package filestore
+
+import (
+	"bytes"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// A Loss is a damaged row, and what could still be read of it.
+type Loss struct {
+	Line                    int
+	Type, Batch, DID, Cause string
+}
+
+var (
+	salvageable = regexp.MustCompile(`"(type|batch|did)":"([0-9A-Za-z:.%_-]+)"`)
+	header      = regexp.MustCompile(`^\{"v":1,"at":"[^"]+","type":"([a-z]+)",(?:"batch":"([^"]+)")?`)
+	headerField = regexp.MustCompile(`"(v|at|type|batch)":`)
+)
+
+func salvage(n int, line []byte, cause error) Loss {
+	found := map[string]string{}
+	for _, m := range salvageable.FindAllSubmatch(line, -1) {
+		if name := string(m[1]); found[name] == "" {
+			found[name] = string(m[2])
+		}
+	}
+	if found["batch"] != "" {
+		found["did"] = "" // It is from a mention, not a verdict.
+	}
+	return Loss{Line: n, Type: found["type"], Batch: found["batch"], DID: found["did"], Cause: cause.Error()}
+}
+
+// rows returns what stands in for the damaged row: a lost entry for each of
+// batches, or else one that names none.
+func (l Loss) rows(now time.Time, batches []string) (_ []byte, err error) {
+	if len(batches) == 0 {
+		batches = []string{""}
+	}
+	rows := make([][]byte, len(batches))
+	for i, id := range batches {
+		if rows[i], err = (journal.Entry{At: now, Type: journal.TypeLost, Batch: id, Reason: l.Cause}).Encode(); err != nil {
+			return nil, err
+		}
+	}
+	return bytes.Join(rows, []byte("\n")), nil
+}
+
+// openBatches follows the batches that the next row could claim items of.
+type openBatches struct {
+	byID map[string]*journal.Batch
+	now  time.Time // of the latest sound row
+}
+
+func newOpenBatches(now time.Time) *openBatches {
+	return &openBatches{map[string]*journal.Batch{}, now}
+}
+
+func (o *openBatches) apply(e *journal.Entry) {
+	o.now = e.At
+	b := o.byID[e.Batch]
+	switch {
+	case b != nil:
+		b.Apply(e)
+	case e.Type == journal.TypeSeal:
+		b = journal.NewBatch(e)
+		o.byID[b.ID] = b
+	default:
+		return
+	}
+	if len(b.In(o.now, journal.Sent, journal.Refused, journal.Rejected)) == len(b.Items) {
+		delete(o.byID, b.ID)
+	}
+}
+
+// suspects returns the batches that a damaged line may have held a claim of.
+// Unless it is plainly one row that still says what it was, that is all of them.
+func (o *openBatches) suspects(line []byte) []string {
+	if kind, batch, ok := oneRow(journal.Trim(line)); ok {
+		switch kind {
+		case journal.TypeSeal, journal.TypeBot, journal.TypeClear, journal.TypeSkip, journal.TypeLint:
+			return nil
+		case journal.TypeOutcome: // Its items stay unknown by themselves.
+			return nil
+		}
+		if o.byID[batch] != nil {
+			return []string{batch}
+		}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(o.byID)), func(id string) bool {
+		return len(o.byID[id].In(o.now, journal.AwaitingApproval, journal.Ready, journal.Failed)) == 0
+	})
+}
+
+// oneRow reads the start of line, unless the damage may have swallowed the
+// newline between two rows.
+func oneRow(line []byte) (kind journal.Type, batch string, ok bool) {
+	m := header.FindSubmatch(line)
+	if m == nil || !utf8.Valid(line) || bytes.ContainsFunc(line, unicode.IsControl) {
+		return "", "", false
+	}
+	kind, rest := journal.Type(m[1]), line[len(m[0]):]
+	hidesClaim := kind != journal.TypeClaim && bytes.Contains(rest, []byte(`"writes":`))
+	return kind, string(m[2]), !hidesClaim && !headerField.Match(rest)
+}
