@@ -1,0 +1,73 @@
+package ledgertest
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// AwkwardText is what a store is most likely to choke on or to change.
+const AwkwardText = "NUL \x00, the escape \\u0000, both \\\x00, 日本語 👩‍👩‍👧, \"quotes\" '); DROP TABLE x; -- {a,b} NULL\r\n\u2028\ufeff$1"
+
+// DID returns the DID of the nth account.
+func DID(n int) syntax.DID { return syntax.DID(fmt.Sprintf("did:web:bot%d.test", n)) }
+
+// MarkBots records verdicts on the accounts from from up to to, in one write.
+func MarkBots(t testing.TB, l *ledgerfile.Ledger, from, to int, reason string) {
+	t.Helper()
+	var marks []ledgerfile.BotMark
+	for n := from; n < to; n++ {
+		marks = append(marks, ledgerfile.BotMark{DID: DID(n), Reason: reason})
+	}
+	require.NoError(t, l.MarkBots(t.Context(), marks...))
+}
+
+// Verdicts returns how many bot verdicts stand.
+func Verdicts(t testing.TB, l *ledgerfile.Ledger) (n int) {
+	t.Helper()
+	bots, err := l.Bots(t.Context())
+	require.NoError(t, err)
+	for _, v := range bots {
+		n += v.Count
+	}
+	return n
+}
+
+// Rows returns a ledger's rows, without their line endings.
+func Rows(t testing.TB, l *ledgerfile.Ledger) (rows []string) {
+	t.Helper()
+	require.NoError(t, (*journal.Journal)(l).Rows(t.Context(), func(row []byte) error {
+		rows = append(rows, string(journal.Trim(row)))
+		return nil
+	}))
+	return rows
+}
+
+// Hold takes l's lock and stalls. Calling finish lets it go on to record a bot
+// verdict, and returns the result of that.
+func Hold(t testing.TB, l *ledgerfile.Ledger) (finish func() error) {
+	t.Helper()
+	held, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	go func() {
+		done <- (*journal.Journal)(l).Update(t.Context(), func(tx *journal.Tx) error {
+			close(held)
+			<-release
+			tx.Append(journal.Entry{Type: journal.TypeBot, DID: "did:web:holder.test", Reason: "held the lock"})
+			return nil
+		})
+	}()
+	select {
+	case <-held:
+	case err := <-done:
+		require.NoError(t, err)
+	}
+	finish = sync.OnceValue(func() error { close(release); return <-done })
+	t.Cleanup(func() { _ = finish() })
+	return finish
+}

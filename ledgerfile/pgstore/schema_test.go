@@ -1,0 +1,162 @@
+package pgstore_test
+
+import (
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
+)
+
+// query returns the first column of the result.
+func query(t *testing.T, database, sql string) []string {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), database)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	rows, err := conn.Query(t.Context(), sql)
+	require.NoError(t, err)
+	values, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	require.NoError(t, err)
+	return values
+}
+
+// tamper runs SQL with the append-only trigger off.
+func tamper(t *testing.T, database, sql string) {
+	t.Helper()
+	require.NoError(t, ledgertest.Exec(database, "ALTER TABLE bskyguard_ledger DISABLE TRIGGER append_only; "+sql))
+}
+
+func TestReplicasStartTogether(t *testing.T) {
+	for option, value := range map[string]string{
+		"application_name":              "agent",
+		"default_transaction_isolation": "serializable",
+		"default_query_exec_mode":       "exec", // for poolers without prepared statements
+		"synchronous_commit":            "off",
+		"pool_max_conns":                "1",
+	} {
+		t.Run(option, func(t *testing.T) {
+			database := ledgertest.WithOption(t, ledgertest.Postgres(t), option, value)
+			var wg sync.WaitGroup
+			for n := range 8 {
+				wg.Go(func() {
+					l, err := pgstore.Open(t.Context(), database)
+					if assert.NoError(t, err) {
+						defer l.Close()
+						assert.NoError(t, l.MarkBot(t.Context(), ledgertest.DID(n), ledgertest.AwkwardText))
+						_, err = l.Receipt(t.Context(), "3nosuchbatch2") // Searching takes a second connection.
+						assert.ErrorIs(t, err, ledgerfile.ErrNoBatch)
+					}
+				})
+			}
+			wg.Wait()
+			assert.Equal(t, 8, ledgertest.Verdicts(t, ledgertest.Open(t, database)))
+		})
+	}
+}
+
+func TestEachSchemaIsALedgerWithItsOwnLock(t *testing.T) {
+	a, b := ledgertest.Open(t, ledgertest.Postgres(t)), ledgertest.Open(t, ledgertest.Postgres(t))
+	finish := ledgertest.Hold(t, a)
+	ledgertest.MarkBots(t, b, 0, 3, "elsewhere")
+	require.NoError(t, finish())
+	assert.Equal(t, 1, ledgertest.Verdicts(t, a))
+}
+
+func TestSomethingNewerIsRefused(t *testing.T) {
+	for name, upgrade := range map[string]string{
+		"tables": `UPDATE bskyguard_schema SET version = 2`,
+		"entry":  `INSERT INTO bskyguard_ledger VALUES (1, '{"v":2}')`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			database := ledgertest.Postgres(t)
+			running := ledgertest.Open(t, database)
+			require.NoError(t, ledgertest.Exec(database, upgrade))
+
+			assert.ErrorIs(t, running.MarkBot(t.Context(), ledgertest.DID(0), "too late"), ledgerfile.ErrNewerFormat)
+			_, err := pgstore.Open(t.Context(), database)
+			assert.ErrorIs(t, err, ledgerfile.ErrNewerFormat)
+			assert.ErrorContains(t, err, " 2, and this release reads 1")
+		})
+	}
+}
+
+func TestTheTableIsAppendOnly(t *testing.T) {
+	database := ledgertest.Postgres(t)
+	ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 2, "kept")
+	for _, sql := range []string{`UPDATE bskyguard_ledger SET entry = ''`, `DELETE FROM bskyguard_ledger`, `TRUNCATE bskyguard_ledger`} {
+		assert.ErrorContains(t, ledgertest.Exec(database, sql), "append-only")
+	}
+}
+
+func TestDamageNamesTheRow(t *testing.T) {
+	for sql, want := range map[string]string{
+		`UPDATE bskyguard_ledger SET entry = 'oops' WHERE n = 2`: "row 2: damaged",
+		`DELETE FROM bskyguard_ledger WHERE n = 2`:               "row 2 is missing",
+	} {
+		database := ledgertest.Postgres(t)
+		ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 3, "kept")
+		tamper(t, database, sql)
+		_, err := pgstore.Open(t.Context(), database)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestARestoredDatabaseIsReadAgain(t *testing.T) {
+	for _, since := range []int{0, 2, 5} {
+		database := ledgertest.Postgres(t)
+		running := ledgertest.Open(t, database)
+		ledgertest.MarkBots(t, running, 0, 3, "before")
+		tamper(t, database, `DELETE FROM bskyguard_ledger WHERE n > 1`)
+		restarted := ledgertest.Open(t, database)
+		ledgertest.MarkBots(t, restarted, 10, 10+since, "after")
+
+		want, err := restarted.Bots(t.Context())
+		require.NoError(t, err)
+		got, err := running.Bots(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, got, 1+since)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestTheViewReadsAnyText(t *testing.T) {
+	database := ledgertest.Postgres(t)
+	ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 1, ledgertest.AwkwardText)
+	assert.Equal(t, []string{strings.ReplaceAll(ledgertest.AwkwardText, "\x00", "\ufffd")},
+		query(t, database, `SELECT entry->>'reason' FROM bskyguard_entries WHERE entry->>'type' = 'bot'`))
+}
+
+func TestAnAgentNeedsOnlyToSelectAndInsert(t *testing.T) {
+	database, role := ledgertest.Postgres(t), ledgertest.UniqueName()
+	ledgertest.Open(t, database)
+	schema := query(t, database, `SELECT current_schema()`)[0]
+	require.NoError(t, ledgertest.Exec(database, strings.NewReplacer("agent", role, "ledgers", schema).Replace(`
+		CREATE ROLE agent;
+		GRANT USAGE ON SCHEMA ledgers TO agent;
+		GRANT SELECT ON bskyguard_schema TO agent;
+		GRANT SELECT, INSERT ON bskyguard_ledger TO agent`)))
+	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(database, "DROP OWNED BY "+role+"; DROP ROLE "+role)) })
+
+	l := ledgertest.Open(t, ledgertest.WithOption(t, database, "role", role))
+	ledgertest.MarkBots(t, l, 0, 1, "with few rights")
+	assert.Equal(t, 1, ledgertest.Verdicts(t, l))
+}
+
+func TestADatabaseThatCannotHoldAllTextIsRefused(t *testing.T) {
+	server, name := ledgertest.Server(t), ledgertest.UniqueName()
+	require.NoError(t, ledgertest.Exec(server, "CREATE DATABASE "+name+" ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"))
+	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(server, "DROP DATABASE "+name+" WITH (FORCE)")) })
+	u, err := url.Parse(server)
+	require.NoError(t, err)
+	u.Path = "/" + name
+	_, err = pgstore.Open(t.Context(), u.String())
+	assert.ErrorContains(t, err, "encoding is LATIN1")
+}
