@@ -24,7 +24,8 @@ type Loss struct {
 // A sound ledger is left as it is.
 //
 // A lost row may have recorded a send, so the unsent items of the batch that it
-// names become [Unknown]. Other processes may keep the ledger open meanwhile.
+// names become [Unknown]; if that cannot be read, so do those of every batch
+// that was open at that line. Other processes may keep the ledger open meanwhile.
 func Repair(ctx context.Context, path string) ([]Loss, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err

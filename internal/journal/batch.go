@@ -37,6 +37,7 @@ type Item struct {
 	Result   operation.Result // expected, until it is sent
 	Settled  time.Time        // when it got its latest outcome
 
+	rkey    string // of its own latest claim
 	refused bool
 	outcome State // Sent, Failed, Unknown or none
 	reason  string
@@ -85,7 +86,10 @@ func (b *Batch) Apply(e *Entry) {
 		b.Started, b.Held = true, time.Time{}
 		b.each(e.Checked, func(_ int, it *Item) { it.Checks = e.Checks })
 		for position, w := range e.Writes {
-			b.each([]int{w.Item}, func(_ int, it *Item) { it.claim(e.Claim, position, w.expected(b.Account)) })
+			b.each([]int{w.Item}, func(_ int, it *Item) {
+				it.rkey = w.RKey
+				it.claim(e.Claim, position, w.expected(b.Account))
+			})
 		}
 	case TypeJoin:
 		b.each(e.Items, func(n int, it *Item) { it.claim(e.Claim, e.Positions[n], e.Results[n]) })
@@ -93,7 +97,7 @@ func (b *Batch) Apply(e *Entry) {
 		b.each(e.Items, func(n int, it *Item) { it.settle(e, n) })
 	case TypeLost:
 		// The lost row may have been a claim, at any time before expiry.
-		for _, i := range b.In(b.Sealed, Ready, Failed) {
+		for _, i := range b.In(b.Sealed, AwaitingApproval, Ready, Failed) {
 			it := &b.Items[i]
 			it.outcome, it.Claim, it.reason = Unknown, "", "a row about this batch was lost to damage"
 		}

@@ -77,8 +77,8 @@ type Entry struct {
 	Reason string            `json:"reason,omitempty"`
 }
 
-// A Draft is a sealed item. A create always has an rkey, which is used unless
-// the request brings its own.
+// A Draft is a sealed item. The creation of a post has an rkey, for its thread
+// to name; it is used unless the request brings its own.
 type Draft struct {
 	operation.Op
 	Key      string            `json:"key"`

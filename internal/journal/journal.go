@@ -50,7 +50,9 @@ func (j *Journal) SetClock(now func() time.Time) {
 	if now == nil {
 		now = time.Now
 	}
-	j.clock.Store(&now)
+	if j != nil {
+		j.clock.Store(&now)
+	}
 }
 
 // Now returns the time by the journal's clock.
@@ -119,9 +121,17 @@ func (j *Journal) Close() error {
 	return j.store.Close()
 }
 
-func (j *Journal) lock(ctx context.Context) error {
+// Opened returns an error for a nil or zero Journal.
+func (j *Journal) Opened() error {
 	if j == nil || j.store == nil {
 		return errors.New("the ledger was never opened; use ledgerfile.Open or ledgerfile.Memory")
+	}
+	return nil
+}
+
+func (j *Journal) lock(ctx context.Context) error {
+	if err := j.Opened(); err != nil {
+		return err
 	}
 	if ctx.Err() == nil {
 		select {

@@ -28,10 +28,17 @@ const (
 // State derives the state of item i. Errors, receipts, reports and the command
 // line all get it from here.
 func (b *Batch) State(i int, now time.Time) State {
+	if outcome := b.Items[i].outcome; outcome == Sent || outcome == Unknown {
+		return outcome
+	}
+	return b.Standing(i, now)
+}
+
+// Standing is the state that item i would be in had it never been Sent or
+// Unknown. It says whether an Unknown item may be sent again.
+func (b *Batch) Standing(i int, now time.Time) State {
 	it := &b.Items[i]
 	switch {
-	case it.outcome == Sent || it.outcome == Unknown:
-		return it.outcome
 	case it.Decision.Type == TypeReject:
 		return Rejected
 	case it.refused:
