@@ -1,0 +1,157 @@
+package guardedxrpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// A sighting is what the platform shows of a claim whose answer was unclear.
+type sighting struct {
+	stored   bool
+	absent   bool                 // nothing is there, so the same bytes cannot make a second copy
+	messages [][]operation.Result // for each message of the claim, those that could be it
+	failed   bool                 // a lookup did
+	doubt    error                // why it is not stored, or not for certain
+}
+
+func look(ctx context.Context, f *lookup.Finder, c *journal.Claim) sighting {
+	if c.Writes[0].Action == operation.Message {
+		return lookForMessages(ctx, f, c)
+	}
+	// A claim is one transaction, so any create that is there proves all of
+	// it. Failing those, every record must be as the claim would leave it.
+	witnesses := slices.DeleteFunc(slices.Clone(c.Writes), func(w journal.Write) bool { return w.Action != operation.Create })
+	if len(witnesses) == 0 {
+		return lookForChanges(ctx, f, c)
+	}
+	// The first nearly always tells; the rest matter if it was deleted since.
+	s := lookForCreates(ctx, f, c, witnesses[:1])
+	if s.absent {
+		s = lookForCreates(ctx, f, c, witnesses[1:])
+	}
+	return s
+}
+
+func lookForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, creates []journal.Write) sighting {
+	cids, err := storedCIDs(ctx, f, c, creates)
+	var other error
+	for i, w := range creates {
+		if cids[i] == w.CID {
+			return sighting{stored: true}
+		} else if cids[i] != "" {
+			other = fmt.Errorf("a different record is at %s; a person must resolve it", w.URI(c.Account))
+		}
+	}
+	if err != nil || other != nil {
+		return sighting{failed: err != nil, doubt: cmp.Or(err, other)}
+	}
+	return sighting{absent: true, doubt: errors.New("it is not on the platform yet, and can safely be tried again")}
+}
+
+func lookForChanges(ctx context.Context, f *lookup.Finder, c *journal.Claim) sighting {
+	cids, err := storedCIDs(ctx, f, c, c.Writes)
+	if err != nil {
+		return sighting{failed: true, doubt: err}
+	}
+	for i, w := range c.Writes {
+		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later journal.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
+		if !overwritten && cids[i] != w.CID {
+			return sighting{absent: true, doubt: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
+		}
+	}
+	return sighting{stored: true}
+}
+
+func storedCIDs(ctx context.Context, f *lookup.Finder, c *journal.Claim, writes []journal.Write) ([]string, error) {
+	cids := make([]string, len(writes))
+	var g errgroup.Group
+	for i, w := range writes {
+		g.Go(func() (err error) { cids[i], err = f.CID(ctx, w.URI(c.Account)); return err })
+	}
+	err := g.Wait()
+	return cids, err
+}
+
+// lookForMessages never finds a message absent: having no key, one that is late
+// would be there twice.
+func lookForMessages(ctx context.Context, f *lookup.Finder, c *journal.Claim) sighting {
+	s := sighting{doubt: errors.New("the conversation does not show it, and a message is never sent again on a guess; a person can resolve it")}
+	later := map[string][]lookup.Message{}
+	for _, w := range c.Writes {
+		if _, ok := later[w.Convo]; !ok {
+			var err error
+			if later[w.Convo], err = f.Messages(ctx, c.Account, w.Convo, c.At); err != nil {
+				return sighting{failed: true, doubt: err}
+			}
+		}
+		var equal []operation.Result
+		for _, m := range later[w.Convo] {
+			if sameMessage(w.Record, m.View) {
+				equal = append(equal, m.Result)
+			}
+		}
+		s.messages = append(s.messages, equal)
+	}
+	return s
+}
+
+// sameMessage compares a message as sent with one as the platform shows it.
+func sameMessage(sent, view jsontext.Value) bool {
+	var a, b struct {
+		Text   *string          `json:"text"`
+		Facets []jsontext.Value `json:"facets"`
+		Embed  *struct {
+			Record struct {
+				URI string `json:"uri"`
+			} `json:"record"`
+		} `json:"embed"`
+	}
+	return json.Unmarshal(sent, &a) == nil && json.Unmarshal(view, &b) == nil &&
+		a.Text != nil && b.Text != nil && *a.Text == *b.Text && len(a.Facets) == len(b.Facets) &&
+		(a.Embed == nil) == (b.Embed == nil) && (a.Embed == nil || *a.Embed == *b.Embed)
+}
+
+// results returns what c stored, or nil if the sighting does not prove that.
+func (s sighting) results(tx *journal.Tx, c *journal.Claim) (results []operation.Result) {
+	if s.stored {
+		return c.Expected()
+	}
+	for i, candidates := range s.messages {
+		// An equal message whose sender is still waiting may be the one seen.
+		if slices.ContainsFunc(tx.Unknown(c.Account, c.Writes[i].Key), func(other *journal.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
+			return nil
+		}
+		free := slices.IndexFunc(candidates, func(m operation.Result) bool { return !tx.Credited(c.Account, m.ID) && !slices.Contains(results, m) })
+		if free < 0 {
+			return nil
+		}
+		results = append(results, candidates[free])
+	}
+	return results
+}
+
+// settle records c as sent if the sighting proves it, and returns c's state.
+func settle(ctx context.Context, j *journal.Journal, c *journal.Claim, s sighting) (state journal.State, err error) {
+	err = j.Update(ctx, func(tx *journal.Tx) error {
+		if results := s.results(tx, c); results != nil {
+			state = tx.Settle(c, journal.Outcome{State: journal.Sent, Results: results, Reason: foundReason})
+		} else if state = journal.Unknown; tx.Claim(c.ID) != nil {
+			state = tx.Claim(c.ID).State
+		}
+		return nil
+	})
+	return state, err
+}
+
+const foundReason = "found on the platform after an unclear answer"

@@ -1,0 +1,51 @@
+package guardedxrpc
+
+import (
+	"context"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+)
+
+// Replayed is what a policy would have made of a batch in the ledger.
+type Replayed struct {
+	Batch      string            `json:"batch"`
+	Account    syntax.DID        `json:"account"`
+	Sealed     time.Time         `json:"sealed"`
+	Items      int               `json:"items"`      // how many it has
+	WasRefused bool              `json:"wasRefused"` // when it was sealed
+	Results    []batchctx.Result `json:"results"`
+
+	_ struct{}
+}
+
+// Violations returns the violations for which the policy would have refused.
+func (r Replayed) Violations() []batchctx.Violation { return journal.Violations(r.Results) }
+
+// Replay runs the guards in opts over every batch of the ledger in opts, oldest
+// first, to show what a policy would refuse before it is adopted. It stops at
+// visit's first error and returns that.
+//
+// Each batch is judged against the ledger as it really stood, whatever the
+// policy made of earlier ones. Replay records nothing and uses no network: what
+// needs the platform is in a Result's Undecided.
+func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) error {
+	c := newConfig(opts)
+	j, err := c.journal()
+	if err != nil {
+		return err
+	}
+	offline := lookup.Offline()
+	return j.Replay(ctx, func(tx *journal.Tx, b *journal.Batch) error {
+		writes := b.Views(b.All())
+		return visit(Replayed{
+			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
+			WasRefused: b.State(0, b.Sealed) == journal.Refused,
+			Results:    c.policy.Run(tx, b, writes, b.All(), offline.Gather(ctx, b.Account, writes, b.All())),
+		})
+	})
+}

@@ -1,0 +1,80 @@
+package guardedxrpc
+
+import (
+	"net/http"
+
+	"github.com/bluesky-social/indigo/atproto/atclient"
+
+	"github.com/bskyguard/bskyguard/internal/lookup"
+)
+
+// A Transport is the guard, as an [http.RoundTripper]. It takes the host and
+// the credentials from each request.
+//
+// GET and HEAD pass, as do requests outside /xrpc/ and the procedures for
+// sessions, blobs and private settings. A write of a record or a message needs
+// its sealed item. Any other procedure is refused; see [AllowProcedure].
+//
+// A Transport is safe for concurrent use. The zero value sends nothing.
+type Transport struct {
+	config
+
+	base    http.RoundTripper // as given
+	reads   http.RoundTripper
+	direct  http.RoundTripper // base, less any layer that sends a request twice
+	lookups *http.Client
+	cache   lookup.Cache
+	signer  *atclient.APIClient // signs the lookups of an OAuth session
+}
+
+// NewTransport returns a guard over base, for code that speaks HTTP itself. A
+// nil base means [http.DefaultTransport]. If base is a guard, it is replaced.
+func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
+	if old, ok := base.(*Transport); ok {
+		if base = nil; old != nil {
+			base = old.base
+		}
+	}
+	if base == nil {
+		base = defaultTransport{}
+	}
+	t := &Transport{config: newConfig(opts), base: base, reads: base, direct: withoutRetries(base)}
+	t.lookups = &http.Client{Transport: t.retryingReads(), Timeout: defaultTimeout}
+	return t
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t == nil || t.base == nil {
+		closeBody(req)
+		return nil, ErrNotGuarded
+	}
+	if req.Method == http.MethodGet || req.Method == http.MethodHead || req.Method == "" {
+		return t.reads.RoundTrip(req)
+	}
+	route, err := t.classify(req)
+	if err == nil && route == "" {
+		return t.direct.RoundTrip(req)
+	}
+
+	defer closeBody(req)
+	var resp *http.Response
+	if err == nil {
+		resp, err = t.write(req, route)
+	}
+	if err != nil {
+		t.log.WarnContext(req.Context(), "write did not go through", "path", req.URL.EscapedPath(), "err", err)
+	}
+	return resp, err
+}
+
+// CloseIdleConnections passes the call on to the base transport.
+func (t *Transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base}).CloseIdleConnections()
+}
+
+func closeBody(req *http.Request) {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+}
