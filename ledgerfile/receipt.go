@@ -23,7 +23,7 @@ import (
 // It is a copy of the ledger at one moment. The zero Receipt has no items.
 type Receipt struct {
 	Batch   string        `json:"batch"`
-	Account syntax.DID    `json:"account"`
+	Account syntax.DID    `json:"account,omitempty"`
 	Sealed  time.Time     `json:"sealed"`
 	Items   []ReceiptItem `json:"items"`
 
