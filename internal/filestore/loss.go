@@ -2,12 +2,14 @@ package filestore
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"time"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
@@ -21,7 +23,6 @@ type Loss struct {
 var (
 	salvageable = regexp.MustCompile(`"(type|batch|did)":"([0-9A-Za-z:.%_-]+)"`)
 	header      = regexp.MustCompile(`^\{"v":1,"at":"[^"]+","type":"([a-z]+)",(?:"batch":"([^"]+)")?`)
-	headerField = regexp.MustCompile(`"(v|at|type|batch)":`)
 )
 
 func salvage(n int, line []byte, cause error) Loss {
@@ -80,9 +81,9 @@ func (o *openBatches) apply(e *journal.Entry) {
 }
 
 // suspects returns the batches that a damaged line may have held a claim of.
-// Unless it is plainly one row that still says what it was, that is all of them.
+// Unless it is one row that still says what it was, that is all of them.
 func (o *openBatches) suspects(line []byte) []string {
-	if kind, batch, ok := oneRow(journal.Trim(line)); ok {
+	if kind, batch, ok := cutShort(journal.Trim(line)); ok {
 		switch kind {
 		case journal.TypeSeal, journal.TypeBot, journal.TypeClear, journal.TypeSkip, journal.TypeLint:
 			return nil
@@ -98,14 +99,13 @@ func (o *openBatches) suspects(line []byte) []string {
 	})
 }
 
-// oneRow reads the start of line, unless the damage may have swallowed the
-// newline between two rows.
-func oneRow(line []byte) (kind journal.Type, batch string, ok bool) {
+// cutShort reads the start of a line that is sound as far as it goes. Any other
+// damage may have run over a newline and into the next row.
+func cutShort(line []byte) (kind journal.Type, batch string, ok bool) {
 	m := header.FindSubmatch(line)
-	if m == nil || !utf8.Valid(line) || bytes.ContainsFunc(line, unicode.IsControl) {
+	_, err := jsontext.NewDecoder(bytes.NewReader(line)).ReadValue()
+	if m == nil || !errors.Is(err, io.ErrUnexpectedEOF) {
 		return "", "", false
 	}
-	kind, rest := journal.Type(m[1]), line[len(m[0]):]
-	hidesClaim := kind != journal.TypeClaim && bytes.Contains(rest, []byte(`"writes":`))
-	return kind, string(m[2]), !hidesClaim && !headerField.Match(rest)
+	return journal.Type(m[1]), string(m[2]), true
 }
