@@ -11,13 +11,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/textfile"
 )
 
 // The limits of one plan.
 const (
 	MaxMiB   = 16
-	MaxItems = 1000
+	MaxItems = operation.MaxOps
 )
 
 // A Plan is the items of one batch.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -49,8 +50,28 @@ func (s *scanner) explain(err error) error {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return fmt.Errorf("the field %q is given twice", bad.JSONPointer.LastToken())
 	}
-	if line := s.lineOf(int(bad.ByteOffset)); line != s.line {
-		return fmt.Errorf("the row that starts here is not JSON: on line %d, %w", line, bad.Err)
+	at := min(int(bad.ByteOffset), len(s.text))
+	cause := cmp.Or(habit(s.text[:at], s.text[at:]), bad.Err.Error())
+	if line := s.lineOf(at); line != s.line {
+		return fmt.Errorf("the row that starts here is not JSON: on line %d, %s", line, cause)
 	}
-	return fmt.Errorf("not JSON: %w", bad.Err)
+	return fmt.Errorf("not JSON: %s", cause)
+}
+
+// habit names the usual ways in which a model or a script strays from JSON, from
+// the text on either side of the error.
+func habit(before, after string) string {
+	next := strings.TrimLeft(after, ", \t\n")
+	comma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
+	switch {
+	case strings.HasPrefix(after, "```"):
+		return "remove the Markdown fence"
+	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
+		return "JSON has no comments"
+	case strings.HasPrefix(after, "NaN"), strings.HasPrefix(after, "Infinity"):
+		return "JSON has no NaN or Infinity; write null"
+	case comma && (next == "" || next[0] == '}' || next[0] == ']'):
+		return "remove the trailing comma"
+	}
+	return ""
 }

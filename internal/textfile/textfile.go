@@ -31,7 +31,7 @@ func Read(r io.Reader, limit int64) (string, error) {
 	n := 0
 	for line := range strings.Lines(text) {
 		if n++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", n)
+			return "", fmt.Errorf("line %d is not UTF-8 text, or holds a NUL; save the file as plain UTF-8", n)
 		}
 	}
 	return text, nil

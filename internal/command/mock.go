@@ -1,0 +1,111 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/urfave/cli/v3"
+
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+func (a *app) mockCommand() *cli.Command {
+	return &cli.Command{
+		Name: "mockpds", Usage: "serve a mock PDS until interrupted; its URL is the first line printed", Action: a.mock,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "addr", Value: "127.0.0.1:0", Usage: "listen on `HOST:PORT`; port 0 picks a free one"},
+			&cli.StringSliceFlag{Name: "account", Usage: "seed an account with `HANDLE`"},
+			&cli.StringSliceFlag{Name: "bot", Usage: "seed an account with `HANDLE` that labels itself a bot"},
+			&cli.StringSliceFlag{Name: "post", Usage: "seed a post, and its author if need be, as `HANDLE=TEXT`"},
+			&cli.BoolFlag{Name: "rate-limits", Usage: "turn on the reference PDS's rate limits"},
+		},
+	}
+}
+
+type seededAccount struct {
+	Handle   string     `json:"handle"`
+	DID      syntax.DID `json:"did"`
+	Password string     `json:"password"`
+}
+
+type seededPost struct {
+	URI  string `json:"uri"`
+	CID  string `json:"cid"`
+	Text string `json:"text"`
+}
+
+type seeded struct {
+	URL      string          `json:"url"`
+	Accounts []seededAccount `json:"accounts"`
+	Posts    []seededPost    `json:"posts"`
+}
+
+func (a *app) mock(ctx context.Context, cmd *cli.Command) error {
+	host, port, err := net.SplitHostPort(cmd.String("addr"))
+	if err != nil {
+		return badInput("--addr takes HOST:PORT: %w", err)
+	}
+	var opts []mockpds.Option
+	if cmd.Bool("rate-limits") {
+		opts = append(opts, mockpds.WithRateLimits())
+	}
+	// To net.Listen, ":8080" would mean every interface.
+	pds, err := mockpds.Listen(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), opts...)
+	if err != nil {
+		return err
+	}
+	defer pds.Close()
+	s, err := seed(pds, cmd)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		a.printJSON(s)
+	} else {
+		a.print("%s", s.URL)
+		for _, account := range s.Accounts {
+			a.print("account %s %s password %s", account.Handle, account.DID, account.Password)
+		}
+		for _, post := range s.Posts {
+			a.print("post %s %s", post.URI, post.Text)
+		}
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func seed(pds *mockpds.Server, cmd *cli.Command) (seeded, error) {
+	s := seeded{URL: pds.URL(), Accounts: []seededAccount{}, Posts: []seededPost{}}
+	posts, err := pairs(cmd, "post", "HANDLE=TEXT")
+	if err != nil {
+		return s, err
+	}
+	handles := slices.Concat(cmd.StringSlice("account"), cmd.StringSlice("bot"))
+	for _, post := range posts {
+		handles = append(handles, post[0])
+	}
+	accounts := map[string]*mockpds.Account{} // by the handle as it was typed
+	for _, typed := range handles {
+		handle, err := syntax.ParseHandle(strings.TrimPrefix(typed, "@"))
+		if err != nil {
+			return s, badInput("%q is not a handle, such as agent.test", typed)
+		}
+		account := pds.Account(handle.String())
+		accounts[typed] = account
+		if next := (seededAccount{account.Handle, account.DID, account.Password}); !slices.Contains(s.Accounts, next) {
+			s.Accounts = append(s.Accounts, next)
+		}
+	}
+	for _, typed := range cmd.StringSlice("bot") {
+		accounts[typed].LabelBot()
+	}
+	for _, post := range posts {
+		r := accounts[post[0]].Post(post[1])
+		s.Posts = append(s.Posts, seededPost{r.URI, r.CID, post[1]})
+	}
+	return s, nil
+}
