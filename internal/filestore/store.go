@@ -87,7 +87,7 @@ func (s *Store) Update(ctx context.Context, r journal.Reader, decide func() ([][
 		}
 		var rows [][]byte
 		if rows, declined = decide(); declined != nil || len(rows) == 0 {
-			return nil
+			return declined
 		}
 		if err := s.append(f, append(bytes.Join(rows, []byte("\n")), '\n')); err != nil {
 			return err
