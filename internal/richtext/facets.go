@@ -38,7 +38,7 @@ func Detect(text string) []batchctx.Facet {
 	}
 	for _, m := range linkPattern.FindAllStringSubmatchIndex(text, -1) {
 		link := trimLink(text[m[2]:m[3]])
-		add(batchctx.Facet{Start: m[2], End: m[2] + len(link), Link: link})
+		add(batchctx.Facet{Start: m[2], End: m[2] + len(link), Link: lowerScheme(link)})
 	}
 	for _, m := range mentionPattern.FindAllStringSubmatchIndex(text, -1) {
 		if handle, err := syntax.ParseHandle(text[m[2]+1 : m[3]]); err == nil {
@@ -55,6 +55,14 @@ func Detect(text string) []batchctx.Facet {
 	}
 	slices.SortFunc(facets, func(a, b batchctx.Facet) int { return a.Start - b.Start })
 	return facets
+}
+
+// lowerScheme undoes a keyboard's "Https://", which not every reader takes.
+func lowerScheme(link string) string {
+	if scheme, rest, ok := strings.Cut(link, "://"); ok {
+		return strings.ToLower(scheme) + "://" + rest
+	}
+	return link
 }
 
 // trimLink drops the punctuation of the sentence around a link.
@@ -120,7 +128,7 @@ func IsMarkup(text string, f batchctx.Facet) bool {
 	span := text[f.Start:f.End]
 	switch {
 	case f.Link != "":
-		link, span := strings.TrimSuffix(f.Link, "/"), strings.TrimSuffix(span, "/")
+		link, span := strings.TrimSuffix(lowerScheme(f.Link), "/"), strings.TrimSuffix(lowerScheme(span), "/")
 		return link == span || link == "https://"+span || link == "http://"+span
 	case f.Tag != "":
 		return strings.EqualFold(span, "#"+f.Tag) || strings.EqualFold(span, "＃"+f.Tag)

@@ -17,7 +17,7 @@ func TestDetect(t *testing.T) {
 	for text, want := range map[string][]string{
 		"":                                    nil,
 		"see https://a.test/x?y=1&z=2.":       {"link https://a.test/x?y=1&z=2"},
-		"HTTPS://a.test, then http://b.test!": {"link HTTPS://a.test", "link http://b.test"},
+		"HTTPS://a.test, then http://b.test!": {"link https://a.test", "link http://b.test"},
 		"(see https://a.test/x)":              {"link https://a.test/x"},
 		"(see https://a.test/Go_(game)).":     {"link https://a.test/Go_(game)"},
 		"(https://a.test/(a)/(b))":            {"link https://a.test/(a)/(b)"},
@@ -51,7 +51,7 @@ func TestDetect(t *testing.T) {
 			switch span := text[f.Start:f.End]; {
 			case f.Link != "":
 				got = append(got, "link "+f.Link)
-				assert.Equal(t, f.Link, span)
+				assert.Equal(t, strings.ToLower(f.Link), strings.ToLower(span))
 			case f.Tag != "":
 				got = append(got, "tag "+f.Tag)
 				assert.Equal(t, f.Tag, strings.TrimLeft(span, "#＃"))
