@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // accountOf returns the account that writes to repo, or that sends messages if
@@ -54,11 +55,13 @@ func subjectOf(authorization string) syntax.DID {
 }
 
 // platformOf returns the way to make lookups where req is going, and as whom.
-func (t *Transport) platformOf(req *http.Request) lookup.Platform {
+func (t *Transport) platformOf(req *http.Request, route operation.Route) lookup.Platform {
 	prefix, _, _ := cutXRPC(req.URL.EscapedPath())
 	host := (&url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host}).String() + prefix
 	p := t.platform(host, req.Header)
-	p.Chat = &lookup.Service{Host: host, Proxy: req.Header.Get(lookup.ProxyHeader)}
+	if route.IsChat() {
+		p.Chat = &lookup.Service{Host: host, Proxy: req.Header.Get(lookup.ProxyHeader)}
+	}
 	if signed(req) {
 		p.AsAccount = func(lookup *http.Request, method syntax.NSID) (*http.Response, error) {
 			if t.signer == nil || t.signer.Auth == nil {

@@ -26,7 +26,7 @@ func (w *write) begin(ctx context.Context) (err error) {
 	}
 	w.batchID = batch.ID()
 	if step, ok := ctx.Value(stepKey{}).(step); ok && step.batch == w.batchID && len(step.items) == len(w.request.Ops) {
-		w.items, w.resumed = step.items, true
+		w.items, w.resumed = step.items, step.unknown
 	}
 	if w.ledger, err = w.guard.journal(); err != nil {
 		return err

@@ -86,14 +86,22 @@ var live = []journal.State{journal.Ready, journal.Failed, journal.Sent, journal.
 // and which of them the guards must pass now: p's and, before the batch's first
 // write, every other that has yet to leave.
 func (w *write) scope(p parcel, now time.Time, states ...journal.State) (writes []batchctx.Write, due []int) {
-	due = p.items()
-	others := slices.DeleteFunc(w.batch.In(now, states...), func(i int) bool { return slices.Contains(due, i) })
-	for _, i := range others {
-		if !w.batch.Started && !w.batch.Items[i].Left() {
+	b := w.batch
+	writes, due = slices.Clone(p.writes), p.items()
+	moves := b.Moves()
+	for _, asked := range p.writes {
+		if planned := b.Items[asked.Index].URI(b.Account); planned != "" && planned != asked.URI {
+			moves[planned] = batchctx.Ref{URI: asked.URI}
+		}
+	}
+	for _, i := range b.In(now, states...) {
+		if slices.Contains(due[:len(p.writes)], i) {
+			continue
+		}
+		if writes = append(writes, b.View(i, b.Placed(i).Relinked(moves))); !b.Started && !b.Items[i].Left() {
 			due = append(due, i)
 		}
 	}
-	writes = append(w.batch.Views(others), p.writes...)
 	slices.SortFunc(writes, func(a, b batchctx.Write) int { return a.Index - b.Index })
 	slices.Sort(due)
 	return writes, due

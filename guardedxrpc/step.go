@@ -19,8 +19,9 @@ import (
 // in the context, to tell the transport which of several identical items is
 // meant. The request must still match them.
 type step struct {
-	batch string
-	items []int
+	batch   string
+	items   []int
+	unknown bool
 }
 
 type stepKey struct{}
@@ -33,7 +34,8 @@ func nextStep(b *journal.Batch, now time.Time, tried map[int]bool) step {
 	}
 	if unknown := untried(journal.Unknown); len(unknown) > 0 {
 		first, claim := unknown[0], b.Items[unknown[0]].Claim
-		return step{b.ID, slices.DeleteFunc(unknown, func(i int) bool { return i != first && (claim == "" || b.Items[i].Claim != claim) })}
+		unknown = slices.DeleteFunc(unknown, func(i int) bool { return i != first && (claim == "" || b.Items[i].Claim != claim) })
+		return step{batch: b.ID, items: unknown, unknown: true}
 	}
 	var posts, rest []int
 	for _, i := range untried(journal.Ready, journal.Failed) {
@@ -46,9 +48,9 @@ func nextStep(b *journal.Batch, now time.Time, tried map[int]bool) step {
 		}
 	}
 	if posts == nil {
-		return step{b.ID, rest}
+		return step{batch: b.ID, items: rest}
 	}
-	return step{b.ID, posts}
+	return step{batch: b.ID, items: posts}
 }
 
 func isNewPost(op operation.Op) bool {
@@ -98,7 +100,7 @@ func (s *session) take(ctx context.Context, b *journal.Batch, st step) ([]operat
 		if err != nil {
 			return nil, unavailable(err)
 		}
-		client = s.through(chat)
+		s.platform.Chat, client = chat, s.through(chat) // Asked once for the whole batch.
 	}
 
 	ctx = batchctx.NewContext(context.WithValue(ctx, stepKey{}, st), (*batchctx.Batch)(draft.NewBatch(b.ID)))

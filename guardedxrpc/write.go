@@ -29,7 +29,7 @@ type write struct {
 	batchID string
 	seal    *journal.Entry // AutoSeal's batch, until it is recorded
 	items   []int          // the item of each operation, once that is known
-	resumed bool           // Resume made the request
+	resumed bool           // Resume made the request, for items that were unknown
 
 	// As of the latest match.
 	batch *journal.Batch
@@ -57,7 +57,7 @@ func (t *Transport) write(req *http.Request, route operation.Route) (*http.Respo
 	if err == nil && checkedAbove(req.Context(), body) {
 		return t.post(req.Context(), req, body)
 	}
-	w := &write{guard: t, caller: req, platform: t.platformOf(req), deleted: map[string]bool{}}
+	w := &write{guard: t, caller: req, platform: t.platformOf(req, route), deleted: map[string]bool{}}
 	if err == nil {
 		w.request, err = operation.Parse(route, body)
 	}
