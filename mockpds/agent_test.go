@@ -23,7 +23,8 @@ const (
 	when         = "2026-01-02T03:04:05Z"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// A logger that indigo imports starts a goroutine in its init.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func write(ctx context.Context, c *xrpc.Client, collection string, record lexutil.CBOR) (mockpds.Record, error) {
 	out, err := atproto.RepoCreateRecord(ctx, c, &atproto.RepoCreateRecord_Input{
