@@ -78,7 +78,7 @@ func (c *console) warn(format string, args ...any) {
 }
 
 var (
-	userPassword  = regexp.MustCompile(`(?i)((?:postgres(?:ql)?|https?):/+[^\s:/@]*:)\S*@`)
+	userPassword  = regexp.MustCompile(`(?i)(postgres(?:ql)?:/+[^\s:/]*:).*@`)
 	fieldPassword = regexp.MustCompile(`(?i)(password=)[^\s&"]+`)
 )
 

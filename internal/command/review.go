@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -51,7 +49,7 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) error {
 	if len(receipts) == 0 {
 		a.print("Nothing awaits approval.")
 	}
-	r := reviewer{a, who, bufio.NewScanner(transform.NewReader(a.stdin, unicode.BOMOverride(transform.Nop))), a.backgrounds(ctx)}
+	r := reviewer{a, who, bufio.NewScanner(a.stdin), a.backgrounds(ctx)}
 	for _, receipt := range receipts {
 		if err := r.batch(ctx, receipt); errors.Is(err, io.EOF) {
 			a.print("Stopped. What was not decided still awaits approval.")
