@@ -16,7 +16,7 @@ import (
 // explain says why an operation matches no item, by way of the nearest.
 func (m *matcher) explain(s slot) string {
 	b := m.batch
-	asked, _ := s.op.Read(b.Account) // It was read when it was parsed.
+	asked := s.op.Read(b.Account)
 	if i := slices.Index(m.keys, s.key); i >= 0 {
 		return fmt.Sprintf("the request holds item %d twice, and each item goes out once", i+1)
 	}

@@ -47,13 +47,10 @@ func badInputf(format string, args ...any) error { return badInput{fmt.Errorf(fo
 // resolved checks that op can be read and stored, and returns it with the DID
 // of each handle in its URIs: a guard is keyed by DID, and the PDS takes either.
 func resolved(ctx context.Context, f *lookup.Finder, account syntax.DID, op operation.Op) (operation.Op, error) {
-	w, err := op.Read(account)
-	if err == nil {
-		_, err = op.CID()
-	}
-	if err != nil {
+	if err := op.Check(account); err != nil {
 		return op, badInput{err}
 	}
+	w := op.Read(account)
 	for _, handle := range operation.Unresolved(w) {
 		did, err := f.Resolve(ctx, handle)
 		if err != nil {

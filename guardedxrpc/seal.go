@@ -89,7 +89,7 @@ func (c *config) newSeal(j *journal.Journal, account syntax.DID, drafts []journa
 	for i := range drafts {
 		d := &drafts[i]
 		d.Key = d.Op.Key(account)
-		w, _ := d.Read(account) // It was read when it was resolved.
+		w := d.Read(account)
 		if parent, ok := posts[w.Parent.URI]; ok {
 			d.Follows = &parent
 		}

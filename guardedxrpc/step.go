@@ -62,10 +62,11 @@ func isNewPost(op operation.Op) bool {
 func (st step) request(b *journal.Batch, now time.Time) (operation.Request, error) {
 	r := operation.Request{Repo: syntax.AtIdentifier(b.Account)}
 	moves := b.Moves()
+	threaded := slices.ContainsFunc(b.Items, func(it journal.Item) bool { return it.Follows != nil })
 	for n, i := range st.items {
 		// A millisecond apart, posts are shown in the order given.
 		op := b.Placed(i).Relinked(moves).Stamped(now.Add(time.Duration(n) * time.Millisecond))
-		if r.Ops = append(r.Ops, op); isNewPost(op) && !b.Items[i].Left() {
+		if r.Ops = append(r.Ops, op); threaded && isNewPost(op) && !b.Items[i].Left() {
 			cid, err := op.CID()
 			if err != nil {
 				return r, err

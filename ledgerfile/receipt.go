@@ -82,7 +82,7 @@ func (l *Ledger) receipts(ctx context.Context, state journal.State) (all []Recei
 func newReceipt(b *journal.Batch, now time.Time) Receipt {
 	r := Receipt{Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: make([]ReceiptItem, len(b.Items))}
 	for i, it := range b.Items {
-		w, _ := it.Read(b.Account) // It was read before it was sealed.
+		w := it.Read(b.Account)
 		item := ReceiptItem{
 			Index: i, State: State(b.State(i, now)), Reason: b.Reason(i, now),
 			Kind: w.Kind, Text: w.Text, Length: richtext.Length(w.Text),

@@ -119,8 +119,7 @@ func (tx *Tx) Recent(account syntax.DID, skip func(*Claim, *Write) bool) iter.Se
 func (c *Claim) text(i int) string {
 	if c.texts == nil {
 		for _, w := range c.Writes {
-			read, _ := w.Read(c.Account) // It was read before it was claimed.
-			c.texts = append(c.texts, read.Text)
+			c.texts = append(c.texts, w.Read(c.Account).Text)
 		}
 	}
 	return c.texts[i]

@@ -37,7 +37,7 @@ func (b *Batch) Moves() operation.Moves {
 // View returns what guards see of item i when op carries it.
 func (b *Batch) View(i int, op operation.Op) batchctx.Write {
 	it := &b.Items[i]
-	w, _ := op.Read(b.Account) // It was read before it was sealed or matched.
+	w := op.Read(b.Account)
 	w.Index, w.Whole, w.AllowBot, w.Sent = i, it.Whole, it.AllowBot, it.Left()
 	return w
 }

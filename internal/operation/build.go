@@ -14,7 +14,7 @@ import (
 func NewPost(body string, facets []batchctx.Facet, parent, root batchctx.Ref) (Op, error) {
 	t := newText(body, facets)
 	if parent.URI != "" {
-		t.Reply = &reply{Root: root, Parent: parent}
+		t.Reply = &reply{Root: linkTo(root), Parent: linkTo(parent)}
 	}
 	return build(Op{Action: Create, Collection: Posts}, t)
 }

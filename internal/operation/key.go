@@ -51,10 +51,7 @@ func (o Op) essence(account syntax.DID) object {
 	record := o.decode()
 	delete(record, "createdAt")
 	delete(record, "$type")
-	w, err := o.Read(account)
-	if err != nil {
-		return record
-	}
+	w := o.Read(account)
 	switch w.Kind {
 	case batchctx.KindRepost, batchctx.KindLike:
 		lift(record, "subject", "$type", "uri", "cid")

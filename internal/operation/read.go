@@ -8,53 +8,44 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-const (
-	linkFeature    = "app.bsky.richtext.facet#link"
-	tagFeature     = "app.bsky.richtext.facet#tag"
-	mentionFeature = "app.bsky.richtext.facet#mention"
-)
-
-// text is what guards read of a post or a message.
-type text struct {
-	Text   string  `json:"text"`
-	Facets []facet `json:"facets,omitempty"`
-	Reply  *reply  `json:"reply,omitempty"`
-	Embed  *embed  `json:"embed,omitempty"`
+// Check fails if o cannot be stored, or if a field that guards need has the
+// wrong shape. Every operation passes it before it is sealed or matched.
+func (o Op) Check(account syntax.DID) error {
+	w, err := o.read(account)
+	if err == nil {
+		err = checkURIs(w)
+	}
+	if err != nil {
+		return fmt.Errorf("the %s cannot be read: %w", w.Kind, err)
+	}
+	_, err = o.CID()
+	return err
 }
 
-type reply struct {
-	Root   batchctx.Ref `json:"root"`
-	Parent batchctx.Ref `json:"parent"`
+func checkURIs(w batchctx.Write) error {
+	for _, ref := range refs(&w) {
+		if ref.URI == "" {
+			continue
+		}
+		if _, err := syntax.ParseATURI(ref.URI.String()); err != nil {
+			return fmt.Errorf("%.300q: %w", ref.URI, err)
+		}
+	}
+	return nil
 }
 
-type embed struct {
-	Type   string         `json:"$type"`
-	Record jsontext.Value `json:"record"`
+// Read returns what o, which passed Check, does when account sends it. It goes
+// by the collection, as the PDS does.
+func (o Op) Read(account syntax.DID) batchctx.Write {
+	w, _ := o.read(account)
+	return w
 }
 
-type facet struct {
-	Index struct {
-		Start int `json:"byteStart"`
-		End   int `json:"byteEnd"`
-	} `json:"index"`
-	Features []feature `json:"features"`
-}
-
-type feature struct {
-	Type string `json:"$type"`
-	URI  string `json:"uri,omitempty"`
-	Tag  string `json:"tag,omitempty"`
-	DID  string `json:"did,omitempty"`
-}
-
-// Read returns what o does when account sends it. It goes by the collection,
-// as the PDS does, and fails if a field that guards need has the wrong shape.
-func (o Op) Read(account syntax.DID) (batchctx.Write, error) {
+func (o Op) read(account syntax.DID) (batchctx.Write, error) {
 	w := batchctx.Write{
 		Kind:       batchctx.KindRecord,
 		Collection: o.Collection,
@@ -73,24 +64,20 @@ func (o Op) Read(account syntax.DID) (batchctx.Write, error) {
 		err = readText(&w)
 	case o.Collection == Reposts:
 		w.Kind = batchctx.KindRepost
-		w.Subject, err = subject[batchctx.Ref](o.Record)
+		w.Subject, err = subjectRef(o.Record)
 	case o.Collection == Likes:
 		w.Kind = batchctx.KindLike
-		w.Subject, err = subject[batchctx.Ref](o.Record)
+		w.Subject, err = subjectRef(o.Record)
 	case o.Collection == Follows:
-		var who syntax.AtIdentifier
-		who, err = subject[syntax.AtIdentifier](o.Record)
-		w.Kind, w.Subject.URI = batchctx.KindFollow, syntax.ATURI("at://"+who.String())
-	}
-	if err != nil {
-		return w, fmt.Errorf("the %s cannot be read: %w", w.Kind, err)
+		w.Kind = batchctx.KindFollow
+		w.Subject, err = subjectAccount(o.Record)
 	}
 	for _, ref := range refs(&w) {
 		ref.URI = o.byDID(ref.URI)
 	}
 	w.Addressed = w.Kind == batchctx.KindMessage ||
 		w.Kind == batchctx.KindReply && w.Parent.URI.Authority().String() != account.String()
-	return w, nil
+	return w, err
 }
 
 // Unresolved returns the handles in w's URIs.
@@ -117,16 +104,28 @@ func (o Op) byDID(uri syntax.ATURI) syntax.ATURI {
 	return uri
 }
 
-func subject[T batchctx.Ref | syntax.AtIdentifier](record []byte) (T, error) {
+var errNoSubject = errors.New("it has no subject")
+
+func subjectRef(record []byte) (batchctx.Ref, error) {
 	var v struct {
-		Subject T `json:"subject"`
+		Subject link `json:"subject"`
 	}
-	var none T
 	err := json.Unmarshal(record, &v)
-	if ref, ok := any(v.Subject).(batchctx.Ref); err == nil && (v.Subject == none || ok && ref.URI == "") {
-		err = errors.New("it has no subject")
+	if err == nil && v.Subject.URI == "" {
+		err = errNoSubject
 	}
-	return v.Subject, err
+	return v.Subject.ref(), err
+}
+
+func subjectAccount(record []byte) (batchctx.Ref, error) {
+	var v struct {
+		Subject syntax.AtIdentifier `json:"subject"`
+	}
+	err := json.Unmarshal(record, &v)
+	if err == nil && v.Subject == "" {
+		err = errNoSubject
+	}
+	return batchctx.Ref{URI: syntax.ATURI("at://" + v.Subject.String())}, err
 }
 
 func readText(w *batchctx.Write) (err error) {
@@ -137,7 +136,7 @@ func readText(w *batchctx.Write) (err error) {
 	}
 	w.Text = t.Text
 	if t.Reply != nil {
-		w.Kind, w.Parent, w.Root = batchctx.KindReply, t.Reply.Parent, t.Reply.Root
+		w.Kind, w.Parent, w.Root = batchctx.KindReply, t.Reply.Parent.ref(), t.Reply.Root.ref()
 		if w.Parent.URI == "" || w.Root.URI == "" {
 			return errors.New("it needs both a parent and a root")
 		}
@@ -168,28 +167,30 @@ func (f facet) flatten(index int) []batchctx.Facet {
 	return out
 }
 
-func (e *embed) quoted() (ref batchctx.Ref, err error) {
-	if e == nil {
-		return ref, nil
+func (e *embed) quoted() (_ batchctx.Ref, err error) {
+	var quote struct {
+		Record link `json:"record"`
 	}
-	switch strings.TrimSuffix(e.Type, "#main") {
-	case "app.bsky.embed.record":
-		err = json.Unmarshal(e.Record, &ref)
-	case "app.bsky.embed.recordWithMedia":
-		var inner struct {
-			Record batchctx.Ref `json:"record"`
+	if e != nil {
+		switch strings.TrimSuffix(e.Type, "#main") {
+		case "app.bsky.embed.record":
+			err = json.Unmarshal(e.Record, &quote.Record)
+		case "app.bsky.embed.recordWithMedia":
+			err = json.Unmarshal(e.Record, &quote)
 		}
-		err = json.Unmarshal(e.Record, &inner)
-		ref = inner.Record
 	}
-	return ref, err
+	return quote.Record.ref(), err
 }
 
 // ReadFetched reads a record that the platform returned.
 func ReadFetched(ref batchctx.Ref, record []byte) (*batchctx.Fetched, error) {
 	w := batchctx.Write{Record: record}
 	if ref.URI.Collection() == Posts {
-		if err := readText(&w); err != nil {
+		err := readText(&w)
+		if err == nil {
+			err = checkURIs(w)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s cannot be read as a post: %w", ref.URI, err)
 		}
 	}

@@ -36,16 +36,16 @@ func Detect(text string) []batchctx.Facet {
 			}
 		}
 	}
-	for _, m := range linkPattern.FindAllStringSubmatchIndex(text, -1) {
+	for _, m := range find(linkPattern, text, ":") {
 		link := trimLink(text[m[2]:m[3]])
 		add(batchctx.Facet{Start: m[2], End: m[2] + len(link), Link: lowerScheme(link)})
 	}
-	for _, m := range mentionPattern.FindAllStringSubmatchIndex(text, -1) {
+	for _, m := range find(mentionPattern, text, "@") {
 		if handle, err := syntax.ParseHandle(text[m[2]+1 : m[3]]); err == nil {
 			add(batchctx.Facet{Start: m[2], End: m[3], Mention: handle.Normalize().String()})
 		}
 	}
-	for _, m := range tagPattern.FindAllStringSubmatchIndex(text, -1) {
+	for _, m := range find(tagPattern, text, "#＃") {
 		span := strings.TrimRightFunc(text[m[2]:m[3]], unicode.IsPunct)
 		_, hash := utf8.DecodeRuneInString(span)
 		tag := span[hash:]
@@ -55,6 +55,15 @@ func Detect(text string) []batchctx.Facet {
 	}
 	slices.SortFunc(facets, func(a, b batchctx.Facet) int { return a.Start - b.Start })
 	return facets
+}
+
+// find returns the matches of a pattern that needs one of the characters in
+// marks. Most texts have none, and these patterns are slow to fail.
+func find(pattern *regexp.Regexp, text, marks string) [][]int {
+	if !strings.ContainsAny(text, marks) {
+		return nil
+	}
+	return pattern.FindAllStringSubmatchIndex(text, -1)
 }
 
 // lowerScheme undoes a keyboard's "Https://", which not every reader takes.
