@@ -12,7 +12,7 @@ import (
 type lines struct{ r *bufio.Reader }
 
 func newLines(f *os.File, from, to int64) lines {
-	return lines{bufio.NewReaderSize(io.NewSectionReader(f, from, to-from), int(min(to-from+1, 256<<10)))}
+	return lines{bufio.NewReaderSize(io.NewSectionReader(f, from, to-from), int(min(to-from, 256<<10))+1)}
 }
 
 // next returns a line with its newline, or what is left and io.EOF.
