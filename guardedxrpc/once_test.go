@@ -387,3 +387,31 @@ func TestOnceATokenThatTheServerQuotesIsKeptOutOfTheLedger(t *testing.T) {
 	require.Contains(t, receipt.Items[0].Reason, "cannot take Bearer [token]")
 	require.NotContains(t, err.Error()+receipt.String(), c.Auth.AccessJwt)
 }
+
+func TestOnceAWriteFoundAfterA4xxIsRecordedAsSent(t *testing.T) {
+	w := newWorld(t)
+	release, attempts := make(chan struct{}), 0
+	w.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if r.Method != applyWrites {
+			return mockpds.Pass()
+		}
+		if attempts++; attempts == 1 {
+			return mockpds.CommitLate(release)
+		}
+		close(release)
+		return mockpds.Fail(400, "InvalidRequest")
+	})
+	r, err := w.client().Send(w.ctx, batchctx.Post("Hello."))
+	require.NoError(t, err)
+	require.Equal(t, []string{"Hello."}, w.texts())
+	require.Equal(t, each(ledgerfile.Sent), w.states(r.Batch))
+}
+
+func TestOnceUnknownMessagesDoNotBlockTheRestOfTheirBatch(t *testing.T) {
+	w := newWorld(t)
+	c, convo := w.client(), w.agent.Convo(w.reader)
+	w.pds.Inject(sendMessage, mockpds.Drop(), mockpds.Drop())
+	r, _ := c.Send(w.ctx, batchctx.Message(convo, "One."), batchctx.Message(convo, "Two!"), batchctx.Message(convo, "Three?"))
+	r, _ = c.Resume(w.ctx, r.Batch)
+	require.Equal(t, each(ledgerfile.Unknown, ledgerfile.Unknown, ledgerfile.Sent), statesOf(r))
+}

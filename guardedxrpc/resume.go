@@ -51,12 +51,15 @@ func (s *session) resume(ctx context.Context, batchID string) (ledgerfile.Receip
 		}
 		results, err := s.take(ctx, b, next)
 		d.note(next.items, results, err)
-		if blocksAll(err) {
+		if blocksAll(err) || len(d.tried) == len(b.Items) {
 			break
 		}
 		// One item's trouble stops no other, but two in a row are an outage.
-		if setbacks++; !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown) {
+		// An item that was unknown already is no sign of one.
+		if !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown) {
 			setbacks = 0
+		} else if !next.unknown {
+			setbacks++
 		}
 	}
 

@@ -77,7 +77,7 @@ func (tx *Tx) Settle(c *Claim, o Outcome) State {
 	if c.State == Sent || c.State == Failed && o.State != Sent {
 		return c.State
 	}
-	if o.Answer == Declined && c.declines+1 < c.Attempts {
+	if o.State == Failed && o.Answer == Declined && c.declines+1 < c.Attempts {
 		o.State, o.Reason = Unknown, "one attempt had no clear answer; another got "+o.Reason
 	}
 	record := func(batch string, items, positions []int, answer Answer) {
