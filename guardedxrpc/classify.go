@@ -67,7 +67,7 @@ func (t *Transport) classify(req *http.Request) (operation.Route, error) {
 		return "", refuse("", ruleRequest, fmt.Sprintf("a redirect to %s is not followed", route))
 	case route != "":
 		return route, nil
-	case t.allowed[strings.ToLower(nsid)], slices.ContainsFunc(harmless, func(s string) bool { return strings.EqualFold(s, nsid) }):
+	case t.allowed[strings.ToLower(nsid)], passedAbove(req), slices.ContainsFunc(harmless, func(s string) bool { return strings.EqualFold(s, nsid) }):
 		return "", nil
 	}
 	return "", refuse("", ruleRequest, fmt.Sprintf("the guard cannot check the procedure %.320q; to let it pass unchecked, add guardedxrpc.AllowProcedure(%.320[1]q)", nsid))

@@ -42,9 +42,8 @@ func Wrap(c *xrpc.Client, opts ...Option) *xrpc.Client {
 		c.Client, _ = guardCopy(c.Client, opts)
 		return c
 	}
-	// With no http.Client, indigo retries and times out. Reads still do.
 	t := NewTransport(nil, opts...)
-	t.reads = t.lookups.Transport
+	t.retryReads = true
 	c.Client = &http.Client{Transport: t, Timeout: defaultTimeout}
 	return c
 }

@@ -161,7 +161,7 @@ func ExampleCheck() {
 
 	_, err := client.Check(ctx,
 		batchctx.Reply(question.URI, "Good point! It is small."),
-		batchctx.Reply(question.URI, "Good point! It builds quickly."),
+		batchctx.Reply(question.URI, "Good point! Builds are quick."),
 		batchctx.Reply(question.URI, "Good point! It has gofmt."))
 	fmt.Println(err)
 	// Output: bskyguard: refused: opening: replies 1-3 all open with "good point"; open at least one another way

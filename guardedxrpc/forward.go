@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"strings"
-	"sync/atomic"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -44,7 +42,7 @@ func (w *write) forward(ctx context.Context, c *journal.Claim) exchange {
 	defer cancel()
 	var wire wiretap
 	w.forwarded = true
-	resp, err := w.guard.post(context.WithValue(wire.tap(ctx, cancel), checkedKey{}, body), w.caller, body)
+	resp, err := w.guard.post(markChecked(wire.tap(ctx, cancel), body), w.caller, body)
 	if err != nil {
 		if wire.neverConnected() {
 			return exchange{answer: journal.Declined, err: err}
@@ -55,14 +53,16 @@ func (w *write) forward(ctx context.Context, c *journal.Claim) exchange {
 	_ = resp.Body.Close()
 
 	x := exchange{answer: journal.Unclear}
-	switch denial := lookup.ReadDenial(resp, body, w.caller.Header); resp.StatusCode / 100 {
-	case 2:
+	if resp.StatusCode/100 == 2 {
 		if x.err = err; err == nil {
 			x.results, x.err = request.Results(body, c.Expected())
 		}
 		if x.err == nil {
 			x.answer, x.resp = journal.Accepted, w.respond(resp.StatusCode, resp.Header, body)
 		}
+		return x
+	}
+	switch denial := lookup.ReadDenial(resp, body, w.caller.Header); resp.StatusCode / 100 {
 	case 3:
 		x.err = errors.New(denial.Error() + ": a write is not redirected; set the client's host to the account's PDS")
 	case 4:
@@ -100,34 +100,3 @@ func (t *Transport) post(ctx context.Context, caller *http.Request, body []byte)
 	}
 	return resp, err
 }
-
-// checkedKey holds the body that a guard is forwarding. An older guard, buried
-// under the caller's own middleware, lets that very body by, so that wrapping
-// again never stacks two.
-type checkedKey struct{}
-
-func checkedAbove(ctx context.Context, body []byte) bool {
-	checked, ok := ctx.Value(checkedKey{}).([]byte)
-	return ok && bytes.Equal(checked, body)
-}
-
-// A wiretap watches the connections of one attempt.
-type wiretap struct{ asked, connected, wrote atomic.Bool }
-
-// tap cuts off a second send of the request, by a retrying layer that
-// withoutRetries could not see.
-func (w *wiretap) tap(ctx context.Context, cancel func()) context.Context {
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn:      func(string) { w.asked.Store(true) },
-		WroteHeaders: func() { w.wrote.Store(true) },
-		GotConn: func(info httptrace.GotConnInfo) {
-			if w.connected.Store(true); w.wrote.Load() {
-				cancel()
-				_ = info.Conn.Close()
-			}
-		},
-	})
-}
-
-// neverConnected is false for a transport that does not report to a trace.
-func (w *wiretap) neverConnected() bool { return w.asked.Load() && !w.connected.Load() }

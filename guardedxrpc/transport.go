@@ -1,6 +1,7 @@
 package guardedxrpc
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -19,26 +20,26 @@ import (
 type Transport struct {
 	config
 
-	base    http.RoundTripper // as given
-	reads   http.RoundTripper
-	direct  http.RoundTripper // base, less any layer that sends a request twice
-	lookups *http.Client
-	cache   lookup.Cache
-	signer  *atclient.APIClient // signs the lookups of an OAuth session
+	base       http.RoundTripper // as given
+	direct     http.RoundTripper // base, less any layer that sends a request twice
+	retryReads bool              // as indigo does for a client with no http.Client
+	lookups    *http.Client
+	cache      lookup.Cache
+	signer     *atclient.APIClient // signs the lookups of an OAuth session
 }
 
 // NewTransport returns a guard over base, for code that speaks HTTP itself. A
 // nil base means [http.DefaultTransport]. If base is a guard, it is replaced.
 func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
+	t := &Transport{config: newConfig(opts), base: base}
 	if old, ok := base.(*Transport); ok {
-		if base = nil; old != nil {
-			base = old.base
-		}
+		old = cmp.Or(old, new(Transport))
+		t.base, t.retryReads = old.base, old.retryReads
 	}
-	if base == nil {
-		base = defaultTransport{}
+	if t.base == nil {
+		t.base = defaultTransport{}
 	}
-	t := &Transport{config: newConfig(opts), base: base, reads: base, direct: withoutRetries(base)}
+	t.direct = withoutRetries(t.base)
 	t.lookups = &http.Client{Transport: t.retryingReads(), Timeout: defaultTimeout}
 	return t
 }
@@ -50,11 +51,14 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, ErrNotGuarded
 	}
 	if req.Method == http.MethodGet || req.Method == http.MethodHead || req.Method == "" {
-		return t.reads.RoundTrip(req)
+		if t.retryReads {
+			return t.lookups.Transport.RoundTrip(req)
+		}
+		return t.base.RoundTrip(req)
 	}
 	route, err := t.classify(req)
 	if err == nil && route == "" {
-		return t.direct.RoundTrip(req)
+		return t.direct.RoundTrip(markPassed(req))
 	}
 
 	defer closeBody(req)
