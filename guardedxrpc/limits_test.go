@@ -46,6 +46,11 @@ func TestLimitHoldsABatchUntilAllOfItFits(t *testing.T) {
 			_, err = client.Resume(w.ctx, receipt.Batch)
 			require.NoError(t, err)
 
+			hour, day, err := w.ledger.PointsSpent(w.ctx, w.agent.DID)
+			require.NoError(t, err)
+			require.Equal(t, 6, hour)
+			require.Equal(t, map[string]int{"hour": 12, "day": 6}[name], day)
+
 			_, err = client.Send(w.ctx, batchctx.Thread("", "e", "f", "g", "h")...)
 			requireOnly(t, err, guardedxrpc.ErrRefused)
 			require.ErrorContains(t, err, "needs 12 write points and can never fit the limit of 10")
