@@ -58,7 +58,7 @@ func (m *model) other(client int) {
 }
 
 func (m *model) pick(states ...ledgerfile.State) (entry, bool) {
-	items := slices.DeleteFunc(m.ledger(), func(it entry) bool { return !slices.Contains(states, it.State) })
+	items := slices.DeleteFunc(m.readLedger(), func(it entry) bool { return !slices.Contains(states, it.State) })
 	if len(items) == 0 {
 		return entry{}, false
 	}

@@ -91,7 +91,7 @@ func (m *model) finish() {
 	m.settle(0)
 	require.Empty(m.t, m.check(), "Settle left these unknown")
 	resumed := map[string]bool{}
-	for _, it := range m.ledger() {
+	for _, it := range m.readLedger() {
 		if !resumed[it.batch] && it.State != ledgerfile.Sent && it.State != ledgerfile.Expired {
 			resumed[it.batch] = true
 			m.resumeBatch(0, it.batch)

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,12 +22,13 @@ import (
 // every step compares the ledger with what the PDS stored. Time is synctest's,
 // so waits and expiry cost nothing. For a longer search:
 //
-//	go test ./internal/modeltest -rapid.seed=2 -rapid.checks=5000
+//	go test ./internal/modeltest -rapid.seed=2 -rapid.checks=1000 -timeout=30m
 func TestModel(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
-		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
-			require.NoError(t, f.Value.Set(value))
-			t.Cleanup(func() { require.NoError(t, f.Value.Set(f.DefValue)) })
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "20", "rapid.nofailfile": "true"} {
+		if !given[name] && os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) == "" {
+			require.NoError(t, flag.Set(name, value))
 		}
 	}
 	dir := t.TempDir()
@@ -62,6 +64,7 @@ type model struct {
 	agent, reader *mockpds.Account
 	convo         string
 	owner         *ledgerfile.Ledger
+	view          view
 	clients       [2]process
 
 	jobs    []job

@@ -3,6 +3,7 @@ package modeltest_test
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -28,7 +29,24 @@ func (m *model) item(batch string, it ledgerfile.ReceiptItem) entry {
 	return entry{it, batch, name, it.URI.String() + it.MessageID}
 }
 
-func (m *model) ledger() (items []entry) {
+// A view is the ledger's entries when its file had a size. Time alone changes
+// them only by expiring some.
+type view struct {
+	size  int64
+	items []entry
+}
+
+// ledger reads the file again only if it has grown.
+func (m *model) ledger() []entry {
+	info, err := os.Stat(m.path)
+	require.NoError(m.t, err)
+	if info.Size() != m.view.size {
+		m.view = view{info.Size(), m.readLedger()}
+	}
+	return m.view.items
+}
+
+func (m *model) readLedger() (items []entry) {
 	require.NoError(m.t, m.owner.History(context.Background(), time.Time{}, func(r ledgerfile.Receipt) error {
 		for _, it := range r.Items {
 			item := m.item(r.Batch, it)
