@@ -80,6 +80,9 @@ func TestWrapKeepsMiddlewareOnEitherSide(t *testing.T) {
 	c := w.agent.Client()
 	addMiddleware(c)
 	addMiddleware(w.adopt(c))
+	_, err := guardedxrpc.Send(w.ctx, c, batchctx.Post("Hello."))
+	requireOnly(t, err, guardedxrpc.ErrNotGuarded) // Send cannot see under the outer layer.
+
 	w.requireGuarded(c)
 	for _, r := range w.pds.Requests() {
 		if r.Method == createRecord {
