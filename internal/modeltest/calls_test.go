@@ -109,6 +109,8 @@ func (m *model) write(client int, batch *batchctx.Batch, d deed, name string, re
 		// A follower of a thread that took another course matches no item.
 		mismatch := strings.Contains(err.Error(), "matches no item")
 		require.True(m.t, c.ledgerLost || mismatch || batch == nil || !has(ledgerfile.Unknown), "the error says not sent, and the ledger says unknown")
+	case errors.Is(err, context.Canceled):
+		require.ErrorContains(m.t, err, "refreshSession", "only an atclient's own refresh may fail so")
 	default:
 		require.Equal(m.t, 4, status(err)/100, "the error is neither the guard's nor a 4xx")
 	}
