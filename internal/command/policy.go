@@ -33,7 +33,7 @@ func guardFlags() []cli.Flag {
 			Usage: "length spread passes a batch whose longest text is `R` times its shortest"},
 		&cli.IntFlag{Name: "loop-max", Category: category, DefaultText: "30", Validator: positive[int],
 			Usage: "allow `N` texts to one person in an hour"},
-		&cli.StringSliceFlag{Name: "observe", Category: category, 
+		&cli.StringSliceFlag{Name: "observe", Category: category,
 			Usage: "let a guard refuse nothing but record what it finds, as `GUARD=REASON`; one that is off needs no reason"},
 		&cli.StringSliceFlag{Name: "without", Category: category, Usage: "remove a guard, as `GUARD=REASON`"},
 	}
