@@ -60,11 +60,12 @@ func (c *composer) compose(ctx context.Context, items []batchctx.Item) ([]journa
 			drafts[i], err = c.draft(ctx, spec, r)
 		}
 		threads.extend(spec, drafts[i].Op, r.root, c.account)
-		if errors.As(err, new(badInput)) {
+		switch {
+		case errors.As(err, new(badInput)):
 			bad = append(bad, batchctx.Violation{Guard: ruleItem, Items: []int{i}, Message: fmt.Sprintf("item %d: %v", i+1, err)})
-		} else if err != nil {
+		case err != nil:
 			failed = fmt.Errorf("item %d: %w", i+1, err)
-		} else if r.missing != nil {
+		case r.missing != nil:
 			c.missing = fmt.Errorf("item %d: %w", i+1, r.missing)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // An exchange is one attempt under a claim, and what came back.
 type exchange struct {
 	answer  journal.Answer
-	resp    *http.Response     // with its body in memory; nil unless Accepted or a 4xx
+	resp    *response          // nil unless Accepted or a 4xx
 	results []operation.Result // if Accepted
 	err     error              // why it was not Accepted
 }
@@ -58,7 +58,7 @@ func (w *write) forward(ctx context.Context, c *journal.Claim) exchange {
 			x.results, x.err = request.Results(body, c.Expected())
 		}
 		if x.err == nil {
-			x.answer, x.resp = journal.Accepted, w.respond(resp.StatusCode, resp.Header, body)
+			x.answer, x.resp = journal.Accepted, &response{resp.StatusCode, resp.Header, body}
 		}
 		return x
 	}
@@ -66,9 +66,9 @@ func (w *write) forward(ctx context.Context, c *journal.Claim) exchange {
 	case 3:
 		x.err = errors.New(denial.Error() + ": a write is not redirected; set the client's host to the account's PDS")
 	case 4:
-		x.answer, x.err, x.resp = journal.Declined, denial, w.respond(resp.StatusCode, resp.Header, body)
+		x.answer, x.err, x.resp = journal.Declined, denial, &response{resp.StatusCode, resp.Header, body}
 		if request.Route.IsChat() && denial.Name == "InvalidToken" {
-			x.resp, _ = w.relay(denial) // With its hint.
+			x.resp = relay(denial) // With its hint.
 		}
 	default:
 		x.err = denial

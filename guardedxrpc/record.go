@@ -14,7 +14,7 @@ import (
 // send makes one attempt under a claim and records what came of it. It returns
 // the server's response if that is the caller's answer, and neither a response
 // nor an error if p was stored and the answer must be put together.
-func (w *write) send(ctx context.Context, p parcel, c *journal.Claim) (*http.Response, error) {
+func (w *write) send(ctx context.Context, p parcel, c *journal.Claim) (*response, error) {
 	x := w.forward(ctx, c)
 	var s sighting
 	if x.answer == journal.Unclear || x.answer == journal.Declined && c.Attempts > 1 {

@@ -188,7 +188,7 @@ func FuzzRequestForwardsWhatWasChecked(f *testing.F) {
 		}
 		require.Len(t, forwarded, 1)
 		require.NoError(t, json.Unmarshal(forwarded[0], &got))
-		ops := append(got.Writes, got.Items...)
+		ops := slices.Concat(got.Writes, got.Items)
 		if len(ops) == 0 {
 			ops = []operation{got.operation}
 		}

@@ -8,13 +8,22 @@ import (
 
 	"github.com/bluesky-social/indigo/xrpc"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
+// A response is what the caller of a write is told. It is held in memory, so
+// there is no body to close until it leaves the transport.
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
 // answer gives the caller the recorded results, as the server would have.
-func (w *write) answer() (*http.Response, error) {
+func (w *write) answer() (*response, error) {
 	results := make([]operation.Result, len(w.slots))
 	for n, s := range w.slots {
 		results[n] = s.result
@@ -23,28 +32,26 @@ func (w *write) answer() (*http.Response, error) {
 	if err != nil {
 		return nil, outcomeUnknown(w.batchID, err)
 	}
-	return w.respond(http.StatusOK, nil, body), nil
+	return &response{status: http.StatusOK, body: body}, nil
 }
 
-// relay answers the write with the denial of one of its lookups, which the
-// write would have met too, so that the caller refreshes its token.
-func (w *write) relay(d *lookup.Denial) (*http.Response, error) {
-	body, err := json.Marshal(xrpc.XRPCError{ErrStr: d.Name, Message: d.Message})
-	if err != nil {
-		return nil, unavailable(d)
-	}
-	return w.respond(d.Status, d.Header, body), nil
+// relay returns a denial as the server gave it, with any hint that it gained.
+func relay(d *lookup.Denial) *response {
+	body, _ := json.Marshal(xrpc.XRPCError{ErrStr: d.Name, Message: d.Message}, jsontext.AllowInvalidUTF8(true))
+	return &response{d.Status, d.Header, body}
 }
 
-func (w *write) respond(status int, header http.Header, body []byte) *http.Response {
-	if header = header.Clone(); header == nil {
+// to returns r as the answer to req.
+func (r *response) to(req *http.Request) *http.Response {
+	header := r.header.Clone()
+	if header == nil {
 		header = http.Header{"Content-Type": {"application/json; charset=utf-8"}}
 	}
 	header.Del("Content-Length")
 	return &http.Response{
-		Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), StatusCode: status,
+		Status: fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)), StatusCode: r.status,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: header, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-		Request: w.caller,
+		Header: header, Body: io.NopCloser(bytes.NewReader(r.body)), ContentLength: int64(len(r.body)),
+		Request: req,
 	}
 }

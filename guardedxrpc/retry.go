@@ -27,10 +27,10 @@ func (r retryable) Unwrap() error { return r.error }
 // retry has go-retryablehttp repeat whole attempts, so that each looks at the
 // platform and passes the guards afresh. Only creates are repeated: their rkey
 // makes a second copy impossible.
-func (w *write) retry(ctx context.Context) (resp *http.Response, err error) {
+func (w *write) retry(ctx context.Context) (resp *response, err error) {
 	repeatable := !signed(w.caller) && !slices.ContainsFunc(w.request.Ops, func(op operation.Op) bool { return op.Action != operation.Create })
 	client := w.guard.retrier(roundTripFunc(func(*http.Request) (*http.Response, error) {
-		resp, err = w.try(ctx) //nolint:bodyclose // It is in memory, and returned.
+		resp, err = w.try(ctx)
 		return &http.Response{Body: http.NoBody}, nil
 	}))
 	// The client drains the responses that it retries and drops the last when
@@ -47,16 +47,18 @@ func (w *write) retry(ctx context.Context) (resp *http.Response, err error) {
 		return retryablehttp.DefaultBackoff(minWait, maxWait, attempt, nil)
 	}
 	req := &http.Request{Method: http.MethodPost, URL: w.caller.URL}
-	_, _ = client.Do(&retryablehttp.Request{Request: req.WithContext(ctx)}) //nolint:bodyclose // It has none.
+	if empty, _ := client.Do(&retryablehttp.Request{Request: req.WithContext(ctx)}); empty != nil {
+		_ = empty.Body.Close()
+	}
 	return resp, err
 }
 
 // retryAfter returns the wait that a 429 asks for, if it is short enough.
-func retryAfter(ctx context.Context, resp *http.Response) (time.Duration, bool) {
-	if resp == nil || resp.StatusCode != http.StatusTooManyRequests {
+func retryAfter(ctx context.Context, resp *response) (time.Duration, bool) {
+	if resp == nil || resp.status != http.StatusTooManyRequests {
 		return 0, false
 	}
-	seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16)
+	seconds, err := strconv.ParseUint(resp.header.Get("Retry-After"), 10, 16)
 	wait := time.Duration(seconds) * time.Second
 	deadline, ok := ctx.Deadline()
 	return wait, err == nil && wait <= maxRetryAfter && (!ok || wait < time.Until(deadline))

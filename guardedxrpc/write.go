@@ -69,18 +69,19 @@ func (t *Transport) write(req *http.Request, route operation.Route) (*http.Respo
 	// learn whether the write may have gone out.
 	ctx, cancel := early(req.Context())
 	defer cancel()
-	var resp *http.Response
+	var resp *response
 	if err = w.begin(ctx); err == nil {
 		resp, err = w.retry(ctx)
 	}
 
 	denial, denied := errors.AsType[*lookup.Denial](err)
 	switch {
+	case err == nil:
+		return resp.to(req), nil
 	case denied && denial.WantsRefresh() && req.Header.Get("Authorization") != "":
-		return w.relay(denial)
-	case err == nil || errors.Is(err, ErrOutcomeUnknown):
-		return resp, err
-	case w.any(journal.Unknown):
+		// The write would have met it too, and the caller may refresh its token.
+		return relay(denial).to(req), nil
+	case w.any(journal.Unknown) && !errors.Is(err, ErrOutcomeUnknown):
 		return nil, outcomeUnknown(w.batchID, err)
 	}
 	return nil, err
@@ -88,7 +89,7 @@ func (t *Transport) write(req *http.Request, route operation.Route) (*http.Respo
 
 // try is one attempt at the whole request. It goes round again when another
 // sender got there first, or when part of the request was an earlier claim.
-func (w *write) try(ctx context.Context) (*http.Response, error) {
+func (w *write) try(ctx context.Context) (*response, error) {
 	w.absent = map[string]int{}
 	for {
 		if err := decide(ctx, w.ledger, w.match); err != nil {

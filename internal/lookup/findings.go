@@ -115,7 +115,7 @@ func (f Findings) Targets(w batchctx.Write) ([]syntax.DID, error) {
 	for _, facet := range w.Facets {
 		named = append(named, facet.Mention)
 	}
-	targets := append(recipients, f.others(named)...)
+	targets := slices.Concat(recipients, f.others(named))
 	slices.Sort(targets)
 	return slices.Compact(targets), err
 }

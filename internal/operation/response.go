@@ -3,6 +3,7 @@ package operation
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -35,7 +36,7 @@ func (r Request) Results(body []byte, expected []Result) ([]Result, error) {
 	}
 	got := []Result{b.Result}
 	if r.Route == ApplyWrites || r.Route == SendMessageBatch {
-		got = append(b.Results, b.Items...)
+		got = slices.Concat(b.Results, b.Items)
 	}
 	results := make([]Result, len(r.Ops))
 	for i := range results {
