@@ -3,7 +3,6 @@ package guardedxrpc
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -64,7 +63,7 @@ func (w *write) forward(ctx context.Context, c *journal.Claim) exchange {
 	}
 	switch denial := lookup.ReadDenial(resp, body, w.caller.Header); resp.StatusCode / 100 {
 	case 3:
-		x.err = errors.New(denial.Error() + ": a write is not redirected; set the client's host to the account's PDS")
+		x.err = fmt.Errorf("%w: a write is not redirected; set the client's host to the account's PDS", denial)
 	case 4:
 		x.answer, x.err, x.resp = journal.Declined, denial, &response{resp.StatusCode, resp.Header, body}
 		if request.Route.IsChat() && denial.Name == "InvalidToken" {

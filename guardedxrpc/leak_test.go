@@ -51,7 +51,7 @@ func courses() []course {
 		{name: "retries spent", faults: writes(times(4, outage)...), want: "outcome unknown"},
 		{name: "declined", faults: writes(mockpds.Fail(http.StatusBadRequest, "InvalidRequest")), want: "InvalidRequest"},
 		{name: "rate limited", faults: writes(mockpds.RateLimited(time.Hour)), want: "RateLimitExceeded"},
-		{name: "redirected", faults: writes(times(4, mockpds.Fail(http.StatusTemporaryRedirect, "Moved"))...), want: "not redirected"},
+		{name: "redirected", faults: writes(mockpds.Fail(http.StatusTemporaryRedirect, "Moved")), want: "not redirected"},
 		{name: "lookup retried", faults: map[string][]mockpds.Fault{createRecord: {mockpds.LoseResponse()}, getRecord: times(2, outage)}},
 		{name: "lookup fails", faults: map[string][]mockpds.Fault{createRecord: {outage}, getRecord: times(4, outage)}, want: "outcome unknown"},
 	}
