@@ -26,10 +26,10 @@ var (
 // mend deals with a last line that has no newline. A whole row gets one. A torn
 // row was never synced, so nothing was sent on the strength of it, and it is
 // set aside.
-func (s *Store) mend(f *os.File, tail []byte) error {
+func (s *Store) mend(f *os.File, r journal.Reader, tail []byte) error {
 	_, err := journal.Decode(tail)
 	if err == nil {
-		return s.append(f, append(tail, '\n'))
+		return s.append(f, r, append(tail, '\n'))
 	}
 	if errors.Is(err, journal.ErrNewerFormat) || !torn(tail) || s.lines == 0 && !startsRow(tail) {
 		return s.unreadable(tail, err)
@@ -37,7 +37,10 @@ func (s *Store) mend(f *os.File, tail []byte) error {
 	if err := setAside(s.path, append(tail, '\n')); err != nil {
 		return err
 	}
-	return errors.Join(f.Truncate(s.offset), f.Sync())
+	if err := errors.Join(f.Truncate(s.offset), f.Sync()); err != nil {
+		return err
+	}
+	return s.catchUp(f, r)
 }
 
 // torn reports whether tail stops short of a row's end. One that gets there may

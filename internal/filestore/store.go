@@ -6,6 +6,7 @@ package filestore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,10 +90,7 @@ func (s *Store) Update(ctx context.Context, r journal.Reader, decide func() ([][
 		if rows, declined = decide(); declined != nil || len(rows) == 0 {
 			return declined
 		}
-		if err := s.append(f, append(bytes.Join(rows, []byte("\n")), '\n')); err != nil {
-			return err
-		}
-		return s.catchUp(f, r)
+		return s.append(f, r, append(bytes.Join(rows, []byte("\n")), '\n'))
 	})
 	if declined != nil {
 		return declined
@@ -138,10 +136,7 @@ func (s *Store) catchUp(f *os.File, r journal.Reader) error {
 	if err != nil || len(tail) == 0 {
 		return err
 	}
-	if err := s.mend(f, tail); err != nil {
-		return err
-	}
-	return s.catchUp(f, r)
+	return s.mend(f, r, tail)
 }
 
 // continues reports whether f is still the file that was read, at most
@@ -176,17 +171,21 @@ func (s *Store) read(f *os.File, r journal.Reader) (tail []byte, err error) {
 	}
 }
 
-// append writes at the end of the last whole line. If the write is cut short,
-// the next holder of the lock finds a torn tail.
-func (s *Store) append(f *os.File, data []byte) error {
+// append writes at the end of the last whole line, and shows r the result. If
+// the write is cut short, the next holder of the lock finds a torn tail.
+func (s *Store) append(f *os.File, r journal.Reader, data []byte) error {
 	if _, err := f.WriteAt(data, s.offset); err != nil {
 		return err
 	}
-	if err := f.Sync(); err != nil {
-		s.broken = named(s.path, fmt.Errorf("a sync failed, so it must be opened again: %w", err))
-		return err
+	// Reading goes on while the disk is busy. Nobody can act on those rows
+	// before the sync ends, or ever if it fails.
+	read := make(chan error)
+	go func() { read <- s.catchUp(f, r) }()
+	syncErr, readErr := f.Sync(), <-read
+	if syncErr != nil {
+		s.broken = named(s.path, fmt.Errorf("a sync failed, so it must be opened again: %w", syncErr))
 	}
-	return nil
+	return cmp.Or(syncErr, readErr)
 }
 
 // Scan implements [journal.Store].
