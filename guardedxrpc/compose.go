@@ -43,22 +43,29 @@ func (c *composer) compose(ctx context.Context, items []batchctx.Item) ([]journa
 	} else if len(items) > operation.MaxOps {
 		return nil, refuse("", ruleItem, fmt.Sprintf("the batch has %d items and the limit is %d; split it", len(items), operation.MaxOps))
 	}
-	refs := make([]references, len(items))
+	refs, drafts := make([]references, len(items)), make([]journal.Draft, len(items))
 	var wg sync.WaitGroup
 	for i, item := range items {
-		wg.Go(func() { refs[i] = c.refer(ctx, draft.Item(item).Spec()) })
+		wg.Go(func() {
+			spec, r := draft.Item(item).Spec(), &refs[i]
+			if *r = c.refer(ctx, spec); r.err == nil && spec.Position == 0 {
+				drafts[i], r.err = c.draft(ctx, spec, *r)
+			}
+		})
 	}
 	wg.Wait()
 
-	drafts, threads := make([]journal.Draft, len(items)), threads{}
+	// Rkeys are given in order, and a thread's later posts name the earlier.
+	threads := threads{}
 	var bad []batchctx.Violation
 	var failed error
 	for i, item := range items {
 		spec, r := draft.Item(item).Spec(), refs[i]
 		err := errors.Join(r.err, threads.link(spec, &r))
-		if err == nil {
+		if err == nil && spec.Position > 0 {
 			drafts[i], err = c.draft(ctx, spec, r)
 		}
+		drafts[i].Op = planned(drafts[i].Op, c.ledger)
 		threads.extend(spec, drafts[i].Op, r.root, c.account)
 		switch {
 		case errors.As(err, new(badInput)):
@@ -96,22 +103,35 @@ func (c *composer) refer(ctx context.Context, spec draft.Spec) (r references) {
 		if r.target.URI.Collection() != operation.Posts {
 			return references{err: badInputf("the target %s is not a post", r.target.URI)}
 		}
-		fetch := c.finder.Post
-		if spec.Form == draft.Repost {
-			fetch = c.finder.Fresh
-		}
-		var post *batchctx.Fetched
-		if post, r.missing = fetch(ctx, r.target.URI); post != nil {
-			r.target, r.root = post.Ref, post.Root
-		}
-		if r.root.URI == "" {
-			r.root = r.target
-		}
+		r.target, r.root, r.missing = c.strongRefs(ctx, r.target.URI, spec.Form == draft.Repost)
 	}
 	var err error
 	r.facets, err = c.facets(ctx, spec.Text)
 	r.missing = errors.Join(r.missing, err)
 	return r
+}
+
+// strongRefs returns a reference to the post at uri, and to its thread's root.
+func (c *composer) strongRefs(ctx context.Context, uri syntax.ATURI, fresh bool) (target, root batchctx.Ref, err error) {
+	// The guards will ask about the author, and asking now saves a round trip.
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if author := syntax.DID(uri.Authority()); author != c.account {
+		wg.Go(func() { _, _ = c.finder.LabelsItselfBot(ctx, author) })
+	}
+
+	fetch := c.finder.Post
+	if fresh {
+		fetch = c.finder.Fresh
+	}
+	post, err := fetch(ctx, uri)
+	if post == nil {
+		post = &batchctx.Fetched{Ref: batchctx.Ref{URI: uri}}
+	}
+	if post.Root.URI == "" {
+		return post.Ref, post.Ref, err
+	}
+	return post.Ref, post.Root, err
 }
 
 // facets leaves as plain text a mention of a handle that nobody has.
@@ -160,38 +180,6 @@ func (c *composer) draft(ctx context.Context, spec draft.Spec, r references) (jo
 	if err != nil {
 		return d, badInput{err}
 	}
-	d.Op, err = resolved(ctx, c.finder, c.account, planned(d.Op, c.ledger))
+	d.Op, err = resolved(ctx, c.finder, c.account, d.Op)
 	return d, err
-}
-
-// threads holds what the next post of each thread answers.
-type threads map[*draft.Thread]threadEnd
-
-type threadEnd struct {
-	length     int
-	last, root batchctx.Ref
-}
-
-// link points a post of a thread at the one before it.
-func (t threads) link(spec draft.Spec, r *references) error {
-	end := t[spec.Thread]
-	if spec.Thread != nil && spec.Position != end.length {
-		return badInputf("it is post %d of a thread; seal a thread's posts once each, together and in order", spec.Position+1)
-	}
-	if spec.Position > 0 {
-		r.target, r.root = end.last, end.root
-	}
-	return nil
-}
-
-func (t threads) extend(spec draft.Spec, op operation.Op, root batchctx.Ref, account syntax.DID) {
-	if spec.Thread == nil {
-		return
-	}
-	cid, _ := op.CID() // Provisional until the post has its createdAt.
-	last := batchctx.Ref{URI: op.URI(account), CID: cid}
-	if root.URI == "" {
-		root = last
-	}
-	t[spec.Thread] = threadEnd{spec.Position + 1, last, root}
 }
