@@ -1,6 +1,7 @@
 package bench_test
 
 import (
+	"errors"
 	"os"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testbed"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // BenchmarkPost compares one guarded post, sent in each of the three ways, with
@@ -39,6 +41,18 @@ func BenchmarkPost(b *testing.B) {
 		require.NoError(b, create(batchctx.NewContext(b.Context(), batch), client, text, nil))
 	})
 	run("Send", func(b *testing.B, text string) { send(b, client, batchctx.Post(text)) })
+
+	// The two parts of AutoSeal's cost, each without the other.
+	inMemory := guard(agent.Client(), ledgerfile.Memory())
+	run("guard-only", func(b *testing.B, text string) {
+		require.NoError(b, create(b.Context(), inMemory, text, nil))
+	})
+	sync := syncer(b)
+	run("syncs-only", func(b *testing.B, text string) {
+		sync()
+		require.NoError(b, create(b.Context(), bareClient, text, nil))
+		sync()
+	})
 }
 
 // BenchmarkReplies compares Send of 20 replies with indigo's 20 calls.
@@ -76,16 +90,15 @@ func benchmarkReplies(b *testing.B, n int) {
 	run("away", hosts.Away)
 }
 
-// BenchmarkSync is what the disk adds: an append and a sync, of which a write
-// needs two or three.
-func BenchmarkSync(b *testing.B) {
+// syncer returns a function that appends a row to a file and syncs it.
+func syncer(b *testing.B) func() {
 	f, err := os.Create(tempPath(b))
 	require.NoError(b, err)
-	defer f.Close()
-	for row := make([]byte, 1000); b.Loop(); {
+	b.Cleanup(func() { f.Close() })
+	row := make([]byte, 1000)
+	return func() {
 		_, err := f.Write(row)
-		require.NoError(b, err)
-		require.NoError(b, f.Sync())
+		require.NoError(b, errors.Join(err, f.Sync()))
 	}
 }
 

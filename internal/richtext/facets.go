@@ -36,7 +36,7 @@ func Detect(text string) []batchctx.Facet {
 			}
 		}
 	}
-	for _, m := range find(linkPattern, text, ":") {
+	for _, m := range find(linkPattern, text, "://") {
 		link := trimLink(text[m[2]:m[3]])
 		add(batchctx.Facet{Start: m[2], End: m[2] + len(link), Link: lowerScheme(link)})
 	}
@@ -45,7 +45,7 @@ func Detect(text string) []batchctx.Facet {
 			add(batchctx.Facet{Start: m[2], End: m[3], Mention: handle.Normalize().String()})
 		}
 	}
-	for _, m := range find(tagPattern, text, "#＃") {
+	for _, m := range find(tagPattern, text, "#", "＃") {
 		span := strings.TrimRightFunc(text[m[2]:m[3]], unicode.IsPunct)
 		_, hash := utf8.DecodeRuneInString(span)
 		tag := span[hash:]
@@ -57,10 +57,10 @@ func Detect(text string) []batchctx.Facet {
 	return facets
 }
 
-// find returns the matches of a pattern that needs one of the characters in
-// marks. Most texts have none, and these patterns are slow to fail.
-func find(pattern *regexp.Regexp, text, marks string) [][]int {
-	if !strings.ContainsAny(text, marks) {
+// find returns the matches of a pattern that needs one of marks. Most texts
+// have none, and these patterns are slow to fail.
+func find(pattern *regexp.Regexp, text string, marks ...string) [][]int {
+	if !slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) }) {
 		return nil
 	}
 	return pattern.FindAllStringSubmatchIndex(text, -1)
