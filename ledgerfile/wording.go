@@ -20,7 +20,7 @@ var english = Wordings{
 	Ready:            {"It is waiting its turn.", "It has yet to leave.", "It is still only a draft."},
 	Expired:          {"It waited too long.", "It went stale in the queue.", "It is too old to use."},
 	Sent:             {"It went out.", "It was delivered.", "It went through."},
-	Failed:           {"The server would not take it.", "The attempt came to nothing.", "The server stored nothing."},
+	Failed:           {"It was tried, and it failed.", "The attempt came to nothing.", "The server stored nothing."},
 	Unknown:          {"It may or may not have arrived.", "Nobody knows yet whether it arrived.", "There was no clear answer, so check before trying again."},
 }
 
