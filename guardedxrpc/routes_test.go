@@ -63,11 +63,17 @@ func TestRouteOfAnyKindMeetsTheGuards(t *testing.T) {
 
 			require.ErrorContains(t, store(w.ctx, w.client(), w.agent.DID, posts, post("Unsealed.")), "no sealed batch")
 			require.ErrorContains(t, store(w.ctx, auto, w.agent.DID, reposts, repost(theirs)), "is not a reply")
-			w.pds.Inject(getRecord, times(12, mockpds.Fail(502, "UpstreamFailure"))...)
+			w.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+				if r.Method == getRecord {
+					return mockpds.Fail(502, "UpstreamFailure")
+				}
+				return mockpds.Pass()
+			})
 			requireOnly(t, store(w.ctx, auto, w.agent.DID, reposts, repost(strong(direct))), guardedxrpc.ErrUnavailable)
 			require.Empty(t, w.agent.Records(reposts))
 
-			require.Eventually(t, func() bool { return store(w.ctx, auto, w.agent.DID, reposts, repost(strong(direct))) == nil }, 1e10, 1e6)
+			w.pds.InjectFunc(nil)
+			require.NoError(t, store(w.ctx, auto, w.agent.DID, reposts, repost(strong(direct))))
 			require.Len(t, w.agent.Records(reposts), 1)
 
 			require.NoError(t, w.ledger.MarkBot(w.ctx, w.reader.DID, "a bot"))
