@@ -4,7 +4,7 @@
 //
 //	go vet -vettool="$(command -v bskyguard-vet)" ./...
 //
-// To exempt a client that only reads, give the reason on its line or the one above:
+// To exempt a client that never writes, give the reason on its line or the one above:
 //
 //	//bskyguard:unguarded reads public profiles only
 package main
@@ -12,7 +12,7 @@ package main
 import (
 	"golang.org/x/tools/go/analysis/singlechecker"
 
-	"github.com/bskyguard/bskyguard/internal/unguarded"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard-vet/internal/unguarded"
 )
 
 func main() { singlechecker.Main(unguarded.Analyzer) }

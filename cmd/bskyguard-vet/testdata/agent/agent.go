@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/auth/oauth"
 	"github.com/bluesky-social/indigo/xrpc"
@@ -21,4 +22,10 @@ func clients(ctx context.Context, host string, sess *oauth.ClientSession, c *atc
 
 	_ = c.WithService("did:web:api.bsky.chat#bsky_chat")
 	c.Client = http.DefaultClient // reported
+}
+
+func readsAndWrites(ctx context.Context, host string) {
+	c := &xrpc.Client{Host: host} // reported
+	_, _ = atproto.ServerGetSession(ctx, c)
+	_, _ = atproto.RepoPutRecord(ctx, c, nil)
 }

@@ -1,4 +1,4 @@
-// Package reader has one client, which is exempt.
+// Package reader has clients that are exempt, guarded, or only log in and read.
 package reader
 
 import "github.com/bluesky-social/indigo/xrpc"

@@ -1,0 +1,133 @@
+package unguarded
+
+import (
+	"fmt"
+	"go/ast"
+	"go/token"
+	"go/types"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/analysis"
+	"golang.org/x/tools/go/ast/edge"
+	"golang.org/x/tools/go/ast/inspector"
+)
+
+// checkClients reports clients that are built, or given another http.Client,
+// and then not guarded. Package variables go first and the rest in source
+// order, because a client's verdict bears on those that borrow its Client field.
+func (c *checker) checkClients() {
+	var vars, funcs []inspector.Cursor
+	for _, file := range c.files {
+		for decl := range file.Children() {
+			if _, ok := decl.Node().(*ast.FuncDecl); ok {
+				funcs = append(funcs, decl)
+			} else {
+				vars = append(vars, decl)
+			}
+		}
+	}
+	for _, decl := range slices.Concat(vars, funcs) {
+		for cur := range decl.Preorder() {
+			switch n := cur.Node().(type) {
+			case *ast.CompositeLit:
+				c.checkLiteral(cur, n)
+			case *ast.CallExpr:
+				if buildsClient(c.TypesInfo, n) {
+					c.checkBuilt(cur, n)
+				}
+			case *ast.ValueSpec:
+				c.checkZeroValues(cur, n)
+			case *ast.AssignStmt:
+				c.checkReplacements(cur, n)
+			}
+		}
+	}
+}
+
+func (c *checker) checkLiteral(cur inspector.Cursor, lit *ast.CompositeLit) {
+	if _, ok := kindOf(c.TypesInfo.TypeOf(lit)); !ok {
+		return
+	}
+	for i, elt := range lit.Elts {
+		if literalField(c.TypesInfo, lit, i).Name() == "Client" && c.carriesGuard(literalValue(elt)) {
+			return
+		}
+	}
+	if addr, ok := cur.Parent().Node().(*ast.UnaryExpr); ok && addr.Op == token.AND {
+		cur = cur.Parent()
+	}
+	c.checkBuilt(cur, cur.Node().(ast.Expr))
+}
+
+func (c *checker) checkBuilt(cur inspector.Cursor, e ast.Expr) {
+	if c.onlyReads(cur) {
+		return
+	}
+	kind, _ := kindOf(firstResult(c.TypesInfo.TypeOf(e)))
+	c.judge(e, kind, c.followValue(cur), unguardedMessage(kind), c.fixBuilt(cur, kind))
+}
+
+func (c *checker) checkZeroValues(cur inspector.Cursor, spec *ast.ValueSpec) {
+	for i, name := range spec.Names {
+		v := variable(c.TypesInfo, name)
+		// A variable that is given a whole client is judged by that client.
+		if v == nil || name.Name == "_" || len(spec.Values) > 0 || isPointer(v.Type()) || len(c.values[v]) > 0 {
+			continue
+		}
+		if kind, ok := kindOf(v.Type()); ok && !c.onlyReads(cur.ChildAt(edge.ValueSpec_Names, i)) {
+			fix := c.wrapAfter(cur.Parent().Parent(), name, kind)
+			c.judge(name, kind, c.followHolder(cur, holder{root: v}), unguardedMessage(kind), fix)
+		}
+	}
+}
+
+// checkReplacements looks at assignments to c.Client and c.Client.Transport.
+func (c *checker) checkReplacements(cur inspector.Cursor, assign *ast.AssignStmt) {
+	for i, lhs := range assign.Lhs {
+		field := lhs
+		if owner, ok := transportOwner(c.TypesInfo, lhs); ok {
+			field = owner
+		}
+		sel, kind, ok := clientField(c.TypesInfo, field)
+		if !ok || c.bare[sel] || i < len(assign.Rhs) && c.carriesGuard(assign.Rhs[i]) {
+			continue
+		}
+		f := new(fate)
+		if h, ok := holderOf(c.TypesInfo, sel); ok {
+			h.path = strings.TrimSuffix(h.path, "Client.")
+			f = c.followHolder(cur, h)
+		}
+		message := fmt.Sprintf("assigning %s removes the guard: call guardedxrpc.%s afterwards", types.ExprString(lhs), kind.wrap)
+		c.judge(lhs, kind, f, message, c.wrapAfter(cur, sel.X, kind))
+	}
+}
+
+func unguardedMessage(kind clientKind) string {
+	return fmt.Sprintf("%s is not guarded: pass it to guardedxrpc.%s, or say why it never writes with %s REASON", kind.name, kind.wrap, directive)
+}
+
+// judge reports the client at n if its fate calls for it. The message is for a
+// client that never reaches the guard.
+func (c *checker) judge(n ast.Node, kind clientKind, f *fate, message string, fixes []analysis.SuggestedFix) {
+	for _, sel := range f.fields {
+		c.bare[sel] = c.isExempt(n)
+	}
+	tooLate := func(verb string, use ast.Node) string {
+		return fmt.Sprintf("%s can be %s on line %d without the guard: call guardedxrpc.%s first", kind.name, verb, c.lineOf(use.Pos()).number, kind.wrap)
+	}
+	switch {
+	case c.isExempt(n):
+	case !f.reachesGuard():
+		c.report(n, message, fixes...)
+	case f.written != nil:
+		c.report(n, tooLate("used to write", f.written), fixes...)
+	case f.returned != nil:
+		c.report(n, tooLate("returned", f.returned), fixes...)
+	default:
+		for _, cp := range f.copies {
+			message := fmt.Sprintf("%s is copied before it is guarded: call guardedxrpc.%s first, or on the copy too", kind.name, kind.wrap)
+			c.report(cp.Node(), message, c.fixBuilt(cp, kind)...)
+		}
+	}
+}

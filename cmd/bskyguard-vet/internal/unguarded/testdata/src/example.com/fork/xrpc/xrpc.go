@@ -1,0 +1,4 @@
+// Package xrpc stands in for a fork of indigo.
+package xrpc
+
+type Client struct{ Host, Auth string }
