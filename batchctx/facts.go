@@ -27,7 +27,13 @@ type Facts interface {
 	// Post returns the parent of a reply, the subject of a repost, or that
 	// subject's parent. The last two are fetched afresh for every check.
 	// It returns nil if the platform says that there is no such record.
+	// A [Need] can ask for other records.
 	Post(uri syntax.ATURI) (*Fetched, error)
+	// Absence says why Post returned nil for a post that w points at.
+	Absence(w Write, uri syntax.ATURI) Absence
+	// Barriers returns what would hide w as a reply, and what would hide the
+	// post that it quotes. With an error it still returns what it knows.
+	Barriers(w Write) (reply, quote Barrier, err error)
 	// Recipients returns whom an addressed text speaks to: the author of
 	// its parent, or the other members of its conversation.
 	Recipients(w Write) ([]syntax.DID, error)
@@ -37,16 +43,47 @@ type Facts interface {
 	Targets(w Write) ([]syntax.DID, error)
 	// Bot says whether a target is a known bot.
 	Bot(did syntax.DID) (Verdict, error)
+	// OwnLabel reports whether the account's own profile has the self-label "bot".
+	OwnLabel() (bool, error)
 
 	// Recent yields the account's sent and unknown writes of the last
 	// hour, newest first, apart from those in the batch being checked.
 	Recent() iter.Seq[Past]
+	// Texts returns the account's latest other addressed texts, newest first:
+	// those sent or unknown within window and, while the batch is being sealed,
+	// the drafts that await approval or are approved and unsent. A batch that
+	// needs approval is not shown what was drafted after it. Texts that are
+	// older than the latest three of each sort may be left out.
+	Texts(window time.Duration) []Past
+	// Repeated returns another post or message with w's text, whatever its
+	// letter case and spacing, or nil. It goes by the same rules as Texts. A
+	// reply or message of 30 graphemes or fewer is never a repeat.
+	Repeated(w Write, window time.Duration) *Past
+	// OptOuts returns the opt-outs of w's targets, and of the author of the
+	// thread that it is in.
+	OptOuts(w Write) ([]OptOut, error)
 	// Answered reports whether the ledger holds another reply by the
 	// account to w's parent, of any age, that has not been deleted.
 	Answered(w Write) (bool, error)
 
 	draft.Unimplementable
 }
+
+// A Need is a set of facts that take a request to the platform. A fact is
+// fetched only if some guard needs it. Recipients, targets and whatever comes
+// from the ledger are always there.
+type Need uint
+
+// The needs. Combine them with |.
+const (
+	NeedParents  Need = 1 << iota // Facts.Post of a reply's parent, and of a post given to WithQuote
+	NeedReposted                  // Facts.Post of a repost's subject, and of its parent
+	NeedBots                      // Facts.Bot of a target with no verdict in the ledger
+	NeedLiked                     // Facts.Post of a like's subject
+	NeedProfile                   // Facts.Post of the account's profile, for a write that replaces it
+	NeedBarriers                  // Facts.Barriers
+	NeedOwnLabel                  // Facts.OwnLabel
+)
 
 // Fetched is a record as the platform returned it. Parent and Root are its
 // author's claims: they may hold a handle, or name a post that never existed.
@@ -60,7 +97,7 @@ type Fetched struct {
 	_ struct{}
 }
 
-// Past is a write that went out, or may have.
+// Past is a write that went out or may have, or a draft that is waiting to.
 type Past struct {
 	Batch      string
 	At         time.Time
@@ -68,6 +105,9 @@ type Past struct {
 	Text       string
 	Addressed  bool
 	Recipients []syntax.DID
+	Parent     syntax.ATURI // of a reply
+	Mentions   []syntax.DID // the other accounts that a post mentions
+	Waiting    bool         // it is a draft, and At is when it was sealed
 
 	_ struct{}
 }
@@ -80,6 +120,15 @@ type Verdict struct {
 	Count  int        `json:"count"` // bot verdicts since it was last cleared; 0 for a self-label
 	Reason string     `json:"reason,omitempty"`
 	At     time.Time  `json:"at,omitzero"` // of the latest verdict in the ledger
+
+	_ struct{}
+}
+
+// An OptOut is the record that an account asked to be left alone.
+type OptOut struct {
+	DID    syntax.DID `json:"did"`
+	Reason string     `json:"reason"`
+	At     time.Time  `json:"at"`
 
 	_ struct{}
 }

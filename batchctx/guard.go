@@ -13,6 +13,9 @@ import "time"
 // the write is claimed. It must be quick, must not use the network or the
 // ledger, and must not keep or change its arguments. One guard given to
 // clients with different ledgers may be called concurrently.
+//
+// A guard may have a method Needs() [Need], which spares the lookups that it
+// leaves out. Without one it is given parents, reposted posts and bots.
 type Guard interface {
 	// Name identifies the guard in refusals, reports and options.
 	Name() string
@@ -76,7 +79,7 @@ type Violation struct {
 	Guard   string    `json:"guard"`
 	Items   []int     `json:"items,omitempty"` // from 0; none means the whole batch
 	Message string    `json:"message"`
-	Clears  time.Time `json:"clears,omitzero"` // when a new batch would pass unchanged, if waiting helps
+	Clears  time.Time `json:"clears,omitzero"` // when the same items would pass, if waiting helps
 
 	_ struct{}
 }

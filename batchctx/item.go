@@ -54,10 +54,17 @@ func Message(convoID, text string) Item {
 	return item(draft.Spec{Form: draft.Message, Target: convoID, Text: text})
 }
 
-// Record is the creation of a whole record: a post with an embed, a like, a
+// MessageRecord is like [Message] for a whole message, such as indigo's
+// chat.ConvoDefs_MessageInput: one that answers another with replyTo, or has an
+// embed or facets of its own. The message is copied as in [Record].
+func MessageRecord(convoID string, message any) Item {
+	return whole(draft.Spec{Form: draft.Message, Target: convoID}, message)
+}
+
+// Record is the creation of a whole record: a post with a video, a like, a
 // follow, or a record of any other lexicon. The record is anything that
 // encoding/json marshals to an object. It is copied at once, so later changes
-// to it have no effect.
+// to it have no effect. A threadgate or postgate gets the rkey of its post.
 func Record(collection string, record any) Item {
 	return whole(draft.Spec{Form: draft.Record, Collection: collection}, record)
 }

@@ -35,11 +35,13 @@ type Write struct {
 
 	Text    string
 	Facets  []Facet
-	Parent  Ref    // of a reply
-	Root    Ref    // of a reply
-	Quote   Ref    // the record that a post or message embeds
-	Subject Ref    // of a repost or like; of a follow, the account
-	Convo   string // of a message
+	Parent  Ref     // of a reply
+	Root    Ref     // of a reply
+	Quote   Ref     // the record that a post or message embeds; its URI names its author
+	Card    Card    // of a post
+	Images  []Image // of a post
+	Subject Ref     // of a repost or like; of a follow, the account
+	Convo   string  // of a message
 
 	// Addressed is true of a reply to someone else and of a message.
 	Addressed bool
@@ -63,6 +65,21 @@ func (w Write) String() string { return fmt.Sprintf("%s %d", w.Kind, w.Index+1) 
 type Ref struct {
 	URI syntax.ATURI `json:"uri"`
 	CID string       `json:"cid"`
+}
+
+// A Card is the preview of a link, beneath a post's text.
+type Card struct {
+	URI, Title, Description string
+
+	_ struct{}
+}
+
+// An Image is one picture in a post.
+type Image struct {
+	CID string // of the file
+	Alt string
+
+	_ struct{}
 }
 
 // A Facet is one feature of rich text, over the bytes [Start, End) of a text.

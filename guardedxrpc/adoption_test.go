@@ -148,12 +148,12 @@ func TestAdoptionKeepsAnAgentWorkingHoweverItHoldsItsClient(t *testing.T) {
 
 func TestAdoptionRemembersEarlierRepliesInARebuiltClient(t *testing.T) {
 	scenario(t, func(s scene) {
-		send, question := clientShapes["rebuilt for every write"](s), s.says(s.reader, "Why Go?")
+		send := clientShapes["rebuilt for every write"](s)
 		for _, length := range []int{269, 239} {
-			_, err := send(reply(question, prose(length)))
+			_, err := send(reply(s.says(s.reader, "Why Go?"), prose(length)))
 			require.NoError(s, err)
 		}
-		_, err := send(reply(question, prose(291)))
+		_, err := send(reply(s.says(s.reader, "Why Go?"), prose(291)))
 		requireRefusedBy(s, "length spread", err)
 		require.Len(s, s.posts(), 2)
 	})

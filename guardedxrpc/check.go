@@ -9,7 +9,6 @@ import (
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
@@ -21,11 +20,7 @@ func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (re
 	if err != nil {
 		return nil, err
 	}
-	var verdict error
-	err = s.guard.judge(ctx, s.ledger, s.finder(), s.account, items, func(_ *journal.Tx, seal *journal.Entry, missing error) {
-		results, verdict = seal.Checks, verdictOn("", seal.Checks, missing)
-	})
-	return results, cmp.Or(err, verdict)
+	return s.Check(ctx, s.account, items)
 }
 
 // CheckOffline is [Check] with no client and no network, under the guards and
@@ -35,16 +30,13 @@ func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (re
 // If account is "", the ledger's history of that account cannot count. A handle
 // shows as "did:unresolved:" and the handle.
 func CheckOffline(ctx context.Context, account syntax.DID, items []batchctx.Item, opts ...Option) (results []batchctx.Result, err error) {
-	c := newConfig(opts)
-	j, err := c.journal()
+	e, err := newConfig(opts).engine(lookup.Platform{})
 	if err != nil {
 		return nil, err
 	}
-	err = c.judge(ctx, j, lookup.Offline(), cmp.Or(account, lookup.Unresolved+"self"), items, func(_ *journal.Tx, seal *journal.Entry, _ error) {
-		results = seal.Checks
-	})
-	if violations := journal.Violations(results); len(violations) > 0 {
-		return results, &RefusedError{Violations: violations}
+	results, err = e.Check(ctx, cmp.Or(account, lookup.Unresolved+"self"), items)
+	if results != nil && errors.Is(err, ErrUnavailable) {
+		return results, nil
 	}
 	return results, err
 }
@@ -57,17 +49,5 @@ func KnownBot(ctx context.Context, c lexutil.LexClient, account string) (v batch
 	if err != nil {
 		return v, err
 	}
-	f := s.finder()
-	did, err := parseAccount(ctx, f, account)
-	if errors.As(err, new(badInput)) {
-		return v, refuse("", ruleItem, err.Error())
-	} else if err != nil {
-		return v, unavailable(err)
-	}
-	recorded := false
-	if err := decide(ctx, s.ledger, func(tx *journal.Tx) error { v, recorded = tx.Verdict(did); return nil }); err != nil || recorded {
-		return v, err
-	}
-	v.Bot, err = f.LabelsItselfBot(ctx, did)
-	return v, unavailable(err)
+	return s.KnownBot(ctx, account)
 }

@@ -22,7 +22,7 @@ func TestCheckRecordsNothing(t *testing.T) {
 	require.NoError(t, err)
 	client, parent := w.client(guardedxrpc.WithLedger(ledger)), w.reader.Post("Why?").URI
 
-	_, err = client.Check(w.ctx, batchctx.Reply(parent, prose(239)), batchctx.Reply(parent, prose(269)), batchctx.Reply(parent, prose(291)))
+	_, err = client.Check(w.ctx, w.paddedReplies()...)
 	require.ErrorContains(t, err, "length spread")
 	results, err := client.Check(w.ctx, batchctx.Reply(parent, prose(239)))
 	require.NoError(t, err)
@@ -101,4 +101,12 @@ func TestReplayJudgesEachBatchAsTheLedgerThenStood(t *testing.T) {
 
 	stop := errors.New("enough")
 	require.ErrorIs(t, guardedxrpc.Replay(w.ctx, func(guardedxrpc.Replayed) error { return stop }, guardedxrpc.WithLedger(w.ledger)), stop)
+}
+
+// paddedReplies answers three posts, since replies to one would count as one text.
+func (w *world) paddedReplies() (items []batchctx.Item) {
+	for _, n := range []int{239, 269, 291} {
+		items = append(items, batchctx.Reply(w.reader.Post("Why?").URI, prose(n)))
+	}
+	return items
 }

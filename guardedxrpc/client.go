@@ -96,12 +96,12 @@ func (c *Client) LexDo(ctx context.Context, method, inputEncoding, endpoint stri
 	return c.Do(ctx, method, inputEncoding, endpoint, params, body, out)
 }
 
-// Seal is [Seal].
+// Seal runs the guards over items and records them as a batch. See [Seal].
 func (c *Client) Seal(ctx context.Context, items ...batchctx.Item) (*batchctx.Batch, error) {
 	return Seal(ctx, c, items...)
 }
 
-// Send is [Send].
+// Send seals items and sends them. See [Send].
 func (c *Client) Send(ctx context.Context, items ...batchctx.Item) (ledgerfile.Receipt, error) {
 	return Send(ctx, c, items...)
 }
@@ -111,22 +111,27 @@ func (c *Client) Repost(ctx context.Context, subject string) (ledgerfile.Receipt
 	return Send(ctx, c, batchctx.Repost(subject))
 }
 
-// Resume is [Resume].
+// Resume sends what is left of a batch. See [Resume].
 func (c *Client) Resume(ctx context.Context, batchID string) (ledgerfile.Receipt, error) {
 	return Resume(ctx, c, batchID)
 }
 
-// Settle is [Settle].
+// ResumeAll sends everything that the owner has approved. See [ResumeAll].
+func (c *Client) ResumeAll(ctx context.Context) ([]ledgerfile.Receipt, error) {
+	return ResumeAll(ctx, c)
+}
+
+// Settle looks for the account's unknown items, and sends nothing. See [Settle].
 func (c *Client) Settle(ctx context.Context) ([]ledgerfile.Receipt, error) {
 	return Settle(ctx, c)
 }
 
-// Check is [Check].
+// Check runs the guards over items, and records nothing. See [Check].
 func (c *Client) Check(ctx context.Context, items ...batchctx.Item) ([]batchctx.Result, error) {
 	return Check(ctx, c, items...)
 }
 
-// KnownBot is [KnownBot].
+// KnownBot says whether an account is known to be a bot. See [KnownBot].
 func (c *Client) KnownBot(ctx context.Context, account string) (batchctx.Verdict, error) {
 	return KnownBot(ctx, c, account)
 }

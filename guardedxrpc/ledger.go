@@ -1,44 +1,52 @@
 package guardedxrpc
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
 
+	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/filestore"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// opened holds the default ledger at each path, so that an agent that builds a
-// client for every call does not read the whole file for every call. An open
-// ledger file holds no descriptor, so none is ever closed.
-var opened sync.Map
+// defaultLedgers holds the default ledger at each path, so that clients share it
+// however many are built. An open ledger file holds no descriptor, so none is
+// ever closed.
+var defaultLedgers sync.Map
 
-// defaultLedger chooses the path now, and opens it on first use.
+// defaultLedger chooses the path now, and creates the file on first use. Nothing
+// is read or locked until a call does so, under that call's own context.
 func defaultLedger() func() (*ledgerfile.Ledger, error) {
 	path, pathErr := ledgerfile.DefaultPath()
-	if pathErr == nil && !strings.Contains(path, "://") {
+	if strings.Contains(path, "://") { // It is not repeated, since it may hold a password.
+		pathErr = errors.New("the ledger's path is a URL, not a file; open a database with pgstore.Open")
+	} else if pathErr == nil {
 		path, pathErr = filepath.Abs(path)
 	}
-	return func() (l *ledgerfile.Ledger, err error) {
-		known, ok := opened.Load(path)
+	return func() (*ledgerfile.Ledger, error) {
+		known, ok := defaultLedgers.Load(path)
 		if !ok {
-			if err = pathErr; err == nil {
-				l, err = ledgerfile.Open(path)
+			var store *filestore.Store
+			err := pathErr
+			if err == nil {
+				store, err = filestore.Open(path)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("%w (to use another ledger, set BSKYGUARD_LEDGER to a writable path or pass guardedxrpc.WithLedger)", err)
 			}
-			known, _ = opened.LoadOrStore(path, l)
+			known, _ = defaultLedgers.LoadOrStore(path, (*ledgerfile.Ledger)(journal.New(store)))
 		}
 		return known.(*ledgerfile.Ledger), nil
 	}
 }
 
-// journal returns the ledger's engine, or why nothing may be sent.
-func (c *config) journal() (*journal.Journal, error) {
+// engine returns the engine for one call, or why nothing may be sent.
+func (c *config) engine(p lookup.Platform) (*engine.Engine, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
@@ -46,14 +54,5 @@ func (c *config) journal() (*journal.Journal, error) {
 	if err == nil {
 		err = (*journal.Journal)(l).Opened()
 	}
-	return (*journal.Journal)(l), unavailable(err)
-}
-
-// decide runs fn with the ledger locked, and returns its verdict once what it
-// appended is durable. A refusal is recorded just as a pass is.
-func decide(ctx context.Context, j *journal.Journal, fn func(*journal.Tx) error) (verdict error) {
-	if err := j.Update(ctx, func(tx *journal.Tx) error { verdict = fn(tx); return nil }); err != nil {
-		return unavailable(err)
-	}
-	return verdict
+	return &engine.Engine{Settings: &c.settings, Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache}, engine.Unavailable(err)
 }

@@ -101,3 +101,42 @@ func TestLimitOnTheThirdMessageOfFiveLeavesThreeToResume(t *testing.T) {
 		require.Equal(t, prose(20+n), m.Text)
 	}
 }
+
+func TestLimitIsNormalOnceAClockThatWasAYearAheadIsRight(t *testing.T) {
+	w := newWorld(t)
+	client := w.client(guardedxrpc.WithWriteLimits(3, 1000))
+	for n, shift := range []time.Duration{365 * 24 * time.Hour, -365 * 24 * time.Hour, 62 * time.Minute, 62 * time.Minute} {
+		w.pass(shift)
+		_, err := client.Send(w.ctx, batchctx.Post(prose(20+n)))
+		require.NoError(t, err)
+	}
+	require.Len(t, w.texts(), 4)
+}
+
+func TestLimitReservesABatchsPointsWhenItBegins(t *testing.T) {
+	w := newWorld(t)
+	client := w.client(guardedxrpc.WithWriteLimits(12, 1000))
+	first, id := w.seal(client, batchctx.Post("a"), batchctx.Post("b"), batchctx.Post("c"))
+	second, _ := w.seal(client, batchctx.Post("d"), batchctx.Post("e"))
+	_, err := create(first, client, w.agent.DID, post("a"))
+	require.NoError(t, err)
+	_, err = create(second, client, w.agent.DID, post("d"))
+	require.ErrorAs(t, err, new(*guardedxrpc.HeldError))
+
+	_, err = client.Send(w.ctx, batchctx.Post("f"))
+	require.NoError(t, err, "it fits beside what is reserved")
+	_, err = client.Resume(w.ctx, id)
+	require.NoError(t, err)
+	require.ElementsMatch(t, []string{"a", "b", "c", "f"}, w.texts())
+}
+
+func TestLimitIsNotChargedForCredentialsThatWereTurnedDown(t *testing.T) {
+	w := newWorld(t)
+	g, session := newGateway(w)
+	g.lapse()
+	_, err := create(w.ctx, w.adoptAPI(session.APIClient()), w.agent.DID, post("Hello."))
+	require.NoError(t, err)
+	hour, _, err := w.ledger.PointsSpent(w.ctx, w.agent.DID)
+	require.NoError(t, err)
+	require.Equal(t, 3, hour)
+}

@@ -62,7 +62,7 @@ func TestOnceAFailedLookIsNeverSentAndNeverAbsent(t *testing.T) {
 	require.Equal(t, each(ledgerfile.Unknown), w.states(id))
 
 	// Another client, with no batch, and long after the first one expired.
-	w.pass(48 * time.Hour)
+	w.pass(23 * time.Hour)
 	out, err := create(w.ctx, w.client(guardedxrpc.AutoSeal()), w.agent.DID, post("Hi."))
 	require.NoError(t, err)
 	require.Equal(t, w.agent.Posts()[0].URI, out.Uri)
@@ -414,4 +414,30 @@ func TestOnceUnknownMessagesDoNotBlockTheRestOfTheirBatch(t *testing.T) {
 	r, _ := c.Send(w.ctx, batchctx.Message(convo, "One."), batchctx.Message(convo, "Two!"), batchctx.Message(convo, "Three?"))
 	r, _ = c.Resume(w.ctx, r.Batch)
 	require.Equal(t, each(ledgerfile.Unknown, ledgerfile.Unknown, ledgerfile.Sent), statesOf(r))
+}
+
+func TestOnceALikeThatFailedDoesNotCancelTheSameLikeOfALaterBatch(t *testing.T) {
+	w := newWorld(t)
+	like := batchctx.Record(likes, &bsky.FeedLike{Subject: strong(w.reader.Post("Look.")), CreatedAt: "2026-01-02T03:04:05Z"})
+	w.pds.Inject(createRecord, mockpds.RateLimited(time.Hour))
+	first, err := w.client().Send(w.ctx, like)
+	require.Error(t, err)
+	_, err = w.client().Send(w.ctx, like)
+	require.NoError(t, err)
+	first, err = w.client().Resume(w.ctx, first.Batch)
+	require.NoError(t, err)
+	require.Len(t, w.agent.Records(likes), 1)
+	require.Equal(t, first.Items[0].URI.String(), w.agent.Records(likes)[0].URI)
+}
+
+func TestOnceNoRequestRevivesAnExpiredBatch(t *testing.T) {
+	w := newWorld(t)
+	ctx, id := w.seal(w.client(), batchctx.Post("Hi."))
+	w.pass(2 * time.Hour)
+	for _, text := range []string{"Something else.", "Hi."} {
+		_, err := create(ctx, w.client(guardedxrpc.RequireApproval()), w.agent.DID, post(text))
+		requireOnly(t, err, guardedxrpc.ErrRefused)
+		require.Equal(t, each(ledgerfile.Expired), w.states(id))
+	}
+	require.Empty(t, w.texts())
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/engine"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -19,35 +21,30 @@ import (
 type Option func(*config) error
 
 type config struct {
-	ledger        func() (*ledgerfile.Ledger, error)
-	policy        *policy.Policy
-	autoSeal      bool
-	approval      bool
-	allowed       map[string]bool // by lower-case NSID
-	expiry        time.Duration
-	hourly, daily int
-	retries       int
-	retryWait     time.Duration
-	log           *slog.Logger
+	settings  engine.Settings
+	ledger    func() (*ledgerfile.Ledger, error)
+	autoSeal  bool
+	allowed   map[string]bool // by lower-case NSID
+	retryWait time.Duration
+	cache     lookup.Cache
 
 	invalid error
 }
 
-func newConfig(opts []Option) config {
-	c := config{
-		ledger: defaultLedger(), policy: policy.Default(), allowed: map[string]bool{},
-		expiry: time.Hour, hourly: 5000, daily: 35000,
-		retries: 3, retryWait: 250 * time.Millisecond,
-		log: slog.New(slog.DiscardHandler),
+func newConfig(opts []Option) *config {
+	c := &config{ledger: defaultLedger(), allowed: map[string]bool{}, retryWait: 250 * time.Millisecond}
+	c.settings = engine.Settings{
+		Hourly: 5000, Daily: 35000,
+		Retries: 3, Backoff: c.backoff, Log: slog.New(slog.DiscardHandler),
 	}
 	var faults []batchctx.Violation
-	for _, opt := range append(opts[:len(opts):len(opts)], consistent) {
+	for _, opt := range append(opts[:len(opts):len(opts)], choosePolicy) {
 		err := errors.New("an option is nil")
 		if opt != nil {
-			err = opt(&c)
+			err = opt(c)
 		}
 		if err != nil {
-			faults = append(faults, batchctx.Violation{Guard: ruleOptions, Message: err.Error()})
+			faults = append(faults, batchctx.Violation{Guard: engine.RuleOptions, Message: err.Error()})
 		}
 	}
 	if faults != nil {
@@ -56,11 +53,16 @@ func newConfig(opts []Option) config {
 	return c
 }
 
-func consistent(c *config) error {
-	if c.autoSeal && c.approval {
-		return errors.New("AutoSeal and RequireApproval cannot be combined: a batch sealed in the transport has nobody to wait for it")
-	}
-	return nil
+// choosePolicy runs after the other options, so that they refine a policy file
+// wherever it stands among them.
+func choosePolicy(c *config) (err error) {
+	c.settings.Policy, err = c.settings.Choice.Refine(policy.Default())
+	return err
+}
+
+// refine returns an option that changes the policy.
+func refine(edit policy.Edit) Option {
+	return func(c *config) error { c.settings.Choice.Edits = append(c.settings.Choice.Edits, edit); return nil }
 }
 
 // WithLedger sets the ledger, which the caller closes. The default is the file
@@ -81,29 +83,58 @@ func AutoSeal() Option {
 	return func(c *config) error { c.autoSeal = true; return nil }
 }
 
-// RequireApproval refuses each item until [ledgerfile.Ledger.Approve] approves
-// it. It cannot be combined with [AutoSeal].
+// RequireApproval keeps each item as a draft until [ledgerfile.Ledger.Approve]
+// approves it. It is the same as approval = "all" in a policy file.
+//
+// With [AutoSeal], a write is kept as a draft and its call returns
+// [ErrAwaitingApproval]. Repeating the call makes no second draft, and sends the
+// draft once it is approved, as [ResumeAll] does.
 func RequireApproval() Option {
-	return func(c *config) error { c.approval = true; return nil }
+	return refine(func(p *policy.Policy) error { p.Approval = policy.ApproveAll; return nil })
+}
+
+// WithPolicyFile takes the guards, the expiry and what needs approval from a TOML
+// file, which is read when the client is made. "bskyguard init" writes one to
+// start from, and docs/policy.md describes it.
+//
+// What the file leaves out keeps its default. The other options refine it,
+// whether they come before or after this one.
+func WithPolicyFile(path string) Option {
+	return func(c *config) (err error) {
+		if c.settings.Choice.File != nil {
+			return errors.New("WithPolicyFile was given twice; a client has one policy")
+		}
+		c.settings.Choice.File, err = policy.ReadFile(path)
+		return err
+	}
+}
+
+// WithSealedPolicy makes the client send a batch under the policy that its seal
+// recorded, where it would otherwise use the default. The other options refine
+// that policy, and [WithPolicyFile] replaces it. It is for a program that resumes
+// what others sealed, and trusts their choice of guards.
+func WithSealedPolicy() Option {
+	return func(c *config) error { c.settings.SealedPolicy = true; return nil }
 }
 
 // WithGuard puts a guard in force. A built-in one replaces its default, which
-// is how a threshold is set or a lint is made to refuse. If g has a method
-// Validate() error, an error from it makes the option invalid.
+// is how a threshold is set or a lint is made to refuse; the fields that it
+// leaves zero keep the policy file's values. If g has a method Validate() error,
+// an error from it makes the option invalid.
 func WithGuard(g batchctx.Guard) Option {
-	return func(c *config) error { return c.policy.Add(g, false) }
+	return refine(func(p *policy.Policy) error { return p.Add(g, false) })
 }
 
 // Observe adds a lint: a guard whose findings are recorded and stop nothing. To
 // observe a guard that is in force, remove it with [WithoutGuard] first.
 func Observe(g batchctx.Guard) Option {
-	return func(c *config) error { return c.policy.Add(g, true) }
+	return refine(func(p *policy.Policy) error { return p.Add(g, true) })
 }
 
 // WithoutGuard removes the guard or lint with a name. The reason must not be
 // blank, and is recorded with every batch.
 func WithoutGuard(name, reason string) Option {
-	return func(c *config) error { return c.policy.Remove(name, reason) }
+	return refine(func(p *policy.Policy) error { return p.Remove(name, reason) })
 }
 
 // AllowProcedure lets a procedure that the guard does not read pass unchecked
@@ -125,13 +156,13 @@ func AllowProcedure(nsid string) Option {
 // WithExpiry sets how long the batches that this client seals may be sent,
 // counted from approval where that is required. The default is an hour.
 func WithExpiry(d time.Duration) Option {
-	return func(c *config) error {
+	return refine(func(p *policy.Policy) error {
 		if d < time.Millisecond {
 			return fmt.Errorf("WithExpiry(%v): it must be at least 1ms", d)
 		}
-		c.expiry = d
+		p.Expiry = d
 		return nil
-	}
+	})
 }
 
 // WithWriteLimits sets the write points that an account may spend in an hour
@@ -142,7 +173,7 @@ func WithWriteLimits(hourly, daily int) Option {
 		if hourly <= 0 || daily <= 0 {
 			return fmt.Errorf("WithWriteLimits(%d, %d): both must be positive", hourly, daily)
 		}
-		c.hourly, c.daily = hourly, daily
+		c.settings.Hourly, c.settings.Daily = hourly, daily
 		return nil
 	}
 }
@@ -154,7 +185,7 @@ func WithRetries(n int, wait time.Duration) Option {
 		if n < 0 || wait < 0 {
 			return fmt.Errorf("WithRetries(%d, %v): neither may be negative", n, wait)
 		}
-		c.retries, c.retryWait = n, wait
+		c.settings.Retries, c.retryWait = n, wait
 		return nil
 	}
 }
@@ -166,7 +197,7 @@ func WithLogger(log *slog.Logger) Option {
 		if log == nil {
 			return errors.New("WithLogger was given a nil logger")
 		}
-		c.log = log
+		c.settings.Log = log
 		return nil
 	}
 }

@@ -30,7 +30,6 @@ func TestOptionThatIsBadStopsWritesAndNotReads(t *testing.T) {
 	for want, opt := range map[string]guardedxrpc.Option{
 		"an option is nil":         nil,
 		"nil ledger":               guardedxrpc.WithLedger(nil),
-		"cannot be combined":       guardedxrpc.RequireApproval(),
 		"a guard is nil":           guardedxrpc.WithGuard((*guards.Loop)(nil)),
 		"has no name":              guardedxrpc.WithGuard(stubGuard{}),
 		"already a guard":          guardedxrpc.WithGuard(stubGuard{name: "known bot"}),
@@ -77,8 +76,8 @@ func TestOptionWithALedgerThatCannotBeWrittenStopsTheSend(t *testing.T) {
 
 func TestOptionToObserveAGuardRecordsWhatItWouldRefuse(t *testing.T) {
 	w := newWorld(t)
-	client, parent := w.client(guardedxrpc.WithoutGuard("length spread", "a trial"), guardedxrpc.Observe(guards.LengthSpread{})), w.reader.Post("Why?").URI
-	items := []batchctx.Item{batchctx.Reply(parent, prose(239)), batchctx.Reply(parent, prose(269)), batchctx.Reply(parent, prose(291))}
+	client := w.client(guardedxrpc.WithoutGuard("length spread", "a trial"), guardedxrpc.Observe(guards.LengthSpread{}))
+	items := w.paddedReplies()
 	results, err := client.Check(w.ctx, items...)
 	require.NoError(t, err)
 	require.Len(t, resultOf(results, "length spread").Violations, 1)

@@ -34,18 +34,17 @@ func (r Replayed) Violations() []batchctx.Violation { return journal.Violations(
 // policy made of earlier ones. Replay records nothing and uses no network: what
 // needs the platform is in a Result's Undecided.
 func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) error {
-	c := newConfig(opts)
-	j, err := c.journal()
+	e, err := newConfig(opts).engine(lookup.Platform{})
 	if err != nil {
 		return err
 	}
-	offline := lookup.Offline()
-	return j.Replay(ctx, func(tx *journal.Tx, b *journal.Batch) error {
+	offline := e.Finder()
+	return e.Ledger.Replay(ctx, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
 		return visit(Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
 			WasRefused: b.State(0, b.Sealed) == journal.Refused,
-			Results:    c.policy.Run(tx, b, writes, b.All(), offline.Gather(ctx, b.Account, writes, b.All())),
+			Results:    e.Policy.Run(tx, b, writes, b.All(), offline.Gather(ctx, b.Account, writes, b.All(), 0)),
 		})
 	})
 }

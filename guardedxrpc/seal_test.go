@@ -226,9 +226,8 @@ func TestSealedBatchIsCheckedWholeFirstAndThenItemByItem(t *testing.T) {
 
 func TestSealByALaxClientDoesNotBindAStrictOne(t *testing.T) {
 	w := newWorld(t)
-	parent := w.reader.Post("Why?").URI
 	_, id := w.seal(w.client(guardedxrpc.WithoutGuard("length spread", "a trial")),
-		batchctx.Post("Innocent."), batchctx.Reply(parent, prose(239)), batchctx.Reply(parent, prose(269)), batchctx.Reply(parent, prose(291)))
+		append([]batchctx.Item{batchctx.Post("Innocent.")}, w.paddedReplies()...)...)
 	receipt, err := w.client().Resume(w.ctx, id)
 	require.ErrorContains(t, err, "length spread")
 	require.Equal(t, 4, receipt.Count(ledgerfile.Refused))

@@ -1,8 +1,8 @@
 package guardedxrpc
 
 import (
+	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -12,19 +12,22 @@ import (
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/bluesky-social/indigo/xrpc"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/draft"
+	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // A session is a guarded client as it stands for one call to this package.
 type session struct {
-	guard    *Transport
-	ledger   *journal.Journal
-	platform lookup.Platform
-	account  syntax.DID // "" until login
+	*engine.Engine
+	account syntax.DID // "" until login
 
-	client lexutil.LexClient
+	guard   *Transport
+	lookups httplookup.Client
+	client  lexutil.LexClient
 	// through returns a copy of client whose calls go to another service.
 	through func(*lookup.Service) lexutil.LexClient
 }
@@ -41,8 +44,11 @@ func openSession(c lexutil.LexClient) (s *session, err error) {
 	if s == nil {
 		return nil, ErrNotGuarded
 	}
-	if s.ledger, err = s.guard.journal(); err == nil && s.platform.Host == "" {
-		err = refuse("", ruleRequest, "the client has no Host")
+	if s.Engine, err = s.guard.engine(s.lookups.Platform()); err == nil && s.lookups.Host == "" {
+		err = badRequest("the client has no Host")
+	}
+	if err == nil {
+		s.Credentials = s.credentials
 	}
 	return s, err
 }
@@ -51,7 +57,8 @@ func openSession(c lexutil.LexClient) (s *session, err error) {
 func login(ctx context.Context, c lexutil.LexClient) (*session, error) {
 	s, err := openSession(c)
 	if err == nil && s.account == "" {
-		s.account, err = accountOf(ctx, s.finder(), s.platform.Header, "")
+		s.account, err = s.Finder().Account(ctx, "")
+		err = engine.Unavailable(err)
 	}
 	return s, err
 }
@@ -71,13 +78,13 @@ func xrpcSession(c *xrpc.Client) *session {
 		header.Set("Authorization", "Bearer "+c.Auth.AccessJwt)
 	}
 	t := guardOf(c.Client)
-	return &session{guard: t, platform: t.platform(c.Host, header), client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	return &session{guard: t, lookups: httplookup.Client{Host: c.Host, Header: header, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, map[string]string{}
 		for name, value := range c.Headers {
 			other.Headers[http.CanonicalHeaderKey(name)] = value
 		}
-		other.Headers[lookup.ProxyHeader] = to.Proxy
+		other.Headers[httplookup.ProxyHeader] = to.Proxy
 		return &other
 	}}
 }
@@ -91,15 +98,15 @@ func apiSession(c *atclient.APIClient) *session {
 		host = u.Scheme + "://" + u.Host // An atclient ignores the path.
 	}
 	t := guardOf(c.Client)
-	s := &session{guard: t, platform: t.platform(host, c.Headers), client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	s := &session{guard: t, lookups: httplookup.Client{Host: host, Header: c.Headers, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, http.Header{}
 		maps.Copy(other.Headers, c.Headers)
-		other.Headers.Set(lookup.ProxyHeader, to.Proxy)
+		other.Headers.Set(httplookup.ProxyHeader, to.Proxy)
 		return &other
 	}}
 	if c.Auth != nil {
-		s.platform.AsAccount = func(req *http.Request, method syntax.NSID) (*http.Response, error) {
+		s.lookups.Sign = func(req *http.Request, method syntax.NSID) (*http.Response, error) {
 			return c.Auth.DoWithAuth(c.Client, req, method)
 		}
 	}
@@ -109,22 +116,22 @@ func apiSession(c *atclient.APIClient) *session {
 	return s
 }
 
-func (s *session) finder() *lookup.Finder {
-	return lookup.New(s.platform, &s.guard.cache, s.ledger.Now())
-}
+// partKey is the context key of the engine.Part that a request sends.
+type partKey struct{}
 
-// receipt reads a batch's receipt even if ctx has ended, since that is when a
-// caller most needs it.
-func (s *session) receipt(ctx context.Context, batchID string) (ledgerfile.Receipt, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), defaultTimeout)
-	defer cancel()
-	r, err := (*ledgerfile.Ledger)(s.ledger).Receipt(ctx, batchID)
-	return r, ledgerError(batchID, err)
-}
-
-func sameAccount(b *journal.Batch, account syntax.DID) error {
-	if b.Account != account {
-		return refuse(b.ID, ruleSeal, fmt.Sprintf("the batch was sealed for %s, and this write is by %s", b.Account, account))
+// Post implements [engine.Client].
+func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route operation.Route, body []byte, chat *lookup.Service) ([]byte, error) {
+	client := s.client
+	if chat != nil {
+		client = s.through(chat)
 	}
-	return nil
+	ctx = batchctx.NewContext(context.WithValue(ctx, partKey{}, p), (*batchctx.Batch)(draft.NewBatch(batchID)))
+	var out bytes.Buffer
+	err := client.LexDo(ctx, http.MethodPost, "application/json", string(route), nil, bytes.NewReader(body), &out)
+	return out.Bytes(), s.withRemedy(err)
+}
+
+// Upload implements [engine.Client].
+func (s *session) Upload(ctx context.Context, mime string, data []byte) error {
+	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, bytes.NewReader(data), nil)
 }

@@ -11,12 +11,11 @@ import (
 	"github.com/bluesky-social/indigo/api/bsky"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	lexutil "github.com/bluesky-social/indigo/lex/util"
-	"github.com/bluesky-social/indigo/xrpc"
 	"github.com/ipfs/go-cid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/testbed"
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 )
 
 // This file has the things that existing agents write, each under AutoSeal.
@@ -34,8 +33,8 @@ func (s scene) requireRecords(collection string, want ...lexutil.CBOR) {
 }
 
 func TestShapeAThreadBuiltFromEachResponse(t *testing.T) {
-	scenario(t, func(s scene) {
-		client, root := s.adopt(s.agent.Client()), s.says(s.reader, "Tell me everything.")
+	everyLogin(t, func(s scene) {
+		client, root := s.connect(guardedxrpc.AutoSeal()), s.says(s.reader, "Tell me everything.")
 		var thread []lexutil.CBOR
 		parent := root
 		// As separate answers to the reader, these would be padded.
@@ -84,8 +83,8 @@ func (s scene) precompute(root *atproto.RepoStrongRef, texts ...string) (*atprot
 func TestShapeAThreadPrecomputedWithItsOwnKeysAndCIDs(t *testing.T) {
 	for name, fault := range map[string]testbed.Fault{"answered": testbed.Pass, "the answer lost": testbed.LoseResponse} {
 		t.Run(name, func(t *testing.T) {
-			scenario(t, func(s scene) {
-				client := s.adopt(s.faulty(func(int) testbed.Fault { return fault }))
+			everyLogin(t, func(s scene) {
+				client := s.connectFaulty(func(int) testbed.Fault { return fault }, guardedxrpc.AutoSeal())
 				in, want := s.precompute(nil, prose(291), prose(269), prose(239))
 				out, err := atproto.RepoApplyWrites(s.ctx, client, in)
 				require.NoError(s, err)
@@ -109,9 +108,15 @@ func TestShapeAThreadPrecomputedWithItsOwnKeysAndCIDs(t *testing.T) {
 	}
 }
 
-func (s scene) uploadPicture(c *xrpc.Client) *lexutil.LexBlob {
+func (s scene) uploadPicture(c lexutil.LexClient) *lexutil.LexBlob {
 	var picture bytes.Buffer
 	require.NoError(s, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 4, 3))))
+	if s.oauth != nil {
+		// RepoUploadBlob declares the type */*, which no narrow scope allows.
+		var out atproto.RepoUploadBlob_Output
+		require.NoError(s, c.LexDo(s.ctx, lexutil.Procedure, "image/png", "com.atproto.repo.uploadBlob", nil, &picture, &out))
+		return out.Blob
+	}
 	out, err := atproto.RepoUploadBlob(s.ctx, c, &picture)
 	require.NoError(s, err)
 	return out.Blob
@@ -132,10 +137,10 @@ func TestShapePicturesAndLinkCardsAreStoredAsTheyWereGiven(t *testing.T) {
 	}
 	for name, embed := range embeds {
 		t.Run(name, func(t *testing.T) {
-			scenario(t, func(s scene) {
+			everyLogin(t, func(s scene) {
 				// Only the CID that the guard computed can show that the post is there.
-				client := s.adopt(s.faulty(func(int) testbed.Fault { return testbed.LoseResponse }))
-				attached := embed(s.uploadPicture(s.adopt(s.agent.Client())))
+				client := s.connectFaulty(func(int) testbed.Fault { return testbed.LoseResponse }, guardedxrpc.AutoSeal())
+				attached := embed(s.uploadPicture(s.connect(guardedxrpc.AutoSeal())))
 				wordless, answer := post(""), reply(s.says(s.reader, "Show me."), "Here.")
 				wordless.Embed, answer.Embed = attached, attached
 
@@ -151,22 +156,23 @@ func TestShapePicturesAndLinkCardsAreStoredAsTheyWereGiven(t *testing.T) {
 }
 
 func TestShapeLikesAndFollows(t *testing.T) {
-	for collection, about := range map[string]func(s scene) lexutil.CBOR{
-		likes: func(s scene) lexutil.CBOR {
-			return &bsky.FeedLike{Subject: s.says(s.reader, "Nice."), CreatedAt: syntax.DatetimeNow().String()}
+	for collection, about := range map[string]func(s scene, at string) lexutil.CBOR{
+		likes: func(s scene, at string) lexutil.CBOR {
+			return &bsky.FeedLike{Subject: s.says(s.reader, "Nice."), CreatedAt: at}
 		},
-		"app.bsky.graph.follow": func(s scene) lexutil.CBOR {
-			return &bsky.GraphFollow{Subject: s.reader.Auth.Did, CreatedAt: syntax.DatetimeNow().String()}
+		"app.bsky.graph.follow": func(s scene, at string) lexutil.CBOR {
+			return &bsky.GraphFollow{Subject: s.reader.Auth.Did, CreatedAt: at}
 		},
 	} {
 		t.Run(collection, func(t *testing.T) {
-			scenario(t, func(s scene) {
-				client, record := s.adopt(s.agent.Client()), about(s)
+			everyLogin(t, func(s scene) {
+				client, record := s.connect(guardedxrpc.AutoSeal()), about(s, "2026-01-02T03:04:05.000Z")
 				out, err := create(s.ctx, client, s.agent.DID(), record)
 				require.NoError(s, err)
 
+				// With the same time it would be the stored record, and nothing would leave.
 				s.markReader()
-				_, err = create(s.ctx, client, s.agent.DID(), about(s))
+				_, err = create(s.ctx, client, s.agent.DID(), about(s, "2026-01-02T03:04:06.000Z"))
 				requireRefusedBy(s, "known bot", err)
 				s.requireRecords(collection, record)
 
@@ -181,15 +187,15 @@ func TestShapeLikesAndFollows(t *testing.T) {
 }
 
 // putProfile stores a profile in place of the one with the CID swap, or of none.
-func (s scene) putProfile(c *xrpc.Client, profile *bsky.ActorProfile, swap *string) (*atproto.RepoPutRecord_Output, error) {
+func (s scene) putProfile(c lexutil.LexClient, profile *bsky.ActorProfile, swap *string) (*atproto.RepoPutRecord_Output, error) {
 	return atproto.RepoPutRecord(s.ctx, c, &atproto.RepoPutRecord_Input{
 		Repo: s.agent.Auth.Did, Collection: profiles, Rkey: "self", Record: &lexutil.LexiconTypeDecoder{Val: profile}, SwapRecord: swap,
 	})
 }
 
 func TestShapeProfileEdits(t *testing.T) {
-	scenario(t, func(s scene) {
-		client := s.adopt(s.agent.Client())
+	everyLogin(t, func(s scene) {
+		client := s.connect(guardedxrpc.AutoSeal())
 		profile := &bsky.ActorProfile{Avatar: s.uploadPicture(client)}
 		var current, previous *string
 		for _, status := range []string{"Awake", "Asleep", "Awake", "Asleep"} {
@@ -212,8 +218,8 @@ func TestShapeProfileEdits(t *testing.T) {
 }
 
 func TestShapeABotThatLabelsItselfAndRepliesToItself(t *testing.T) {
-	scenario(t, func(s scene) {
-		client := s.adopt(s.agent.Client())
+	everyLogin(t, func(s scene) {
+		client := s.connect(guardedxrpc.AutoSeal())
 		_, err := s.putProfile(client, &bsky.ActorProfile{Labels: &bsky.ActorProfile_Labels{
 			LabelDefs_SelfLabels: &atproto.LabelDefs_SelfLabels{Values: []*atproto.LabelDefs_SelfLabel{{Val: "bot"}}},
 		}}, nil)
@@ -229,10 +235,19 @@ func TestShapeABotThatLabelsItselfAndRepliesToItself(t *testing.T) {
 		s.requireRecords(posts, first, second)
 
 		// To any other guarded agent, it is now a bot.
+		s.indexed()
 		_, err = create(s.ctx, s.adopt(s.reader.Client()), s.reader.DID(), reply(forecast, "Thanks."))
 		requireRefusedBy(s, "known bot", err)
 		answers, err := s.reader.Records(s.ctx, posts)
 		require.NoError(s, err)
 		require.Empty(s, answers)
 	})
+}
+
+func TestShapeAFollowOfAnAccountThatATestMadeUp(t *testing.T) {
+	w := newWorld(t)
+	follow := &bsky.GraphFollow{Subject: "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa", CreatedAt: "2026-01-02T03:04:05Z"}
+	_, err := create(w.ctx, w.client(guardedxrpc.AutoSeal()), w.agent.DID, follow)
+	require.NoError(t, err)
+	require.Len(t, w.agent.Records("app.bsky.graph.follow"), 1)
 }

@@ -3,10 +3,9 @@ package guardedxrpc
 import (
 	"cmp"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
-
-	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
 // A Transport is the guard, as an [http.RoundTripper]. It takes the host and
@@ -18,14 +17,14 @@ import (
 //
 // A Transport is safe for concurrent use. The zero value sends nothing.
 type Transport struct {
-	config
+	*config
 
 	base       http.RoundTripper // as given
 	direct     http.RoundTripper // base, less any layer that sends a request twice
 	retryReads bool              // as indigo does for a client with no http.Client
 	lookups    *http.Client
-	cache      lookup.Cache
-	signer     *atclient.APIClient // signs the lookups of an OAuth session
+	signer     *atclient.APIClient    // signs the lookups of an OAuth session
+	password   atomic.Pointer[string] // of the latest login
 }
 
 // NewTransport returns a guard over base, for code that speaks HTTP itself. A
@@ -58,7 +57,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	route, err := t.classify(req)
 	if err == nil && route == "" {
-		return t.direct.RoundTrip(markPassed(req))
+		return t.pass(t.notePassword(req))
 	}
 
 	defer closeBody(req)
@@ -67,7 +66,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp, err = t.write(req, route)
 	}
 	if err != nil {
-		t.log.WarnContext(req.Context(), "write did not go through", "path", req.URL.EscapedPath(), "err", err)
+		t.settings.Log.WarnContext(req.Context(), "write did not go through", "path", req.URL.EscapedPath(), "err", err)
 	}
 	return resp, err
 }

@@ -1,168 +1,131 @@
 package guardedxrpc
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"mime"
 	"net/http"
-	"slices"
-	"time"
+	"net/url"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// A write is one request on its way from RoundTrip to the ledger:
-//
-//	parse → match → recover → look up → check and claim → send → record
-type write struct {
-	guard    *Transport
-	ledger   *journal.Journal
-	caller   *http.Request
-	request  operation.Request
-	platform lookup.Platform
-	account  syntax.DID
+const howToSeal = "the write belongs to no sealed batch; call batch, err := guardedxrpc.Seal(ctx, client, items...) " +
+	"and send under batchctx.NewContext(ctx, batch), or use guardedxrpc.Send, or construct the client with guardedxrpc.AutoSeal()"
 
-	batchID string
-	seal    *journal.Entry // AutoSeal's batch, until it is recorded
-	items   []int          // the item of each operation, once that is known
-	resumed bool           // Resume made the request, for items that were unknown
-
-	// As of the latest match.
-	batch *journal.Batch
-	slots []slot
-
-	absent    map[string]int  // by claim, the attempts it had when this try found nothing stored
-	deleted   map[string]bool // the URIs of twins that are gone
-	forwarded bool            // something was sent on the caller's request
-}
-
-// A slot is one operation of a request, and where its item stands.
-type slot struct {
-	op     operation.Op
-	key    string
-	item   int
-	state  journal.State
-	result operation.Result // if Sent
-	claim  *journal.Claim   // if Unknown, unless a repair set the claim aside
-	twin   *journal.Twin    // an identical reply, which may stand for this one
-}
-
-// write takes a request down the road, and tries again where that is safe.
+// write hands a request to the engine, and makes an HTTP response of its answer.
 func (t *Transport) write(req *http.Request, route operation.Route) (*http.Response, error) {
+	ctx := req.Context()
 	body, err := readBody(req)
-	if err == nil && checkedAbove(req.Context(), body) {
-		return t.post(req.Context(), req, body)
+	if err == nil && checkedAbove(ctx, body) {
+		return t.post(ctx, req, body)
 	}
-	w := &write{guard: t, caller: req, platform: t.platformOf(req, route), deleted: map[string]bool{}}
+	call := engine.Call{
+		OneAttempt: signed(req),
+		Deliver:    func(ctx context.Context, body []byte) engine.Delivery { return t.deliver(ctx, req, body) },
+		Upload:     func(ctx context.Context, mime string, data []byte) error { return t.uploadFor(ctx, req, mime, data) },
+	}
 	if err == nil {
-		w.request, err = operation.Parse(route, body)
+		call.Request, err = operation.Parse(route, body)
 	}
 	if err != nil {
-		return nil, refuse("", ruleRequest, fmt.Sprintf("the body of %s cannot be checked: %v", route, err))
+		return nil, badRequest("the body of %s cannot be checked: %v", route, err)
 	}
 
-	// An http.Client that times out replaces the error, and the caller must
-	// learn whether the write may have gone out.
-	ctx, cancel := early(req.Context())
-	defer cancel()
-	var resp *response
-	if err = w.begin(ctx); err == nil {
-		resp, err = w.retry(ctx)
-	}
-
-	denial, denied := errors.AsType[*lookup.Denial](err)
+	batch, sealed := batchctx.FromContext(ctx)
 	switch {
-	case err == nil:
-		return resp.to(req), nil
-	case denied && denial.WantsRefresh() && req.Header.Get("Authorization") != "":
-		// The write would have met it too, and the caller may refresh its token.
-		return relay(denial).to(req), nil
-	case w.any(journal.Unknown) && !errors.Is(err, ErrOutcomeUnknown):
-		return nil, outcomeUnknown(w.batchID, err)
+	case t.invalid != nil:
+		return nil, t.invalid
+	case sealed && batch.ID() == "":
+		return nil, engine.Refuse("", engine.RuleSeal, "the context holds a nil or zero batch, which authorises nothing; check the error from Seal")
+	case !sealed && !t.autoSeal:
+		return nil, engine.Refuse("", engine.RuleSeal, howToSeal)
 	}
-	return nil, err
+	call.Batch = batch.ID()
+	call.Part, _ = ctx.Value(partKey{}).(engine.Part)
+
+	e, err := t.engine(t.platformOf(req, route))
+	if err != nil {
+		return nil, err
+	}
+	e.Credentials = t.credentials
+	resp, err := e.Write(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return httpResponse(req, resp), nil
 }
 
-// try is one attempt at the whole request. It goes round again when another
-// sender got there first, or when part of the request was an earlier claim.
-func (w *write) try(ctx context.Context) (*response, error) {
-	w.absent = map[string]int{}
-	for {
-		if err := decide(ctx, w.ledger, w.match); err != nil {
-			return nil, err
+// readBody returns the body of a write, unless the PDS would decode it into
+// something else first.
+func readBody(req *http.Request) ([]byte, error) {
+	var contentTypes []string
+	for name, values := range req.Header { // A name need not be canonical.
+		if strings.EqualFold(name, "Content-Type") {
+			contentTypes = append(contentTypes, values...)
+		} else if encoding := strings.Join(values, ", "); strings.EqualFold(name, "Content-Encoding") && !strings.EqualFold(encoding, "identity") {
+			return nil, fmt.Errorf("its Content-Encoding is %q; send it uncompressed", encoding)
 		}
-		if w.all(journal.Sent) {
-			return w.answer()
-		}
-		if i := slices.IndexFunc(w.slots, w.inDoubt); i >= 0 {
-			if err := w.recover(ctx, w.slots[i]); err != nil {
-				return nil, err
+	}
+	contentType := strings.Join(contentTypes, ", ")
+	mediaType, params, err := mime.ParseMediaType(contentType)
+	if charset, ok := params["charset"]; err != nil || mediaType != "application/json" || ok && !strings.EqualFold(charset, "utf-8") {
+		return nil, fmt.Errorf("its Content-Type is %q; send application/json in UTF-8", contentType)
+	}
+	if req.Body == nil {
+		return nil, errors.New("it has no body")
+	}
+	return io.ReadAll(io.LimitReader(req.Body, operation.MaxBytes+1))
+}
+
+// platformOf returns the way to make lookups where req is going, and as whom.
+func (t *Transport) platformOf(req *http.Request, route operation.Route) lookup.Platform {
+	c := httplookup.Client{Host: hostOf(req), Header: req.Header, HTTP: t.lookups}
+	if signed(req) {
+		c.Sign = func(query *http.Request, method syntax.NSID) (*http.Response, error) {
+			if t.signer == nil || t.signer.Auth == nil {
+				return nil, lookup.ErrUnsigned
 			}
-			continue
+			return t.signer.Auth.DoWithAuth(t.signer.Client, query, method)
 		}
-
-		next, err := w.next()
-		if err != nil {
-			return nil, err
-		}
-		found, err := w.lookUp(ctx, next)
-		if err != nil {
-			return nil, err
-		}
-		claim, err := w.checkAndClaim(ctx, next, found)
-		if errors.Is(err, errOvertaken) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-
-		resp, err := w.send(ctx, next, claim)
-		if resp != nil || err != nil {
-			return resp, err
-		}
-		if w.all(journal.Sent) {
-			return w.answer()
-		}
+		c.Prove = t.prove
 	}
-}
-
-func (w *write) finder() *lookup.Finder {
-	return lookup.New(w.platform, &w.guard.cache, w.ledger.Now())
-}
-
-func (w *write) any(state journal.State) bool {
-	return slices.ContainsFunc(w.slots, func(s slot) bool { return s.state == state })
-}
-
-func (w *write) all(state journal.State) bool {
-	return !slices.ContainsFunc(w.slots, func(s slot) bool { return s.state != state })
-}
-
-// record appends an entry about the batch, after the batch itself if AutoSeal
-// has yet to record that.
-func (w *write) record(tx *journal.Tx, e journal.Entry) {
-	w.recordSeal(tx)
-	e.Batch, e.At = w.batchID, tx.Now
-	tx.Append(e)
-	w.batch.Apply(&e)
-}
-
-func (w *write) recordSeal(tx *journal.Tx) {
-	if w.seal != nil {
-		tx.Append(*w.seal)
-		w.seal = nil
+	p := c.Platform()
+	if route.IsChat() {
+		p.Chat = &lookup.Service{Host: c.Host, Proxy: req.Header.Get(httplookup.ProxyHeader)}
 	}
+	return p
 }
 
-// early returns a context that ends a little before ctx does.
-func early(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return context.WithCancel(ctx)
+// hostOf returns what comes before /xrpc/ in req's URL.
+func hostOf(req *http.Request) string {
+	prefix, _, _ := cutXRPC(req.URL.EscapedPath())
+	return (&url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host}).String() + prefix
+}
+
+// signed reports whether req has an OAuth proof, which is good for one use.
+func signed(req *http.Request) bool { return req.Header.Get("DPoP") != "" }
+
+func httpResponse(req *http.Request, r *engine.Response) *http.Response {
+	header := http.Header(r.Header).Clone()
+	if header == nil {
+		header = http.Header{"Content-Type": {"application/json; charset=utf-8"}}
 	}
-	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, time.Second)))
+	header.Del("Content-Length")
+	return &http.Response{
+		Status: fmt.Sprintf("%d %s", r.Status, http.StatusText(r.Status)), StatusCode: r.Status,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: header, Body: io.NopCloser(bytes.NewReader(r.Body)), ContentLength: int64(len(r.Body)),
+		Request: req,
+	}
 }

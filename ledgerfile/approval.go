@@ -16,7 +16,8 @@ const pollEvery = 100 * time.Millisecond
 
 // Approve lets items of a batch be sent, exactly as they were sealed. Items
 // count from 0, and none means all that are [AwaitingApproval]. It records by,
-// which must not be blank. The items expire counting from now.
+// which must not be blank. The items expire counting from now, and one that was
+// approved and has [Expired] can be approved again.
 //
 // Approval excuses nothing: the guards run again before the write.
 func (l *Ledger) Approve(ctx context.Context, batchID, by string, items ...int) error {
@@ -44,6 +45,12 @@ func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.St
 		b, err := tx.Batch(e.Batch)
 		if err != nil {
 			return err
+		}
+		if e.Type == journal.TypeApprove && b.Approval {
+			from = append(from, journal.Expired)
+			if len(e.Items) == 0 {
+				e.Items = slices.DeleteFunc(b.In(tx.Now, from...), func(i int) bool { return !b.NeedsApproval(i) })
+			}
 		}
 		if e.Items, err = pick(b, tx.Now, e.Items, from...); err != nil {
 			return fmt.Errorf("cannot %s: %w", e.Type, err)

@@ -50,7 +50,7 @@ func (l *Ledger) ClearBot(ctx context.Context, did syntax.DID, reason string) er
 // Bots returns the accounts whose latest verdict is that they are bots, ordered
 // by DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
 func (l *Ledger) Bots(ctx context.Context) (bots []batchctx.Verdict, err error) {
-	err = l.journal().Update(ctx, func(tx *journal.Tx) error { bots = tx.Bots(); return nil })
+	err = l.journal().View(ctx, func(tx *journal.Tx) error { bots = tx.Bots(); return nil })
 	return bots, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
@@ -15,13 +16,13 @@ const copyChunk = 1 << 20
 
 // Copy appends the entries of src to dst, byte for byte, and returns how many
 // it appended, also with an error. It moves a ledger between a file and
-// PostgreSQL, or backs one up.
+// PostgreSQL, or backs one up. The images that src keeps for its drafts go too.
 //
 // dst must be empty or hold only the first entries of src; otherwise nothing is
 // written. So a second Copy finishes one that was interrupted, or adds what src
 // has gained since. src may be in use meanwhile, and dst must not be.
 func Copy(ctx context.Context, dst, src *Ledger) (rows int64, err error) {
-	c := copier{dst: dst.journal()}
+	c := copier{dst: dst.journal(), src: src.journal()}
 	next, stop := iter.Pull2(c.existing(ctx))
 	defer stop()
 
@@ -57,12 +58,14 @@ func Copy(ctx context.Context, dst, src *Ledger) (rows int64, err error) {
 
 // A copier appends rows to dst in chunks.
 type copier struct {
-	dst    *journal.Journal
-	had    int64 // rows of dst, blank ones too, before the copy
-	copied int64
+	dst, src *journal.Journal
+	had      int64 // rows of dst, blank ones too, before the copy
+	copied   int64
 
 	chunk [][]byte
 	size  int
+
+	blobsCopied bool
 }
 
 // existing yields the entries that dst already has, and counts its rows.
@@ -90,7 +93,26 @@ func (c *copier) add(ctx context.Context, row []byte) error {
 	return c.flush(ctx)
 }
 
+// copyBlobs goes before any row, so that an interrupted copy has no draft without
+// its image. Once is enough: a blob is kept before its seal is, and the rows to
+// copy were counted before this.
+func (c *copier) copyBlobs(ctx context.Context) error {
+	if c.blobsCopied {
+		return nil
+	}
+	err := c.dst.CopyBlobs(ctx, c.src)
+	namesBlobs := func(row []byte) bool { return bytes.Contains(row, []byte(`"blobs":[`)) }
+	if errors.Is(err, journal.ErrNoBlobStore) && !slices.ContainsFunc(c.chunk, namesBlobs) {
+		return nil
+	}
+	c.blobsCopied = err == nil
+	return err
+}
+
 func (c *copier) flush(ctx context.Context) error {
+	if err := c.copyBlobs(ctx); err != nil {
+		return err
+	}
 	if err := c.dst.AppendRows(ctx, c.had+c.copied, c.chunk); err != nil {
 		return err
 	}

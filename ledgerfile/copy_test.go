@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // Coverage is what one guard or lint made of a [Group]'s items. Guards run on an
@@ -116,13 +118,24 @@ func (t *tally) coverage(total *tally) []Coverage {
 		}
 		if c.Measured > 0 {
 			c.Rate = float64(c.Refused+c.Flagged) / float64(c.Measured)
-		} else if out > 0 && missed {
+		} else if out > 0 && missed && !c.speaksOnce() && (t != total || !c.hadNothingToDo()) {
 			c.Callout = plain.Line(fmt.Sprintf("%s measured nothing%s while %s went out: it %s", name, t.where, plain.Count(out, "write"), c.instead()))
 		}
 		all = append(all, c)
 	}
 	return all
 }
+
+// hadNothingToDo reports a built-in guard that applied to no item, as the repost
+// guard does for an agent that never reposts. With a guard of the user's, the
+// same may be a filter that hides everything from it.
+func (c Coverage) hadNothingToDo() bool {
+	b, err := policy.Find(c.Guard)
+	return err == nil && b.Guard.Name() == c.Guard && c.Abstained+c.Undecided+c.NotRun == 0
+}
+
+// speaksOnce reports the lint that is meant to leave all batches but one alone.
+func (c Coverage) speaksOnce() bool { return c.Lint && c.Guard == guards.BotLabel{}.Name() }
 
 func (c Coverage) instead() string {
 	var parts []string

@@ -32,6 +32,7 @@ func (d *desk) export(since time.Time) (string, map[string][]map[string]any) {
 
 func TestExport(t *testing.T) {
 	d := newDesk(t)
+	d.agent.LabelBot()
 	d.send(nil, batchctx.Post("Too old."))
 	d.wait(time.Hour)
 	parent := d.reader.Post("Why Go?").URI

@@ -2,6 +2,7 @@ package ledgerfile_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,7 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -200,20 +203,60 @@ func TestFileAndItsCompanionsArePrivate(t *testing.T) {
 	assert.EqualValues(t, 0o600, mode(touched))
 }
 
-// Apart from the last, these stop root too.
 func TestFileThatCannotBeWritten(t *testing.T) {
 	lockless := ledgertest.File(t)
 	require.NoError(t, os.Symlink(filepath.Join(t.TempDir(), "missing", "lock"), lockless+".lock"))
 	paths := []string{t.TempDir(), filepath.Join(writeLedgerFile(t, ""), "below a file"), lockless}
-	if os.Geteuid() != 0 {
-		readOnly := writeLedgerFile(t, "")
-		require.NoError(t, os.Chmod(readOnly, 0o400))
-		paths = append(paths, readOnly)
-	}
 	for _, path := range paths {
 		l, err := ledgerfile.Open(path)
 		assert.Nil(t, l)
 		assert.ErrorContains(t, err, filepath.Base(path))
+	}
+}
+
+func TestFileThatIsReadOnlyCanBeRead(t *testing.T) {
+	if os.Geteuid() <= 0 {
+		t.Skip("mode bits stop neither root nor Windows")
+	}
+	lines := verdictLines(t, 200, "kept")
+	for _, tail := range []string{lines[199], strings.TrimSpace(lines[199]), lines[199] + lines[0][:30]} {
+		path := writeLedgerFile(t, strings.Join(lines[:199], "")+tail)
+		require.NoError(t, errors.Join(os.Chmod(path, 0o400), os.Chmod(filepath.Dir(path), 0o500)))
+		l := ledgertest.Open(t, path)
+		assert.ErrorIs(t, l.MarkBot(t.Context(), ledgertest.DID(0), "too late"), os.ErrPermission)
+		assert.Equal(t, 200, ledgertest.Verdicts(t, l))
+		assert.Len(t, ledgertest.Rows(t, l), 200)
+
+		require.NoError(t, errors.Join(os.Chmod(path, 0o600), os.Chmod(filepath.Dir(path), 0o700)))
+		ledgertest.MarkBots(t, l, 0, 1, "afterwards")
+		assert.Equal(t, 201, ledgertest.Verdicts(t, ledgertest.Open(t, path)))
+	}
+}
+
+func TestFileThatLosesRowsStopsSends(t *testing.T) {
+	for name, lose := range map[string]func(path string) error{
+		"emptied":   func(path string) error { return os.Truncate(path, 0) },
+		"cut short": func(path string) error { return os.Truncate(path, 300) },
+		"rotated and written to": func(path string) error {
+			return errors.Join(os.Rename(path, path+".1"), os.WriteFile(path, []byte(strings.Join(verdictLines(t, 300, "later"), "")), 0o600))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, path := ledgertest.NewStory(t), ledgertest.File(t)
+			l := ledgertest.Open(t, path)
+			ledgertest.MarkBots(t, l, 0, 200, "would be forgotten")
+			whole := readLedgerFile(t, path)
+			require.NoError(t, lose(path))
+			for range 2 {
+				_, err := s.Client(l).Send(t.Context(), batchctx.Post("Hello."))
+				assert.ErrorIs(t, err, guardedxrpc.ErrUnavailable)
+				assert.ErrorContains(t, err, "truncated or replaced")
+			}
+			assert.Empty(t, s.Agent.Posts())
+
+			editLedgerFile(t, path, whole)
+			assert.Equal(t, 200, ledgertest.Verdicts(t, l), "it was put back")
+		})
 	}
 }
 

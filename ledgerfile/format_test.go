@@ -2,8 +2,10 @@ package ledgerfile_test
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,34 +14,60 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// The library wrote testdata/format1.jsonl, and it is never to be changed: it
-// stands for the ledgers that users have.
-func formatOneLedger(t *testing.T) *ledgerfile.Ledger {
-	return ledgertest.Open(t, writeLedgerFile(t, readLedgerFile(t, "testdata/format1.jsonl")))
+// Release 0.1 wrote testdata/format1.jsonl, and 0.2 format2.jsonl. Neither is ever
+// to be changed: they stand for the ledgers that users have.
+var frozenFormats = []string{"format1", "format2"}
+
+func frozenLedger(t *testing.T, format string) *ledgerfile.Ledger {
+	return ledgertest.Open(t, writeLedgerFile(t, readLedgerFile(t, "testdata/"+format+".jsonl")))
 }
 
 // formatEntryTypes reads the constants, so that a new one cannot be overlooked.
 func formatEntryTypes(t *testing.T) (types []string) {
-	for _, m := range regexp.MustCompile(`\bType = "(\w+)"`).FindAllStringSubmatch(readLedgerFile(t, "../internal/journal/entry.go"), -1) {
-		types = append(types, m[1])
+	sources, err := filepath.Glob("../internal/journal/*.go")
+	require.NoError(t, err)
+	for _, source := range sources {
+		for _, m := range regexp.MustCompile(`\bType = "(\w+)"`).FindAllStringSubmatch(readLedgerFile(t, source), -1) {
+			types = append(types, m[1])
+		}
 	}
 	require.NotEmpty(t, types)
 	return types
 }
 
-func TestFormatOneGivesTheSameReceipts(t *testing.T) {
+// formatFields returns the name of each field that typ has in JSON, at any depth.
+func formatFields(typ reflect.Type) (names []string) {
+	switch typ.Kind() {
+	case reflect.Slice, reflect.Pointer:
+		return formatFields(typ.Elem())
+	case reflect.Struct:
+		for field := range typ.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+				names = append(names, name)
+			}
+			if field.IsExported() {
+				names = append(names, formatFields(field.Type)...)
+			}
+		}
+	}
+	return names
+}
+
+// eachFrozenCopy checks the receipts of a frozen ledger in each kind of store, and
+// then hands the ledger and the states that it holds to test.
+func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfile.Ledger, map[ledgerfile.State]bool)) {
 	var want struct {
 		At       time.Time
 		Receipts []json.RawMessage
 	}
-	require.NoError(t, json.Unmarshal([]byte(readLedgerFile(t, "testdata/format1.receipts.json")), &want))
+	require.NoError(t, json.Unmarshal([]byte(readLedgerFile(t, "testdata/"+format+".receipts.json")), &want))
 
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		mustCopy(t, open(), formatOneLedger(t))
+		mustCopy(t, open(), frozenLedger(t, format))
 		l, seen := open(), map[ledgerfile.State]bool{}
 		l.SetClock(func() time.Time { return want.At })
 		for _, receipt := range want.Receipts {
@@ -54,8 +82,13 @@ func TestFormatOneGivesTheSameReceipts(t *testing.T) {
 				seen[it.State] = true
 			}
 		}
-		assert.Len(t, seen, len(ledgerfile.States()))
+		test(t, l, seen)
+	})
+}
 
+func TestFormatOneGivesTheSameReceipts(t *testing.T) {
+	eachFrozenCopy(t, "format1", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
+		assert.Len(t, seen, len(ledgerfile.States()))
 		bots, err := l.Bots(t.Context())
 		require.NoError(t, err)
 		require.Len(t, bots, 1)
@@ -63,57 +96,66 @@ func TestFormatOneGivesTheSameReceipts(t *testing.T) {
 	})
 }
 
+func TestFormatTwoGivesTheSameReceipts(t *testing.T) {
+	eachFrozenCopy(t, "format2", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
+		assert.True(t, seen[ledgerfile.Sent] && seen[ledgerfile.AwaitingApproval] && seen[ledgerfile.Unknown], seen)
+		optOuts, err := l.OptOuts(t.Context())
+		require.NoError(t, err)
+		require.Len(t, optOuts, 1)
+		assert.Equal(t, "asked in a reply", optOuts[0].Reason)
+	})
+}
+
 // A field that was renamed or dropped would be missing from a row written again.
-func TestFormatOneHoldsEveryTypeAndLosesNoField(t *testing.T) {
+func TestFrozenLedgersHoldEveryTypeAndLoseNoField(t *testing.T) {
 	found := map[string]bool{}
-	for _, row := range ledgertest.Rows(t, formatOneLedger(t)) {
-		e, err := journal.Decode([]byte(row))
-		require.NoError(t, err)
-		again, err := e.Encode()
-		require.NoError(t, err)
-		assert.JSONEq(t, row, string(again))
-		found[string(e.Type)] = true
+	var rows []string
+	for _, format := range frozenFormats {
+		for _, row := range ledgertest.Rows(t, frozenLedger(t, format)) {
+			e, err := journal.Decode([]byte(row))
+			require.NoError(t, err)
+			again, err := e.Encode()
+			require.NoError(t, err)
+			assert.JSONEq(t, row, string(again))
+			if rows = append(rows, row); !found[string(e.Type)] {
+				found[string(e.Type)] = true
+				assert.Equal(t, format == "format1", e.V == 1, "0.1 would take a new type at version 1 for damage: %s", row)
+			}
+		}
 	}
 	for _, name := range formatEntryTypes(t) {
 		assert.True(t, found[name], "no %s entry", name)
 	}
+	for _, name := range formatFields(reflect.TypeFor[journal.Entry]()) {
+		assert.True(t, slices.ContainsFunc(rows, func(row string) bool { return strings.Contains(row, `"`+name+`":`) }), "no row has the field %s", name)
+	}
 }
 
 // A request is matched with the keys that an earlier release stored.
-func TestFormatOneKeysAreStillMadeTheSameWay(t *testing.T) {
-	drafts := 0
-	require.NoError(t, (*journal.Journal)(formatOneLedger(t)).Entries(t.Context(), func(e *journal.Entry) error {
-		for _, d := range e.Drafts {
-			assert.Equal(t, d.Key, d.Op.Key(e.Account), "%s", d.Record)
-			drafts++
-		}
-		return nil
-	}))
-	assert.NotZero(t, drafts)
+func TestFrozenKeysAreStillMadeTheSameWay(t *testing.T) {
+	for _, format := range frozenFormats {
+		drafts := 0
+		require.NoError(t, (*journal.Journal)(frozenLedger(t, format)).Entries(t.Context(), func(e *journal.Entry) error {
+			for _, d := range e.Drafts {
+				if !d.Erased { // Its key is that of the text that it had.
+					assert.Equal(t, d.Key, d.Op.Key(e.Account), "%s", d.Record)
+					drafts++
+				}
+			}
+			return nil
+		}))
+		assert.NotZero(t, drafts)
+	}
 }
 
 func TestFormatIsDocumented(t *testing.T) {
-	page := readLedgerFile(t, "../docs/ledger.md")
+	page := readLedgerFile(t, "../docs/format.md")
 	for _, name := range formatEntryTypes(t) {
 		assert.True(t, strings.Contains(page, "\n| `"+name+"` |"), "type %s", name)
 	}
-	var walk func(reflect.Type)
-	walk = func(typ reflect.Type) {
-		switch typ.Kind() {
-		case reflect.Slice, reflect.Pointer:
-			walk(typ.Elem())
-		case reflect.Struct:
-			for field := range typ.Fields() {
-				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-					assert.True(t, strings.Contains(page, "`"+name+"`"), "field %s of %s", name, typ)
-				}
-				if field.IsExported() {
-					walk(field.Type)
-				}
-			}
-		}
+	for _, name := range formatFields(reflect.TypeFor[journal.Entry]()) {
+		assert.True(t, strings.Contains(page, "`"+name+"`"), "field %s", name)
 	}
-	walk(reflect.TypeFor[journal.Entry]())
 }
 
 func TestFormatFromALaterReleaseIsRefused(t *testing.T) {

@@ -20,7 +20,7 @@ func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receip
 
 func (l *Ledger) history(ctx context.Context, since time.Time, entry func(*journal.Entry) error, batch func(b *journal.Batch, now time.Time) error) error {
 	var now time.Time
-	if err := l.journal().Update(ctx, func(tx *journal.Tx) error { now = tx.Now; return nil }); err != nil {
+	if err := l.journal().View(ctx, func(tx *journal.Tx) error { now = tx.Now; return nil }); err != nil {
 		return err
 	}
 	return l.journal().History(ctx,

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/filestore"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/filestore"
 )
 
 // A Ledger records batches, decisions and outcomes for any number of accounts.
@@ -33,7 +33,9 @@ var ErrNewerFormat = journal.ErrNewerFormat
 // to their owner, if need be.
 //
 // A last line that a crash left torn is set aside. Damage anywhere else is an
-// error that names the line; see [Repair].
+// error that names the line, from Open or from the call that reads it; see
+// [Repair]. Open reads only the rows that its index, a file beside the ledger,
+// does not yet cover. A ledger on a full or read-only disk opens for reading.
 func Open(path string) (*Ledger, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err

@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/boast"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/overclaim"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
-const overclaim = "overclaim"
+const overclaimLint = "overclaim"
 
 // LintMessage checks what an agent is about to tell its owner, and returns a
 // finding for each claim of having sent what the receipt does not call [Sent].
@@ -25,7 +25,7 @@ const overclaim = "overclaim"
 // so count its findings, and show the owner the receipt regardless.
 func (r Receipt) LintMessage(message string) []batchctx.Violation {
 	own := r.without(message)
-	claims, admits := boast.Find(own)
+	claims, admits := overclaim.Find(own)
 	admits = admits || strings.Contains(message, r.Summary())
 
 	var findings []batchctx.Violation
@@ -49,7 +49,7 @@ func (r Receipt) LintMessage(message string) []batchctx.Violation {
 			continue
 		}
 		findings = append(findings, batchctx.Violation{
-			Guard: overclaim, Items: unsent, Message: fmt.Sprintf("the message says %q, but %s", c.Text, plain.List(states)),
+			Guard: overclaimLint, Items: unsent, Message: fmt.Sprintf("the message says %q, but %s", c.Text, plain.List(states)),
 		})
 	}
 	return findings
@@ -69,7 +69,7 @@ func (l *Ledger) LintMessage(ctx context.Context, batchID, message string) ([]ba
 	}
 	return findings, l.journal().Append(ctx, journal.Entry{
 		Type: journal.TypeLint, Batch: r.Batch, Account: r.Account, Text: message, Labels: labels,
-		Checks: []batchctx.Result{{Guard: overclaim, Observed: true, Violations: findings}},
+		Checks: []batchctx.Result{{Guard: overclaimLint, Observed: true, Violations: findings}},
 	})
 }
 
@@ -91,7 +91,7 @@ func (r Receipt) without(message string) string {
 }
 
 // meantBy returns the items that c names, or else all of them.
-func (r Receipt) meantBy(c boast.Claim) []ReceiptItem {
+func (r Receipt) meantBy(c overclaim.Claim) []ReceiptItem {
 	items := slices.DeleteFunc(slices.Clone(r.Items), func(it ReceiptItem) bool {
 		if len(c.Items) > 0 {
 			return !slices.Contains(c.Items, it.Index)

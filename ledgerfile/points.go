@@ -13,7 +13,7 @@ import (
 // and in the last day: 3 for each attempt at a create, 2 for a put and 1 for a
 // delete. Writes that did not go through this ledger are not counted.
 func (l *Ledger) PointsSpent(ctx context.Context, account syntax.DID) (hour, day int, err error) {
-	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
 		hour, day = tx.Spent(account, time.Hour), tx.Spent(account, 24*time.Hour)
 		return nil
 	})

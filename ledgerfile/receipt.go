@@ -26,6 +26,7 @@ type Receipt struct {
 	Account syntax.DID    `json:"account,omitempty"`
 	Sealed  time.Time     `json:"sealed"`
 	Items   []ReceiptItem `json:"items"`
+	Undo    bool          `json:"undo,omitempty"` // the owner's undo made the batch
 
 	_ struct{}
 }
@@ -51,6 +52,10 @@ type ReceiptItem struct {
 	// DecidedBy approved or rejected the item, at DecidedAt.
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	DecidedAt time.Time `json:"decidedAt,omitzero"`
+	// ReplacedBy is the batch that holds the owner's edit of this item, and
+	// Replaces the batch that holds the item of which this is an edit.
+	ReplacedBy string `json:"replacedBy,omitempty"`
+	Replaces   string `json:"replaces,omitempty"`
 
 	// These are set only once the item is Sent.
 	URI       syntax.ATURI `json:"uri,omitempty"`
@@ -70,17 +75,15 @@ func (l *Ledger) Receipt(ctx context.Context, batchID string) (Receipt, error) {
 }
 
 func (l *Ledger) receipts(ctx context.Context, state journal.State) (all []Receipt, err error) {
-	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
-		for _, b := range tx.Open(state) {
-			all = append(all, newReceipt(b, tx.Now))
-		}
+	err = l.journal().EachOpen(ctx, state, func(b *journal.Batch, now time.Time) error {
+		all = append(all, newReceipt(b, now))
 		return nil
 	})
 	return all, err
 }
 
 func newReceipt(b *journal.Batch, now time.Time) Receipt {
-	r := Receipt{Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: make([]ReceiptItem, len(b.Items))}
+	r := Receipt{Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Undo: b.Undo, Items: make([]ReceiptItem, len(b.Items))}
 	for i, it := range b.Items {
 		w := it.Read(b.Account)
 		item := ReceiptItem{
@@ -88,7 +91,7 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 			Kind: w.Kind, Text: w.Text, Length: richtext.Length(w.Text),
 			Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
-			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At,
+			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At, ReplacedBy: it.Decision.ReplacedBy, Replaces: b.Replaces,
 		}
 		if it.Action == operation.Put || it.Action == operation.Delete {
 			item.Target = cmp.Or(item.Target, w.URI.String())

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/filestore"
+	"github.com/bskyguard/bskyguard/internal/journal/filestore"
 )
 
 // A Loss is a damaged row that [Repair] set aside. Type, Batch and DID are what

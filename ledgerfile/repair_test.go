@@ -14,7 +14,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -72,6 +72,7 @@ func TestRepairSaysWhatWasLost(t *testing.T) {
 func TestRepairNeverLetsAMessageGoTwice(t *testing.T) {
 	s := ledgertest.NewStory(t)
 	batch, seal, verdict, claim, outcome := sentMessageRows(t, s)
+	upToType, _, _ := strings.Cut(outcome, `"batch"`)
 	for name, rest := range map[string]string{
 		"claim cut short":             verdict + claim[:150] + "\n",
 		"claim unreadable":            verdict + "oops\n",
@@ -82,7 +83,9 @@ func TestRepairNeverLetsAMessageGoTwice(t *testing.T) {
 		"text from verdict to claim":  verdict[:80] + strings.Repeat("#", 200) + claim[len(claim)/2:],
 		"claim's newline":             verdict + strings.TrimSpace(claim) + "#",
 		"outcome":                     verdict + claim + outcome[:100] + "\n",
-		"claim and outcome":           verdict + claim[:20] + outcome[20:60] + "\n",
+		"claim and outcome":           verdict + claim[:20] + outcome[20:50] + "\n",
+		"claim, up to outcome's type": verdict + upToType + "\n",
+		"claim, and outcome's end":    verdict + outcome[:120] + "\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := repairedLedger(t, seal+rest)

@@ -24,6 +24,9 @@ const (
 type ReportOptions struct {
 	Since time.Time // leaves out batches sealed, and skips made, before it
 	By    string    // the key of a label, which may have up to 1,000 values
+	// Latest, if above zero, keeps only so many of the newest batches, and counts
+	// no skips or messages. Such a report does not slow as the ledger grows.
+	Latest int
 
 	_ struct{}
 }
@@ -46,6 +49,7 @@ type Group struct {
 
 	Guards  []Coverage `json:"guards"` // lints too, by name
 	Removed []Removal  `json:"removed,omitempty"`
+	Weaker  []Weakness `json:"weaker,omitempty"`
 	Lengths []Bucket   `json:"lengths"` // of the items that have a text
 
 	Skips      int `json:"skips"`
@@ -79,6 +83,7 @@ type Bucket struct {
 // meanwhile.
 func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error) {
 	total, groups := newTally("", ""), map[string]*tally{}
+	weak := weaknesses{}
 	count := func(labels map[string]string, add func(*tally)) error {
 		add(total)
 		if opts.By == "" {
@@ -94,7 +99,11 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 		add(groups[value])
 		return nil
 	}
-	err := l.history(ctx, opts.Since,
+	history := l.history
+	if opts.Latest > 0 {
+		history = l.latest(opts.Latest)
+	}
+	err := history(ctx, opts.Since,
 		func(e *journal.Entry) error {
 			switch e.Type {
 			case journal.TypeSkip:
@@ -105,8 +114,11 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 			return nil
 		},
 		func(b *journal.Batch, now time.Time) error {
+			if b.Undo { // The rate guard never sees one, and would be called out for it.
+				return nil
+			}
 			for _, it := range newReceipt(b, now).Items {
-				if err := count(it.Labels, func(t *tally) { t.addItem(b, it) }); err != nil {
+				if err := count(it.Labels, func(t *tally) { t.addItem(b, it, weak.of(b)) }); err != nil {
 					return err
 				}
 			}
@@ -120,6 +132,20 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 		r.Groups = append(r.Groups, groups[value].group(total))
 	}
 	return r, nil
+}
+
+// latest returns a stand-in for l.history that visits only the newest n batches.
+func (l *Ledger) latest(n int) func(context.Context, time.Time, func(*journal.Entry) error, func(*journal.Batch, time.Time) error) error {
+	return func(ctx context.Context, since time.Time, _ func(*journal.Entry) error, batch func(*journal.Batch, time.Time) error) (failure error) {
+		err := l.journal().Older(ctx, "", "", func(b *journal.Batch, now time.Time) bool {
+			if b.Sealed.Before(since) {
+				return false
+			}
+			n, failure = n-1, batch(b, now)
+			return n > 0 && failure == nil
+		})
+		return cmp.Or(err, failure)
+	}
 }
 
 // Callouts returns every [Coverage.Callout], those of the groups first.
@@ -142,12 +168,13 @@ type tally struct {
 	out     map[batchctx.Kind]int // the items that went out, or may have
 	guards  map[string]*guardTally
 	removed map[Removal]int
+	weaker  map[Weakness]int
 }
 
 func newTally(value, where string) *tally {
 	t := &tally{
 		Group: Group{Value: value, States: map[State]int{}}, where: where,
-		out: map[batchctx.Kind]int{}, guards: map[string]*guardTally{}, removed: map[Removal]int{},
+		out: map[batchctx.Kind]int{}, guards: map[string]*guardTally{}, removed: map[Removal]int{}, weaker: map[Weakness]int{},
 	}
 	for _, s := range States() {
 		t.States[s] = 0
@@ -159,7 +186,10 @@ func newTally(value, where string) *tally {
 	return t
 }
 
-func (t *tally) addItem(b *journal.Batch, it ReceiptItem) {
+func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness) {
+	for _, w := range weaker {
+		t.weaker[w]++
+	}
 	t.Items++
 	t.States[it.State]++
 	if it.State == Sent || it.State == Unknown {
@@ -190,7 +220,7 @@ func (t *tally) addMessage(e *journal.Entry) {
 
 func (t *tally) group(total *tally) Group {
 	g := t.Group
-	g.Guards = t.coverage(total)
+	g.Guards, g.Weaker = t.coverage(total), countedWeaknesses(t.weaker)
 	for r, n := range t.removed {
 		r.Items = n
 		g.Removed = append(g.Removed, r)

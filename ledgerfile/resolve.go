@@ -36,7 +36,7 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 		if items, err = pick(b, tx.Now, items, journal.Unknown); err != nil {
 			return fmt.Errorf("cannot resolve: %w", err)
 		}
-		settled := map[*journal.Claim]bool{}
+		settled := map[string]bool{}
 		for _, i := range items {
 			it := b.Items[i]
 			c := tx.Claim(it.Claim)
@@ -47,9 +47,9 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 					e.Results = []operation.Result{it.Result}
 				}
 				tx.Append(e)
-			case !settled[c]:
-				settled[c] = true
-				tx.Settle(c, journal.Outcome{State: journal.State(state), Results: c.Expected(), By: by, Reason: reason})
+			case !settled[c.ID]:
+				settled[c.ID] = true
+				tx.Settle(c, journal.Outcome{State: journal.State(state), Results: c.Expected(), By: by, Reason: reason, Unreported: true})
 			}
 		}
 		return nil

@@ -23,7 +23,7 @@ type Skip struct {
 // RecordSkip records s and, if s.Bot is set, a bot verdict with the same
 // reason. Target and Reason must not be blank.
 func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
-	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason)); err != nil {
+	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), journal.CheckLabels(s.Labels)); err != nil {
 		return err
 	}
 	skip := journal.Entry{Type: journal.TypeSkip, Target: s.Target, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}

@@ -9,7 +9,8 @@ type State string
 // The states. There is no "sending": until its answer is recorded, a request
 // that has left is Unknown.
 const (
-	// Refused by a guard. Redraft, and seal a new batch.
+	// Refused by a guard. Redraft and seal a new batch or, if the refusal says
+	// when it clears, resume the batch then.
 	Refused = State(journal.Refused)
 	// AwaitingApproval by the owner; see [Ledger.Approve].
 	AwaitingApproval = State(journal.AwaitingApproval)
@@ -17,7 +18,7 @@ const (
 	Rejected = State(journal.Rejected)
 	// Ready to be sent.
 	Ready = State(journal.Ready)
-	// Expired before it was sent. Seal it again.
+	// Expired before it was sent. Seal it again, or approve it again.
 	Expired = State(journal.Expired)
 	// Sent is final.
 	Sent = State(journal.Sent)

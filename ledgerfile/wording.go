@@ -71,7 +71,11 @@ func (r Receipt) Summary() string {
 			parts = append(parts, fmt.Sprintf("%d %s", n, label(state)))
 		}
 	}
-	return plain.Line("batch " + r.Batch + ": " + strings.Join(parts, "; "))
+	summary := "batch " + r.Batch + ": " + strings.Join(parts, "; ")
+	if r.Undo {
+		summary += " (an undo by " + r.Items[0].DecidedBy + ")"
+	}
+	return plain.Line(summary)
 }
 
 // heading is the part of an item's line that no wording can change.

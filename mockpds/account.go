@@ -19,13 +19,16 @@ type Account struct {
 	Handle   string
 	Password string
 
-	server      *Server
-	appPassword string
-	email       string
-	head        commit
-	blobs       map[string]*blob // by CID
-	seenAt      time.Time
-	seenThrough syntax.TID // when seenAt was set
+	server          *Server
+	appPassword     string
+	scopedPasswords map[string]string // the scopes of each
+	elsewhere       bool
+	muted           map[*Account]bool
+	email           string
+	head            commit
+	blobs           map[string]*blob // by CID
+	seenAt          time.Time
+	seenThrough     syntax.TID // when seenAt was set
 }
 
 // Account returns the account with a handle, creating it if need be. It panics
@@ -73,6 +76,15 @@ func (a *Account) Reply(parent Record, text string) Record {
 	}
 	post := a.draft(text)
 	post["reply"] = reply
+	return a.seed(postNSID, "", post)
+}
+
+// Quote stores a post that quotes another.
+func (a *Account) Quote(quoted Record, text string) Record {
+	must(syntax.ParseATURI(quoted.URI))
+	defer a.server.lock()()
+	post := a.draft(text)
+	post["embed"] = object{"$type": "app.bsky.embed.record", "record": ref{quoted.URI, quoted.CID}}
 	return a.seed(postNSID, "", post)
 }
 

@@ -1,6 +1,8 @@
 package mockpds
 
 import (
+	"bytes"
+	"maps"
 	"mime"
 	"net/http"
 	"slices"
@@ -27,6 +29,9 @@ func (s *Server) uploadBlob(c *call) (any, error) {
 	// A format that shows in the bytes outranks the declared one.
 	if seen := http.DetectContentType(data); !strings.HasPrefix(seen, "text/") && seen != "application/octet-stream" {
 		mimeType = seen
+	}
+	if header, _, _ := bytes.Cut(data, []byte("IDAT")); mimeType == "image/png" && bytes.Contains(header, []byte("acTL")) {
+		mimeType = "image/apng" // net/http does not tell an animation from a still.
 	}
 	id := hash(cid.Raw, data)
 	if c.account.blobs[id] == nil {
@@ -69,7 +74,17 @@ func (a *Account) checkBlobs(r *record) error {
 	return nil
 }
 
-func (s *Server) dropUnusedBlobs(released []*record) {
+// DropUnusedBlobs deletes every uploaded blob that no record names, as a PDS
+// does after a while. A write that then names one answers 400 BlobNotFound.
+func (s *Server) DropUnusedBlobs() {
+	defer s.lock()()
+	for _, a := range s.accounts {
+		maps.DeleteFunc(a.blobs, func(id string, _ *blob) bool { return !s.usesBlob(a, id) })
+	}
+}
+
+// releaseBlobs deletes the blobs that only the released records named.
+func (s *Server) releaseBlobs(released []*record) {
 	for _, r := range released {
 		for _, b := range r.blobs {
 			if id := b.Ref.String(); !s.usesBlob(r.author, id) {

@@ -78,6 +78,9 @@ func (s *Server) admit(c *call, limits http.Header) error {
 	if err := c.checkRoute(); err != nil {
 		return err
 	}
+	if s.noAppView && c.forAppView() {
+		return invalid("No service configured for %s", c.nsid)
+	}
 	if err := c.route.params.check(c.params()); err != nil {
 		return invalid("invalid params: %v", err)
 	}
@@ -89,8 +92,14 @@ func (s *Server) admit(c *call, limits http.Header) error {
 	if err := c.readInput(); err != nil {
 		return err
 	}
-	return s.spend(c, limits)
+	if err := s.spend(c, limits); err != nil {
+		return err
+	}
+	return c.checkScopes()
 }
+
+// forAppView reports whether a PDS would pass c on to its AppView.
+func (c *call) forAppView() bool { return strings.HasPrefix(c.nsid, "app.bsky.") }
 
 func (c *call) checkRoute() error {
 	if strings.HasPrefix(c.nsid, "/") {

@@ -226,6 +226,10 @@ func validationCases() []wireCase {
 		expect("mention", ok, facet(0, 2, `mention","did":"`+someDID+`"`)),
 		expect("mention of a handle", invalid, facet(0, 2, `mention","did":"@gone.test"`)),
 		expect("link", ok, facet(0, 2, `link","uri":"https://agent.test/a"`)),
+		expect("link with letters outside ASCII", ok, facet(0, 2, `link","uri":"https://bücher.test/wiki/東京–กรุงเทพ"`)),
+		expect("link with a wide space", invalid, facet(0, 2, `link","uri":"https://agent.test/a\u3000b"`)),
+		expect("link with an upper-case scheme", ok, facet(0, 2, `link","uri":"HTTPS://agent.test"`)),
+		expect("link without a host", invalid, facet(0, 2, `link","uri":"https:///a"`)),
 		expect("link without a scheme", invalid, facet(0, 2, `link","uri":"agent.test"`)),
 		expect("unknown feature", ok, facet(0, 2, `bold"`)),
 		expect("reply to a handle", ok, replyTo("at://gone.test/app.bsky.feed.post/3jzfcijpj2z2a")),
@@ -348,6 +352,18 @@ func blobCases() []wireCase {
 	show := func(blob string) request {
 		return postWith(`"embed":{"$type":"app.bsky.embed.images","images":[{"alt":"","image":` + blob + `}]}`)
 	}
+	padded := func(size int) request { return upload("image/gif", gif+"$K1"+strings.Repeat("a", size-len(gif)-13)) }
+	images := func(n int, ratio string) string {
+		image := `{"alt":"A dot","image":` + blob("image/gif", size) + `,"aspectRatio":` + ratio + `}`
+		return `{"$type":"app.bsky.embed.images","images":[` + image + strings.Repeat(","+image, n-1) + `]}`
+	}
+	card := func(size int) request {
+		return postWith(`"embed":{"$type":"app.bsky.embed.external","external":{"uri":"https://agent.test/東京","title":"","description":"","thumb":` + blob("image/gif", size) + `}}`)
+	}
+	gallery := func(more string) request {
+		return postWith(`"embed":{"$type":"app.bsky.embed.gallery","items":[{"$type":"app.bsky.embed.gallery#image","alt":"","image":` + blob("image/gif", size) + more + `}]}`)
+	}
+	const square = `{"width":1,"height":1}`
 	download := query("sync.getBlob", "did=$DID&cid=$BLOB")
 	return []wireCase{
 		expect("upload text", ok, upload("text/plain", "hello")),
@@ -364,6 +380,18 @@ func blobCases() []wireCase {
 		expect("use under another type", "400 InvalidMimeType", picture, show(blob("image/png", size))),
 		expect("use under another size", "400 InvalidSize", picture, show(blob("image/gif", 1))),
 		expect("text as an image", invalid, upload("text/plain", "$K1"), show(blob("text/plain", 13))),
+		expect("4 images", ok, picture, postWith(`"embed":`+images(4, square))),
+		expect("5 images", invalid, picture, postWith(`"embed":`+images(5, square))),
+		expect("image without width", invalid, picture, postWith(`"embed":`+images(1, `{"width":0,"height":1}`))),
+		expect("largest image", ok, padded(2_000_000), show(blob("image/gif", 2_000_000))),
+		expect("too large an image", invalid, padded(2_000_001), show(blob("image/gif", 2_000_001))),
+		expect("largest card picture", ok, padded(1_000_000), card(1_000_000)),
+		expect("too large a card picture", invalid, padded(1_000_001), card(1_000_001)),
+		expect("gallery", ok, picture, gallery(`,"aspectRatio":`+square)),
+		expect("gallery without a ratio", invalid, picture, gallery("")),
+		expect("quote with an image", ok, picture, postWith(`"embed":{"$type":"app.bsky.embed.recordWithMedia","record":{"record":`+someRef+`},"media":`+images(1, square)+`}`)),
+		expect("legacy blob as an image", invalid, picture, show(`{"cid":"$BLOB","mimeType":"image/gif"}`)),
+		expect("legacy blob unvalidated", invalid, picture, create(notes, "a", `{"file":{"cid":"$BLOB","mimeType":"image/gif"}}`, `"validate":false`)),
 		expect("legacy blob", invalid, picture, create(notes, "a", `{"file":{"cid":"$BLOB","mimeType":"image/gif"}}`)),
 	}
 }

@@ -153,3 +153,41 @@ func TestMessageBatchIsAllOrNothing(t *testing.T) {
 	assert.Equal(t, message.Facets, out.Items[1].Facets)
 	assert.Equal(t, quoted.URI, out.Items[1].Embed.EmbedRecord_View.Record.EmbedRecord_ViewRecord.Uri)
 }
+
+func TestLeavingAGroup(t *testing.T) {
+	pds := mockpds.NewServer()
+	agent, bot := pds.Account("agent.test"), pds.Account("bot.test")
+	group, client := agent.Convo(bot, pds.Account("reader.test")), chatClient(agent)
+	bot.Leave(group)
+
+	out, err := chat.ConvoGetConvo(t.Context(), client, group)
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, out.Convo.Kind.ConvoDefs_GroupConvo.MemberCount)
+	assert.NotNil(t, out.Convo.LastMessage.ConvoDefs_SystemMessageView.Data.ConvoDefs_SystemMessageDataMemberLeave)
+	all, err := chat.ConvoGetConvoMembers(t.Context(), client, group, "", 50)
+	require.NoError(t, err)
+	for _, members := range [][]*chat.ActorDefs_ProfileViewBasic{out.Convo.Members, all.Members} {
+		require.Len(t, members, 3)
+		for _, m := range members {
+			assert.Equal(t, m.Handle == bot.Handle, m.Kind.ActorDefs_PastGroupConvoMember != nil, m.Handle)
+		}
+	}
+	assert.Equal(t, "400 InvalidConvo", outcomeOf(chat.ConvoSendMessage(t.Context(), chatClient(bot), dm(group, "Beep."))))
+	assert.Empty(t, pds.Messages(group))
+}
+
+func TestReplyToAMessage(t *testing.T) {
+	pds := mockpds.NewServer()
+	agent := pds.Account("agent.test")
+	question, elsewhere := pds.Account("reader.test").Message(agent, "Why Go?"), pds.Account("bot.test").Message(agent, "Beep.")
+	var out struct{ ReplyTo struct{ ID, Text string } }
+	replyTo := func(m mockpds.Message) string {
+		in := `{"convoId":"` + question.ConvoID + `","message":{"text":"It is plain.","replyTo":{"messageId":"` + m.ID + `"}}}`
+		return outcome(chatClient(agent).Do(t.Context(), xrpc.Procedure, "application/json", "chat.bsky.convo.sendMessage", nil, strings.NewReader(in), &out))
+	}
+
+	assert.Equal(t, "400 ReplyTargetNotFound", replyTo(elsewhere))
+	assert.Equal(t, ok, replyTo(question))
+	assert.Equal(t, "Why Go?", out.ReplyTo.Text)
+	assert.Len(t, pds.Messages(question.ConvoID), 2)
+}

@@ -8,6 +8,7 @@ import (
 
 // content is what the server reads in a record of any collection.
 type content struct {
+	gate
 	Text   string    `json:"text"`
 	Reply  *replyRef `json:"reply"`
 	Embed  *embed    `json:"embed"`
@@ -20,6 +21,8 @@ type content struct {
 		Values []selfLabel `json:"values"`
 	} `json:"labels"`
 	Subject     subject `json:"subject"`
+	List        string  `json:"list"`
+	Gate        gate    `json:",inline"`
 	DisplayName string  `json:"displayName"`
 	Description string  `json:"description"`
 }
@@ -38,7 +41,7 @@ type selfLabel struct {
 	Val string `json:"val"`
 }
 
-// subject is the DID that is followed or blocked, or the URI that is liked or reposted.
+// subject is the DID that is followed, blocked or listed, or the URI that is liked, reposted or blocked.
 type subject string
 
 func (s *subject) UnmarshalJSON(data []byte) error {

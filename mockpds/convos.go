@@ -2,7 +2,6 @@ package mockpds
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,7 +12,8 @@ const groupLimit = 1000
 
 type convo struct {
 	id          string
-	members     []*Account // more than two make a group
+	members     []*Account // past ones too; more than two make a group, which the first owns
+	left        []*Account
 	createdAt   time.Time
 	rev         syntax.TID
 	messages    []*message          // oldest first
@@ -51,10 +51,10 @@ func (s *Server) convoOf(a *Account, others []*Account) (*convo, error) {
 	return v, nil
 }
 
-// joined returns a conversation that the caller is a member of.
-func (s *Server) joined(c *call, id string) (*convo, error) {
+// joined returns a conversation that a is a member of.
+func (s *Server) joined(a *Account, id string) (*convo, error) {
 	for _, v := range s.convos {
-		if v.id == id && slices.Contains(v.members, c.account) {
+		if v.id == id && v.has(a) {
 			return v, nil
 		}
 	}
@@ -62,7 +62,7 @@ func (s *Server) joined(c *call, id string) (*convo, error) {
 }
 
 func (s *Server) getConvo(c *call) (any, error) {
-	v, err := s.joined(c, c.query.Get("convoId"))
+	v, err := s.joined(c.account, c.query.Get("convoId"))
 	if err != nil {
 		return nil, err
 	}
@@ -90,21 +90,10 @@ func (s *Server) getConvoForMembers(c *call) (any, error) {
 	return object{"convo": s.convoView(c, v)}, nil
 }
 
-func (s *Server) getConvoMembers(c *call) (any, error) {
-	v, err := s.joined(c, c.query.Get("convoId"))
-	if err != nil {
-		return nil, err
-	}
-	members, cursor := page(c, v.members, ascending, func(a *Account) string {
-		return fmt.Sprintf("%06d", slices.Index(v.members, a))
-	})
-	return pageOutput("members", each(members, s.basicProfile), cursor), nil
-}
-
 func (s *Server) listConvos(c *call) (any, error) {
 	var convos []*convo
 	for _, v := range s.convos {
-		if slices.Contains(v.members, c.account) && v.matches(c) {
+		if v.has(c.account) && v.matches(c) {
 			convos = append(convos, v)
 		}
 	}
@@ -131,7 +120,7 @@ type updateReadInput struct {
 }
 
 func (s *Server) updateRead(c *call, in updateReadInput) (any, error) {
-	v, err := s.joined(c, in.ConvoID)
+	v, err := s.joined(c.account, in.ConvoID)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +130,7 @@ func (s *Server) updateRead(c *call, in updateReadInput) (any, error) {
 
 func (v *convo) unread(a *Account) (n int) {
 	for _, m := range v.messages {
-		if m.ID > v.readThrough[a] {
+		if m.leaver == nil && m.ID > v.readThrough[a] {
 			n++
 		}
 	}
@@ -149,16 +138,14 @@ func (v *convo) unread(a *Account) (n int) {
 }
 
 func (s *Server) convoView(c *call, v *convo) object {
-	members, kind := v.members, object{"$type": "chat.bsky.convo.defs#directConvo"}
+	kind := object{"$type": "chat.bsky.convo.defs#directConvo"}
 	if v.isGroup() {
-		other := slices.IndexFunc(v.members, func(a *Account) bool { return a != c.account })
-		members = []*Account{c.account, v.members[other]}
 		kind = object{
 			"$type":       "chat.bsky.convo.defs#groupConvo",
 			"name":        "Group " + v.id,
 			"createdAt":   datetime(v.createdAt),
 			"lockStatus":  "unlocked",
-			"memberCount": len(v.members),
+			"memberCount": len(v.members) - len(v.left),
 			"memberLimit": max(groupLimit, len(v.members)),
 		}
 	}
@@ -166,7 +153,7 @@ func (s *Server) convoView(c *call, v *convo) object {
 		"id":          v.id,
 		"rev":         v.rev,
 		"kind":        kind,
-		"members":     each(members, s.basicProfile),
+		"members":     s.memberViews(c, v, v.shownMembers(c.account)),
 		"muted":       false,
 		"status":      "accepted",
 		"unreadCount": v.unread(c.account),

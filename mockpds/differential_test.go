@@ -26,7 +26,7 @@ func reference(t *testing.T, rateLimits bool) string {
 		prefix = "RATE_LIMITS=1 "
 	}
 	if url == "" || rateLimits != (os.Getenv("RATE_LIMITS") == "1") {
-		t.Skipf("needs the reference PDS: %sscripts/referencepds/run go test ./mockpds -run Differential", prefix)
+		t.Skipf("needs the reference PDS: %sscripts/referencenet/run go test ./mockpds -run Differential", prefix)
 	}
 	return url
 }

@@ -15,8 +15,9 @@
 // serves other processes.
 //
 // Sessions, records, blobs and rate limits answer with the statuses, error
-// names and CIDs of Bluesky's reference PDS, quirks included. Profiles, feeds,
-// notifications and chat follow the lexicons. Every other method answers 501.
+// names and CIDs of Bluesky's reference PDS, quirks included. Posts, threads
+// and profiles follow its AppView, which hides what a gate or a block shuts out.
+// Chat follows the lexicons. Every other method answers 501.
 // [Server.Requests] lists what arrived, and [Server.Inject] makes it go wrong.
 //
 // Every method is safe for concurrent use.

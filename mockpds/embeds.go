@@ -2,7 +2,9 @@ package mockpds
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // embed is any of the app.bsky.embed types.
@@ -23,8 +25,9 @@ type embed struct {
 }
 
 type image struct {
-	Alt   string `json:"alt"`
-	Image struct {
+	Alt         string          `json:"alt"`
+	AspectRatio json.RawMessage `json:"aspectRatio"`
+	Image       struct {
 		Ref struct {
 			Link string `json:"$link"`
 		} `json:"ref"`
@@ -46,8 +49,8 @@ func (e *embed) mediaType() string {
 	return cmp.Or(e.Media.mediaType(), e.Type)
 }
 
-// embedView returns nil for an embed that has no view here.
-func (s *Server) embedView(c *call, author *Account, e *embed) object {
+// embedView is the view of e within host. It returns nil for an embed that has no view here.
+func (s *Server) embedView(c *call, host *record, e *embed) object {
 	if e == nil {
 		return nil
 	}
@@ -57,34 +60,39 @@ func (s *Server) embedView(c *call, author *Account, e *embed) object {
 		view["external"] = e.External
 	case "app.bsky.embed.images":
 		view["images"] = each(e.Images, func(i image) object {
-			url := fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", s.endpoint(c), author.DID, i.Image.Ref.Link)
-			return object{"alt": i.Alt, "thumb": url, "fullsize": url}
+			url := fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", s.endpoint(c), host.author.DID, i.Image.Ref.Link)
+			picture := object{"alt": i.Alt, "thumb": url, "fullsize": url}
+			if i.AspectRatio != nil {
+				picture["aspectRatio"] = i.AspectRatio
+			}
+			return picture
 		})
 	case "app.bsky.embed.record":
-		view["record"] = s.quoteView(e.quoted())
+		view["record"] = s.quoteView(c, host, e.quoted())
 	case "app.bsky.embed.recordWithMedia":
-		media := s.embedView(c, author, e.Media)
+		media := s.embedView(c, host, e.Media)
 		if media == nil {
 			return nil
 		}
-		view["record"], view["media"] = object{"record": s.quoteView(e.quoted())}, media
+		view["record"], view["media"] = object{"record": s.quoteView(c, host, e.quoted())}, media
 	default:
 		return nil
 	}
 	return view
 }
 
-func (s *Server) quoteView(uri string) object {
-	r := s.indexedPost(uri)
-	if r == nil {
+func (s *Server) quoteView(c *call, host *record, uri string) object {
+	x := s.appView()
+	r := x.post(uri)
+	switch {
+	case r == nil:
 		return object{"$type": "app.bsky.embed.record#viewNotFound", "uri": uri, "notFound": true}
+	case x.blocked(c.account, r.author) || x.blocked(host.author, r.author):
+		return s.blockedPost(c, r).with("$type", "app.bsky.embed.record#viewBlocked")
+	case host.breaksPostgate || slices.Contains(x.gate(postgateNSID, uri).Detached, host.uri):
+		return object{"$type": "app.bsky.embed.record#viewDetached", "uri": uri, "detached": true}
 	}
-	return object{
-		"$type":     "app.bsky.embed.record#viewRecord",
-		"uri":       r.uri,
-		"cid":       r.cid,
-		"author":    s.basicProfile(r.author),
-		"value":     r.value,
-		"indexedAt": datetime(r.indexedAt),
-	}
+	view := s.postSummary(c, r).with("$type", "app.bsky.embed.record#viewRecord")
+	view["value"] = r.value
+	return view
 }

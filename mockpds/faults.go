@@ -10,10 +10,16 @@ import (
 type Fault struct {
 	// act returns the answer, or nil to drop the connection.
 	act func(*Server, *call) *response
+	// saysAbsent marks an answer that is about one record, not about the request.
+	saysAbsent bool
 }
 
 // Inject queues faults for a method, named by its NSID. Each is used by one
 // request, in order; after the last, the method works again.
+//
+// Faults for com.atproto.repo.getRecord, from here or from [Server.InjectFunc],
+// also reach the lookups that a guarded client makes in its place with getPosts
+// and getProfiles. They never reach an agent's own calls of those methods.
 func (s *Server) Inject(method string, faults ...Fault) {
 	defer s.lock()()
 	s.faults[method] = append(s.faults[method], faults...)
@@ -32,19 +38,20 @@ func Pass() Fault { return Fault{} }
 
 // Fail answers with an HTTP status and an XRPC error name, and commits nothing.
 func Fail(status int, name string) Fault {
-	return Fault{func(*Server, *call) *response {
+	absent := slices.Contains([]string{"RecordNotFound", "RepoNotFound", "RepoDeactivated", "RepoTakendown"}, name)
+	return Fault{saysAbsent: absent, act: func(*Server, *call) *response {
 		return errorResponse(&xrpcError{status, name, "injected fault"})
 	}}
 }
 
 // Drop loses the connection, and commits nothing.
 func Drop() Fault {
-	return Fault{func(*Server, *call) *response { return nil }}
+	return Fault{act: func(*Server, *call) *response { return nil }}
 }
 
 // LoseResponse commits, then loses the connection.
 func LoseResponse() Fault {
-	return Fault{func(s *Server, c *call) *response {
+	return Fault{act: func(s *Server, c *call) *response {
 		s.serve(c)
 		return nil
 	}}
@@ -53,7 +60,7 @@ func LoseResponse() Fault {
 // FailAfterCommit commits, then answers with an HTTP status, as a gateway that
 // gave up waiting does.
 func FailAfterCommit(status int) Fault {
-	return Fault{func(s *Server, c *call) *response {
+	return Fault{act: func(s *Server, c *call) *response {
 		s.serve(c)
 		return errorResponse(&xrpcError{status, "UpstreamFailure", "injected fault"})
 	}}
@@ -62,7 +69,7 @@ func FailAfterCommit(status int) Fault {
 // CommitLate loses the connection at once, and commits when release is closed.
 // Whatever the test does after closing release sees the commit.
 func CommitLate(release <-chan struct{}) Fault {
-	return Fault{func(s *Server, c *call) *response {
+	return Fault{act: func(s *Server, c *call) *response {
 		s.commitWhen(release, c)
 		return nil
 	}}
@@ -70,7 +77,7 @@ func CommitLate(release <-chan struct{}) Fault {
 
 // Delay waits for d, by the real clock, then commits, even if the client has left.
 func Delay(d time.Duration) Fault {
-	return Fault{func(s *Server, c *call) *response {
+	return Fault{act: func(s *Server, c *call) *response {
 		due := make(chan struct{})
 		time.AfterFunc(d, func() { close(due) })
 		select {
@@ -87,7 +94,7 @@ func Delay(d time.Duration) Fault {
 // RateLimited answers 429 with the headers of an account that has spent its
 // hourly write points, and commits nothing. retryAfter is rounded up to seconds.
 func RateLimited(retryAfter time.Duration) Fault {
-	return Fault{func(s *Server, _ *call) *response {
+	return Fault{act: func(s *Server, _ *call) *response {
 		defer s.lock()()
 		now, limit := s.now(), writesPerHour()
 		res := errorResponse(rateLimitExceeded())
@@ -112,14 +119,15 @@ func (s *Server) nextFault(c *call) Fault {
 	}
 	unlock()
 
-	switch {
-	case len(queue) > 0:
+	if len(queue) > 0 {
 		return queue[0]
-	case choose != nil:
-		return choose(c.redacted())
-	default:
-		return Pass()
 	}
+	if choose != nil {
+		if fault := choose(c.redacted()); fault.act != nil {
+			return fault
+		}
+	}
+	return s.inheritedFault(c)
 }
 
 // lateCommit is a request that was admitted and has yet to take effect.

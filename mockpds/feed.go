@@ -3,17 +3,23 @@ package mockpds
 import "strings"
 
 func (s *Server) getAuthorFeed(c *call) (any, error) {
-	a := s.find(c.query.Get("actor"))
-	if a == nil {
+	x, filter := s.appView(), c.query.Get("filter")
+	a := x.account(c.query.Get("actor"))
+	switch {
+	case a == nil:
 		return nil, invalid("Profile not found")
+	case x.blocking(c.account, a) != "":
+		return nil, badRequest("BlockedActor", "the viewer blocks %s", a.DID)
+	case x.blocking(a, c.account) != "":
+		return nil, badRequest("BlockedByActor", "%s blocks the viewer", a.DID)
 	}
-	filter := c.query.Get("filter")
-	items, cursor := page(c, s.search(func(r *record) bool { return r.author == a && s.inFeed(r, filter) }), descending, byOrder)
+	items, cursor := page(c, x.search(func(r *record) bool { return r.author == a && x.inFeed(c.account, r, filter) }), descending, byOrder)
 	return pageOutput("feed", each(items, func(r *record) object { return s.feedItem(c, r) }), cursor), nil
 }
 
-func (s *Server) inFeed(r *record, filter string) bool {
-	repost := r.collection == repostNSID && s.indexedPost(string(r.Subject)) != nil
+func (x index) inFeed(viewer *Account, r *record, filter string) bool {
+	reposted := x.post(string(r.Subject))
+	repost := r.collection == repostNSID && reposted != nil && !x.blocked(viewer, reposted.author)
 	post := r.collection == postNSID
 	switch filter {
 	case "posts_no_replies":
@@ -34,23 +40,29 @@ func (s *Server) feedItem(c *call, r *record) object {
 	if r.collection == repostNSID {
 		item["reason"] = object{
 			"$type":     "app.bsky.feed.defs#reasonRepost",
-			"by":        s.basicProfile(r.author),
+			"by":        s.basicProfile(c, r.author),
 			"uri":       r.uri,
 			"cid":       r.cid,
 			"indexedAt": datetime(r.indexedAt),
 		}
-		r = s.indexedPost(string(r.Subject))
+		r = s.appView().post(string(r.Subject))
 	}
 	item["post"] = s.postView(c, r)
-	if r.Reply != nil {
-		item["reply"] = object{"root": s.postOrNotFound(c, r.Reply.Root.URI), "parent": s.postOrNotFound(c, r.Reply.Parent.URI)}
+	if r.Reply != nil && !r.breaksThreadgate {
+		item["reply"] = object{"root": s.postAbove(c, r, r.Reply.Root.URI), "parent": s.postAbove(c, r, r.Reply.Parent.URI)}
 	}
 	return item
 }
 
-func (s *Server) postOrNotFound(c *call, uri string) object {
-	if r := s.indexedPost(uri); r != nil {
+// postAbove returns the view of a reply's parent or root, or of why there is none.
+func (s *Server) postAbove(c *call, reply *record, uri string) object {
+	x := s.appView()
+	switch r := x.post(uri); {
+	case r == nil:
+		return notFoundPost(uri)
+	case x.blocked(c.account, r.author) || x.blocked(reply.author, r.author):
+		return s.blockedPost(c, r)
+	default:
 		return s.postView(c, r)
 	}
-	return notFoundPost(uri)
 }

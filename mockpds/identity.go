@@ -14,12 +14,14 @@ func (s *Server) addAccount(handle string) *Account {
 	handle = strings.ToLower(handle)
 	sum := sha256.Sum256([]byte(handle))
 	a := &Account{
-		DID:         syntax.DID("did:plc:" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:15]))),
-		Handle:      handle,
-		Password:    rand.Text(),
-		server:      s,
-		appPassword: rand.Text(),
-		blobs:       map[string]*blob{},
+		DID:             syntax.DID("did:plc:" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:15]))),
+		Handle:          handle,
+		Password:        rand.Text(),
+		server:          s,
+		appPassword:     rand.Text(),
+		scopedPasswords: map[string]string{},
+		muted:           map[*Account]bool{},
+		blobs:           map[string]*blob{},
 	}
 	s.advance(a)
 	s.accounts[a.Handle], s.accounts[a.DID.String()] = a, a
@@ -27,7 +29,7 @@ func (s *Server) addAccount(handle string) *Account {
 }
 
 // find returns the account with a handle or a DID, or nil.
-func (s *Server) find(actor string) *Account { return s.accounts[strings.ToLower(actor)] }
+func (s *Server) find(actor string) *Account { return s.stored().account(actor) }
 
 func (s *Server) findByEmail(email string) *Account {
 	for _, a := range s.accounts {

@@ -7,6 +7,11 @@ const (
 	followNSID  = "app.bsky.graph.follow"
 	blockNSID   = "app.bsky.graph.block"
 	profileNSID = "app.bsky.actor.profile"
+
+	threadgateNSID = "app.bsky.feed.threadgate"
+	postgateNSID   = "app.bsky.feed.postgate"
+	listItemNSID   = "app.bsky.graph.listitem"
+	listBlockNSID  = "app.bsky.graph.listblock"
 )
 
 // lexicon returns the rules for a collection's keys and records, or nil for a
@@ -44,21 +49,21 @@ func lexicon(collection string) (key rule, record fields) {
 			"pinnedPost?":           strongRef,
 			"createdAt?":            isDatetime,
 		}
-	case "app.bsky.feed.threadgate":
+	case threadgateNSID:
 		return isTID, fields{
 			"post":           isATURI,
 			"createdAt":      isDatetime,
-			"allow?":         array(5, union(map[string]fields{"app.bsky.feed.threadgate#listRule": {"list": isATURI}})),
+			"allow?":         array(5, union(map[string]fields{listRule: {"list": isATURI}})),
 			"hiddenReplies?": array(300, isATURI),
 		}
-	case "app.bsky.feed.postgate":
+	case postgateNSID:
 		return isTID, fields{
 			"post":                   isATURI,
 			"createdAt":              isDatetime,
 			"embeddingRules?":        array(5, union(nil)),
 			"detachedEmbeddingUris?": array(50, isATURI),
 		}
-	case "app.bsky.graph.listitem":
+	case listItemNSID:
 		return isTID, fields{"subject": isDID, "list": isATURI, "createdAt": isDatetime}
 	}
 	return nil, nil
@@ -102,7 +107,12 @@ func mediaEmbeds() map[string]fields {
 		"app.bsky.embed.images": {
 			"images": array(4, fields{"image": blobRef(2_000_000, "image/*"), "alt": anyString, "aspectRatio?": ratio}.check),
 		},
-		"app.bsky.embed.video": {"video": blobRef(100_000_000, "video/mp4"), "alt?": text(1000, 10_000), "aspectRatio?": ratio},
+		"app.bsky.embed.gallery": {
+			"items": array(20, union(map[string]fields{
+				"app.bsky.embed.gallery#image": {"image": blobRef(2_000_000, "image/*"), "alt": anyString, "aspectRatio": ratio},
+			})),
+		},
+		"app.bsky.embed.video": {"video": blobRef(300_000_000, "video/mp4"), "alt?": anyString, "aspectRatio?": ratio},
 		"app.bsky.embed.external": {
 			"external": fields{"uri": isURI, "title": anyString, "description": anyString, "thumb?": blobRef(1_000_000, "image/*")}.check,
 		},
@@ -113,6 +123,10 @@ func messageInput(v any) error {
 	return fields{
 		"text":    text(1000, 10_000),
 		"facets?": facets,
-		"embed?":  union(map[string]fields{"app.bsky.embed.record": {"record": strongRef}}),
+		"embed?": union(map[string]fields{
+			"app.bsky.embed.record":    {"record": strongRef},
+			"chat.bsky.embed.joinLink": {"code": anyString},
+		}),
+		"replyTo?": fields{"messageId": anyString}.check,
 	}.check(v)
 }

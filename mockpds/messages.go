@@ -18,13 +18,18 @@ type Message struct {
 
 type message struct {
 	Message
-	body messageBody
+	body    messageBody
+	replyTo *message
+	leaver  *Account // set in the system message that says who left
 }
 
 type messageBody struct {
-	Text   string          `json:"text"`
-	Facets json.RawMessage `json:"facets"`
-	Embed  *embed          `json:"embed"`
+	Text    string          `json:"text"`
+	Facets  json.RawMessage `json:"facets"`
+	Embed   *embed          `json:"embed"`
+	ReplyTo *struct {
+		MessageID string `json:"messageId"`
+	} `json:"replyTo"`
 }
 
 type sendInput struct {
@@ -50,7 +55,9 @@ func (s *Server) Messages(convoID string) []Message {
 	for _, v := range s.convos {
 		if v.id == convoID {
 			for _, m := range v.messages {
-				messages = append(messages, m.Message)
+				if m.leaver == nil {
+					messages = append(messages, m.Message)
+				}
 			}
 		}
 	}
@@ -59,13 +66,39 @@ func (s *Server) Messages(convoID string) []Message {
 
 func (s *Server) deliver(v *convo, from *Account, body messageBody) *message {
 	v.rev = s.nextTID()
-	m := &message{Message{ID: v.rev.String(), ConvoID: v.id, Sender: from.DID, Text: body.Text, SentAt: s.stamp()}, body}
+	m := &message{
+		Message: Message{ID: v.rev.String(), ConvoID: v.id, Sender: from.DID, Text: body.Text, SentAt: s.stamp()},
+		body:    body,
+		replyTo: v.replyTarget(body),
+	}
 	v.messages, v.readThrough[from] = append(v.messages, m), m.ID
 	return m
 }
 
+// replyTarget returns the message of v that body replies to, or nil.
+func (v *convo) replyTarget(body messageBody) *message {
+	if body.ReplyTo == nil {
+		return nil
+	}
+	for _, m := range v.messages {
+		if m.ID == body.ReplyTo.MessageID && m.leaver == nil {
+			return m
+		}
+	}
+	return nil
+}
+
+// destination returns the conversation that a message is for, if it can be sent.
+func (s *Server) destination(from *Account, in sendInput) (*convo, error) {
+	v, err := s.joined(from, in.ConvoID)
+	if err == nil && in.Message.ReplyTo != nil && v.replyTarget(in.Message) == nil {
+		return nil, badRequest("ReplyTargetNotFound", "the conversation has no such message")
+	}
+	return v, err
+}
+
 func (s *Server) sendMessage(c *call, in sendInput) (any, error) {
-	v, err := s.joined(c, in.ConvoID)
+	v, err := s.destination(c.account, in)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +110,7 @@ func (s *Server) sendMessageBatch(c *call, in sendBatchInput) (any, error) {
 	convos := make([]*convo, len(in.Items))
 	for i, item := range in.Items {
 		var err error
-		if convos[i], err = s.joined(c, item.ConvoID); err != nil {
+		if convos[i], err = s.destination(c.account, item); err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +122,7 @@ func (s *Server) sendMessageBatch(c *call, in sendBatchInput) (any, error) {
 }
 
 func (s *Server) getMessages(c *call) (any, error) {
-	v, err := s.joined(c, c.query.Get("convoId"))
+	v, err := s.joined(c.account, c.query.Get("convoId"))
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +131,15 @@ func (s *Server) getMessages(c *call) (any, error) {
 }
 
 func (s *Server) messageView(c *call, m *message) object {
+	if m.leaver != nil {
+		return object{
+			"$type":  "chat.bsky.convo.defs#systemMessageView",
+			"id":     m.ID,
+			"rev":    m.ID,
+			"sentAt": datetime(m.SentAt),
+			"data":   object{"$type": "chat.bsky.convo.defs#systemMessageDataMemberLeave", "member": object{"did": m.leaver.DID}},
+		}
+	}
 	view := object{
 		"$type":  "chat.bsky.convo.defs#messageView",
 		"id":     m.ID,
@@ -109,8 +151,12 @@ func (s *Server) messageView(c *call, m *message) object {
 	if m.body.Facets != nil {
 		view["facets"] = m.body.Facets
 	}
-	if embed := s.embedView(c, s.find(m.Sender.String()), m.body.Embed); embed != nil {
+	if embed := s.embedView(c, &record{author: s.find(m.Sender.String())}, m.body.Embed); embed != nil {
 		view["embed"] = embed
+	}
+	if m.replyTo != nil {
+		// Only one level is embedded.
+		view["replyTo"] = s.messageView(c, &message{Message: m.replyTo.Message, body: m.replyTo.body})
 	}
 	return view
 }

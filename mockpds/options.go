@@ -17,6 +17,13 @@ func WithRateLimits() Option {
 	return func(s *Server) { s.rateLimits = true }
 }
 
+// WithoutAppView makes the server a PDS that has no AppView. The AppView's
+// methods answer 400 InvalidRequest, "No service configured", and getRecord
+// cannot read an account that is hosted elsewhere.
+func WithoutAppView() Option {
+	return func(s *Server) { s.noAppView = true }
+}
+
 // WithEntryway separates the login host from the PDS, as Bluesky's hosting
 // does. [Server.URL] is the login host, and DID documents name a second URL of
 // the same server. Chat works only on the second.

@@ -1,7 +1,7 @@
 package mockpds
 
 func (s *Server) getProfile(c *call) (any, error) {
-	a := s.find(c.query.Get("actor"))
+	a := s.appView().account(c.query.Get("actor"))
 	if a == nil {
 		return nil, invalid("Profile not found")
 	}
@@ -11,27 +11,32 @@ func (s *Server) getProfile(c *call) (any, error) {
 func (s *Server) getProfiles(c *call) (any, error) {
 	var profiles []object
 	for _, actor := range c.query["actors"] {
-		if a := s.find(actor); a != nil {
+		if a := s.appView().account(actor); a != nil {
 			profiles = append(profiles, s.detailedProfile(c, a))
+		} else if c.header.Get(fallbackHeader) != "" && s.find(actor) == nil {
+			// A test may make up a DID for someone to follow or mention. The
+			// guard would wait for ever for the index to show that account.
+			profiles = append(profiles, object{"did": actor, "handle": "handle.invalid", "labels": []object{}})
 		}
 	}
 	return object{"profiles": profiles}, nil
 }
 
-func (s *Server) basicProfile(a *Account) object {
+func (s *Server) basicProfile(c *call, a *Account) object {
 	view := object{"did": a.DID, "handle": a.Handle, "labels": []object{}}
-	if r := s.indexed(a.uri(profileNSID, "self")); r != nil {
+	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil {
 		view["labels"] = r.labelViews()
-		if r.DisplayName != "" {
-			view["displayName"] = r.DisplayName
-		}
+		view.with("displayName", r.DisplayName)
+	}
+	if c.account != nil {
+		view["viewer"] = s.appView().viewerState(c.account, a)
 	}
 	return view
 }
 
-func (s *Server) profile(a *Account) object {
-	view := s.basicProfile(a)
-	if r := s.indexed(a.uri(profileNSID, "self")); r != nil && r.Description != "" {
+func (s *Server) profile(c *call, a *Account) object {
+	view := s.basicProfile(c, a)
+	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil && r.Description != "" {
 		view["description"] = r.Description
 	}
 	return view
@@ -39,18 +44,11 @@ func (s *Server) profile(a *Account) object {
 
 func (s *Server) detailedProfile(c *call, a *Account) object {
 	count := func(collection string) int {
-		return len(s.search(func(r *record) bool { return r.author == a && r.collection == collection }))
+		return len(s.appView().search(func(r *record) bool { return r.author == a && r.collection == collection }))
 	}
-	followers := s.pointingAt(followNSID, a.DID.String())
-	view := s.profile(a)
+	followers := s.appView().pointingAt(followNSID, a.DID.String())
+	view := s.profile(c, a)
 	view["postsCount"], view["followsCount"], view["followersCount"] = count(postNSID), count(followNSID), len(followers)
-	if c.account != nil {
-		viewer := object{}
-		noteOwn(viewer, "following", c.account, followers)
-		noteOwn(viewer, "followedBy", a, s.pointingAt(followNSID, c.account.DID.String()))
-		noteOwn(viewer, "blocking", c.account, s.pointingAt(blockNSID, a.DID.String()))
-		view["viewer"] = viewer
-	}
 	return view
 }
 

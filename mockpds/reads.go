@@ -8,12 +8,19 @@ import (
 func (r *record) output() object { return object{"uri": r.uri, "cid": r.cid, "value": r.value} }
 
 func (s *Server) getRecord(c *call) (any, error) {
-	a := s.find(c.query.Get("repo"))
-	if a == nil {
+	x, a := s.stored(), s.find(c.query.Get("repo"))
+	if a == nil || a.elsewhere {
+		if s.noAppView {
+			return nil, invalid("Could not locate record")
+		}
+		x = s.appView()
+	}
+	if x.account(c.query.Get("repo")) == nil {
 		return nil, invalid("Could not find repo: %s", c.query.Get("repo"))
 	}
+	x.hidden = s.lagging
 	uri := a.uri(c.query.Get("collection"), c.query.Get("rkey"))
-	r := s.indexed(uri)
+	r := x.record(uri)
 	if r == nil || cmp.Or(c.query.Get("cid"), r.cid) != r.cid {
 		return nil, badRequest("RecordNotFound", "Could not locate record: %s", uri)
 	}
@@ -24,7 +31,7 @@ func (s *Server) getRecord(c *call) (any, error) {
 // cursor, and only an empty one has none.
 func (s *Server) listRecords(c *call) (any, error) {
 	a := s.find(c.query.Get("repo"))
-	if a == nil {
+	if a == nil || a.elsewhere {
 		return nil, invalid("Could not find repo: %s", c.query.Get("repo"))
 	}
 	direction := descending

@@ -24,14 +24,15 @@ func (r Record) Text() string { return readContent(r.Value).Text }
 
 type record struct {
 	content
-	author           *Account
-	collection, rkey string
-	uri, cid         string
-	value            stdjson.RawMessage
-	blobs            []atdata.Blob
-	validation       string     // the validationStatus to report
-	order            syntax.TID // of its first commit
-	indexedAt        time.Time
+	author                           *Account
+	collection, rkey                 string
+	uri, cid                         string
+	value                            stdjson.RawMessage
+	blobs                            []atdata.Blob
+	validation                       string     // the validationStatus to report
+	order                            syntax.TID // of its first commit
+	indexedAt                        time.Time
+	breaksThreadgate, breaksPostgate bool
 }
 
 func (r *record) export() Record { return Record{URI: r.uri, CID: r.cid, Value: slices.Clone(r.value)} }

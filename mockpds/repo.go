@@ -52,7 +52,7 @@ func (s *Server) commit(a *Account, swapCommit string, writes ...write) (commit,
 			released = append(released, old)
 		}
 	}
-	s.dropUnusedBlobs(released)
+	s.releaseBlobs(released)
 	s.advance(a)
 	return a.head, nil
 }
@@ -81,6 +81,7 @@ func (s *Server) checkKeys(writes []write) error {
 func (s *Server) apply(w write) (old *record) {
 	r := w.record
 	old = s.byURI[r.uri]
+	s.stored().judge(r)
 	switch w.op {
 	case createOp:
 		r.order, r.indexedAt = s.nextTID(), s.stamp()

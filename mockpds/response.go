@@ -18,6 +18,14 @@ type response struct {
 // object is a JSON output that is built in one place and never read back.
 type object map[string]any
 
+// with sets a field unless value is empty, and returns o.
+func (o object) with(name, value string) object {
+	if value != "" {
+		o[name] = value
+	}
+	return o
+}
+
 func outputResponse(output any) *response {
 	switch output := output.(type) {
 	case nil:

@@ -40,7 +40,7 @@ func (s *Server) queries() []route {
 			params: fields{"handle": param(isHandle)}},
 		{nsid: "com.atproto.repo.describeRepo", handle: s.describeRepo,
 			params: fields{"repo": actor}},
-		{nsid: "com.atproto.repo.getRecord", handle: s.getRecord,
+		{nsid: getRecordNSID, handle: s.getRecord,
 			params: fields{"repo": actor, "collection": param(isNSID), "rkey": param(isRecordKey), "cid?": param(isCID)}},
 		{nsid: "com.atproto.repo.listRecords", handle: s.listRecords,
 			params: fields{"repo": actor, "collection": param(isNSID), "limit?": limit, "cursor?": str, "reverse?": flag}},
@@ -57,6 +57,9 @@ func (s *Server) queries() []route {
 			params: fields{"uri": param(isATURI), "depth?": depth, "parentHeight?": depth}},
 		{nsid: "app.bsky.feed.getAuthorFeed", handle: s.getAuthorFeed, auth: s.needViewer,
 			params: fields{"actor": actor, "limit?": limit, "cursor?": str, "filter?": str}},
+		{nsid: "app.bsky.graph.getRelationships", handle: s.getRelationships, auth: s.needViewer,
+			params: fields{"actor": actor, "others?": array(30, isActor)}},
+		{nsid: "app.bsky.notification.getUnreadCount", handle: s.getUnreadCount, auth: s.needAccess},
 		{nsid: "app.bsky.notification.listNotifications", handle: s.listNotifications, auth: s.needAccess,
 			params: fields{"limit?": limit, "cursor?": str}},
 
@@ -80,6 +83,10 @@ func (s *Server) procedures() []route {
 		updateOp: {"collection": isNSID, "rkey": isRecordKey, "value": isObject},
 		deleteOp: {"collection": isNSID, "rkey": isRecordKey},
 	}))
+	reported := union(map[string]fields{
+		"com.atproto.admin.defs#repoRef": {"did": isDID},
+		"com.atproto.repo.strongRef":     {"uri": isATURI, "cid": isCID},
+	})
 	return []route{
 		{nsid: "com.atproto.server.createAccount", handle: withInput(s.createAccount), charges: signUpCharges,
 			input: fields{"handle": isHandle, "email?": anyString, "password?": anyString}},
@@ -104,6 +111,10 @@ func (s *Server) procedures() []route {
 
 		{nsid: "app.bsky.notification.updateSeen", handle: withInput(s.updateSeen), auth: s.needAccess,
 			input: fields{"seenAt": isDatetime}},
+		{nsid: "app.bsky.graph.muteActor", handle: withInput(s.muteActor), auth: s.needAccess, input: fields{"actor": isActor}},
+		{nsid: "app.bsky.graph.unmuteActor", handle: withInput(s.unmuteActor), auth: s.needAccess, input: fields{"actor": isActor}},
+		{nsid: createReportNSID, handle: withInput(s.createReport), auth: s.needAccess,
+			input: fields{"reasonType": anyString, "reason?": text(2000, 20_000), "subject": reported}},
 
 		{nsid: "chat.bsky.convo.sendMessage", handle: withInput(s.sendMessage), auth: s.needChat, input: send},
 		{nsid: "chat.bsky.convo.sendMessageBatch", handle: withInput(s.sendMessageBatch), auth: s.needChat, maxBody: maxBlob,

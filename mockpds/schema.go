@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -177,6 +178,16 @@ func intParam(least, most int64) rule {
 	})
 }
 
+// uriSyntax is as loose as the reference's check. indigo's refuses letters outside ASCII.
+var uriSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:(//)?[^/\s\v\pZ\x{FEFF}][^\s\v\pZ\x{FEFF}]*$`)
+
+func isURI(v any) error {
+	if s, _ := v.(string); !uriSyntax.MatchString(s) {
+		return errors.New("must be a URI")
+	}
+	return nil
+}
+
 func isActor(v any) error     { return parsed(syntax.ParseAtIdentifier)(v) }
 func isATURI(v any) error     { return parsed(syntax.ParseATURI)(v) }
 func isCID(v any) error       { return parsed(cid.Decode)(v) }
@@ -187,5 +198,4 @@ func isLanguage(v any) error  { return parsed(syntax.ParseLanguage)(v) }
 func isNSID(v any) error      { return parsed(syntax.ParseNSID)(v) }
 func isRecordKey(v any) error { return parsed(syntax.ParseRecordKey)(v) }
 func isTID(v any) error       { return parsed(syntax.ParseTID)(v) }
-func isURI(v any) error       { return parsed(syntax.ParseURI)(v) }
 func isObject(v any) error    { return fields{}.check(v) }

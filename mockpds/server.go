@@ -20,6 +20,7 @@ type Server struct {
 	now        func() time.Time
 	rateLimits bool
 	entryway   bool
+	noAppView  bool
 
 	url       string
 	pdsURL    string // differs from url only behind an entryway
@@ -35,6 +36,9 @@ type Server struct {
 	records        []*record           // oldest first
 	byURI          map[string]*record
 	lagging        map[string]int
+	indexStops     int // the calls of LagIndex that have not caught up
+	stoppedIndex   index
+	reports        []Report
 	convos         []*convo
 	refreshTokens  map[syntax.TID]*refreshToken
 	expiredThrough syntax.TID

@@ -55,6 +55,8 @@ func (s *Server) createSession(c *call, in atproto.ServerCreateSession_Input) (a
 		return s.openSession(c, a, s.newRefreshToken(scopeAccess)), nil
 	case a != nil && in.Password == a.appPassword:
 		return s.openSession(c, a, s.newRefreshToken(scopeAppPassword)), nil
+	case a != nil && a.scopedPasswords[in.Password] != "":
+		return s.openSession(c, a, s.newRefreshToken(a.scopedPasswords[in.Password])), nil
 	default:
 		return nil, &xrpcError{http.StatusUnauthorized, "AuthenticationRequired", "wrong identifier or password"}
 	}

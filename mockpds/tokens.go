@@ -14,6 +14,7 @@ const (
 	scopeAccess      = "com.atproto.access"
 	scopeAppPassword = "com.atproto.appPass"
 	scopeRefresh     = "com.atproto.refresh"
+	scopeOAuth       = "atproto" // begins a list of OAuth scopes
 
 	accessLifetime  = 2 * time.Hour
 	refreshLifetime = 90 * day
@@ -26,6 +27,12 @@ const (
 type claims struct {
 	jwt.RegisteredClaims
 	Scope string `json:"scope"`
+}
+
+// kind is the token's scope, or scopeOAuth if it has a list of them.
+func (t *claims) kind() string {
+	kind, _, _ := strings.Cut(t.Scope, " ")
+	return kind
 }
 
 type refreshToken struct {
@@ -74,7 +81,7 @@ func (s *Server) verify(c *call, scopes ...string) error {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	c.token = &claims{}
 	_, err := jwt.ParseWithClaims(token, c.token, func(*jwt.Token) (any, error) { return s.key, nil }, jwt.WithoutClaimsValidation())
-	if err != nil || !strings.EqualFold(scheme, "Bearer") || !slices.Contains(scopes, c.token.Scope) {
+	if err != nil || !strings.EqualFold(scheme, "Bearer") || !slices.Contains(scopes, c.token.kind()) {
 		return badRequest("InvalidToken", "the token is not valid for this method")
 	}
 	c.account = s.accounts[c.token.Subject]
@@ -82,7 +89,7 @@ func (s *Server) verify(c *call, scopes ...string) error {
 }
 
 func (s *Server) needAccess(c *call) error {
-	if err := s.verify(c, scopeAccess, scopeAppPassword); err != nil {
+	if err := s.verify(c, scopeAccess, scopeAppPassword, scopeOAuth); err != nil {
 		return err
 	}
 	if !s.now().Before(c.token.ExpiresAt.Time) || syntax.TID(c.token.ID) < s.expiredThrough {

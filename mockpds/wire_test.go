@@ -59,7 +59,8 @@ type answer struct {
 type peer struct {
 	url    string
 	vars   map[string]string
-	listed []string // the URIs in the last answer
+	listed []string                                    // the URIs in the last answer
+	do     func(*http.Request) (*http.Response, error) // nil sends the request as it is
 }
 
 // signUp makes the same two accounts on each server.
@@ -114,7 +115,11 @@ func (p *peer) send(t *testing.T, r request) answer {
 			req.Header.Del(name)
 		}
 	}
-	resp, err := http.DefaultClient.Do(req)
+	do := http.DefaultClient.Do
+	if p.do != nil {
+		do = p.do
+	}
+	resp, err := do(req)
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)

@@ -1,8 +1,12 @@
 // Package guards holds the built-in guards and lints.
 //
-// A guarded client runs [Defaults] and observes [Lints] unless its options say
-// otherwise. The zero value of each type is ready to use; to change a
-// threshold, give the client a value with that field set:
+// A guard either refuses a write or only observes, which records its findings and
+// stops nothing. A lint is a guard that observes. By default the guards in
+// [Defaults] refuse, [OptIn] and [OncePerParent] are off, and the rest observe. A
+// client's policy file or its options can change that.
+//
+// The zero value of each type is ready to use. To change a threshold, give the
+// client a value with that field set:
 //
 //	guardedxrpc.WithGuard(guards.Loop{Max: 10})
 //
@@ -12,13 +16,15 @@ package guards
 
 import "github.com/bskyguard/bskyguard/batchctx"
 
-// Defaults returns the guards that are on unless removed.
+// Defaults returns the guards that refuse by default.
 func Defaults() []batchctx.Guard {
-	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Loop{}}
+	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{}}
 }
 
-// Lints returns the guards that are observed unless removed: their findings
-// are recorded, and stop nothing.
+// Lints returns the lints on the style of an addressed text. They are observed
+// unless removed: their findings are recorded, and stop nothing. Other guards
+// are observed by default too, but are not added here, so that a program which
+// makes these refuse does not refuse more after an upgrade.
 func Lints() []batchctx.Guard {
 	return []batchctx.Guard{NearCap{}, StockOpening{}, ClosingQuestion{}}
 }

@@ -2,6 +2,7 @@ package guards
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -10,14 +11,35 @@ import (
 // KnownBot refuses a write that reaches an account with a bot verdict in the
 // ledger, or one that labels itself a bot and has no verdict.
 // [batchctx.Item.AllowBot] excuses one item.
-type KnownBot struct{ _ struct{} }
+type KnownBot struct {
+	// Kinds limits the guard to those kinds of write. The zero value is all.
+	Kinds KindSet
+
+	_ struct{}
+}
 
 // Name returns "known bot".
 func (KnownBot) Name() string { return "known bot" }
 
+// Validate reports a kind of write that reaches nobody.
+func (g KnownBot) Validate() error {
+	reaching := []batchctx.Kind{
+		batchctx.KindPost, batchctx.KindReply, batchctx.KindMessage, batchctx.KindLike, batchctx.KindRepost, batchctx.KindFollow,
+	}
+	for _, kind := range g.Kinds.List() {
+		if !slices.Contains(reaching, kind) {
+			return fmt.Errorf("%.40q is not a kind of write that reaches anyone; %s", kind, plain.Suggest(string(kind), reaching))
+		}
+	}
+	return nil
+}
+
 // Check implements [batchctx.Guard].
-func (KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
+		if g.Kinds != (KindSet{}) && !slices.Contains(g.Kinds.List(), w.Kind) {
+			continue
+		}
 		targets, err := facts.Targets(w)
 		if w.AllowBot != "" && (err != nil || len(targets) > 0) {
 			r.Abstain(w)

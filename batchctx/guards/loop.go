@@ -9,7 +9,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // Loop refuses an addressed text to someone who has had too many in the last
@@ -46,11 +45,8 @@ func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 			earlier[did] = append(earlier[did], p.At)
 		}
 	}
-	// What the batch has sent counts before what it has not.
-	sent := slices.DeleteFunc(slices.Clone(texts), func(w batchctx.Write) bool { return !w.Sent })
-	unsent := slices.DeleteFunc(texts, func(w batchctx.Write) bool { return w.Sent })
 	inBatch := map[syntax.DID]int{}
-	for _, w := range append(sent, unsent...) {
+	for _, w := range sentFirst(texts) {
 		recipients, err := facts.Recipients(w)
 		if err != nil {
 			r.Fail(w, err)
@@ -69,10 +65,8 @@ func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 		var clears time.Time
 		if room := limit - inBatch[did]; room >= 0 {
 			clears = earlier[did][room].Add(time.Hour)
-			message += ", or wait: this clears at " + plain.Time(clears)
 		}
-		r.Refuse(message, w)
-		r.Violations[len(r.Violations)-1].Clears = clears
+		refuseUntil(&r, clears, message, w)
 	}
 	return r
 }

@@ -3,24 +3,47 @@ package guards
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // Repost refuses a repost unless its subject, fetched again just before the
-// write, is still the version named and is a direct reply to one of the
-// account's own posts.
+// write, is still the version named and is a post that the account may repost:
+// by default, a direct reply to one of its own posts.
 type Repost struct {
-	// Rule, if set, replaces "is a direct reply to one of the account's own
-	// posts". It returns nil to allow the repost, or the reason to refuse.
-	// The subject is still fetched, and must exist with the same CID.
+	// Allow says what may be reposted. "" means [RepliesToOwn].
+	Allow Repostable
+	// Rule, if set, decides in place of Allow. It returns nil to allow the
+	// repost, or the reason to refuse. The subject is still fetched, and must
+	// exist with the same CID.
 	Rule func(subject batchctx.Fetched, facts batchctx.Facts) error
 
 	_ struct{}
 }
 
+// Repostable says which posts [Repost] lets the account repost.
+type Repostable string
+
+// The choices, strictest first.
+const (
+	RepliesToOwn Repostable = "own-replies" // direct replies to the account's own posts
+	OwnPosts     Repostable = "own-posts"   // those, and the account's own posts
+	AnyPost      Repostable = "any"         // any post that exists
+)
+
 // Name returns "repost".
 func (Repost) Name() string { return "repost" }
+
+// Validate reports an unknown Allow.
+func (g Repost) Validate() error {
+	choices := []Repostable{RepliesToOwn, OwnPosts, AnyPost}
+	if g.Allow != "" && !slices.Contains(choices, g.Allow) {
+		return fmt.Errorf("there is no choice %.40q; %s", g.Allow, plain.Suggest(string(g.Allow), choices))
+	}
+	return nil
+}
 
 // Check implements [batchctx.Guard].
 func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
@@ -31,7 +54,7 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if w.Kind != batchctx.KindRepost {
 			continue
 		}
-		switch objection, err := g.judge(w.Subject, facts); {
+		switch objection, err := g.judge(w, facts); {
 		case err != nil:
 			r.Fail(w, err)
 		case objection != nil:
@@ -43,21 +66,28 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 	return r
 }
 
-func (g Repost) judge(ref batchctx.Ref, facts batchctx.Facts) (objection, err error) {
-	const remedy = "; repost only direct replies to the account's own posts"
+func (g Repost) judge(w batchctx.Write, facts batchctx.Facts) (objection, err error) {
+	remedy := "; repost only direct replies to the account's own posts"
+	if g.Allow == OwnPosts {
+		remedy = "; repost only the account's own posts and direct replies to them"
+	}
+	ref := w.Subject
 	subject, err := facts.Post(ref.URI)
 	switch {
 	case err != nil:
 		return nil, err
 	case subject == nil:
-		return errors.New("it was deleted or cannot be seen yet; a later batch may find it"), nil
-	case subject.Ref.CID != ref.CID:
+		return absent("it", w, ref.URI, facts)
+	// A draft that was made before its subject could be seen gets the CID when it is sent.
+	case subject.Ref.CID != ref.CID && (w.Whole || ref.CID != ""):
 		return fmt.Errorf("its CID is now %s, not %s; read it again and seal a new batch", subject.Ref.CID, ref.CID), nil
 	case g.Rule != nil:
 		return g.Rule(*subject, facts), nil
+	case g.Allow == AnyPost, g.Allow == OwnPosts && isBy(ref, facts.Account()):
+		return nil, nil
 	case subject.Parent.URI == "":
 		return errors.New("it is not a reply" + remedy), nil
-	case subject.Parent.URI.Authority().String() != facts.Account().String():
+	case !isBy(subject.Parent, facts.Account()):
 		return fmt.Errorf("it is a reply to someone else, %s%s", subject.Parent.URI.Authority(), remedy), nil
 	}
 	// A parent is only its author's claim, and anyone can invent one.

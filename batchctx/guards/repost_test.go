@@ -102,12 +102,13 @@ func TestASubjectThatCannotBeFetchedIsNotReposted(t *testing.T) {
 }
 
 func TestALaggingSubjectCanBeRepostedLater(t *testing.T) {
-	w := newWorld(t)
-	subject := w.replyToAgent("From another PDS.")
-	catchUp := w.pds.Lag(subject.URI)
-	assert.Contains(t, w.refuses("repost", batchctx.Repost(subject.URI)).Message, "a later batch")
-	catchUp()
-	w.sends(batchctx.Repost(subject.URI))
+	inBubble(t, func(w *world) {
+		subject := w.replyToAgent("From another PDS.")
+		catchUp := w.pds.Lag(subject.URI)
+		w.unavailable(batchctx.Repost(subject.URI))
+		catchUp()
+		w.sends(batchctx.Repost(subject.URI))
+	})
 }
 
 func TestOwnRepostRule(t *testing.T) {

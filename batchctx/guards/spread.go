@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/richtext"
@@ -15,12 +17,13 @@ import (
 // LengthSpread refuses three or more addressed texts that are all long and all
 // about the same length, which is how a model pads toward a cap.
 //
-// A batch with one or two is measured together with the account's most recent
-// batches of the last hour, added whole until there are three. With fewer than
-// that it abstains.
+// A batch with one or two is measured together with the account's latest
+// batches, waiting or sent within Window, added whole until there are three.
+// With fewer than that it abstains. Several replies to one post are one text.
 type LengthSpread struct {
-	Floor int     // a text this short or shorter passes the batch; 0 means 150
-	Ratio float64 // longest ÷ shortest that passes the batch; 0 means 2
+	Floor  int           // a text this short or shorter passes the batch; 0 means 150
+	Ratio  float64       // longest ÷ shortest that passes the batch; 0 means 2
+	Window time.Duration // how far back sent texts count; 0 means an hour
 
 	_ struct{}
 }
@@ -36,35 +39,32 @@ func (g LengthSpread) Validate() error {
 	if g.Ratio != 0 && (g.Ratio <= 1 || math.IsNaN(g.Ratio)) {
 		return fmt.Errorf("a Ratio of %g is not more than 1", g.Ratio)
 	}
-	return nil
+	return validWindow(g.Window)
 }
 
 // Check implements [batchctx.Guard].
 func (g LengthSpread) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	g.Floor, g.Ratio = cmp.Or(g.Floor, 150), cmp.Or(g.Ratio, 2)
-	texts := addressed(writes)
-	if len(texts) == 0 {
+	h := habit{own: addressed(writes), window: cmp.Or(g.Window, time.Hour), whole: true}
+	if len(h.own) == 0 {
 		return r
 	}
-	var own []int
-	for _, w := range texts {
-		own = append(own, richtext.Length(w.Text))
-	}
-	earlier := recentBatches(facts, pattern-len(own))
-	all := withLengths(own, earlier)
+	others := h.others(facts)
+	earlier := h.latest(others)
+	all, own := lengths(h.own, earlier)
 	r.Note = fmt.Sprintf("lengths %v, floor %d, ratio %g", all, g.Floor, g.Ratio)
 
 	switch {
 	case len(all) < pattern:
-		r.Abstain(texts...)
+		r.Abstain(h.own...)
 	case !g.padded(all):
-		r.Pass(texts...)
-	case len(earlier) == 0:
-		r.Refuse(g.explain(texts, own, all), texts...)
+		r.Pass(h.own...)
 	default:
-		clears := g.clears(own, earlier)
-		r.Refuse(g.explain(texts, own, all)+", or wait: this clears at "+plain.Time(clears), texts...)
-		r.Violations[0].Clears = clears
+		clears := h.clears(others, func(earlier []batchctx.Past) bool {
+			all, _ := lengths(h.own, earlier)
+			return g.padded(all)
+		})
+		refuseUntil(&r, clears, g.explain(h.own, all, own, h.where(earlier)), h.own...)
 	}
 	return r
 }
@@ -74,65 +74,40 @@ func (g LengthSpread) padded(lengths []int) bool {
 	return len(lengths) >= pattern && shortest > g.Floor && float64(longest) < g.Ratio*float64(shortest)
 }
 
-// clears returns when enough of the earlier texts will be an hour old.
-func (g LengthSpread) clears(own []int, earlier []batchctx.Past) (at time.Time) {
-	for g.padded(withLengths(own, earlier)) {
-		oldest := len(earlier) - 1
-		at, earlier = earlier[oldest].At.Add(time.Hour), earlier[:oldest]
-	}
-	return at
-}
-
-func (g LengthSpread) explain(texts []batchctx.Write, own, all []int) string {
+func (g LengthSpread) explain(texts []batchctx.Write, all []int, own int, where string) string {
 	verb, which := "are", "one"
 	if len(texts) == 1 {
 		verb, which = "is", "it"
 	}
-	s := fmt.Sprintf("%s %s %s graphemes", names(texts), verb, plain.List(own))
-	if earlier := all[len(own):]; len(earlier) > 0 {
-		s += ", after " + plain.List(earlier) + " in the last hour"
+	s := fmt.Sprintf("%s %s %s graphemes", names(texts), verb, plain.List(all[:own]))
+	if own < len(texts) {
+		s += ", counting replies to one post as one text"
+	}
+	if earlier := all[own:]; len(earlier) > 0 {
+		s += ", after " + plain.List(earlier) + " " + where
 	}
 	// A ratio that fails must not round up to the one that passes.
 	ratio := min(float64(slices.Max(all))/float64(slices.Min(all)), g.Ratio-0.01)
 	return s + fmt.Sprintf(" (ratio %.2f, need %g); shorten %s to %d or fewer", ratio, g.Ratio, which, g.Floor)
 }
 
-// recentBatches returns the addressed texts of the newest batches, newest
-// first, taking whole batches until it has at least need.
-func recentBatches(facts batchctx.Facts, need int) []batchctx.Past {
-	if need <= 0 {
-		return nil
-	}
-	var batches []string
-	var texts []batchctx.Past
-	for p := range facts.Recent() {
-		if !p.Addressed {
-			continue
+// lengths returns the length of each text: first the batch's, of which there
+// are own, and then the earlier ones from the oldest on. Replies to one parent
+// are added together.
+func lengths(texts []batchctx.Write, earlier []batchctx.Past) (all []int, own int) {
+	places := map[syntax.ATURI]int{}
+	add := func(parent syntax.ATURI, text string) {
+		if _, seen := places[parent]; !seen || parent == "" {
+			places[parent], all = len(all), append(all, 0)
 		}
-		if !slices.Contains(batches, p.Batch) {
-			if len(batches) == need {
-				continue
-			}
-			batches = append(batches, p.Batch)
-		}
-		texts = append(texts, p)
+		all[places[parent]] += richtext.Length(text)
 	}
-	for ; len(batches) > 1; batches = batches[:len(batches)-1] {
-		oldest := batches[len(batches)-1]
-		rest := slices.DeleteFunc(slices.Clone(texts), func(p batchctx.Past) bool { return p.Batch == oldest })
-		if len(rest) < need {
-			break
-		}
-		texts = rest
+	for _, w := range texts {
+		add(w.Parent.URI, w.Text)
 	}
-	return texts
-}
-
-// withLengths returns own, then the lengths of earlier from the oldest on.
-func withLengths(own []int, earlier []batchctx.Past) []int {
-	all := slices.Clone(own)
+	own = len(all)
 	for _, p := range slices.Backward(earlier) {
-		all = append(all, richtext.Length(p.Text))
+		add(p.Parent, p.Text)
 	}
-	return all
+	return all, own
 }

@@ -174,3 +174,18 @@ func TestBadThresholdsSendNothing(t *testing.T) {
 		assert.Zero(t, w.stored())
 	}
 }
+
+func TestLengthSpreadCountsRepliesToOnePostAsOneText(t *testing.T) {
+	w := newWorld(t)
+	parent := w.reader.Post("A hard question.").URI
+	for range 4 {
+		w.sends(batchctx.Reply(parent, w.text(280)))
+	}
+	w.sends(w.repliesOf(280)...)
+	w.sends(w.repliesOf(280)...) // Beside 280 and 1,120, it is no habit.
+
+	w = newWorld(t)
+	parent = w.reader.Post("A hard question.").URI
+	split := append(w.repliesOf(280, 290), batchctx.Reply(parent, w.text(200)), batchctx.Reply(parent, w.text(100)))
+	assert.Contains(t, w.refuses("length spread", split...).Message, "are 280, 290 and 300 graphemes, counting replies to one post as one text")
+}

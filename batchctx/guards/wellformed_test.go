@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 )
 
@@ -81,10 +82,16 @@ func TestTheRootMustBeTheThreads(t *testing.T) {
 }
 
 func TestAParentThatCannotBeSeen(t *testing.T) {
-	w := newWorld(t)
-	parent := w.reader.Post("Fresh from the firehose.")
-	w.pds.Lag(parent.URI)
-	w.sends(post("Hello.", object{"reply": object{"parent": ref(parent), "root": ref(parent)}}))
-	assert.Equal(t, 1, w.coverage(wellFormed).Abstained)
-	assert.Contains(t, w.refuses(wellFormed, batchctx.Reply(parent.URI, "Hi.")).Message, "does not exist or cannot be seen yet")
+	inBubble(t, func(w *world) {
+		parent := w.reader.Post("Fresh from the firehose.")
+		w.pds.Lag(parent.URI)
+		w.sends(post("Hello.", object{"reply": object{"parent": ref(parent), "root": ref(parent)}}))
+		assert.Equal(w, 1, w.coverage(wellFormed).Abstained)
+		w.unavailable(batchctx.Reply(parent.URI, "Hi."))
+	})
+}
+
+func TestWellFormedJudgesAPostWithNoFacts(t *testing.T) {
+	long := batchctx.Write{Kind: batchctx.KindPost, Text: strings.Repeat("a", 301), Record: []byte(`{}`)}
+	require.Len(t, guards.WellFormed{}.Check([]batchctx.Write{long}, nil).Violations, 1)
 }

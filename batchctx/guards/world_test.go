@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -42,7 +43,18 @@ type world struct {
 }
 
 func newWorld(t *testing.T, opts ...guardedxrpc.Option) *world {
-	w := &world{T: t, pds: mockpds.New(t), ledger: ledgerfile.Memory(), convos: map[string]bool{}}
+	return worldOn(t, mockpds.New(t), opts...)
+}
+
+// inBubble plays in a world where waiting for the index takes no real time.
+func inBubble(t *testing.T, play func(w *world)) {
+	synctest.Test(t, func(t *testing.T) {
+		play(worldOn(t, mockpds.NewServer(mockpds.WithClock(func() time.Time { return start }))))
+	})
+}
+
+func worldOn(t *testing.T, pds *mockpds.Server, opts ...guardedxrpc.Option) *world {
+	w := &world{T: t, pds: pds, ledger: ledgerfile.Memory(), convos: map[string]bool{}}
 	w.agent, w.reader = w.pds.Account("agent.test"), w.pds.Account("reader.test")
 	w.ledger.SetClock(func() time.Time { return start.Add(time.Duration(w.elapsed.Load())) })
 	w.client = w.newClient(opts...)

@@ -1,14 +1,14 @@
-// Bskyguard is the owner's side of a guarded agent: it approves drafts, reads
-// receipts and reports, and records bots. It also checks and sends plans, so
-// that an agent in any language gets the same guards.
+// Bskyguard is the owner's side of a guarded agent: it approves and edits drafts,
+// pauses the agent, undoes its writes, and prints receipts and reports. It also
+// guards an agent in any language: as its PDS, by MCP, or by sending its plans.
 //
-// Run "bskyguard help" for the commands. docs/cli.md is the manual.
+// Run "bskyguard help" for the commands. The manual starts at docs/README.md.
 package main
 
 import (
 	"os"
 
-	"github.com/bskyguard/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )
 
 func main() { os.Exit(command.Main()) }

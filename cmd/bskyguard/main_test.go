@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -15,8 +16,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/bskyguard/bskyguard/internal/command"
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -72,7 +73,7 @@ func runScripts(t *testing.T, dir string, vars []string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "expand": expand, "capture": capture, "stored": stored, "requests": requests, "fault": fault, "await": await,
+			"exits": exits, "unbase64": unbase64, "expand": expand, "capture": capture, "stored": stored, "requests": requests, "fault": fault, "await": await,
 		},
 	})
 }
@@ -191,4 +192,11 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("it did not happen")
+}
+
+// unbase64 FILE TEXT writes a binary file.
+func unbase64(ts *testscript.TestScript, _ bool, args []string) {
+	data, err := base64.StdEncoding.DecodeString(args[1])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), data, 0o600))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )
 
 // serve runs "bskyguard mockpds" until the test ends, and returns its first line.

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )

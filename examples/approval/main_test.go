@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,16 +13,18 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/bskyguard/bskyguard/internal/command"
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"approval": main, "bskyguard": func() { os.Exit(command.Main()) }})
+	testscript.Main(m, map[string]func(){"approval": main})
 }
 
 // The example runs in one process, and the command that it prints in another.
 func TestApproval(t *testing.T) {
+	bin := t.TempDir()
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", bin, "../../cmd/bskyguard").CombinedOutput()
+	require.NoError(t, err, "%s", built)
+
 	for name, c := range map[string]struct{ answers, summary, stored string }{
 		"both":    {"a\na\n", "2 of 2 sent\n", "  It is small enough to read.\n  Tomorrow, I promise.\n"},
 		"one":     {"a\nr\nwe have no date\n", "1 of 2 sent; 1 rejected, NOT SENT\n", "  It is small enough to read.\n"},
@@ -41,7 +44,7 @@ func TestApproval(t *testing.T) {
 				require.NoError(t, err)
 				told = regexp.MustCompile(`(BSKYGUARD_HOST=\S+) go run ./cmd/bskyguard review --ledger '(.*)'`).FindStringSubmatch(line)
 			}
-			review := exec.CommandContext(t.Context(), "bskyguard", "review", "--ledger", told[2])
+			review := exec.CommandContext(t.Context(), filepath.Join(bin, "bskyguard"), "review", "--ledger", told[2])
 			review.Env, review.Stdin = append(os.Environ(), told[1]), strings.NewReader(c.answers)
 			shown, err := review.CombinedOutput()
 			require.NoError(t, err, "%s", shown)

@@ -1,6 +1,7 @@
 // Quickstart plays three mistakes that a real agent made, shows the guard
-// refusing each, and then sends a good batch. It runs against a mock PDS in the
-// same process, so it needs no account and no network.
+// refusing each, and then sends a good batch. Last it plays the first mistake
+// as it happened, one draft at a time over a day. It runs against a mock PDS in
+// the same process, so it needs no account and no network.
 //
 //	go run ./examples/quickstart
 package main
@@ -96,7 +97,7 @@ func run(ctx context.Context, out io.Writer) error {
 	for _, r := range agent.Records("app.bsky.feed.repost") {
 		fmt.Fprintln(out, "   repost", r.URI)
 	}
-	return nil
+	return playShop(ctx, out, pds)
 }
 
 // showRefusal prints why the guard said no. Any other outcome is an error.

@@ -37,5 +37,13 @@ The PDS holds, for agent.test:
    post   For containers, yes. Elsewhere an interface is usually plainer.
    post   Tables, through the public API.
    repost ID
+
+5. The same three replies, drafted hours apart while the owner is away
+   01:13  269 graphemes, awaiting_approval
+   13:36  239 graphemes, awaiting_approval
+   16:08  291 graphemes, refused
+   REFUSED length spread: reply 1 is 291 graphemes, after 269 and 239 waiting to be sent (ratio 1.22, need 2); shorten it to 150 or fewer
+
+The owner is asked about 2 drafts, and never about the third.
 `, got)
 }

@@ -9,7 +9,7 @@ type Form int
 const (
 	Text    Form = iota + 1 // a post, or a reply if it has a Target
 	Repost                  // of Target
-	Message                 // to the conversation Target
+	Message                 // to the conversation Target, with a Text or a Record
 	Record
 	Put
 	Delete // of Target
@@ -25,12 +25,31 @@ type Spec struct {
 	Record     []byte
 	Err        error // a fault that the constructor had no way to report
 
+	ShortLinks bool
+	Langs      []string
+	Embed      Embed
+
 	Thread   *Thread // shared by the posts of one thread
 	Position int     // within Thread, from 0
 
 	Labels   map[string]string
 	AllowBot string
 }
+
+// An Embed is what a post shows beneath its text. Files are held as strings, so
+// that items can share them and nobody can change them.
+type Embed struct {
+	Images    []Image
+	Quote     string // a target
+	Card      *Card
+	Thumbnail *Image // of Card
+}
+
+// An Image is a file as its author gave it, and its alt text.
+type Image struct{ Data, Alt string }
+
+// A Card is the preview of a link.
+type Card struct{ URI, Title, Description string }
 
 // Thread identifies a thread by its address.
 type Thread struct{ Len int }

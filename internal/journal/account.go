@@ -2,8 +2,6 @@ package journal
 
 import (
 	"iter"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -12,88 +10,81 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// account is the recent history of one account.
-type account struct {
-	points   points
-	recent   []attempt           // of the last hour, oldest first
-	unknown  map[string][]*Claim // by the key of each write
-	replies  map[string]Twin     // sent in the last day, by key
-	credited map[string]credit   // by message ID
-}
-
-type attempt struct {
-	claim  *Claim
-	number int
-}
-
-// A Twin is a reply that was sent within the last day.
+// A Twin is a reply, like, repost, follow or block that was sent within the last day.
 type Twin struct {
 	Batch    string
 	URI, CID string
-	at       int64
 }
 
-type credit struct {
-	key string
-	at  time.Time
+// twin is what the index holds of the latest one with some key.
+type twin struct {
+	At      int64 // Unix seconds
+	Outcome Ref
+	Result  int // among the outcome's
 }
 
-func (a *account) opened(c *Claim) {
+func (x *index) opened(c *Claim) {
+	x.listRecords(c)
 	for _, w := range c.Writes {
-		if !slices.Contains(a.unknown[w.Key], c) {
-			a.unknown[w.Key] = append(a.unknown[w.Key], c)
+		unknownClaims.put(x, c.keyUnder(w.Key), c.ID)
+		if w.Parent != "" {
+			unknownAnswers.put(x, c.keyUnder(w.Parent), c.ID)
 		}
 	}
-	a.tried(c)
 }
 
-// tried charges every attempt, since the PDS charges those that it rejects.
-func (a *account) tried(c *Claim) {
-	a.recent = append(a.recent, attempt{c, c.Attempts})
-	cost := 0
-	for _, w := range c.Writes {
-		cost += w.Points()
-	}
-	a.points.spend(c.Tried, cost)
+// tried charges every attempt, since the PDS charges most of those that it
+// rejects. An outcome may give the points back.
+func (x *index) tried(c *Claim) {
+	attempts.put(x, c.attemptKey(), c.ID)
+	x.spend(c.Account, c.Tried, c.points())
 }
 
-func (a *account) closed(c *Claim, outcome *Entry) {
+func (x *index) closed(c *Claim, outcome *Entry) {
+	x.unlistRecords(c)
 	for i, w := range c.Writes {
-		if a.unknown[w.Key] = slices.DeleteFunc(a.unknown[w.Key], func(u *Claim) bool { return u == c }); len(a.unknown[w.Key]) == 0 {
-			delete(a.unknown, w.Key)
+		unknownClaims.delete(x, c.keyUnder(w.Key))
+		if w.Parent != "" {
+			unknownAnswers.delete(x, c.keyUnder(w.Parent))
 		}
 		if c.State != Sent {
 			continue
 		}
-		switch result := outcome.Results[i]; {
-		case result.ID != "":
-			a.credited[result.ID] = credit{w.Key, outcome.At}
-		case w.Kind == batchctx.KindReply && w.Action == operation.Create:
-			a.replies[w.Key] = Twin{c.Batch, result.URI, result.CID, outcome.At.Unix()}
+		x.answered(c.Account, w, outcome.Results[i].URI)
+		switch id := outcome.Results[i].ID; {
+		case id != "":
+			credited.put(x, hashed(c.Account.String(), id), "")
+		case w.Kind == batchctx.KindReply && w.Action == operation.Create, w.OnePerSubject():
+			twins.put(x, hashed(c.Account.String(), w.Key), twin{outcome.At.Unix(), x.row, i})
 		}
 	}
 }
 
-// sweep returns the size of what is left.
-func (a *account) sweep(now time.Time) int {
-	a.points.sweep(now)
-	a.recent = slices.DeleteFunc(a.recent, func(t attempt) bool { return now.Sub(t.claim.Tried) > time.Hour })
-	maps.DeleteFunc(a.replies, func(_ string, t Twin) bool { return t.lapsed(now) })
-	maps.DeleteFunc(a.credited, func(_ string, c credit) bool { return now.Sub(c.at) > day && a.unknown[c.key] == nil })
-	return len(a.recent) + len(a.replies) + len(a.credited)
+// keyUnder is c's key among its account's claims that have to do with subject.
+func (c *Claim) keyUnder(subject string) key {
+	return hashed(c.Account.String(), subject) + number(c.row)
 }
 
-func (t Twin) lapsed(now time.Time) bool { return now.Sub(time.Unix(t.at, 0)) > day }
+func (c *Claim) attemptKey() key {
+	return hashed(c.Account.String()) + moment(c.Tried) + number(c.triedRow)
+}
 
-// Twin returns the reply with key that the account sent within the last day.
+// Twin returns the twin with key that the account sent within the last day.
 func (tx *Tx) Twin(account syntax.DID, key string) (Twin, bool) {
-	t, ok := tx.index.account(account).replies[key]
-	return t, ok && !t.lapsed(tx.Now)
+	t, ok := twins.get(tx.index, hashed(account.String(), key))
+	if !ok || tx.Now.Sub(time.Unix(t.At, 0)) > day {
+		return Twin{}, false
+	}
+	e := tx.index.entry(t.Outcome)
+	if e == nil {
+		return Twin{}, false
+	}
+	return Twin{e.Batch, e.Results[t.Result].URI, e.Results[t.Result].CID}, true
 }
 
 // Credited reports whether a message is already some claim's result.
 func (tx *Tx) Credited(account syntax.DID, messageID string) bool {
-	_, ok := tx.index.account(account).credited[messageID]
+	_, ok := credited.get(tx.index, hashed(account.String(), messageID))
 	return ok
 }
 
@@ -101,14 +92,14 @@ func (tx *Tx) Credited(account syntax.DID, messageID string) bool {
 // first, other than those that skip picks.
 func (tx *Tx) Recent(account syntax.DID, skip func(*Claim, *Write) bool) iter.Seq[batchctx.Past] {
 	return func(yield func(batchctx.Past) bool) {
-		for _, t := range slices.Backward(tx.index.account(account).recent) {
-			c := t.claim
-			if t.number != c.Attempts || c.State == Failed || tx.Now.Sub(c.Tried) >= time.Hour {
+		for _, id := range attempts.descend(tx.index, tx.around(hashed(account.String()), time.Hour)) {
+			c := tx.index.claim(id)
+			if c == nil || c.State == Failed {
 				continue
 			}
 			for i := len(c.Writes) - 1; i >= 0; i-- {
 				w := &c.Writes[i]
-				if !skip(c, w) && !yield(batchctx.Past{Batch: c.Batch, At: c.Tried, Kind: w.Kind, Text: c.text(i), Addressed: w.Addressed, Recipients: w.To}) {
+				if !skip(c, w) && !yield(c.past(i)) {
 					return
 				}
 			}

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"hash/maphash"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -9,64 +8,40 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// answers is every reply that was sent and not deleted. It is the one part of
-// the index that grows with history, so it holds hashes and is built only for
-// a guard that asks.
-type answers struct {
-	seed    maphash.Seed
-	replies map[uint64][]uint64 // by account and parent
-	parents map[uint64]uint64   // the reverse
-}
-
-func newAnswers() *answers {
-	return &answers{maphash.MakeSeed(), map[uint64][]uint64{}, map[uint64]uint64{}}
-}
-
-func (a *answers) hash(s string) uint64 { return maphash.String(a.seed, s) }
-
-func (a *answers) record(c *Claim, results []operation.Result) {
-	for i, w := range c.Writes {
-		if w.Collection != operation.Posts {
-			continue
-		}
-		// A delete or a put does away with what was there.
-		reply := a.hash(results[i].URI)
-		if parent, ok := a.parents[reply]; ok {
-			a.replies[parent] = slices.DeleteFunc(a.replies[parent], func(r uint64) bool { return r == reply })
-			delete(a.parents, reply)
-		}
-		if w.Parent != "" {
-			parent := a.hash(c.Account.String() + w.Parent)
-			a.replies[parent], a.parents[reply] = append(a.replies[parent], reply), parent
-		}
+// answered keeps answers to the replies that were sent and not deleted, given a
+// write that went through at uri.
+func (x *index) answered(account syntax.DID, w Write, uri string) {
+	if w.Collection != operation.Posts {
+		return
+	}
+	// A delete or a put does away with what was there.
+	reply := hashed(uri)
+	if parent, ok := answerParents.get(x, reply); ok {
+		answers.delete(x, key(parent)+reply)
+		answerParents.delete(x, reply)
+	}
+	if w.Parent != "" {
+		parent := hashed(account.String(), w.Parent)
+		answers.put(x, parent+reply, "")
+		answerParents.put(x, reply, string(parent))
 	}
 }
 
 // Answered reports whether the account has a sent or unknown reply to parent
 // whose URI is not in except.
 func (tx *Tx) Answered(account syntax.DID, parent string, except []string) (bool, error) {
-	if tx.index.answers == nil {
-		again := newIndex(tx.index.now)
-		again.answers = newAnswers()
-		if err := tx.store.Scan(tx.ctx, tx.index.rows, again.Row); err != nil {
-			return false, err
-		}
-		tx.index.answers = again.answers
-	}
-	a := tx.index.answers
-	for _, reply := range a.replies[a.hash(account.String()+parent)] {
-		if !slices.ContainsFunc(except, func(uri string) bool { return a.hash(uri) == reply }) {
+	x, prefix := tx.index, hashed(account.String(), parent)
+	for k := range answers.ascend(x, under(prefix)) {
+		if !slices.ContainsFunc(except, func(uri string) bool { return prefix+hashed(uri) == k }) {
 			return true, nil
 		}
 	}
-	for _, claims := range tx.index.account(account).unknown {
-		for _, c := range claims {
-			if slices.ContainsFunc(c.Writes, func(w Write) bool {
-				return w.Parent == parent && !slices.Contains(except, w.URI(account).String())
-			}) {
-				return true, nil
-			}
+	for _, c := range x.claimsIn(unknownAnswers, prefix) {
+		if slices.ContainsFunc(c.Writes, func(w Write) bool {
+			return w.Parent == parent && !slices.Contains(except, w.URI(account).String())
+		}) {
+			return true, nil
 		}
 	}
-	return false, nil
+	return false, x.err
 }

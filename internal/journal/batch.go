@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -20,10 +21,19 @@ type Batch struct {
 	Approval bool
 	Auto     string
 	Removed  map[string]string
+	Policy   jsontext.Value // as its seal recorded it
 	Items    []Item
+
+	Undo     bool   // the owner's undo made it
+	Replaces string // the batch of which it is an edit
+	Replaced []int  // the item there that each of its own replaces
 
 	Started bool      // a write has passed the transport's check of the whole batch
 	Held    time.Time // when it will fit the write limits, if it was held
+
+	began   time.Time // when it was started
+	refusal *Entry    // the latest
+	row     int64     // the number of its seal's row, in a batch from the index
 }
 
 // An Item is a draft and what has happened to it. Its state is [Batch.State].
@@ -37,10 +47,11 @@ type Item struct {
 	Result   operation.Result // expected, until it is sent
 	Settled  time.Time        // when it got its latest outcome
 
-	rkey    string // of its own latest claim
-	refused bool
-	outcome State // Sent, Failed, Unknown or none
-	reason  string
+	rkey     string // of its own latest claim
+	refused  bool
+	reopened time.Time
+	outcome  State // Sent, Failed, Unknown or none
+	reason   string
 }
 
 // A Decision is the owner's approval or rejection of an item.
@@ -49,13 +60,16 @@ type Decision struct {
 	At     time.Time
 	By     string
 	Reason string
+
+	ReplacedBy string // the batch of the edit that rejected it
 }
 
 // NewBatch returns the batch that a seal entry begins.
 func NewBatch(e *Entry) *Batch {
 	b := &Batch{
 		ID: e.Batch, Account: e.Account, Sealed: e.At, TTL: time.Duration(e.TTL) * time.Millisecond,
-		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Items: make([]Item, len(e.Drafts)),
+		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Policy: e.Policy, Items: make([]Item, len(e.Drafts)),
+		Undo: e.Undo, Replaces: e.Replaces, Replaced: e.Items,
 	}
 	refused := len(Violations(e.Checks)) > 0
 	for i, d := range e.Drafts {
@@ -78,11 +92,18 @@ func (b *Batch) Apply(e *Entry) {
 		b.Held = e.Until
 	case TypeAsk:
 		b.Approval = true
+		b.each(b.All(), func(_ int, it *Item) { it.Exempt = false })
+	case TypeReopen:
+		b.each(e.Items, func(_ int, it *Item) { it.refused, it.reopened, it.Checks = false, e.At, e.Checks })
 	case TypeApprove, TypeReject:
-		b.each(e.Items, func(_ int, it *Item) { it.Decision = Decision{e.Type, e.At, e.By, e.Reason} })
+		b.each(e.Items, func(_ int, it *Item) { it.Decision = Decision{e.Type, e.At, e.By, e.Reason, e.ReplacedBy} })
 	case TypeRefusal:
+		b.refusal = e
 		b.each(e.Items, func(_ int, it *Item) { it.refused, it.Checks = true, e.Checks })
 	case TypeClaim:
+		if !b.Started {
+			b.began = e.At
+		}
 		b.Started, b.Held = true, time.Time{}
 		b.each(e.Checked, func(_ int, it *Item) { it.Checks = e.Checks })
 		for position, w := range e.Writes {

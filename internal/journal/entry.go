@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -14,8 +15,20 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// Format is the version that every row carries. docs/ledger.md specifies it.
-const Format = 1
+// versions holds each type that was added after format 1. A release that does
+// not know a type takes it for damage at version 1, but stops at a higher one.
+var versions = map[Type]int{TypePause: 2, TypeUnpause: 2, TypeReopen: 2, TypeOptOut: 2, TypeOptIn: 2}
+
+// version is the "v" that e is written with, and the highest that this release
+// reads in such an entry. It is the lowest that is safe, so that older releases
+// can share the ledger. docs/format.md specifies each version.
+func (e *Entry) version() int {
+	// A release that reads only version 1 would send such a draft without its files.
+	if slices.ContainsFunc(e.Drafts, func(d Draft) bool { return len(d.Blobs) > 0 }) {
+		return 2
+	}
+	return max(1, versions[e.Type])
+}
 
 // ErrNewerFormat marks a row that a later release wrote. It is not damage.
 var ErrNewerFormat = errors.New("the ledger is in a newer format; upgrade bskyguard")
@@ -40,6 +53,10 @@ const (
 	TypeSkip    Type = "skip" // the agent chose not to answer
 	TypeLint    Type = "lint" // a message to the owner was checked
 	TypeLost    Type = "lost" // stands where a damaged row stood
+
+	TypePause   Type = "pause" // no write may start
+	TypeUnpause Type = "unpause"
+	TypeReopen  Type = "reopen" // a refusal has cleared, and the guards passed its items
 )
 
 // An Entry is one row of the ledger. Which fields it has depends on its Type.
@@ -57,6 +74,13 @@ type Entry struct {
 	Approval bool              `json:"approval,omitzero"`
 	Auto     string            `json:"auto,omitempty"`    // identifies the request that AutoSeal sealed
 	Removed  map[string]string `json:"removed,omitempty"` // the reason, by guard
+	Policy   jsontext.Value    `json:"policy,omitzero"`   // where it differs from the default
+
+	Undo bool `json:"undo,omitzero"` // the owner's undo made the batch, which only deletes
+	// Replaces is the batch whose Items an edit seals again, one for each draft.
+	// ReplacedBy is in the rejection of those items, and names the new batch.
+	Replaces   string `json:"replaces,omitempty"`
+	ReplacedBy string `json:"replacedBy,omitempty"`
 
 	Writes    []Write `json:"writes,omitempty"`
 	Positions []int   `json:"positions,omitempty"` // of Items among the joined claim's writes
@@ -67,6 +91,11 @@ type Entry struct {
 	State   State              `json:"state,omitempty"`
 	Answer  Answer             `json:"answer,omitempty"`
 	Results []operation.Result `json:"results,omitempty"` // one for each of Items
+	// Unreported marks a sent outcome that the write's own caller has yet to
+	// hear of. A later outcome with Positions says that it has.
+	Unreported bool `json:"unreported,omitzero"`
+	// Uncharged marks an attempt for which the server took no write points.
+	Uncharged bool `json:"uncharged,omitzero"`
 
 	Until  time.Time         `json:"until,omitzero"`
 	DID    syntax.DID        `json:"did,omitempty"`
@@ -75,6 +104,8 @@ type Entry struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	By     string            `json:"by,omitempty"`
 	Reason string            `json:"reason,omitempty"`
+
+	size int64 // of the row that it was decoded from
 }
 
 // A Draft is a sealed item. The creation of a post has an rkey, for its thread
@@ -86,6 +117,11 @@ type Draft struct {
 	Follows  *int              `json:"follows,omitzero"` // the earlier item that it answers
 	Labels   map[string]string `json:"labels,omitempty"`
 	AllowBot string            `json:"allowBot,omitempty"`
+	// Exempt is set if the batch awaits approval and this draft does not.
+	Exempt bool `json:"exempt,omitzero"`
+	// Redate is set if the record's createdAt is only the time of drafting.
+	Redate bool     `json:"redate,omitzero"`
+	Blobs  []string `json:"blobs,omitempty"` // the CIDs of the files to upload before it is written
 }
 
 // A Write is an operation of a claim, as it was sent.
@@ -98,6 +134,9 @@ type Write struct {
 	Parent    string        `json:"parent,omitempty"`
 	Addressed bool          `json:"addressed,omitzero"`
 	To        []syntax.DID  `json:"to,omitempty"`
+	// After is the latest message in the conversation before this one left. It
+	// is empty if there was none, and nil if the writer did not record it.
+	After *operation.Result `json:"after,omitzero"`
 }
 
 // Answer is how the server answered one attempt.
@@ -113,7 +152,7 @@ const (
 // Encode returns e as a row, without a newline. Invalid UTF-8 can only be in
 // a label or a reason, and is replaced there so that the row is not lost.
 func (e Entry) Encode() ([]byte, error) {
-	e.V, e.At = Format, e.At.UTC()
+	e.V, e.At = e.version(), e.At.UTC()
 	if err := e.validate(); err != nil {
 		return nil, err
 	}
@@ -126,7 +165,7 @@ func Decode(row []byte) (*Entry, error) {
 	if len(row) == 0 {
 		return nil, nil
 	}
-	e := new(Entry)
+	e := &Entry{size: int64(len(row))}
 	err := json.Unmarshal(row, e)
 	if err != nil {
 		// A newer format may have given a field another type.
@@ -136,8 +175,8 @@ func Decode(row []byte) (*Entry, error) {
 		_ = json.Unmarshal(row, &version)
 		e.V = version.V
 	}
-	if e.V > Format {
-		return nil, fmt.Errorf("%w (the row has format %d, and this release reads %d)", ErrNewerFormat, e.V, Format)
+	if e.V > e.version() {
+		return nil, fmt.Errorf("%w (the row has format %d, and this release reads %d)", ErrNewerFormat, e.V, e.version())
 	}
 	if err == nil {
 		err = e.validate()
@@ -149,7 +188,7 @@ func Decode(row []byte) (*Entry, error) {
 }
 
 func (e *Entry) validate() error {
-	if e.V != Format || e.At.IsZero() {
+	if e.V < 1 || e.At.IsZero() {
 		return errors.New("it has no format version or no time")
 	}
 	complete := e.Batch != ""
@@ -167,13 +206,15 @@ func (e *Entry) validate() error {
 		complete = complete && e.Claim != "" && len(e.Positions) == len(e.Items) && len(e.Results) == len(e.Items)
 	case TypeOutcome:
 		complete = complete && (e.State == Failed || e.State == Unknown || e.State == Sent && len(e.Results) == len(e.Items))
-	case TypeRefusal, TypeHold, TypeAsk, TypeApprove, TypeReject, TypeLint:
-	case TypeBot, TypeClear:
+	case TypeRefusal, TypeHold, TypeAsk, TypeApprove, TypeReject, TypeLint, TypeReopen:
+	case TypeBot, TypeClear, TypeOptOut, TypeOptIn:
 		complete = e.DID != ""
 	case TypeSkip, TypeLost:
 		complete = true
 	default:
-		return fmt.Errorf("it has the unknown type %q", e.Type)
+		if complete = versions[e.Type] > 0; !complete {
+			return fmt.Errorf("it has the unknown type %q", e.Type)
+		}
 	}
 	if !complete {
 		return fmt.Errorf("it is not a whole %s entry", e.Type)

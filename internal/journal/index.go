@@ -1,105 +1,111 @@
 package journal
 
 import (
-	"maps"
+	"context"
+	"errors"
+	"iter"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/tidwall/btree"
 )
 
-const (
-	day = 24 * time.Hour
+const day = 24 * time.Hour
 
-	// sweepEvery is the fewest rows between two sweeps of the index.
-	sweepEvery = 1024
-	// keepFinished is how many of the newest batches stay, finished or not,
-	// so that asking for a receipt seldom means reading the rows again.
-	keepFinished = 256
-)
+// errStale says that the index in this process no longer fits the ledger, and
+// must be loaded or built afresh.
+var errStale = errors.New("the ledger or its index changed during the call; try again")
 
-// index is what the rows so far mean for the next send. Apart from verdicts
-// and answers, it holds only the last day and what is still unsettled.
+// An index is what the rows up to mark mean. Its tables are a checkpoint, which
+// is read a page at a time, under an overlay of what later rows have changed.
 type index struct {
-	now       func() time.Time
-	rows      int64
-	nextSweep int64
+	store Store
+	mark  Mark
+	row   Ref // the one that is being applied
 
-	batches  *batches
-	claims   map[string]*Claim // unknown, or tried in the last hour
-	accounts map[syntax.DID]*account
-	verdicts map[syntax.DID]verdict
-	answers  *answers // nil until a guard asks
+	base    checkpoint
+	overlay btree.Map[string, change]
+	saver   *saver
+
+	// These hold texts, so they are not stored in the index but read from their
+	// rows when they are needed.
+	batches        cache[string, *Batch]
+	claims         cache[string, *Claim]
+	verdictEntries cache[Ref, *Entry]
+	// uncommitted holds, by place, rows that the store cannot yet be asked for.
+	uncommitted map[int64][]byte
+
+	// These belong to the call in progress.
+	ctx    context.Context
+	source Source
+	unlock func() // frees the store's lock, if it is held, before long work
+
+	err error // the first failure, after which the index is of no use
 }
 
-type verdict struct {
-	count  int // since the last clearing
-	at     int64
-	reason string
+func newIndex(ctx context.Context, store Store, s *saver) *index {
+	return &index{store: store, saver: s, uncommitted: map[int64][]byte{}, ctx: ctx, source: store, unlock: func() {}}
 }
 
-func newIndex(now func() time.Time) *index {
-	return &index{
-		now:       now,
-		nextSweep: sweepEvery,
-		batches:   newBatches(),
-		claims:    map[string]*Claim{},
-		accounts:  map[syntax.DID]*account{},
-		verdicts:  map[syntax.DID]verdict{},
+func (x *index) fail(err error) {
+	if x.err == nil {
+		x.err = err
 	}
 }
 
-// Reset implements [Reader].
-func (x *index) Reset() { *x = *newIndex(x.now) }
+// rowNumber counts from 1. As the last part of a key, it keeps the order of rows.
+func (x *index) rowNumber() int64 { return x.mark.Rows + 1 }
 
-// Row implements [Reader].
-func (x *index) Row(row []byte) error {
-	e, err := Decode(row)
+// read applies the next row.
+func (x *index) read(row Row) error {
+	e, err := Decode(row.Data)
 	if err != nil {
-		return err
+		// Whoever mends the row may change those before it too.
+		x.fail(x.store.Unreadable(x.rowNumber(), row.Data, err))
+		return x.err
 	}
-	x.rows++
+	return x.advance(row, e)
+}
+
+// advance applies the next row, which decodes as e.
+func (x *index) advance(row Row, e *Entry) error {
 	if e != nil {
+		x.row = row.Ref()
 		x.apply(e)
+		x.mark.Last = x.row
 	}
-	return nil
+	x.mark.Rows, x.mark.End = x.mark.Rows+1, row.End
+	return x.err
 }
 
-func (x *index) apply(e *Entry) {
-	x.batches.apply(e)
-	switch e.Type {
-	case TypeBot:
-		x.verdicts[e.DID] = verdict{x.verdicts[e.DID].count + 1, e.At.UnixNano(), e.Reason}
-	case TypeClear:
-		x.verdicts[e.DID] = verdict{0, e.At.UnixNano(), e.Reason}
-	case TypeClaim, TypeRetry, TypeJoin, TypeOutcome:
-		x.applyToClaim(e)
+// entry reads the row that a table refers to. It returns nil on failure.
+func (x *index) entry(ref Ref) *Entry {
+	row, ok := x.uncommitted[ref.At]
+	if !ok && x.err == nil {
+		var err error
+		row, err = x.source.Row(x.ctx, ref)
+		x.fail(err)
 	}
-	if x.rows >= x.nextSweep {
-		x.sweep(e.At)
+	if x.err == nil && !Matches(ref, row) {
+		// The row was edited or damaged. Reading the whole ledger shows which.
+		x.saver.distrust(x.base)
+		x.fail(errStale)
 	}
+	if x.err != nil {
+		return nil
+	}
+	e, err := Decode(row)
+	x.fail(err)
+	return e
 }
 
-// sweep forgets what can no longer matter at now. Sweeps are spaced by the
-// size of what is left, which keeps their cost for each row constant.
-func (x *index) sweep(now time.Time) {
-	// Another writer's clock may be ahead of this one.
-	if own := x.now(); own.Before(now) {
-		now = own
+// entries yields the number and the entry of each row that t lists for an ID.
+func (x *index) entries(t table[Ref], id string) iter.Seq2[int64, *Entry] {
+	return func(yield func(int64, *Entry) bool) {
+		prefix := name(id)
+		for k, ref := range t.ascend(x, under(prefix)) {
+			if e := x.entry(ref); e == nil || !yield(k[len(prefix):].number(), e) {
+				return
+			}
+		}
 	}
-	x.batches.sweep(now, keepFinished, func(*Batch) {})
-	maps.DeleteFunc(x.claims, func(_ string, c *Claim) bool { return c.State != Unknown && now.Sub(c.Tried) > time.Hour })
-	size := len(x.batches.order) + len(x.claims)
-	for _, a := range x.accounts {
-		size += a.sweep(now)
-	}
-	x.nextSweep = x.rows + int64(max(sweepEvery, size))
-}
-
-func (x *index) account(did syntax.DID) *account {
-	a := x.accounts[did]
-	if a == nil {
-		a = &account{unknown: map[string][]*Claim{}, replies: map[string]Twin{}, credited: map[string]credit{}}
-		x.accounts[did] = a
-	}
-	return a
 }

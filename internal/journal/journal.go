@@ -1,8 +1,10 @@
 // Package journal is the ledger's engine: the entries, the states derived from
 // them, and the critical section in which a write is checked and claimed.
 //
-// Nothing but the rows is stored. A Journal folds them into an index of what
-// can still matter to a send, and finds anything older by reading them again.
+// The rows are the only truth. A Journal folds them into the tables of an index
+// (tables.go), and stores a checkpoint of those beside the rows, so that the next
+// process reads only the rows after it. A checkpoint that does not fit the rows,
+// or is damaged, is built again.
 package journal
 
 import (
@@ -17,21 +19,32 @@ import (
 )
 
 // A Journal is the underlying type of ledgerfile.Ledger, so it has no exported
-// fields. It is safe for concurrent use.
+// fields. That type could be compared in release 0.1, so a map or a slice must
+// stay behind a pointer. It is safe for concurrent use.
 type Journal struct {
 	store Store
 	ids   *syntax.TIDClock
 	clock atomic.Pointer[func() time.Time]
 
-	turn   chan struct{} // a mutex whose wait honours a context
-	index  *index
+	saver   *saver
+	process *process
+
+	// turn is a mutex over the fields below, whose wait honours a context.
+	turn   chan struct{}
+	index  *index // nil until the first call, and after a failure
+	group  *group // non-nil while the store is locked
+	unread *[]Row // returned by the store, and yet to be applied to the index
+	seen   Mark   // the end of the rows that calls have acted on
+	doubt  bool   // the index was made afresh, and may not reach as far as seen
 	closed bool
+
+	commitTime time.Duration // of the last commit that wrote
 }
 
 // Open reads store's rows and returns its journal. On failure it closes store.
 func Open(ctx context.Context, store Store) (*Journal, error) {
 	j := New(store)
-	if err := j.Update(ctx, func(*Tx) error { return nil }); err != nil {
+	if err := j.View(ctx, func(*Tx) error { return nil }); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
 	return j, nil
@@ -40,8 +53,9 @@ func Open(ctx context.Context, store Store) (*Journal, error) {
 // New returns store's journal without reading it yet.
 func New(store Store) *Journal {
 	j := &Journal{store: store, ids: syntax.NewTIDClock(rand.UintN(1024)), turn: make(chan struct{}, 1)}
+	j.process, j.unread = new(process), new([]Row)
 	j.SetClock(nil)
-	j.index = newIndex(j.Now)
+	j.saver = &saver{store: store, every: saveAfter}
 	return j
 }
 
@@ -61,18 +75,11 @@ func (j *Journal) Now() time.Time { return (*j.clock.Load())().UTC() }
 // NewID returns a fresh TID, for a batch, a claim or a record.
 func (j *Journal) NewID() string { return j.ids.Next().String() }
 
-// Update runs fn with the ledger locked and up to date. If fn returns nil,
-// what it appended is durable when Update returns nil.
+// Update runs fn once, with the ledger locked and up to date. If fn returns nil,
+// what it appended is durable when Update returns nil. So is all that it read.
 func (j *Journal) Update(ctx context.Context, fn func(*Tx) error) error {
-	if err := j.lock(ctx); err != nil {
-		return err
-	}
-	defer j.unlock()
-	if j.closed {
-		return errors.New("the ledger is closed")
-	}
-	return j.store.Update(ctx, j.index, func() ([][]byte, error) {
-		tx := &Tx{Now: j.Now(), ctx: ctx, store: j.store, index: j.index}
+	return j.call(ctx, true, func() ([][]byte, error) {
+		tx := &Tx{Now: j.Now(), index: j.index}
 		if err := fn(tx); err != nil {
 			return nil, err
 		}
@@ -84,6 +91,18 @@ func (j *Journal) Update(ctx context.Context, fn func(*Tx) error) error {
 			}
 		}
 		return rows, nil
+	})
+}
+
+// View is Update for an fn that appends nothing. It does without the store's
+// lock if nobody has written since the last call, which makes it much cheaper.
+func (j *Journal) View(ctx context.Context, fn func(*Tx) error) error {
+	return j.call(ctx, false, func() ([][]byte, error) {
+		tx := &Tx{Now: j.Now(), index: j.index}
+		if err := fn(tx); err != nil || len(tx.entries) == 0 {
+			return nil, err
+		}
+		return nil, errors.New("a view of the ledger cannot append to it")
 	})
 }
 
@@ -99,7 +118,7 @@ func (j *Journal) Append(ctx context.Context, entries ...Entry) error {
 
 // Batch returns a copy of a batch as it now stands.
 func (j *Journal) Batch(ctx context.Context, id string) (b *Batch, err error) {
-	err = j.Update(ctx, func(tx *Tx) error {
+	err = j.View(ctx, func(tx *Tx) error {
 		if b, err = tx.Batch(id); err == nil {
 			b = b.Clone()
 		}
@@ -110,14 +129,15 @@ func (j *Journal) Batch(ctx context.Context, id string) (b *Batch, err error) {
 
 // Close waits for an Update in progress and closes the store.
 func (j *Journal) Close() error {
-	if err := j.lock(context.Background()); err != nil {
+	if err := j.takeTurn(context.Background()); err != nil {
 		return err
 	}
-	defer j.unlock()
+	defer j.endTurn()
 	if j.closed {
 		return nil
 	}
 	j.closed = true
+	j.commit(context.Background())
 	return j.store.Close()
 }
 
@@ -129,7 +149,7 @@ func (j *Journal) Opened() error {
 	return nil
 }
 
-func (j *Journal) lock(ctx context.Context) error {
+func (j *Journal) takeTurn(ctx context.Context) error {
 	if err := j.Opened(); err != nil {
 		return err
 	}
@@ -140,7 +160,9 @@ func (j *Journal) lock(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	return fmt.Errorf("waiting for the ledger: %w", ctx.Err())
+	return waitError(ctx)
 }
 
-func (j *Journal) unlock() { <-j.turn }
+func waitError(ctx context.Context) error { return fmt.Errorf("waiting for the ledger: %w", ctx.Err()) }
+
+func (j *Journal) endTurn() { <-j.turn }

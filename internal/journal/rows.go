@@ -22,16 +22,9 @@ func (j *Journal) AppendRows(ctx context.Context, n int64, rows [][]byte) error 
 			return errors.New("a row spans several lines")
 		}
 	}
-	if err := j.lock(ctx); err != nil {
-		return err
-	}
-	defer j.unlock()
-	if j.closed {
-		return errors.New("the ledger is closed")
-	}
-	return j.store.Update(ctx, j.index, func() ([][]byte, error) {
-		if j.index.rows != n {
-			return nil, fmt.Errorf("something else is writing to the ledger: it has %d rows, not %d", j.index.rows, n)
+	return j.call(ctx, true, func() ([][]byte, error) {
+		if j.index.mark.Rows != n {
+			return nil, fmt.Errorf("something else is writing to the ledger: it has %d rows, not %d", j.index.mark.Rows, n)
 		}
 		return rows, nil
 	})

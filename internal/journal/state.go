@@ -50,7 +50,7 @@ func (b *Batch) Standing(i int, now time.Time) State {
 		}
 	}
 	switch {
-	case b.Approval && it.Decision.Type != TypeApprove:
+	case b.NeedsApproval(i) && it.Decision.Type != TypeApprove:
 		return AwaitingApproval
 	case now.After(b.Expires(i)):
 		return Expired
@@ -62,11 +62,18 @@ func (b *Batch) Standing(i int, now time.Time) State {
 
 // Expires returns when item i may no longer be sent.
 func (b *Batch) Expires(i int) time.Time {
-	if d := b.Items[i].Decision; d.Type == TypeApprove {
-		return d.At.Add(b.TTL)
+	it, from := &b.Items[i], b.Sealed
+	if it.Decision.Type == TypeApprove {
+		from = it.Decision.At
 	}
-	return b.Sealed.Add(b.TTL)
+	if it.reopened.After(from) {
+		from = it.reopened
+	}
+	return from.Add(b.TTL)
 }
+
+// NeedsApproval reports whether item i may be sent only on the owner's word.
+func (b *Batch) NeedsApproval(i int) bool { return b.Approval && !b.Items[i].Exempt }
 
 // In returns the items that are in one of states.
 func (b *Batch) In(now time.Time, states ...State) []int {

@@ -6,24 +6,21 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"github.com/bskyguard/bskyguard/batchctx"
 )
 
 // reuseFor is how long an answer may stand in for a lookup.
 const reuseFor = 5 * time.Minute
 
-// A Cache holds a client's recent answers. Its zero value is ready to use, and
-// it is safe for concurrent use.
+// A Cache holds a client's recent answers, of the kinds that seldom or never change.
+// Posts, labels, gates and blocks are not among them: each call asks for its own.
+// Its zero value is ready to use, and it is safe for concurrent use.
 type Cache struct {
-	posts    shelf[*batchctx.Fetched]
-	handles  shelf[syntax.DID]
-	labels   shelf[bool]
-	members  shelf[[]syntax.DID]
-	sessions shelf[Session]
+	handles  recent[syntax.DID]
+	members  recent[[]member] // of direct conversations
+	sessions recent[Session]
 }
 
-type shelf[V any] struct {
+type recent[V any] struct {
 	mu      sync.Mutex
 	answers map[string]dated[V]
 	sweepAt int
@@ -38,7 +35,7 @@ func (d dated[V]) stale(now time.Time) bool { return now.Sub(d.at).Abs() >= reus
 
 // reuse returns a recent answer for key, or else fetches one. It keeps that
 // only if fetch says so.
-func (s *shelf[V]) reuse(f *Finder, key string, fetch func() (value V, keep bool, err error)) (V, error) {
+func (s *recent[V]) reuse(f *Finder, key string, fetch func() (value V, keep bool, err error)) (V, error) {
 	key = f.platform.Host + " " + key
 	s.mu.Lock()
 	d, ok := s.answers[key]

@@ -7,13 +7,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 const (
@@ -29,36 +25,52 @@ func (f *Finder) Chat(ctx context.Context) (*Service, error) {
 		return f.platform.Chat, nil
 	}
 	s, err := f.Session(ctx)
+	if d, ok := errors.AsType[*Denial](err); ok && d.unserved() {
+		s.PDS, err = f.platform.Host, nil // The host is the chat service itself.
+	}
 	return &Service{Host: s.PDS, Proxy: chatProxy}, err
 }
 
 type member struct {
-	DID syntax.DID `json:"did"`
+	profileView
+	Kind struct {
+		Type string `json:"$type"`
+	} `json:"kind"`
+}
+
+// left reports whether m is listed only for having once been in the group.
+func (m member) left() bool { return strings.HasSuffix(m.Kind.Type, "#pastGroupConvoMember") }
+
+// deleted goes by the handle that the chat service gives an account that is gone.
+func (m member) deleted() bool { return m.Handle == "missing.invalid" }
+
+func didsOf(members []member) (dids []syntax.DID) {
+	for _, m := range members {
+		dids = append(dids, m.DID)
+	}
+	slices.Sort(dids)
+	return slices.Compact(dids)
 }
 
 // Members returns everyone in a conversation but account.
 func (f *Finder) Members(ctx context.Context, account syntax.DID, convo string) ([]syntax.DID, error) {
-	return f.members.ask(convo, func() ([]syntax.DID, error) {
-		return f.cache.members.reuse(f, account.String()+" "+convo, func() (others []syntax.DID, keep bool, err error) {
-			members, err := f.everyMember(ctx, convo)
+	members, err := f.members.ask(convo, func() ([]member, error) {
+		return f.cache.members.reuse(f, account.String()+" "+convo, func() ([]member, bool, error) {
+			members, direct, err := f.everyMember(ctx, convo)
 			if err != nil {
 				return nil, false, fmt.Errorf("finding who is in conversation %q: %w", convo, err)
 			}
-			for _, m := range members {
-				if m.DID != account {
-					others = append(others, m.DID)
-				}
-			}
-			slices.Sort(others)
-			return slices.Compact(others), true, nil
+			// Anyone may join or leave a group before the next call.
+			return slices.DeleteFunc(members, func(m member) bool { return m.DID == account || m.left() }), direct, nil
 		})
 	})
+	return didsOf(members), err
 }
 
-func (f *Finder) everyMember(ctx context.Context, convo string) ([]member, error) {
+func (f *Finder) everyMember(ctx context.Context, convo string) (members []member, direct bool, err error) {
 	chat, err := f.Chat(ctx)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	out, err := get[struct {
 		Convo struct {
@@ -67,54 +79,22 @@ func (f *Finder) everyMember(ctx context.Context, convo string) ([]member, error
 				Type string `json:"$type"`
 			} `json:"kind"`
 		} `json:"convo"`
-	}](ctx, f, query{"chat.bsky.convo.getConvo", url.Values{"convoId": {convo}}, chat})
+	}](ctx, f, Query{Method: "chat.bsky.convo.getConvo", Params: url.Values{"convoId": {convo}}, Private: chat})
 	members, kind := out.Convo.Members, out.Convo.Kind.Type
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, false, err
 	case len(members) == 0:
-		return nil, errors.New("getConvo: the answer lists no members")
+		return nil, false, errors.New("getConvo: the answer lists no members")
 	case kind == "" || strings.HasSuffix(kind, "#directConvo"):
-		return members, nil
+		return members, true, nil
 	}
 	// A group's view lists only some of its members.
 	err = f.pages(ctx, "chat.bsky.convo.getConvoMembers", convo, func(p page) (bool, error) {
 		members = append(members, p.Members...)
 		return true, nil
 	})
-	return members, err
-}
-
-// A Message is one that the account sent.
-type Message struct {
-	operation.Result
-	View jsontext.Value
-}
-
-// Messages returns what account sent to a conversation at or after since,
-// oldest first.
-func (f *Finder) Messages(ctx context.Context, account syntax.DID, convo string, since time.Time) (found []Message, err error) {
-	err = f.pages(ctx, "chat.bsky.convo.getMessages", convo, func(p page) (bool, error) {
-		for _, view := range p.Messages {
-			var m struct {
-				operation.Result
-				Sender member `json:"sender"`
-			}
-			if err := json.Unmarshal(view, &m); err != nil {
-				return false, err
-			}
-			at, err := syntax.ParseDatetimeTime(m.SentAt)
-			if err != nil || at.Before(since.Truncate(time.Millisecond)) {
-				return false, err
-			}
-			if m.Sender.DID == account {
-				found = append(found, Message{m.Result, view})
-			}
-		}
-		return true, nil
-	})
-	slices.Reverse(found)
-	return found, err
+	return members, false, err
 }
 
 type page struct {
@@ -130,7 +110,7 @@ func (f *Finder) pages(ctx context.Context, method syntax.NSID, convo string, vi
 	}
 	params := url.Values{"convoId": {convo}, "limit": {"100"}}
 	for range maxPages {
-		p, err := get[page](ctx, f, query{method, params, chat})
+		p, err := get[page](ctx, f, Query{Method: method, Params: params, Private: chat})
 		if err != nil {
 			return err
 		}

@@ -3,43 +3,23 @@ package lookup
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
-
-	"github.com/bluesky-social/indigo/xrpc"
-	"github.com/go-json-experiment/json"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
-// MaxResponse is the most that is read of any response.
-const MaxResponse = 8 << 20
-
-// A Denial is an answer other than success. It unwraps to an *xrpc.Error, so
-// that an agent's own check for an expired token finds it.
+// A Denial is a server's answer other than success, to a lookup or to a write.
 type Denial struct {
-	Status  int
-	Header  http.Header
+	Status  int // of HTTP
+	Header  map[string][]string
 	Name    string
 	Message string
-}
-
-// ReadDenial reads the answer to a request that had the headers sent.
-func ReadDenial(resp *http.Response, body []byte, sent http.Header) *Denial {
-	var e xrpc.XRPCError
-	_ = json.Unmarshal(body, &e) // A gateway's page has only its status to give.
-	return newDenial(resp.StatusCode, resp.Header, e.ErrStr, e.Message, sent)
-}
-
-func newDenial(status int, header http.Header, name, message string, sent http.Header) *Denial {
-	// A server that quotes the token must not get it into the ledger.
-	if _, token, _ := strings.Cut(sent.Get("Authorization"), " "); token != "" {
-		message = strings.ReplaceAll(message, token, "[token]")
-	}
-	if name == "InvalidToken" && sent.Get(ProxyHeader) != "" {
-		message += " (the app password may lack DM access; refreshing the session will not help)"
-	}
-	return &Denial{status, header, name, message}
+	// Lasting is set if the same credentials will always get this answer. Message
+	// then says what to change.
+	Lasting bool
+	// Cause is the same answer as indigo would report it, so that an agent's
+	// own check for an expired token finds it.
+	Cause error
 }
 
 func (d *Denial) Error() string {
@@ -50,17 +30,19 @@ func (d *Denial) Error() string {
 	return plain.Line(s)
 }
 
-func (d *Denial) Unwrap() error {
-	return &xrpc.Error{StatusCode: d.Status, Wrapped: &xrpc.XRPCError{ErrStr: d.Name, Message: d.Message}}
-}
+func (d *Denial) Unwrap() error { return d.Cause }
 
 // WantsRefresh reports whether the caller could cure d with new credentials.
-func (d *Denial) WantsRefresh() bool {
-	return d.Status == http.StatusUnauthorized || d.Name == "ExpiredToken"
+func (d *Denial) WantsRefresh() bool { return d.Status == 401 || d.Name == "ExpiredToken" }
+
+// Lasts reports whether err is a denial that trying again will not lift.
+func Lasts(err error) bool {
+	d, ok := errors.AsType[*Denial](err)
+	return ok && d.Lasting
 }
 
 // Denied reports whether err is a 400 with the error name.
 func Denied(err error, name string) bool {
 	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Status == http.StatusBadRequest && d.Name == name
+	return ok && d.Status == 400 && d.Name == name
 }

@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
+const getRecord = "com.atproto.repo.getRecord"
+
 type record struct {
+	URI   syntax.ATURI   `json:"uri"`
 	CID   string         `json:"cid"`
 	Value jsontext.Value `json:"value"`
 }
@@ -28,9 +26,9 @@ func (f *Finder) record(ctx context.Context, uri syntax.ATURI) (*record, error) 
 	if rkey == "" {
 		return nil, nil // It names an account or a collection.
 	}
-	r, err := get[record](ctx, f, query{
-		method: "com.atproto.repo.getRecord",
-		params: url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}},
+	r, err := get[record](ctx, f, Query{
+		Method: getRecord,
+		Params: url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}},
 	})
 	switch {
 	case Denied(err, "RecordNotFound"):
@@ -47,14 +45,20 @@ func (f *Finder) record(ctx context.Context, uri syntax.ATURI) (*record, error) 
 // visible is record, for which a record is also absent if its account is.
 func (f *Finder) visible(ctx context.Context, uri syntax.ATURI) (*record, error) {
 	r, err := f.record(ctx, uri)
-	if d, ok := errors.AsType[*Denial](err); ok && d.Status == http.StatusBadRequest {
-		switch {
-		case d.Name == "RepoNotFound", d.Name == "RepoDeactivated", d.Name == "RepoTakendown",
-			strings.HasPrefix(d.Message, "Could not find repo"):
-			return nil, nil
-		}
+	if inactive(err) || unknownRepo(err) {
+		return nil, nil
 	}
 	return r, err
+}
+
+// inactive reports whether err says that an account is switched off.
+func inactive(err error) bool { return Denied(err, "RepoDeactivated") || Denied(err, "RepoTakendown") }
+
+// unknownRepo reports whether err says that the server knows of no such account.
+// The AppView says so of one that it has yet to index, as well as one that is gone.
+func unknownRepo(err error) bool {
+	d, ok := errors.AsType[*Denial](err)
+	return ok && d.Status == 400 && (d.Name == "RepoNotFound" || strings.HasPrefix(d.Message, "Could not find repo"))
 }
 
 // CID returns the CID that is stored at uri now, or "" if nothing is.
@@ -64,51 +68,4 @@ func (f *Finder) CID(ctx context.Context, uri syntax.ATURI) (string, error) {
 		return "", err
 	}
 	return r.CID, nil
-}
-
-// Post returns a record as it was recently, or nil if there is none.
-func (f *Finder) Post(ctx context.Context, uri syntax.ATURI) (*batchctx.Fetched, error) {
-	return f.posts.ask(uri, func() (*batchctx.Fetched, error) {
-		return f.cache.posts.reuse(f, uri.String(), func() (*batchctx.Fetched, bool, error) {
-			post, err := f.Fresh(ctx, uri)
-			return post, post != nil, err // One that is missing may be about to appear.
-		})
-	})
-}
-
-// Fresh returns a record as it is now, or nil if there is none.
-func (f *Finder) Fresh(ctx context.Context, uri syntax.ATURI) (*batchctx.Fetched, error) {
-	return f.fresh.ask(uri, func() (*batchctx.Fetched, error) {
-		r, err := f.visible(ctx, uri)
-		if r == nil {
-			return nil, err
-		}
-		return operation.ReadFetched(batchctx.Ref{URI: uri, CID: r.CID}, r.Value)
-	})
-}
-
-// LabelsItselfBot reads the self-labels of did's profile.
-func (f *Finder) LabelsItselfBot(ctx context.Context, did syntax.DID) (bool, error) {
-	return f.labels.ask(did, func() (bool, error) {
-		return f.cache.labels.reuse(f, did.String(), func() (bot, keep bool, err error) {
-			r, err := f.visible(ctx, syntax.ATURI("at://"+did+"/app.bsky.actor.profile/self"))
-			if r == nil {
-				return false, true, err
-			}
-			var profile struct {
-				Labels struct {
-					Values []struct {
-						Val string `json:"val"`
-					} `json:"values"`
-				} `json:"labels"`
-			}
-			if err := json.Unmarshal(r.Value, &profile); err != nil {
-				return false, false, fmt.Errorf("reading the profile of %s: %w", did, err)
-			}
-			for _, label := range profile.Labels.Values {
-				bot = bot || label.Val == "bot"
-			}
-			return bot, true, nil
-		})
-	})
 }

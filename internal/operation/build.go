@@ -19,6 +19,22 @@ func NewPost(body string, facets []batchctx.Facet, parent, root batchctx.Ref) (O
 	return build(Op{Action: Create, Collection: Posts}, t)
 }
 
+// WithLangs returns the post o marked as written in langs, which may be none.
+func (o Op) WithLangs(langs []string) (Op, error) {
+	if len(langs) == 0 {
+		return o, nil
+	}
+	for _, lang := range langs {
+		if _, err := syntax.ParseLanguage(lang); err != nil {
+			return o, fmt.Errorf(`its langs hold %.40q, which is not a language tag such as "ja" or "pt-BR"`, lang)
+		}
+	}
+	record := o.decode()
+	record["langs"] = langs
+	o.Record = encode(record)
+	return o, nil
+}
+
 // NewMessage returns the sending of a message.
 func NewMessage(convo, body string, facets []batchctx.Facet) (Op, error) {
 	return build(Op{Action: Message, Convo: convo}, newText(body, facets))
@@ -67,16 +83,19 @@ func newText(body string, facets []batchctx.Facet) text {
 	return t
 }
 
+// Statuses is the collection that says that an account is live.
+const Statuses = "app.bsky.actor.status"
+
 // Stamped returns o with a createdAt, if it has none and its lexicon is one of
 // Bluesky's that needs one. What other lexicons need is not known here.
 func (o Op) Stamped(now time.Time) Op {
 	if o.Action == Message || o.Action == Delete {
 		return o
 	}
-	switch syntax.NSID(o.Collection).Authority() {
-	case "feed.bsky.app", "graph.bsky.app", "labeler.bsky.app":
+	switch group := syntax.NSID(o.Collection).Authority(); {
+	case group == "feed.bsky.app", group == "graph.bsky.app", group == "labeler.bsky.app", o.Collection == Statuses:
 		if record := o.decode(); record["createdAt"] == nil {
-			record["createdAt"] = now.UTC().Format("2006-01-02T15:04:05.000Z")
+			record["createdAt"] = now.UTC().Format(createdAtLayout)
 			o.Record = encode(record)
 		}
 	}

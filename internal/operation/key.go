@@ -24,11 +24,12 @@ func (o Op) Key(account syntax.DID) string {
 	if o.Action == Create {
 		rkey = ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %s", account, o.Action, o.Collection, rkey, o.Convo, encode(o.essence(account))))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %s", account, o.Action, o.Collection, rkey, o.Convo, encode(o.sealedFields(account))))
 	return hex.EncodeToString(sum[:16])
 }
 
-// Differences names what gives o and other different keys.
+// Differences names the fields, or other parts, that give o and other different
+// keys. It is for telling a user why a request matches no sealed item.
 func (o Op) Differences(other Op, account syntax.DID) []string {
 	switch {
 	case o.Action != other.Action || o.Collection != other.Collection:
@@ -38,7 +39,7 @@ func (o Op) Differences(other Op, account syntax.DID) []string {
 	case o.Action != Create && o.RKey != other.RKey:
 		return []string{"rkey"}
 	}
-	a, b := o.essence(account), other.essence(account)
+	a, b := o.sealedFields(account), other.sealedFields(account)
 	both := maps.Clone(a)
 	maps.Copy(both, b)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), func(field string) bool {
@@ -46,23 +47,27 @@ func (o Op) Differences(other Op, account syntax.DID) []string {
 	})
 }
 
-// essence is the record less what a seal leaves open.
-func (o Op) essence(account syntax.DID) object {
+// sealedFields returns the part of o's record that a seal fixes, and that its key
+// is therefore made from. The fields that it adds, such as "subject URI", are
+// hashed by name too, so they must not be renamed.
+func (o Op) sealedFields(account syntax.DID) object {
 	record := o.decode()
 	delete(record, "createdAt")
 	delete(record, "$type")
 	w := o.Read(account)
 	switch w.Kind {
 	case batchctx.KindRepost, batchctx.KindLike:
-		lift(record, "subject", "$type", "uri", "cid")
+		dropMembers(record, "subject", "$type", "uri", "cid")
 		record["subject URI"], record["subject CID"] = w.Subject.URI, w.Subject.CID
 	case batchctx.KindReply:
-		lift(record, "reply", "$type", "root", "parent")
+		dropMembers(record, "reply", "$type", "root", "parent")
 		record["parent"] = w.Parent.URI
 		fallthrough
 	case batchctx.KindPost, batchctx.KindMessage:
 		delete(record, "langs")
 		facets, _ := record["facets"].([]any)
+		// A facet counts only if it says more than the text under it, as a link to
+		// some other address does.
 		var hidden []any
 		for i, f := range facets {
 			if slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Index == i && !richtext.IsMarkup(w.Text, f) }) {
@@ -73,6 +78,7 @@ func (o Op) essence(account syntax.DID) object {
 	default:
 		return record
 	}
+	// To a reader, a null or empty field is the same as an absent one.
 	maps.DeleteFunc(record, func(_ string, v any) bool {
 		list, ok := v.([]any)
 		return v == nil || ok && len(list) == 0
@@ -80,9 +86,9 @@ func (o Op) essence(account syntax.DID) object {
 	return record
 }
 
-// lift removes the known members of record[field], and the field itself if
-// that leaves nothing. Whatever else is in there still counts toward the key.
-func lift(record object, field string, known ...string) {
+// dropMembers removes the known members of record[field], and the field itself
+// if that leaves nothing. Whatever else is in there still counts toward the key.
+func dropMembers(record object, field string, known ...string) {
 	inner, _ := record[field].(object)
 	for _, name := range known {
 		delete(inner, name)

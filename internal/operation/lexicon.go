@@ -2,7 +2,6 @@ package operation
 
 import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 )
@@ -36,11 +35,6 @@ type link struct {
 func linkTo(ref batchctx.Ref) link { return link{ref.URI.String(), ref.CID} }
 
 func (l link) ref() batchctx.Ref { return batchctx.Ref{URI: syntax.ATURI(l.URI), CID: l.CID} }
-
-type embed struct {
-	Type   string         `json:"$type"`
-	Record jsontext.Value `json:"record"`
-}
 
 type facet struct {
 	Index struct {

@@ -9,6 +9,7 @@ package operation
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/atdata"
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -23,6 +24,7 @@ const (
 	Reposts = "app.bsky.feed.repost"
 	Likes   = "app.bsky.feed.like"
 	Follows = "app.bsky.graph.follow"
+	Blocks  = "app.bsky.graph.block"
 )
 
 // Action is what an operation asks the server to do.
@@ -47,6 +49,8 @@ type Op struct {
 
 	// Handles holds the DID of each handle in the record's URIs.
 	Handles map[syntax.Handle]syntax.DID `json:"handles,omitempty"`
+	// Erased is set if the record is only what [Op.Erase] leaves.
+	Erased bool `json:"erased,omitzero"`
 }
 
 // Validate checks the names of the place that o writes to.
@@ -86,12 +90,34 @@ func (o Op) CID() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the record is not atproto data: %w", err)
 	}
+	restoreLegacyBlobs(data)
 	encoded, err := atdata.MarshalCBOR(data)
 	if err != nil {
 		return "", fmt.Errorf("the record is not atproto data: %w", err)
 	}
 	c, err := cid.NewPrefixV1(cid.DagCBOR, multihash.SHA2_256).Sum(encoded)
 	return c.String(), err
+}
+
+// restoreLegacyBlobs gives each blob that was read from {cid, mimeType} that
+// form again. A PDS hashes what it was given, but indigo would encode such a
+// blob in today's form, with a size of -1.
+func restoreLegacyBlobs(value any) any {
+	switch v := value.(type) {
+	case atdata.Blob:
+		if v.Size < 0 {
+			return object{"cid": v.Ref.String(), "mimeType": v.MimeType}
+		}
+	case object:
+		for key, member := range v {
+			v[key] = restoreLegacyBlobs(member)
+		}
+	case []any:
+		for i, element := range v {
+			v[i] = restoreLegacyBlobs(element)
+		}
+	}
+	return value
 }
 
 // Points is what o costs against the account's write limits.
@@ -106,4 +132,10 @@ func (o Op) Points() int {
 	default:
 		return 0
 	}
+}
+
+// OnePerSubject reports whether o creates a like, a repost, a follow or a block.
+// The PDS keeps one of each for a subject, and a second takes the first's place.
+func (o Op) OnePerSubject() bool {
+	return o.Action == Create && slices.Contains([]string{Likes, Reposts, Follows, Blocks}, o.Collection)
 }

@@ -128,7 +128,7 @@ func subjectAccount(record []byte) (batchctx.Ref, error) {
 	return batchctx.Ref{URI: syntax.ATURI("at://" + v.Subject.String())}, err
 }
 
-func readText(w *batchctx.Write) (err error) {
+func readText(w *batchctx.Write) error {
 	w.Kind = batchctx.KindPost
 	var t text
 	if err := json.Unmarshal(w.Record, &t); err != nil {
@@ -144,8 +144,10 @@ func readText(w *batchctx.Write) (err error) {
 	for i, f := range t.Facets {
 		w.Facets = append(w.Facets, f.flatten(i)...)
 	}
-	w.Quote, err = t.Embed.quoted()
-	return err
+	if t.Embed == nil {
+		return nil
+	}
+	return t.Embed.read(w)
 }
 
 // flatten returns one Facet for each feature, and one for a facet with none.
@@ -165,21 +167,6 @@ func (f facet) flatten(index int) []batchctx.Facet {
 		}
 	}
 	return out
-}
-
-func (e *embed) quoted() (_ batchctx.Ref, err error) {
-	var quote struct {
-		Record link `json:"record"`
-	}
-	if e != nil {
-		switch strings.TrimSuffix(e.Type, "#main") {
-		case "app.bsky.embed.record":
-			err = json.Unmarshal(e.Record, &quote.Record)
-		case "app.bsky.embed.recordWithMedia":
-			err = json.Unmarshal(e.Record, &quote)
-		}
-	}
-	return quote.Record.ref(), err
 }
 
 // ReadFetched reads a record that the platform returned.

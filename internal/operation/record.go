@@ -60,8 +60,10 @@ func checkJSON(data []byte) error {
 	return fmt.Errorf("its JSON nests deeper than the limit of %d", MaxDepth)
 }
 
-// checkKeys rejects the key that JavaScript treats specially and, if fold is
-// set, keys that differ only in case. Other lexicons may have a use for those.
+// checkKeys rejects, at any depth, the key "__proto__", which a PDS written in
+// JavaScript may not read as an ordinary key. If fold is set it also rejects keys
+// that differ only in case, which Go's usual decoder takes for one key and the PDS
+// for two. That is for Bluesky's lexicons alone: others may have a use for them.
 func checkKeys(value any, fold bool) error {
 	switch v := value.(type) {
 	case []any:
@@ -96,7 +98,8 @@ func (o Op) decode() object {
 	return record
 }
 
-// encode cannot fail on what was decoded from JSON.
+// encode returns record as JSON with sorted keys. It has no error to return,
+// because every record was decoded from JSON.
 func encode(record object) jsontext.Value {
 	data, _ := json.Marshal(record, json.Deterministic(true))
 	return data

@@ -39,10 +39,12 @@ type Request struct {
 	conditions conditions
 }
 
-// conditions can only make a write fail, so they are forwarded unread.
+// conditions are the fields that say when the PDS is to turn a write down, such as
+// if the record has changed meanwhile. They do not change what the write would
+// store, so they are forwarded without being part of any seal.
 type conditions struct {
 	Validate   *bool          `json:"validate,omitzero"`
-	SwapRecord jsontext.Value `json:"swapRecord,omitzero"` // null is not the same as absent
+	SwapRecord jsontext.Value `json:"swapRecord,omitzero"` // unlike absence, null requires that no record is there
 	SwapCommit jsontext.Value `json:"swapCommit,omitzero"`
 }
 
@@ -87,7 +89,7 @@ var (
 )
 
 // Parse reads the body of a write. It fails on anything that it does not
-// understand, since the PDS might.
+// understand, since the PDS might act on a field that no guard has seen.
 func Parse(route Route, body []byte) (Request, error) {
 	r := Request{Route: route}
 	if err := checkJSON(body); err != nil {

@@ -21,8 +21,9 @@ type Result struct {
 	SentAt string `json:"sentAt,omitempty"`
 }
 
-// Results reads the body of a successful response to r. Where the server does
-// not say what it stored, as for a delete, the expected result stands.
+// Results reads the body of a successful response to r, and returns a result for
+// each operation. Where the server does not say what it stored, as for a delete,
+// the result is the one at the same index of expected.
 func (r Request) Results(body []byte, expected []Result) ([]Result, error) {
 	var b struct {
 		Result

@@ -1,4 +1,5 @@
-// Package plain words numbers and other people's text for a one-line message.
+// Package plain formats counts, lists, times and other people's text for a message
+// of one line.
 package plain
 
 import (
@@ -47,7 +48,8 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// Time rounds t up to the second, so that a wait until then is long enough.
+// Time writes t in RFC 3339 and UTC. It rounds up to the second, so that someone
+// who is told to wait until then waits long enough.
 func Time(t time.Time) string {
 	return t.Add(time.Second - 1).UTC().Format(time.RFC3339)
 }

@@ -12,16 +12,20 @@ import (
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
 // facts joins what the platform said to the locked ledger.
 type facts struct {
 	draft.Unimplementable
 	lookup.Findings
+	others journal.Others
 	tx     *journal.Tx
 	batch  *journal.Batch
 	writes []batchctx.Write
 	keys   map[string]bool // of the batch's items
+
+	credentials secret.Credentials
 }
 
 func newFacts(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, found lookup.Findings) *facts {
@@ -29,10 +33,14 @@ func newFacts(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, found l
 	for i := range b.Items {
 		f.keys[b.Items[i].Key] = true
 	}
+	f.others = journal.Others{Tx: tx, Batch: b, Same: f.same}
 	return f
 }
 
 func (f *facts) Now() time.Time { return f.tx.Now }
+
+// Credentials is for the secret guard, and is no part of [batchctx.Facts].
+func (f *facts) Credentials() secret.Credentials { return f.credentials }
 
 // Post also knows the batch's own posts, which a thread answers before they
 // are on the platform.
@@ -56,12 +64,35 @@ func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
 	return v, err
 }
 
-// Recent leaves out the earlier writes that the batch's items would only
-// resume or repeat. Those are the same writes, and must not count twice.
-func (f *facts) Recent() iter.Seq[batchctx.Past] {
-	return f.tx.Recent(f.Account(), func(c *journal.Claim, w *journal.Write) bool {
-		return c.Batch == f.batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
-	})
+// same picks the earlier writes that the batch's items would only resume or
+// repeat. Those are the same writes, and must not count twice.
+func (f *facts) same(c *journal.Claim, w *journal.Write) bool {
+	return c.Batch == f.batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
+}
+
+func (f *facts) Recent() iter.Seq[batchctx.Past] { return f.tx.Recent(f.Account(), f.same) }
+
+func (f *facts) Texts(window time.Duration) []batchctx.Past { return f.others.Texts(window) }
+
+func (f *facts) Repeated(w batchctx.Write, window time.Duration) *batchctx.Past {
+	return f.others.Repeated(w, window)
+}
+
+func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
+	// With nobody to look for, it is no failure that a message's recipients are unknown.
+	if !f.tx.HasOptOuts() {
+		return nil, nil
+	}
+	reached, err := f.Targets(w)
+	if author, notDID := w.Root.URI.Authority().AsDID(); notDID == nil && author != f.Account() && !slices.Contains(reached, author) {
+		reached = append(reached, author)
+	}
+	for _, did := range reached {
+		if o, ok := f.tx.OptOut(did); ok {
+			found = append(found, o)
+		}
+	}
+	return found, err
 }
 
 func (f *facts) Answered(w batchctx.Write) (bool, error) {

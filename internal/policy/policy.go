@@ -1,43 +1,76 @@
-// Package policy holds a client's guards and runs them.
+// Package policy holds the table of built-in guards, a client's choice among
+// them, and that choice as data: a TOML file, or JSON in a seal. It also runs
+// the guards.
 package policy
 
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/batchctx/guards"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/secret"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A Policy is the guards of one client. It does not change once it is in use.
+// DefaultExpiry is how long a batch may be sent unless its policy says otherwise.
+const DefaultExpiry = time.Hour
+
+// A Policy is the guards of one client, and what its owner must approve. It
+// does not change once it is in use.
 type Policy struct {
-	rules   []rule
-	removed map[string]string
+	Approval Approval
+	Expiry   time.Duration
+
+	// These two limit the agent behind a gateway. No seal records them.
+	Services   Services
+	MaxWaiting int // drafts
+
+	credentials secret.Credentials
+	// recorded is set once the policy is final, so that no seal works it out again.
+	recorded func() jsontext.Value
+
+	rules []rule // every built-in guard, in force or not, and then the user's
 }
 
-type rule struct {
-	batchctx.Guard
-	observed bool
-}
-
-// Default returns the built-in guards and lints.
+// Default returns the built-in guards, each in its default mode.
 func Default() *Policy {
-	p := &Policy{}
-	for _, g := range guards.Defaults() {
-		p.rules = append(p.rules, rule{g, false})
+	p := &Policy{Approval: ApproveNone, Expiry: DefaultExpiry, MaxWaiting: DefaultMaxWaiting}
+	for _, b := range Builtins() {
+		p.rules = append(p.rules, rule{Guard: b.Guard, name: b.Guard.Name(), mode: b.Mode, builtin: b, base: b.Guard})
 	}
-	for _, g := range guards.Lints() {
-		p.rules = append(p.rules, rule{g, true})
+	return p
+}
+
+// Clone returns a policy that can be changed without changing p.
+func (p *Policy) Clone() *Policy {
+	c := *p
+	c.rules, c.recorded = slices.Clone(p.rules), nil
+	return &c
+}
+
+// At returns the policy as it stands at now, with the trials that are over ended.
+func (p *Policy) At(now time.Time) *Policy {
+	over := func(r rule) bool { return !r.until.IsZero() && !now.Before(r.until) }
+	if !slices.ContainsFunc(p.rules, over) {
+		return p
+	}
+	p = p.Clone()
+	for i := range p.rules {
+		if r := &p.rules[i]; over(*r) {
+			r.mode, r.reason, r.until = Refuse, "", time.Time{}
+		}
 	}
 	return p
 }
 
 // Add adds g, or replaces the guard of its name and type. Neither can take a
-// guard out of force: that needs Remove, and a reason.
+// guard out of force: that needs Remove, and a reason. The fields that a
+// built-in guard leaves zero keep the values of the policy's file.
 func (p *Policy) Add(g batchctx.Guard, observed bool) error {
 	if v := reflect.ValueOf(g); !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
 		return errors.New("a guard is nil")
@@ -46,50 +79,93 @@ func (p *Policy) Add(g batchctx.Guard, observed bool) error {
 	if strings.TrimSpace(name) == "" {
 		return fmt.Errorf("the guard %T has no name", g)
 	}
-	if v, ok := g.(interface{ Validate() error }); ok {
-		if err := v.Validate(); err != nil {
-			return fmt.Errorf("guard %q: %w", name, err)
-		}
+	if err := validate(g); err != nil {
+		return fmt.Errorf("guard %q: %w", name, err)
 	}
-	i := p.index(name)
+	r := p.ruleFor(g)
 	switch {
-	case i < 0:
-		p.rules = append(p.rules, rule{g, observed})
-	case observed && !p.rules[i].observed:
+	case observed && r.mode == Refuse:
 		return fmt.Errorf("guard %q is in force; to only observe it, put WithoutGuard(%[1]q, reason) before Observe", name)
-	case typeOf(g) != typeOf(p.rules[i].Guard):
+	case r.mode != Off && typeOf(g) != typeOf(r.Guard):
 		return fmt.Errorf("there is already a guard %q; rename yours, or put WithoutGuard(%[1]q, reason) before it", name)
+	case observed:
+		r.mode = Observe
 	default:
-		p.rules[i] = rule{g, observed}
+		r.mode, r.until = Refuse, time.Time{}
+	}
+	if r.Guard = g; r.isBuiltin() {
+		r.Guard = filledFrom(g, r.base)
 	}
 	return nil
 }
 
-func typeOf(g batchctx.Guard) reflect.Type { return reflect.Indirect(reflect.ValueOf(g)).Type() }
+// ruleFor returns the rule that has g's name, and adds one if there is none.
+func (p *Policy) ruleFor(g batchctx.Guard) *rule {
+	r := p.find(g.Name())
+	if r != nil && r.isBuiltin() && typeOf(g) != typeOf(r.Guard) && !r.builtin.reservesName() {
+		r.name, r = "built-in "+r.name, nil
+	}
+	if r == nil {
+		p.rules = append(p.rules, rule{name: g.Name(), mode: Off})
+		r = &p.rules[len(p.rules)-1]
+	}
+	return r
+}
 
 // Remove takes a guard out, for a reason that the ledger will record.
 func (p *Policy) Remove(name, reason string) error {
-	i := p.index(name)
-	if i < 0 {
+	r := p.find(name)
+	// A program must not stop because its owner's file agrees with it.
+	if r == nil || r.mode == Off && !r.written {
 		var names []string
 		for _, r := range p.rules {
-			names = append(names, r.Name())
+			if r.mode != Off {
+				names = append(names, r.name)
+			}
 		}
 		return fmt.Errorf("there is no guard %q to remove; there are %q", name, names)
 	}
 	if strings.TrimSpace(reason) == "" {
 		return fmt.Errorf("removing guard %q needs a reason that is not blank", name)
 	}
-	if p.removed == nil {
-		p.removed = map[string]string{}
-	}
-	p.rules, p.removed[name] = slices.Delete(p.rules, i, i+1), reason
+	r.mode, r.reason, r.until = Off, reason, time.Time{}
 	return nil
 }
 
-// Removed returns the reason for each guard that was removed.
-func (p *Policy) Removed() map[string]string { return maps.Clone(p.removed) }
+// Mode returns the mode of the guard with a name. It is Off if there is none.
+func (p *Policy) Mode(name string) Mode {
+	if r := p.find(name); r != nil {
+		return r.mode
+	}
+	return Off
+}
 
-func (p *Policy) index(name string) int {
-	return slices.IndexFunc(p.rules, func(r rule) bool { return r.Name() == name })
+// Removed returns the reason for each guard that was removed.
+func (p *Policy) Removed() map[string]string {
+	removed := map[string]string{}
+	for _, r := range p.rules {
+		if r.removed() {
+			removed[r.name] = r.reason
+		}
+	}
+	return removed
+}
+
+// Needs returns the facts that are worth asking the platform for on behalf of a
+// batch: those that some guard needs, whether it refuses or only observes.
+func (p *Policy) Needs(tx *journal.Tx, b *journal.Batch) (needs batchctx.Need) {
+	for _, r := range p.rules {
+		// A trial can end between the lookups and the check.
+		if (r.mode != Off || !r.until.IsZero()) && !r.resting(tx, b) {
+			needs |= r.needs()
+		}
+	}
+	return needs
+}
+
+func (p *Policy) find(name string) *rule {
+	if i := slices.IndexFunc(p.rules, func(r rule) bool { return r.name == name }); i >= 0 {
+		return &p.rules[i]
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
@@ -12,7 +13,11 @@ import (
 // Run shows every guard the writes of b, and returns what each said of those
 // that are due.
 func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, due []int, found lookup.Findings) []batchctx.Result {
+	if edits := tx.Replacements(b); edits != nil {
+		writes = slices.SortedFunc(slices.Values(append(edits, writes...)), func(a, b batchctx.Write) int { return a.Index - b.Index })
+	}
 	f := newFacts(tx, b, writes, found)
+	f.credentials = p.credentials
 	isDue := make([]bool, len(b.Items))
 	for _, i := range due {
 		isDue[i] = true
@@ -20,11 +25,18 @@ func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, 
 	// An index outside the batch is a guard's mistake, and must not lose its objection.
 	counts := func(i int) bool { return i < 0 || i >= len(isDue) || isDue[i] }
 
-	results := make([]batchctx.Result, len(p.rules))
-	for n, rule := range p.rules {
-		raw := check(rule, writes, f)
+	results := make([]batchctx.Result, 0, len(p.rules))
+	for _, rule := range p.At(tx.Now).rules {
+		// The rate guard is for an agent that runs away, and an undo clears up after one.
+		if rule.mode == Off || b.Undo && rule.isBuiltin() && rule.name == (guards.Rate{}).Name() {
+			continue
+		}
+		var raw batchctx.Result
+		if !rule.resting(tx, b) {
+			raw = check(rule, writes, f)
+		}
 		r := batchctx.Result{
-			Guard: rule.Name(), Observed: rule.observed, Note: raw.Note,
+			Guard: rule.name, Observed: rule.mode == Observe, Note: raw.Note,
 			Measured: among(raw.Measured, isDue), Abstained: among(raw.Abstained, isDue),
 		}
 		for _, v := range raw.Violations {
@@ -32,12 +44,13 @@ func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, 
 				r.Violations = append(r.Violations, v)
 			}
 		}
+		r.Violations = abridged(r.Violations)
 		for _, u := range raw.Undecided {
 			if counts(u.Item) {
 				r.Undecided = append(r.Undecided, u)
 			}
 		}
-		results[n] = r
+		results = append(results, r)
 	}
 	return results
 }

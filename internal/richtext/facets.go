@@ -3,67 +3,32 @@ package richtext
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-)
-
-// Japanese runs straight on after a link or a handle, so a link takes in such
-// characters only where they begin a segment of its path, as in /wiki/日本.
-var (
-	linkPattern = regexp.MustCompile(`(?:^|[^0-9A-Za-z])((?i:https?)://[0-9\p{Latin}]` +
-		`(?:/[\p{Han}\p{Katakana}\p{Hangul}]\p{L}*|[!#-;=?-~\p{Latin}\p{Cyrillic}\p{Greek}\p{Arabic}\p{Hebrew}])*)`)
-	mentionPattern = regexp.MustCompile(`(?:^|[^0-9A-Za-z_/.@])(@[0-9A-Za-z.-]*[0-9A-Za-z])`)
-	tagPattern     = regexp.MustCompile(`(?:^|[\s\p{Z}])([#＃][^\s\p{Z}、。\x{fe0f}][^\s\p{Z}、。]*)`)
+	"github.com/bskyguard/bskyguard/internal/markup"
 )
 
 // Detect returns the facets that text spells out, in order. A mention holds
 // the handle, for the caller to resolve.
-func Detect(text string) []batchctx.Facet {
-	var facets []batchctx.Facet
-	taken := make([]bool, len(text))
-	add := func(f batchctx.Facet) {
-		if span := taken[f.Start:f.End]; !slices.Contains(span, true) {
-			facets = append(facets, f)
-			for i := range span {
-				span[i] = true
-			}
-		}
-	}
-	for _, m := range find(linkPattern, text, "://") {
-		link := trimLink(text[m[2]:m[3]])
-		add(batchctx.Facet{Start: m[2], End: m[2] + len(link), Link: lowerScheme(link)})
-	}
-	for _, m := range find(mentionPattern, text, "@") {
-		if handle, err := syntax.ParseHandle(text[m[2]+1 : m[3]]); err == nil {
-			add(batchctx.Facet{Start: m[2], End: m[3], Mention: handle.Normalize().String()})
-		}
-	}
-	for _, m := range find(tagPattern, text, "#", "＃") {
-		span := strings.TrimRightFunc(text[m[2]:m[3]], unicode.IsPunct)
-		_, hash := utf8.DecodeRuneInString(span)
-		tag := span[hash:]
-		if ValidateTag(tag) == nil && strings.ContainsFunc(tag, func(r rune) bool { return !unicode.In(r, unicode.Digit, unicode.Punct) }) {
-			add(batchctx.Facet{Start: m[2], End: m[2] + len(span), Tag: tag})
-		}
-	}
-	slices.SortFunc(facets, func(a, b batchctx.Facet) int { return a.Start - b.Start })
-	return facets
+func Detect(text string) []batchctx.Facet { return facetsOf(markup.Find(text)) }
+
+// Shorten returns text with its links shown as the official app shows them, and
+// the facets of the new text as [Detect] returns them. A link's facet keeps the
+// whole address.
+func Shorten(text string) (string, []batchctx.Facet) {
+	text, marks := markup.Shorten(text)
+	return text, facetsOf(marks)
 }
 
-// find returns the matches of a pattern that needs one of marks. Most texts
-// have none, and these patterns are slow to fail.
-func find(pattern *regexp.Regexp, text string, marks ...string) [][]int {
-	if !slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) }) {
-		return nil
+func facetsOf(marks []markup.Mark) (facets []batchctx.Facet) {
+	for _, m := range marks {
+		facets = append(facets, batchctx.Facet{Start: m.Start, End: m.End, Link: m.Link, Tag: m.Tag, Mention: m.Handle})
 	}
-	return pattern.FindAllStringSubmatchIndex(text, -1)
+	return facets
 }
 
 // lowerScheme undoes a keyboard's "Https://", which not every reader takes.
@@ -74,27 +39,10 @@ func lowerScheme(link string) string {
 	return link
 }
 
-// trimLink drops the punctuation of the sentence around a link.
-func trimLink(link string) string {
-	unopened := map[byte]int{
-		')': strings.Count(link, ")") - strings.Count(link, "("),
-		']': strings.Count(link, "]") - strings.Count(link, "["),
-	}
-	for {
-		link = strings.TrimRight(link, ".,;:!?'")
-		last := link[len(link)-1]
-		if unopened[last] <= 0 {
-			return link
-		}
-		unopened[last]--
-		link = link[:len(link)-1]
-	}
-}
-
 // ValidateTag reports a tag that is over the platform's limits.
 func ValidateTag(tag string) error {
-	if n := Length(tag); n > TagGraphemes || len(tag) > tagBytes {
-		return fmt.Errorf("has a tag of %d graphemes and %d bytes, and the limits are %d and %d", n, len(tag), TagGraphemes, tagBytes)
+	if n := Length(tag); n > TagGraphemes || len(tag) > markup.TagBytes {
+		return fmt.Errorf("has a tag of %d graphemes and %d bytes, and the limits are %d and %d", n, len(tag), TagGraphemes, markup.TagBytes)
 	}
 	return nil
 }
@@ -130,6 +78,9 @@ func Name(f batchctx.Facet) string {
 
 // IsMarkup reports whether f says no more than the text under it. Whether a
 // mention's handle belongs to its DID is for the caller to find out.
+//
+// The keys in a ledger depend on its answers, so they must never change. That
+// is why it does not count a cashtag, which [IsCashtag] is for.
 func IsMarkup(text string, f batchctx.Facet) bool {
 	if Validate(text, f) != nil {
 		return false
@@ -146,4 +97,9 @@ func IsMarkup(text string, f batchctx.Facet) bool {
 		return err == nil && span[0] == '@'
 	}
 	return false
+}
+
+// IsCashtag reports whether f is the tag "$ABC" over the text "$ABC" or "$abc".
+func IsCashtag(text string, f batchctx.Facet) bool {
+	return strings.HasPrefix(f.Tag, "$") && Validate(text, f) == nil && strings.EqualFold(text[f.Start:f.End], f.Tag)
 }

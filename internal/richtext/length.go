@@ -1,24 +1,16 @@
-// Package richtext measures a post's text and finds its links, tags and
-// mentions.
+// Package richtext measures a post's text, and makes and checks its facets.
 package richtext
 
-import "github.com/clipperhouse/uax29/v2/graphemes"
+import "github.com/bskyguard/bskyguard/internal/markup"
 
 // The platform's limits, in graphemes and in bytes.
 const (
-	PostGraphemes    = 300
-	PostBytes        = 3000
+	PostGraphemes    = markup.PostGraphemes
+	PostBytes        = markup.PostBytes
 	MessageGraphemes = 1000
 	MessageBytes     = 10000
-	TagGraphemes     = 64
-	tagBytes         = 640
+	TagGraphemes     = markup.TagGraphemes
 )
 
 // Length counts graphemes as the PDS does.
-func Length(text string) int {
-	n := 0
-	for it := graphemes.FromString(text); it.Next(); {
-		n++
-	}
-	return n
-}
+func Length(text string) int { return markup.Length(text) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -32,10 +33,20 @@ func tune(config *pgxpool.Config) (holdLimit string) {
 	c.RuntimeParams["client_encoding"] = "UTF8"
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "bskyguard")
 
-	config.MaxConns = max(config.MaxConns, 2) // A Scan may run inside an Update.
+	// A pooler in transaction mode gives each transaction another session, in
+	// which a statement that was prepared by name does not exist.
+	if c.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		c.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+
+	config.MaxConns = max(config.MaxConns, 2) // A checkpoint does not hold up a call.
 	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
 	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > pingAfter }
-	return cmp.Or(c.RuntimeParams["idle_in_transaction_session_timeout"], "20s")
+
+	// A pooler refuses this at the start of a session, so each transaction sets it.
+	const setting = "idle_in_transaction_session_timeout"
+	defer delete(c.RuntimeParams, setting)
+	return cmp.Or(c.RuntimeParams[setting], "20s")
 }
 
 // acquire returns a connection on which first, which must be safe to repeat,

@@ -27,6 +27,7 @@ func Open(ctx context.Context, url string) (*ledgerfile.Ledger, error) {
 		return nil, err
 	}
 	s := &store{name: describe(config), holdLimit: tune(config)}
+	s.source = source{store: s}
 	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, s.named(err)
 	}

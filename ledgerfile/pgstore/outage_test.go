@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 )
 
 // ownServer starts a PostgreSQL that the test may "crash" and "start".
@@ -50,7 +50,7 @@ func TestARestartCostsNoErrorAndNoRow(t *testing.T) {
 
 	l := ledgertest.Open(t, database)
 	ledgertest.MarkBots(t, l, 0, 1, "before")
-	require.Error(t, l.Approve(t.Context(), "3nosuchbatch2", "owner")) // The search leaves two connections in the pool.
+	require.Error(t, l.Approve(t.Context(), "3nosuchbatch2", "owner"))
 	control("crash")
 	control("start")
 

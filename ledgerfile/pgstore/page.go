@@ -1,39 +1,29 @@
 package pgstore
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
 // pageSize bounds the rows in memory, and those read while holding the lock.
 const pageSize = 1000
 
-const pageSQL = `SELECT n, entry FROM bskyguard_ledger WHERE n >= $1 ORDER BY n LIMIT $2`
+// Rows are committed in order, so a read never sees one ahead of its predecessor.
+const pageSQL = `SELECT n, entry FROM bskyguard_ledger WHERE n > $1::bigint ORDER BY n LIMIT $2::bigint`
 
-// page reads up to limit rows, starting at row from, without the lock. Rows are
-// committed in order, so it never sees one ahead of its predecessor.
-func (s *store) page(ctx context.Context, from, limit int64) (page [][]byte, err error) {
-	err = s.run(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		rows, err := conn.Query(ctx, pageSQL, from, limit)
-		if err == nil {
-			page, err = collect(rows, from)
+// collect reads the result of pageSQL, whose first row is to have the place at.
+func collect(rows pgx.Rows, at int64) ([]journal.Row, error) {
+	return pgx.CollectRows(rows, func(result pgx.CollectableRow) (journal.Row, error) {
+		row := journal.Row{At: at}
+		at++
+		err := result.Scan(&row.End, &row.Data)
+		if err == nil && row.End != at {
+			err = missing(at)
 		}
-		return err
-	})
-	return page, err
-}
-
-func collect(rows pgx.Rows, from int64) ([][]byte, error) {
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (entry []byte, err error) {
-		var n int64
-		if err = row.Scan(&n, &entry); err == nil && n != from {
-			err = missing(from)
-		}
-		from++
-		return entry, err
+		return row, err
 	})
 }
 

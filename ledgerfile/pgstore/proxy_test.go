@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 )
 
 // A proxy stands between the store and the test's database.

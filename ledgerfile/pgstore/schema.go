@@ -20,13 +20,23 @@ var schemaSQL string
 
 const versionSQL = `SELECT version FROM bskyguard_schema`
 
-// install creates the tables if they are missing, and checks their version.
+// install creates the tables if they are missing, checks their version, and
+// finds out whether this role may use the index.
 func (s *store) install(ctx context.Context) error {
 	return s.run(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		if _, err := conn.Exec(ctx, schemaSQL); err != nil {
 			return err
 		}
-		return checkVersion(conn.QueryRow(ctx, versionSQL))
+		if err := checkVersion(conn.QueryRow(ctx, versionSQL)); err != nil {
+			return err
+		}
+		if err := conn.QueryRow(ctx, blobTableSQL).Scan(&s.blobTable); err != nil {
+			return err
+		}
+		var reads bool
+		err := conn.QueryRow(ctx, rightsSQL).Scan(&reads, &s.writesIndex)
+		s.readsIndex.Store(reads)
+		return err
 	})
 }
 

@@ -43,4 +43,23 @@ BEGIN
 END
 $install$;
 
+-- A release or a role that does without these tables sees the same ledger: the
+-- index is derived from the entries, and a seal that names a blob has a version of
+-- its own. So they are no part of the schema's version, and are added by the first
+-- role that may.
+DO $optional$
+DECLARE
+    home regnamespace := (SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = to_regclass('bskyguard_ledger'));
+BEGIN
+    IF to_regclass(format('%s.bskyguard_index', home)) IS NULL THEN
+        EXECUTE format('CREATE TABLE %s.bskyguard_index (at bigint PRIMARY KEY, page bytea NOT NULL)', home);
+    END IF;
+    IF to_regclass(format('%s.bskyguard_blobs', home)) IS NULL THEN
+        EXECUTE format('CREATE TABLE %s.bskyguard_blobs (cid text PRIMARY KEY, used timestamptz NOT NULL, data bytea NOT NULL)', home);
+    END IF;
+EXCEPTION WHEN insufficient_privilege OR read_only_sql_transaction OR disk_full THEN
+    NULL;
+END
+$optional$;
+
 COMMIT;

@@ -2,6 +2,7 @@ package pgstore_test
 
 import (
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -10,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
@@ -51,7 +52,7 @@ func TestReplicasStartTogether(t *testing.T) {
 					if assert.NoError(t, err) {
 						defer l.Close()
 						assert.NoError(t, l.MarkBot(t.Context(), ledgertest.DID(n), ledgertest.AwkwardText))
-						_, err = l.Receipt(t.Context(), "3nosuchbatch2") // Searching takes a second connection.
+						_, err = l.Receipt(t.Context(), "3nosuchbatch2")
 						assert.ErrorIs(t, err, ledgerfile.ErrNoBatch)
 					}
 				})
@@ -148,6 +149,51 @@ func TestAnAgentNeedsOnlyToSelectAndInsert(t *testing.T) {
 	l := ledgertest.Open(t, ledgertest.WithOption(t, database, "role", role))
 	ledgertest.MarkBots(t, l, 0, 1, "with few rights")
 	assert.Equal(t, 1, ledgertest.Verdicts(t, l))
+
+	ledgertest.MarkBots(t, ledgertest.Open(t, database), 1, 200, "enough for a checkpoint")
+	s := ledgertest.NewStory(t)
+	_, err := s.Client(l).Send(t.Context(), s.Messages(1)...)
+	require.NoError(t, err)
+	assert.Len(t, s.Received(), 1)
+	assert.Equal(t, 200, ledgertest.Verdicts(t, l))
+}
+
+func TestTablesWithoutAnIndexGainOneAndKeepTheirVersion(t *testing.T) {
+	database := ledgertest.Postgres(t)
+	ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 200, "kept")
+	require.NoError(t, ledgertest.Exec(database, `DROP TABLE bskyguard_index`))
+
+	assert.Equal(t, 200, ledgertest.Verdicts(t, ledgertest.Open(t, database)))
+	assert.NotEmpty(t, query(t, database, `SELECT at::text FROM bskyguard_index`))
+	assert.Equal(t, []string{"1"}, query(t, database, `SELECT version::text FROM bskyguard_schema`))
+}
+
+func TestReplicasShareAPoolerInTransactionMode(t *testing.T) {
+	pooler, err := url.Parse(os.Getenv("BSKYGUARD_TEST_PGBOUNCER"))
+	if require.NoError(t, err); pooler.Host == "" {
+		t.Skip("needs PgBouncer: install it, and run scripts/postgres go test ./...")
+	}
+	server, name := ledgertest.Server(t), ledgertest.UniqueName()
+	require.NoError(t, ledgertest.Exec(server, "CREATE DATABASE "+name))
+	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(server, "DROP DATABASE "+name+" WITH (FORCE)")) })
+	pooler.Path = "/" + name
+
+	// There are more replicas than the pooler has connections.
+	s := ledgertest.NewStory(t)
+	var wg sync.WaitGroup
+	for n, message := range s.Messages(4) {
+		l := ledgertest.Open(t, pooler.String())
+		wg.Go(func() {
+			for round := range 3 {
+				ledgertest.MarkBots(t, l, 1000*n+50*round, 1000*n+50*round+50, ledgertest.AwkwardText)
+			}
+			_, err := s.Client(l).Send(t.Context(), message)
+			assert.NoError(t, err)
+		})
+	}
+	wg.Wait()
+	assert.ElementsMatch(t, ledgertest.MessageTexts(4), s.Received())
+	assert.Equal(t, 4*150, ledgertest.Verdicts(t, ledgertest.Open(t, pooler.String())))
 }
 
 func TestADatabaseThatCannotHoldAllTextIsRefused(t *testing.T) {

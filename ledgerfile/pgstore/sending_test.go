@@ -9,7 +9,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/ledgertest"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )

@@ -1,131 +1,96 @@
 package pgstore
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"slices"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
-// store is a [journal.Store].
+// store is a [journal.Store]. A row's place is its n, less one.
 type store struct {
+	source
 	pool      *pgxpool.Pool
 	name      string
 	holdLimit string
+	blobTable string // quoted, and with its schema
 
-	// What the reader has seen: rows count from 1, and last is row seen.
-	seen int64
-	last []byte
+	// What this role may do with bskyguard_index, if that exists.
+	readsIndex  atomic.Bool
+	writesIndex bool
+
+	nearby atomic.Pointer[[]journal.Row] // the rows that Row fetched last
 }
 
-// Update implements [journal.Store].
-func (s *store) Update(ctx context.Context, r journal.Reader, decide func() ([][]byte, error)) error {
-	tx, err := s.lock(ctx, r)
+// Next implements [journal.Store].
+func (s *store) Next(ctx context.Context, from journal.Mark) ([]journal.Row, journal.Lock, error) {
+	// Reading the last row again shows whether this is the same ledger.
+	start := max(0, from.End-1)
+	tx, page, err := s.begin(ctx, start)
 	if err != nil {
-		return s.named(err)
+		return nil, nil, s.named(err)
 	}
-	defer tx.rollback(ctx)
-	rows, err := decide()
-	if err != nil || len(rows) == 0 {
-		return err
+	known := from.End - start
+	if known > 0 && (len(page) == 0 || from.Last.At == start && from.Last.Len > 0 && page[0].Ref() != from.Last) {
+		// A restore or a failover has replaced it.
+		tx.rollback(ctx)
+		return nil, nil, journal.ErrReplaced
 	}
-	if err := tx.commit(ctx, s.seen, rows); err != nil && !s.committed(ctx, rows) {
-		// If they are there after all, the next Update reads them.
-		return s.named(fmt.Errorf("committing: %w", err))
+	if len(page) == pageSize {
+		// A long read should not keep other replicas waiting.
+		tx.rollback(ctx)
+		return page[known:], nil, nil
 	}
-	return s.named(s.show(r, rows))
+	tx.end = start + int64(len(page))
+	return page[known:], tx, nil
 }
 
-// lock returns a transaction in which r has seen every row.
-func (s *store) lock(ctx context.Context, r journal.Reader) (*transaction, error) {
-	for {
-		// Reading the last row again shows whether this is the same ledger.
-		tx, page, err := s.begin(ctx, max(s.seen, 1))
-		if err != nil {
-			return nil, err
-		}
-		switch {
-		case s.seen > 0 && (len(page) == 0 || !bytes.Equal(page[0], s.last)):
-			// A restore or a failover has replaced it.
-			tx.rollback(ctx)
-			s.seen, s.last = 0, nil
-			r.Reset()
-		case len(page) == pageSize:
-			// A long read should not keep other replicas waiting.
-			tx.rollback(ctx)
-			if err := s.catchUp(ctx, r); err != nil {
-				return nil, err
-			}
-		default:
-			if err := s.show(r, page[min(s.seen, 1):]); err != nil {
-				tx.rollback(ctx)
-				return nil, err
-			}
-			return tx, nil
-		}
-	}
-}
+// Current implements [journal.Store]. Only the database could tell.
+func (*store) Current(journal.Mark) bool { return false }
 
-// catchUp shows r what has been committed, without the lock.
-func (s *store) catchUp(ctx context.Context, r journal.Reader) error {
-	for {
-		page, err := s.page(ctx, s.seen+1, pageSize)
-		if err == nil {
-			err = s.show(r, page)
-		}
-		if err != nil || len(page) < pageSize {
-			return err
-		}
-	}
-}
+// Kept implements [journal.Store]. The table refuses to lose rows by accident,
+// so it has lost any by its operator's choice, in a restore or a failover.
+func (*store) Kept(context.Context, journal.Mark) error { return nil }
 
-func (s *store) show(r journal.Reader, rows [][]byte) error {
-	for _, row := range rows {
-		if err := r.Row(row); err != nil {
-			return fmt.Errorf("row %d: %w", s.seen+1, err)
-		}
-		s.seen, s.last = s.seen+1, row
-	}
-	return nil
-}
-
-// committed reports whether a commit that seemed to fail only lost its answer.
-// Otherwise a claim whose request never left would stay unknown. Taking the
-// lock waits for the server to finish with that commit, one way or the other.
-func (s *store) committed(ctx context.Context, rows [][]byte) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
-	defer cancel()
-	tx, page, err := s.begin(ctx, s.seen+1)
-	if err != nil {
-		return false
-	}
-	tx.rollback(ctx)
-	n := min(len(rows), pageSize) // A commit is all or nothing, so a page will do.
-	return len(page) >= n && slices.EqualFunc(page[:n], rows[:n], bytes.Equal)
-}
+// Stamp implements [journal.Store].
+func (*store) Stamp() string { return "" }
 
 // Scan implements [journal.Store]. It holds no connection while it visits.
-func (s *store) Scan(ctx context.Context, n int64, visit func([]byte) error) error {
-	for next := int64(1); next <= n; {
-		page, err := s.page(ctx, next, min(pageSize, n-next+1))
+func (s *store) Scan(ctx context.Context, n int64, visit func(journal.Row) error) error {
+	var last journal.Ref
+	for at := int64(0); at < n; {
+		page, err := s.rows(ctx, last.At, at-last.At+min(pageSize, n-at))
 		if err != nil {
-			return s.named(err)
+			return err
+		}
+		// Pages overlap by a row, so that no scan mixes the rows from before and
+		// after a rewrite.
+		if at > 0 {
+			if len(page) == 0 || page[0].Ref() != last {
+				return s.named(fmt.Errorf("%w while it was being read; try again", journal.ErrReplaced))
+			}
+			page = page[1:]
 		}
 		if len(page) == 0 {
-			return s.named(missing(next))
+			return s.named(missing(at + 1))
 		}
 		for _, row := range page {
 			if err := visit(row); err != nil {
-				return s.named(fmt.Errorf("row %d: %w", next, err))
+				return err
 			}
-			next++
 		}
+		last = page[len(page)-1].Ref()
+		at = last.At + last.Len
 	}
 	return nil
+}
+
+// Unreadable implements [journal.Store].
+func (s *store) Unreadable(n int64, _ []byte, err error) error {
+	return s.named(fmt.Errorf("row %d: %w", n, err))
 }
 
 // Close implements [journal.Store].

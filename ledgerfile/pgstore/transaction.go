@@ -2,9 +2,13 @@ package pgstore
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
 const (
@@ -31,10 +35,16 @@ const (
 
 // A transaction holds the ledger's lock. It takes two round trips: one to begin,
 // and one to commit or roll back.
-type transaction struct{ conn *pgxpool.Conn }
+//
+// It is a [journal.Lock].
+type transaction struct {
+	source
+	end   int64 // how many rows the table has
+	added []string
+}
 
-// begin takes the lock and reads the page that starts at row from.
-func (s *store) begin(ctx context.Context, from int64) (_ *transaction, page [][]byte, _ error) {
+// begin takes the lock and reads the page that starts at the place from.
+func (s *store) begin(ctx context.Context, from int64) (_ *transaction, page []journal.Row, _ error) {
 	conn, err := s.acquire(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		var b pgx.Batch
 		b.Queue(beginSQL)
@@ -47,24 +57,56 @@ func (s *store) begin(ctx context.Context, from int64) (_ *transaction, page [][
 		})
 		return conn.SendBatch(ctx, &b).Close()
 	})
-	return &transaction{conn}, page, err
+	return &transaction{source: source{s, conn}}, page, err
 }
 
-// commit appends rows after row n and ends the transaction. It outlasts ctx,
-// because giving up half-way would leave the result in doubt.
-func (tx *transaction) commit(ctx context.Context, n int64, rows [][]byte) error {
+// Append implements [journal.Lock].
+func (tx *transaction) Append(rows [][]byte) (added []journal.Row, _ error) {
+	for _, row := range rows {
+		at := tx.end + int64(len(tx.added))
+		tx.added, added = append(tx.added, string(row)), append(added, journal.Row{At: at, End: at + 1, Data: row})
+	}
+	return added, nil
+}
+
+// Commit implements [journal.Lock].
+func (tx *transaction) Commit(ctx context.Context) error {
+	if len(tx.added) == 0 {
+		tx.rollback(ctx)
+		return nil
+	}
+	if err := tx.insert(ctx); err != nil && !tx.committed(ctx) {
+		// If the rows are there after all, the next call reads them.
+		return tx.store.named(fmt.Errorf("committing: %w", err))
+	}
+	return nil
+}
+
+// insert appends the rows and ends the transaction. It outlasts ctx, because
+// giving up half-way would leave the result in doubt.
+func (tx *transaction) insert(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()
 	defer tx.release()
-
-	entries := make([]string, len(rows))
-	for i, row := range rows {
-		entries[i] = string(row)
-	}
 	var b pgx.Batch
-	b.Queue(insertSQL, n, entries)
+	b.Queue(insertSQL, tx.end, tx.added)
 	b.Queue(`COMMIT`)
 	return tx.conn.SendBatch(ctx, &b).Close()
+}
+
+// committed reports whether a commit that seemed to fail only lost its answer.
+// Otherwise a claim whose request never left would stay unknown. Taking the
+// lock waits for the server to finish with that commit, one way or the other.
+func (tx *transaction) committed(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	again, page, err := tx.store.begin(ctx, tx.end)
+	if err != nil {
+		return false
+	}
+	again.rollback(ctx)
+	n := min(len(tx.added), pageSize) // A commit is all or nothing, so a page will do.
+	return len(page) >= n && slices.EqualFunc(page[:n], tx.added[:n], func(row journal.Row, added string) bool { return string(row.Data) == added })
 }
 
 // rollback ends the transaction, unless it has ended. If that fails, the pool

@@ -1,0 +1,37 @@
+package guards
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// AltText is a lint for a post with an image that has no alt text, which is all
+// that a screen reader can tell of it.
+type AltText struct{ _ struct{} }
+
+// Name returns "alt text".
+func (AltText) Name() string { return "alt text" }
+
+// Check implements [batchctx.Guard].
+func (AltText) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		var bare []int
+		for i, image := range w.Images {
+			if strings.TrimSpace(image.Alt) == "" {
+				bare = append(bare, i+1)
+			}
+		}
+		switch {
+		case len(bare) == 1:
+			r.Refuse(fmt.Sprintf("%s has no alt text for image %d; say what it shows", w, bare[0]), w)
+		case len(bare) > 1:
+			r.Refuse(fmt.Sprintf("%s has no alt text for images %s; say what they show", w, plain.List(bare)), w)
+		case w.Kind == batchctx.KindPost, w.Kind == batchctx.KindReply, w.Kind == batchctx.KindMessage:
+			r.Pass(w)
+		}
+	}
+	return r
+}

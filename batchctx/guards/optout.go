@@ -1,0 +1,32 @@
+package guards
+
+import (
+	"fmt"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+)
+
+// OptOut refuses a write that reaches someone who asked to be left alone, or
+// that goes into a thread which they began. Nothing on an item excuses it.
+type OptOut struct{ _ struct{} }
+
+// Name returns "opt-out".
+func (OptOut) Name() string { return "opt-out" }
+
+// Check implements [batchctx.Guard].
+func (OptOut) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		optOuts, err := facts.OptOuts(w)
+		for _, o := range optOuts {
+			r.Refuse(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason), w)
+		}
+		switch {
+		case len(optOuts) > 0:
+		case err != nil:
+			r.Fail(w, err)
+		case w.Kind != batchctx.KindDelete && w.Kind != batchctx.KindRecord:
+			r.Pass(w)
+		}
+	}
+	return r
+}

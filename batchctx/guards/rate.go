@@ -1,0 +1,115 @@
+package guards
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/richtext"
+)
+
+// Rate finds more writes of one kind within an hour than its cap, which is what
+// an agent that has run away looks like. By default it only observes.
+type Rate struct {
+	Posts    int // replies included, to anyone; 0 means 60
+	Likes    int // 0 means 120
+	Follows  int // 0 means 100
+	Reposts  int // 0 means 30
+	Messages int // 0 means 60
+	Mentions int // other accounts mentioned, each once for each post; 0 means 60
+	Deletes  int // 0 means 120
+
+	_ struct{}
+}
+
+// Name returns "rate".
+func (Rate) Name() string { return "rate" }
+
+// Validate reports a negative cap.
+func (g Rate) Validate() error {
+	if min(g.Posts, g.Likes, g.Follows, g.Reposts, g.Messages, g.Mentions, g.Deletes) < 0 {
+		return errors.New("a cap is negative")
+	}
+	return nil
+}
+
+// An hourlyCap limits one thing that writes are counted by.
+type hourlyCap struct {
+	what  string
+	limit int
+	count func(kind batchctx.Kind, mentions int) int
+}
+
+func (g Rate) caps() []hourlyCap {
+	of := func(kinds ...batchctx.Kind) func(batchctx.Kind, int) int {
+		return func(kind batchctx.Kind, _ int) int {
+			if slices.Contains(kinds, kind) {
+				return 1
+			}
+			return 0
+		}
+	}
+	return []hourlyCap{
+		{"posts", cmp.Or(g.Posts, 60), of(batchctx.KindPost, batchctx.KindReply)},
+		{"likes", cmp.Or(g.Likes, 120), of(batchctx.KindLike)},
+		{"follows", cmp.Or(g.Follows, 100), of(batchctx.KindFollow)},
+		{"reposts", cmp.Or(g.Reposts, 30), of(batchctx.KindRepost)},
+		{"messages", cmp.Or(g.Messages, 60), of(batchctx.KindMessage)},
+		{"mentions", cmp.Or(g.Mentions, 60), func(_ batchctx.Kind, mentions int) int { return mentions }},
+		{"deletes", cmp.Or(g.Deletes, 120), of(batchctx.KindDelete)},
+	}
+}
+
+// Check implements [batchctx.Guard].
+func (g Rate) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	writes = sentFirst(writes)
+	for _, c := range g.caps() {
+		c.check(&r, writes, facts)
+	}
+	return r
+}
+
+func (c hourlyCap) check(r *batchctx.Result, writes []batchctx.Write, facts batchctx.Facts) {
+	var counted []batchctx.Write
+	var totals []int // of the batch, up to and with each counted write
+	total := 0
+	for _, w := range writes {
+		if n := c.count(w.Kind, len(richtext.Mentioned(w, facts.Account()))); n > 0 {
+			total += n
+			counted, totals = append(counted, w), append(totals, total)
+		}
+	}
+	if total == 0 {
+		return
+	}
+	// Once the cap is full, older writes change nothing.
+	var earlier []time.Time // newest first
+	for p := range facts.Recent() {
+		for range c.count(p.Kind, len(p.Mentions)) {
+			earlier = append(earlier, p.At)
+		}
+		if len(earlier) >= c.limit {
+			break
+		}
+	}
+	fit := 0
+	for fit < len(totals) && len(earlier)+totals[fit] <= c.limit {
+		fit++
+	}
+	r.Pass(counted[:fit]...)
+	over := counted[fit:]
+	if len(over) == 0 {
+		return
+	}
+	slices.SortFunc(over, func(a, b batchctx.Write) int { return a.Index - b.Index })
+	message := fmt.Sprintf("%s would pass the cap of %d %s an hour, with %d in this batch and %d before it; send fewer",
+		names(over), c.limit, c.what, total, len(earlier))
+	var clears time.Time
+	if room := c.limit - total; room >= 0 {
+		clears = earlier[room].Add(time.Hour)
+	}
+	refuseUntil(r, clears, message, over...)
+}

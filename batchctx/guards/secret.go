@@ -1,0 +1,44 @@
+package guards
+
+import (
+	"fmt"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/secret"
+)
+
+// Secret refuses a write that holds, in any field, the client's own token or
+// password, or any account's session token. While it refuses, the secret is
+// blanked before the draft reaches the ledger, an error or a log.
+type Secret struct {
+	// Keys also finds what only looks like a secret: the API keys of
+	// well-known services, private keys and app passwords.
+	Keys bool
+
+	_ struct{}
+}
+
+// Name returns "secret".
+func (Secret) Name() string { return "secret" }
+
+// Check implements [batchctx.Guard].
+func (g Secret) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	var own secret.Credentials
+	if client, ok := facts.(interface{ Credentials() secret.Credentials }); ok {
+		own = client.Credentials()
+	}
+	finder := secret.NewFinder(g.Keys, own)
+	for _, w := range writes {
+		kind, field := finder.FindJSON(w.Record)
+		if kind == "" {
+			kind, field = finder.Find(w.URI.RecordKey().String()), "rkey"
+		}
+		if kind == "" {
+			r.Pass(w)
+		} else {
+			r.Refuse(fmt.Sprintf("%s holds %s, in its %.100s; write it again without that", w, kind, plain.Line(field)), w)
+		}
+	}
+	return r
+}

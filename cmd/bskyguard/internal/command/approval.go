@@ -1,0 +1,91 @@
+package command
+
+import (
+	"context"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+func (a *app) pendingCommand() *cli.Command {
+	return &cli.Command{Name: "pending", Usage: "list the drafts that await approval", Action: a.pending}
+}
+
+func (a *app) pending(ctx context.Context, _ *cli.Command) error {
+	if err := a.open(ctx, mustExist); err != nil {
+		return err
+	}
+	defer a.mentionPause(ctx)
+	receipts, err := a.ledger.Pending(ctx)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		a.printJSON(list(receipts))
+		return nil
+	case len(receipts) == 0:
+		a.print("Nothing awaits approval.")
+	}
+	for _, r := range receipts {
+		drafts, err := preview.Load(ctx, a.ledger, r)
+		if err != nil {
+			return err
+		}
+		a.printBatchHeading(r, preview.Person{DID: r.Account})
+		for _, d := range drafts {
+			if d.State == ledgerfile.AwaitingApproval {
+				a.printDraft(d)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *app) approveCommand() *cli.Command {
+	return &cli.Command{
+		Name: "approve", Usage: "let items be sent; all that await approval, if none is named", ArgsUsage: "BATCH [ITEM...]",
+		Description: "It sends nothing itself. A running serve sends what is approved, and so does resume.",
+		Flags:       []cli.Flag{byFlag()},
+		Action: a.decision(func(ctx context.Context, _ *cli.Command, batch, by string, items []int) error {
+			err := a.ledger.Approve(ctx, batch, by, items...)
+			if err == nil {
+				a.leftToAgent(ctx, batch)
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) rejectCommand() *cli.Command {
+	return &cli.Command{
+		Name: "reject", Usage: "stop items for good; all that could still be sent, if none is named", ArgsUsage: "BATCH [ITEM...]",
+		Flags: []cli.Flag{reasonFlag("`WHY` they are rejected"), byFlag()},
+		Action: a.decision(func(ctx context.Context, cmd *cli.Command, batch, by string, items []int) error {
+			return a.ledger.Reject(ctx, batch, by, cmd.String("reason"), items...)
+		}),
+	}
+}
+
+// decision is the action of a command that records a person's word on items,
+// and then prints their receipt.
+func (a *app) decision(record func(ctx context.Context, cmd *cli.Command, batch, by string, items []int) error) cli.ActionFunc {
+	return func(ctx context.Context, cmd *cli.Command) error {
+		batch, items, err := batchAndItems(cmd)
+		if err != nil {
+			return err
+		}
+		who, err := by(cmd)
+		if err != nil {
+			return err
+		}
+		if err := a.open(ctx, mustExist); err != nil {
+			return err
+		}
+		if err := record(ctx, cmd, batch, who, items); err != nil {
+			return err
+		}
+		return a.printReceipt(context.WithoutCancel(ctx), batch)
+	}
+}

@@ -1,0 +1,76 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/atclient"
+
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	policies "github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// resumeAll is "resume --all".
+func (a *app) resumeAll(ctx context.Context, opts []guardedxrpc.Option) error {
+	c, err := a.connect(ctx, opts...)
+	if err != nil {
+		return err
+	}
+	receipts, err := a.sendApproved(ctx, c)
+	if a.json && (err == nil || receipts != nil) {
+		a.printJSON(list(receipts))
+	} else if receipts == nil && err == nil {
+		a.print("Nothing is approved and unsent.")
+	}
+	if receipts == nil {
+		a.mentionPause(ctx)
+	}
+	return err
+}
+
+// sendApproved sends all that the owner approved. It prints the receipts, unless
+// the output is JSON.
+func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledgerfile.Receipt, error) {
+	sending := a.progress("sending")
+	receipts, err := guardedxrpc.ResumeAll(ctx, c)
+	sending.stop()
+	failed := false
+	for _, r := range receipts {
+		if failed = failed || r.Count(ledgerfile.Failed) > 0; !a.json {
+			a.printLines("", r.String())
+		}
+	}
+	switch {
+	case errors.Is(err, guardedxrpc.ErrPaused):
+		err = a.stoppedByPause(ctx, err, "--all")
+	case err != nil && (failed && !turnedDown(err) || errors.Is(err, guardedxrpc.ErrUnavailable)):
+		err = exitError{err, exitTryAgain}
+	}
+	return receipts, err
+}
+
+// goCode names the guards of a batch's seal that refuse and are Go code, which
+// this command can never have.
+func (a *app) goCode(ctx context.Context, batch string) []string {
+	b, err := (*journal.Journal)(a.ledger).Batch(context.WithoutCancel(ctx), batch)
+	if err != nil {
+		return nil
+	}
+	p, lacks, _ := policies.Restore(b.Policy, nil) // A send reports a policy that cannot be read.
+	if lacks = slices.DeleteFunc(lacks, func(name string) bool { return p.Mode(name) != policies.Refuse }); len(lacks) == 0 {
+		return nil
+	}
+	return lacks
+}
+
+// leftToAgent reports whether only the agent can send a batch, and says so if it is.
+func (a *app) leftToAgent(ctx context.Context, batch string) bool {
+	names := a.goCode(ctx, batch)
+	if names != nil {
+		a.warn("your decision is recorded, but the agent must send it: batch %s was sealed under %q, which is Go code that this command lacks", batch, names)
+	}
+	return names != nil
+}

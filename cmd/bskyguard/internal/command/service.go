@@ -1,0 +1,130 @@
+package command
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/urfave/cli/v3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/mcptools"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/sender"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	policies "github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// idleUpstream is how many connections to the PDS are kept for reuse. Go's
+// default of 2 would open a new one for most requests of a busy agent.
+const idleUpstream = 128
+
+// A service is what the commands that keep running have in common.
+type service struct {
+	log    *slog.Logger
+	ledger *ledgerfile.Ledger
+	policy *policies.Policy
+	login  *session.Keeper
+	// client is guarded under policy, and seals what comes without a batch.
+	client *atclient.APIClient
+	// ownerClient has no policy of its own, and judges a batch by its seal's.
+	ownerClient *atclient.APIClient
+	sender      *sender.Sender
+}
+
+// serviceFlags are for the commands that start a service.
+func serviceFlags() []cli.Flag {
+	return slices.DeleteFunc(sendingFlags(), func(f cli.Flag) bool {
+		return !slices.Contains([]string{"policy", "hourly-points", "daily-points"}, f.Names()[0])
+	})
+}
+
+// readPolicy returns the policy in the file at path, or the default if that is "".
+func readPolicy(path string) (*policies.Policy, error) {
+	if path == "" {
+		return policies.Default(), nil
+	}
+	p, err := policies.ReadFile(path)
+	if err != nil {
+		return nil, badInput("%w", err)
+	}
+	return p, nil
+}
+
+// logger writes to standard error. Its handlers escape control characters.
+func (a *app) logger(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if a.json {
+		return slog.New(slog.NewJSONHandler(a.stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, options))
+}
+
+// startService opens the ledger and logs in. secrets are the passwords, besides
+// the account's, that no write may hold.
+func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.Login, policyFile string, secrets ...string) (s *service, err error) {
+	s = &service{log: a.logger(slog.LevelInfo)}
+	if s.policy, err = readPolicy(policyFile); err != nil {
+		return nil, err
+	}
+	// An error that ends the command is printed as any command's is.
+	a.warnings = s.log
+	defer func() { a.warnings = nil }()
+	if err := a.open(ctx, mayCreate); err != nil {
+		return nil, err
+	}
+	s.ledger = a.ledger
+
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleUpstream, idleUpstream, requestTimeout
+	login.Client.Transport = transport
+	login.Warn = func(err error) { s.log.Error("session not saved", "cause", session.Describe(err)) }
+	if s.login, err = session.Keep(ctx, login, s.log, secrets...); err != nil {
+		return nil, loginError(err)
+	}
+
+	common := []guardedxrpc.Option{
+		guardedxrpc.WithLedger(s.ledger),
+		guardedxrpc.WithWriteLimits(cmd.Int("hourly-points"), cmd.Int("daily-points")),
+		guardedxrpc.WithLogger(a.logger(slog.LevelError)), // Its warnings quote refusals, which can quote drafts.
+	}
+	// What the owner approved goes under the policy that it was sealed with, which
+	// may be another agent's.
+	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), common...)
+	s.sender = sender.New(s.ownerClient, s.ledger, s.log)
+	own := append(slices.Clone(common), guardedxrpc.AutoSeal())
+	if policyFile != "" {
+		own = append(own, guardedxrpc.WithPolicyFile(policyFile))
+	}
+	s.client = guardedxrpc.WrapAPI(s.login.Client(), own...)
+	s.sender.Settle(ctx)
+	return s, nil
+}
+
+func (s *service) tools() *mcptools.Server {
+	return mcptools.New(mcptools.Config{
+		Client: s.client, Ledger: s.ledger, Secrets: s.login.Secrets, MaxWaiting: s.policy.MaxWaiting, Version: version(), Log: s.log,
+	})
+}
+
+// A task runs until its context ends, and then finishes what it has in hand.
+type task func(context.Context) error
+
+// run runs tasks beside the sender, until ctx ends or one of them returns. It
+// waits for them all.
+func (s *service) run(ctx context.Context, tasks ...task) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	tasks = append(tasks,
+		func(ctx context.Context) error { s.sender.Run(ctx); return nil },
+		func(ctx context.Context) error { s.login.Watch(ctx); return nil },
+	)
+	var all errgroup.Group
+	for _, t := range tasks {
+		all.Go(func() error { defer stop(); return t(ctx) })
+	}
+	return all.Wait()
+}

@@ -1,0 +1,131 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+const (
+	day   = 24 * time.Hour
+	owner = "owner's page"
+)
+
+// pastQuestions were answered on the days before the demo starts.
+var pastQuestions = []struct {
+	daysAgo          int
+	question, answer string
+}{
+	{12, "Do you ship abroad?", "Within Europe, yes."},
+	{11, "How long does an open tin keep?", "About three months, if you keep it shut and away from the stove. After that it is still safe, only duller."},
+	{11, "Are you open on Sundays?", "From ten until two."},
+	{9, "Can I bring my own tin?", "Please do. We weigh it first, and take a little off the price."},
+	{8, "Is the oolong the same as last year's?", "Same garden, later picking. It is a shade darker and tastes more of honey than of flowers, and it stands up to a fourth steeping, which last year's did not."},
+	{8, "Do you sell gift cards?", "At the counter, for any amount."},
+	{8, "Is there a tasting this month?", "On the last Thursday, at six. There are eight seats, so write to us first."},
+	{6, "Which one is best iced?", "Hojicha, left in the fridge overnight."},
+	{5, "Can the pouches be recycled?", "They go in with paper once you pull out the zip."},
+	{5, "What is the difference between matcha and sencha?", "Matcha is grown in the shade and ground, so you drink the whole leaf. Sencha is grown in the sun and steeped."},
+	{3, "Are dogs allowed in?", "Yes, and there is a water bowl by the door."},
+	{2, "My parcel is late.", "Sorry about that. Send us the order number in a message and we will chase it today."},
+	{2, "Is the smoked tea back?", "Next week."},
+}
+
+// Draft plays the shop's agent and its owner, so that ledger has two weeks of
+// history and some drafts that wait. It leaves Questions, BotReply and Convo
+// unanswered. Nothing else may use the ledger meanwhile, since it sets the clock.
+func (d *Demo) Draft(ctx context.Context, ledger *ledgerfile.Ledger) error {
+	a := actor{ctx: ctx, ledger: ledger, start: time.Now()}
+	a.client = guardedxrpc.New(d.Shop.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithPolicyFile(d.Policy))
+	defer ledger.SetClock(nil)
+	d.Shop.LabelBot()
+	d.playHistory(&a)
+	d.playInbox(&a)
+	if a.err != nil {
+		return fmt.Errorf("setting up the demo: %w", a.err)
+	}
+	return nil
+}
+
+func (d *Demo) playHistory(a *actor) {
+	askers := []*mockpds.Account{d.PDS.Account("reader.test"), d.PDS.Account("customer.test"), d.PDS.Account("visitor.test")}
+	ask := func(n int, question string) string {
+		return askers[n%len(askers)].Post("@teashop.test " + question).URI
+	}
+	for n, past := range pastQuestions {
+		a.at(time.Duration(past.daysAgo)*day - time.Duration(n)*time.Minute)
+		batch := a.draft(batchctx.Reply(ask(n, past.question), past.answer))
+		a.note(a.ledger.Approve(a.ctx, batch, owner))
+		_, err := a.client.Resume(a.ctx, batch)
+		a.note(err)
+	}
+
+	a.at(6 * day)
+	promise := a.draft(batchctx.Reply(ask(0, "Will green tea help me sleep?"), "It cures insomnia in a week."))
+	a.note(a.ledger.Reject(a.ctx, promise, owner, "We make no claims about health."))
+
+	a.at(3 * day)
+	bot := d.PDS.Account("samplebot.test")
+	a.note(a.ledger.MarkBot(a.ctx, bot.DID, "answers every post within a second"))
+	a.refused(batchctx.Reply(bot.Post("@teashop.test Amazing content! Tell me more.").URI, "Glad you like it. What would you like to know?"))
+
+	a.at(day)
+	a.refused(batchctx.Reply(ask(1, "Do you have a loyalty card?"), "<think>Keep it friendly.</think> We do: the tenth tin is free."))
+}
+
+func (d *Demo) playInbox(a *actor) {
+	reader, customer, visitor := d.PDS.Account("reader.test"), d.PDS.Account("customer.test"), d.PDS.Account("visitor.test")
+
+	a.at(3 * time.Hour)
+	a.draft(batchctx.Reply(reader.Post("@teashop.test I only drink coffee. Where should I start?").URI,
+		"Start with hojicha. It is roasted, so it tastes of toast and cocoa, and it is hard to brew badly. We will make you a cup if you come by."))
+
+	a.at(95 * time.Minute)
+	a.draft(batchctx.Post("New cups from the pottery next door, in three glazes. https://teashop.test/cups").
+		WithImage(cups(), "Three tea cups on a shelf: green, cream and rust."))
+
+	a.at(40 * time.Minute)
+	customer.Message(d.Shop, "Hello, could you hold a tin for me?")
+	a.draft(batchctx.Message(customer.Message(d.Shop, "I can be there on Friday.").ConvoID, "Of course. It will be behind the counter until we close on Friday."))
+
+	a.at(6 * time.Minute)
+	a.draft(batchctx.Reply(visitor.Post("@teashop.test Can I steep the same leaves twice?").URI,
+		"Great question! Most of ours give three good\u200b steepings. Would you like our guide?").
+		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell."))
+}
+
+// An actor drives the library, and keeps the errors for the end.
+type actor struct {
+	ctx    context.Context
+	ledger *ledgerfile.Ledger
+	client *guardedxrpc.Client
+	start  time.Time
+	err    error
+}
+
+func (a *actor) note(err error) { a.err = errors.Join(a.err, err) }
+
+func (a *actor) at(ago time.Duration) {
+	a.ledger.SetClock(func() time.Time { return a.start.Add(-ago) })
+}
+
+// draft returns the ID of a batch that waits for the owner.
+func (a *actor) draft(item batchctx.Item) string {
+	r, err := a.client.Send(a.ctx, item)
+	if !errors.Is(err, guardedxrpc.ErrAwaitingApproval) {
+		a.note(err)
+	}
+	return r.Batch
+}
+
+func (a *actor) refused(item batchctx.Item) {
+	if _, err := a.client.Send(a.ctx, item); !errors.Is(err, guardedxrpc.ErrRefused) {
+		a.note(err)
+	}
+}

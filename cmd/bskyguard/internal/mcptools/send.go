@@ -1,0 +1,126 @@
+package mcptools
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+func checkTool() *mcp.Tool {
+	return &mcp.Tool{
+		Name: "check", Title: "Check drafts", InputSchema: itemsSchema, OutputSchema: schemaOf[checked](), Annotations: readOnly(true),
+		Description: "Run the guards over drafts, as send would, and record and publish nothing. " +
+			"If they would be refused, the error says which rule each breaks and how to redraft. " +
+			"send runs the same guards, so you need not check first.",
+	}
+}
+
+// checked is the result of check.
+type checked struct {
+	Refused    bool                 `json:"refused"`
+	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
+	Lints      []batchctx.Violation `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
+	Warnings   []string             `json:"warnings,omitempty" jsonschema:"fields that would have no effect"`
+}
+
+func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	p, err := readItems(req.Params.Arguments)
+	if err != nil {
+		return notSent(err), nil
+	}
+	results, err := guardedxrpc.Check(ctx, s.Client, p.Items...)
+	out := checked{Violations: violationsOf(err), Warnings: p.Warnings}
+	if out.Refused = out.Violations != nil; err != nil && !out.Refused {
+		return notSent(err), nil
+	}
+	lines := []string{"NOT SENT: this was only a check. The guards pass " + plain.Count(len(p.Items), "item") + "."}
+	if out.Refused {
+		lines = append([]string{"NOT SENT: send would refuse this. Redraft it."}, describe("Refused", out.Violations)...)
+	}
+	for _, r := range results {
+		if r.Observed {
+			out.Lints = append(out.Lints, r.Violations...)
+		}
+	}
+	return result(out.Refused, out, slices.Concat(lines, describe("Advice", out.Lints), p.Warnings)), nil
+}
+
+func sendTool() *mcp.Tool {
+	return &mcp.Tool{
+		Name: "send", Title: "Send posts, replies and messages", InputSchema: itemsSchema, OutputSchema: schemaOf[sent](),
+		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)},
+		Description: "Publish a batch of posts, replies, direct messages or other writes as the account, and return its receipt. " +
+			"If a guard refuses one item, none is sent, and the error says how to redraft. " +
+			`Only an item in the state "sent" is published. One that is "awaiting_approval" is NOT SENT: ` +
+			"it goes out by itself if the owner approves, so do not send it again. status tells you what became of it.",
+	}
+}
+
+// sent is the result of send.
+type sent struct {
+	ledgerfile.Receipt
+	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why the batch was refused; items count from 0"`
+	Warnings   []string             `json:"warnings,omitempty" jsonschema:"fields that had no effect"`
+}
+
+func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	p, err := readItems(req.Params.Arguments)
+	if err != nil {
+		return notSent(err), nil
+	}
+	r, err := s.drafts.once(ctx, s.Ledger, req.Params.Arguments, func() (ledgerfile.Receipt, error) {
+		return guardedxrpc.Send(ctx, s.Client, p.Items...)
+	})
+	if r.Batch == "" {
+		return notSent(err), nil
+	}
+
+	out, lines := sent{Receipt: r, Warnings: p.Warnings}, []string{r.String()}
+	if r.Count(ledgerfile.Refused) > 0 {
+		out.Violations = violationsOf(err)
+		lines = append(lines, "Redraft what was refused, and send it as a new batch.")
+	}
+	if r.Count(ledgerfile.AwaitingApproval) > 0 {
+		lines = append(lines, "What awaits approval goes out by itself if the owner approves. Do not send it again.")
+	}
+	if r.Count(ledgerfile.Unknown) > 0 {
+		lines = append(lines, "What is unknown may have been published. Do not write it anew; ask status in a minute or two.")
+	}
+	if r.Count(ledgerfile.Ready)+r.Count(ledgerfile.Failed) > 0 && err != nil {
+		lines = append(lines, err.Error(), "What is ready or failed will not go out by itself. Send only those items again, later.")
+	}
+	done := r.Count(ledgerfile.Sent) + r.Count(ledgerfile.AwaitingApproval)
+	return result(err != nil && done < len(r.Items), out, append(lines, p.Warnings...)), nil
+}
+
+func violationsOf(err error) []batchctx.Violation {
+	if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
+		return refusal.Violations
+	}
+	return nil
+}
+
+func describe(heading string, violations []batchctx.Violation) (lines []string) {
+	for _, v := range violations {
+		lines = append(lines, plain.Line(heading+": "+v.String()))
+	}
+	return lines
+}
+
+// notSent is the result for a call that came to no batch.
+func notSent(err error) *mcp.CallToolResult {
+	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "NOT SENT: " + strings.TrimPrefix(err.Error(), "bskyguard: ")}}}
+}
+
+// result gives a model sentences, and a program the same facts as data.
+func result[T any](failed bool, data T, lines []string) *mcp.CallToolResult {
+	return &mcp.CallToolResult{IsError: failed, StructuredContent: data, Content: []mcp.Content{&mcp.TextContent{Text: strings.Join(lines, "\n")}}}
+}

@@ -1,0 +1,129 @@
+package notify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// Refusals pile up when this many batches are refused within pileWindow. The
+// owner hears of it once in that window at most.
+const (
+	pileSize   = 5
+	pileWindow = time.Hour
+)
+
+// told is what one destination has heard. It holds only what still stands, so it
+// does not grow with the ledger.
+type told struct {
+	Waiting  []string  `json:"waiting"` // batches
+	Unknown  []string  `json:"unknown"`
+	Refusals time.Time `json:"refusals,omitzero"`
+	Login    bool      `json:"login,omitzero"`
+}
+
+func (t told) equal(u told) bool {
+	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Unknown, u.Unknown) && t.Refusals.Equal(u.Refusals) && t.Login == u.Login
+}
+
+// news returns a message of what is not in before, or "", and what has been told
+// once that is sent.
+//
+// A message is made of counts, kinds and guards' names. It quotes no draft and no
+// reason, since it goes through someone else's servers, and since a service may
+// read markup in it.
+func (c Config) news(ctx context.Context, before told) (message string, after told, err error) {
+	open, err := backlog.Read(ctx, c.Ledger)
+	if err != nil {
+		return "", before, err
+	}
+	var lines []string
+	say := func(sentence, path, command string) {
+		if c.PageURL != "" {
+			lines = append(lines, sentence+" "+c.PageURL+path)
+		} else {
+			lines = append(lines, sentence+" Run: bskyguard "+command)
+		}
+	}
+
+	after.Refusals = before.Refusals
+	if failure, ok := errors.AsType[*session.Failure](c.Health()); ok {
+		// A server that cannot be reached is tried again within a minute, and needs no owner.
+		if after.Login = before.Login || failure.TurnedDown; after.Login && !before.Login {
+			lines = append(lines, strings.TrimSpace("The login died, and nothing can be sent. Restart bskyguard with a new app password. "+c.PageURL))
+		}
+	}
+
+	var fresh []backlog.Entry
+	if after.Waiting, fresh = untold(open.Waiting, before.Waiting); fresh != nil {
+		say(waitingSentence(fresh, backlog.Count(open.Waiting)), "/", "review")
+	}
+	if after.Unknown, fresh = untold(open.Unknown, before.Unknown); fresh != nil {
+		say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(backlog.Count(open.Unknown), "write")), "/history?state=unknown", "settle")
+	}
+	if open.Now.Sub(before.Refusals) >= pileWindow {
+		guards, piled, err := c.pile(ctx)
+		if err != nil {
+			return "", before, err
+		}
+		if piled {
+			after.Refusals = open.Now
+			say(fmt.Sprintf("Refusals are piling up: %d or more within an hour, by %s.", pileSize, plain.Line(plain.List(guards))), "/history?state=refused", "log")
+		}
+	}
+	if lines == nil {
+		return "", after, nil
+	}
+	return c.Account + ": " + strings.Join(lines, "\n"), after, nil
+}
+
+// untold returns the IDs of all entries, and the entries whose IDs are not in known.
+func untold(entries []backlog.Entry, known []string) (ids []string, fresh []backlog.Entry) {
+	for _, e := range entries {
+		ids = append(ids, e.Batch.ID)
+		if _, found := slices.BinarySearch(known, e.Batch.ID); !found {
+			fresh = append(fresh, e)
+		}
+	}
+	slices.Sort(ids)
+	return ids, fresh
+}
+
+func waitingSentence(fresh []backlog.Entry, total int) string {
+	n := backlog.Count(fresh)
+	sentence := fmt.Sprintf("%d new drafts wait for your approval", n)
+	if b := fresh[0].Batch; n == 1 {
+		sentence = fmt.Sprintf("A draft %s waits for your approval", b.Items[fresh[0].Items[0]].Read(b.Account).Kind)
+	}
+	if total > n {
+		sentence += fmt.Sprintf(" (%d in all)", total)
+	}
+	return sentence + "."
+}
+
+// pile reports whether refusals pile up, and which guards made the latest.
+func (c Config) pile(ctx context.Context) (guards []string, piled bool, err error) {
+	n := 0
+	err = (*journal.Journal)(c.Ledger).Older(ctx, journal.Refused, "", func(b *journal.Batch, now time.Time) bool {
+		if now.Sub(b.Sealed) >= pileWindow {
+			return false
+		}
+		for _, i := range b.In(now, journal.Refused) {
+			for _, v := range b.Refusal(i) {
+				guards = append(guards, v.Guard)
+			}
+		}
+		n++
+		return n < pileSize
+	})
+	slices.Sort(guards)
+	return slices.Compact(guards), n == pileSize, err
+}

@@ -1,0 +1,111 @@
+// Package notify tells an owner who is away that the ledger needs them.
+//
+// It watches the ledger and is called by no write, so a service that is down
+// delays none, and drafts from any process that shares the ledger are told of.
+package notify
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+const (
+	pollEvery = 500 * time.Millisecond
+	// After a message, news is held back and goes as one. The wait grows for as
+	// long as there is more at its end.
+	firstWait   = 20 * time.Second
+	longestWait = 15 * time.Minute
+	waitGrowth  = 4
+	// A message that did not go is tried again, after a wait that doubles.
+	firstRetry   = 2 * time.Second
+	longestRetry = 5 * time.Minute
+)
+
+// Config is what to watch, and how to name it.
+type Config struct {
+	Ledger *ledgerfile.Ledger
+	// Health returns nil, or the login's *session.Failure.
+	Health  func() error
+	Account string // opens each message
+	PageURL string // "" if there is no page
+
+	// Dir keeps what was told, in a file for each destination and Location. A row
+	// in the ledger would stop an agent of release 0.1 that shares it.
+	Dir      string
+	Location string // of the ledger
+
+	Log *slog.Logger
+}
+
+// Run sends notifications to d until ctx ends. Each destination has a Run of its
+// own, so that one that is down neither holds up another nor makes it repeat.
+func (c Config) Run(ctx context.Context, d *Destination) {
+	log := c.Log.With("notifier", d.name)
+	file := filepath.Join(c.Dir, fmt.Sprintf("told-%.8x.json", sha256.Sum256([]byte(c.Location+"\n"+d.url))))
+	before, err := load(file)
+	if err != nil {
+		log.Warn("what was told is lost, and may be told again", "err", err)
+	}
+	group, retry := firstWait, firstRetry
+	for wait := time.Duration(0); sleep(ctx, wait); {
+		wait = pollEvery
+		message, after, err := c.news(ctx, before)
+		if err != nil {
+			continue // The sender logs a ledger that cannot be read.
+		}
+		if message == "" {
+			group = firstWait
+		} else if err := d.send(message); err != nil {
+			log.Warn("notification not sent", "cause", err, "retry", retry)
+			wait, retry = retry, min(2*retry, longestRetry)
+			continue
+		} else {
+			wait, group, retry = group, min(waitGrowth*group, longestWait), firstRetry
+		}
+		if !after.equal(before) {
+			before = after
+			if err := save(file, after); err != nil {
+				log.Warn("what was told is not saved, and a restart will repeat it", "err", err)
+			}
+		}
+	}
+}
+
+// sleep reports whether ctx lasted.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func load(file string) (t told, err error) {
+	data, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return t, nil
+	} else if err != nil {
+		return t, err
+	}
+	err = json.Unmarshal(data, &t)
+	return t, err
+}
+
+// save writes in place. A file that a crash tore costs one repeated message.
+func save(file string, t told) error {
+	data, err := json.Marshal(t)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, data, 0o600)
+}

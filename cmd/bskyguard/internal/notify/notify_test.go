@@ -1,0 +1,157 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nicholas-fedor/shoutrrr/pkg/types"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+// A phone is a destination that keeps its messages.
+type phone struct {
+	down     atomic.Bool
+	mu       sync.Mutex
+	messages []string
+}
+
+func (p *phone) Send(message string, _ *types.Params) []error {
+	if p.down.Load() {
+		return []error{errors.New("posting to ntfy://TOKEN failed")}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.messages = append(p.messages, message)
+	return nil
+}
+
+// after lets time pass, and returns the messages since the last call.
+func (p *phone) after(d time.Duration) (messages []string) {
+	time.Sleep(d)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	messages, p.messages = p.messages, nil
+	return messages
+}
+
+type shop struct {
+	phone
+	pds       *mockpds.Server
+	account   *mockpds.Account
+	ledger    *ledgerfile.Ledger
+	loginDied atomic.Bool
+	log       bytes.Buffer
+	stop      func()
+	start     func()
+}
+
+// inShop runs test with a notifier, on a clock that moves only when all is idle.
+func inShop(t *testing.T, test func(*testing.T, *shop)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &shop{pds: mockpds.NewServer(), ledger: ledgerfile.Memory()}
+		s.account = s.pds.Account("shop.test")
+		c := Config{Ledger: s.ledger, Account: "shop.test", PageURL: "https://guard.test", Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(&s.log, nil))}
+		c.Health = func() error {
+			if s.loginDied.Load() {
+				return &session.Failure{TurnedDown: true}
+			}
+			return nil
+		}
+		s.start = func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			var running sync.WaitGroup
+			running.Go(func() { c.Run(ctx, &Destination{router: &s.phone}) })
+			s.stop = func() { cancel(); running.Wait() }
+		}
+		s.start()
+		defer func() { s.stop() }()
+		test(t, s)
+	})
+}
+
+func (s *shop) send(t *testing.T, want error, item batchctx.Item, opts ...guardedxrpc.Option) {
+	_, err := guardedxrpc.New(s.account.Client(), append(opts, guardedxrpc.WithLedger(s.ledger), guardedxrpc.WithRetries(0, 0))...).Send(t.Context(), item)
+	require.ErrorIs(t, err, want)
+}
+
+func (s *shop) draft(t *testing.T, item batchctx.Item) {
+	s.send(t, guardedxrpc.ErrAwaitingApproval, item, guardedxrpc.RequireApproval())
+}
+
+func TestTheFirstGoesAtOnceAndAFloodIsAFewMessages(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		s.draft(t, batchctx.Message(s.pds.Account("reader.test").Message(s.account, "Private question.").ConvoID, "Private answer."))
+		assert.Equal(t, []string{"shop.test: A draft message waits for your approval. https://guard.test/"}, s.after(time.Second))
+		for n := range 60 {
+			s.draft(t, batchctx.Post(fmt.Sprint("Number ", n)))
+			time.Sleep(5 * time.Second)
+		}
+		flood := s.after(20 * time.Minute)
+		require.Len(t, flood, 3)
+		assert.Contains(t, flood[2], "40 new drafts wait for your approval (61 in all).")
+
+		time.Sleep(5 * time.Minute)
+		s.draft(t, batchctx.Post("After a quiet time."))
+		assert.Len(t, s.after(time.Second), 1)
+	})
+}
+
+func TestEachKindOfNewsIsToldOnceAcrossRestarts(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		toldOnce := func(want string) {
+			t.Helper()
+			messages := s.after(time.Minute)
+			require.Len(t, messages, 1)
+			assert.Contains(t, messages[0], want)
+			s.stop()
+			s.start()
+			assert.Empty(t, s.after(time.Minute))
+		}
+		s.draft(t, batchctx.Post("Hello."))
+		toldOnce("A draft post waits")
+
+		s.pds.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
+		s.send(t, guardedxrpc.ErrOutcomeUnknown, batchctx.Post("Lost."))
+		assert.Empty(t, s.after(5*time.Second), "it may yet be settled")
+		toldOnce("The outcome of 1 write is still unknown. https://guard.test/history?state=unknown")
+
+		bot := s.pds.Account("bot.test")
+		bot.LabelBot()
+		for n := range pileSize {
+			assert.Empty(t, s.after(time.Second))
+			s.send(t, guardedxrpc.ErrRefused, batchctx.Reply(bot.Post(fmt.Sprint("Beep ", n)).URI, "Hello."))
+		}
+		toldOnce("Refusals are piling up: 5 or more within an hour, by known bot.")
+
+		s.loginDied.Store(true)
+		toldOnce("The login died")
+	})
+}
+
+func TestNewsWaitsForAServiceThatIsDown(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		s.down.Store(true)
+		s.draft(t, batchctx.Post("Hello."))
+		time.Sleep(time.Minute)
+		s.down.Store(false)
+		assert.Len(t, s.after(2*time.Minute), 1)
+		s.stop()
+		assert.Contains(t, s.log.String(), "notification not sent")
+		assert.NotContains(t, s.log.String(), "TOKEN")
+	})
+}

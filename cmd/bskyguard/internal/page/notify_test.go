@@ -1,0 +1,35 @@
+package page_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+)
+
+// Package notify tests what is told and when. This is the way from the variable to a webhook.
+func TestAWebhookHearsOfADraftWhileAnotherHangs(t *testing.T) {
+	heard, release := make(chan string, 10), make(chan struct{})
+	hooks := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/hangs" {
+			<-release
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		heard <- string(body)
+	}))
+	t.Cleanup(hooks.Close)
+	defer close(release)
+	s := prepareShop(t)
+	t.Setenv("BSKYGUARD_NOTIFY", strings.ReplaceAll("@/hangs \r\n@/works", "@", "generic+"+hooks.URL))
+	s.draft(batchctx.Post("Hello."))
+	s.start("--owner-url", "https://Guard.test/")
+	assert.Equal(t, "shop.test: A draft post waits for your approval. https://guard.test/", <-heard)
+	s.get("/").press("Approve")
+	s.awaitPosted("Hello.")
+}

@@ -1,0 +1,121 @@
+package page_test
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+func (s *shop) send(items ...batchctx.Item) string {
+	r, _ := s.client().Send(s.t.Context(), items...) // The tests look at its state.
+	require.NotEmpty(s.t, r.Batch)
+	return r.Batch
+}
+
+func TestPauseIsOnEveryScreenAndStopsTheAgent(t *testing.T) {
+	s := newShop(t)
+	for _, path := range []string{"/", "/history", "/report", "/people", "/undo", "/missing"} {
+		paused := s.get(path).press("Pause")
+		assert.Equal(t, path, paused.address)
+		assert.Contains(t, paused.text, "Paused. Nothing goes out.")
+		_, err := s.client().Send(t.Context(), batchctx.Post("Hello."))
+		require.ErrorIs(t, err, guardedxrpc.ErrPaused)
+		assert.NotContains(t, paused.press("Unpause").text, "Nothing goes out")
+	}
+	old := s.get("/").press("Pause")
+	old.press("Unpause").press("Pause")
+	assert.Contains(t, old.press("Unpause").text, "Nothing goes out", "an old screen does not end a later pause")
+	assert.Empty(t, s.posted())
+}
+
+func TestUndoDeletesOnlyWhatItShowed(t *testing.T) {
+	s := newShop(t)
+	s.send(batchctx.Post("Regretted."))
+	s.send(batchctx.Message(s.reader.Message(s.account, "Hi.").ConvoID, "A message."))
+	list := s.get("/history").follow("Undo").press("The last hour")
+	assert.Regexp(t, `Will be deleted.*Regretted.*Left alone.*cannot be taken back`, list.text)
+	s.send(batchctx.Post("Written since."))
+	require.Len(t, s.posted(), 2)
+	assert.Contains(t, list.press("Delete 1 record").text, "Deleted: 1 record")
+	assert.Contains(t, list.press("Delete 1 record").text, "Nothing to delete")
+	assert.Equal(t, []string{"Written since."}, s.posted())
+
+	s.get("/history").press("Undo").press("Delete 1 record")
+	assert.Empty(t, s.posted())
+}
+
+func TestHistoryIsFilteredAndPaged(t *testing.T) {
+	s := newShop(t)
+	require.NoError(t, s.ledger.MarkBot(t.Context(), s.reader.DID, "too quick"))
+	s.send(s.reply("Beep.", "To a bot."))
+	s.pds.Inject("com.atproto.repo.applyWrites", mockpds.Fail(400, "InvalidRequest"))
+	s.send(batchctx.Post("Turned down."))
+	for n := range 30 {
+		s.send(batchctx.Post(fmt.Sprintf("Number %d.", n)))
+	}
+	numbers := regexp.MustCompile(`Number \d+`)
+	for _, filter := range []string{"All", "Sent"} {
+		newest := s.get("/history").follow(filter)
+		assert.Len(t, numbers.FindAllString(newest.text, -1), 25)
+		assert.Equal(t, []string{"Number 4", "Number 3", "Number 2", "Number 1", "Number 0"}, numbers.FindAllString(newest.follow("Older").text, -1))
+	}
+	assert.Regexp(t, `To a bot.*too quick`, s.get("/history").follow("Refused").text)
+	failed := s.get("/history").follow("Failed").text
+	assert.Regexp(t, `Turned down.*InvalidRequest`, failed)
+	assert.NotRegexp(t, numbers, failed)
+	for _, path := range []string{"/history?state=lost", "/history?before=nothing", "/batch/nothing"} {
+		assert.Equal(t, http.StatusNotFound, s.get(path).status, path)
+	}
+
+	report := s.get("/report").text
+	for _, shown := range []string{"30sent 1refused", "1 to 30 characters: 30 sent, 2 not sent", "of 35,000", "Known bot", "Waits for youNothing"} {
+		assert.Contains(t, report, shown)
+	}
+	latest, err := s.ledger.Report(t.Context(), ledgerfile.ReportOptions{Latest: 31})
+	require.NoError(t, err)
+	assert.Equal(t, []int{31, 0}, []int{latest.Total.Items, latest.Total.States[ledgerfile.Refused]})
+
+	metrics := s.get("/metrics").html
+	for _, line := range []string{`items{state="sent"} 30`, `items{state="failed"} 1`, `refusals_total{guard="known bot"} 1`, `points_spent{window="hour"} 9`, "login_up 1"} {
+		assert.Contains(t, metrics, "\nbskyguard_"+line)
+	}
+}
+
+func TestAnUnknownItemIsResolved(t *testing.T) {
+	s := newShop(t)
+	s.ledger.SetClock(func() time.Time { return time.Now().Add(-time.Minute) })
+	s.pds.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
+	batch := s.send(batchctx.Post("Lost on the way."))
+	unknown := s.get("/").follow("Look, and resolve it")
+	assert.Contains(t, unknown.text, "Lost on the way.")
+	unknown.press("It is not there", "reason", "not on the profile")
+	assert.Contains(t, unknown.press("It is there").text, stale)
+	assert.Equal(t, ledgerfile.Failed, s.item(batch, 0).State)
+	assert.Contains(t, s.item(batch, 0).Reason, "not on the profile")
+}
+
+func TestPeopleAreAddedFoundAndRemoved(t *testing.T) {
+	s := newShop(t)
+	s.pds.Account("bot.test")
+	wrong := s.get("/people").press("Add", "account", "nobody.test", "reason", "kept")
+	assert.Contains(t, wrong.text, "No account has the handle nobody.test")
+	assert.Contains(t, wrong.html, `value="kept"`)
+	people := wrong.press("Add", "account", " @Bot.Test ").press("Add", "account", "https://bsky.app/profile/reader.test", "list", "optout")
+	assert.Equal(t, ledgerfile.Refused, s.item(s.send(s.reply("Hi.", "Hello.")), 0).State)
+
+	found := people.press("Search", "q", "READ")
+	assert.NotContains(t, found.text, "bot.test")
+	assert.Contains(t, found.press("Remove @reader.test").text, "Bots · 1 Opted out · 0")
+	s.send(s.reply("Hi again.", "Welcome back."))
+	assert.Equal(t, []string{"Welcome back."}, s.posted())
+}

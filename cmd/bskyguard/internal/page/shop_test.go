@@ -1,0 +1,227 @@
+package page_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/html"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+const (
+	ownerPassword = "the-owner-s-own-password"
+	agentPassword = "the-agent-s-own-password"
+)
+
+// A server is a run of "bskyguard serve" in this process.
+type server struct {
+	URL, Owner, OwnerPassword string
+	stop                      func()
+}
+
+func serve(t testing.TB, args ...string) server {
+	ctx, cancel := context.WithCancel(context.Background())
+	out, stdout := io.Pipe()
+	done := make(chan int, 1)
+	go func() {
+		done <- command.Run(ctx, append([]string{"serve", "--json"}, args...), nil, stdout, io.Discard)
+		stdout.Close()
+	}()
+	var first json.RawMessage
+	var s server
+	require.NoError(t, json.NewDecoder(out).Decode(&first))
+	require.NoError(t, json.Unmarshal(first, &s))
+	require.NotEmpty(t, s.Owner, "%s", first)
+	s.stop = sync.OnceFunc(func() {
+		http.DefaultClient.CloseIdleConnections() // One that was never used would hold up the stop.
+		cancel()
+		require.Zero(t, <-done)
+	})
+	t.Cleanup(s.stop)
+	return s
+}
+
+// A shop is an account with a Go agent, whose ledger a page serves.
+type shop struct {
+	server
+	*visitor        // the owner, signed in
+	pds             *mockpds.Server
+	account, reader *mockpds.Account
+	path            string
+	ledger          *ledgerfile.Ledger
+	agent           *guardedxrpc.Client
+}
+
+// prepareShop sets up all but the server.
+func prepareShop(t testing.TB) *shop {
+	pds, err := mockpds.Listen("")
+	require.NoError(t, err)
+	t.Cleanup(pds.Close)
+	s := &shop{visitor: &visitor{t: t}, pds: pds, account: pds.Account("shop.test"), reader: pds.Account("reader.test"), path: filepath.Join(t.TempDir(), "ledger.jsonl")}
+	s.account.LabelBot()
+	for name, value := range map[string]string{
+		"HOST": pds.URL(), "IDENTIFIER": s.account.Handle, "PASSWORD": s.account.Password, "OWNER_PASSWORD": ownerPassword,
+		"AGENT_PASSWORD": "", "NOTIFY": "", "LEDGER": s.path, "SESSIONS": t.TempDir(),
+	} {
+		t.Setenv("BSKYGUARD_"+name, value)
+	}
+	s.ledger, err = ledgerfile.Open(s.path)
+	require.NoError(t, err)
+	t.Cleanup(func() { s.ledger.Close() })
+	s.agent = s.client(guardedxrpc.RequireApproval())
+	return s
+}
+
+func newShop(t testing.TB) *shop { return prepareShop(t).start() }
+
+func (s *shop) start(args ...string) *shop {
+	s.server = serve(s.t, append([]string{"--owner-addr", ":0"}, args...)...)
+	s.visitor = newVisitor(s.t, s.Owner).signIn()
+	return s
+}
+
+func (s *shop) client(opts ...guardedxrpc.Option) *guardedxrpc.Client {
+	return guardedxrpc.New(s.account.Client(), append(opts, guardedxrpc.WithLedger(s.ledger), guardedxrpc.WithRetries(0, 0))...)
+}
+
+// draft returns the ID of a batch that waits.
+func (s *shop) draft(items ...batchctx.Item) string {
+	r, err := s.agent.Send(s.t.Context(), items...)
+	require.ErrorIs(s.t, err, guardedxrpc.ErrAwaitingApproval)
+	return r.Batch
+}
+
+func (s *shop) reply(question, answer string) batchctx.Item {
+	return batchctx.Reply(s.reader.Post("@shop.test "+question).URI, answer)
+}
+
+// posted returns the texts that the PDS has stored for the shop.
+func (s *shop) posted() (texts []string) {
+	for _, r := range s.account.Posts() {
+		texts = append(texts, r.Text())
+	}
+	return texts
+}
+
+func (s *shop) item(batch string, i int) ledgerfile.ReceiptItem {
+	r, err := s.ledger.Receipt(s.t.Context(), batch)
+	require.NoError(s.t, err)
+	return r.Items[i]
+}
+
+// A visitor is a browser without JavaScript.
+type visitor struct {
+	t       testing.TB
+	base    string
+	browser *http.Client
+}
+
+func newVisitor(t testing.TB, base string) *visitor {
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	return &visitor{t, base, &http.Client{Jar: jar}}
+}
+
+func (v *visitor) signIn() *visitor {
+	require.Contains(v.t, v.get("/").press("Sign in", "password", ownerPassword).text, "Inbox")
+	return v
+}
+
+// A screen is the answer to a request, after any redirects.
+type screen struct {
+	*visitor
+	status     int
+	header     http.Header
+	address    string
+	html, text string
+	root       *html.Node
+}
+
+// request takes the names and values of headers in turn.
+func (v *visitor) request(method, path string, form url.Values, headers ...string) screen {
+	r, err := http.NewRequestWithContext(v.t.Context(), method, v.base+path, strings.NewReader(form.Encode()))
+	require.NoError(v.t, err)
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Set(headers[i], headers[i+1])
+	}
+	answer, err := v.browser.Do(r)
+	require.NoError(v.t, err)
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	require.NoError(v.t, err)
+	root, err := html.Parse(strings.NewReader(string(body)))
+	require.NoError(v.t, err)
+	return screen{v, answer.StatusCode, answer.Header, answer.Request.URL.RequestURI(), string(body), textOf(root), root}
+}
+
+func (v *visitor) get(path string, headers ...string) screen {
+	return v.request(http.MethodGet, path, nil, headers...)
+}
+
+func textOf(n *html.Node) (text string) {
+	for d := range n.Descendants() {
+		if d.Type == html.TextNode {
+			text += d.Data
+		}
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+func attribute(n *html.Node, name string) string {
+	for _, a := range n.Attr {
+		if a.Key == name {
+			return a.Val
+		}
+	}
+	return ""
+}
+
+// find returns the first element of a kind whose text begins with label.
+func (s screen) find(element, label string) *html.Node {
+	for n := range s.root.Descendants() {
+		if n.Type == html.ElementNode && n.Data == element && strings.HasPrefix(textOf(n), label) {
+			return n
+		}
+	}
+	require.Failf(s.t, "not on the screen", "no %s %q in: %s", element, label, s.text)
+	return nil
+}
+
+func (s screen) follow(label string) screen { return s.get(attribute(s.find("a", label), "href")) }
+
+// press submits the form of a button, with the names and values of what is typed.
+func (s screen) press(label string, typed ...string) screen {
+	button := s.find("button", label)
+	form, values := button, url.Values{}
+	for form.Data != "form" {
+		form = form.Parent
+	}
+	for n := range form.Descendants() {
+		if name := attribute(n, "name"); name != "" && (n.Data == "input" && !values.Has(name) || n == button) {
+			values.Set(name, attribute(n, "value"))
+		}
+	}
+	for i := 0; i < len(typed); i += 2 {
+		require.Contains(s.t, s.html, `name="`+typed[i]+`"`)
+		values.Set(typed[i], typed[i+1])
+	}
+	if attribute(form, "method") == "" {
+		return s.get(attribute(form, "action") + "?" + values.Encode())
+	}
+	return s.request(http.MethodPost, attribute(form, "action"), values)
+}

@@ -1,0 +1,116 @@
+package page_test
+
+import (
+	"bytes"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/xrpc"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+)
+
+func TestOnlyTheOwnersPasswordOpensThePage(t *testing.T) {
+	s := prepareShop(t)
+	t.Setenv("BSKYGUARD_AGENT_PASSWORD", agentPassword)
+	s.start("--addr", ":0")
+	s.ledger.SetClock(func() time.Time { return time.Now().Add(-time.Hour) })
+	batch := s.draft(batchctx.Post("Private for now."))
+	session, err := atproto.ServerCreateSession(t.Context(), &xrpc.Client{Host: s.URL}, &atproto.ServerCreateSession_Input{Identifier: "shop.test", Password: agentPassword})
+	require.NoError(t, err)
+
+	metrics := newVisitor(t, s.Owner).get("/metrics", "Authorization", "Bearer "+ownerPassword).html
+	assert.Regexp(t, `bskyguard_oldest_waiting_seconds 36\d\d`, metrics)
+	assert.Contains(t, metrics, `bskyguard_request_duration_seconds_count{kind="session"} 1`)
+
+	stranger := newVisitor(t, s.Owner)
+	for _, path := range []string{"/", "/batch/" + batch, "/history", "/report", "/people", "/undo", "/frame"} {
+		assert.Contains(t, stranger.get(path, "Authorization", "Bearer "+session.AccessJwt).address, "/signin")
+	}
+	form := s.get("/")
+	form.visitor = stranger
+	assert.Equal(t, http.StatusUnauthorized, form.press("Approve").status)
+	assert.Equal(t, http.StatusUnauthorized, stranger.get("/metrics").status)
+	assert.JSONEq(t, `{"ledger":"ok","login":"ok"}`, stranger.get("/healthz").html)
+	for _, secret := range []string{agentPassword, session.AccessJwt} {
+		assert.Equal(t, http.StatusUnauthorized, stranger.get("/").press("Sign in", "password", secret).status)
+		assert.Equal(t, http.StatusUnauthorized, stranger.get("/metrics", "Authorization", "Bearer "+secret).status)
+	}
+	assert.Empty(t, s.posted())
+}
+
+func TestAVisitLastsUntilSignOutOrANewPassword(t *testing.T) {
+	s := newShop(t)
+	s.browser.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	signIn := func(back string) (cookie, location string) {
+		answer := s.request("POST", "/signin", url.Values{"password": {ownerPassword}, "back": {back}}, "Sec-Fetch-Site", "same-origin", "Origin", "https://guard.test")
+		assert.Regexp(t, `Max-Age=2592000; HttpOnly; Secure; SameSite=Lax`, answer.header.Get("Set-Cookie"))
+		cookie, _, _ = strings.Cut(answer.header.Get("Set-Cookie"), ";")
+		return cookie, answer.header.Get("Location")
+	}
+	opens := func(cookie string) bool { return newVisitor(t, s.Owner).get("/", "Cookie", cookie).address == "/" }
+	phone, location := signIn("/history?state=sent")
+	assert.Equal(t, "/history?state=sent", location)
+	laptop, location := signIn("//elsewhere.test/")
+	assert.Equal(t, "/", location)
+
+	s.stop()
+	s.start()
+	newVisitor(t, s.Owner).request("POST", "/signout", nil, "Cookie", laptop)
+	assert.True(t, opens(phone))
+	assert.False(t, opens(laptop))
+
+	s.stop()
+	t.Setenv("BSKYGUARD_OWNER_PASSWORD", "another")
+	s.server = serve(t, "--owner-addr", ":0")
+	assert.False(t, opens(phone))
+}
+
+func TestNeitherAGetNorAnotherSiteChangesAnything(t *testing.T) {
+	s := newShop(t)
+	batch := "/batch/" + s.draft(batchctx.Post("Hello."))
+	before, err := os.ReadFile(s.path)
+	require.NoError(t, err)
+	for _, path := range []string{batch + "/approve", batch + "/reject", "/pause", "/undo/confirm", "/people/add", "/signout"} {
+		assert.Equal(t, http.StatusNotFound, s.get(path).status, path)
+		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Sec-Fetch-Site", "same-site").status, path)
+		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Origin", "https://elsewhere.test").status, path)
+	}
+	after, err := os.ReadFile(s.path)
+	require.NoError(t, err)
+	assert.Equal(t, string(before), string(after))
+	assert.Contains(t, s.get("/").header.Get("Content-Security-Policy"), "default-src 'none'")
+}
+
+func TestADamagedLedgerFailsTheHealthCheckAndIsNamed(t *testing.T) {
+	s := newShop(t)
+	require.NoError(t, os.WriteFile(s.path, []byte("not a row\nnor this\n"), 0o600))
+	stranger := newVisitor(t, s.Owner)
+	assert.Equal(t, http.StatusServiceUnavailable, stranger.get("/healthz").status)
+	assert.Equal(t, http.StatusInternalServerError, s.get("/metrics").status)
+	assert.Contains(t, s.get("/").text, "bskyguard repair")
+}
+
+func TestServeNamesABadSettingAndNoToken(t *testing.T) {
+	prepareShop(t)
+	t.Setenv("BSKYGUARD_OWNER_PASSWORD", "")
+	for flag, message := range map[string]string{
+		"--owner-addr=:0":                   "set $BSKYGUARD_OWNER_PASSWORD",
+		"--owner-url=https://guard.test/x":  "with no path",
+		"--notify=https://hooks.test/TOKEN": "generic+https://",
+		"--notify=telegram://TOKEN":         "URL 1 (telegram://) is not in the form",
+	} {
+		var out bytes.Buffer
+		assert.NotZero(t, command.Run(t.Context(), []string{"serve", flag}, nil, &out, &out))
+		assert.Contains(t, out.String(), message)
+		assert.NotContains(t, out.String(), "TOKEN")
+	}
+}

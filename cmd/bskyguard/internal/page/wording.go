@@ -1,0 +1,90 @@
+package page
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"html/template"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// tints is how many colours the stylesheet has for people.
+const tints = 5
+
+// functions are those that templates may call. None returns markup, so every
+// value that they pass on is escaped.
+func (p *page) functions() template.FuncMap {
+	return template.FuncMap{
+		"ago":     func(t time.Time) string { return ago(t, p.journal.Now()) },
+		"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"exactly": func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
+		"mark":    preview.Mark,
+		"count": func(n int, noun string) string {
+			return strings.Replace(plain.Count(n, noun), fmt.Sprint(n), number(n), 1)
+		},
+		"number":  number,
+		"label":   label,
+		"capital": func(s any) string { return capital(fmt.Sprint(s)) },
+		"add":     func(a, b int) int { return a + b },
+		"percent": percent,
+		"host":    host,
+		"initial": initial,
+		"tint":    func(who preview.Person) uint32 { return crc32.ChecksumIEEE([]byte(who.DID)) % tints },
+	}
+}
+
+// ago avoids the time of day, since the server does not know the owner's zone.
+func ago(t, now time.Time) string {
+	switch age := now.Sub(t); {
+	case age < time.Minute:
+		return "just now"
+	case age < time.Hour:
+		return fmt.Sprintf("%d min ago", age/time.Minute)
+	case age < 48*time.Hour:
+		return fmt.Sprintf("%d h ago", age/time.Hour)
+	case age < 14*day:
+		return fmt.Sprintf("%d days ago", age/day)
+	}
+	return t.UTC().Format("2 Jan 2006")
+}
+
+func label(s ledgerfile.State) string { return capital(strings.ReplaceAll(string(s), "_", " ")) }
+
+func number(n int) string { return message.NewPrinter(language.English).Sprint(n) }
+
+func capital(s string) string {
+	first, size := utf8.DecodeRuneInString(s)
+	if size == 0 {
+		return s
+	}
+	return string(unicode.ToUpper(first)) + s[size:]
+}
+
+// percent is a length in a chart. The content policy allows no inline style, so
+// charts are SVG with their lengths in attributes.
+func percent(n, of int) string {
+	return fmt.Sprintf("%.1f%%", 100*float64(min(n, of))/float64(max(of, 1)))
+}
+
+func host(address string) string {
+	if u, err := url.Parse(address); err == nil {
+		return u.Hostname()
+	}
+	return ""
+}
+
+// initial stands in for an avatar, which would have to come from another host.
+func initial(who preview.Person) string {
+	return strings.ToUpper(cmp.Or(who.Handle, "?")[:1]) // A handle is ASCII.
+}

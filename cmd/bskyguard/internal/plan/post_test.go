@@ -1,0 +1,92 @@
+package plan_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
+)
+
+// readBesideFiles reads a plan in a folder that has a small file and a huge one.
+func readBesideFiles(t *testing.T, text string) (plan.Plan, error) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.png"), []byte("abc"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "huge.png"), nil, 0o600))
+	require.NoError(t, os.Truncate(filepath.Join(dir, "huge.png"), 40_000_000))
+	return plan.ReadWithFiles(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), dir)
+}
+
+func TestPostFields(t *testing.T) {
+	file, hi, long := []byte("abc"), batchctx.Post("Hi"), strings.Repeat("One more. ", 40)
+	thread := batchctx.Thread("", "a", "b")
+	for row, want := range map[string][]batchctx.Item{
+		`{"kind":"post","text":"Hi","images":[{"path":"a.png","alt":"A"},{"Data":"YWJj"},"a.png"]}`: one(hi.WithImage(file, "A").WithImage(file, "").WithImage(file, "")),
+		`{"kind":"post","images":["a.png"]}`:                                                                             one(batchctx.Post("").WithImage(file, "")),
+		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":"ja"}`:                                    one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
+		`{"kind":"post","text":"Hi","card":{"URI":"https://a.test","title":"T","description":null,"thumbnail":"a.png"}}`: one(hi.WithCard("https://a.test", "T", "").WithThumbnail(file)),
+		`{"kind":"message","convo":"c","text":"Hi","short_links":true}`:                                                  one(batchctx.Message("c", "Hi").WithShortLinks()),
+		`{"kind":"message","convo":"c","text":"Hi","quote":"$POST"}`:                                                     one(batchctx.Message("c", "Hi").WithQuote(post)),
+		`{"kind":"message","convo":"c","record":{"text":"Hi"}}`:                                                          one(batchctx.MessageRecord("c", map[string]string{"text": "Hi"})),
+		`{"kind":"reply","parent":"$POST","split":true,"text":"` + long + `"}`:                                           batchctx.Split(post, long),
+		`{"kind":"thread","langs":["en"],"quote":"$POST","texts":["a",{"text":"b","langs":["de"],"images":["a.png"]}]}`: {
+			thread[0].WithLangs("en").WithQuote(post), thread[1].WithLangs("de").WithImage(file, ""),
+		},
+
+		`{"kind":"post","text":"Hi","card":"visa","split":"test"}`:            one(hi.WithLabel("card", "visa").WithLabel("split", "test")),
+		`{"kind":"post","text":"Hi","card":{"id":1},"split":0.8,"images":[]}`: one(hi.WithLabel("card", `{"id":1}`).WithLabel("split", "0.8").WithLabel("images", "[]")),
+		`{"kind":"repost","subject":"$POST","quote":"q","split":true}`:        one(batchctx.Repost(post).WithLabel("quote", "q").WithLabel("split", "true")),
+	} {
+		p, err := readBesideFiles(t, row)
+		require.NoError(t, err, row)
+		assert.Equal(t, want, p.Items, row)
+	}
+}
+
+func TestBadPostFields(t *testing.T) {
+	for fields, want := range map[string]string{
+		`"images":"a.png"`:                                `"images" must be as in`,
+		`"image":"a.png"`:                                 `write "images"`,
+		`"images":[{"alt":"A"}]`:                          `either a "path"`,
+		`"images":[{"path":"a.png","altText":"A"}]`:       `an image takes no "alttext"`,
+		`"images":["b.png"]`:                              `b.png`,
+		`"images":["."]`:                                  `not a regular file`,
+		`"images":["huge.png"]`:                           `is 40000000 bytes and the limit is 2000000`,
+		`"images":["https://a.test/a.png"]`:               `no URL is fetched`,
+		`"images":[{"data":"!"}]`:                         `base64`,
+		`"images":["a","a","a","a","a"]`:                  `5 images and the limit is 4`,
+		`"card":{"url":"https://a.test"}`:                 `a card needs a "uri"`,
+		`"card":{"uri":"https://a.test","thumb":"a.png"}`: `a card takes no "thumb"`,
+		`"quote":7`:                                       `"quote" must be a string`,
+		`"quote":"$POST","Quote":"$POST"`:                 `"quote" is given twice`,
+		`"langs":[1]`:                                     `"langs" must be as in`,
+	} {
+		_, err := readBesideFiles(t, `{"kind":"post","text":"Hi",`+fields+`}`)
+		assert.ErrorContains(t, err, want, fields)
+	}
+	for row, want := range map[string]string{
+		`{"kind":"post","split":true,"text":"` + strings.Repeat("a", 700_000) + `"}`: `too long for the 200 posts`,
+		`{"kind":"post","txt":"Hi","quote":"$POST"}`:                                 `has no "text"`,
+		`{"kind":"thread","texts":["a",{"text":"b","media":"a.png"}]}`:               `part 2 of "texts": it takes no "media"`,
+		`{"kind":"message","convo":"c","text":"Hi","images":["a.png"]}`:              `"images" would not be sent`,
+		`{"kind":"post","images":[{"path":"post_test.go"}]}`:                         `no file is read here`,
+	} {
+		_, err := read(row)
+		assert.ErrorContains(t, err, want, row)
+	}
+}
+
+func TestALabelThatLooksLikeAFieldGetsAWarning(t *testing.T) {
+	for name, field := range map[string]string{"media": "images", "alt": "images", "link": "card", "Lang": "langs"} {
+		p, err := read(`{"kind":"post","text":"Hi","labels":{"` + name + `":"x"}}` + "\n" + `{"kind":"post","text":"Hi","` + name + `":"x"}`)
+		require.NoError(t, err)
+		assert.Equal(t, p.Items[0], p.Items[1])
+		require.Len(t, p.Warnings, 1)
+		assert.Regexp(t, `^line 2: "`+name+`" is kept as a label .* write "`+field+`"`, p.Warnings[0])
+	}
+}

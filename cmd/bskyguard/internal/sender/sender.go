@@ -1,0 +1,150 @@
+// Package sender does the two things that a running service does unasked: it
+// sends what the owner has approved, and it finds out what became of writes
+// whose outcome is unknown.
+//
+// It keeps nothing that matters. The ledger says what is to be done, whichever
+// process wrote it there, and the ledger's claims keep two senders from doing it
+// twice.
+package sender
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/atclient"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/engine"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+const (
+	pollEvery     = 250 * time.Millisecond
+	settleTimeout = 15 * time.Second
+	// sendTimeout is for one batch. What is left of it goes in the next try.
+	sendTimeout = 50 * time.Second
+	// settleAfter leaves a request that is still in flight to get its answer.
+	settleAfter = 2 * time.Second
+)
+
+// A Sender serves one account. Only Wake may be called while Run runs.
+type Sender struct {
+	client *atclient.APIClient
+	ledger *journal.Journal
+	log    *slog.Logger
+	wake   chan struct{}
+
+	approved, unknown schedule
+	unreadable        bool // the ledger was, at the latest poll
+}
+
+// New returns a Sender whose client is logged in and guarded with ledger.
+func New(client *atclient.APIClient, ledger *ledgerfile.Ledger, log *slog.Logger) *Sender {
+	return &Sender{client: client, ledger: (*journal.Journal)(ledger), log: log, wake: make(chan struct{}, 1)}
+}
+
+// Wake makes Run look at the ledger now. It never blocks.
+func (s *Sender) Wake() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends. It then finishes the batch that it is sending.
+func (s *Sender) Run(ctx context.Context) {
+	tick := time.NewTicker(pollEvery)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		s.poll(ctx)
+		select {
+		case <-tick.C:
+		case <-s.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Settle looks for the account's unknown items, and sends nothing.
+func (s *Sender) Settle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	if _, err := guardedxrpc.Settle(ctx, s.client); err != nil && !errors.Is(err, context.Canceled) {
+		s.log.Warn("unknown items not settled", "cause", session.Describe(err))
+	}
+}
+
+// poll does what is due. With nothing due, it reads the ledger's index and no more.
+func (s *Sender) poll(ctx context.Context) {
+	approved, unknown, err := s.read(ctx)
+	if err != nil && !s.unreadable && ctx.Err() == nil {
+		s.log.Error("ledger not read", "err", err)
+	}
+	if s.unreadable = err != nil; s.unreadable {
+		return
+	}
+
+	var outage bool
+	for _, j := range s.approved.due(approved, 0) {
+		if ctx.Err() != nil {
+			return
+		}
+		if !outage {
+			outage = s.send(ctx, j)
+		}
+		s.approved.postpone(j)
+	}
+	if due := s.unknown.due(unknown, settleAfter); len(due) > 0 {
+		s.Settle(ctx)
+		for _, j := range due {
+			s.unknown.postpone(j)
+		}
+	}
+}
+
+// read returns the account's batches that have something to send, and those that
+// have something to settle.
+func (s *Sender) read(ctx context.Context) (approved, unknown []job, err error) {
+	account := *s.client.AccountDID
+	err = s.ledger.View(ctx, func(tx *journal.Tx) error {
+		for _, b := range tx.Open(journal.Unknown) {
+			if b.Account == account {
+				unknown = append(unknown, job{batch: b.ID})
+			}
+		}
+		if tx.Paused() != nil {
+			return nil
+		}
+		for _, b := range tx.Approved(account) {
+			j := job{batch: b.ID}
+			for _, it := range b.Items {
+				j.decided = max(j.decided, it.Decision.At.UnixMicro())
+			}
+			approved = append(approved, j)
+		}
+		return nil
+	})
+	return approved, unknown, err
+}
+
+// send sends what is approved of one batch. It reports whether the next batch
+// would fail in the same way.
+func (s *Sender) send(ctx context.Context, j job) (outage bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
+	defer cancel()
+	receipts, err := guardedxrpc.ResumeAll(engine.OnlyBatch(ctx, j.batch), s.client)
+	if err == nil {
+		for _, r := range receipts {
+			s.log.Info("approved items sent", "batch", r.Batch, "sent", r.Count(ledgerfile.Sent), "items", len(r.Items))
+		}
+		return false
+	}
+	s.log.Warn("approved items not sent", "batch", j.batch, "cause", session.Describe(err))
+	answer, answered := errors.AsType[*atclient.APIError](err)
+	return answered && answer.StatusCode == http.StatusTooManyRequests || errors.As(err, new(*session.Failure)) || errors.Is(err, guardedxrpc.ErrPaused)
+}

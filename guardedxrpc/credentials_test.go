@@ -1,0 +1,64 @@
+package guardedxrpc_test
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+func TestASecretReachesNoServerLedgerErrorOrLog(t *testing.T) {
+	w := newWorld(t)
+	path := filepath.Join(t.TempDir(), "ledger.jsonl")
+	ledger, err := ledgerfile.Open(path)
+	require.NoError(t, err)
+	var said bytes.Buffer
+	client := w.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithLogger(slog.New(slog.NewTextHandler(&said, nil))))
+	_, err = atproto.ServerCreateSession(w.ctx, client, &atproto.ServerCreateSession_Input{Identifier: w.agent.DID.String(), Password: w.agent.Password})
+	require.NoError(t, err)
+
+	secrets := []string{w.agent.Password, client.Auth.AccessJwt, client.Auth.RefreshJwt}
+	for _, s := range secrets {
+		refused := func(guard string, err error) {
+			t.Helper()
+			requireRefusedBy(t, guard, err)
+			said.WriteString(err.Error())
+		}
+		for _, item := range []batchctx.Item{
+			batchctx.Post("Login failed: "+s).WithLabel("error", s).AllowBot(s),
+			batchctx.Post("See.").WithCard("https://example.com/?key="+s, "A page", ""),
+			batchctx.Put("com.example.note", s, map[string]any{"errors": []string{s}}),
+		} {
+			r, err := client.Send(w.ctx, item)
+			refused("secret", err)
+			_, err = w.client(guardedxrpc.WithLedger(ledger)).Resume(w.ctx, r.Batch)
+			refused("secret", err)
+		}
+		_, err = create(w.ctx, client, w.agent.DID, post("Login failed: "+s))
+		refused("secret", err)
+
+		_, err = client.Send(w.ctx, batchctx.Reply(s, "A target that is no post."))
+		refused("item", err)
+		sealed, _ := w.seal(client, batchctx.Post("Something else."))
+		_, err = create(sealed, client, w.agent.DID, post(s))
+		require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+		said.WriteString(err.Error())
+	}
+
+	require.Empty(t, w.texts())
+	rows, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Contains(t, string(rows), "Login failed: BSKYGUARD-BLANKED-CREDENTIAL")
+	for _, s := range secrets {
+		// Errors quote only the start of a long text.
+		require.NotContains(t, said.String()+string(rows), s[:min(len(s), 24)])
+	}
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/compose"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
+)
+
+const ruleEdit = "edit"
+
+// editable is the states of an item that has certainly not gone out, and yet could.
+var editable = []journal.State{journal.AwaitingApproval, journal.Ready, journal.Failed, journal.Expired}
+
+// An edit is the owner's new text for one item.
+type edit struct {
+	item int
+	by   string
+	op   operation.Op // the item's own, with the new text
+}
+
+// Edit seals an item again with another text, as approved, and rejects the old
+// one. It returns the new batch's ID. If it fails, it has recorded nothing.
+func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, item int, by, text string) (id string, err error) {
+	if strings.TrimSpace(by) == "" {
+		return "", Refuse(batchID, ruleEdit, "who edits must not be blank")
+	}
+	old, err := e.Ledger.Batch(ctx, batchID)
+	if errors.Is(err, journal.ErrNoBatch) {
+		return "", err
+	} else if err != nil {
+		return "", Unavailable(err)
+	}
+	if err := cmp.Or(sameAccount(old, account), hasText(old, item)); err != nil {
+		return "", err
+	}
+	_, lacks, _ := policy.Restore(old.Policy, e.Policy) // policyFor reports its error.
+	sealed, _, err := e.policyFor(old, true)
+	if err != nil {
+		return "", err
+	}
+	e.usePolicy(sealed)
+	text = e.blanker(ctx).Blank(text)
+	f := e.Finder()
+	composer := compose.Composer{Finder: f, Account: account}
+	ed := edit{item: item, by: by}
+	if ed.op, err = composer.Rewrite(ctx, old.Items[item].Op, text); errors.As(err, new(compose.BadInput)) {
+		return "", Refuse(batchID, ruleItem, fmt.Sprintf("item %d: %v", item+1, err), item)
+	} else if err != nil {
+		return "", Unavailable(err)
+	}
+
+	// The batch is read afresh under the lock, both before the lookups and after.
+	var seal *journal.Entry
+	err = e.locked(ctx, func(tx *journal.Tx) (err error) {
+		if old, err = tx.Batch(batchID); err == nil {
+			if id = ed.doneAlready(tx, old); id == "" {
+				seal, err = ed.seal(e.Settings, old, e.Ledger.NewID(), tx.Now)
+			}
+		}
+		return err
+	})
+	if err != nil || id != "" {
+		return id, err
+	}
+	b := journal.NewBatch(seal)
+	writes := b.Views(b.All())
+	found, err := e.gatherFor(ctx, f, e.Policy, b, writes, b.All())
+	if err != nil {
+		return "", err
+	}
+	err = e.locked(ctx, func(tx *journal.Tx) (err error) {
+		if old, err = tx.Batch(batchID); err != nil {
+			return err
+		}
+		if id = ed.doneAlready(tx, old); id != "" {
+			return nil
+		}
+		if moved, err := ed.thread(old, tx.Now); err != nil {
+			return err
+		} else if !slices.Equal(moved, seal.Items) {
+			return Unavailable(errors.New("another post of the thread was sent or rejected meanwhile; edit it again"))
+		}
+		seal.Checks = e.Policy.Run(tx, b, writes, b.All(), found)
+		ran := slices.DeleteFunc(slices.Clone(seal.Checks), func(r batchctx.Result) bool { return slices.Contains(lacks, r.Guard) })
+		if err := verdictOn("", ran, nil); err != nil {
+			return err
+		}
+		ed.record(tx, old, seal)
+		id = seal.Batch
+		return nil
+	})
+	return id, err
+}
+
+func hasText(b *journal.Batch, item int) error {
+	if item < 0 || item >= len(b.Items) {
+		return Refuse(b.ID, ruleEdit, fmt.Sprintf("there is no item %d; the batch has %d", item+1, len(b.Items)))
+	}
+	if kind := b.Items[item].Read(b.Account).Kind; kind != batchctx.KindPost && kind != batchctx.KindReply && kind != batchctx.KindMessage {
+		return Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d is a %s, which has no text; approve or reject it", item+1, kind), item)
+	}
+	return nil
+}
+
+// doneAlready returns the batch that the same edit made earlier, or "".
+func (ed edit) doneAlready(tx *journal.Tx, old *journal.Batch) string {
+	b, n := tx.Replacement(old, ed.item)
+	if b == nil || b.Items[n].Read(b.Account).Text != ed.op.Read(b.Account).Text {
+		return ""
+	}
+	return b.ID
+}
+
+// thread returns the item and the other unsent posts of its thread, in order. They
+// move together, because each names the one before by the hash of its record.
+func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) {
+	first := ed.item
+	for p := b.Items[first].Follows; p != nil && b.State(*p, now) != journal.Sent; p = b.Items[first].Follows {
+		first = *p
+	}
+	for i := first; i < len(b.Items); i++ {
+		if p := b.Items[i].Follows; i != first && (p == nil || !slices.Contains(items, *p)) {
+			continue
+		}
+		switch state := b.State(i, now); {
+		case slices.Contains(editable, state):
+			items = append(items, i)
+		case state == journal.Unknown:
+			return nil, Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d may have been sent; settle it first", i+1), i)
+		}
+	}
+	if !slices.Contains(items, ed.item) {
+		message := fmt.Sprintf("item %d is %s, so it cannot be edited", ed.item+1, b.State(ed.item, now))
+		if reason := b.Reason(ed.item, now); reason != "" {
+			message += " (" + reason + ")"
+		}
+		return nil, Refuse(b.ID, ruleEdit, message, ed.item)
+	}
+	return items, nil
+}
+
+// seal returns the new batch's entry, less its checks.
+func (ed edit) seal(s *Settings, old *journal.Batch, id string, now time.Time) (*journal.Entry, error) {
+	items, err := ed.thread(old, now)
+	if err != nil {
+		return nil, err
+	}
+	drafts, moves := make([]journal.Draft, len(items)), old.Moves()
+	for n, i := range items {
+		d := old.Items[i].Draft
+		if i == ed.item {
+			d.Op = ed.op
+		}
+		if d.Op, d.Follows = d.Relinked(moves), nil; d.Redate {
+			d.Op = d.Redated(now)
+		}
+		drafts[n] = d
+	}
+	seal, err := s.newSeal(journal.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items}, true)
+	if err != nil {
+		return nil, err
+	}
+	// The old policy goes on record, since the client's may lack the agent's Go code.
+	seal.Approval, seal.TTL, seal.Removed, seal.Policy = true, old.TTL.Milliseconds(), old.Removed, old.Policy
+	for n, i := range items {
+		seal.Drafts[n].Exempt, seal.Drafts[n].Redate = false, old.Items[i].Redate
+	}
+	return seal, nil
+}
+
+// record appends the edit. In this order, a crash that keeps only the first rows
+// loses no draft, and leaves no two approved.
+func (ed edit) record(tx *journal.Tx, old *journal.Batch, seal *journal.Entry) {
+	tx.Append(*seal)
+	tx.Append(journal.Entry{
+		Type: journal.TypeReject, Batch: old.ID, Items: seal.Items, By: ed.by,
+		Reason: "edited, and replaced by batch " + seal.Batch, ReplacedBy: seal.Batch,
+	})
+	for n, i := range seal.Items {
+		approval := journal.Entry{Type: journal.TypeApprove, Batch: seal.Batch, Items: []int{n}, By: ed.by}
+		if i != ed.item {
+			if state := old.State(i, tx.Now); state != journal.Ready && state != journal.Failed {
+				continue
+			}
+			approval.By = cmp.Or(old.Items[i].Decision.By, ed.by)
+		}
+		tx.Append(approval)
+	}
+}

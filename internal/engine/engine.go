@@ -1,0 +1,77 @@
+// Package engine takes a write through its life: seal, match, check, claim,
+// attempt and recover. docs/architecture.md explains those words.
+//
+// The package knows nothing of HTTP. It reaches the outside in two ways: it asks
+// the platform through a [lookup.Platform], and it sends a write through the
+// Deliver function of a [Call].
+//
+// Deciding is kept apart from doing. Only the methods of [Engine] wait for the
+// network, the disk or time. Everything else is a function from the ledger's
+// state and what has been learnt so far, to the entries to append and the next
+// step to take. The loop that joins the two is in write.go.
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/picture"
+	"github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// Settings are what a client's options chose.
+type Settings struct {
+	Policy        *policy.Policy
+	Choice        policy.Choice // what made Policy of the default
+	Hourly, Daily int           // write points
+	// SealedPolicy makes a batch's recorded policy the base for Choice.
+	SealedPolicy bool
+	Retries      int
+	// Backoff returns the wait before retry n, counting from 0.
+	Backoff func(n int) time.Duration
+	Log     *slog.Logger
+}
+
+// An Engine serves one call of a guarded client. It is cheap to make: all that
+// outlasts the call is in the ledger and the cache.
+type Engine struct {
+	*Settings
+	Ledger   *journal.Journal
+	Platform lookup.Platform // the zero Platform makes every check offline
+	Cache    *lookup.Cache
+	// Credentials, if set, returns the client's tokens and password.
+	Credentials func(context.Context) []string
+
+	files  map[string]picture.Picture // of the batch that this call sealed, by CID
+	looked *lookup.Finder             // with what this call has asked so far
+}
+
+// usePolicy changes the policy for this call alone. It copies the settings, which
+// the client's other calls share.
+func (e *Engine) usePolicy(p *policy.Policy) {
+	own := *e.Settings
+	own.Policy = p
+	e.Settings = &own
+}
+
+// locked runs fn with the ledger locked, and returns fn's error once what it
+// appended is durable. So a refusal is recorded just as a pass is.
+func (e *Engine) locked(ctx context.Context, fn func(*journal.Tx) error) (verdict error) {
+	if err := e.Ledger.Update(ctx, func(tx *journal.Tx) error { verdict = fn(tx); return nil }); err != nil {
+		return Unavailable(err)
+	}
+	return verdict
+}
+
+// Receipt reads a batch's receipt even if ctx has ended, since that is when a
+// caller most needs it.
+func (e *Engine) Receipt(ctx context.Context, batchID string) (ledgerfile.Receipt, error) {
+	ctx, cancel := endLate(ctx, receiptGrace)
+	defer cancel()
+	r, err := (*ledgerfile.Ledger)(e.Ledger).Receipt(ctx, batchID)
+	return r, ledgerError(batchID, err)
+}

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// Package guardedxrpc exports and documents these errors.
+var (
+	ErrRefused          = errors.New("bskyguard: refused")
+	ErrAwaitingApproval = errors.New("bskyguard: awaiting approval")
+	ErrUnavailable      = errors.New("bskyguard: unavailable, nothing was sent")
+	ErrOutcomeUnknown   = errors.New("bskyguard: outcome unknown, it may have been sent")
+	ErrPaused           = fmt.Errorf("%w: the owner paused all writes", ErrUnavailable)
+)
+
+// A RefusedError gives every reason for a refusal, each worded so that a model
+// can redraft from it. It matches [ErrRefused].
+type RefusedError struct {
+	Batch      string // "" if the refusal came before there was one
+	Violations []batchctx.Violation
+
+	awaiting bool
+}
+
+func (e *RefusedError) Error() string {
+	reasons := make([]string, len(e.Violations))
+	for i, v := range e.Violations {
+		reasons[i] = v.String()
+	}
+	batch := ""
+	if e.Batch != "" {
+		batch = " batch " + e.Batch
+	}
+	if e.awaiting {
+		return plain.Line(fmt.Sprintf("%v, NOT SENT:%s: %s", ErrAwaitingApproval, batch, e.Violations[0].Message))
+	}
+	return plain.Line(fmt.Sprintf("%v%s: %s", ErrRefused, batch, strings.Join(reasons, "; ")))
+}
+
+// Is reports whether target is [ErrRefused] or, where that is the reason,
+// [ErrAwaitingApproval].
+func (e *RefusedError) Is(target error) bool {
+	return target == ErrRefused || e.awaiting && target == ErrAwaitingApproval
+}
+
+// A HeldError means that a batch does not fit what is left of the account's
+// write limits, so none of it was sent. It matches [ErrUnavailable].
+type HeldError struct {
+	Batch  string
+	Points int       // what the batch needs
+	Until  time.Time // when it will fit
+
+	_ struct{}
+}
+
+func (e *HeldError) Error() string {
+	return fmt.Sprintf("%v: batch %s needs %s and is held until %s", ErrUnavailable, e.Batch, plain.Count(e.Points, "write point"), plain.Time(e.Until))
+}
+
+// Unwrap returns [ErrUnavailable].
+func (e *HeldError) Unwrap() error { return ErrUnavailable }
+
+// The library's own rules, named in a Violation as a guard would be.
+const (
+	RuleOptions = "options"
+	RuleRequest = "request"
+	ruleItem    = "item"
+	RuleSeal    = "seal"
+	ruleLimits  = "write limits"
+)
+
+// Refuse returns a refusal for one reason.
+func Refuse(batch, rule, message string, items ...int) *RefusedError {
+	return &RefusedError{Batch: batch, Violations: []batchctx.Violation{{Guard: rule, Items: items, Message: message}}}
+}
+
+// refuseByState is the refusal of item i, whose state lets nothing be sent.
+func refuseByState(b *journal.Batch, i int, now time.Time) *RefusedError {
+	state := b.Standing(i, now)
+	if state == journal.Refused {
+		return &RefusedError{Batch: b.ID, Violations: b.Refusal(i)}
+	}
+	reason := b.Reason(i, now)
+	if state == journal.AwaitingApproval {
+		reason = "it can be sent once the owner approves it"
+	}
+	e := Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
+	e.awaiting = state == journal.AwaitingApproval
+	return e
+}
+
+// Unavailable says that nothing was sent because of cause. It returns nil for nil.
+// A denial that trying again would not lift stays the server's own answer.
+func Unavailable(cause error) error {
+	if cause == nil || lookup.Lasts(cause) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+// ledgerError is the error for a ledger that failed, or that lacks a batch.
+func ledgerError(batch string, cause error) error {
+	if errors.Is(cause, journal.ErrNoBatch) {
+		return Refuse(batch, RuleSeal, "this client's ledger has no such batch; seal and send with the same ledger")
+	}
+	return Unavailable(cause)
+}
+
+// outcomeUnknown says that a write may have been stored. If cause promises that
+// nothing was sent, that is true only of the latest attempt, so only its text is
+// kept and errors.Is does not find it.
+func outcomeUnknown(batch string, cause error) error {
+	if errors.Is(cause, ErrRefused) || errors.Is(cause, ErrUnavailable) {
+		cause = errors.New("it was not sent again: " + strings.TrimPrefix(cause.Error(), ErrUnavailable.Error()+": "))
+	}
+	return fmt.Errorf("%w: batch %s: %w", ErrOutcomeUnknown, batch, cause)
+}

@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// maxRetryAfter is the longest that a call waits out a 429.
+const maxRetryAfter = 30 * time.Second
+
+// A Delivery is what came back from one request.
+type Delivery struct {
+	Response *Response // nil if none came
+	// Err is why the write was not accepted. It is a [*lookup.Denial] if the
+	// server answered with anything but success.
+	Err error
+	// NeverConnected is set if the request certainly did not leave.
+	NeverConnected bool
+}
+
+// An ending is what a call returns after an attempt. With neither a response nor
+// an error, the attempt was stored but does not answer the whole call.
+type ending struct {
+	response *Response
+	err      error
+	// harmless is set if the attempt failed and has stored nothing so far.
+	harmless bool
+}
+
+// attempt sends the operations of a claim, and records what came of it. The body
+// is made from what was checked, and is never the caller's own bytes.
+func (e *Engine) attempt(ctx context.Context, w *write, a attempt, c *journal.Claim) ending {
+	request := w.Request
+	request.Ops = a.ops
+	body, err := request.Body()
+	d := Delivery{Err: cmp.Or(err, ctx.Err()), NeverConnected: true}
+	if d.Err == nil {
+		sending, cancel := attemptContext(ctx)
+		d = w.Deliver(sending, body)
+		cancel()
+		w.attempts++
+	}
+	var results []operation.Result
+	if d.Err == nil {
+		results, d.Err = request.Results(d.Response.Body, c.Expected())
+	}
+
+	// A later attempt can be turned down because an earlier one did arrive.
+	var found evidence
+	if answer := d.answer(); answer == journal.Unclear || answer == journal.Declined && c.Attempts > 1 {
+		found = searchFor(ctx, e.Finder(), c)
+	}
+	o := outcomeOf(d, results, found, c)
+	o.Unreported = w.Part.forAnother
+	o = e.recordOutcome(ctx, c, o, found)
+	for position, n := range a.matches {
+		if w.matches[n].state = o.State; o.State == journal.Sent {
+			w.matches[n].result = o.Results[position]
+		}
+	}
+	return endingOf(w.Batch, d, found, o.State, len(a.matches) == len(w.matches) && slices.IsSorted(a.matches))
+}
+
+// answer says what the delivery alone proves.
+func (d Delivery) answer() journal.Answer {
+	switch {
+	case d.Err == nil:
+		return journal.Accepted
+	case d.NeverConnected, d.status()/100 == 4:
+		return journal.Declined
+	}
+	return journal.Unclear
+}
+
+// status returns 0 if no response came.
+func (d Delivery) status() int {
+	if d.Response == nil {
+		return 0
+	}
+	return d.Response.Status
+}
+
+// outcomeOf returns what an attempt and the search after it make of a claim.
+func outcomeOf(d Delivery, results []operation.Result, found evidence, c *journal.Claim) journal.Outcome {
+	o := journal.Outcome{State: journal.Unknown, Answer: d.answer()}
+	// The PDS checks credentials before it counts points.
+	if denial, ok := errors.AsType[*lookup.Denial](d.Err); d.NeverConnected || ok && denial.WantsRefresh() {
+		o.Uncharged = true
+	}
+	switch {
+	case o.Answer == journal.Accepted:
+		o.State, o.Results = journal.Sent, results
+	case found.stored:
+		o.State, o.Results, o.Reason = journal.Sent, c.Expected(), foundReason
+	case o.Answer == journal.Declined:
+		o.State, o.Reason = journal.Failed, d.Err.Error()
+	default:
+		o.Reason = fmt.Sprintf("%v; %v", d.Err, found.doubt)
+	}
+	return o
+}
+
+// recordOutcome records an attempt's outcome even if ctx has ended, and returns
+// it as the ledger has it. If the ledger fails, the claim stays unknown there,
+// and the caller is still told the truth: a write that the server accepted must
+// not look unsent.
+func (e *Engine) recordOutcome(ctx context.Context, c *journal.Claim, o journal.Outcome, found evidence) journal.Outcome {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
+	defer cancel()
+	err := e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+		if results := found.results(tx, c); results != nil {
+			o.State, o.Results, o.Reason = journal.Sent, results, foundReason
+		}
+		state := tx.Settle(c, o)
+		// Another sender may have seen it through, and this caller is told so.
+		if current := tx.Claim(c.ID); current != nil && current.State == journal.Sent {
+			o.State, o.Results = journal.Sent, tx.Results(current)
+			for position, write := range c.Writes {
+				if current.Unreported(position) && !o.Unreported {
+					report := reportEntry(write.Item, c, position, o.Results[position])
+					report.Batch = c.Batch
+					tx.Append(report)
+				}
+			}
+		}
+		if o.State != journal.Sent {
+			o.State = state
+		}
+		return nil
+	})
+	if err != nil {
+		e.Log.ErrorContext(ctx, "outcome not recorded", "batch", c.Batch, "state", o.State, "err", err)
+		if o.State == journal.Failed && c.Attempts > 1 {
+			o.State = journal.Unknown
+		}
+	}
+	return o
+}
+
+// endingOf returns what the caller is told after an attempt that left its claim
+// in state. whole says that the attempt was the caller's request, in its order.
+func endingOf(batch string, d Delivery, found evidence, state journal.State, whole bool) ending {
+	switch {
+	case d.Err == nil && whole:
+		return ending{response: d.Response}
+	case state == journal.Sent:
+		return ending{}
+	case d.status()/100 == 4:
+		return ending{response: d.Response} // The caller may want to refresh its token.
+	case state == journal.Failed:
+		return ending{err: Unavailable(d.Err), harmless: true}
+	case found.doubt == nil:
+		return ending{err: outcomeUnknown(batch, d.Err)}
+	}
+	// A redirect would only come again, and a silent server has had its time.
+	hopeless := d.status()/100 == 3 || errors.Is(d.Err, context.DeadlineExceeded)
+	return ending{err: outcomeUnknown(batch, fmt.Errorf("%w; %w", d.Err, found.doubt)), harmless: found.absent && !hopeless}
+}
+
+// retryAfter says whether a call that would end so is to try again, and after
+// what wait. Only creates are repeated: their rkey makes a second copy impossible.
+func (w *write) retryAfter(end ending, s *Settings, timeLeft time.Duration) (time.Duration, bool) {
+	switch {
+	case w.retries >= s.Retries, w.OneAttempt,
+		slices.ContainsFunc(w.Request.Ops, func(op operation.Op) bool { return op.Action != operation.Create }):
+		return 0, false
+	case end.response != nil && end.response.Status == 429:
+		seconds, err := strconv.ParseUint(strings.Join(end.response.Header["Retry-After"], ""), 10, 16)
+		wait := time.Duration(seconds) * time.Second
+		return wait, err == nil && wait <= maxRetryAfter && wait < timeLeft
+	}
+	return s.Backoff(w.retries), end.harmless
+}

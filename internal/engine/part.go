@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// A Part is the items of a batch that Resume sends in one request. It goes with
+// the request to [Engine.Write], to say which of several identical items is
+// meant. The request must still match them.
+type Part struct {
+	batch   string
+	items   []int
+	unknown bool // the items were unknown when Resume met them
+	// forAnother is set if AutoSeal made the batch. Its caller is then the
+	// agent's own indigo call, and Resume only acts in that one's place.
+	forAnother bool
+	looked     *lookup.Finder // with what the call has asked already
+	// sealedPolicy is set by ResumeAll: the owner approved under that policy.
+	sealedPolicy bool
+}
+
+func (p Part) resumes() bool { return p.batch != "" }
+
+// nextPart returns, of the items not yet tried: those of an unknown claim, or
+// else all the new posts, or else the first of the rest.
+func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
+	untried := func(states ...journal.State) []int {
+		return slices.DeleteFunc(b.In(now, states...), func(i int) bool { return tried[i] })
+	}
+	if unknown := untried(journal.Unknown); len(unknown) > 0 {
+		first, claim := unknown[0], b.Items[unknown[0]].Claim
+		unknown = slices.DeleteFunc(unknown, func(i int) bool { return i != first && (claim == "" || b.Items[i].Claim != claim) })
+		return Part{batch: b.ID, items: unknown, unknown: true}
+	}
+	var posts, rest []int
+	for _, i := range untried(journal.Ready, journal.Failed) {
+		switch it := &b.Items[i]; {
+		case it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != journal.Sent:
+		case isNewPost(it.Op):
+			posts = append(posts, i)
+		case rest == nil:
+			rest = []int{i}
+		}
+	}
+	if posts == nil {
+		return Part{batch: b.ID, items: rest}
+	}
+	return Part{batch: b.ID, items: posts}
+}
+
+func isNewPost(op operation.Op) bool {
+	return op.Action == operation.Create && op.Collection == operation.Posts
+}
+
+// request completes the part's drafts. Each post of a thread names the CID of
+// the one before, which depends on that one's createdAt.
+//
+// The posts of the request name each other even while they are unknown, since
+// their claim may fail before the request is decided, and these bytes then go out.
+func (p Part) request(b *journal.Batch, now time.Time) (operation.Request, error) {
+	r := operation.Request{Repo: syntax.AtIdentifier(b.Account)}
+	moves := b.Moves()
+	threaded := slices.ContainsFunc(b.Items, func(it journal.Item) bool { return it.Follows != nil })
+	for n, i := range p.items {
+		// A millisecond apart, posts are shown in the order given.
+		at := now.Add(time.Duration(n) * time.Millisecond)
+		op := dated(b, i, b.Operation(i), at).Relinked(moves).Stamped(at)
+		if r.Ops = append(r.Ops, op); threaded && isNewPost(op) {
+			cid, err := op.CID()
+			if err != nil {
+				return r, err
+			}
+			moves[b.Items[i].URI(b.Account)] = batchctx.Ref{URI: op.URI(b.Account), CID: cid}
+		}
+	}
+	switch first := r.Ops[0]; {
+	case len(r.Ops) > 1 && first.Action == operation.Message:
+		r.Route = operation.SendMessageBatch
+	case len(r.Ops) > 1 || isNewPost(first):
+		r.Route = operation.ApplyWrites
+	default:
+		r.Route = first.Route()
+	}
+	return r, nil
+}

@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// evidence is what the platform shows of a claim whose answer was unclear.
+type evidence struct {
+	attempts int // that the claim had when the search began
+	stored   bool
+	absent   bool                 // nothing is there, so the same bytes cannot make a second copy
+	messages [][]operation.Result // for each message of the claim, those that could be it
+	failed   bool                 // a lookup failed, so nothing is known
+	doubt    error                // why it is not stored, or not for certain
+}
+
+func searchFor(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+	if c.Writes[0].Action == operation.Message {
+		return searchForMessages(ctx, f, c)
+	}
+	// A claim is one transaction, so any create that is there proves all of
+	// it. Failing those, every record must be as the claim would leave it.
+	witnesses := creates(c)
+	if len(witnesses) == 0 {
+		return searchForChanges(ctx, f, c)
+	}
+	// The first nearly always tells; the rest matter if it was deleted since.
+	s := searchForCreates(ctx, f, c, witnesses[:1])
+	if s.absent {
+		s = searchForCreates(ctx, f, c, witnesses[1:])
+	}
+	return s
+}
+
+func creates(c *journal.Claim) []journal.Write {
+	return slices.DeleteFunc(slices.Clone(c.Writes), func(w journal.Write) bool { return w.Action != operation.Create })
+}
+
+func searchForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, creates []journal.Write) evidence {
+	cids, err := storedCIDs(ctx, f, c, creates)
+	var other error
+	for i, w := range creates {
+		if cids[i] == w.CID {
+			return evidence{stored: true}
+		} else if cids[i] != "" {
+			other = fmt.Errorf("a different record is at %s; a person must resolve it", w.URI(c.Account))
+		}
+	}
+	if err != nil || other != nil {
+		return evidence{failed: err != nil, doubt: cmp.Or(err, other)}
+	}
+	return evidence{absent: true, doubt: errors.New("it is not on the platform yet, and can safely be tried again")}
+}
+
+func searchForChanges(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+	cids, err := storedCIDs(ctx, f, c, c.Writes)
+	if err != nil {
+		return evidence{failed: true, doubt: err}
+	}
+	for i, w := range c.Writes {
+		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later journal.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
+		if !overwritten && cids[i] != w.CID {
+			return evidence{absent: true, doubt: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
+		}
+	}
+	return evidence{stored: true}
+}
+
+func storedCIDs(ctx context.Context, f *lookup.Finder, c *journal.Claim, writes []journal.Write) ([]string, error) {
+	cids := make([]string, len(writes))
+	var g errgroup.Group
+	for i, w := range writes {
+		g.Go(func() (err error) { cids[i], err = f.CID(ctx, w.URI(c.Account)); return err })
+	}
+	err := g.Wait()
+	return cids, err
+}
+
+// latestMessages finds where each conversation of an attempt stands. A message
+// has no key, so a search can know it only as one that came after those.
+func (e *Engine) latestMessages(ctx context.Context, a attempt) (map[string]*operation.Result, error) {
+	latest := map[string]*operation.Result{}
+	for _, op := range a.ops {
+		if op.Action == operation.Message && latest[op.Convo] == nil {
+			message, err := e.Finder().LatestMessage(ctx, op.Convo)
+			if err != nil {
+				return nil, Unavailable(err)
+			}
+			latest[op.Convo] = &message
+		}
+	}
+	return latest, nil
+}
+
+// searchForMessages never finds a message absent: having no key, one that is late
+// would be there twice.
+func searchForMessages(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+	s := evidence{doubt: errors.New("the conversation does not show it, and a message is never sent again on a guess; a person can resolve it")}
+	later := map[string][]lookup.Message{}
+	for _, w := range c.Writes {
+		if _, ok := later[w.Convo]; !ok {
+			// A claim by release 0.1 has only its own clock to go by.
+			after := cmp.Or(w.After, &operation.Result{SentAt: c.At.UTC().Format(syntax.AtprotoDatetimeLayout)})
+			var err error
+			if later[w.Convo], err = f.Messages(ctx, c.Account, w.Convo, *after); err != nil {
+				return evidence{failed: true, doubt: err}
+			}
+		}
+		var equal []operation.Result
+		for _, m := range later[w.Convo] {
+			if sameMessage(w.Record, m.View) {
+				equal = append(equal, m.Result)
+			}
+		}
+		s.messages = append(s.messages, equal)
+	}
+	return s
+}
+
+// sameMessage compares a message as sent with one as the platform shows it.
+func sameMessage(sent, view jsontext.Value) bool {
+	var a, b struct {
+		Text   *string          `json:"text"`
+		Facets []jsontext.Value `json:"facets"`
+		Embed  *struct {
+			Record struct {
+				URI string `json:"uri"`
+			} `json:"record"`
+		} `json:"embed"`
+	}
+	return json.Unmarshal(sent, &a) == nil && json.Unmarshal(view, &b) == nil &&
+		a.Text != nil && b.Text != nil && *a.Text == *b.Text && len(a.Facets) == len(b.Facets) &&
+		(a.Embed == nil) == (b.Embed == nil) && (a.Embed == nil || *a.Embed == *b.Embed)
+}
+
+// results returns what c stored, or nil if the evidence does not prove that.
+func (s evidence) results(tx *journal.Tx, c *journal.Claim) (results []operation.Result) {
+	if s.stored {
+		return c.Expected()
+	}
+	for i, candidates := range s.messages {
+		// An equal message whose sender is still waiting may be the one seen.
+		if slices.ContainsFunc(tx.Unknown(c.Account, c.Writes[i].Key), func(other *journal.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
+			return nil
+		}
+		free := slices.IndexFunc(candidates, func(m operation.Result) bool { return !tx.Credited(c.Account, m.ID) && !slices.Contains(results, m) })
+		if free < 0 {
+			return nil
+		}
+		results = append(results, candidates[free])
+	}
+	return results
+}
+
+const foundReason = "found on the platform after an unclear answer"

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// settleAtOnce is how many claims Settle searches for together. The Finder bounds
+// how many of their lookups are in flight.
+const settleAtOnce = 64
+
+// Settle searches for each of the account's unknown claims, and records those
+// that it finds as sent. It returns the receipt of every batch that had one.
+func (e *Engine) Settle(ctx context.Context, account syntax.DID) (receipts []ledgerfile.Receipt, err error) {
+	var batches, claims []string
+	seen := map[string]bool{"": true}
+	err = e.Ledger.EachOpen(ctx, journal.Unknown, func(b *journal.Batch, now time.Time) error {
+		if b.Account == account {
+			batches = append(batches, b.ID)
+			for _, i := range b.In(now, journal.Unknown) {
+				if id := b.Items[i].Claim; !seen[id] {
+					seen[id], claims = true, append(claims, id)
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, Unavailable(err)
+	}
+	var errs []error
+	for some := range slices.Chunk(claims, settleAtOnce) {
+		failedLookups, err := e.settleEach(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		errs = append(errs, failedLookups...)
+	}
+	for _, id := range batches {
+		r, err := e.Receipt(ctx, id)
+		if err != nil {
+			return receipts, err
+		}
+		receipts = append(receipts, r)
+	}
+	return receipts, errors.Join(errs...)
+}
+
+// settleEach searches for some claims together. It records them in their own
+// order, so that of two equal messages the earlier claim gets the earlier one.
+func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []error, err error) {
+	var claims []*journal.Claim
+	err = e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		for _, id := range ids {
+			if c := tx.Claim(id); c != nil {
+				claims = append(claims, new(*c))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, Unavailable(err)
+	}
+	f, found := e.Finder(), make([]evidence, len(claims))
+	var wg sync.WaitGroup
+	for i, c := range claims {
+		wg.Go(func() { found[i] = searchFor(ctx, f, c) })
+	}
+	wg.Wait()
+	for i, c := range claims {
+		if found[i].failed {
+			failedLookups = append(failedLookups, Unavailable(fmt.Errorf("batch %s: %w", c.Batch, found[i].doubt)))
+		} else if err := e.settle(ctx, c, found[i]); err != nil {
+			return nil, err
+		}
+	}
+	return failedLookups, nil
+}
+
+// searchAndSettle searches for what c would have stored, and settles it.
+func (e *Engine) searchAndSettle(ctx context.Context, c *journal.Claim) (evidence, error) {
+	found := searchFor(ctx, e.Finder(), c)
+	found.attempts = c.Attempts
+	return found, e.settle(ctx, c, found)
+}
+
+// settle records c as sent if the evidence proves it. Not finding a write proves
+// nothing, since it may yet arrive.
+func (e *Engine) settle(ctx context.Context, c *journal.Claim, found evidence) error {
+	if !found.stored && found.messages == nil {
+		return nil
+	}
+	return e.locked(ctx, func(tx *journal.Tx) error {
+		if results := found.results(tx, c); results != nil {
+			tx.Settle(c, journal.Outcome{State: journal.Sent, Results: results, Reason: foundReason, Unreported: true})
+		}
+		return nil
+	})
+}
+
+// twinExists reports whether an identical reply or like that was sent is still there.
+func (e *Engine) twinExists(ctx context.Context, uri string) (bool, error) {
+	cid, err := e.Finder().CID(ctx, syntax.ATURI(uri))
+	if err != nil {
+		return false, Unavailable(errors.Join(errors.New("an identical write was sent, and may still be there"), err))
+	}
+	return cid != "", nil
+}

@@ -1,0 +1,153 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+const ruleUndo = "undo"
+
+// An undoList is a list in the making.
+type undoList struct {
+	ledgerfile.UndoList
+	sent map[syntax.ATURI]string // the CID that each record to delete was sent with
+}
+
+// ListUndo says what an undo of scope would delete, and what it would leave.
+func (e *Engine) ListUndo(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) (ledgerfile.UndoList, error) {
+	if (scope.Batch == "") == scope.Since.IsZero() {
+		return ledgerfile.UndoList{}, Refuse("", ruleUndo, "give either a batch or a time since when")
+	}
+	if scope.Until.IsZero() {
+		scope.Until = e.Ledger.Now()
+	}
+	// What cannot be settled is listed as unknown, and must not hold up the rest.
+	_, _ = e.Settle(ctx, account)
+
+	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}}, map[syntax.ATURI]string{}}
+	var err error
+	if scope.Batch != "" {
+		err = e.locked(ctx, func(tx *journal.Tx) error { return l.addBatch(tx, account) })
+	} else {
+		err = Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) {
+			for position, w := range slices.Backward(c.Writes) {
+				l.add(tx, c, position, c.Batch, w.Item)
+			}
+		}))
+	}
+	if err == nil {
+		err = Unavailable(e.compareWithStored(ctx, l))
+	}
+	if err != nil {
+		return ledgerfile.UndoList{}, err
+	}
+	return l.UndoList, nil
+}
+
+func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
+	named, err := tx.Batch(l.Scope.Batch)
+	if err != nil {
+		return err
+	}
+	if err := sameAccount(named, account); err != nil {
+		return err
+	}
+	for _, item := range slices.Backward(named.All()) {
+		b, i := tx.LatestEdit(named, item) // An edited item went out in the owner's words.
+		it := &b.Items[i]
+		c, state := tx.Claim(it.Claim), b.State(i, tx.Now)
+		other := undoItem(b.ID, i, it.Read(account))
+		other.At, other.Reason, other.URI = b.Sealed, b.Reason(i, tx.Now), syntax.ATURI(it.Result.URI)
+		switch {
+		case c != nil && c.State != journal.Failed && it.MayBeStored():
+			l.add(tx, c, it.Position, b.ID, i)
+			continue
+		case state == journal.Unknown:
+			other.Result = ledgerfile.UndoUnknown
+		case state == journal.Sent:
+			other.Result = ledgerfile.UndoKept // Another batch made the record, and Reason names it.
+		default:
+			continue
+		}
+		l.Items = append(l.Items, other)
+	}
+	return nil
+}
+
+func undoItem(batch string, index int, w batchctx.Write) ledgerfile.UndoItem {
+	return ledgerfile.UndoItem{
+		Batch: batch, Index: index, Kind: w.Kind, Text: w.Text, URI: w.URI,
+		Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
+	}
+}
+
+// add lists one write of a claim, going by the ledger alone.
+func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch string, index int) {
+	w := c.Writes[position]
+	if c.State == journal.Failed || c.Tried.After(l.Scope.Until) {
+		return
+	}
+	it := undoItem(batch, index, w.Read(c.Account))
+	it.At, it.Result = c.Tried, ledgerfile.UndoKept
+	switch {
+	case w.Action == operation.Delete:
+		if b, err := tx.Batch(c.Batch); err == nil && b.Undo {
+			return
+		}
+		it.Reason = "what was deleted cannot be brought back"
+	case w.Action == operation.Message:
+		it.Reason = "a message cannot be taken back"
+	case w.Action == operation.Put:
+		it.Reason = "it was a put, which may have replaced a record"
+	case !slices.Contains([]string{operation.Posts, operation.Likes, operation.Reposts, operation.Follows}, w.Collection):
+		it.Reason = "only posts, likes, reposts and follows are deleted"
+	case tx.SurelyDeleted(c, it.URI):
+		it.Result = ledgerfile.UndoGone
+	case c.State == journal.Unknown:
+		it.Result, it.Reason = ledgerfile.UndoUnknown, "it was not found, but may yet arrive"
+	default:
+		result := tx.Results(c)[position]
+		it.Result, it.URI = ledgerfile.UndoToDelete, cmp.Or(syntax.ATURI(result.URI), it.URI)
+		// Of two creates under one rkey, only the later can still be there.
+		if _, listed := l.sent[it.URI]; listed {
+			it.Result = ledgerfile.UndoGone
+		} else {
+			l.sent[it.URI] = result.CID
+		}
+	}
+	l.Items = append(l.Items, it)
+}
+
+// compareWithStored leaves to delete only the records that are still what the
+// ledger sent. The others were deleted or written over, perhaps from outside it.
+func (e *Engine) compareWithStored(ctx context.Context, l undoList) error {
+	collections := map[syntax.NSID][]syntax.ATURI{}
+	for uri := range l.sent {
+		collections[uri.Collection()] = append(collections[uri.Collection()], uri)
+	}
+	for collection, uris := range collections {
+		stored, err := e.Finder().Stored(ctx, uris)
+		if err != nil {
+			return fmt.Errorf("looking at what is stored: %w", err)
+		}
+		for i := range l.Items {
+			switch it := &l.Items[i]; {
+			case it.Result != ledgerfile.UndoToDelete || it.URI.Collection() != collection:
+			case stored[it.URI] == "":
+				it.Result = ledgerfile.UndoGone
+			case stored[it.URI] != l.sent[it.URI]:
+				it.Result, it.Reason = ledgerfile.UndoKept, "it was written over after it was sent"
+			}
+		}
+	}
+	return nil
+}

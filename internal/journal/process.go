@@ -1,0 +1,54 @@
+package journal
+
+import (
+	"sync"
+	"time"
+)
+
+// process is what the calls of one process share about a ledger, and no row says.
+type process struct {
+	mu       sync.Mutex
+	attended map[string]int // by claim, the calls that are waiting for it
+	stamped  time.Time      // the latest that Stamps gave out
+}
+
+// Attend notes that a call in this process is waiting for a claim's outcome,
+// until it calls done.
+func (j *Journal) Attend(claim string) (done func()) {
+	p := j.process
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.attended == nil {
+		p.attended = map[string]int{}
+	}
+	p.attended[claim]++
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.attended[claim]--; p.attended[claim] == 0 {
+			delete(p.attended, claim)
+		}
+	}
+}
+
+// Attended reports whether any call in this process is waiting for a claim.
+func (j *Journal) Attended(claim string) bool {
+	j.process.mu.Lock()
+	defer j.process.mu.Unlock()
+	return j.process.attended[claim] > 0
+}
+
+// Stamps returns the first of n times for createdAt, a millisecond apart, that no
+// other call in this process gets. Feeds drop or reorder posts that share one.
+func (j *Journal) Stamps(n int) time.Time {
+	p := j.process
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first := j.Now().Truncate(time.Millisecond)
+	// A lead of over a minute means that the clock was put back.
+	if lead := p.stamped.Sub(first); 0 <= lead && lead < time.Minute {
+		first = p.stamped.Add(time.Millisecond)
+	}
+	p.stamped = first.Add(time.Duration(n-1) * time.Millisecond)
+	return first
+}

@@ -1,0 +1,167 @@
+package upkeep
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// convos tells which conversations a person is in. A draft names only the
+// conversation, and its members are first recorded in a claim.
+type convos struct {
+	did    syntax.DID
+	theirs map[string]bool // false if it is known to be someone else's
+	drafts map[string]bool // whether a draft that has its text names it
+}
+
+func newConvos(who Person) *convos {
+	c := &convos{who.DID, map[string]bool{}, map[string]bool{}}
+	for _, id := range who.Convos {
+		c.theirs[id] = true
+	}
+	return c
+}
+
+// note reports whether e shows that earlier drafts were for the person after all.
+func (c *convos) note(e *journal.Entry) (missed bool) {
+	for _, d := range e.Drafts {
+		if d.Convo != "" && !d.Erased {
+			c.drafts[d.Convo] = true
+		}
+	}
+	for _, w := range e.Writes {
+		if w.Convo != "" && len(w.To) > 0 && !c.theirs[w.Convo] {
+			c.theirs[w.Convo] = slices.Contains(w.To, c.did)
+			missed = missed || c.theirs[w.Convo]
+		}
+	}
+	return missed
+}
+
+func (c *convos) unknown() []string {
+	ids := []string{}
+	for _, id := range slices.Sorted(maps.Keys(c.drafts)) {
+		if _, known := c.theirs[id]; !known {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// An eraser finds, from every entry in order, the texts addressed to a person.
+type eraser struct {
+	*convos
+	items    map[string][]int          // to erase, by batch
+	open     map[string]*journal.Batch // the batches that may still change
+	count    int
+	texts    map[string]bool
+	blobs    map[string]bool
+	archives []archive
+
+	quotations *strings.Replacer
+	damaged    int
+}
+
+func newEraser(c *convos) *eraser {
+	return &eraser{convos: c, items: map[string][]int{}, open: map[string]*journal.Batch{}, texts: map[string]bool{}, blobs: map[string]bool{}}
+}
+
+func (x *eraser) note(e *journal.Entry) error {
+	if x.convos.note(e) {
+		return errOvertaken
+	}
+	if a, ok := archiveIn(e); ok {
+		x.archives = append(x.archives, a)
+	}
+	for i, d := range e.Drafts {
+		// The later posts of a thread go on with what its first says.
+		w := d.Read(e.Account)
+		if !d.Erased && (x.addressed(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
+			x.mark(e.Batch, i, w)
+		}
+		// A run that was killed may have erased the draft and left its images.
+		if d.Erased || x.erases(e.Batch, i) {
+			for _, id := range d.Blobs {
+				x.blobs[id] = true
+			}
+		}
+	}
+	// A request may add a mention that its draft lacked, and a seal may be lost.
+	for _, sent := range e.Writes {
+		if sent.Erased || x.erases(e.Batch, sent.Item) {
+			continue
+		}
+		if w := sent.Read(e.Account); x.addressed(w, e.Account) {
+			if x.mark(e.Batch, sent.Item, w); x.quotations != nil { // Its seal has been copied.
+				return errOvertaken
+			}
+		}
+	}
+	if b := fold(x.open[e.Batch], e); b != nil {
+		x.open[e.Batch] = b
+	} else {
+		delete(x.open, e.Batch)
+	}
+	return nil
+}
+
+// addressed reports whether account's w is a text for the person.
+func (x *eraser) addressed(w batchctx.Write, account syntax.DID) bool {
+	by := func(ref batchctx.Ref, did syntax.DID) bool { return ref.URI.Authority().String() == did.String() }
+	if w.Kind == batchctx.KindMessage && x.theirs[w.Convo] {
+		return true
+	}
+	return by(w.Parent, x.did) || by(w.Quote, x.did) || by(w.Root, x.did) && by(w.Parent, account) ||
+		slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Mention == x.did.String() })
+}
+
+func (x *eraser) erases(batch string, item int) bool { return slices.Contains(x.items[batch], item) }
+
+func (x *eraser) mark(batch string, item int, w batchctx.Write) {
+	x.items[batch], x.texts[w.Text] = append(x.items[batch], item), true
+	x.count++
+	for _, image := range w.Images {
+		x.texts[image.Alt] = true
+	}
+}
+
+// rejections returns the entries that stop the erased drafts which could still go
+// out. Every release honours a rejection, also for a claim that is to be retried.
+func (x *eraser) rejections(now time.Time) (entries []journal.Entry) {
+	for _, id := range slices.Sorted(maps.Keys(x.open)) {
+		b := x.open[id]
+		items := slices.DeleteFunc(b.All(), func(i int) bool {
+			state := b.State(i, now)
+			ended := state == journal.Sent || state == journal.Refused || state == journal.Expired && !b.NeedsApproval(i)
+			return ended || b.Standing(i, now) == journal.Rejected || !x.erases(id, i)
+		})
+		if len(items) > 0 {
+			entries = append(entries, journal.Entry{Type: journal.TypeReject, At: now, Batch: id, Items: items, By: "erase", Reason: "its text was erased"})
+		}
+	}
+	return entries
+}
+
+// concerns reports whether a damaged row may hold a text for the person. Such a
+// row cannot be parsed, so any trace of them counts.
+func (x *eraser) concerns(row []byte) bool {
+	has := func(s string) bool { return bytes.Contains(row, []byte(s)) }
+	for id, theirs := range x.theirs {
+		if theirs && has(id) {
+			return true
+		}
+	}
+	for id := range x.items {
+		if has(id) {
+			return true
+		}
+	}
+	return has(x.did.String()) || x.quotations != nil && x.quotations.Replace(string(row)) != string(row)
+}

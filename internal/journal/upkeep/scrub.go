@@ -1,0 +1,107 @@
+package upkeep
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+const (
+	// erased stands where a reason, a message or a label was.
+	erased = "(erased)"
+	// minQuotation is the length, in bytes, below which a text may turn up in a row
+	// about something else by chance.
+	minQuotation = 16
+	// maxTag is the length, in bytes, above which a label may be a sentence in a
+	// script without spaces.
+	maxTag = 40
+)
+
+// findQuotations prepares to find the texts noted so far in rows of any kind.
+func (x *eraser) findQuotations() {
+	var pairs []string
+	// The longest goes first, or the end of it could outlast a text that it starts with.
+	for _, text := range slices.SortedFunc(maps.Keys(x.texts), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		if len(text) >= minQuotation {
+			quoted := strconv.Quote(text)
+			pairs = append(pairs, text, erased, quoted[1:len(quoted)-1], erased)
+		}
+	}
+	x.quotations = strings.NewReplacer(pairs...)
+}
+
+// A scrubbing is the removal of the texts from one entry.
+type scrubbing struct {
+	*eraser
+	items   []int // of the entry's batch, those that are erased
+	changed bool
+}
+
+// scrub removes the texts from e, and reports whether it held any. What a guard, a
+// server or a person said of an erased item goes whole, since it may quote a part.
+// Anywhere else only a whole text can be recognised.
+func (x *eraser) scrub(e *journal.Entry) bool {
+	s := &scrubbing{eraser: x, items: x.items[e.Batch]}
+	for i := range e.Drafts {
+		d := &e.Drafts[i]
+		var text string
+		if s.about(i) {
+			text = d.Read(e.Account).Text
+			d.Op, s.changed = d.Erase(), true
+		}
+		s.labels(d.Labels, s.about(i), text)
+		s.words(&d.AllowBot, false)
+	}
+	for i := range e.Writes {
+		if w := &e.Writes[i]; s.about(w.Item) {
+			w.Op, s.changed = w.Erase(), true
+		}
+	}
+	for i := range e.Checks {
+		s.check(&e.Checks[i])
+	}
+	s.words(&e.Reason, s.about(e.Items...))
+	s.words(&e.Text, s.about())
+	s.labels(e.Labels, s.about(), "")
+	return s.changed
+}
+
+// about reports whether any of items is erased. None means the whole batch.
+func (s *scrubbing) about(items ...int) bool {
+	return len(s.items) > 0 && (len(items) == 0 || slices.ContainsFunc(items, func(i int) bool { return slices.Contains(s.items, i) }))
+}
+
+// words erases *said if whole is set, and otherwise the texts that it quotes.
+func (s *scrubbing) words(said *string, whole bool) {
+	left := erased
+	if !whole || *said == "" {
+		left = s.quotations.Replace(*said)
+	}
+	s.changed, *said = s.changed || left != *said, left
+}
+
+func (s *scrubbing) check(r *batchctx.Result) {
+	s.words(&r.Note, s.about())
+	for i := range r.Violations {
+		s.words(&r.Violations[i].Message, s.about(r.Violations[i].Items...))
+	}
+	for i := range r.Undecided {
+		s.words(&r.Undecided[i].Reason, s.about(r.Undecided[i].Item))
+	}
+}
+
+// labels keeps an erased item's labels that are short tags, such as a model's name,
+// since reports are grouped by those.
+func (s *scrubbing) labels(labels map[string]string, ofErased bool, text string) {
+	for key, value := range labels {
+		prose := len(value) > maxTag || strings.ContainsFunc(value, unicode.IsSpace) || text != "" && strings.Contains(value, text)
+		s.words(&value, ofErased && prose)
+		labels[key] = value
+	}
+}

@@ -1,0 +1,146 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+)
+
+const (
+	profiles = "app.bsky.actor.profile"
+	botLabel = "bot"
+)
+
+// A label is what an account's profile says of whether it is a bot.
+type label int
+
+const (
+	unseen label = iota // the platform shows neither the profile nor that there is none
+	notBot
+	bot
+)
+
+func profileOf[ID syntax.DID | syntax.Handle](account ID) syntax.ATURI {
+	return syntax.ATURI("at://" + account + "/" + profiles + "/self")
+}
+
+// LabelsItselfBot reports whether did's profile has the self-label "bot".
+func (f *Finder) LabelsItselfBot(ctx context.Context, did syntax.DID) (bool, error) {
+	f.fetchLabels(ctx, []syntax.DID{did})
+	return Findings{finder: f}.LabelsItselfBot(did)
+}
+
+// LabelsItselfBot is the answer of [Finder.LabelsItselfBot].
+func (f Findings) LabelsItselfBot(did syntax.DID) (bool, error) {
+	l, err := f.finder.labels.get(did)
+	if err == nil && l == unseen {
+		err = fmt.Errorf("%w, so it may be a bot (if the account is gone, drop the item, or give AllowBot a reason)", batchctx.ErrNotYet)
+	}
+	return l == bot, f.about("the profile of "+did.String(), err)
+}
+
+// OwnLabel implements [batchctx.Facts]. It goes by the account's own PDS, which
+// never lags and answers under any scope.
+func (f Findings) OwnLabel() (bool, error) {
+	listed, err := f.finder.hosted.get(profileOf(f.account))
+	l := notBot
+	if listed.record != nil {
+		l, err = listed.record.label()
+	}
+	return l == bot, f.about("the account's own profile", err)
+}
+
+// fetchLabels finds the labels that no post's view has brought, and waits a moment
+// for accounts that may be too new for the index.
+func (f *Finder) fetchLabels(ctx context.Context, dids []syntax.DID) {
+	f.readLabels(ctx, distinct(dids, f.labels.lacks))
+	awaitIndex(ctx, f, dids, func(did syntax.DID) bool {
+		l, err := f.labels.get(did)
+		return err == nil && l == unseen
+	}, f.readLabels)
+}
+
+func (f *Finder) readLabels(ctx context.Context, dids []syntax.DID) {
+	// Where the index lacks an account's post, it may lack its label too.
+	behind := map[syntax.DID]bool{}
+	for t, s := range f.posts.successes() {
+		if s.record == nil || !s.indexed && t.hasView() && !f.noViews.Load() {
+			behind[syntax.DID(t.URI.Authority())] = true
+		}
+	}
+	f.eachProfile(ctx, dids, func(did syntax.DID, v *profileView, err error) {
+		switch {
+		case err != nil && !errors.Is(err, errNoViews):
+			f.labels.set(did, unseen, err)
+		case v != nil && (v.label() == bot || !behind[did]):
+			f.labels.set(did, v.label(), nil)
+		default:
+			l, err := f.labelInRecord(ctx, did, behind[did], v == nil && err == nil)
+			f.labels.set(did, l, err)
+		}
+	})
+}
+
+// eachProfile asks for the views of dids, notes their blocks, and calls fn with
+// each view concurrently. The view is nil if the AppView did not show it.
+func (f *Finder) eachProfile(ctx context.Context, dids []syntax.DID, fn func(syntax.DID, *profileView, error)) {
+	each(slices.Collect(slices.Chunk(dids, perRequest)), func(dids []syntax.DID) {
+		out, err := askAppView(ctx, f, "app.bsky.actor.getProfiles", "actors", dids)
+		each(dids, func(did syntax.DID) {
+			if i := slices.IndexFunc(out.Profiles, func(v profileView) bool { return v.DID == did }); i >= 0 {
+				f.blocks.set(did, out.Profiles[i].Viewer, nil)
+				fn(did, &out.Profiles[i], nil)
+			} else {
+				f.blocks.set(did, blockState{}, err)
+				fn(did, nil, err)
+			}
+		})
+	})
+}
+
+// labelInRecord reads the profile itself. That there is none means no label, unless
+// the index is behind on the account or has omitted it, and its host does not agree.
+func (f *Finder) labelInRecord(ctx context.Context, did syntax.DID, behind, omitted bool) (label, error) {
+	uri := profileOf(did)
+	r, err := f.record(ctx, uri)
+	switch {
+	case inactive(err):
+		return notBot, nil // Nothing reaches it.
+	case unknownRepo(err):
+		return unseen, nil
+	case err != nil:
+		return unseen, err
+	case r != nil:
+		return r.label()
+	case behind || omitted:
+		if _, _ = f.askHost(ctx, uri); f.hostHolds(uri) || omitted && !f.hostLacks(uri) {
+			return unseen, nil
+		}
+	}
+	return notBot, nil
+}
+
+// label reads r as a profile.
+func (r *record) label() (label, error) {
+	type selfLabel struct {
+		Val string `json:"val"`
+	}
+	var profile struct {
+		Labels struct {
+			Values []selfLabel `json:"values"`
+		} `json:"labels"`
+	}
+	if err := json.Unmarshal(r.Value, &profile); err != nil {
+		return unseen, err
+	}
+	if slices.Contains(profile.Labels.Values, selfLabel{botLabel}) {
+		return bot, nil
+	}
+	return notBot, nil
+}

@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/batchctx/guards"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// A Mode says what comes of a guard's findings.
+type Mode string
+
+// The modes, weakest first.
+const (
+	Off     Mode = "off"
+	Observe Mode = "observe"
+	Refuse  Mode = "refuse"
+)
+
+func (m Mode) weakerThan(other Mode) bool {
+	order := []Mode{Off, Observe, Refuse}
+	return slices.Index(order, m) < slices.Index(order, other)
+}
+
+// A Builtin is one line of the table of built-in guards.
+type Builtin struct {
+	// Guard has every field at its default. Its exported fields are its
+	// settings, and a policy names them in lower case.
+	Guard batchctx.Guard
+	Mode  Mode
+	// Needs is here and not a method of the guard, because a user's guard
+	// that embeds a built-in one would inherit the method and lose facts.
+	Needs batchctx.Need
+}
+
+// Builtins returns the built-in guards, in the order that they run.
+func Builtins() []Builtin {
+	return []Builtin{
+		{guards.WellFormed{}, Refuse, batchctx.NeedParents},
+		{guards.LengthSpread{Floor: 150, Ratio: 2, Window: time.Hour}, Refuse, 0},
+		{guards.Opening{}, Refuse, 0},
+		{guards.Closing{}, Refuse, 0},
+		{guards.KnownBot{}, Refuse, batchctx.NeedBots},
+		{guards.Repost{Allow: guards.RepliesToOwn}, Refuse, batchctx.NeedReposted},
+		{guards.Reach{}, Refuse, batchctx.NeedBarriers},
+		{guards.Loop{Max: 30}, Refuse, 0},
+		{guards.OptOut{}, Refuse, 0},
+		{guards.Secret{}, Refuse, 0},
+		{guards.NearCap{}, Observe, 0},
+		{guards.StockOpening{}, Observe, 0},
+		{guards.ClosingQuestion{}, Observe, 0},
+		{guards.AltText{}, Observe, 0},
+		{guards.Repeat{Window: 24 * time.Hour}, Observe, 0},
+		{guards.Debris{}, Observe, 0},
+		{guards.Rate{Posts: 60, Likes: 120, Follows: 100, Reposts: 30, Messages: 60, Mentions: 60, Deletes: 120}, Observe, 0},
+		{guards.ProfileLoss{}, Observe, batchctx.NeedProfile},
+		{guards.BotLabel{}, Observe, batchctx.NeedOwnLabel},
+		{guards.OncePerParent{}, Off, 0},
+		{guards.OptIn{}, Off, batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedLiked},
+	}
+}
+
+// Zero returns the guard with no field set, which [Policy.Add] fills from a file.
+func (b Builtin) Zero() batchctx.Guard {
+	return reflect.Zero(typeOf(b.Guard)).Interface().(batchctx.Guard)
+}
+
+// reservesName reports whether release 0.1 had the guard. A program may have
+// given any other name to a guard of its own, and keeps it.
+func (b Builtin) reservesName() bool {
+	return slices.Contains([]string{
+		"well-formed", "length spread", "opening", "closing", "known bot", "repost", "loop", "near cap", "stock opening", "closing question",
+	}, b.Guard.Name())
+}
+
+// Key is how a flag or a file spells a guard's name: known-bot for "known bot".
+func Key(name string) string {
+	return strings.ToLower(strings.NewReplacer(" ", "-", "_", "-").Replace(strings.TrimSpace(name)))
+}
+
+// Find returns the built-in guard with a name, however [Key] would spell it.
+func Find(name string) (Builtin, error) {
+	var keys []string
+	for _, b := range Builtins() {
+		if Key(b.Guard.Name()) == Key(name) {
+			return b, nil
+		}
+		keys = append(keys, Key(b.Guard.Name()))
+	}
+	slices.Sort(keys)
+	return Builtin{}, fmt.Errorf("there is no guard %.40q; %s", name, plain.Suggest(Key(name), keys))
+}

@@ -1,0 +1,127 @@
+package bench_test
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// pace is the time between creates that just fits Bluesky's 35,000 points a day.
+const pace = 7500 * time.Millisecond
+
+// work has a real client do 100 jobs of an agent that writes as fast as it may,
+// and returns the rows that it left and the time that passed.
+func work(tb testing.TB) (rows [][]byte, took time.Duration) {
+	s, a, path, start := newStage(), author{}, tempPath(tb), time.Now()
+	ctx, ledger := tb.Context(), open(tb, path)
+	ledger.SetClock(func() time.Time { return start.Add(took) })
+	client := guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal())
+	for job := range 100 {
+		creates := 1
+		switch {
+		case job%50 == 7:
+			bot := s.reader()
+			post := bot.Post("Beep.")
+			require.NoError(tb, ledger.RecordSkip(ctx, ledgerfile.Skip{Target: post.URI, Bot: bot.DID, Reason: "answers every post within a second"}))
+			_, err := guardedxrpc.Send(ctx, client, batchctx.Reply(post.URI, a.text()))
+			require.ErrorIs(tb, err, guardedxrpc.ErrRefused)
+			creates = 0
+		case job%10 == 3:
+			creates = 5
+			items := a.replies(s.posts(creates))
+			for i := range items {
+				items[i] = items[i].WithLabel("source", "subagent")
+			}
+			send(tb, client, items...)
+		case job%10 == 5:
+			send(tb, client, batchctx.Post(a.text()).WithLabel("source", "schedule"))
+		default:
+			require.NoError(tb, create(ctx, client, a.text(), s.posts(1)[0]))
+		}
+		took += time.Duration(creates) * pace
+	}
+	data, err := os.ReadFile(path)
+	require.NoError(tb, err)
+	return slices.Collect(bytes.Lines(data)), took
+}
+
+// names matches what must differ between two copies of a row: DIDs, keys, and
+// the TIDs of batches, claims and records.
+var names = regexp.MustCompile(`did:plc:\w{24}|\b[0-9a-f]{32}\b|\b[2-7a-z]{13}"`)
+
+// history returns the path of a ledger of n rows that ends now. Sending them all
+// would take many minutes, so it repeats the rows of work under new names.
+func history(tb testing.TB, n int) string {
+	rows, period := work(tb)
+	return repeat(tb, rows, period, n)
+}
+
+// repeat returns the path of a ledger of n rows that ends now, and is made of
+// copies of rows that lie period apart. It has no index yet.
+func repeat(tb testing.TB, rows [][]byte, period time.Duration, n int) string {
+	agent := []byte(newStage().agent().DID)
+	times, places := make([]time.Time, len(rows)), make([][][]int, len(rows))
+	for i, row := range rows {
+		e, err := journal.Decode(row)
+		require.NoError(tb, err)
+		times[i] = e.At
+		places[i] = slices.DeleteFunc(names.FindAllIndex(row, -1), func(at []int) bool { return bytes.Equal(row[at[0]:at[1]], agent) })
+	}
+
+	path := tempPath(tb)
+	f, err := os.Create(path)
+	require.NoError(tb, err)
+	defer f.Close()
+	w, shift := bufio.NewWriter(f), time.Since(times[len(times)-1])
+	for left := n - 1; left >= 0; left-- {
+		ago, i := left/len(rows), len(rows)-1-left%len(rows)
+		for _, at := range places[i] {
+			rename(rows[i][at[0]:at[1]], ago)
+		}
+		version, _, _ := bytes.Cut(rows[i], []byte(`,`))
+		_, rest, _ := bytes.Cut(rows[i], []byte(`Z",`))
+		at := times[i].Add(shift - time.Duration(ago)*period)
+		fmt.Fprintf(w, `%s,"at":"%s",%s`, version, at.Format(time.RFC3339Nano), rest)
+	}
+	require.NoError(tb, w.Flush())
+	require.NoError(tb, f.Sync())
+	return path
+}
+
+// rename overwrites four characters of a name with the number of its copy, in
+// digits that a DID, a key and a TID all allow. In a TID they are those that
+// change most slowly.
+func rename(name []byte, number int) {
+	const digits = "234567abcdef"
+	name = bytes.TrimPrefix(name, []byte("did:plc:"))
+	for i := 1; i <= 4; i, number = i+1, number/len(digits) {
+		name[i] = digits[number%len(digits)]
+	}
+}
+
+// The benchmarks mean little unless the copies are as sound as the original.
+func TestHistoryIsABusyAgents(t *testing.T) {
+	rows, _ := work(t)
+	ledger := open(t, history(t, 3*len(rows)))
+	r, err := ledger.Report(t.Context(), ledgerfile.ReportOptions{})
+	require.NoError(t, err)
+	bots, err := ledger.Bots(t.Context())
+	require.NoError(t, err)
+
+	require.Equal(t, 3*140, r.Total.Items)
+	require.Equal(t, 3*138, r.Total.States[ledgerfile.Sent])
+	require.Equal(t, 3*2, r.Total.States[ledgerfile.Refused])
+	require.Len(t, bots, 3*2)
+}

@@ -1,0 +1,12 @@
+// Package modeltest holds a model-based test of sending once. Two clients with
+// their own clocks share one ledger, and whatever their sends, deletes, faults
+// and restarts:
+//
+//   - nothing is stored twice, unless the agent asked for a further copy
+//   - a caller who follows the error's advice never causes a second copy
+//   - a call that returned success has its own record
+//   - what was deleted stays deleted
+//   - a like leaves exactly one record
+//   - the ledger agrees with the PDS, and nothing is stored unsealed
+//   - batches keep within the budget, and the budget refills
+package modeltest

@@ -1,0 +1,52 @@
+package ledgerfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// OptOut records that did asked to be left alone. From then on the opt-out guard
+// refuses writes that reach it, also those of batches already sealed or approved.
+// The reason must not be blank.
+//
+// Release 0.1 would not honour an opt-out, so it stops at a ledger that has one.
+func (l *Ledger) OptOut(ctx context.Context, did syntax.DID, reason string) error {
+	if err := errors.Join(checkOptOutDID(did), required("the reason for an opt-out", reason)); err != nil {
+		return err
+	}
+	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeOptOut, DID: did, Reason: reason})
+}
+
+// RemoveOptOut withdraws did's opt-out, and reports whether it had one. The
+// reason may be blank.
+func (l *Ledger) RemoveOptOut(ctx context.Context, did syntax.DID, reason string) (removed bool, err error) {
+	if err := checkOptOutDID(did); err != nil {
+		return false, err
+	}
+	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
+		if _, removed = tx.OptOut(did); removed {
+			tx.Append(journal.Entry{Type: journal.TypeOptIn, DID: did, Reason: reason})
+		}
+		return nil
+	})
+	return removed && err == nil, err
+}
+
+// OptOuts returns the opt-outs that stand, ordered by DID.
+func (l *Ledger) OptOuts(ctx context.Context) (all []batchctx.OptOut, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error { all = tx.OptOuts(); return nil })
+	return all, err
+}
+
+func checkOptOutDID(did syntax.DID) error {
+	if _, err := syntax.ParseDID(did.String()); err != nil {
+		return fmt.Errorf("an opt-out is keyed by DID, and %q is not one", did)
+	}
+	return nil
+}
