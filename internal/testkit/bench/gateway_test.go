@@ -95,10 +95,11 @@ func bareProxy(b *testing.B, target string) (url string) {
 	return url
 }
 
-// BenchmarkGatewayMemory has 64 clients make 200,000 requests, of which one in 50
-// is a post, and reports the gateway's resident memory after each quarter.
+// BenchmarkGatewayMemory has 64 clients make 1,000,000 requests, of which one in 50
+// is a post, and reports the gateway's resident memory after each 50,000. Memory
+// rises for the first 200,000, so a shorter run cannot show that it levels off.
 func BenchmarkGatewayMemory(b *testing.B) {
-	const clients, quarter = 64, 50_000
+	const clients, rounds, perRound = 64, 20, 50_000
 	agent := signUp(b, reference(b).Home, "agent")
 	for b.Loop() {
 		g := serve(b, agent)
@@ -106,13 +107,13 @@ func BenchmarkGatewayMemory(b *testing.B) {
 		for i := range sessions {
 			sessions[i] = logIn(b, g)
 		}
-		for round := range 4 {
+		for round := range rounds {
 			var all errgroup.Group
 			for i, c := range sessions {
 				all.Go(func() (err error) {
-					for n := i; n < quarter && err == nil; n += clients {
+					for n := i; n < perRound && err == nil; n += clients {
 						if n%50 == 0 {
-							a := author{written: round*quarter + n}
+							a := author{written: round*perRound + n}
 							err = create(b.Context(), c, a.text(), nil)
 						} else {
 							_, err = atproto.RepoGetRecord(b.Context(), c, "", "app.bsky.actor.profile", agent.Auth.Did, "self")
@@ -122,7 +123,7 @@ func BenchmarkGatewayMemory(b *testing.B) {
 				})
 			}
 			require.NoError(b, all.Wait())
-			b.ReportMetric(resident(b, g.Process.Pid), fmt.Sprintf("MB-after-%dk", (round+1)*quarter/1000))
+			b.ReportMetric(resident(b, g.Process.Pid), fmt.Sprintf("MB-after-%dk", (round+1)*perRound/1000))
 		}
 	}
 }
