@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -29,7 +30,7 @@ func (AltText) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Resu
 			r.Refuse(fmt.Sprintf("%s has no alt text for image %d; say what it shows", w, bare[0]), w)
 		case len(bare) > 1:
 			r.Refuse(fmt.Sprintf("%s has no alt text for images %s; say what they show", w, plain.List(bare)), w)
-		case w.Kind == batchctx.KindPost, w.Kind == batchctx.KindReply, w.Kind == batchctx.KindMessage:
+		case operation.HasText(w.Kind):
 			r.Pass(w)
 		}
 	}

@@ -2,6 +2,7 @@ package guards
 
 import (
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // BotLabel is a lint for an account that posts or messages, and whose profile lacks
@@ -15,7 +16,7 @@ func (BotLabel) Name() string { return "bot label" }
 // Check implements [batchctx.Guard].
 func (BotLabel) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		if w.Kind != batchctx.KindPost && w.Kind != batchctx.KindReply && w.Kind != batchctx.KindMessage {
+		if !operation.HasText(w.Kind) {
 			continue
 		}
 		switch labelled, err := facts.OwnLabel(); {

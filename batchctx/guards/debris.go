@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // Debris finds a model's leftovers in a post or message: reasoning tags, a JSON
@@ -44,7 +45,7 @@ var (
 // Check implements [batchctx.Guard].
 func (Debris) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		if !hasText(w.Kind) {
+		if !operation.HasText(w.Kind) {
 			continue
 		}
 		if finding := debrisIn(w); finding != "" {
@@ -80,8 +81,4 @@ func debrisIn(w batchctx.Write) string {
 		}
 	}
 	return ""
-}
-
-func hasText(kind batchctx.Kind) bool {
-	return kind == batchctx.KindPost || kind == batchctx.KindReply || kind == batchctx.KindMessage
 }

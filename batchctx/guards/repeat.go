@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -30,7 +31,7 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 	window := cmp.Or(g.Window, 24*time.Hour)
 	first := map[string]batchctx.Write{}
 	for _, w := range sentFirst(writes) {
-		if !hasText(w.Kind) {
+		if !operation.HasText(w.Kind) {
 			continue
 		}
 		text, ok := richtext.Repeatable(w.Kind, w.Text)

@@ -108,7 +108,7 @@ func hasText(b *journal.Batch, item int) error {
 	if item < 0 || item >= len(b.Items) {
 		return Refuse(b.ID, ruleEdit, fmt.Sprintf("there is no item %d; the batch has %d", item+1, len(b.Items)))
 	}
-	if kind := b.Items[item].Read(b.Account).Kind; kind != batchctx.KindPost && kind != batchctx.KindReply && kind != batchctx.KindMessage {
+	if kind := b.Items[item].Read(b.Account).Kind; !operation.HasText(kind) {
 		return Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d is a %s, which has no text; approve or reject it", item+1, kind), item)
 	}
 	return nil

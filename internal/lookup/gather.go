@@ -43,7 +43,8 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 		}
 		own[w.URI] = true
 	}
-	if needs&batchctx.NeedOwnLabel != 0 && slices.ContainsFunc(dueWrites, speaks) {
+	hasText := func(w batchctx.Write) bool { return operation.HasText(w.Kind) }
+	if needs&batchctx.NeedOwnLabel != 0 && slices.ContainsFunc(dueWrites, hasText) {
 		wg.Go(func() { _, _ = f.askHost(ctx, profileOf(account)) })
 	}
 	f.Fetch(ctx, targets)
@@ -58,10 +59,6 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 	f.fetchBarriers(ctx, found, approaches)
 	wg.Wait()
 	return found
-}
-
-func speaks(w batchctx.Write) bool {
-	return w.Kind == batchctx.KindPost || w.Kind == batchctx.KindReply || w.Kind == batchctx.KindMessage
 }
 
 // targetsOf returns the records that needs ask for on account of w.

@@ -18,3 +18,9 @@ func (o Op) WithText(body string, facets []batchctx.Facet) (Op, error) {
 	o.Record = encode(record)
 	return o, nil
 }
+
+// HasText reports whether a write of that kind is words for someone to read: a
+// post, a reply or a message.
+func HasText(kind batchctx.Kind) bool {
+	return kind == batchctx.KindPost || kind == batchctx.KindReply || kind == batchctx.KindMessage
+}

@@ -48,9 +48,7 @@ type Draft struct {
 }
 
 // Editable reports whether the draft has a text that the owner can replace.
-func (d Draft) Editable() bool {
-	return d.Kind == batchctx.KindPost || d.Kind == batchctx.KindReply || d.Kind == batchctx.KindMessage
-}
+func (d Draft) Editable() bool { return operation.HasText(d.Kind) }
 
 // A Link is a link, a mention or a tag in a draft's text.
 type Link struct {
