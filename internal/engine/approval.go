@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -71,10 +70,13 @@ func (s *Settings) policyFor(b *journal.Batch, sealed bool) (p *policy.Policy, l
 		return s.Policy, nil, nil // The client's own is the default, refined.
 	}
 	recorded, lacks, err := policy.Restore(b.Policy, s.Policy)
-	if lacks = slices.DeleteFunc(lacks, func(name string) bool { return recorded.Mode(name) != policy.Refuse }); len(lacks) > 0 {
+	if err != nil {
+		return s.Policy, nil, Unavailable(err)
+	}
+	if lacks = recorded.Refusing(lacks); lacks != nil {
 		lacksCode = Unavailable(fmt.Errorf("batch %s was sealed under %q, which is Go code that this program lacks; the agent that sealed it can send it", b.ID, lacks))
 	}
-	if p = s.Policy; err == nil && (sealed || s.SealedPolicy) {
+	if p = s.Policy; sealed || s.SealedPolicy {
 		p, err = s.Choice.Refine(recorded)
 	}
 	return p, lacksCode, Unavailable(err)

@@ -11,10 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/secret"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // DefaultExpiry is how long a batch may be sent unless its policy says otherwise.
@@ -138,6 +139,16 @@ func (p *Policy) Mode(name string) Mode {
 		return r.mode
 	}
 	return Off
+}
+
+// Refusing returns those of the named guards that refuse, or nil if none does.
+func (p *Policy) Refusing(names []string) (refusing []string) {
+	for _, name := range names {
+		if p.Mode(name) == Refuse {
+			refusing = append(refusing, name)
+		}
+	}
+	return refusing
 }
 
 // Removed returns the reason for each guard that was removed.

@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 
@@ -59,11 +58,11 @@ func (a *app) goCode(ctx context.Context, batch string) []string {
 	if err != nil {
 		return nil
 	}
-	p, lacks, _ := policies.Restore(b.Policy, nil) // A send reports a policy that cannot be read.
-	if lacks = slices.DeleteFunc(lacks, func(name string) bool { return p.Mode(name) != policies.Refuse }); len(lacks) == 0 {
-		return nil
+	p, lacks, err := policies.Restore(b.Policy, nil)
+	if err != nil {
+		return nil // A send reports a policy that cannot be read.
 	}
-	return lacks
+	return p.Refusing(lacks)
 }
 
 // leftToAgent reports whether only the agent can send a batch, and says so if it is.

@@ -114,10 +114,8 @@ func agentsOwnGuards(b *journal.Batch) (names []string) {
 	if err != nil {
 		return []string{"its policy"}
 	}
-	for _, name := range lacks {
-		if recorded.Mode(name) == policy.Refuse {
-			names = append(names, fmt.Sprintf("the guard %q", name))
-		}
+	for _, name := range recorded.Refusing(lacks) {
+		names = append(names, fmt.Sprintf("the guard %q", name))
 	}
 	return names
 }
