@@ -60,7 +60,7 @@ func (a *app) compact(ctx context.Context, cmd *cli.Command) error {
 			if a.printCompaction("To move:", plan, before); dryRun {
 				return nil
 			}
-			if yes, err := a.confirmRewrite(ctx, "Move them?"); !yes {
+			if yes, err := a.confirm(ctx, "Move them?", "changed", "goes ahead"); !yes {
 				return err
 			}
 		}

@@ -51,7 +51,7 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 		if a.printErasure("To erase:", who, plan); dryRun {
 			return nil
 		}
-		if yes, err := a.confirmRewrite(ctx, "Erase for good?"); !yes {
+		if yes, err := a.confirm(ctx, "Erase for good?", "changed", "goes ahead"); !yes {
 			return err
 		}
 	}

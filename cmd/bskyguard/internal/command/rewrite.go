@@ -1,12 +1,9 @@
 package command
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -23,23 +20,11 @@ func rewriteFlags() []cli.Flag {
 }
 
 func (a *app) openToRewrite(ctx context.Context, cmd *cli.Command) (*journal.Journal, error) {
-	if a.json && !cmd.Bool("yes") && !cmd.Bool("dry-run") {
-		return nil, badInput("with --json nobody can be asked; add --dry-run or --yes")
+	if err := a.checkCanConfirm(cmd); err != nil {
+		return nil, err
 	}
 	err := a.open(ctx, mustExist)
 	return (*journal.Journal)(a.ledger), err
-}
-
-func (a *app) confirmRewrite(ctx context.Context, question string) (bool, error) {
-	answer, err := a.ask(ctx, bufio.NewScanner(a.stdin), question+" [y/N]")
-	if errors.Is(err, io.EOF) {
-		return false, badInput("nobody answered, so nothing was changed; --yes goes ahead without asking")
-	}
-	yes := strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
-	if err == nil && !yes {
-		a.print("Nothing was changed.")
-	}
-	return yes && err == nil, err
 }
 
 func rewriteError(err error) error {

@@ -1,13 +1,10 @@
 package command
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -37,8 +34,8 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() == cmd.IsSet("since") {
 		return badInput("say what to undo: either a BATCH, or --since WHEN")
 	}
-	if a.json && !cmd.Bool("yes") && !cmd.Bool("dry-run") {
-		return badInput("with --json nobody can be asked; add --dry-run or --yes")
+	if err := a.checkCanConfirm(cmd); err != nil {
+		return err
 	}
 	from, err := since(cmd)
 	if err != nil {
@@ -65,7 +62,7 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	}
 	if n := list.Count(ledgerfile.UndoToDelete); n > 0 && !cmd.Bool("dry-run") {
 		if !cmd.Bool("yes") {
-			if yes, err := a.confirmUndo(ctx, n); !yes {
+			if yes, err := a.confirm(ctx, "Delete "+plain.Count(n, "record")+" for good?", "deleted", "deletes"); !yes {
 				return err
 			}
 		}
@@ -114,20 +111,6 @@ func (a *app) printUndoList(list ledgerfile.UndoList) {
 	if list.Count(ledgerfile.UndoToDelete) == 0 {
 		a.print("Nothing to delete.")
 	}
-}
-
-func (a *app) confirmUndo(ctx context.Context, n int) (bool, error) {
-	answer, err := a.ask(ctx, bufio.NewScanner(a.stdin), "Delete "+plain.Count(n, "record")+" for good? [y/N]")
-	switch {
-	case errors.Is(err, io.EOF):
-		return false, badInput("nobody answered, so nothing was deleted; --yes deletes without asking")
-	case err != nil:
-		return false, err
-	case strings.EqualFold(answer, "y"), strings.EqualFold(answer, "yes"):
-		return true, nil
-	}
-	a.print("Nothing was deleted.")
-	return false, nil
 }
 
 // deleteListed undoes the list's scope, waiting for the server's limits as long as
