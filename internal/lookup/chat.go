@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	chatProxy = "did:web:api.bsky.chat#bsky_chat"
+	// ChatProxy is the Atproto-Proxy that reaches Bluesky's chat service.
+	ChatProxy = "did:web:api.bsky.chat#bsky_chat"
 	// maxPages, of 100 each, stops a server whose cursor never ends.
 	maxPages = 100
 )
@@ -28,7 +29,7 @@ func (f *Finder) Chat(ctx context.Context) (*Service, error) {
 	if d, ok := errors.AsType[*Denial](err); ok && d.unserved() {
 		s.PDS, err = f.platform.Host, nil // The host is the chat service itself.
 	}
-	return &Service{Host: s.PDS, Proxy: chatProxy}, err
+	return &Service{Host: s.PDS, Proxy: ChatProxy}, err
 }
 
 type member struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -14,7 +15,7 @@ import (
 // The services that Atproto-Proxy may always name.
 const (
 	appViewService = "did:web:api.bsky.app#bsky_appview"
-	chatService    = "did:web:api.bsky.chat#bsky_chat"
+	chatService    = lookup.ChatProxy
 )
 
 // A method is what the gateway does with a request. Either serve or refusal is set.

@@ -7,10 +7,9 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 )
-
-const chatService = "did:web:api.bsky.chat#bsky_chat"
 
 type convoView struct {
 	ID          string        `json:"id"`
@@ -72,6 +71,6 @@ func (s *Server) messageEntries(c convoView, messages ...messageView) (entries [
 
 func (s *Server) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
 	chat := *s.Client
-	chat.Headers = http.Header{httplookup.ProxyHeader: {chatService}}
+	chat.Headers = http.Header{httplookup.ProxyHeader: {lookup.ChatProxy}}
 	return chat.Get(ctx, method, params, out)
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
 const (
-	chatService = "did:web:api.bsky.chat#bsky_chat"
 	// The owner is waiting, and can decide without what is late.
 	timeout = 10 * time.Second
 	atOnce  = 8
@@ -148,7 +149,7 @@ func (s *Source) conversation(ctx context.Context, convo *Conversation) error {
 			}
 		}
 	}
-	if err := c.WithService(chatService).Get(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": convo.ID}, &out); err != nil {
+	if err := c.WithService(lookup.ChatProxy).Get(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": convo.ID}, &out); err != nil {
 		return err
 	}
 	last := out.Convo.LastMessage
