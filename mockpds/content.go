@@ -22,7 +22,6 @@ type content struct {
 	} `json:"labels"`
 	Subject     subject `json:"subject"`
 	List        string  `json:"list"`
-	Gate        gate    `json:",inline"`
 	DisplayName string  `json:"displayName"`
 	Description string  `json:"description"`
 }

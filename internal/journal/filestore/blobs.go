@@ -40,7 +40,7 @@ func (b blobs) Put(ctx context.Context, id string, data []byte, now time.Time) e
 			_ = os.Remove(next)
 			return err
 		}
-		return errors.Join(syncDir(b.path(id)), syncDir(b.dir))
+		return errors.Join(SyncDir(b.path(id)), SyncDir(b.dir))
 	}))
 }
 

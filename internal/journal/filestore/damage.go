@@ -96,5 +96,5 @@ func appendSynced(path string, data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	return errors.Join(err, f.Sync(), f.Close(), syncDir(path))
+	return errors.Join(err, f.Sync(), f.Close(), SyncDir(path))
 }

@@ -31,8 +31,8 @@ func resolve(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-// syncDir makes the name path durable. Windows cannot sync a directory.
-func syncDir(path string) error {
+// SyncDir makes the name path durable. Windows cannot sync a directory.
+func SyncDir(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}

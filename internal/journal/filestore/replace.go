@@ -44,7 +44,7 @@ func replace(path, next string) error {
 	if err := os.Rename(next, path); err != nil {
 		return err
 	}
-	return syncDir(path)
+	return SyncDir(path)
 }
 
 // endOf returns a mark of the end of the file at path, without its count of rows.

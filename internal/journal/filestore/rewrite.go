@@ -112,7 +112,7 @@ func (r *rewriter) DropDamaged(drop func(row []byte) bool) (dropped int, _ error
 	if err := appendSynced(aside+nextSuffix, kept); err != nil {
 		return 0, err
 	}
-	return dropped, cmp.Or(os.Rename(aside+nextSuffix, aside), syncDir(aside))
+	return dropped, cmp.Or(os.Rename(aside+nextSuffix, aside), SyncDir(aside))
 }
 
 // Commit implements [journal.Rewrite].
@@ -134,6 +134,3 @@ func (r *rewriter) Close(context.Context) {
 	}
 	_ = r.only.Unlock()
 }
-
-// SyncDir makes the name path durable, for a file that is kept with a ledger.
-func SyncDir(path string) error { return syncDir(path) }

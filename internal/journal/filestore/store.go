@@ -69,7 +69,7 @@ func create(path string) error {
 	if info.Size() > 0 {
 		return nil
 	}
-	return errors.Join(f.Chmod(0o600), syncDir(path))
+	return errors.Join(f.Chmod(0o600), SyncDir(path))
 }
 
 // Next implements [journal.Store].
