@@ -8,14 +8,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
-// sign sends a request through the client's own session.
-func (t *Transport) sign(query *http.Request, method syntax.NSID) (*http.Response, error) {
-	if t.signer == nil || t.signer.Auth == nil {
-		return nil, lookup.ErrUnsigned
-	}
-	return t.signer.Auth.DoWithAuth(t.signer.Client, query, method)
-}
-
 // prove sends a lookup or an upload with a new proof from the OAuth session. If the
 // server wants a new nonce or token, its challenge becomes the answer to the write, so
 // the session renews itself once and for both.
@@ -28,7 +20,7 @@ func (t *Transport) prove(query *http.Request) (*http.Response, error) {
 	})
 	if !ok {
 		_, method, _ := cutXRPC(query.URL.Path)
-		return t.sign(query, syntax.NSID(method))
+		return t.signer.Auth.DoWithAuth(t.signer.Client, query, syntax.NSID(method))
 	}
 	address := *query.URL
 	address.RawQuery = ""

@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -90,7 +92,13 @@ func readBody(req *http.Request) ([]byte, error) {
 func (t *Transport) platformOf(req *http.Request, route operation.Route) lookup.Platform {
 	c := httplookup.Client{Host: hostOf(req), Header: req.Header, HTTP: t.lookups}
 	if signed(req) {
-		c.Sign, c.Prove = t.sign, t.prove
+		c.Sign = func(query *http.Request, method syntax.NSID) (*http.Response, error) {
+			if t.signer == nil || t.signer.Auth == nil {
+				return nil, lookup.ErrUnsigned
+			}
+			return t.signer.Auth.DoWithAuth(t.signer.Client, query, method)
+		}
+		c.Prove = t.prove
 	}
 	p := c.Platform()
 	if route.IsChat() {

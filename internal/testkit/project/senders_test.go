@@ -39,7 +39,7 @@ var senders = map[string]string{
 	"guardedxrpc.withoutRetries": "is the transport under post",
 
 	"guardedxrpc.retryingReads":      "carries only reads",
-	"guardedxrpc.sign":               "carries only lookups, and what prove hands it",
+	"guardedxrpc.platformOf":         "carries only lookups",
 	"guardedxrpc.prove":              "carries only lookups and uploads",
 	"guardedxrpc.apiSession":         "carries only lookups",
 	"internal/lookup/httplookup.get": "makes only GETs",
