@@ -52,8 +52,15 @@ func (r *Result) Abstain(writes ...Write) { r.Abstained = append(r.Abstained, in
 // Refuse records a violation by the writes or, if there are none, by the whole
 // batch. A good message gives the items, the numbers and the remedy.
 func (r *Result) Refuse(message string, writes ...Write) {
+	r.RefuseWith(Violation{Message: message}, writes...)
+}
+
+// RefuseWith is [Result.Refuse] for a violation that has more than a message, such
+// as a wording for the owner. It fills in v.Items.
+func (r *Result) RefuseWith(v Violation, writes ...Write) {
 	r.Pass(writes...)
-	r.Violations = append(r.Violations, Violation{Items: indexes(writes), Message: message})
+	v.Items = indexes(writes)
+	r.Violations = append(r.Violations, v)
 }
 
 // Fail records that a fact needed to judge w could not be had. The write is
@@ -74,14 +81,27 @@ func indexes(writes []Write) []int {
 	return items
 }
 
-// A Violation is one reason to refuse, worded so that a model can act on it.
+// A Violation is one reason to refuse. Its Message is worded so that a model can
+// act on it.
 type Violation struct {
 	Guard   string    `json:"guard"`
 	Items   []int     `json:"items,omitempty"` // from 0; none means the whole batch
 	Message string    `json:"message"`
 	Clears  time.Time `json:"clears,omitzero"` // when the same items would pass, if waiting helps
 
+	// Owner and Marks are for the owner's page, and may be empty.
+	Owner Wording `json:"owner,omitempty"`
+	Marks []Mark  `json:"marks,omitempty"`
+
 	_ struct{}
+}
+
+// ForOwner returns v in the owner's words, or its Message if the guard gave none.
+func (v Violation) ForOwner() Wording {
+	if len(v.Owner) == 0 {
+		return Say(v.Message)
+	}
+	return v.Owner
 }
 
 // String returns the guard's name and the message.
