@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -82,6 +84,20 @@ func pick(b *journal.Batch, now time.Time, items []int, states ...journal.State)
 // first.
 func (l *Ledger) Pending(ctx context.Context) ([]Receipt, error) {
 	return l.receipts(ctx, journal.AwaitingApproval)
+}
+
+// Approved returns the account's batches with an item that the owner approved,
+// that is not known to be sent and that can still go out, oldest first.
+func (l *Ledger) Approved(ctx context.Context, account syntax.DID) (all []Receipt, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		for _, b := range tx.Approved(account) {
+			r := newReceipt(b, tx.Now)
+			r.readAttempts(tx)
+			all = append(all, r)
+		}
+		return nil
+	})
+	return all, err
 }
 
 // Wait returns a batch's receipt once none of its items is [AwaitingApproval],

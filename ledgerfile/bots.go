@@ -54,6 +54,31 @@ func (l *Ledger) Bots(ctx context.Context) (bots []batchctx.Verdict, err error) 
 	return bots, err
 }
 
+// A Person is what the ledger holds about one account.
+type Person struct {
+	Verdict *batchctx.Verdict // the latest, or nil
+	OptOut  *batchctx.OptOut  // nil unless one stands
+
+	_ struct{}
+}
+
+// Bot reports whether the latest verdict is that the account is a bot.
+func (p Person) Bot() bool { return p.Verdict != nil && p.Verdict.Bot }
+
+// Person returns did's verdict and opt-out. It knows nothing of self-labels.
+func (l *Ledger) Person(ctx context.Context, did syntax.DID) (p Person, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		if verdict, ok := tx.Verdict(did); ok {
+			p.Verdict = &verdict
+		}
+		if optOut, ok := tx.OptOut(did); ok {
+			p.OptOut = &optOut
+		}
+		return nil
+	})
+	return p, err
+}
+
 func checkVerdict(did syntax.DID, reason string) error {
 	_, err := syntax.ParseDID(did.String())
 	if err != nil {

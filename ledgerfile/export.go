@@ -43,6 +43,26 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error
 	return out.Flush()
 }
 
+// ExportEntries writes the entries recorded at or after since as JSON Lines, in
+// the order that they were recorded. The zero time means all. It streams.
+func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time) error {
+	out := bufio.NewWriter(w)
+	err := l.journal().Entries(ctx, func(e *journal.Entry) error {
+		if e.At.Before(since) {
+			return nil
+		}
+		row, err := e.Encode()
+		if err != nil {
+			return err
+		}
+		return writeLine(out, row)
+	})
+	if err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
 type exportLine struct {
 	Type    string     `json:"type"`
 	At      time.Time  `json:"at"`
@@ -103,8 +123,12 @@ func (line exportLine) write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	return writeLine(w, row)
+}
+
+func writeLine(w io.Writer, row []byte) error {
 	// JSON leaves some control characters raw. Apart from DEL's, the escapes
 	// that keep them from a terminal are JSON's own.
-	_, err = io.WriteString(w, plain.Line(strings.ReplaceAll(string(row), "\x7f", `\u007f`))+"\n")
+	_, err := io.WriteString(w, plain.Line(strings.ReplaceAll(string(row), "\x7f", `\u007f`))+"\n")
 	return err
 }

@@ -14,13 +14,21 @@ import (
 // OptOut records that did asked to be left alone. From then on the opt-out guard
 // refuses writes that reach it, also those of batches already sealed or approved.
 // The reason must not be blank.
-//
-// Release 0.1 would not honour an opt-out, so it stops at a ledger that has one.
 func (l *Ledger) OptOut(ctx context.Context, did syntax.DID, reason string) error {
-	if err := errors.Join(checkOptOutDID(did), required("the reason for an opt-out", reason)); err != nil {
-		return err
+	return l.OptOutAll(ctx, batchctx.OptOut{DID: did, Reason: reason})
+}
+
+// OptOutAll records several opt-outs at once, as of now. If one is invalid it
+// records none.
+func (l *Ledger) OptOutAll(ctx context.Context, optOuts ...batchctx.OptOut) error {
+	entries := make([]journal.Entry, len(optOuts))
+	for i, o := range optOuts {
+		if err := errors.Join(checkOptOutDID(o.DID), required("the reason for an opt-out", o.Reason)); err != nil {
+			return err
+		}
+		entries[i] = journal.Entry{Type: journal.TypeOptOut, DID: o.DID, Reason: o.Reason}
 	}
-	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeOptOut, DID: did, Reason: reason})
+	return l.journal().Append(ctx, entries...)
 }
 
 // RemoveOptOut withdraws did's opt-out, and reports whether it had one. The

@@ -3,17 +3,35 @@ package ledgerfile
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
+
+// A Pause is the owner's word that no write may start.
+type Pause struct {
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	At     time.Time `json:"at,omitzero"`
+
+	_ struct{}
+}
+
+// Paused returns the pause that is in force, or nil.
+func (l *Ledger) Paused(ctx context.Context) (pause *Pause, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		if p := tx.Paused(); p != nil {
+			pause = &Pause{By: p.By, Reason: p.Reason, At: p.At}
+		}
+		return nil
+	})
+	return pause, err
+}
 
 // Pause stops every process that shares the ledger from starting a write, until
 // [Ledger.Unpause]. Their writes fail with guardedxrpc.ErrPaused, and the items
 // keep their states. A request that has already left is not called back. It
 // records by and reason, which must not be blank.
-//
-// A program built with release 0.1 stops too, and cannot use the ledger again
-// until it is upgraded.
 func (l *Ledger) Pause(ctx context.Context, by, reason string) error {
 	if err := errors.Join(required("who pauses", by), required("the reason for a pause", reason)); err != nil {
 		return err

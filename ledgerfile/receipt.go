@@ -21,12 +21,18 @@ import (
 // and marshal it with encoding/json for a model.
 //
 // It is a copy of the ledger at one moment. The zero Receipt has no items.
+// Batch IDs sort in the order of sealing.
 type Receipt struct {
 	Batch   string        `json:"batch"`
 	Account syntax.DID    `json:"account,omitempty"`
 	Sealed  time.Time     `json:"sealed"`
 	Items   []ReceiptItem `json:"items"`
 	Undo    bool          `json:"undo,omitempty"` // the owner's undo made the batch
+
+	// Policy is the policy that the batch was sealed under, as the ledger records it.
+	Policy json.RawMessage `json:"-"`
+	// HeldUntil is when the batch will fit the write limits, if they hold it back.
+	HeldUntil time.Time `json:"-"`
 
 	_ struct{}
 }
@@ -62,6 +68,40 @@ type ReceiptItem struct {
 	CID       string       `json:"cid,omitempty"`
 	MessageID string       `json:"messageId,omitempty"`
 
+	// Draft and Attempt are for a program that shows the item to its owner.
+	Draft   Draft   `json:"-"`
+	Attempt Attempt `json:"-"`
+
+	_ struct{}
+}
+
+// A Draft is an item as it was sealed, and what the guards and the owner made of it.
+type Draft struct {
+	batchctx.Write
+
+	Follows    int      // the item before it in its thread, counted from 1, or 0
+	Overwrites bool     // it puts a record in place of whatever is at its URI
+	Blobs      []string // the CIDs of the files to upload first; see [Ledger.Blob]
+
+	Refusals []batchctx.Violation // that made it [Refused], which may name another item
+	Lints    []batchctx.Violation // about it, from the guards that only observe
+
+	NeedsApproval bool
+	Approved      bool      // the owner's latest decision is an approval
+	Expires       time.Time // unless it awaits approval, it cannot be sent after this
+
+	_ struct{}
+}
+
+// An Attempt is the latest try at sending an item. It is zero if there was none.
+type Attempt struct {
+	ID     string // the same for items that left in one request
+	Failed bool   // the item is [Failed], or was until it expired
+
+	// These are set only while the item is [Unknown].
+	At       time.Time // when its request first left
+	InFlight bool      // its sender is waiting for the answer, or died
+
 	_ struct{}
 }
 
@@ -71,33 +111,64 @@ func (l *Ledger) Receipt(ctx context.Context, batchID string) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	return newReceipt(b, l.journal().Now()), nil
+	return l.receipt(ctx, b, l.Now())
 }
 
 func (l *Ledger) receipts(ctx context.Context, state journal.State) (all []Receipt, err error) {
 	err = l.journal().EachOpen(ctx, state, func(b *journal.Batch, now time.Time) error {
-		all = append(all, newReceipt(b, now))
-		return nil
+		r, err := l.receipt(ctx, b, now)
+		all = append(all, r)
+		return err
 	})
 	return all, err
 }
 
+// receipt returns b's receipt. Only an unknown item makes it read the ledger.
+func (l *Ledger) receipt(ctx context.Context, b *journal.Batch, now time.Time) (Receipt, error) {
+	r := newReceipt(b, now)
+	if r.Count(Unknown) == 0 {
+		return r, nil
+	}
+	err := l.journal().View(ctx, func(tx *journal.Tx) error {
+		r.readAttempts(tx)
+		return nil
+	})
+	return r, err
+}
+
+// readAttempts adds what only their claims know of r's unknown items.
+func (r Receipt) readAttempts(tx *journal.Tx) {
+	for i := range r.Items {
+		it := &r.Items[i]
+		if it.State != Unknown {
+			continue
+		}
+		if c := tx.Claim(it.Attempt.ID); c != nil {
+			it.Attempt.At, it.Attempt.InFlight = c.At, c.InFlight()
+		}
+	}
+}
+
 func newReceipt(b *journal.Batch, now time.Time) Receipt {
-	r := Receipt{Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Undo: b.Undo, Items: make([]ReceiptItem, len(b.Items))}
+	r := Receipt{
+		Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Undo: b.Undo, Items: make([]ReceiptItem, len(b.Items)),
+		Policy: json.RawMessage(slices.Clone(b.Policy)), HeldUntil: b.Held,
+	}
 	for i, it := range b.Items {
-		w := it.Read(b.Account)
+		w := newDraft(b, i, now)
 		item := ReceiptItem{
 			Index: i, State: State(b.State(i, now)), Reason: b.Reason(i, now),
 			Kind: w.Kind, Text: w.Text, Length: richtext.Length(w.Text),
 			Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
 			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At, ReplacedBy: it.Decision.ReplacedBy, Replaces: b.Replaces,
+			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: b.State(i, b.Sealed) == journal.Failed},
 		}
 		if it.Action == operation.Put || it.Action == operation.Delete {
 			item.Target = cmp.Or(item.Target, w.URI.String())
 		}
 		if it.Whole {
-			item.Record = slices.Clone(w.Record)
+			item.Record = w.Record
 		}
 		if item.State == Sent {
 			item.URI, item.CID, item.MessageID = syntax.ATURI(it.Result.URI), it.Result.CID, it.Result.ID
@@ -105,6 +176,47 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 		r.Items[i] = item
 	}
 	return r
+}
+
+func newDraft(b *journal.Batch, i int, now time.Time) Draft {
+	it := &b.Items[i]
+	d := Draft{
+		Write: it.Read(b.Account), Overwrites: it.Action == operation.Put, Blobs: slices.Clone(it.Blobs),
+		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == journal.TypeApprove, Expires: b.Expires(i),
+	}
+	d.Index, d.Record = i, slices.Clone(d.Record)
+	if it.Follows != nil {
+		d.Follows = *it.Follows + 1
+	}
+	if b.State(i, now) == journal.Refused {
+		d.Refusals = b.Refusal(i)
+	}
+	for _, r := range it.Checks {
+		for _, v := range r.Violations {
+			if r.Observed && journal.Names(v, i) {
+				v.Guard = r.Guard
+				d.Lints = append(d.Lints, v)
+			}
+		}
+	}
+	return d
+}
+
+// Blob returns a file that the ledger keeps for a draft, such as an image that
+// awaits approval. It never returns bytes that do not have that CID.
+func (l *Ledger) Blob(ctx context.Context, cid string) ([]byte, error) {
+	if _, err := l.Version(ctx); err != nil {
+		return nil, err
+	}
+	return l.journal().Blob(ctx, cid)
+}
+
+// Now returns the time by the ledger's clock; see [Ledger.SetClock].
+func (l *Ledger) Now() time.Time {
+	if l.journal().Opened() != nil {
+		return time.Now().UTC()
+	}
+	return l.journal().Now()
 }
 
 // Count returns how many items are in state.
