@@ -16,8 +16,10 @@ import (
 
 // The limits of one list.
 const (
-	MaxMiB      = 16
-	MaxAccounts = 100_000
+	MaxMiB       = 16
+	MaxAccounts  = 100_000
+	maxLines     = 2_000_000 // more than a spreadsheet's empty rows
+	maxLineBytes = 20_000
 
 	maxTitleLines = 100 // how far down a header is looked for
 )
@@ -40,7 +42,11 @@ func Read(r io.Reader) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines, commas := strings.Split(text, "\n"), anyComma
+	lines, err := splitLines(text)
+	if err != nil {
+		return nil, err
+	}
+	commas := anyComma
 	if sep, ok := strings.CutPrefix(strings.ToLower(unquote(lines[0])), "sep="); ok && sep != "" && strings.Contains(anyComma, sep[:1]) {
 		lines[0], commas = "", sep[:1]
 	}
@@ -61,6 +67,17 @@ func Read(r io.Reader) ([]Entry, error) {
 		return nil, errors.New("it has no accounts")
 	}
 	return l.entries, nil
+}
+
+func splitLines(text string) ([]string, error) {
+	if strings.Count(text, "\n") > maxLines {
+		return nil, fmt.Errorf("it is over the limit of %d lines; split it", maxLines)
+	}
+	lines := strings.Split(text, "\n")
+	if i := slices.IndexFunc(lines, func(line string) bool { return len(line) > maxLineBytes }); i >= 0 {
+		return nil, fmt.Errorf("line %d is over the limit of %d bytes; give each account its own line", i+1, maxLineBytes)
+	}
+	return lines, nil
 }
 
 // A list is what has been read so far.

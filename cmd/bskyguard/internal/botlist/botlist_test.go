@@ -67,6 +67,13 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 	}
 }
 
+func TestAnOversizedLineOrTooManyAreRefused(t *testing.T) {
+	_, err := botlist.Read(strings.NewReader("account,reason\n" + strings.Repeat(",", 1_000_000)))
+	require.ErrorContains(t, err, "line 2 is over the limit of 20000 bytes")
+	_, err = botlist.Read(strings.NewReader("one.test" + strings.Repeat("\n", 2_000_001)))
+	require.ErrorContains(t, err, "over the limit of 2000000 lines")
+}
+
 func TestLimits(t *testing.T) {
 	_, err := botlist.Read(strings.NewReader(strings.Repeat("a.test\n", botlist.MaxAccounts+1)))
 	require.EqualError(t, err, "line 100001: a list holds at most 100000 accounts; split it")

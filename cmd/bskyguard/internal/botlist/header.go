@@ -14,6 +14,8 @@ var (
 	vagueWords  = []string{"bot", "url", "link", "name"}
 	reasonWords = []string{"reason", "why", "note", "comment", "remark", "description"}
 	fillerWords = []string{"bluesky", "bsky", "id", "the", "or"}
+
+	headingWords = slices.Concat(accountWords, vagueWords, reasonWords, fillerWords)
 )
 
 // A header is the row that names a table's columns.
@@ -121,10 +123,9 @@ func columns(headings, names []string) (found []int, twice bool) {
 // knownWords returns a heading's words in the singular, or nil if one is not
 // known. So "Bot handles" names the accounts, and "Account age" does not.
 func knownWords(heading string) []string {
-	known := slices.Concat(accountWords, vagueWords, reasonWords, fillerWords)
 	words := strings.FieldsFunc(strings.ToLower(heading), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	for i := range words {
-		if words[i] = strings.TrimSuffix(words[i], "s"); !slices.Contains(known, words[i]) {
+		if words[i] = strings.TrimSuffix(words[i], "s"); !slices.Contains(headingWords, words[i]) {
 			return nil
 		}
 	}

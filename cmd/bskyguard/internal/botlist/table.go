@@ -30,6 +30,7 @@ func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 // readTable reads the rows below a header.
 func (l *list) readTable(h header, rows []string) error {
 	r := newCSV(strings.Join(rows, "\n"), h.comma)
+	r.ReuseRecord = true
 	for {
 		row, err := r.Read()
 		if errors.Is(err, io.EOF) {
