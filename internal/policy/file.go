@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -22,12 +20,7 @@ import (
 //go:embed recommended.toml
 var Recommended string
 
-const (
-	maxFileMiB = 1
-	// maxLocated bounds the faults whose line is looked for, since each one
-	// takes another pass over the file.
-	maxLocated = 20
-)
+const maxFileMiB = 1
 
 // ReadFile returns the policy in a TOML file. What it leaves out keeps the default.
 func ReadFile(path string) (*Policy, error) {
@@ -52,57 +45,46 @@ func ReadFile(path string) (*Policy, error) {
 }
 
 func parse(text string) (*Policy, error) {
+	offsets, err := locateKeys(text)
+	if err != nil {
+		return nil, err
+	}
 	var doc table
 	if err := toml.Unmarshal([]byte(text), &doc); err != nil {
 		return nil, syntaxError(text, err)
+	}
+	// A save that fails leaves an empty file, which must not pass for a lenient policy.
+	if len(doc) == 0 {
+		return nil, errors.New(`line 1: it is empty, or has only comments; for the defaults, write approval = "none"`)
 	}
 	p := Default()
 	faults := p.read(doc)
 	if faults == nil {
 		return p, nil
 	}
-	faults = faults[:min(len(faults), maxLocated)]
-	lines := map[string]int{}
-	for _, f := range faults {
-		lines[f.Error()] = lineOf(text, f.path)
-	}
-	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(lines[a.Error()], lines[b.Error()]) })
+	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(offsets.of(a.path), offsets.of(b.path)) })
 	var all textfile.Faults
-	for _, f := range faults {
-		all.Add(lines[f.Error()], f)
+	for i := 0; i < len(faults) && !all.Full(); i++ {
+		all.Add(1+strings.Count(text[:offsets.of(faults[i].path)], "\n"), faults[i])
 	}
 	return nil, all.Err()
 }
 
-// syntaxError shows the line, and names the two slips that people make most.
+// syntaxError shows the line, and names the slips that people make most.
 func syntaxError(text string, err error) error {
 	located, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
 		return err
 	}
-	n, _ := located.Position()
+	n, column := located.Position()
 	lines := strings.Split(text, "\n")
-	line, hint := lines[min(n, len(lines))-1], ""
-	if strings.ContainsAny(line, "“”‘’") {
-		hint = `; use straight quotes (")`
+	line := lines[min(n, len(lines))-1]
+	cause := plain.Line(strings.TrimPrefix(err.Error(), "toml: "))
+	// The TOML package names only the first byte of a character.
+	if stray := textfile.Stray(line[min(column-1, len(line)):]); stray != "" {
+		cause = stray
 	} else if strings.Contains(line, "=") && !strings.ContainsAny(line, `"'`) {
-		hint = `; a word or a length of time goes in quotes, as in expiry = "24h"`
+		cause += `; a word or a length of time goes in quotes, as in expiry = "24h"`
 	}
-	return fmt.Errorf("line %d: %.80s: %s%s", n, plain.Line(strings.TrimSpace(line)), plain.Line(strings.TrimPrefix(err.Error(), "toml: ")), hint)
-}
-
-// lineOf returns the line of the key at path. The TOML package tells positions
-// only in errors, so this decodes that key into a type that can hold nothing.
-func lineOf(text string, path []string) int {
-	for ; len(path) > 0; path = path[:len(path)-1] {
-		t := reflect.TypeFor[chan int]()
-		for _, key := range slices.Backward(path) {
-			t = reflect.StructOf([]reflect.StructField{{Name: "Key", Type: t, Tag: reflect.StructTag("toml:" + strconv.Quote(key))}})
-		}
-		if located, ok := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), reflect.New(t).Interface())); ok {
-			line, _ := located.Position()
-			return line
-		}
-	}
-	return 1
+	return fmt.Errorf("line %d: %.80s: %s", n, plain.Line(strings.TrimSpace(line)), cause)
 }

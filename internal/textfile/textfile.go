@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -24,7 +25,7 @@ func Read(r io.Reader, limit int64) (string, error) {
 	if int64(len(data)) > limit<<20 {
 		return "", fmt.Errorf("it is over the limit of %d MiB; split it", limit)
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+	if data, _, err = transform.Bytes(encoding.BOMOverride(transform.Nop), data); err != nil {
 		return "", err
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
@@ -35,6 +36,26 @@ func Read(r io.Reader, limit int64) (string, error) {
 		}
 	}
 	return text, nil
+}
+
+// Stray names the character that text starts with, if it is outside ASCII, and
+// says what to type in its place. Word processors and web pages put such
+// characters where a syntax allows none, and they are hard to see.
+func Stray(text string) string {
+	switch r, _ := utf8.DecodeRuneInString(text); {
+	case text == "" || r < utf8.RuneSelf:
+		return ""
+	case r == '\u00a0' || r == '\u2007' || r == '\u202f':
+		return fmt.Sprintf("it has a no-break space (%U); type an ordinary space", r)
+	case unicode.IsSpace(r):
+		return fmt.Sprintf("it has an unusual space (%U); type an ordinary one", r)
+	case unicode.Is(unicode.Quotation_Mark, r):
+		return fmt.Sprintf(`it has %c (%[1]U); use straight quotes (")`, r)
+	case !unicode.IsPrint(r):
+		return fmt.Sprintf("it has an invisible character (%U); delete it", r)
+	default:
+		return fmt.Sprintf("it has %c (%[1]U) outside quotes", r)
+	}
 }
 
 // maxFaults keeps the wrong file altogether from filling the screen.
