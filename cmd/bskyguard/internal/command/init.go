@@ -19,7 +19,7 @@ func (a *app) initCommand() *cli.Command {
 }
 
 func (a *app) initPolicy(_ context.Context, cmd *cli.Command) error {
-	path := cmp.Or(cmd.Args().First(), "bskyguard.toml")
+	path := cmp.Or(cmd.Args().First(), usualPolicyFile)
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return badInput("%s exists already, and was left as it is; give another name", path)

@@ -21,13 +21,17 @@ const (
 	dailyPoints  = 35_000
 )
 
+func policyFlag() cli.Flag {
+	return &cli.StringFlag{Name: "policy", Category: "Guards", Validator: notBlank, OnlyOnce: true,
+		Usage: "take the policy from a TOML `FILE`, such as the one that init writes"}
+}
+
 // guardFlags choose the guards. None reads the environment: a variable that is
 // left set must not loosen a later run.
 func guardFlags() []cli.Flag {
 	const category = "Guards"
 	return []cli.Flag{
-		&cli.StringFlag{Name: "policy", Category: category, Validator: notBlank, OnlyOnce: true,
-			Usage: "take the policy from a TOML `FILE`, such as the one that init writes"},
+		policyFlag(),
 		&cli.BoolFlag{Name: "once-per-parent", Category: category, Usage: "refuse a second reply to one post"},
 		&cli.IntFlag{Name: "spread-floor", Category: category, DefaultText: "150", Validator: positive[int],
 			Usage: "length spread passes a batch with a text of `N` graphemes or fewer"},

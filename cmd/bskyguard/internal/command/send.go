@@ -19,7 +19,7 @@ func (a *app) sendCommand() *cli.Command {
 	return &cli.Command{
 		Name: "send", Usage: "seal a plan as one batch, send it and print its receipt", ArgsUsage: "PLAN", Action: a.send,
 		Description: planHelp,
-		Flags: append(sendingFlags(),
+		Flags: append(sendingFlags(), noPolicyFlag(),
 			&cli.BoolFlag{Name: "require-approval", Usage: "send nothing until the owner approves it"},
 			&cli.DurationFlag{Name: "expiry", DefaultText: "1h", Validator: positive[time.Duration],
 				Usage: "the batch expires `DURATION` after it is sealed, or approved"},
@@ -28,6 +28,9 @@ func (a *app) sendCommand() *cli.Command {
 }
 
 func (a *app) send(ctx context.Context, cmd *cli.Command) error {
+	if err := a.checkPolicyChosen(cmd, cmd.String("policy")); err != nil {
+		return err
+	}
 	opts, err := policy(cmd)
 	if err != nil {
 		return err

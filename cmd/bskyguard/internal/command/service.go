@@ -37,9 +37,7 @@ type service struct {
 
 // serviceFlags are for the commands that start a service.
 func serviceFlags() []cli.Flag {
-	return slices.DeleteFunc(sendingFlags(), func(f cli.Flag) bool {
-		return !slices.Contains([]string{"policy", "hourly-points", "daily-points"}, f.Names()[0])
-	})
+	return append([]cli.Flag{policyFlag(), noPolicyFlag()}, limitFlags()...)
 }
 
 // readPolicy returns the policy in the file at path, or the default if that is "".
@@ -67,6 +65,9 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 // the account's, that no write may hold.
 func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.Login, policyFile string, secrets ...string) (s *service, err error) {
 	s = &service{log: a.logger(slog.LevelInfo)}
+	if err := a.checkPolicyChosen(cmd, policyFile); err != nil {
+		return nil, err
+	}
 	if s.policy, err = readPolicy(policyFile); err != nil {
 		return nil, err
 	}
