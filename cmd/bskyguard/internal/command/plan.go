@@ -27,15 +27,10 @@ A post, reply or thread may add:
   "images": [{"path": FILE, "alt": TEXT}], "quote": POST, "langs": [LANG, ...],
   "card": {"uri": URL, "title": TEXT, "description": TEXT}, "shortLinks": true
 A post or reply with "split": true becomes a thread if its text is too long.
-Any row may add "allowBot": REASON. Other fields become labels.`
+Any row may add "allowBot": REASON and "labels": {NAME: VALUE}. Any other field is refused.`
 
-// readPlan reads the plan at path, and prints its warnings.
 func (a *app) readPlan(ctx context.Context, path string) (plan.Plan, error) {
-	p, err := readInput(ctx, a, path, func(r io.Reader) (plan.Plan, error) { return plan.ReadWithFiles(r, filepath.Dir(path)) })
-	for _, warning := range p.Warnings {
-		a.warn("%s", warning)
-	}
-	return p, err
+	return readInput(ctx, a, path, func(r io.Reader) (plan.Plan, error) { return plan.Read(r, filepath.Dir(path)) })
 }
 
 // badRows turns the library's refusal of items that it cannot read into an error

@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -64,7 +65,7 @@ type toolResult struct {
 	ledgerfile.Receipt
 	Refused                               bool
 	Batches                               []ledgerfile.Receipt
-	Notice, Cursor                        string
+	Message, Notice, Cursor               string
 	Notifications, Conversations, Entries []shown
 }
 
@@ -88,6 +89,19 @@ func (m *model) call(name string, arguments row) (out toolResult) {
 		convert(m.t, result.StructuredContent, &out)
 	}
 	out.failed, out.text = result.IsError, result.Content[0].(*mcp.TextContent).Text
+
+	// Whichever form a client shows, it has the sentences and the data.
+	var structured row
+	convert(m.t, result.StructuredContent, &structured)
+	if out.Message != "" {
+		require.Equal(m.t, out.text, out.Message)
+		delete(structured, "message")
+	}
+	if len(structured) > 0 || out.Message == "" {
+		var inText row
+		require.NoError(m.t, json.Unmarshal([]byte(result.Content[len(result.Content)-1].(*mcp.TextContent).Text), &inText))
+		require.Equal(m.t, structured, inText)
+	}
 	return out
 }
 
@@ -136,6 +150,8 @@ func TestAModelRedraftsFromARefusal(t *testing.T) {
 	assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Fine."}, row{"kind": "reply", "text": "To whom?"})), `line 2: a row of kind "reply" needs a "parent"`)
 	assert.Contains(t, m.fails("send", row{"items": short["items"], "dryRun": true}), `one argument, "items"`)
 	assert.Contains(t, m.fails("send", nil), `one argument, "items"`)
+	assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Fine.", "requireApproval": true})), `Labels go under "labels"`)
+	assert.Contains(t, m.fails("check", items(slices.Repeat([]row{{}}, 100_000)...)), "at most 200 items")
 	require.Empty(t, s.texts())
 
 	sent := m.works("send", short)
@@ -235,6 +251,27 @@ func TestReadingMarksWhatNeedsNoAnswer(t *testing.T) {
 	assert.Equal(t, want, marks(thread.Entries))
 	m.fails("thread", nil)
 	m.fails("notifications", row{"limit": 101})
+}
+
+func TestNotificationsAskForStrangersAndLookUpNoAuthor(t *testing.T) {
+	s := newShop(t)
+	m := s.serve().tools()
+	mine := s.account.Post("Ask us about oolong.")
+	for i := range 30 {
+		s.pds.Account(fmt.Sprintf("reader%d.test", i)).Reply(mine, "How hot?")
+	}
+	bot := s.pds.Account("echo.test")
+	bot.LabelBot()
+	bot.Message(s.account, "Great post!")
+
+	listed := m.works("notifications", row{"limit": 100})
+	assert.Len(t, listed.Notifications, 30)
+	assert.True(t, listed.Conversations[0].Author.KnownBot)
+	assert.Empty(t, s.requests("app.bsky.actor.getProfiles"))
+	assert.Equal(t, "false", s.requests("app.bsky.notification.listNotifications")[0].Query.Get("priority"))
+
+	require.NoError(t, s.owner().ClearBot(t.Context(), bot.DID, "a person runs it"))
+	assert.False(t, m.works("notifications", nil).Conversations[0].Author.KnownBot)
 }
 
 func TestToolsOverStandardStreams(t *testing.T) {

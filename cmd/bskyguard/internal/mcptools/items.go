@@ -1,11 +1,12 @@
 package mcptools
 
 import (
-	"bytes"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
 )
@@ -14,25 +15,19 @@ import (
 // is what enforces them, since its messages say how to put a row right.
 //
 //go:embed items.schema.json
-var itemsSchema json.RawMessage
+var itemsSchema jsontext.Value
 
 // readItems returns the plan in a call's arguments. Its Lines number the rows.
-func readItems(arguments json.RawMessage) (plan.Plan, error) {
+func readItems(arguments []byte) (plan.Plan, error) {
 	var in struct {
-		Items []json.RawMessage `json:"items"`
+		Items jsontext.Value `json:"items"`
 	}
 	// An argument such as "dryRun" must not be dropped on the way to sending.
-	d := json.NewDecoder(bytes.NewReader(arguments))
-	d.DisallowUnknownFields()
-	if d.Decode(&in) != nil || len(in.Items) == 0 {
+	err := json.Unmarshal(arguments, &in, json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
+	if err != nil || in.Items.Kind() != '[' {
 		return plan.Plan{}, errors.New(`give one argument, "items", a list of rows such as [{"kind": "post", "text": "Hello."}]`)
 	}
-	var lines bytes.Buffer
-	for _, row := range in.Items {
-		_ = json.Compact(&lines, row) // It has just been read as JSON.
-		lines.WriteByte('\n')
-	}
-	p, err := plan.Read(&lines)
+	p, err := plan.FromArray(in.Items)
 	if err != nil {
 		return p, fmt.Errorf("the items cannot be used (line 1 is the first row):\n%w", err)
 	}

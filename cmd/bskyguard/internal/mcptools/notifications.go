@@ -15,7 +15,7 @@ const (
 
 func notificationsTool() *mcp.Tool {
 	return &mcp.Tool{
-		Name: "notifications", Title: "List notifications and conversations", Annotations: readOnly(true),
+		Name: "notifications", Title: "List notifications and conversations", OutputSchema: schemaOf[notificationsOutput](), Annotations: readOnly(true),
 		Description: "List the account's notifications, newest first, and the latest message of each recent conversation. " +
 			"Leave alone an entry that is answered or has a draftWaiting, or whose author is a knownBot or has optedOut. " + notice,
 	}
@@ -40,7 +40,8 @@ func (s *Server) notifications(ctx context.Context, _ *mcp.CallToolRequest, in n
 	if limit < 1 || limit > maxLimit {
 		return nil, out, fmt.Errorf("limit must be from 1 to %d", maxLimit)
 	}
-	params := map[string]any{"limit": limit}
+	// Without priority, the account's own setting applies, and that can hide strangers.
+	params := map[string]any{"limit": limit, "priority": false}
 	if in.Cursor != "" {
 		params["cursor"] = in.Cursor
 	}

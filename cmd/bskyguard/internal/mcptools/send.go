@@ -3,8 +3,6 @@ package mcptools
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -28,18 +26,17 @@ type checked struct {
 	Refused    bool                 `json:"refused"`
 	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
 	Lints      []batchctx.Violation `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
-	Warnings   []string             `json:"warnings,omitempty" jsonschema:"fields that would have no effect"`
 }
 
 func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	p, err := readItems(req.Params.Arguments)
 	if err != nil {
-		return notSent(err), nil
+		return notSent(err)
 	}
 	results, err := guardedxrpc.Check(ctx, s.Client, p.Items...)
-	out := checked{Violations: violationsOf(err), Warnings: p.Warnings}
+	out := checked{Violations: violationsOf(err)}
 	if out.Refused = out.Violations != nil; err != nil && !out.Refused {
-		return notSent(err), nil
+		return notSent(err)
 	}
 	lines := []string{"NOT SENT: this was only a check. The guards pass " + plain.Count(len(p.Items), "item") + "."}
 	if out.Refused {
@@ -50,7 +47,7 @@ func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Call
 			out.Lints = append(out.Lints, r.Violations...)
 		}
 	}
-	return result(out.Refused, out, slices.Concat(lines, describe("Advice", out.Lints), p.Warnings)), nil
+	return result(out.Refused, out, append(lines, describe("Advice", out.Lints)...))
 }
 
 func sendTool() *mcp.Tool {
@@ -68,22 +65,21 @@ func sendTool() *mcp.Tool {
 type sent struct {
 	ledgerfile.Receipt
 	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why the batch was refused; items count from 0"`
-	Warnings   []string             `json:"warnings,omitempty" jsonschema:"fields that had no effect"`
 }
 
 func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	p, err := readItems(req.Params.Arguments)
 	if err != nil {
-		return notSent(err), nil
+		return notSent(err)
 	}
 	r, err := s.drafts.once(ctx, s.Ledger, req.Params.Arguments, func() (ledgerfile.Receipt, error) {
 		return guardedxrpc.Send(ctx, s.Client, p.Items...)
 	})
 	if r.Batch == "" {
-		return notSent(err), nil
+		return notSent(err)
 	}
 
-	out, lines := sent{Receipt: r, Warnings: p.Warnings}, []string{r.String()}
+	out, lines := sent{Receipt: r}, []string{r.String()}
 	if r.Count(ledgerfile.Refused) > 0 {
 		out.Violations = violationsOf(err)
 		lines = append(lines, "Redraft what was refused, and send it as a new batch.")
@@ -98,7 +94,7 @@ func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 		lines = append(lines, err.Error(), "What is ready or failed will not go out by itself. Send only those items again, later.")
 	}
 	done := r.Count(ledgerfile.Sent) + r.Count(ledgerfile.AwaitingApproval)
-	return result(err != nil && done < len(r.Items), out, append(lines, p.Warnings...)), nil
+	return result(err != nil && done < len(r.Items), out, lines)
 }
 
 func violationsOf(err error) []batchctx.Violation {
@@ -113,14 +109,4 @@ func describe(heading string, violations []batchctx.Violation) (lines []string) 
 		lines = append(lines, plain.Line(heading+": "+v.String()))
 	}
 	return lines
-}
-
-// notSent is the result for a call that came to no batch.
-func notSent(err error) *mcp.CallToolResult {
-	return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "NOT SENT: " + strings.TrimPrefix(err.Error(), "bskyguard: ")}}}
-}
-
-// result gives a model sentences, and a program the same facts as data.
-func result[T any](failed bool, data T, lines []string) *mcp.CallToolResult {
-	return &mcp.CallToolResult{IsError: failed, StructuredContent: data, Content: []mcp.Content{&mcp.TextContent{Text: strings.Join(lines, "\n")}}}
 }

@@ -120,6 +120,9 @@ func (s *Server) supervise(next mcp.MethodHandler) mcp.MethodHandler {
 		start := time.Now()
 		result, err := next(ctx, method, req)
 		if r, ok := result.(*mcp.CallToolResult); ok && err == nil {
+			if r.StructuredContent == nil { // an error
+				r.StructuredContent = map[string]string{messageField: textOf(r)}
+			}
 			s.Log.InfoContext(ctx, "tool", "name", call.Params.Name, "failed", r.IsError, "took", time.Since(start))
 		}
 		return result, err

@@ -17,7 +17,7 @@ const maxSkipBytes = 4096
 
 func skipTool() *mcp.Tool {
 	return &mcp.Tool{
-		Name: "skip", Title: "Leave something unanswered",
+		Name: "skip", Title: "Leave something unanswered", OutputSchema: schemaOf[skipOutput](),
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
 		Description: "Record for the owner that you chose not to answer a post or a conversation, and why. Nothing is published. " +
 			"If the reason is that its author is a bot, name the author as bot, and later writes to it are refused. Only the owner can undo that.",

@@ -33,7 +33,8 @@ type statusOutput struct {
 	Paused  bool                 `json:"paused" jsonschema:"the owner has stopped all writes"`
 }
 
-func (s *Server) status(ctx context.Context, _ *mcp.CallToolRequest, in statusInput) (_ *mcp.CallToolResult, out statusOutput, err error) {
+func (s *Server) status(ctx context.Context, _ *mcp.CallToolRequest, in statusInput) (*mcp.CallToolResult, any, error) {
+	var out statusOutput
 	var lines []string
 	if id := strings.TrimSpace(in.Batch); id != "" {
 		r, err := s.Ledger.Receipt(ctx, id)
@@ -41,28 +42,29 @@ func (s *Server) status(ctx context.Context, _ *mcp.CallToolRequest, in statusIn
 			err = fmt.Errorf("batch %q: %w", id, ledgerfile.ErrNoBatch) // A ledger can serve several accounts.
 		}
 		if err != nil {
-			return nil, out, err
+			return nil, nil, err
 		}
 		out.Batches = []ledgerfile.Receipt{r}
 	} else {
 		all, err := s.unfinished(ctx)
 		if err != nil {
-			return nil, out, err
+			return nil, nil, err
 		}
 		out.LeftOut = max(len(all)-maxListed, 0)
 		out.Batches = all[out.LeftOut:]
 		lines = append(lines, fmt.Sprintf("Batches that await the owner or have an unknown outcome: %d.", len(all)))
 	}
-	err = (*journal.Journal)(s.Ledger).View(ctx, func(tx *journal.Tx) error { out.Paused = tx.Paused() != nil; return nil })
+	err := (*journal.Journal)(s.Ledger).View(ctx, func(tx *journal.Tx) error { out.Paused = tx.Paused() != nil; return nil })
 	if err != nil {
-		return nil, out, err
+		return nil, nil, err
 	} else if out.Paused {
 		lines = append(lines, "The owner has paused all writes.")
 	}
 	for _, r := range out.Batches {
 		lines = append(lines, r.String())
 	}
-	return result(false, out, lines), out, nil
+	r, err := result(false, out, lines)
+	return r, nil, err
 }
 
 // unfinished returns the account's batches that wait or are unknown, oldest first.

@@ -13,7 +13,7 @@ import (
 
 func threadTool() *mcp.Tool {
 	return &mcp.Tool{
-		Name: "thread", Title: "Read a thread or a conversation", Annotations: readOnly(true),
+		Name: "thread", Title: "Read a thread or a conversation", OutputSchema: schemaOf[threadOutput](), Annotations: readOnly(true),
 		Description: "Given the uri of a post, return the posts above it, the post, and its replies. Given a convo, return its latest messages. " +
 			"Both come oldest first, marked as in notifications. " + notice,
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
-	f.Add(`{"kind":"reply","parent":"$POST","text":"Hi","allowBot":"asked","labels":{"a":"b"},"n":1}` + "\n\n" + `{"Kind":"repost","subject":"$POST"}`)
+	f.Add(`{"kind":"reply","parent":"$POST","text":"Hi","allowBot":"asked","labels":{"a":"b"}}` + "\n\n" + `{"Kind":"repost","subject":"$POST"}`)
 	f.Add(`[{"kind":"thread","texts":["a","b"],"langs":["en"]},` + "\n" + `{"kind":"put","collection":"a.b.c","rkey":"k","record":{"a":[1]}}]`)
 	f.Add(`{"kind":"post","text":"Hi","quote":"$POST","split":true,"card":{"uri":"https://a.test","title":"A"},"images":[{"data":"AA==","alt":"a"}]}`)
 	f.Add(`{"kind":"message","convo":"c","text":"Hi"}{"kind":"delete","uri":"$POST"}`)
@@ -23,11 +23,11 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 			return
 		}
 		text = strings.ReplaceAll(text, "$POST", post)
-		want, fault := plan.Read(strings.NewReader(text))
+		want, fault := plan.Read(strings.NewReader(text), "")
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		require.NoError(t, err)
 		for _, saved := range []string{"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), wide} {
-			got, err := plan.Read(strings.NewReader(saved))
+			got, err := plan.Read(strings.NewReader(saved), "")
 			require.Equal(t, fault == nil, err == nil, "%v, and %v", fault, err)
 			require.Equal(t, want, got)
 		}
@@ -46,7 +46,7 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 				array = []json.RawMessage{value}
 			}
 			for _, row := range array {
-				alone, err := plan.Read(strings.NewReader(string(row)))
+				alone, err := plan.Read(strings.NewReader(string(row)), "")
 				require.NoError(t, err)
 				items = append(items, alone.Items...)
 			}

@@ -51,11 +51,11 @@ func (f *imageFiles) read(path string) ([]byte, error) {
 
 // image returns the file and the alt text that an object, or a bare path, gives.
 func (r *row) image(value jsontext.Value) (data []byte, alt string) {
-	image := members(value)
-	if value.Kind() == '"' {
-		image = map[string]jsontext.Value{"path": value}
+	image := object{"path": value}
+	if value.Kind() != '"' {
+		image = r.object("an image", value, "path", "data", "alt")
 	}
-	path, encoded, alt := r.member(image, "path"), r.member(image, "data"), r.member(image, "alt")
+	path, encoded, alt := r.text(image, "path"), r.text(image, "data"), r.text(image, "alt")
 	var err error
 	switch {
 	case (path == "") == (encoded == ""):
@@ -70,6 +70,5 @@ func (r *row) image(value jsontext.Value) (data []byte, alt string) {
 	if err != nil {
 		r.fail("an image cannot be read: %w", err)
 	}
-	r.refuseOthers("an image", image)
 	return data, alt
 }

@@ -19,68 +19,91 @@ import (
 const (
 	MaxMiB   = 16
 	MaxItems = operation.MaxOps
+
+	// maxRecordMiB leaves room for indentation. The seal applies the platform's limit.
+	maxRecordMiB = 2
 )
+
+var errTooMany = fmt.Errorf("a plan holds at most %d items; split it", MaxItems)
 
 // A Plan is the items of one batch.
 type Plan struct {
 	Items []batchctx.Item
 	Lines []int // where each item's row starts, from 1
-
-	// Warnings name, by line, the fields that became labels although they may
-	// have been meant to change a post.
-	Warnings []string
 }
 
 // Read returns the whole plan or, if any row is bad, an error that names the
-// lines. It opens no file, so the plan may come from someone who has no right
-// to this machine's.
-func Read(r io.Reader) (Plan, error) { return read(r, &imageFiles{}) }
-
-// ReadWithFiles is like [Read], but the plan may name images by their paths. A
-// relative path starts from dir.
-func ReadWithFiles(r io.Reader, dir string) (Plan, error) {
-	return read(r, &imageFiles{allowed: true, dir: dir})
-}
-
-func read(r io.Reader, files *imageFiles) (Plan, error) {
+// lines. A relative path to an image starts from dir.
+func Read(r io.Reader, dir string) (Plan, error) {
 	text, err := textfile.Read(r, MaxMiB)
 	if err != nil {
 		return Plan{}, err
 	}
-	var (
-		p      Plan
-		faults textfile.Faults
-		rows   = scanner{text: text, decoder: jsontext.NewDecoder(strings.NewReader(text)), line: 1}
-	)
-	for !faults.Full() {
+	b := builder{files: imageFiles{allowed: true, dir: dir}}
+	rows := scanner{text: text, decoder: newDecoder(strings.NewReader(text)), line: 1}
+	for {
 		value, err := rows.next()
 		if errors.Is(err, io.EOF) {
-			break
+			return b.result()
 		}
 		if err != nil {
-			faults.Add(rows.line, err)
-			break // Where the next row starts can no longer be told.
+			b.faults.Add(rows.line, err)
+			return b.result() // Where the next row starts can no longer be told.
 		}
-		items, warnings, err := readRow(value, files)
-		if err != nil {
-			faults.Add(rows.line, err)
-		}
-		if len(p.Items)+len(items) > MaxItems {
-			faults.Add(rows.line, fmt.Errorf("a plan holds at most %d items; split it", MaxItems))
-			break
-		}
-		for _, warning := range warnings {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("line %d: %s", rows.line, warning))
-		}
-		for _, item := range items {
-			p.Items, p.Lines = append(p.Items, item), append(p.Lines, rows.line)
+		if !b.add(rows.line, value) {
+			return b.result()
 		}
 	}
-	if err := faults.Err(); err != nil {
+}
+
+// FromArray is like [Read] for one JSON array, whose rows count as its lines. It
+// opens no file, so the plan may come from someone who has no right to this machine's.
+func FromArray(array jsontext.Value) (Plan, error) {
+	if len(array) > MaxMiB<<20 {
+		return Plan{}, fmt.Errorf("it is over the limit of %d MiB; split it", MaxMiB)
+	}
+	rows, err := elements(array)
+	if err != nil {
 		return Plan{}, err
 	}
-	if len(p.Items) == 0 {
+	var b builder
+	for i, value := range rows {
+		if !b.add(i+1, value) {
+			break
+		}
+	}
+	return b.result()
+}
+
+// A builder collects the items of a plan, and what is wrong with its rows.
+type builder struct {
+	plan   Plan
+	files  imageFiles
+	faults textfile.Faults
+}
+
+// add reads a row, and reports whether to read on.
+func (b *builder) add(line int, value jsontext.Value) bool {
+	items, err := readRow(value, &b.files)
+	if err != nil {
+		b.faults.Add(line, err)
+	}
+	if len(b.plan.Items)+len(items) > MaxItems {
+		b.faults.Add(line, errTooMany)
+		return false
+	}
+	for _, item := range items {
+		b.plan.Items, b.plan.Lines = append(b.plan.Items, item), append(b.plan.Lines, line)
+	}
+	return !b.faults.Full()
+}
+
+func (b *builder) result() (Plan, error) {
+	if err := b.faults.Err(); err != nil {
+		return Plan{}, err
+	}
+	if len(b.plan.Items) == 0 {
 		return Plan{}, errors.New("it has no rows")
 	}
-	return p, nil
+	return b.plan, nil
 }

@@ -17,7 +17,7 @@ import (
 const post = "at://did:plc:reader/app.bsky.feed.post/3kpost"
 
 func read(text string) (plan.Plan, error) {
-	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)))
+	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), "")
 }
 
 func one(item batchctx.Item) []batchctx.Item { return []batchctx.Item{item} }
@@ -37,10 +37,8 @@ func TestRows(t *testing.T) {
 
 		`{"Kind":"Reply","PARENT":"$POST","Text":"Hi","allow_bot":"it asked"}`:           one(batchctx.Reply(post, "Hi").AllowBot("it asked")),
 		`{"kind":"post","text":"Hi","parent":null,"convo":"","allowBot":false,"x":null}`: one(batchctx.Post("Hi")),
-		`{"kind":"post","text":"Hi","n":1.50,"test":true,"o":{"a": [1]}}`:                one(batchctx.Post("Hi").WithLabel("n", "1.50").WithLabel("test", "true").WithLabel("o", `{"a":[1]}`)),
+		`{"kind":"post","text":"Hi","labels":{"n":1.50,"test":true,"o":{"a": [1]}}}`:     one(batchctx.Post("Hi").WithLabel("n", "1.50").WithLabel("test", "true").WithLabel("o", `{"a":[1]}`)),
 		`{"kind":"post","text":"Hi","labels":{"parent":"$POST"}}`:                        one(batchctx.Post("Hi").WithLabel("parent", post)),
-		`{"kind":"post","text":"Hi","skipGuards":true}`:                                  one(batchctx.Post("Hi").WithLabel("skipGuards", "true")),
-		`{"kind":"reply","parent":"$POST","text":"Hi","parentText":"Why?"}`:              one(batchctx.Reply(post, "Hi").WithLabel("parentText", "Why?")),
 	} {
 		t.Run(row, func(t *testing.T) {
 			p, err := read(row)
@@ -55,43 +53,39 @@ func TestBadRows(t *testing.T) {
 		`{"text":"Hi"}`:                                       `needs a "kind"`,
 		`{"to":"reader.test","text":"private"}`:               `needs a "kind"`,
 		`{"kind":"toot","text":"Hi"}`:                         `the kind "toot" is not`,
-		`{"kind":"post","txt":"Hi"}`:                          `needs a "text"`,
+		`{"kind":"post","txt":"Hi"}`:                          `takes no "txt"`,
 		`{"kind":"post","text":" "}`:                          `needs a "text"`,
 		`{"kind":"post","text":7}`:                            `"text" must be a string`,
 		`{"kind":"reply","text":"Hi","parent":""}`:            `needs a "parent"`,
 		`{"kind":"thread","texts":["a"],"parent":""}`:         `needs a "parent"`,
 		`{"kind":"thread","texts":[]}`:                        `needs "texts"`,
-		`{"kind":"thread","texts":["a",null]}`:                `needs "texts"`,
+		`{"kind":"thread","texts":["a",null]}`:                `part 2 of "texts"`,
 		`{"kind":"record","collection":"a.b.c","record":"x"}`: `needs "record"`,
 		`"Hi"`: `must be an object`,
 
-		`{"kind":"post","text":"Hi","Parent":"$POST"}`:                               `takes no "parent"`,
-		`{"kind":"post","text":"Hi","convo":"c"}`:                                    `takes no "convo"`,
-		`{"kind":"record","collection":"a.b.c","rkey":"k","record":{}}`:              `takes no "rkey"`,
-		`{"kind":"thread","texts":["a"],"parnet":"x"}`:                               `"parnet" looks like the post to answer`,
-		`{"kind":"thread","texts":["a"],"paren":"x"}`:                                `"paren" looks like the post to answer`,
-		`{"kind":"post","text":"Hi","in_reply_to":"x"}`:                              `"in_reply_to" looks like the post to answer`,
-		`{"kind":"post","text":"Hi","parentUri":"x"}`:                                `"parentUri" looks like the post to answer`,
-		`{"kind":"post","text":"Hi","返信先":"$POST"}`:                                  `looks like the post to answer`,
-		`{"kind":"post","text":"Hi","to":{"uri":"$POST"}}`:                           `"to" looks like the post to answer`,
-		`{"kind":"post","text":"Hi","re":"https://bsky.app/profile/a.test/post/3k"}`: `"re" looks like the post to answer`,
-		`{"kind":"post","text":"Hi","convos":"c"}`:                                   `looks like a conversation`,
-		`{"kind":"post","text":"Hi","allowBots":"why"}`:                              `looks like "allowBot"`,
-		`{"kind":"post","text":"Hi","embed":{"a":1}}`:                                `"embed" would not be sent`,
-		`{"kind":"post","text":"Hi","allowBot":true}`:                                `must be the reason`,
-		`{"kind":"post","text":"Hi","allowBot":" "}`:                                 `must be the reason`,
+		`{"kind":"post","text":"Hi","Parent":"$POST"}`:                      `takes no "Parent"`,
+		`{"kind":"post","text":"Hi","convo":"c"}`:                           `takes no "convo"`,
+		`{"kind":"record","collection":"a.b.c","rkey":"k","record":{}}`:     `takes no "rkey"`,
+		`{"kind":"thread","texts":["a"],"parnet":"x"}`:                      `takes no "parnet"; it takes parent, texts`,
+		`{"kind":"post","text":"Hi","返信先":"$POST"}`:                         `takes no "返信先"`,
+		`{"kind":"message","convo":"c","text":"Hi","record":{"text":"Hi"}}`: `takes no "text"`,
+		`{"kind":"post","text":"Hi","allowBot":true}`:                       `must be the reason`,
+		`{"kind":"post","text":"Hi","allowBot":" "}`:                        `must be the reason`,
 
-		`{"kind":"post","text":"a","text":"b"}`:                              `"text" is given twice`,
-		`{"kind":"post","text":"a","Text":"b"}`:                              `"text" is given twice`,
-		`{"kind":"post","text":"a","x":1,"labels":{"x":2}}`:                  `"x" is given twice`,
-		`{"kind":"post","text":"a","x":"` + strings.Repeat("y", 5000) + `"}`: `over the limit of 4096 bytes`,
-		`{"kind":"post","text":"a",}`:                                        `remove the trailing comma`,
-		`{"kind":"post","text":"a","score":NaN}`:                             `JSON has no NaN`,
-		"```json":                                                            `remove the Markdown fence`,
-		`// the replies`:                                                     `JSON has no comments`,
-		`{"kind":"post","text":"\ud83d"}`:                                    `not JSON`,
-		`{"kind":"post","text":"a"`:                                          `the row that starts here is not JSON: on line 4`,
-		"{\"kind\":\"post\",\"text\":\"caf\xe9\"}":                           `not UTF-8`,
+		`{"kind":"post","text":"a","text":"b"}`:                                         `"text" is given twice`,
+		`{"kind":"post","text":"a","Text":"b"}`:                                         `"text" is given twice`,
+		`{"kind":"post","text":"a","labels":{"x":1,"x":2}}`:                             `"x" is given twice`,
+		`{"kind":"post","text":"a","labels":{"x":"` + strings.Repeat("y", 5000) + `"}}`: `over the limit of 4096 bytes`,
+		`{"kind":"record","collection":"a.b.c","record":{"a":1,"a":2}}`:                 `given twice`,
+		"{\"kind\":\u00a0\"post\"}":                                                     `a no-break space (U+00A0)`,
+		`{"kind":“post”}`:                                                               `straight quotes`,
+		`{"kind":"post","text":"a",}`:                                                   `remove the trailing comma`,
+		`{"kind":"post","text":"a","score":NaN}`:                                        `JSON has no NaN`,
+		"```json":                                                                       `remove the Markdown fence`,
+		`// the replies`:                                                                `JSON has no comments`,
+		`{"kind":"post","text":"\ud83d"}`:                                               `not JSON`,
+		`{"kind":"post","text":"a"`:                                                     `the row that starts here is not JSON: on line 4`,
+		"{\"kind\":\"post\",\"text\":\"caf\xe9\"}":                                      `not UTF-8`,
 	} {
 		t.Run(row[:min(len(row), 70)], func(t *testing.T) {
 			const good = `{"kind":"post","text":"Fine."}` + "\n"
@@ -100,6 +94,16 @@ func TestBadRows(t *testing.T) {
 			assert.Regexp(t, `^line 3\b`, err.Error())
 			assert.Empty(t, p.Items)
 		})
+	}
+}
+
+func TestAnUnknownFieldIsRefusedWhateverItHolds(t *testing.T) {
+	for _, name := range []string{"scheduledAt", "threadgate", "requireApproval", "skipGuards", "reviewerMode"} {
+		for _, value := range []string{`"2027-01-01T09:00:00Z"`, "true", "false", "[]", `""`} {
+			_, err := read(`{"kind":"post","text":"Hi","` + name + `":` + value + `}`)
+			require.ErrorContains(t, err, `takes no "`+name+`"`)
+			assert.ErrorContains(t, err, `Labels go under "labels"`)
+		}
 	}
 }
 
@@ -165,9 +169,21 @@ func TestLimits(t *testing.T) {
 	require.EqualError(t, err, fmt.Sprintf("line %d: a plan holds at most %d items; split it", plan.MaxItems+1, plan.MaxItems))
 
 	_, err = read(`{"kind":"thread","texts":[` + strings.Repeat(`"a",`, 2*plan.MaxItems) + `"a"]}`)
-	require.ErrorContains(t, err, "a plan holds at most")
+	require.ErrorContains(t, err, "at most 200")
 
-	_, err = plan.Read(io.MultiReader(strings.NewReader(row), endless{}))
+	var labels strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&labels, `"l%d":1,`, i)
+	}
+	_, err = read(`{"kind":"post","text":"a","labels":{` + labels.String() + `"z":1}}`)
+	require.EqualError(t, err, "line 1: a row has at most 32 labels")
+	_, err = read(`{"kind":"post",` + labels.String() + `"text":"a"}`)
+	require.EqualError(t, err, "line 1: an object holds at most 64 fields")
+
+	_, err = plan.FromArray([]byte("[" + strings.Repeat("{},", plan.MaxItems) + "not read"))
+	require.EqualError(t, err, "a plan holds at most 200 items; split it")
+
+	_, err = plan.Read(io.MultiReader(strings.NewReader(row), endless{}), "")
 	require.ErrorContains(t, err, "over the limit of 16 MiB")
 
 	_, err = read(strings.Repeat("[", 100_000))

@@ -19,7 +19,7 @@ func readBesideFiles(t *testing.T, text string) (plan.Plan, error) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.png"), []byte("abc"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "huge.png"), nil, 0o600))
 	require.NoError(t, os.Truncate(filepath.Join(dir, "huge.png"), 40_000_000))
-	return plan.ReadWithFiles(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), dir)
+	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), dir)
 }
 
 func TestPostFields(t *testing.T) {
@@ -38,9 +38,7 @@ func TestPostFields(t *testing.T) {
 			thread[0].WithLangs("en").WithQuote(post), thread[1].WithLangs("de").WithImage(file, ""),
 		},
 
-		`{"kind":"post","text":"Hi","card":"visa","split":"test"}`:            one(hi.WithLabel("card", "visa").WithLabel("split", "test")),
-		`{"kind":"post","text":"Hi","card":{"id":1},"split":0.8,"images":[]}`: one(hi.WithLabel("card", `{"id":1}`).WithLabel("split", "0.8").WithLabel("images", "[]")),
-		`{"kind":"repost","subject":"$POST","quote":"q","split":true}`:        one(batchctx.Repost(post).WithLabel("quote", "q").WithLabel("split", "true")),
+		`{"kind":"post","text":"Hi","card":{ },"split":false,"images":[],"quote":"","langs":"","texts":[]}`: one(hi),
 	} {
 		p, err := readBesideFiles(t, row)
 		require.NoError(t, err, row)
@@ -50,43 +48,40 @@ func TestPostFields(t *testing.T) {
 
 func TestBadPostFields(t *testing.T) {
 	for fields, want := range map[string]string{
-		`"images":"a.png"`:                                `"images" must be as in`,
-		`"image":"a.png"`:                                 `write "images"`,
-		`"images":[{"alt":"A"}]`:                          `either a "path"`,
-		`"images":[{"path":"a.png","altText":"A"}]`:       `an image takes no "alttext"`,
-		`"images":["b.png"]`:                              `b.png`,
-		`"images":["."]`:                                  `not a regular file`,
-		`"images":["huge.png"]`:                           `is 40000000 bytes and the limit is 2000000`,
-		`"images":["https://a.test/a.png"]`:               `no URL is fetched`,
-		`"images":[{"data":"!"}]`:                         `base64`,
-		`"images":["a","a","a","a","a"]`:                  `5 images and the limit is 4`,
-		`"card":{"url":"https://a.test"}`:                 `a card needs a "uri"`,
-		`"card":{"uri":"https://a.test","thumb":"a.png"}`: `a card takes no "thumb"`,
-		`"quote":7`:                                       `"quote" must be a string`,
-		`"quote":"$POST","Quote":"$POST"`:                 `"quote" is given twice`,
-		`"langs":[1]`:                                     `"langs" must be as in`,
+		`"images":"a.png"`:                                 `"images" must be as in`,
+		`"image":"a.png"`:                                  `takes no "image"`,
+		`"images":[{"alt":"A"}]`:                           `either a "path"`,
+		`"images":[{"path":"a.png","altText":"A"}]`:        `an image takes no "altText"`,
+		`"images":["b.png"]`:                               `b.png`,
+		`"images":["."]`:                                   `not a regular file`,
+		`"images":["huge.png"]`:                            `is 40000000 bytes and the limit is 2000000`,
+		`"images":["https://a.test/a.png"]`:                `no URL is fetched`,
+		`"images":[{"data":"!"}]`:                          `base64`,
+		`"images":[` + strings.Repeat(`"a",`, 20) + `"a"]`: `21 images and the limit is`,
+		`"card":{"url":"https://a.test"}`:                  `a card takes no "url"`,
+		`"card":{"title":"A"}`:                             `a card needs a "uri"`,
+		`"card":"visa"`:                                    `a card cannot be read`,
+		`"split":"test"`:                                   `"split" must be true or false`,
+		`"card":{"uri":"https://a.test","thumb":"a.png"}`:  `a card takes no "thumb"`,
+		`"quote":7`:                                        `"quote" must be a string`,
+		`"quote":"$POST","Quote":"$POST"`:                  `"quote" is given twice`,
+		`"langs":[1]`:                                      `"langs" must be as in`,
 	} {
 		_, err := readBesideFiles(t, `{"kind":"post","text":"Hi",`+fields+`}`)
 		assert.ErrorContains(t, err, want, fields)
 	}
 	for row, want := range map[string]string{
 		`{"kind":"post","split":true,"text":"` + strings.Repeat("a", 700_000) + `"}`: `too long for the 200 posts`,
-		`{"kind":"post","txt":"Hi","quote":"$POST"}`:                                 `has no "text"`,
+		`{"kind":"post","txt":"Hi","quote":"$POST"}`:                                 `takes no "txt"`,
 		`{"kind":"thread","texts":["a",{"text":"b","media":"a.png"}]}`:               `part 2 of "texts": it takes no "media"`,
-		`{"kind":"message","convo":"c","text":"Hi","images":["a.png"]}`:              `"images" would not be sent`,
-		`{"kind":"post","images":[{"path":"post_test.go"}]}`:                         `no file is read here`,
+		`{"kind":"message","convo":"c","text":"Hi","images":["a.png"]}`:              `takes no "images"`,
 	} {
 		_, err := read(row)
 		assert.ErrorContains(t, err, want, row)
 	}
 }
 
-func TestALabelThatLooksLikeAFieldGetsAWarning(t *testing.T) {
-	for name, field := range map[string]string{"media": "images", "alt": "images", "link": "card", "Lang": "langs"} {
-		p, err := read(`{"kind":"post","text":"Hi","labels":{"` + name + `":"x"}}` + "\n" + `{"kind":"post","text":"Hi","` + name + `":"x"}`)
-		require.NoError(t, err)
-		assert.Equal(t, p.Items[0], p.Items[1])
-		require.Len(t, p.Warnings, 1)
-		assert.Regexp(t, `^line 2: "`+name+`" is kept as a label .* write "`+field+`"`, p.Warnings[0])
-	}
+func TestAnArrayFromElsewhereNamesNoFile(t *testing.T) {
+	_, err := plan.FromArray([]byte(`[{"kind":"post","text":"Hi"},{"kind":"post","images":[{"path":"post_test.go"}]}]`))
+	assert.ErrorContains(t, err, "line 2: an image cannot be read: no file is read here")
 }

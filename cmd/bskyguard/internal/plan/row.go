@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,78 +12,104 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// A row is one object of a plan. Building its items takes fields out of it, so
-// that what is left over can be judged.
+const kinds = "post, reply, thread, repost, message, record, put or delete"
+
+var (
+	// commonFields are those of any row.
+	commonFields = []string{"kind", "allowBot", "labels"}
+	// postFields add to the text of a post.
+	postFields = []string{"images", "card", "quote", "langs", "shortLinks"}
+	// kindFields are the other fields of each kind of row.
+	kindFields = map[string][]string{
+		"post":    slices.Concat([]string{"text", "split"}, postFields),
+		"reply":   slices.Concat([]string{"parent", "text", "split"}, postFields),
+		"thread":  slices.Concat([]string{"parent", "texts"}, postFields),
+		"repost":  {"subject"},
+		"message": {"convo", "text", "quote", "shortLinks", "record"},
+		"record":  {"collection", "record"},
+		"put":     {"collection", "rkey", "record"},
+		"delete":  {"uri"},
+	}
+)
+
+// The limits of one row's labels, which the ledger keeps for good.
+const (
+	maxLabels     = 32
+	maxLabelBytes = 4096 // name and value together
+)
+
+// A row is one object of a plan, while its items are built.
 type row struct {
 	kind   string
-	fields map[string]jsontext.Value // those with a meaning, under their proper names
-	others map[string]jsontext.Value
+	fields object
 	files  *imageFiles
 	err    error // the first fault
 }
 
-func readRow(value jsontext.Value, files *imageFiles) (_ []batchctx.Item, warnings []string, _ error) {
+func readRow(value jsontext.Value, files *imageFiles) ([]batchctx.Item, error) {
 	r, err := parseRow(value, files)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	r.adoptPostFields()
-	suspicion, warnings := r.suspect(), r.warnings()
 	items := r.items()
-	reason := r.allowBot()
+	allowBot := r.reason("allowBot", "writing to a bot")
 	labels := r.labels()
-	for _, name := range slices.Sorted(maps.Keys(r.fields)) {
-		if string(r.fields[name]) != `""` {
-			r.fail("a row of kind %q takes no %q; change the kind, or move the field into \"labels\"", r.kind, name)
-		}
-	}
-	switch {
-	case suspicion != nil:
-		return nil, nil, suspicion
-	case r.err != nil:
-		return nil, nil, r.err
+	if r.err != nil {
+		return nil, r.err
 	}
 	for i := range items {
 		for name, value := range labels {
 			items[i] = items[i].WithLabel(name, value)
 		}
-		if reason != "" {
-			items[i] = items[i].AllowBot(reason)
+		if allowBot != "" {
+			items[i] = items[i].AllowBot(allowBot)
 		}
 	}
-	return items, warnings, nil
+	return items, nil
 }
 
-// parseRow sorts an object's fields into those with a meaning and the others. A
-// null is the same as no field.
+// parseRow needs the kind to be stated, and refuses a field that the kind does
+// not have: its author expects it to do something.
 func parseRow(value jsontext.Value, files *imageFiles) (*row, error) {
-	var all map[string]jsontext.Value
 	if value.Kind() != '{' {
 		return nil, errors.New(`a row must be an object, such as {"kind": "post", "text": "Hello."}`)
 	}
-	if err := json.Unmarshal(value, &all); err != nil {
+	all, err := members(value)
+	if err != nil {
 		return nil, err
 	}
-	r := &row{fields: map[string]jsontext.Value{}, others: map[string]jsontext.Value{}, files: files}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		switch proper, ok := properName(name); {
-		case all[name].Kind() == 'n':
-		case !ok:
-			r.others[name] = all[name]
-		case r.fields[proper] != nil:
-			return nil, fmt.Errorf("the field %q is given twice, in different spellings", proper)
-		default:
-			r.fields[proper] = all[name]
-		}
+	i := slices.IndexFunc(all, func(m member) bool { return fold(m.name) == "kind" })
+	if i < 0 {
+		return nil, errors.New(`the row needs a "kind": ` + kinds)
 	}
-	r.kind = strings.ToLower(strings.TrimSpace(r.optional("kind")))
-	return r, r.err
+	kind := strings.ToLower(strings.TrimSpace(asText(all[i].value)))
+	if kindFields[kind] == nil {
+		return nil, fmt.Errorf("the kind %.40q is not %s", kind, kinds)
+	}
+	takes := slices.Concat(kindFields[kind], commonFields)
+	all = slices.DeleteFunc(all, func(m member) bool { return isUnused(m, takes) })
+	fields, err := newObject(fmt.Sprintf("a row of kind %q", kind), all, takes)
+	if errors.As(err, new(unknownField)) {
+		err = fmt.Errorf(`%w. Labels go under "labels", and change nothing about what is sent, or when`, err)
+	}
+	return &row{kind: kind, fields: fields, files: files}, err
 }
 
-// items needs the kind to be stated. Were it inferred, one misspelt field would
-// publish a reply, or a direct message, as a post.
+// isUnused reports whether m is an empty field of another kind of row, as in a
+// plan that was made from a table.
+func isUnused(m member, takes []string) bool {
+	if _, taken := properName(m.name, takes); taken || !isEmpty(m.value) {
+		return false
+	}
+	for _, fields := range kindFields {
+		if _, known := properName(m.name, fields); known {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *row) items() []batchctx.Item {
-	const kinds = "post, reply, thread, repost, message, record, put or delete"
 	var item batchctx.Item
 	switch r.kind {
 	case "post":
@@ -103,64 +128,133 @@ func (r *row) items() []batchctx.Item {
 		item = batchctx.Put(r.name("collection"), r.name("rkey"), r.record())
 	case "delete":
 		item = batchctx.Delete(r.name("uri"))
-	case "":
-		r.fail(`the row needs a "kind": %s`, kinds)
-	default:
-		r.fail("the kind %.40q is not %s", r.kind, kinds)
 	}
 	return []batchctx.Item{item}
 }
 
 func (r *row) message() batchctx.Item {
 	convo := r.name("convo")
-	if r.fields["record"].Kind() == '{' && r.fields["text"] == nil {
-		return batchctx.MessageRecord(convo, r.record())
+	if !r.has("record") {
+		return r.wording(r.embed(batchctx.Message(convo, r.postText())))
 	}
-	return r.wording()(r.embed(batchctx.Message(convo, r.postText())))
+	if r.has("text") || r.has("quote") || r.has("shortLinks") {
+		r.fail(`a message that is given whole, as "record", takes no "text", "quote" or "shortLinks"`)
+	}
+	return batchctx.MessageRecord(convo, r.record())
 }
 
 func (r *row) record() jsontext.Value {
-	record := r.take("record")
+	record := r.fields["record"]
 	if record.Kind() != '{' {
 		r.fail(`a row of kind %q needs "record", an object`, r.kind)
+		return nil
+	}
+	if len(record) > maxRecordMiB<<20 {
+		r.fail("the record is over the limit of %d MiB", maxRecordMiB)
+		return nil
+	}
+	if !record.IsValid() {
+		r.fail("a field of the record is given twice")
 	}
 	return record
 }
 
-func (r *row) take(name string) jsontext.Value {
-	value := r.fields[name]
-	delete(r.fields, name)
-	return value
+// labels keeps a value that is not a string as its JSON.
+func (r *row) labels() map[string]string {
+	if !r.has("labels") {
+		return nil
+	}
+	if r.fields["labels"].Kind() != '{' {
+		r.fail(`"labels" must be an object`)
+		return nil
+	}
+	all, err := members(r.fields["labels"])
+	if err != nil || len(all) > maxLabels {
+		r.fail("a row has at most %d labels", maxLabels)
+		return nil
+	}
+	labels := map[string]string{}
+	for _, m := range all {
+		if _, twice := labels[m.name]; twice {
+			r.fail("the label %.40q is given twice", m.name)
+		}
+		labels[m.name] = asText(m.value)
+		if len(m.name)+len(labels[m.name]) > maxLabelBytes {
+			r.fail("the label %.40q is over the limit of %d bytes", m.name, maxLabelBytes)
+		}
+	}
+	return labels
 }
 
-func (r *row) allowBot() (reason string) {
-	value := r.take("allowBot")
-	if value == nil || string(value) == `""` || string(value) == "false" {
-		return ""
+// asText returns a string's contents, or any other value's JSON.
+func asText(value jsontext.Value) (s string) {
+	if json.Unmarshal(value, &s) == nil {
+		return s
 	}
-	if json.Unmarshal(value, &reason) != nil || blank(reason) {
-		r.fail(`"allowBot" must be the reason for writing to a bot, in words`)
+	_ = value.Compact() // The scanner has already found it valid.
+	return string(value)
+}
+
+func (r *row) has(field string) bool { return !isEmpty(r.fields[field]) }
+
+// reason returns a field that is optional, but must say why if it is given.
+func (r *row) reason(field, purpose string) (reason string) {
+	if r.has(field) && (json.Unmarshal(r.fields[field], &reason) != nil || blank(reason)) {
+		r.fail("%q must be the reason for %s, in words", field, purpose)
 	}
 	return reason
 }
 
-func (r *row) optional(name string) (s string) {
-	if value := r.take(name); value != nil && json.Unmarshal(value, &s) != nil {
-		r.fail("%q must be a string", name)
+func (r *row) flag(field string) bool {
+	if r.has(field) && r.fields[field].Kind() != 't' {
+		r.fail("%q must be true or false", field)
+	}
+	return r.has(field)
+}
+
+// text returns a string field of the row or of an object in it, or "".
+func (r *row) text(from object, field string) (s string) {
+	if from[field] != nil && json.Unmarshal(from[field], &s) != nil {
+		r.fail("%q must be a string", field)
 	}
 	return s
 }
 
-func (r *row) required(name string) string {
-	s := r.optional(name)
+func (r *row) required(field string) string {
+	s := r.text(r.fields, field)
 	if blank(s) {
-		r.fail("a row of kind %q needs a %q that is not blank", r.kind, name)
+		r.fail("a row of kind %q needs a %q that is not blank", r.kind, field)
 	}
 	return s
 }
 
 // name is required for a field that names something, where spaces mean nothing.
 func (r *row) name(field string) string { return strings.TrimSpace(r.required(field)) }
+
+// list returns the elements of an optional field. example shows its form.
+func (r *row) list(field, example string) []jsontext.Value {
+	if !r.has(field) {
+		return nil
+	}
+	all, err := elements(r.fields[field])
+	if err != nil {
+		r.fail("%q must be as in %s, with at most %d entries", field, example, MaxItems)
+	}
+	return all
+}
+
+// object reads a value inside the row that has fields of its own.
+func (r *row) object(what string, value jsontext.Value, fields ...string) object {
+	all, err := members(value)
+	if err != nil {
+		r.fail("%s cannot be read: %w", what, err)
+	}
+	o, err := newObject(what, all, fields)
+	if err != nil {
+		r.fail("%w", err)
+	}
+	return o
+}
 
 func (r *row) fail(format string, args ...any) {
 	if r.err == nil {

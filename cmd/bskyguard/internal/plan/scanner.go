@@ -8,7 +8,15 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bskyguard/bskyguard/internal/textfile"
 )
+
+// newDecoder leaves names that are given twice to whoever reads the object. To
+// find them here would mean remembering every name of one that is far too large.
+func newDecoder(r io.Reader) *jsontext.Decoder {
+	return jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true))
+}
 
 // A scanner yields the rows of a plan and knows the line of each.
 type scanner struct {
@@ -47,8 +55,6 @@ func (s *scanner) explain(err error) error {
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the file ends before this row, or the array, is closed")
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		return fmt.Errorf("the field %q is given twice", bad.JSONPointer.LastToken())
 	}
 	at := min(int(bad.ByteOffset), len(s.text))
 	cause := cmp.Or(habit(s.text[:at], s.text[at:]), bad.Err.Error())
@@ -73,5 +79,5 @@ func habit(before, after string) string {
 	case comma && (next == "" || next[0] == '}' || next[0] == ']'):
 		return "remove the trailing comma"
 	}
-	return ""
+	return textfile.Stray(after)
 }
