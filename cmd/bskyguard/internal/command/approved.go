@@ -7,7 +7,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atclient"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	policies "github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -54,11 +53,11 @@ func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledger
 // goCode names the guards of a batch's seal that refuse and are Go code, which
 // this command can never have.
 func (a *app) goCode(ctx context.Context, batch string) []string {
-	b, err := (*journal.Journal)(a.ledger).Batch(context.WithoutCancel(ctx), batch)
+	r, err := a.ledger.Receipt(context.WithoutCancel(ctx), batch)
 	if err != nil {
 		return nil
 	}
-	p, lacks, err := policies.Restore(b.Policy, nil)
+	p, lacks, err := policies.Restore([]byte(r.Policy), nil)
 	if err != nil {
 		return nil // A send reports a policy that cannot be read.
 	}

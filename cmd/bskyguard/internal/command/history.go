@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -64,20 +63,18 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
-	receipts, total, err := a.latest(ctx, from, ledgerfile.State(cmd.String("state")), cmd.Int("limit"))
+	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: ledgerfile.State(cmd.String("state")), Since: from}, cmd.Int("limit"))
 	if err != nil {
 		return err
 	}
-	if total < 0 {
+	if more {
 		defer a.warn("there are earlier batches; --limit shows more")
-	} else if total > len(receipts) {
-		defer a.warn("these are the latest %d of %d batches; --limit shows more", len(receipts), total)
 	}
 	if a.json {
 		a.printJSON(list(receipts))
 		return nil
 	}
-	if total == 0 {
+	if len(receipts) == 0 {
 		a.print("No batches.")
 	}
 	for _, r := range receipts {
@@ -92,26 +89,30 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	return nil
 }
 
-// latest returns the receipts of what [journal.Journal.Latest] finds, and its total.
-func (a *app) latest(ctx context.Context, from time.Time, state ledgerfile.State, limit int) (receipts []ledgerfile.Receipt, total int, err error) {
+// latest returns the newest batches that f chooses, oldest first, and whether
+// there are more than limit.
+func (a *app) latest(ctx context.Context, f ledgerfile.Filter, limit int) (receipts []ledgerfile.Receipt, more bool, err error) {
 	defer a.progress("reading batches").stop()
-	batches, total, err := (*journal.Journal)(a.ledger).Latest(ctx, from, journal.State(state), limit)
-	if err != nil {
-		return nil, 0, err
-	}
-	for _, b := range batches {
-		r, err := a.ledger.Receipt(ctx, b.ID)
+	for r, err := range a.ledger.Newest(ctx, f) {
 		if err != nil {
-			return nil, 0, err
+			return nil, false, err
+		}
+		if f.State != "" && r.Count(f.State) == 0 { // It failed, and has expired.
+			continue
+		}
+		if more = len(receipts) == limit; more {
+			break
 		}
 		receipts = append(receipts, r)
 	}
-	return receipts, total, nil
+	slices.Reverse(receipts)
+	return receipts, more, nil
 }
 
 func (a *app) exportCommand() *cli.Command {
 	return &cli.Command{
-		Name: "export", Usage: "write the history as JSON Lines, for grading offline", Flags: []cli.Flag{sinceFlag()},
+		Name: "export", Usage: "write the history as JSON Lines, for grading offline",
+		Flags: []cli.Flag{sinceFlag(), &cli.BoolFlag{Name: "entries", Usage: "write the ledger's own entries, in the order that they were recorded"}},
 		Action: func(ctx context.Context, cmd *cli.Command) error {
 			from, err := since(cmd)
 			if err != nil {
@@ -122,6 +123,9 @@ func (a *app) exportCommand() *cli.Command {
 			}
 			if !isTerminal(a.stdout) {
 				defer a.progress("exporting").stop()
+			}
+			if cmd.Bool("entries") {
+				return a.ledger.ExportEntries(ctx, a, from)
 			}
 			return a.ledger.Export(ctx, a, from)
 		},

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -88,18 +88,17 @@ func (a *app) importOptOuts(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	// One append, so that either the whole list is recorded or none of it.
-	entries := make([]journal.Entry, len(listed))
+	optOuts := make([]batchctx.OptOut, len(listed))
 	for i, l := range listed {
-		entries[i] = journal.Entry{Type: journal.TypeOptOut, DID: l.DID, Reason: l.Reason}
+		optOuts[i] = batchctx.OptOut{DID: l.DID, Reason: l.Reason}
 	}
-	switch err := (*journal.Journal)(a.ledger).Append(ctx, entries...); {
+	switch err := a.ledger.OptOutAll(ctx, optOuts...); {
 	case err != nil:
 		return err
 	case a.json:
-		a.printJSON(map[string]int{"optOuts": len(entries)})
+		a.printJSON(map[string]int{"optOuts": len(optOuts)})
 	default:
-		a.print("Recorded %s.", plain.Count(len(entries), "opt-out"))
+		a.print("Recorded %s.", plain.Count(len(optOuts), "opt-out"))
 	}
 	return nil
 }

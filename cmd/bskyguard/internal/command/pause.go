@@ -9,14 +9,13 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 func (a *app) pauseCommand() *cli.Command {
 	return &cli.Command{
 		Name: "pause", Usage: "stop every process that shares the ledger from starting a write",
-		Description: "A program built with bskyguard 0.1 stops too, and cannot use the ledger again until it is upgraded.",
-		Flags:       []cli.Flag{reasonFlag("`WHY` it is paused; the agent is told this"), byFlag()},
+		Flags: []cli.Flag{reasonFlag("`WHY` it is paused; the agent is told this"), byFlag()},
 		Action: a.switchPause(func(ctx context.Context, cmd *cli.Command, by string) error {
 			return a.ledger.Pause(ctx, by, cmd.String("reason"))
 		}),
@@ -45,13 +44,16 @@ func (a *app) switchPause(record func(ctx context.Context, cmd *cli.Command, by 
 		if err := record(ctx, cmd, who); err != nil {
 			return err
 		}
-		p, err := a.pause(context.WithoutCancel(ctx))
+		p, err := a.ledger.Paused(context.WithoutCancel(ctx))
 		switch {
 		case err != nil:
 			return err
 		case a.json:
-			a.printJSON(p)
-		case p.Paused:
+			a.printJSON(struct {
+				Paused bool `json:"paused"`
+				*ledgerfile.Pause
+			}{p != nil, p})
+		case p != nil:
 			a.print("Paused. No write starts until: bskyguard unpause")
 		default:
 			a.print("Not paused. To send what you have approved: bskyguard resume --all")
@@ -60,41 +62,23 @@ func (a *app) switchPause(record func(ctx context.Context, cmd *cli.Command, by 
 	}
 }
 
-// A pause says whether the ledger is paused, and if so by whom.
-type pause struct {
-	Paused bool      `json:"paused"`
-	By     string    `json:"by,omitempty"`
-	Reason string    `json:"reason,omitempty"`
-	At     time.Time `json:"at,omitzero"`
-}
-
-func (p pause) String() string {
+func describePause(p *ledgerfile.Pause) string {
 	return fmt.Sprintf("paused by %s since %s: %s", p.By, p.At.Format(time.RFC3339), p.Reason)
-}
-
-func (a *app) pause(ctx context.Context) (p pause, err error) {
-	err = (*journal.Journal)(a.ledger).View(ctx, func(tx *journal.Tx) error {
-		if e := tx.Paused(); e != nil {
-			p = pause{true, e.By, e.Reason, e.At}
-		}
-		return nil
-	})
-	return p, err
 }
 
 // mentionPause is for commands whose output would otherwise suggest that what is
 // approved will go out.
 func (a *app) mentionPause(ctx context.Context) {
-	if p, err := a.pause(ctx); err == nil && p.Paused {
-		a.warn("%s; to go on: bskyguard unpause", p)
+	if p, err := a.ledger.Paused(ctx); err == nil && p != nil {
+		a.warn("%s; to go on: bskyguard unpause", describePause(p))
 	}
 }
 
 // stoppedByPause words the error of a send that met a pause. The library's own
 // comes wrapped in the address of a request that was never made.
 func (a *app) stoppedByPause(ctx context.Context, err error, resume string) error {
-	if p, readErr := a.pause(ctx); readErr == nil && p.Paused && !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
-		err = errors.New(p.String())
+	if p, readErr := a.ledger.Paused(ctx); readErr == nil && p != nil && !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
+		err = errors.New(describePause(p))
 	}
 	return exit(exitTryAgain, "%w\nTo go on: bskyguard unpause, and then bskyguard resume %s", err, resume)
 }

@@ -1,5 +1,5 @@
 // Package metrics describes a running service to Prometheus. What it says of the
-// ledger is read at each scrape from the ledger's index, so it covers every
+// ledger is read at each scrape, so it covers every
 // process that shares the ledger and survives a restart.
 package metrics
 
@@ -14,7 +14,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -81,8 +80,8 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	var all []prometheus.Metric
-	if err := (*journal.Journal)(c.Ledger).View(ctx, func(tx *journal.Tx) error { all = c.read(tx); return nil }); err != nil {
+	all, err := c.read(ctx)
+	if err != nil {
 		all = []prometheus.Metric{prometheus.NewInvalidMetric(items, err)}
 	}
 	for _, m := range all {
@@ -90,35 +89,46 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (c collector) read(tx *journal.Tx) (all []prometheus.Metric) {
+func (c collector) read(ctx context.Context) (all []prometheus.Metric, err error) {
+	counts, err := c.Ledger.Counts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	waiting, err := c.Ledger.Pending(ctx)
+	if err != nil {
+		return nil, err
+	}
+	account, _ := c.Login.Account()
+	hour, day, err := c.Ledger.PointsSpent(ctx, account)
+	if err != nil {
+		return nil, err
+	}
+	pause, err := c.Ledger.Paused(ctx)
+	if err != nil {
+		return nil, err
+	}
+
 	gauge := func(d *prometheus.Desc, value int, labels ...string) {
 		all = append(all, prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...))
 	}
-	days := tx.Counts()
 	for _, state := range ledgerfile.States() {
-		n := 0
-		for _, counts := range days {
-			n += counts[journal.State(state)]
-		}
-		gauge(items, n, string(state))
+		gauge(items, counts.Items(state), string(state))
 	}
-	for guard, n := range tx.Refusals() {
+	for guard, n := range counts.Refusals {
 		all = append(all, prometheus.MustNewConstMetric(refusals, prometheus.CounterValue, float64(n), guard))
 	}
 	var age time.Duration
-	for _, b := range tx.Open(journal.AwaitingApproval) {
-		age = max(age, tx.Now.Sub(b.Sealed))
+	for _, r := range waiting {
+		age = max(age, c.Ledger.Now().Sub(r.Sealed))
 	}
 	all = append(all, prometheus.MustNewConstMetric(oldest, prometheus.GaugeValue, age.Seconds()))
-
-	account, _ := c.Login.Account()
-	gauge(spent, tx.Spent(account, time.Hour), "hour")
-	gauge(spent, tx.Spent(account, 24*time.Hour), "day")
+	gauge(spent, hour, "hour")
+	gauge(spent, day, "day")
 	gauge(limit, c.HourlyPoints, "hour")
 	gauge(limit, c.DailyPoints, "day")
-	gauge(paused, oneIf(tx.Paused() != nil))
+	gauge(paused, oneIf(pause != nil))
 	gauge(loggedIn, oneIf(c.Login.Health() == nil))
-	return all
+	return all, nil
 }
 
 func oneIf(b bool) int {

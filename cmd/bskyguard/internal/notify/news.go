@@ -10,8 +10,8 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // Refusals pile up when this many batches are refused within pileWindow. The
@@ -112,18 +112,19 @@ func waitingSentence(fresh []backlog.Entry, total int) string {
 // pile reports whether refusals pile up, and which guards made the latest.
 func (c Config) pile(ctx context.Context) (guards []string, piled bool, err error) {
 	n := 0
-	err = (*journal.Journal)(c.Ledger).Older(ctx, journal.Refused, "", func(b *journal.Batch, now time.Time) bool {
-		if now.Sub(b.Sealed) >= pileWindow {
-			return false
+	for r, err := range c.Ledger.Newest(ctx, ledgerfile.Filter{State: ledgerfile.Refused, Since: c.Ledger.Now().Add(-pileWindow)}) {
+		if err != nil {
+			return nil, false, err
 		}
-		for _, i := range b.In(now, journal.Refused) {
-			for _, v := range b.Refusal(i) {
+		for _, it := range r.Items {
+			for _, v := range it.Draft.Refusals {
 				guards = append(guards, v.Guard)
 			}
 		}
-		n++
-		return n < pileSize
-	})
+		if n++; n == pileSize {
+			break
+		}
+	}
 	slices.Sort(guards)
-	return slices.Compact(guards), n == pileSize, err
+	return slices.Compact(guards), n == pileSize, nil
 }

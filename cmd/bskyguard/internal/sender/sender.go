@@ -19,7 +19,6 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -35,7 +34,7 @@ const (
 // A Sender serves one account. Only Wake may be called while Run runs.
 type Sender struct {
 	client *atclient.APIClient
-	ledger *journal.Journal
+	ledger *ledgerfile.Ledger
 	log    *slog.Logger
 	wake   chan struct{}
 
@@ -45,7 +44,7 @@ type Sender struct {
 
 // New returns a Sender whose client is logged in and guarded with ledger.
 func New(client *atclient.APIClient, ledger *ledgerfile.Ledger, log *slog.Logger) *Sender {
-	return &Sender{client: client, ledger: (*journal.Journal)(ledger), log: log, wake: make(chan struct{}, 1)}
+	return &Sender{client: client, ledger: ledger, log: log, wake: make(chan struct{}, 1)}
 }
 
 // Wake makes Run look at the ledger now. It never blocks.
@@ -79,7 +78,7 @@ func (s *Sender) Settle(ctx context.Context) {
 	}
 }
 
-// poll does what is due. With nothing due, it reads the ledger's index and no more.
+// poll does what is due. It reads only the batches that are not finished.
 func (s *Sender) poll(ctx context.Context) {
 	approved, unknown, err := s.read(ctx)
 	if err != nil && !s.unreadable && ctx.Err() == nil {
@@ -111,24 +110,27 @@ func (s *Sender) poll(ctx context.Context) {
 // have something to settle.
 func (s *Sender) read(ctx context.Context) (approved, unknown []job, err error) {
 	account := *s.client.AccountDID
-	err = s.ledger.View(ctx, func(tx *journal.Tx) error {
-		for _, b := range tx.Open(journal.Unknown) {
-			if b.Account == account {
-				unknown = append(unknown, job{batch: b.ID})
-			}
+	unsettled, err := s.ledger.Unsettled(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, r := range unsettled {
+		if r.Account == account {
+			unknown = append(unknown, job{batch: r.Batch})
 		}
-		if tx.Paused() != nil {
-			return nil
+	}
+	pause, err := s.ledger.Paused(ctx)
+	if err != nil || pause != nil {
+		return nil, unknown, err
+	}
+	unsent, err := s.ledger.Approved(ctx, account)
+	for _, r := range unsent {
+		j := job{batch: r.Batch}
+		for _, it := range r.Items {
+			j.decided = max(j.decided, it.DecidedAt.UnixMicro())
 		}
-		for _, b := range tx.Approved(account) {
-			j := job{batch: b.ID}
-			for _, it := range b.Items {
-				j.decided = max(j.decided, it.Decision.At.UnixMicro())
-			}
-			approved = append(approved, j)
-		}
-		return nil
-	})
+		approved = append(approved, j)
+	}
 	return approved, unknown, err
 }
 
