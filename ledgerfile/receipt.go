@@ -89,6 +89,9 @@ type Draft struct {
 	NeedsApproval bool
 	Approved      bool      // the owner's latest decision is an approval
 	Expires       time.Time // unless it awaits approval, it cannot be sent after this
+	// Outgoing is set while it could go out with no further word from the owner:
+	// it is ready, or may be tried again. See [Ledger.Stop].
+	Outgoing bool
 
 	_ struct{}
 }
@@ -97,6 +100,8 @@ type Draft struct {
 type Attempt struct {
 	ID     string // the same for items that left in one request
 	Failed bool   // the item is [Failed], or was until it expired
+
+	Answered time.Time // when its latest outcome was recorded
 
 	// These are set only while the item is [Unknown].
 	At       time.Time // when its request first left
@@ -162,7 +167,7 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 			Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
 			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At, ReplacedBy: it.Decision.ReplacedBy, Replaces: b.Replaces,
-			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: b.State(i, b.Sealed) == journal.Failed},
+			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: b.State(i, b.Sealed) == journal.Failed, Answered: it.Settled},
 		}
 		if it.Action == operation.Put || it.Action == operation.Delete {
 			item.Target = cmp.Or(item.Target, w.URI.String())
@@ -183,6 +188,7 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 	d := Draft{
 		Write: it.Read(b.Account), Overwrites: it.Action == operation.Put, Blobs: slices.Clone(it.Blobs),
 		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == journal.TypeApprove, Expires: b.Expires(i),
+		Outgoing: isOutgoing(b, i, now),
 	}
 	d.Index, d.Record = i, slices.Clone(d.Record)
 	if it.Follows != nil {

@@ -1,0 +1,81 @@
+package ledgerfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// isOutgoing reports whether item i of b could go out with no further word from the owner.
+func isOutgoing(b *journal.Batch, i int, now time.Time) bool {
+	switch b.State(i, now) {
+	case journal.Ready, journal.Failed:
+		return true
+	case journal.Unknown:
+		standing := b.Standing(i, now)
+		return standing == journal.Ready || standing == journal.Failed
+	case journal.Refused:
+		clears := now
+		for _, v := range b.Refusal(i) {
+			if v.Clears.After(clears) {
+				clears = v.Clears
+			}
+		}
+		return slices.Contains(b.Approved(clears), i)
+	}
+	return false
+}
+
+// Outbox returns the batches with an item that is [Draft.Outgoing], oldest first.
+func (l *Ledger) Outbox(ctx context.Context, account syntax.DID) ([]Receipt, error) {
+	return l.Approved(ctx, account)
+}
+
+// Stop rejects those of items that are [Draft.Outgoing] or [AwaitingApproval], and
+// returns them. Items count from 0. It records by and reason, which must not be blank.
+//
+// Unlike [Ledger.Reject], it also takes an item that is [Unknown]. That is not sent
+// again, but a request that has left is not called back, so it stays Unknown until it
+// is settled.
+func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...int) (stopped []int, err error) {
+	if err := errors.Join(required("who stops it", by), required("the reason for stopping it", reason)); err != nil {
+		return nil, err
+	}
+	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
+		b, err := tx.Batch(batchID)
+		if err != nil {
+			return err
+		}
+		stopped = slices.DeleteFunc(b.All(), func(i int) bool {
+			return !slices.Contains(items, i) || !isOutgoing(b, i, tx.Now) && b.State(i, tx.Now) != journal.AwaitingApproval
+		})
+		if len(stopped) > 0 {
+			tx.Append(journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: stopped})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot stop it: %w", err)
+	}
+	return stopped, nil
+}
+
+// Deleted reports whether the record that a [Sent] item made was later deleted
+// through the ledger, as by an undo.
+func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
+	if it.URI == "" {
+		return false, nil
+	}
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		c := tx.Claim(it.Attempt.ID)
+		deleted = c != nil && tx.SurelyDeleted(c, it.URI)
+		return nil
+	})
+	return deleted, err
+}
