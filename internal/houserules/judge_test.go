@@ -1,0 +1,358 @@
+package houserules_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	. "github.com/bskyguard/bskyguard/internal/houserules"
+)
+
+var errDown = errors.New("the server is down")
+
+// world knows the handle friend.test, and has written to no other account.
+type world struct {
+	parent  string
+	reached []syntax.DID
+	err     error
+}
+
+const friend, stranger syntax.DID = "did:plc:friend", "did:plc:stranger"
+
+func (w world) Answered(batchctx.Write) ([]string, error)    { return []string{w.parent}, w.err }
+func (w world) Reached(batchctx.Write) ([]syntax.DID, error) { return w.reached, w.err }
+func (w world) HasWrittenTo(did syntax.DID) (bool, error)    { return did == friend, w.err }
+
+func (w world) Resolve(handle syntax.Handle) (syntax.DID, error) {
+	if handle != "friend.test" {
+		return "", errDown
+	}
+	return friend, nil
+}
+
+func compile(t testing.TB, rules ...Rule) *Set {
+	t.Helper()
+	s, faults := Compile(rules)
+	require.Empty(t, faults)
+	return s
+}
+
+func post(text string) batchctx.Write  { return batchctx.Write{Kind: batchctx.KindPost, Text: text} }
+func reply(text string) batchctx.Write { return batchctx.Write{Kind: batchctx.KindReply, Text: text} }
+
+func judge(t *testing.T, when Conditions, w batchctx.Write, facts Facts) []Match {
+	t.Helper()
+	matches, err := compile(t, Rule{Name: "r", When: when, Then: Ask}).Judge(w, facts)
+	require.NoError(t, err)
+	return matches
+}
+
+// marked returns the parts of a text that conditions mark.
+func marked(t *testing.T, when Conditions, w batchctx.Write) (parts []string) {
+	t.Helper()
+	for _, m := range judge(t, when, w, nil) {
+		for _, mark := range m.Marks {
+			parts = append(parts, w.Text[mark.Start:mark.End])
+		}
+	}
+	return parts
+}
+
+func TestWordsAreFoundAsAReaderSeesThem(t *testing.T) {
+	words := Conditions{Words: []string{"refund", "Money back", "90%", "返金", "ガス", "환불", "คืนเงิน", "straße", "café", "iade", "can't", "возврат", "💸", "か"}}
+	for text, want := range map[string]string{
+		"A REFUND, then.":                  "REFUND",
+		"Ａ　ｒｅｆｕｎｄ！":                        "ｒｅｆｕｎｄ",
+		"A 𝐫𝐞𝐟𝐮𝐧𝐝":                         "𝐫𝐞𝐟𝐮𝐧𝐝",
+		"A re\u200bfu\u00adn\ufe0fd.":      "re\u200bfu\u00adn\ufe0fd",
+		"\u202eA re\U000e0041fund\u200d":   "re\U000e0041fund",
+		"full\u3164refund":                 "refund",
+		"#refund":                          "refund",
+		"_refund_":                         "refund",
+		"The refund's late":                "refund",
+		"Your money\u00a0\n BACK":          "money\u00a0\n BACK",
+		"A money-back promise":             "money-back",
+		"９０％ off":                          "９０％",
+		"全額を返金します":                         "返金",
+		"全額refundします":                      "refund",
+		"ｶﾞｽです":                            "ｶﾞｽ",
+		"환불해 드립니다":                         "환불",
+		"เราจะคืนเงินให้":                  "คืนเงิน",
+		"STRASSE":                          "STRASSE",
+		"A CAFE\u200b\u0301.":              "CAFE\u200b\u0301",
+		"İADE":                             "İADE",
+		"We can’t":                         "can’t",
+		"ВОЗВРАТ денег":                    "ВОЗВРАТ",
+		"Here💸":                            "💸",
+		"Nonrefundable, and no refunds.":   "",
+		"pre\u200brefund":                  "",
+		"Save money. Back soon. 190% cafe": "",
+		"전환 불가":                            "",
+		"か\u3099":                          "",
+	} {
+		assert.Equal(t, want, strings.Join(marked(t, words, post(text)), "|"), text)
+	}
+}
+
+func TestAllThatAReaderSeesIsRead(t *testing.T) {
+	withRecord := func(kind batchctx.Kind, record string) batchctx.Write {
+		return batchctx.Write{Kind: kind, Record: []byte(record)}
+	}
+	for _, when := range []Conditions{{Words: []string{"refund"}}, {Pattern: `(?i)\brefund`}} {
+		for name, w := range map[string]batchctx.Write{
+			"a card's title":       {Kind: batchctx.KindPost, Text: "Look", Card: batchctx.Card{Title: "Refund"}},
+			"a card's description": {Kind: batchctx.KindPost, Card: batchctx.Card{Description: "Refund"}},
+			"an alt text":          {Kind: batchctx.KindPost, Images: []batchctx.Image{{}, {Alt: "A Refund"}}},
+			"a video's alt text":   withRecord(batchctx.KindPost, `{"embed":{"media":{"$type":"app.bsky.embed.video","alt":"Refund"}}}`),
+			"a tag":                withRecord(batchctx.KindPost, `{"tags":["Refund"]}`),
+			"a profile":            withRecord(batchctx.KindRecord, `{"description":"Ask for a Refund"}`),
+		} {
+			matches := judge(t, when, w, nil)
+			require.Len(t, matches, 1, name)
+			assert.Equal(t, []string{"Refund"}, matches[0].Found, name)
+			assert.Empty(t, matches[0].Marks, name)
+		}
+		assert.Empty(t, judge(t, when, withRecord(batchctx.KindRecord, `{"$type":"a.b.refund","refund":1,"subject":"did:web:refund.test"}`), nil))
+	}
+	assert.Equal(t, []string{"£５\u200b0"}, marked(t, Conditions{Pattern: `£\d\d`}, post("Only £５\u200b0!")))
+	assert.Equal(t, []string{"…"}, marked(t, Conditions{Pattern: `…`}, post("Well…")))
+}
+
+func TestALinkIsJudgedByWhereItGoes(t *testing.T) {
+	ours := Conditions{LinksExcept: []string{"Shop.example", "https://bücher.example/"}}
+	for address, outside := range map[string]bool{
+		"https://shop.example":                      false,
+		"HTTP://WWW.SHOP.EXAMPLE.:8080/a?b=c.com/d": false,
+		"https://xn--bcher-kva.example/":            false,
+		"https://shop.example.evil.test":            true,
+		"https://shop.example@evil.test":            true,
+		"https://shop.example:x@evil.test":          true,
+		"https://evilshop.example":                  true,
+		"https://evil.test/shop.example":            true,
+		"https://evil.test#.shop.example":           true,
+		`https://evil.test\@shop.example`:           true,
+		`https://evil.test\.shop.example`:           true,
+		"https://shоp.example":                      true, // with a Cyrillic о
+		"ftp://shop.example/":                       true,
+	} {
+		facet := post("shop.com")
+		facet.Facets = []batchctx.Facet{{End: len(facet.Text), Link: address}}
+		assert.Equal(t, outside, judge(t, ours, facet, nil) != nil, "a facet to %s", address)
+		card := batchctx.Write{Kind: batchctx.KindPost, Card: batchctx.Card{URI: address}}
+		assert.Equal(t, outside, judge(t, ours, card, nil) != nil, "a card to %s", address)
+	}
+	for text, want := range map[string]string{
+		"See https://shop.example/a and https://shop.example@evil.test.": "https://shop.example@evil.test",
+		"See evil.com, or shop.example/menu":                             "evil.com",
+		"See ｅｖｉｌ．ｃ\u200bｏｍ":                                             "ｅｖｉｌ．ｃ\u200bｏｍ",
+		"See:EVIL.COM/pay":                                               "EVIL.COM",
+		"At shop.example.evil.test/pay":                                  "shop.example.evil.test",
+		"No link. Node.js/Deno, @reader.bsky.social, me@mail.com, 1.5/2": "",
+	} {
+		assert.Equal(t, want, strings.Join(marked(t, ours, post(text)), "|"), text)
+	}
+}
+
+func TestEachCondition(t *testing.T) {
+	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
+	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}
+	video := batchctx.Write{Kind: batchctx.KindPost, Record: []byte(`{"embed":{"$type":"app.bsky.embed.video"}}`)}
+	quote := batchctx.Write{Kind: batchctx.KindPost, Quote: batchctx.Ref{URI: "at://did:plc:friend/app.bsky.feed.post/1"}}
+	mention := batchctx.Write{Kind: batchctx.KindPost, Facets: []batchctx.Facet{{Mention: friend.String()}}}
+	card := batchctx.Write{Kind: batchctx.KindPost, Card: batchctx.Card{URI: "https://shop.example"}}
+	type writes = []batchctx.Write
+	for name, c := range map[string]struct {
+		when          Conditions
+		match, others writes
+	}{
+		"kinds":        {Conditions{Kinds: []batchctx.Kind{"reply", "follow"}}, writes{reply("a"), follow}, writes{post("a")}},
+		"collections":  {Conditions{Collections: []string{follow.Collection}}, writes{follow}, writes{post("a")}},
+		"shorter-than": {Conditions{ShorterThan: 3}, writes{post("a👨‍👩‍👧")}, writes{post("abc"), follow, picture}},
+		"longer-than":  {Conditions{LongerThan: 2}, writes{post("abc")}, writes{post("a👨‍👩‍👧"), follow}},
+		"pattern":      {Conditions{Pattern: "."}, writes{post("a")}, writes{follow, {Kind: batchctx.KindDelete}}},
+		"link":         {Conditions{Has: []Feature{Link}}, writes{card, post("a.com")}, writes{picture, mention}},
+		"media":        {Conditions{Has: []Feature{Image, Video}}, writes{picture, video}, writes{card, quote}},
+		"people":       {Conditions{Has: []Feature{Mention, Quote}}, writes{mention, quote}, writes{card, video}},
+		"two at once":  {Conditions{Kinds: []batchctx.Kind{"reply"}, ShorterThan: 3}, writes{reply("a")}, writes{post("a"), reply("abc")}},
+	} {
+		for _, w := range c.match {
+			assert.NotEmpty(t, judge(t, c.when, w, nil), "%s: %+v", name, w)
+		}
+		for _, w := range c.others {
+			assert.Empty(t, judge(t, c.when, w, nil), "%s: %+v", name, w)
+		}
+	}
+}
+
+func TestConditionsOnFacts(t *testing.T) {
+	angry := Conditions{ParentWords: []string{"lawyer"}}
+	assert.Equal(t, []string{"LAWYER"}, judge(t, angry, reply("Sorry."), world{parent: "My LAWYER will call."})[0].FoundInParent)
+	assert.Empty(t, judge(t, angry, reply("A lawyer?"), world{parent: "Hello."}))
+	assert.Empty(t, judge(t, angry, post("A lawyer?"), world{err: errDown}))
+
+	for _, c := range []struct {
+		reached              []syntax.DID
+		to, stranger, allMet bool
+	}{
+		{nil, false, false, false},
+		{[]syntax.DID{friend}, true, false, true},
+		{[]syntax.DID{stranger}, false, true, false},
+		{[]syntax.DID{friend, stranger}, true, true, false},
+	} {
+		matches := func(when Conditions) bool { return judge(t, when, reply("Hi"), world{reached: c.reached}) != nil }
+		assert.Equal(t, c.to, matches(Conditions{To: []string{"@Friend.test"}}), c.reached)
+		assert.Equal(t, c.to, matches(Conditions{To: []string{friend.String()}}), c.reached)
+		assert.Equal(t, c.stranger, matches(Conditions{Stranger: new(true)}), c.reached)
+		assert.Equal(t, c.allMet, matches(Conditions{Stranger: new(false)}), c.reached)
+	}
+}
+
+func TestAFactThatCannotBeHadIsAnErrorOnlyWhereItMatters(t *testing.T) {
+	s := compile(t,
+		Rule{Name: "angry", When: Conditions{ParentWords: []string{"lawyer"}, LongerThan: 5}, Unless: Conditions{Words: []string{"thanks"}}, Then: Ask},
+		Rule{Name: "money", When: Conditions{Words: []string{"refund"}}, Unless: Conditions{To: []string{"gone.test"}}, Then: Refuse},
+	)
+	assert.Equal(t, Needs{Answered: true, Reached: true, Handles: []syntax.Handle{"gone.test"}}, s.Needs())
+	for _, text := range []string{"Hi", "Thanks a lot"} {
+		_, err := s.Judge(reply(text), world{err: errDown})
+		require.NoError(t, err, text)
+	}
+	_, err := s.Judge(reply("We are sorry."), world{err: errDown})
+	require.ErrorIs(t, err, errDown)
+	require.ErrorContains(t, err, `"angry"`)
+
+	matches, err := s.Judge(reply("A refund."), world{parent: "lawyer", reached: []syntax.DID{friend}})
+	require.ErrorContains(t, err, `"money"`)
+	assert.Equal(t, "angry", matches[0].Rule)
+}
+
+func TestTheStrictestRuleComesFirstInAnyOrder(t *testing.T) {
+	word := func(w string) Conditions { return Conditions{Words: []string{w}} }
+	rules := []Rule{
+		{Name: "short", When: Conditions{ShorterThan: 60}, Unless: Conditions{Has: []Feature{Link}, Words: []string{"see"}}, Then: Send},
+		{Name: "soon", When: word("sale"), Then: Delay, After: time.Minute},
+		{Name: "later", When: word("sale"), Then: Delay, After: time.Hour},
+		{Name: "money", When: word("refund"), Then: Ask},
+		{Name: "rude", When: word("idiot"), Then: Refuse, Advice: "be kind"},
+	}
+	for range 2 {
+		slices.Reverse(rules)
+		for text, want := range map[string][]string{
+			"At a.com":               {"short"},
+			"See a.com":              nil,
+			"A sale":                 {"later", "soon", "short"},
+			"No sale refund, idiot.": {"rude", "money", "later", "soon", "short"},
+		} {
+			matches, err := compile(t, rules...).Judge(post(text), nil)
+			require.NoError(t, err)
+			var names []string
+			for _, m := range matches {
+				names = append(names, m.Rule)
+			}
+			assert.Equal(t, want, names, text)
+		}
+	}
+}
+
+func TestFaultsNameTheirKey(t *testing.T) {
+	refund := Conditions{Words: []string{"refund"}}
+	for want, r := range map[string]Rule{
+		"name: another rule":                  {Name: "First", Then: Ask},
+		"then: there is no choice":            {Name: "r", Then: "hold"},
+		"then: with no condition":             {Name: "r", Then: Send},
+		"after: ":                             {Name: "r", Then: Delay},
+		"words: \"\\u200b\" must have":        {Name: "r", Then: Ask, When: Conditions{Words: []string{"\u200b"}}},
+		"words: \"refund*\" is no wildcard":   {Name: "r", Then: Ask, When: Conditions{Words: []string{"refund*"}}},
+		"pattern: error parsing":              {Name: "r", Then: Ask, When: Conditions{Pattern: "("}},
+		"pattern: it matches even":            {Name: "r", Then: Ask, When: Conditions{Pattern: "sale|"}},
+		"pattern: put a pattern":              {Name: "r", Then: Ask, When: Conditions{Pattern: "\bsale\b"}},
+		"links-except: ":                      {Name: "r", Then: Ask, When: Conditions{LinksExcept: []string{"social.example/shop"}}},
+		"unless.has: there is no choice":      {Name: "r", Then: Ask, Unless: Conditions{Has: []Feature{"links"}}},
+		"shorter-than: no text":               {Name: "r", Then: Ask, When: Conditions{ShorterThan: 5, LongerThan: 9}},
+		"matches: the rule does not match":    {Name: "r", Then: Ask, When: refund, Matches: []string{"Refunds for all."}},
+		"passes: the rule matches \"Refund\"": {Name: "r", Then: Ask, When: refund, Passes: []string{"Hello", "Refund"}},
+		"matches: examples are texts":         {Name: "r", Then: Ask, When: Conditions{Stranger: new(true)}, Matches: []string{"Hi"}},
+	} {
+		s, faults := Compile([]Rule{{Name: "first", Then: Ask}, r})
+		assert.Nil(t, s)
+		require.Len(t, faults, 1, want)
+		assert.Equal(t, 1, faults[0].Rule)
+		assert.Contains(t, fmt.Sprintf("%s: %v", strings.Join(faults[0].Key, "."), faults[0].Err), want)
+	}
+}
+
+func TestExamplesTestWhatATextCanShow(t *testing.T) {
+	compile(t,
+		Rule{
+			Name: "small talk", Then: Send, Matches: []string{"Thanks!"}, Passes: []string{"See a.com", strings.Repeat("long ", 20)},
+			When: Conditions{Kinds: []batchctx.Kind{"message"}, ShorterThan: 60, Stranger: new(false)}, Unless: Conditions{Has: []Feature{Link, Image}},
+		},
+		Rule{Name: "angry", Then: Ask, When: Conditions{ParentWords: []string{"lawyer"}}, Matches: []string{"My lawyer"}, Passes: []string{"Hello"}},
+		Rule{Name: "money", Then: Ask, When: Conditions{Words: []string{"refund"}}, Unless: Conditions{To: []string{"friend.test"}}, Matches: []string{"A refund"}},
+	)
+}
+
+func FuzzMarksStayInsideTheText(f *testing.F) {
+	f.Add("Ａ re\u200bfund at ｅｖｉｌ.com/x ｶﾞｽ 환 불 ﷺ\u0301")
+	f.Add("a" + strings.Repeat("\u0301", 100) + "\xff\u200b")
+	s := compile(f, Rule{Name: "w", When: Conditions{Words: []string{"refund", "환 불"}}, Then: Ask},
+		Rule{Name: "p", When: Conditions{Pattern: `\pL|\b`}, Then: Ask}, Rule{Name: "l", When: Conditions{LinksExcept: []string{"a.test"}}, Then: Ask})
+	f.Fuzz(func(t *testing.T, text string) {
+		matches, err := s.Judge(post(text), nil)
+		require.NoError(t, err)
+		for _, m := range matches {
+			for _, mark := range m.Marks {
+				require.True(t, utf8.ValidString(text[mark.Start:mark.End]) || !utf8.ValidString(text))
+			}
+		}
+	})
+}
+
+// manyRules returns 100 rules with 5,000 words in all. Five more conditions are patterns, and five are on links.
+func manyRules() []Rule {
+	rules := make([]Rule, 100)
+	for i := range rules {
+		rules[i] = Rule{Name: fmt.Sprint("rule ", i), Then: Ask}
+		for j := range 50 {
+			rules[i].When.Words = append(rules[i].When.Words, []string{"word", "the word", "返金"}[j%3]+fmt.Sprint(i*50+j))
+		}
+	}
+	for i := range 5 {
+		rules[i].When.Words = append(rules[i].When.Words, "bread", "パン")
+		rules[i].When.Pattern = `[$£€]\s?\d+`
+		rules[i].Unless.LinksExcept = []string{"shop.example"}
+	}
+	return rules
+}
+
+func BenchmarkJudge(b *testing.B) {
+	s := compile(b, manyRules()...)
+	for name, text := range map[string]string{
+		"English":  strings.Repeat("The bread is out of the oven at nine, and it’s £4. ", 5) + "See https://shop.example/menu for the rest.",
+		"Japanese": strings.Repeat("本日のパンは９時に焼き上がります！", 17),
+	} {
+		b.Run(name, func(b *testing.B) {
+			w := post(text)
+			w.Record = fmt.Appendf(nil, `{"text":%q}`, text)
+			for b.Loop() {
+				_, _ = s.Judge(w, nil)
+			}
+		})
+	}
+}
+
+func BenchmarkCompile(b *testing.B) {
+	rules := manyRules()
+	for b.Loop() {
+		compile(b, rules...)
+	}
+}

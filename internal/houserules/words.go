@@ -1,0 +1,137 @@
+package houserules
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/cases"
+)
+
+// maxPhraseTokens bounds the work at each word of a text.
+const maxPhraseTokens = 50
+
+// A dictionary finds the words and phrases of many lists in one pass over a
+// text. It is a trie of their tokens, whose root is node 0.
+type dictionary struct {
+	next  map[edge]int
+	ends  map[int][]listID // the lists with a phrase that ends at a node
+	lists listID
+}
+
+type edge struct {
+	from  int
+	token string
+}
+
+// A listID names one list of a dictionary.
+type listID int
+
+func (d *dictionary) add(phrases []string) (listID, error) {
+	if d.next == nil {
+		d.next, d.ends = map[edge]int{}, map[int][]listID{}
+	}
+	d.lists++
+	for _, phrase := range phrases {
+		tokens := tokenize(asSeen(phrase).text)
+		if len(tokens) == 0 || len(tokens) > maxPhraseTokens {
+			return 0, fmt.Errorf("%.40q must have from 1 to %d words", phrase, maxPhraseTokens)
+		}
+		if n := len(tokens); n > 1 && tokens[n-1].folded == "*" && tokens[n-2].folded != "*" {
+			return 0, fmt.Errorf(`%.40q is no wildcard here; list each form of the word, or use pattern`, phrase)
+		}
+		node := 0
+		for _, t := range tokens {
+			e := edge{node, t.folded}
+			if d.next[e] == 0 {
+				d.next[e] = len(d.next) + 1
+			}
+			node = d.next[e]
+		}
+		d.ends[node] = append(d.ends[node], d.lists)
+	}
+	return d.lists, nil
+}
+
+// find returns where the phrases of each list stand. None spans two passages.
+func (d *dictionary) find(passages []passage) map[listID][]excerpt {
+	found := map[listID][]excerpt{}
+	for _, p := range passages {
+		tokens := tokenize(p.text)
+		for i, first := range tokens {
+			node := 0
+			for _, last := range tokens[i:] {
+				if node = d.next[edge{node, last.folded}]; node == 0 {
+					break
+				}
+				for _, list := range d.ends[node] {
+					if len(found[list]) < maxMarks {
+						found[list] = append(found[list], p.excerpt(first.start, last.end))
+					}
+				}
+			}
+		}
+	}
+	return found
+}
+
+// A token is a word, a sign such as "%", or one character of a script in which
+// spaces do not mark where a word ends.
+type token struct {
+	folded string
+	span
+}
+
+// tokenize drops spaces, hyphens and underscores, so "money back" is found in
+// "money-back". A space between Korean syllables is kept, since the end of one
+// word and the start of the next often spell a third.
+func tokenize(text string) []token {
+	tokens := make([]token, 0, len(text)/4+1)
+	var previous rune // the first of the latest token
+	for start, end := 0, 0; start < len(text); start = end {
+		first, size := utf8.DecodeRuneInString(text[start:])
+		end = start + size
+		if isBlank(first) || first == '_' || unicode.Is(unicode.Pd, first) {
+			continue
+		}
+		for word := isInWord(first); end < len(text); end += size {
+			var r rune
+			r, size = utf8.DecodeRuneInString(text[end:])
+			if !(word && isInWord(r)) && (r < utf8.RuneSelf || !unicode.IsMark(r)) {
+				break
+			}
+		}
+		if isHangul(previous) && isHangul(first) && tokens[len(tokens)-1].end < start {
+			tokens = append(tokens, token{" ", span{start - 1, start}})
+		}
+		tokens, previous = append(tokens, token{fold(text[start:end]), span{start, end}}), first
+	}
+	return tokens
+}
+
+func isHangul(r rune) bool { return r >= 0x1100 && unicode.Is(unicode.Hangul, r) }
+
+// isInWord reports whether r is a digit, or a letter of a script that puts spaces
+// round its words. Korean does not count, since it joins particles to them.
+func isInWord(r rune) bool {
+	const firstUnspaced = 0xe00
+	if !unicode.IsLetter(r) {
+		return unicode.IsNumber(r) && r != '〇'
+	}
+	return r < firstUnspaced || r != 'ー' && !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana,
+		unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan)
+}
+
+// alike also makes one letter of Turkish's two i's, whose capitals fold to the other's.
+var alike = strings.NewReplacer("i\u0307", "i", "ı", "i", "’", "'", "‘", "'")
+
+// fold returns what every letter case of a token has in common.
+func fold(token string) string {
+	// Case folding is slow, and most tokens are ASCII or of a script with no cases.
+	needsFolding := func(r rune) bool { return r >= utf8.RuneSelf && !unicode.Is(unicode.Lo, r) }
+	if !strings.ContainsFunc(token, needsFolding) {
+		return strings.ToLower(token)
+	}
+	return alike.Replace(cases.Fold().String(token))
+}
