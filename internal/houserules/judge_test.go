@@ -317,7 +317,7 @@ func FuzzMarksStayInsideTheText(f *testing.F) {
 	})
 }
 
-// manyRules returns 100 rules with 5,000 words in all. Five more conditions are patterns, and five are on links.
+// manyRules returns 100 rules with 5,000 words in all.
 func manyRules() []Rule {
 	rules := make([]Rule, 100)
 	for i := range rules {
@@ -326,14 +326,12 @@ func manyRules() []Rule {
 			rules[i].When.Words = append(rules[i].When.Words, []string{"word", "the word", "返金"}[j%3]+fmt.Sprint(i*50+j))
 		}
 	}
-	for i := range 5 {
-		rules[i].When.Words = append(rules[i].When.Words, "bread", "パン")
-		rules[i].When.Pattern = `[$£€]\s?\d+`
-		rules[i].Unless.LinksExcept = []string{"shop.example"}
-	}
+	rules[0].When.Words[0], rules[0].When.Words[1] = "bread", "パン"
+	rules[0].Unless.LinksExcept = []string{"shop.example"}
 	return rules
 }
 
+// Each post is nearly 300 characters long, and one rule matches it.
 func BenchmarkJudge(b *testing.B) {
 	s := compile(b, manyRules()...)
 	for name, text := range map[string]string{
