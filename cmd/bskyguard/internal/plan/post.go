@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -80,7 +82,10 @@ func (r *row) part(value jsontext.Value) *row {
 
 // wording returns item with the fields that say how its text is written.
 func (r *row) wording(item batchctx.Item) batchctx.Item {
-	if langs := r.strings("langs", langsExample); langs != nil {
+	if langs := r.texts("langs", langsExample); langs != nil {
+		for i, lang := range langs {
+			langs[i] = languageTag(lang)
+		}
 		item = item.WithLangs(langs...)
 	}
 	if r.flag("shortLinks") {
@@ -89,8 +94,15 @@ func (r *row) wording(item batchctx.Item) batchctx.Item {
 	return item
 }
 
-// strings returns a field that is a list of strings, or one string.
-func (r *row) strings(field, example string) (all []string) {
+// languageTag puts the language of a tag such as "EN-GB" in lower case, as the platform requires.
+func languageTag(typed string) string {
+	typed = strings.TrimSpace(typed)
+	language, _, _ := strings.Cut(typed, "-")
+	return strings.ToLower(language) + typed[len(language):]
+}
+
+// texts returns a field that is a list of strings, or one string.
+func (r *row) texts(field, example string) (all []string) {
 	if r.has(field) && r.fields[field].Kind() == '"' {
 		return []string{asText(r.fields[field])}
 	}

@@ -28,7 +28,7 @@ func TestPostFields(t *testing.T) {
 	for row, want := range map[string][]batchctx.Item{
 		`{"kind":"post","text":"Hi","images":[{"path":"a.png","alt":"A"},{"Data":"YWJj"},"a.png"]}`: one(hi.WithImage(file, "A").WithImage(file, "").WithImage(file, "")),
 		`{"kind":"post","images":["a.png"]}`:                                                                             one(batchctx.Post("").WithImage(file, "")),
-		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":"ja"}`:                                    one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
+		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":" JA"}`:                                   one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
 		`{"kind":"post","text":"Hi","card":{"URI":"https://a.test","title":"T","description":null,"thumbnail":"a.png"}}`: one(hi.WithCard("https://a.test", "T", "").WithThumbnail(file)),
 		`{"kind":"message","convo":"c","text":"Hi","short_links":true}`:                                                  one(batchctx.Message("c", "Hi").WithShortLinks()),
 		`{"kind":"message","convo":"c","text":"Hi","quote":"$POST"}`:                                                     one(batchctx.Message("c", "Hi").WithQuote(post)),
