@@ -44,7 +44,7 @@ func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Call
 	}
 	for _, r := range results {
 		if r.Observed {
-			out.Lints = append(out.Lints, r.Violations...)
+			out.Lints = append(out.Lints, forModel(r.Violations)...)
 		}
 	}
 	return result(out.Refused, out, append(lines, describe("Advice", out.Lints)...))
@@ -99,9 +99,18 @@ func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 
 func violationsOf(err error) []batchctx.Violation {
 	if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
-		return refusal.Violations
+		return forModel(refusal.Violations)
 	}
 	return nil
+}
+
+// forModel leaves out what a finding says only to the owner.
+func forModel(violations []batchctx.Violation) (all []batchctx.Violation) {
+	for _, v := range violations {
+		v.Owner, v.Marks = nil, nil
+		all = append(all, v)
+	}
+	return all
 }
 
 func describe(heading string, violations []batchctx.Violation) (lines []string) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -54,10 +53,11 @@ func (s *Server) status(ctx context.Context, _ *mcp.CallToolRequest, in statusIn
 		out.Batches = all[out.LeftOut:]
 		lines = append(lines, fmt.Sprintf("Batches that await the owner or have an unknown outcome: %d.", len(all)))
 	}
-	err := (*journal.Journal)(s.Ledger).View(ctx, func(tx *journal.Tx) error { out.Paused = tx.Paused() != nil; return nil })
+	pause, err := s.Ledger.Paused(ctx)
 	if err != nil {
 		return nil, nil, err
-	} else if out.Paused {
+	}
+	if out.Paused = pause != nil; out.Paused {
 		lines = append(lines, "The owner has paused all writes.")
 	}
 	for _, r := range out.Batches {

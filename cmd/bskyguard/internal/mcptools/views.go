@@ -1,12 +1,13 @@
 package mcptools
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // notice goes with every result that holds other people's text, since not every
@@ -91,36 +92,50 @@ func (s *Server) postEntry(p postView) entry {
 // mark adds to entries what the ledger knows of their authors and their answers.
 // Its verdict on a bot stands above the author's own label.
 func (s *Server) mark(ctx context.Context, entries []entry) error {
-	return (*journal.Journal)(s.Ledger).View(ctx, func(tx *journal.Tx) error {
-		waiting := s.waitingTargets(tx)
-		for i := range entries {
-			e := &entries[i]
-			answered, err := tx.Answered(s.account, e.URI, nil)
-			if err != nil {
-				return err
-			}
-			if verdict, ok := tx.Verdict(e.Author.DID); ok && !e.Author.Self {
-				e.Author.KnownBot, e.Author.BotUnchecked = verdict.Bot, false
-			}
-			_, e.Author.OptedOut = tx.OptOut(e.Author.DID)
-			e.Answered = e.Answered || e.URI != "" && answered
-			e.DraftWaiting = e.URI != "" && waiting[e.URI] || e.Convo != "" && waiting[e.Convo]
+	waiting, err := s.waitingTargets(ctx)
+	if err != nil {
+		return err
+	}
+	for i := range entries {
+		e := &entries[i]
+		person, err := s.Ledger.Person(ctx, e.Author.DID)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		if person.Verdict != nil && !e.Author.Self {
+			e.Author.KnownBot, e.Author.BotUnchecked = person.Verdict.Bot, false
+		}
+		e.Author.OptedOut = person.OptOut != nil
+		e.DraftWaiting = waiting[cmp.Or(e.URI, e.Convo)]
+		if e.URI == "" || e.Answered {
+			continue
+		}
+		if e.Answered, err = s.Ledger.Answered(ctx, s.account, syntax.ATURI(e.URI)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // waitingTargets returns the posts and conversations that the account's unsent
 // drafts answer.
-func (s *Server) waitingTargets(tx *journal.Tx) map[string]bool {
+func (s *Server) waitingTargets(ctx context.Context) (map[string]bool, error) {
+	pending, err := s.Ledger.Pending(ctx)
+	if err != nil {
+		return nil, err
+	}
+	approved, err := s.Ledger.Approved(ctx, s.account)
+	if err != nil {
+		return nil, err
+	}
 	targets := map[string]bool{}
-	for _, b := range slices.Concat(tx.Open(journal.AwaitingApproval), tx.Approved(s.account)) {
-		if b.Account != s.account {
-			continue
-		}
-		for _, w := range b.Views(b.In(tx.Now, journal.AwaitingApproval, journal.Ready, journal.Failed)) {
-			targets[w.Parent.URI.String()], targets[w.Convo] = true, true
+	for _, r := range slices.Concat(pending, approved) {
+		for _, it := range r.Items {
+			target := cmp.Or(it.Draft.Parent.URI.String(), it.Draft.Convo)
+			if r.Account == s.account && target != "" && (it.State == ledgerfile.AwaitingApproval || it.Draft.Outgoing) {
+				targets[target] = true
+			}
 		}
 	}
-	return targets
+	return targets, nil
 }
