@@ -55,16 +55,17 @@ type Facts interface {
 	// needs approval is not shown what was drafted after it. Texts that are
 	// older than the latest three of each sort may be left out.
 	Texts(window time.Duration) []Past
-	// Repeated returns another post or message with w's text, whatever its
-	// letter case and spacing, or nil. It goes by the same rules as Texts. A
-	// reply or message of 30 graphemes or fewer is never a repeat.
-	Repeated(w Write, window time.Duration) *Past
+	// Repeated returns the latest write of another batch that says what w says in
+	// the same place, whatever its letter case and spacing, or nil. It counts a draft
+	// that waits, as Texts does, and what was sent or unknown within window, unless it
+	// has been deleted or, if it is a message, answered.
+	Repeated(w Write, window time.Duration) (*Past, error)
 	// OptOuts returns the opt-outs of w's targets, and of the author of the
 	// thread that it is in.
 	OptOuts(w Write) ([]OptOut, error)
-	// Answered reports whether the ledger holds another reply by the
-	// account to w's parent, of any age, that has not been deleted.
-	Answered(w Write) (bool, error)
+	// Answered returns another batch's reply to w's parent, or nil: a draft that
+	// waits, as in Texts, or a reply of any age that has not been deleted.
+	Answered(w Write) (*Past, error)
 
 	draft.Unimplementable
 }
@@ -108,6 +109,10 @@ type Past struct {
 	Parent     syntax.ATURI // of a reply
 	Mentions   []syntax.DID // the other accounts that a post mentions
 	Waiting    bool         // it is a draft, and At is when it was sealed
+
+	// Only Facts.Repeated and Facts.Answered set these.
+	URI    syntax.ATURI // of a record that went out
+	Latest bool         // it is a top-level post, and no other has come after it
 
 	_ struct{}
 }

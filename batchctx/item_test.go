@@ -53,9 +53,9 @@ func TestMethodsLeaveTheirItemAlone(t *testing.T) {
 	assert.Equal(t, map[string]string{"model": "small"}, r.Items[0].Labels)
 	assert.Empty(t, r.Items[0].AllowBot)
 
-	r, err = client.Send(t.Context(), derived)
+	r, err = client.Send(t.Context(), batchctx.Post("In between."), derived)
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"model": "large", "run": "2"}, r.Items[0].Labels)
+	assert.Equal(t, map[string]string{"model": "large", "run": "2"}, r.Items[1].Labels)
 }
 
 func TestABadItemIsReportedWhenSealed(t *testing.T) {

@@ -171,7 +171,7 @@ func TestAdoptionNeverRefusesANewsBot(t *testing.T) {
 	}
 	// Twenty stories an hour, all near the cap, and all opening and closing alike.
 	for n := range 24 * 20 {
-		story := publish(post(fmt.Sprintf("Breaking news: %s Read more.", prose(240+n%30))))
+		story := publish(post(fmt.Sprintf("Breaking news: %s %d. Read more.", prose(235+n%30), n)))
 		publish(reply(story, fmt.Sprintf("Breaking news: %s Read more.", prose(270))))
 		w.pass(3 * time.Minute)
 	}

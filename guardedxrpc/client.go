@@ -61,6 +61,23 @@ func WrapAPI(c *atclient.APIClient, opts ...Option) *atclient.APIClient {
 	return c
 }
 
+// WrapAPIResult is [WrapAPI] for a constructor that returns a client and an
+// error, such as [atclient.LoginWithPassword]:
+//
+//	api, err := guardedxrpc.WrapAPIResult(opts...)(atclient.LoginWithPassword(...))
+//
+// It takes two calls because Go passes a call's results on only as the whole
+// of an argument list. The function that it returns hands back the error
+// unchanged, guards any client that is not nil, and may be kept and used again.
+func WrapAPIResult(opts ...Option) func(*atclient.APIClient, error) (*atclient.APIClient, error) {
+	return func(c *atclient.APIClient, err error) (*atclient.APIClient, error) {
+		if c != nil {
+			WrapAPI(c, opts...)
+		}
+		return c, err
+	}
+}
+
 func guardCopy(c *http.Client, opts []Option) (*http.Client, *Transport) {
 	guarded, t := *c, NewTransport(c.Transport, opts...)
 	guarded.Transport = t
@@ -117,8 +134,8 @@ func (c *Client) Resume(ctx context.Context, batchID string) (ledgerfile.Receipt
 }
 
 // ResumeAll sends everything that the owner has approved. See [ResumeAll].
-func (c *Client) ResumeAll(ctx context.Context) ([]ledgerfile.Receipt, error) {
-	return ResumeAll(ctx, c)
+func (c *Client) ResumeAll(ctx context.Context, only ...string) ([]ledgerfile.Receipt, error) {
+	return ResumeAll(ctx, c, only...)
 }
 
 // Settle looks for the account's unknown items, and sends nothing. See [Settle].

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -41,7 +42,8 @@ func (t *Transport) notePassword(req *http.Request) *http.Request {
 // credentials returns the secrets that the guard knows of without a client in
 // hand. It does not ask an atclient for its tokens, since a refresh holds their
 // lock while it uses the transport.
-func (t *Transport) credentials(ctx context.Context) (all []string) {
+func (t *Transport) credentials(ctx context.Context) []string {
+	all := slices.Clone(t.secrets)
 	if password := t.password.Load(); password != nil {
 		all = append(all, *password)
 	}

@@ -23,6 +23,9 @@ var (
 	// ErrPaused means that the owner has paused the ledger. Nothing was sent;
 	// try again after they unpause it. It also matches ErrUnavailable.
 	ErrPaused = engine.ErrPaused
+	// ErrTooManyWaiting means that the draft of a [RemoteAgent] was not recorded,
+	// because the owner has too many to decide. It also matches ErrUnavailable.
+	ErrTooManyWaiting = engine.ErrTooManyWaiting
 	// ErrOutcomeUnknown means that the write may have been sent. It is safe
 	// to try again: the transport looks before it sends.
 	ErrOutcomeUnknown = engine.ErrOutcomeUnknown

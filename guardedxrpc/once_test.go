@@ -237,14 +237,14 @@ func TestOnceAMessageIsCreditedToOneClaim(t *testing.T) {
 	w := newWorld(t)
 	convo := w.agent.Convo(w.reader)
 	w.pds.Inject(sendMessage, mockpds.Drop())
-	receipt, err := w.client().Send(w.ctx, batchctx.Message(convo, "Hi."), batchctx.Message(convo, "Hi."))
+	receipt, err := w.client(mayRepeat).Send(w.ctx, batchctx.Message(convo, "Hi."), batchctx.Message(convo, "Hi."))
 	requireOnly(t, err, guardedxrpc.ErrOutcomeUnknown)
 	settled, err := w.client().Settle(w.ctx)
 	require.NoError(t, err)
 	require.Equal(t, each(ledgerfile.Unknown, ledgerfile.Sent), statesOf(settled[0]))
 
 	require.NoError(t, w.ledger.Resolve(w.ctx, receipt.Batch, "owner", "only one is in the app", ledgerfile.Failed))
-	_, err = w.client().Resume(w.ctx, receipt.Batch)
+	_, err = w.client(mayRepeat).Resume(w.ctx, receipt.Batch)
 	require.NoError(t, err)
 	require.Len(t, w.pds.Messages(convo), 2)
 }

@@ -25,6 +25,7 @@ type config struct {
 	ledger    func() (*ledgerfile.Ledger, error)
 	autoSeal  bool
 	allowed   map[string]bool // by lower-case NSID
+	secrets   []string
 	retryWait time.Duration
 	cache     lookup.Cache
 
@@ -81,6 +82,23 @@ func WithLedger(l *ledgerfile.Ledger) Option {
 // batch of its own. Every guard runs on it.
 func AutoSeal() Option {
 	return func(c *config) error { c.autoSeal = true; return nil }
+}
+
+// RemoteAgent is for a client that writes on behalf of an agent in another process,
+// as the gateway's does. It changes three things, none of which lets more out:
+//
+//   - The agent can lose an answer on the way. If it sends the very same record or
+//     message again, and nothing has overtaken the first, it gets the recorded result.
+//   - Its reason for [batchctx.Item.AllowBot] makes that item wait for the owner.
+//   - It can add no draft beyond the policy's max-waiting.
+func RemoteAgent() Option {
+	return func(c *config) error { c.settings.Remote = true; return nil }
+}
+
+// WithSecrets has the secret guard refuse these texts as it does the client's own
+// token. Use it for a password that the guard did not see the client log in with.
+func WithSecrets(secrets ...string) Option {
+	return func(c *config) error { c.secrets = append(c.secrets, secrets...); return nil }
 }
 
 // RequireApproval keeps each item as a draft until [ledgerfile.Ledger.Approve]

@@ -5,6 +5,7 @@ import (
 
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 
+	"github.com/bskyguard/bskyguard/internal/undo"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -30,7 +31,7 @@ func Edit(ctx context.Context, c lexutil.LexClient, batchID string, item int, by
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}
-	return s.Receipt(ctx, id)
+	return s.receipt(ctx, id)
 }
 
 // ListUndo says what [Undo] would delete and what it would leave, and deletes
@@ -41,7 +42,7 @@ func ListUndo(ctx context.Context, c lexutil.LexClient, scope ledgerfile.UndoSco
 	if err != nil {
 		return ledgerfile.UndoList{}, err
 	}
-	return s.ListUndo(ctx, s.account, scope)
+	return undo.List(ctx, s.Engine, s.account, scope)
 }
 
 // Undo deletes the posts, likes, reposts and follows that c's account created in
@@ -62,5 +63,6 @@ func Undo(ctx context.Context, c lexutil.LexClient, scope ledgerfile.UndoScope, 
 	if progress == nil {
 		progress = func(int, int) {}
 	}
-	return s.Undo(ctx, s, s.account, scope, by, progress)
+	send := func(batchID string) (ledgerfile.Receipt, error) { return s.resume(ctx, batchID) }
+	return undo.Do(ctx, s.Engine, s.account, scope, by, send, progress)
 }

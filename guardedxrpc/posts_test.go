@@ -140,7 +140,7 @@ func TestARequestNeedNotMarkUpACashtag(t *testing.T) {
 
 func TestAWholeMessageCanBeSealed(t *testing.T) {
 	w := newWorld(t)
-	c, convo, post := w.client(), w.agent.Convo(w.reader), w.reader.Post("Quote me.")
+	c, convo, post := w.client(mayRepeat), w.agent.Convo(w.reader), w.reader.Post("Quote me.")
 	quoting := &chat.ConvoDefs_MessageInput{Text: "This one.", Embed: &chat.ConvoDefs_MessageInput_Embed{EmbedRecord: &bsky.EmbedRecord{Record: strong(post)}}}
 	for _, item := range []batchctx.Item{batchctx.MessageRecord(convo, quoting), batchctx.Message(convo, "This one.").WithQuote(post.URI)} {
 		ctx, id := w.seal(c, item)

@@ -96,7 +96,9 @@ func TestRepeatGetsTheResultThatAnotherClientFound(t *testing.T) {
 				require.Equal(w, []string{first}, s.stored())
 
 				// Its caller has the result, so the same words are now a new write.
-				second, err := s.send(w.client(guardedxrpc.AutoSeal()))
+				_, err = s.send(w.client(guardedxrpc.AutoSeal()))
+				requireRefusedBy(w.T, "repeat", err)
+				second, err := s.send(w.client(guardedxrpc.AutoSeal(), mayRepeat))
 				require.NoError(w, err)
 				require.Equal(w, []string{first, second}, s.stored())
 			})
@@ -143,7 +145,7 @@ func atOnce[T any](t require.TestingT, n int, call func(i int) (T, error)) []T {
 func TestEqualCallsAtOnceAreSeparateWrites(t *testing.T) {
 	eachSender(t, func(w *world, s sender) {
 		w.holdUntil(s.method, 10)
-		told := atOnce(w, 10, func(int) (string, error) { return s.send(w.client(guardedxrpc.AutoSeal())) })
+		told := atOnce(w, 10, func(int) (string, error) { return s.send(w.client(guardedxrpc.AutoSeal(), mayRepeat)) })
 		require.ElementsMatch(w, s.stored(), told)
 	})
 }
@@ -154,7 +156,7 @@ func TestEqualMessagesAtOnceHaveReceiptsThatAgreeWithTheConversation(t *testing.
 	w.pds.InjectFunc(func(mockpds.Request) mockpds.Fault { return mockpds.Delay(5 * time.Millisecond) })
 	var processes []*guardedxrpc.Client
 	for range 10 {
-		processes = append(processes, w.client(guardedxrpc.WithLedger(ledgertest.Open(t, path))))
+		processes = append(processes, w.client(guardedxrpc.WithLedger(ledgertest.Open(t, path)), mayRepeat))
 	}
 	told := atOnce(t, 10, func(i int) (string, error) {
 		r, err := processes[i].Send(w.ctx, batchctx.Message(convo, "Hi."))
@@ -169,15 +171,15 @@ func TestEqualMessagesAtOnceHaveReceiptsThatAgreeWithTheConversation(t *testing.
 func TestEqualItemsOfOneBatchSentAtOnceAreEachSent(t *testing.T) {
 	w := newWorld(t)
 	convo := w.agent.Convo(w.reader)
-	ctx, _ := w.seal(w.client(), batchctx.Message(convo, "Hi."), batchctx.Message(convo, "Hi."))
+	ctx, _ := w.seal(w.client(mayRepeat), batchctx.Message(convo, "Hi."), batchctx.Message(convo, "Hi."))
 	w.holdUntil(sendMessage, 2)
-	atOnce(t, 2, func(int) (any, error) { return w.dm(ctx, w.client(), convo, "Hi.") })
+	atOnce(t, 2, func(int) (any, error) { return w.dm(ctx, w.client(mayRepeat), convo, "Hi.") })
 	require.Len(t, w.pds.Messages(convo), 2)
 }
 
 func TestEqualCreatesUnderTheCallersOwnKeysAreSeparateWrites(t *testing.T) {
 	w := newWorld(t)
-	client, release := w.client(guardedxrpc.AutoSeal(), noRetries), make(chan struct{})
+	client, release := w.client(guardedxrpc.AutoSeal(), noRetries, mayRepeat), make(chan struct{})
 	under := func(rkey string) (*atproto.RepoCreateRecord_Output, error) {
 		return atproto.RepoCreateRecord(w.ctx, client, &atproto.RepoCreateRecord_Input{
 			Repo: w.agent.DID.String(), Collection: posts, Rkey: &rkey, Record: &lexutil.LexiconTypeDecoder{Val: post("Hi.")},
@@ -213,7 +215,6 @@ func TestWhatWasDeletedStaysDeleted(t *testing.T) {
 
 			r, _ := w.client().Resume(w.ctx, id)
 			require.Equal(t, each(tt.want), statesOf(r))
-			_, _ = s.send(w.client(guardedxrpc.AutoSeal()))
 			require.Empty(t, s.stored())
 		})
 	}
@@ -285,7 +286,7 @@ func TestAnEqualPostDoesNotTakeOverACallThatWaitsToRetry(t *testing.T) {
 				second = ledgertest.Open(t, path)
 			}
 			post := func(l *ledgerfile.Ledger, rkey *string) string {
-				out, err := atproto.RepoCreateRecord(w.ctx, w.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(l)), &atproto.RepoCreateRecord_Input{
+				out, err := atproto.RepoCreateRecord(w.ctx, w.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(l), mayRepeat), &atproto.RepoCreateRecord_Input{
 					Repo: w.agent.DID.String(), Collection: posts, Rkey: rkey,
 					Record: &lexutil.LexiconTypeDecoder{Val: &bsky.FeedPost{Text: "Good morning.", CreatedAt: "2026-01-02T03:04:05Z"}},
 				})

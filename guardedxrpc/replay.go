@@ -9,6 +9,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // Replayed is what a policy would have made of a batch in the ledger.
@@ -41,10 +42,12 @@ func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) err
 	offline := e.Finder()
 	return e.Ledger.Replay(ctx, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
+		found := offline.Gather(ctx, b.Account, writes, b.All(), 0)
+		results, _ := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
 		return visit(Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
 			WasRefused: b.State(0, b.Sealed) == journal.Refused,
-			Results:    e.Policy.Run(tx, b, writes, b.All(), offline.Gather(ctx, b.Account, writes, b.All(), 0)),
+			Results:    results,
 		})
 	})
 }

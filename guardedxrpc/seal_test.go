@@ -2,6 +2,7 @@ package guardedxrpc_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -161,7 +162,7 @@ func TestSealTakesATargetAsPeopleCopyIt(t *testing.T) {
 		"https://bsky.app/profile/reader.test/post/" + rkey + "?ref=share",
 		"HTTPS://BSKY.APP/profile/" + w.reader.DID.String() + "/post/" + rkey + "/",
 	} {
-		receipt, err := w.client().Send(w.ctx, batchctx.Reply(target, "To "+strings.TrimSpace(target)[:20]))
+		receipt, err := w.client().Send(w.ctx, batchctx.Reply(target, fmt.Sprint("Answer ", len(w.texts()))))
 		require.NoError(t, err, target)
 		require.Contains(t, string(w.agent.Posts()[len(w.texts())-1].Value), parent.URI)
 		require.Equal(t, parent.URI, receipt.Items[0].Target)

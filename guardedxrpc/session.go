@@ -3,6 +3,8 @@ package guardedxrpc
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -116,16 +118,14 @@ func apiSession(c *atclient.APIClient) *session {
 	return s
 }
 
-// partKey is the context key of the engine.Part that a request sends.
-type partKey struct{}
-
 // Post implements [engine.Client].
 func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route operation.Route, body []byte, chat *lookup.Service) ([]byte, error) {
 	client := s.client
 	if chat != nil {
 		client = s.through(chat)
 	}
-	ctx = batchctx.NewContext(context.WithValue(ctx, partKey{}, p), (*batchctx.Batch)(draft.NewBatch(batchID)))
+	ctx = mark(ctx, func(m *marks) { m.part = p })
+	ctx = batchctx.NewContext(ctx, (*batchctx.Batch)(draft.NewBatch(batchID)))
 	var out bytes.Buffer
 	err := client.LexDo(ctx, http.MethodPost, "application/json", string(route), nil, bytes.NewReader(body), &out)
 	return out.Bytes(), s.withRemedy(err)
@@ -134,4 +134,40 @@ func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route
 // Upload implements [engine.Client].
 func (s *session) Upload(ctx context.Context, mime string, data []byte) error {
 	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, bytes.NewReader(data), nil)
+}
+
+var errLogInAgain = errors.New(httplookup.LogInAgain)
+
+// withRemedy adds what to do if err is the end of a session that renews its own
+// token: a 401 that it let through, or a refresh that was turned down.
+func (s *session) withRemedy(err error) error {
+	if err == nil || s.lookups.Sign == nil {
+		return err
+	}
+	if status, _ := serversAnswer(err); status == http.StatusUnauthorized || httplookup.RenewalFailed(err) {
+		return fmt.Errorf("%w: %w", errLogInAgain, err)
+	}
+	return err
+}
+
+// TurnsAway implements [engine.Client].
+func (*session) TurnsAway(err error) bool {
+	status, name := serversAnswer(err)
+	return status == http.StatusTooManyRequests || status == http.StatusUnauthorized || errors.Is(err, errLogInAgain) ||
+		name == "ExpiredToken" || name == "InvalidToken" || name == "ScopeMissingError"
+}
+
+// serversAnswer returns the status and the error name in err, however the client
+// reports them. The status is 0 if no server answered.
+func serversAnswer(err error) (status int, name string) {
+	if e, ok := errors.AsType[*atclient.APIError](err); ok {
+		return e.StatusCode, e.Name
+	}
+	if e, ok := errors.AsType[*xrpc.Error](err); ok {
+		status = e.StatusCode
+	}
+	if e, ok := errors.AsType[*xrpc.XRPCError](err); ok {
+		name = e.ErrStr
+	}
+	return status, name
 }

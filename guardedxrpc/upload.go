@@ -24,18 +24,13 @@ const (
 	maxKeptUpload = 100 << 20
 )
 
-// keptKey marks the context of an upload that comes from beside the ledger.
-type keptKey struct{}
-
-func markKept(ctx context.Context) context.Context { return context.WithValue(ctx, keptKey{}, true) }
-
 // pass sends on a request that is no write. If it is an upload, and a draft that
 // names the blob may have to wait for the owner, it keeps a copy.
 func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	_, nsid, _ := cutXRPC(req.URL.EscapedPath())
 	keep := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && t.invalid == nil && t.settings.Policy.Approval != policy.ApproveNone &&
-		req.Body != nil && req.Body != http.NoBody && ctx.Value(keptKey{}) == nil && !passedAbove(req)
+		req.Body != nil && req.Body != http.NoBody && !marksOf(ctx).isKept && !passedAbove(req)
 	req = markPassed(req) // It is a copy, whose body may be replaced.
 	if !keep {
 		return t.direct.RoundTrip(req)

@@ -47,6 +47,9 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
+// mayRepeat is for a test of what happens to equal writes when no guard stops them.
+var mayRepeat = guardedxrpc.WithoutGuard("repeat", "the same words are meant")
+
 func (w *world) pass(d time.Duration) { w.ahead.Add(int64(d)) }
 
 // client returns a newly built client, which shares only the ledger.

@@ -52,7 +52,7 @@ func (t *Transport) write(req *http.Request, route operation.Route) (*http.Respo
 		return nil, engine.Refuse("", engine.RuleSeal, howToSeal)
 	}
 	call.Batch = batch.ID()
-	call.Part, _ = ctx.Value(partKey{}).(engine.Part)
+	call.Part = marksOf(ctx).part
 
 	e, err := t.engine(t.platformOf(req, route))
 	if err != nil {

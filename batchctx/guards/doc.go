@@ -2,7 +2,7 @@
 //
 // A guard either refuses a write or only observes, which records its findings and
 // stops nothing. A lint is a guard that observes. By default the guards in
-// [Defaults] refuse, [OptIn] and [OncePerParent] are off, and the rest observe. A
+// [Defaults] refuse, [OptIn] is off, and the rest observe. A
 // client's policy file or its options can change that.
 //
 // The zero value of each type is ready to use. To change a threshold, give the
@@ -18,7 +18,7 @@ import "github.com/bskyguard/bskyguard/batchctx"
 
 // Defaults returns the guards that refuse by default.
 func Defaults() []batchctx.Guard {
-	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{}}
+	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{}, Repeat{}}
 }
 
 // Lints returns the lints on the style of an addressed text. They are observed

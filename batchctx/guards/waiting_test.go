@@ -104,29 +104,6 @@ func TestOpeningSeesWaitingDraftsButByDefaultNoSentText(t *testing.T) {
 	assert.Equal(t, `reply 1 and 2 texts waiting to be sent all open with "thanks"; open it another way`, w.refuses("opening", w.reply("Thanks! More.")).Message)
 }
 
-func TestRepeat(t *testing.T) {
-	const long = "An answer that is over thirty graphemes."
-	w := newWorld(t, guardedxrpc.WithGuard(guards.Repeat{}))
-	w.refuses("repeat", batchctx.Post("Twice."), batchctx.Post("Twice."))
-	headline := w.sends(batchctx.Post("Tea is served."), w.reply(long), w.reply("Thank you!")).Items[0]
-	w.wait(23 * time.Hour)
-	assert.Equal(t, start.Add(24*time.Hour), w.refuses("repeat", batchctx.Post(" tea  is SERVED.")).Clears)
-	w.refuses("repeat", batchctx.Message(w.convo(w.reader), long))
-	w.sends(w.reply("Thank you!"))
-	_, err := w.client.Check(t.Context(), batchctx.Put(posts, headline.URI.RecordKey().String(), object{"text": "Tea is served.", "createdAt": createdAt}))
-	require.NoError(t, err)
-	w.wait(time.Hour)
-	w.sends(batchctx.Post("Tea is served."))
-
-	w.client = w.newClient(guardedxrpc.WithGuard(guards.Repeat{}), guardedxrpc.RequireApproval())
-	waiting := w.drafts(batchctx.Post("Cake is served."))
-	assert.Contains(t, w.refuses("repeat", batchctx.Post("Cake is served.")).Message, "waiting in batch "+waiting)
-	require.NoError(t, w.ledger.Reject(t.Context(), waiting, "owner", "not yet"))
-	again := w.drafts(batchctx.Post("Cake is served."))
-	w.approve(again)
-	w.resumes(again)
-}
-
 func TestOptOut(t *testing.T) {
 	w := newWorld(t)
 	other := w.pds.Account("other.test")

@@ -5,32 +5,106 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
+// An attempt is what leaves in one request: either the operations that were
+// never sent, or one earlier claim again.
+type attempt struct {
+	batch   *journal.Batch
+	matches []int // the place of each operation in the caller's request
+	ops     []operation.Op
+	writes  []batchctx.Write // what guards see of ops
+	again   *journal.Claim
+	needs   batchctx.Need // the facts to gather before it
+}
+
+func (a attempt) items() []int {
+	items := make([]int, len(a.writes))
+	for n, w := range a.writes {
+		items[n] = w.Index
+	}
+	return items
+}
+
+// planAttempt returns the attempt that repeats a claim's own bytes or, if again
+// is nil, the one that sends every operation not yet sent.
+func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
+	b := d.batch
+	a := attempt{batch: b, again: again}
+	add := func(n int, op operation.Op) {
+		a.matches = append(a.matches, n)
+		a.ops = append(a.ops, op)
+		a.writes = append(a.writes, b.View(d.matches[n].item, op))
+	}
+	if again == nil {
+		for n, m := range d.matches {
+			if m.state != journal.Sent {
+				add(n, d.completed(m))
+			}
+		}
+		return a, nil
+	}
+	// A claim is one transaction, so only a request that asks for all of its
+	// writes may send it again.
+	for position, prior := range again.Writes {
+		n := slices.IndexFunc(d.matches, func(m match) bool {
+			return m.claim != nil && m.claim.ID == again.ID && b.Items[m.item].Position == position
+		})
+		uri := prior.URI(b.Account)
+		switch {
+		case n < 0:
+			return a, outcomeUnknown(b.ID, fmt.Errorf("it left in one request with other writes; resume batch %s to send them all", again.Batch))
+		case prior.Action == operation.Create && d.tx.Deleted(again, uri):
+			return a, outcomeUnknown(b.ID, fmt.Errorf("%s was deleted through this ledger, so it is not sent again; a person can resolve it", uri))
+		case prior.Erased:
+			return a, outcomeUnknown(b.ID, fmt.Errorf("its text was erased, so it is not sent again; a person can resolve batch %s", again.Batch))
+		}
+		add(n, prior.Op)
+	}
+	return a, nil
+}
+
+// completed returns the operation of m with its rkey and its date.
+func (d *decision) completed(m match) operation.Op {
+	op := withRKey(m.op, d.batch, m.item)
+	if op.Action == operation.Create && op.RKey == "" {
+		op.RKey = d.ledger.NewID()
+	}
+	// A caller that sends several items may have linked them by their CIDs.
+	if len(d.batch.Items) > 1 {
+		return op
+	}
+	return dated(d.batch, m.item, op, d.tx.Now)
+}
+
 // maySend stops an attempt that the ledger rules out, before any lookup is made
 // for it. If this client wants approval for an item that was sealed without, the
 // batch begins to await it here.
-func (s *Settings) maySend(b *lockedBatch, a attempt) error {
-	for _, asked := range a.writes {
-		i, now := asked.Index, b.tx.Now
-		sendable := func() bool { state := b.Standing(i, now); return state == journal.Ready || state == journal.Failed }
-		if sendable() && !b.NeedsApproval(i) && s.Policy.NeedsApproval(b.Account, asked) {
-			b.record(journal.Entry{Type: journal.TypeAsk})
+func (d *decision) maySend(a attempt) error {
+	b, now := d.batch, d.tx.Now
+	isSendable := func(i int) bool {
+		state := b.Standing(i, now)
+		return state == journal.Ready || state == journal.Failed
+	}
+	for _, w := range a.writes {
+		if isSendable(w.Index) && !b.NeedsApproval(w.Index) && d.Policy.NeedsApproval(b.Account, w) {
+			d.record(journal.Entry{Type: journal.TypeAsk})
 		}
-		if !sendable() && !b.isNewDraft() {
-			return refuseByState(b.Batch, i, now)
+		if !isSendable(w.Index) && !d.isNewDraft() {
+			return refuseByState(b, w.Index, now)
 		}
 	}
 	if b.Undo { // The owner pauses first, and then takes back what went out.
-		return b.write.lacksCode
+		return d.missingGuard
 	}
-	return cmp.Or(paused(b.tx), b.write.lacksCode)
+	return cmp.Or(paused(d.tx), d.missingGuard)
 }
 
 // paused returns the error for the pause that is in force, or nil.
@@ -42,84 +116,132 @@ func paused(tx *journal.Tx) error {
 	return fmt.Errorf("%w (%s)", ErrPaused, plain.Line(fmt.Sprintf("%s, at %s: %s", p.By, plain.Time(p.At), p.Reason)))
 }
 
+// The states of the items that guards judge together: those that are cleared to
+// go or have gone, and also those that the owner may yet clear.
+var (
+	clearedStates  = []journal.State{journal.Ready, journal.Failed, journal.Sent, journal.Unknown}
+	possibleStates = append([]journal.State{journal.AwaitingApproval}, clearedStates...)
+)
+
+// scope returns the batch's items in states, with a's as they are to be sent,
+// and which of them the guards must pass now: a's and, before the batch's first
+// write, every other that has yet to leave.
+func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx.Write, due []int) {
+	b, leaving := a.batch, a.items()
+	writes, due = slices.Clone(a.writes), a.items()
+	moves := b.Moves()
+	for _, w := range a.writes {
+		if planned := b.Items[w.Index].URI(b.Account); planned != "" && planned != w.URI {
+			moves[planned] = batchctx.Ref{URI: w.URI}
+		}
+	}
+	for _, i := range b.In(now, states...) {
+		if slices.Contains(leaving, i) {
+			continue
+		}
+		writes = append(writes, b.View(i, b.Operation(i).Relinked(moves)))
+		if !b.Started && !b.Items[i].MayBeStored() {
+			due = append(due, i)
+		}
+	}
+	slices.SortFunc(writes, func(a, b batchctx.Write) int { return a.Index - b.Index })
+	slices.Sort(due)
+	return writes, due
+}
+
 // admit runs the guards over an attempt and, if they pass it and it fits the
 // budget, records the claim under which it may leave. Both happen under one
 // lock, so what the guards saw in the ledger still holds for the claim.
-func (s *Settings) admit(b *lockedBatch, a attempt, found lookup.Findings, newID func() string) (*journal.Claim, error) {
-	now := b.tx.Now
-	writes, due := a.scope(now, live...)
-	checks := s.Policy.Run(b.tx, b.Batch, writes, due, found)
-	if len(journal.Violations(checks)) > 0 {
-		return nil, s.recordRefusal(b, due, checks, found)
+func (d *decision) admit(a attempt, found *gathered) (step, error) {
+	check := policy.Check{Batch: d.batch, Leaving: a.items(), Sealing: d.isUnrecorded, Findings: found.Findings, Since: d.since}
+	check.Writes, check.Due = a.scope(d.tx.Now, clearedStates)
+	results, unasked := d.Policy.Run(d.tx, check)
+	if unasked != nil {
+		d.gathered = found
+		return step{action: lookAfter, sent: unasked}, nil
 	}
-	if err := policy.Undecided(checks); err != nil {
-		return nil, Unavailable(err)
+	if len(journal.Violations(results)) > 0 {
+		return step{}, d.recordRefusal(check, results)
+	}
+	if err := policy.Undecided(results); err != nil {
+		return step{}, Unavailable(err)
+	}
+	if d.isUnrecorded {
+		d.seal.Checks = results
 	}
 
-	if b.isNewDraft() {
-		if err := b.write.remote.checkRoom(b.tx, b.write.seal); err != nil {
-			return nil, err
+	if d.isNewDraft() {
+		if err := d.checkRoom(d.tx, d.seal); err != nil {
+			return step{}, err
 		}
-		b.write.seal.Checks = checks
-		b.bind()
-		return nil, refuseByState(b.Batch, a.items()[0], now)
+		d.keepBatch()
+		return step{}, refuseByState(d.batch, check.Leaving[0], d.tx.Now)
 	}
 	if a.again != nil {
 		claim := *a.again
 		claim.Attempts++
-		b.bind()
-		b.tx.Append(journal.Entry{Type: journal.TypeRetry, Batch: claim.Batch, Claim: claim.ID})
-		return &claim, nil
+		d.keepBatch()
+		d.tx.Append(journal.Entry{Type: journal.TypeRetry, Batch: claim.Batch, Claim: claim.ID})
+		return step{action: deliver, attempt: a, claim: &claim}, nil
 	}
-	e := journal.Entry{Type: journal.TypeClaim, At: now, Batch: b.ID, Claim: newID(), Account: b.Account}
-	if b.unrecorded {
-		b.write.seal.Checks = checks
-	} else {
-		e.Checked, e.Checks = due, checks
+	claim, err := d.claimEntry(a, found)
+	if err != nil {
+		return step{}, err
 	}
-	if removed := s.Policy.At(now).Removed(); !maps.Equal(removed, b.Removed) {
+	if !d.isUnrecorded {
+		claim.Checked, claim.Checks = check.Due, results
+	}
+	if err := d.fitBudget(check.Due); err != nil {
+		return step{}, err
+	}
+	d.record(claim)
+	return step{action: deliver, attempt: a, claim: journal.NewClaim(&claim)}, nil
+}
+
+// claimEntry returns the entry that claims a new attempt, less its checks.
+func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error) {
+	e := journal.Entry{Type: journal.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.ledger.NewID(), Account: d.account}
+	if removed := d.Policy.At(d.tx.Now).Removed(); !maps.Equal(removed, d.batch.Removed) {
 		e.Removed = removed
-	}
-	if err := s.fitBudget(b, due); err != nil {
-		return nil, err
 	}
 	for n, op := range a.ops {
 		cid, err := op.CID()
 		if err != nil {
-			return nil, Refuse(b.ID, RuleRequest, err.Error())
+			return e, Refuse(d.batch.ID, RuleRequest, err.Error())
 		}
-		view := a.writes[n]
-		to, _ := found.Recipients(view) // If that lookup failed, a guard that needed it has said so.
+		w := a.writes[n]
+		to, _ := found.Recipients(w) // If that lookup failed, a guard that needed it has said so.
 		e.Writes = append(e.Writes, journal.Write{
-			Item: view.Index, Op: op, Key: b.write.matches[a.matches[n]].key, CID: cid,
-			Kind: view.Kind, Parent: view.Parent.URI.String(), Addressed: view.Addressed, To: to, After: b.write.learnt.latest[op.Convo],
+			Item: w.Index, Op: op, Key: d.matches[a.matches[n]].key, CID: cid,
+			Kind: w.Kind, Parent: w.Parent.URI.String(), Addressed: w.Addressed, To: to, After: found.latestMessages[op.Convo],
 		})
 	}
-	b.record(e)
-	return journal.NewClaim(&e), nil
+	return e, nil
 }
 
 // recordRefusal refuses the request. Items become Refused only if they would
 // fail as they were sealed: a fault that the request added can be put right,
 // and so can one that an approval still to come would cure.
-func (s *Settings) recordRefusal(b *lockedBatch, due []int, checks []batchctx.Result, found lookup.Findings) error {
-	refusal := &RefusedError{Batch: b.ID, Violations: journal.Violations(checks)}
-	if b.unrecorded {
-		b.write.seal.Checks = checks
-		refusal.Batch = recordSeal(b.tx, b.write.seal)
+func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) error {
+	b := d.batch
+	refusal := &RefusedError{Batch: b.ID, Violations: journal.Violations(results)}
+	if d.isUnrecorded {
+		d.seal.Checks = results
+		refusal.Batch = recordSeal(d.tx, d.seal)
 		return refusal
 	}
-	sealed := b.Views(b.In(b.tx.Now, append(live, journal.AwaitingApproval)...))
-	lasting := journal.Violations(s.Policy.Run(b.tx, b.Batch, sealed, due, found))
-	e := journal.Entry{Type: journal.TypeRefusal, At: b.tx.Now, Checked: due, Checks: checks}
-	for _, i := range due {
-		// Before a batch's first write, one lasting violation refuses all of it.
-		if slices.ContainsFunc(lasting, func(v batchctx.Violation) bool { return !b.Started || journal.Names(v, i) }) {
+	check.Writes = b.Views(b.In(d.tx.Now, possibleStates...))
+	asSealed, _ := d.Policy.Run(d.tx, check)
+	e := journal.Entry{Type: journal.TypeRefusal, At: d.tx.Now, Checked: check.Due, Checks: results}
+	for _, i := range check.Due {
+		// Before a batch's first write, one violation refuses all of it.
+		refuses := func(v batchctx.Violation) bool { return !b.Started || journal.Names(v, i) }
+		if slices.ContainsFunc(journal.Violations(asSealed), refuses) {
 			e.Items = append(e.Items, i)
 		}
 	}
 	if !b.Repeats(&e) {
-		b.record(e)
+		d.record(e)
 	}
 	return refusal
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -20,7 +18,7 @@ const draftingSlack = 5 * time.Minute
 // markApproval says in a new seal which of its drafts wait for the owner. writes
 // is what guards see of them. Those that go out together wait together: the
 // posts of a thread, or all of them if oneRequest is set.
-func markApproval(needs func(syntax.DID, batchctx.Write) bool, seal *journal.Entry, writes []batchctx.Write, oneRequest bool) {
+func (s *Settings) markApproval(seal *journal.Entry, writes []batchctx.Write, oneRequest bool) {
 	group, waits := make([]int, len(seal.Drafts)), map[int]bool{}
 	for i, d := range seal.Drafts {
 		if d.Follows != nil {
@@ -28,7 +26,8 @@ func markApproval(needs func(syntax.DID, batchctx.Write) bool, seal *journal.Ent
 		} else if !oneRequest {
 			group[i] = i
 		}
-		if needs(seal.Account, writes[i]) {
+		// The owner's own code does not vouch for a remote agent's reason to reach a bot.
+		if s.Policy.NeedsApproval(seal.Account, writes[i]) || s.Remote && d.AllowBot != "" {
 			waits[group[i]], seal.Approval = true, true
 		}
 	}
@@ -54,18 +53,18 @@ func dated(b *journal.Batch, i int, op operation.Op, now time.Time) operation.Op
 func (e *Engine) usePolicyOf(ctx context.Context, w *write) error {
 	b, err := e.Ledger.Batch(ctx, w.Batch)
 	if err != nil {
-		return ledgerError(w.Batch, err)
+		return LedgerError(w.Batch, err)
 	}
-	p, lacksCode, err := e.policyFor(b, w.Part.sealedPolicy)
+	p, missingGuard, err := e.policyFor(b, w.Part.sealedPolicy)
 	e.usePolicy(p)
-	w.lacksCode = lacksCode
+	w.missingGuard = missingGuard
 	return err
 }
 
-// policyFor returns the policy to judge b by. lacksCode says that nothing of b
+// policyFor returns the policy to judge b by. missingGuard says that nothing of b
 // may be sent from here, because its seal names a guard in Go that this client
 // does not have.
-func (s *Settings) policyFor(b *journal.Batch, sealed bool) (p *policy.Policy, lacksCode, err error) {
+func (s *Settings) policyFor(b *journal.Batch, sealed bool) (p *policy.Policy, missingGuard, err error) {
 	if len(b.Policy) == 0 {
 		return s.Policy, nil, nil // The client's own is the default, refined.
 	}
@@ -74,10 +73,10 @@ func (s *Settings) policyFor(b *journal.Batch, sealed bool) (p *policy.Policy, l
 		return s.Policy, nil, Unavailable(err)
 	}
 	if lacks = recorded.Refusing(lacks); lacks != nil {
-		lacksCode = Unavailable(fmt.Errorf("batch %s was sealed under %q, which is Go code that this program lacks; the agent that sealed it can send it", b.ID, lacks))
+		missingGuard = Unavailable(fmt.Errorf("batch %s was sealed under %q, which is Go code that this program lacks; the agent that sealed it can send it", b.ID, lacks))
 	}
 	if p = s.Policy; sealed || s.SealedPolicy {
 		p, err = s.Choice.Refine(recorded)
 	}
-	return p, lacksCode, Unavailable(err)
+	return p, missingGuard, Unavailable(err)
 }

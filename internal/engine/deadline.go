@@ -13,9 +13,6 @@ const (
 	// ledgerTimeout is how long the recording of an outcome waits for the
 	// ledger, whether or not the caller's context has ended.
 	ledgerTimeout = 30 * time.Second
-	// receiptGrace is how long the reading of a receipt may outlast the
-	// caller's context.
-	receiptGrace = time.Second
 )
 
 // attemptContext returns the context of one request. What is left of ctx's time
@@ -25,13 +22,6 @@ func attemptContext(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithTimeout(ctx, attemptTimeout)
 	}
 	return endEarly(ctx)
-}
-
-// endLate returns a context that ends grace after ctx does.
-func endLate(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { sleep(late, grace); cancel() })
-	return late, func() { stop(); cancel() }
 }
 
 // endEarly returns a context that ends a little before ctx does, which leaves

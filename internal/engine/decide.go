@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
 const (
@@ -19,132 +17,133 @@ const (
 	senderPoll  = 10 * time.Millisecond
 )
 
-// A write is a Call, with how far it has come.
-type write struct {
-	Call
-	account syntax.DID
-	keys    []string       // of the request's operations
-	seal    *journal.Entry // AutoSeal's batch, until it is recorded
-	matches matches        // as of the latest decision
-	learnt  learnt
-	// lacksCode is set if the batch's seal names a guard that this client lacks.
-	lacksCode error
-	// remote is nil for a caller in this process.
-	remote *remote
-
-	// attended reports whether a call in this process is waiting for a claim,
-	// and attending ends this call's own wait for each.
-	attended  func(claim string) bool
-	attending map[string]func()
-
-	attempts int // made by this call
-	retries  int // of those, how many repeated one that failed
-}
-
-// learnt is what a call has found out that is not in the ledger.
-type learnt struct {
-	repeatable map[string]*journal.Claim    // as they stood when the call began
-	waited     map[string]time.Duration     // for another sender's answer, by claim
-	searches   map[string]evidence          // by claim
-	twins      map[string]bool              // whether each still exists, by URI
-	uploaded   map[int]bool                 // the items whose blobs the PDS has been given
-	latest     map[string]*operation.Result // message, by conversation; for the next attempt
-	facts      *facts                       // for the next attempt
-}
-
 // An action is one kind of I/O that a decision can ask for.
 type action int
 
 const (
-	answer        action = iota // every operation is stored, so give the caller the results
-	waitForSender               // the claim's sender has no answer yet
-	search                      // look on the platform for what the claim would have stored
-	checkTwin                   // ask whether an identical reply is still there
-	upload                      // give the PDS the blobs that the attempt names
-	gather                      // fetch the facts that the guards need for the attempt
-	deliver                     // send the attempt under the claim
+	answer        action = iota + 1 // every operation is stored, so give the caller the results
+	waitForSender                   // the claim's sender has no answer yet
+	search                          // look on the platform for what the claim would have stored
+	lookAfter                       // ask what has happened after some earlier writes
+	upload                          // give the PDS the blobs that the attempt names
+	gather                          // fetch the facts that the guards need for the attempt
+	deliver                         // send the attempt under the claim
 )
 
-// A step is what to do next with a write. To give up, a decision returns an
-// error in its place.
+// A step is what to do next with a write. The zero step is none. To give up, a
+// decision returns an error in its place.
 type step struct {
 	action  action
 	claim   *journal.Claim
-	twin    string // its URI
+	sent    []lookup.Sent
 	attempt attempt
 }
 
-// decide appends to tx what must be recorded, and returns the next step. It
-// starts from the ledger each time, so it does not matter what other senders did
-// while the lock was released.
-func (w *write) decide(tx *journal.Tx, s *Settings, newID func() string) (step, error) {
-	if w.learnt.repeatable == nil {
-		w.noteRepeatable(tx)
-	}
-	b, err := w.openBatch(tx)
-	if err != nil {
-		return step{}, err
-	}
-	if err := w.match(b); err != nil {
-		return step{}, err
-	}
+// A decision is one turn of a write with the ledger locked.
+type decision struct {
+	*Settings
+	*write
+	ledger *journal.Journal
+	tx     *journal.Tx
 
-	facts := w.learnt.facts
-	w.learnt.facts = nil // Facts serve only the decision right after they were fetched.
-	next, err := w.next(tx.Now)
+	// batch is the decision's own copy. Unlike the transaction, it shows at once
+	// what the decision records.
+	batch *journal.Batch
+	// isUnrecorded is set if batch was made of the request, and is not in the ledger.
+	isUnrecorded bool
+	equal        map[string][]*journal.Claim // by key, as far as they have been read
+}
+
+// decide appends what must be recorded, and returns the next step. It starts from
+// the ledger each time, so it does not matter what other senders did while the lock
+// was released.
+func (d *decision) decide() (step, error) {
+	found := d.gathered
+	d.gathered = nil
+	if d.unfinished == nil {
+		d.noteUnfinished()
+	}
+	if first, err := d.chooseBatch(); err != nil || first.action != 0 {
+		return first, err
+	}
+	if err := d.match(); err != nil {
+		return step{}, err
+	}
+	next, err := d.next(d.tx.Now)
 	if err != nil || next.action != gather {
 		return next, err
 	}
-	if next.attempt, err = w.planAttempt(b, next.claim, newID); err != nil {
+
+	a, err := d.planAttempt(next.claim)
+	if err != nil {
 		return step{}, err
 	}
-	if err := s.maySend(b, next.attempt); err != nil {
+	if err := d.maySend(a); err != nil {
 		return step{}, err
 	}
-	if w.mustUpload(next.attempt, tx.Now) {
-		next.action = upload
-		return next, nil
+	if d.mustUpload(a, d.tx.Now) {
+		return step{action: upload, attempt: a}, nil
 	}
-	next.attempt.needs = s.Policy.Needs(tx, b.Batch)
-	found, known := facts.about(next.attempt)
-	if !known {
-		return next, nil
+	a.needs = d.Policy.Needs(d.tx, d.batch)
+	if found = found.usableFor(a); found == nil {
+		return step{action: gather, attempt: a}, nil
 	}
-	next.action = deliver
-	next.claim, err = s.admit(b, next.attempt, found, newID)
-	return next, err
+	return d.admit(a, found)
 }
 
-// next chooses a step from where the items stand. First it clears up every doubt
-// whether an earlier send has done what is asked. Only then does it turn to
-// sending, where a claim that stored nothing goes again before anything new.
-func (w *write) next(now time.Time) (step, error) {
-	if w.matches.all(journal.Sent) {
-		return step{action: answer}, nil
+// chooseBatch reads the write's batch. Until something is recorded for a request
+// that came with none, each decision chooses afresh between a new batch and the
+// one that was made of the same request before. It returns a step if it needs one
+// to choose.
+func (d *decision) chooseBatch() (step, error) {
+	if d.seal == nil {
+		b, err := d.tx.Batch(d.Batch)
+		if err != nil {
+			return step{}, LedgerError(d.Batch, err)
+		}
+		d.batch = b.Clone()
+		return step{}, CheckAccount(b, d.account)
 	}
+	if earlier := d.tx.LatestAuto(d.seal.Auto); earlier != nil {
+		repeats, first, err := d.repeatsBatch(earlier)
+		if err != nil || first.action != 0 {
+			return first, err
+		}
+		if repeats {
+			d.Batch, d.batch = earlier.ID, earlier.Clone()
+			return step{}, nil
+		}
+	}
+	d.seal.At = d.tx.Now
+	d.Batch, d.batch, d.isUnrecorded = d.seal.Batch, journal.NewBatch(d.seal), true
+	return step{}, nil
+}
+
+// next chooses a step from where the items stand. First it finds out whether an
+// earlier send has done what is asked. Only then does it turn to sending, where a
+// claim that stored nothing goes again before anything new.
+func (w *write) next(now time.Time) (step, error) {
 	var again *journal.Claim
 	for _, m := range w.matches {
-		switch {
-		case m.equal != nil:
-			return step{action: waitForSender, claim: m.equal}, nil
-		case m.deletes != nil && w.learnt.searches[m.deletes.ID].attempts == 0:
-			// Once it is deleted, nothing could show that it was ever stored.
-			return step{action: search, claim: m.deletes}, nil
-		case m.twin != "":
-			return step{action: checkTwin, twin: m.twin}, nil
-		case m.state != journal.Unknown:
+		if m.first.action != 0 {
+			return m.first, nil
+		}
+		if m.state != journal.Unknown {
 			continue
-		case m.claim == nil:
-			return step{}, outcomeUnknown(w.Batch, fmt.Errorf("a repair set aside rows about item %d; a person must resolve it", m.item+1))
+		}
+		if m.claim == nil {
+			return step{}, outcomeUnknown(w.Batch, fmt.Errorf("a repair lost entries about item %d; a person must resolve it", m.item+1))
 		}
 		// A search says nothing of an attempt that was made after it.
-		found := w.learnt.searches[m.claim.ID]
-		switch current := found.attempts == m.claim.Attempts; {
-		case current && found.absent:
+		found := w.searches[m.claim.ID]
+		isCurrent := found.attempts == m.claim.Attempts
+		switch {
+		case isCurrent && found.absent:
 			again = cmp.Or(again, m.claim)
-		case current:
-			return step{}, outcomeUnknown(w.Batch, found.doubt)
-		case w.stillWaiting(m.claim, now):
+		case isCurrent:
+			return step{}, outcomeUnknown(w.Batch, found.reason)
+		// The ledger's clock may stand still, so the time already waited counts too.
+		case m.claim.InFlight() && max(now.Sub(m.claim.Tried), w.waited[m.claim.ID]) < senderGrace:
 			return step{action: waitForSender, claim: m.claim}, nil
 		default:
 			return step{action: search, claim: m.claim}, nil
@@ -152,10 +151,59 @@ func (w *write) next(now time.Time) (step, error) {
 	}
 
 	switch {
+	case w.matches.all(journal.Sent):
+		return step{action: answer}, nil
 	case w.OneAttempt && w.attempts > 0:
 		return step{}, Unavailable(errors.New("the rest needs a new OAuth proof; make the call again"))
 	case again != nil && w.Part.unknown && len(creates(again)) == 0:
 		return step{}, outcomeUnknown(w.Batch, errors.New("the platform does not show the change, and Resume never repeats a put or a delete; a person can resolve it"))
 	}
 	return step{action: gather, claim: again}, nil
+}
+
+// isNewDraft reports whether the request is to be kept for the owner once the
+// guards have passed it, and not sent.
+func (d *decision) isNewDraft() bool { return d.isUnrecorded && d.batch.Approval }
+
+// record appends an entry about the batch.
+func (d *decision) record(e journal.Entry) {
+	d.keepBatch()
+	e.Batch, e.At = d.batch.ID, d.tx.Now
+	d.tx.Append(e)
+	d.batch.Apply(&e)
+}
+
+// keepBatch holds the write to this batch, and to the items that it has matched,
+// from now on. It records the batch if need be.
+func (d *decision) keepBatch() {
+	if d.isUnrecorded {
+		d.tx.Append(*d.seal)
+	}
+	d.isUnrecorded, d.seal, d.Part.items = false, nil, nil
+	for _, m := range d.matches {
+		d.Part.items = append(d.Part.items, m.item)
+	}
+}
+
+// await tells the other calls in this process which claims this one waits for, so
+// that none of them takes one for its own. Resume does not wait in the name of a
+// caller that it only acts for.
+func (d *decision) await(next step) {
+	var claims []*journal.Claim
+	if next.action == deliver {
+		claims = append(claims, next.claim)
+	}
+	for _, m := range d.matches {
+		claims = append(claims, m.claim)
+	}
+	for _, c := range claims {
+		if c != nil && d.awaited[c.ID] == nil && !d.Part.forAnother {
+			d.awaited[c.ID] = d.ledger.Attend(c.ID)
+		}
+	}
+}
+
+// isAwaitedByAnother reports whether another call in this process waits for a claim.
+func (d *decision) isAwaitedByAnother(claim string) bool {
+	return d.awaited[claim] == nil && d.ledger.Attended(claim)
 }

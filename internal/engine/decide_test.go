@@ -22,7 +22,7 @@ func TestNextStep(t *testing.T) {
 	young, old, put := claimOf(operation.Create, time.Second), claimOf(operation.Create, time.Minute), claimOf(operation.Put, time.Minute)
 	sent, ready := match{state: journal.Sent}, match{state: journal.Ready}
 	unknown := func(c *journal.Claim) match { return match{state: journal.Unknown, claim: c} }
-	searched := func(found evidence) learnt { return learnt{searches: map[string]evidence{"claim": found}} }
+	searched := func(found evidence) map[string]evidence { return map[string]evidence{"claim": found} }
 	absent := searched(evidence{attempts: 1, absent: true})
 
 	for name, tt := range map[string]struct {
@@ -30,30 +30,28 @@ func TestNextStep(t *testing.T) {
 		want    step
 		givesUp error
 	}{
-		"all is sent":                     {write: write{matches: matches{sent, sent}}, want: step{action: answer}},
-		"part is not sent":                {write: write{matches: matches{sent, ready}}, want: step{action: gather}},
-		"an identical reply":              {write: write{matches: matches{{state: journal.Ready, twin: "at://a"}}}, want: step{action: checkTwin, twin: "at://a"}},
-		"a sender is waiting":             {write: write{matches: matches{ready, unknown(young)}}, want: step{action: waitForSender, claim: young}},
-		"an equal write may be another's": {write: write{matches: matches{{state: journal.Ready, equal: young}}}, want: step{action: waitForSender, claim: young}},
-		"it deletes what may be stored":   {write: write{matches: matches{{state: journal.Ready, deletes: old}}}, want: step{action: search, claim: old}},
-		"a sender seems dead":             {write: write{matches: matches{unknown(old)}}, want: step{action: search, claim: old}},
+		"all is sent":           {write: write{matches: matches{sent, sent}}, want: step{action: answer}},
+		"part is not sent":      {write: write{matches: matches{sent, ready}}, want: step{action: gather}},
+		"something comes first": {write: write{matches: matches{sent, {state: journal.Sent, first: step{action: lookAfter}}}}, want: step{action: lookAfter}},
+		"a sender is waiting":   {write: write{matches: matches{ready, unknown(young)}}, want: step{action: waitForSender, claim: young}},
+		"a sender seems dead":   {write: write{matches: matches{unknown(old)}}, want: step{action: search, claim: old}},
 		"the clock stands still": {
-			write: write{matches: matches{unknown(young)}, learnt: learnt{waited: map[string]time.Duration{"claim": senderGrace}}},
+			write: write{matches: matches{unknown(young)}, waited: map[string]time.Duration{"claim": senderGrace}},
 			want:  step{action: search, claim: young},
 		},
-		"nothing is stored": {write: write{matches: matches{ready, unknown(old)}, learnt: absent}, want: step{action: gather, claim: old}},
+		"nothing is stored": {write: write{matches: matches{ready, unknown(old)}, searches: absent}, want: step{action: gather, claim: old}},
 		"it was tried again since the search": {
-			write: write{matches: matches{unknown(old)}, learnt: searched(evidence{attempts: 0, absent: true})},
+			write: write{matches: matches{unknown(old)}, searches: searched(evidence{attempts: 0, absent: true})},
 			want:  step{action: search, claim: old},
 		},
 		"the search proved nothing": {
-			write:   write{matches: matches{unknown(old)}, learnt: searched(evidence{attempts: 1, doubt: errors.New("no answer")})},
+			write:   write{matches: matches{unknown(old)}, searches: searched(evidence{attempts: 1, reason: errors.New("no answer")})},
 			givesUp: ErrOutcomeUnknown,
 		},
 		"the claim was lost to damage": {write: write{matches: matches{unknown(nil)}}, givesUp: ErrOutcomeUnknown},
-		"the caller repeats a put":     {write: write{matches: matches{unknown(put)}, learnt: absent}, want: step{action: gather, claim: put}},
+		"the caller repeats a put":     {write: write{matches: matches{unknown(put)}, searches: absent}, want: step{action: gather, claim: put}},
 		"Resume meets a put": {
-			write:   write{Call: Call{Part: Part{unknown: true}}, matches: matches{unknown(put)}, learnt: absent},
+			write:   write{Call: Call{Part: Part{unknown: true}}, matches: matches{unknown(put)}, searches: absent},
 			givesUp: ErrOutcomeUnknown,
 		},
 		"the OAuth proof is spent": {write: write{Call: Call{OneAttempt: true}, attempts: 1, matches: matches{sent, ready}}, givesUp: ErrUnavailable},

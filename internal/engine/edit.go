@@ -42,7 +42,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	} else if err != nil {
 		return "", Unavailable(err)
 	}
-	if err := cmp.Or(sameAccount(old, account), hasText(old, item)); err != nil {
+	if err := cmp.Or(CheckAccount(old, account), hasText(old, item)); err != nil {
 		return "", err
 	}
 	_, lacks, _ := policy.Restore(old.Policy, e.Policy) // policyFor reports its error.
@@ -74,13 +74,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if err != nil || id != "" {
 		return id, err
 	}
-	b := journal.NewBatch(seal)
-	writes := b.Views(b.All())
-	found, err := e.gatherFor(ctx, f, e.Policy, b, writes, b.All())
-	if err != nil {
-		return "", err
-	}
-	err = e.locked(ctx, func(tx *journal.Tx) (err error) {
+	err = e.runGuards(ctx, f, e.Policy, sealCheck(seal), func(tx *journal.Tx, results []batchctx.Result) (err error) {
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}
@@ -92,7 +86,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		} else if !slices.Equal(moved, seal.Items) {
 			return Unavailable(errors.New("another post of the thread was sent or rejected meanwhile; edit it again"))
 		}
-		seal.Checks = e.Policy.Run(tx, b, writes, b.All(), found)
+		seal.Checks = results
 		ran := slices.DeleteFunc(slices.Clone(seal.Checks), func(r batchctx.Result) bool { return slices.Contains(lacks, r.Guard) })
 		if err := verdictOn("", ran, nil); err != nil {
 			return err

@@ -1,5 +1,5 @@
 // Package engine takes a write through its life: seal, match, check, claim,
-// attempt and recover. docs/architecture.md explains those words.
+// attempt and settle. docs/architecture.md explains those words.
 //
 // The package knows nothing of HTTP. It reaches the outside in two ways: it asks
 // the platform through a [lookup.Platform], and it sends a write through the
@@ -7,7 +7,7 @@
 //
 // Deciding is kept apart from doing. Only the methods of [Engine] wait for the
 // network, the disk or time. Everything else is a function from the ledger's
-// state and what has been learnt so far, to the entries to append and the next
+// state and what has been found out so far, to the entries to append and the next
 // step to take. The loop that joins the two is in write.go.
 package engine
 
@@ -20,7 +20,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/picture"
 	"github.com/bskyguard/bskyguard/internal/policy"
-	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // Settings are what a client's options chose.
@@ -30,7 +29,10 @@ type Settings struct {
 	Hourly, Daily int           // write points
 	// SealedPolicy makes a batch's recorded policy the base for Choice.
 	SealedPolicy bool
-	Retries      int
+	// Remote is set if the agent is in another process. guardedxrpc.RemoteAgent
+	// says what that changes.
+	Remote  bool
+	Retries int
 	// Backoff returns the wait before retry n, counting from 0.
 	Backoff func(n int) time.Duration
 	Log     *slog.Logger
@@ -47,8 +49,11 @@ type Engine struct {
 	Credentials func(context.Context) []string
 
 	files  map[string]picture.Picture // of the batch that this call sealed, by CID
-	looked *lookup.Finder             // with what this call has asked so far
+	finder *lookup.Finder             // with what this call has asked so far
 }
+
+// Finder returns a way to make lookups that has asked nothing yet.
+func (e *Engine) Finder() *lookup.Finder { return lookup.New(e.Platform, e.Cache, e.Ledger.Now()) }
 
 // usePolicy changes the policy for this call alone. It copies the settings, which
 // the client's other calls share.
@@ -60,18 +65,14 @@ func (e *Engine) usePolicy(p *policy.Policy) {
 
 // locked runs fn with the ledger locked, and returns fn's error once what it
 // appended is durable. So a refusal is recorded just as a pass is.
-func (e *Engine) locked(ctx context.Context, fn func(*journal.Tx) error) (verdict error) {
-	if err := e.Ledger.Update(ctx, func(tx *journal.Tx) error { verdict = fn(tx); return nil }); err != nil {
+func (e *Engine) locked(ctx context.Context, fn func(*journal.Tx) error) error {
+	var verdict error
+	err := e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+		verdict = fn(tx)
+		return nil
+	})
+	if err != nil {
 		return Unavailable(err)
 	}
 	return verdict
-}
-
-// Receipt reads a batch's receipt even if ctx has ended, since that is when a
-// caller most needs it.
-func (e *Engine) Receipt(ctx context.Context, batchID string) (ledgerfile.Receipt, error) {
-	ctx, cancel := endLate(ctx, receiptGrace)
-	defer cancel()
-	r, err := (*ledgerfile.Ledger)(e.Ledger).Receipt(ctx, batchID)
-	return r, ledgerError(batchID, err)
 }

@@ -19,6 +19,7 @@ var (
 	ErrUnavailable      = errors.New("bskyguard: unavailable, nothing was sent")
 	ErrOutcomeUnknown   = errors.New("bskyguard: outcome unknown, it may have been sent")
 	ErrPaused           = fmt.Errorf("%w: the owner paused all writes", ErrUnavailable)
+	ErrTooManyWaiting   = fmt.Errorf("%w: too many drafts wait for the owner", ErrUnavailable)
 )
 
 // A RefusedError gives every reason for a refusal, each worded so that a model
@@ -75,6 +76,7 @@ const (
 	ruleItem    = "item"
 	RuleSeal    = "seal"
 	ruleLimits  = "write limits"
+	RuleUndo    = "undo"
 )
 
 // Refuse returns a refusal for one reason.
@@ -106,8 +108,8 @@ func Unavailable(cause error) error {
 	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
 }
 
-// ledgerError is the error for a ledger that failed, or that lacks a batch.
-func ledgerError(batch string, cause error) error {
+// LedgerError is the error for a ledger that failed, or that lacks a batch.
+func LedgerError(batch string, cause error) error {
 	if errors.Is(cause, journal.ErrNoBatch) {
 		return Refuse(batch, RuleSeal, "this client's ledger has no such batch; seal and send with the same ledger")
 	}

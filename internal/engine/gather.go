@@ -2,69 +2,120 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
-// facts is what the platform said about one attempt.
-type facts struct {
+// gathered is what the platform said about one attempt.
+type gathered struct {
 	lookup.Findings
 	attempt attempt
+	// latestMessages is where each conversation stands. A message has no key, so a
+	// search can know it only as one that came after that.
+	latestMessages map[string]*operation.Result
 }
 
-// about returns the facts for a, if there is nothing to fetch or f was fetched for
-// the same items. Another sender may have taken some while the lock was released.
-func (f *facts) about(a attempt) (lookup.Findings, bool) {
-	if f != nil && slices.Equal(f.attempt.items(), a.items()) && (f.attempt.again == nil) == (a.again == nil) {
-		return f.Findings, true
+// usableFor returns the facts for a, or nil if they have yet to be fetched. g may be
+// nil, or about other items: another sender may have taken some meanwhile.
+func (g *gathered) usableFor(a attempt) *gathered {
+	if g != nil && slices.Equal(g.attempt.items(), a.items()) && (g.attempt.again == nil) == (a.again == nil) {
+		return g
 	}
 	if len(a.writes) < len(a.batch.Items) {
-		return lookup.Findings{}, false // The guards see the batch's other items too.
+		return nil // The guards see the batch's other items too.
 	}
-	return lookup.Unneeded(a.batch.Account, a.writes, a.needs)
+	if found, ok := lookup.Unneeded(a.batch.Account, a.writes, a.needs); ok {
+		return &gathered{Findings: found, attempt: a}
+	}
+	return nil
 }
-
-// Finder returns a way to make lookups that has asked nothing yet.
-func (e *Engine) Finder() *lookup.Finder { return lookup.New(e.Platform, e.Cache, e.Ledger.Now()) }
 
 // gather asks the platform everything that the guards will want, so that the
 // ledger is never locked across the network. It does not ask again what Send has
 // just asked for the seal.
-func (e *Engine) gather(ctx context.Context, w *write, a attempt) (*facts, error) {
-	f := e.Finder().After(w.Part.looked)
+func (e *Engine) gather(ctx context.Context, w *write, a attempt) (*gathered, error) {
+	f := e.Finder().After(w.Part.finder)
 	for _, asked := range a.writes {
-		if a.again == nil {
-			if err := checkMentions(ctx, f, a.batch, asked); err != nil {
-				return nil, err
-			}
+		if a.again != nil {
+			break
 		}
-	}
-	// An item may be approved between here and the claim.
-	writes, due := a.scope(e.Ledger.Now(), append(live, journal.AwaitingApproval)...)
-	found := f.Gather(ctx, w.account, writes, due, a.needs)
-	for _, asked := range a.writes {
-		if err := checkPins(asked, found); err != nil {
+		if err := checkMentions(ctx, f, a.batch, asked); err != nil {
 			return nil, err
 		}
 	}
-	return &facts{found, a}, nil
+	// An item may be approved between here and the claim.
+	writes, due := a.scope(e.Ledger.Now(), possibleStates)
+	g := &gathered{Findings: f.Gather(ctx, w.account, writes, due, a.needs), attempt: a, latestMessages: map[string]*operation.Result{}}
+	for _, asked := range a.writes {
+		if err := checkCIDs(asked, g.Findings); err != nil {
+			return nil, err
+		}
+		if asked.Kind != batchctx.KindMessage || g.latestMessages[asked.Convo] != nil {
+			continue
+		}
+		latest, err := f.LatestMessage(ctx, asked.Convo)
+		if err != nil {
+			return nil, Unavailable(err)
+		}
+		g.latestMessages[asked.Convo] = &latest
+	}
+	return g, nil
 }
 
-// gatherFor asks what p's guards will want to know about items as they were sealed.
-func (e *Engine) gatherFor(ctx context.Context, f *lookup.Finder, p *policy.Policy, b *journal.Batch, writes []batchctx.Write, due []int) (lookup.Findings, error) {
-	var needs batchctx.Need
-	if err := e.Ledger.View(ctx, func(tx *journal.Tx) error { needs = p.Needs(tx, b); return nil }); err != nil {
-		return lookup.Findings{}, Unavailable(err)
+// lookAfter adds to known what has happened after each of some earlier writes.
+func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []lookup.Sent, known map[lookup.Sent]lookup.Since) {
+	f, found := e.Finder(), make([]lookup.Since, len(sent))
+	var wg sync.WaitGroup
+	for i := range sent {
+		if e.Platform.Host != "" { // Offline, the ledger is all that there is to go by.
+			wg.Go(func() { found[i] = f.Since(ctx, account, sent[i]) })
+		}
 	}
-	return f.Gather(ctx, b.Account, writes, due, needs), nil
+	wg.Wait()
+	for i := range sent {
+		known[sent[i]] = found[i]
+	}
+}
+
+// runGuards runs p's guards over items as they were sealed, and hands the results to
+// then with the ledger still locked. It first fetches what the guards need.
+func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check policy.Check, then func(*journal.Tx, []batchctx.Result) error) error {
+	var needs batchctx.Need
+	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		needs = p.Needs(tx, check.Batch)
+		return nil
+	})
+	if err != nil {
+		return Unavailable(err)
+	}
+	check.Findings = f.Gather(ctx, check.Batch.Account, check.Writes, check.Due, needs)
+	check.Since = map[lookup.Sent]lookup.Since{}
+	for {
+		var unasked []lookup.Sent
+		err := e.locked(ctx, func(tx *journal.Tx) error {
+			var results []batchctx.Result
+			if results, unasked = p.Run(tx, check); unasked != nil {
+				return nil
+			}
+			return then(tx, results)
+		})
+		if err != nil || unasked == nil {
+			return err
+		}
+		e.lookAfter(ctx, check.Batch.Account, unasked, check.Since)
+	}
 }
 
 // checkMentions refuses a mention that the request added to a sealed text and
@@ -75,18 +126,43 @@ func checkMentions(ctx context.Context, f *lookup.Finder, b *journal.Batch, aske
 	}
 	sealed := b.View(asked.Index, b.Items[asked.Index].Op).Facets
 	for _, facet := range asked.Facets {
-		if facet.Mention == "" || slices.ContainsFunc(sealed, func(s batchctx.Facet) bool {
+		wasSealed := slices.ContainsFunc(sealed, func(s batchctx.Facet) bool {
 			return s.Mention == facet.Mention && s.Start == facet.Start && s.End == facet.End
-		}) {
+		})
+		if facet.Mention == "" || wasSealed {
 			continue
 		}
 		// It matched, so the text under it is "@" and a handle.
 		handle := syntax.Handle(asked.Text[facet.Start+1 : facet.End])
-		if did, err := f.Resolve(ctx, handle); err != nil {
+		did, err := f.Resolve(ctx, handle)
+		if err != nil {
 			return Unavailable(err)
-		} else if did.String() != facet.Mention {
+		}
+		if did.String() != facet.Mention {
 			return Refuse(b.ID, RuleSeal, fmt.Sprintf("%s: %s mentions %s, who is not @%s; correct or drop the facet", asked, richtext.Name(facet), facet.Mention, handle), asked.Index)
 		}
 	}
 	return nil
+}
+
+// KnownBot returns the ledger's latest verdict on an account, named by its DID or
+// its handle. If there is none, it says whether the account labels itself a bot.
+func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdict, err error) {
+	f := e.Finder()
+	did, err := compose.Account(ctx, f, account)
+	if errors.As(err, new(compose.BadInput)) {
+		return v, Refuse("", ruleItem, err.Error())
+	}
+	if err != nil {
+		return v, Unavailable(err)
+	}
+	isRecorded := false
+	err = e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		v, isRecorded = tx.Verdict(did)
+		return nil
+	})
+	if err == nil && !isRecorded {
+		v.Bot, err = f.LabelsItselfBot(ctx, did)
+	}
+	return v, Unavailable(err)
 }

@@ -4,24 +4,25 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
 // A match is one operation of a request, paired with its item of the batch.
 type match struct {
 	op     operation.Op
 	key    string
-	plain  string // key, without the facets of cashtags
 	item   int
 	state  journal.State
 	result operation.Result // what is stored if Sent, and what may be if Unknown
-	claim  *journal.Claim   // if Unknown, unless a repair set the claim aside
-
-	// These are doubts to clear up before the operation is sent.
-	equal   *journal.Claim // has an equal write, and may or may not be this call's
-	deletes *journal.Claim // is unknown, and would have created what op deletes
-	twin    string         // the URI of an identical reply or like, if it has yet to be checked
+	claim  *journal.Claim   // if Unknown, unless a repair lost the claim
+	first  step             // what must be found out before anything is sent or answered
 }
 
 type matches []match
@@ -34,72 +35,96 @@ func (ms matches) all(state journal.State) bool {
 	return !slices.ContainsFunc(ms, func(m match) bool { return m.state != state })
 }
 
+// A matcher pairs the operations of one request, in order. The posts of a
+// thread name each other, so where one turns out to be changes the next.
+type matcher struct {
+	*decision
+	itemKeys []string // of each item, given where its parent is
+	taken    []bool   // by item
+
+	moves   operation.Moves     // of the request's own posts
+	held    map[claimWrite]bool // the writes that items of this batch already stand for
+	entries []journal.Entry     // to record if every operation has an item
+}
+
+// A claimWrite is one write of a claim.
+type claimWrite struct {
+	claim    string
+	position int
+}
+
 // match pairs each operation with an item of the batch, and finds what earlier
 // sends have made of it. If one operation has no item, nothing is recorded.
-func (w *write) match(b *lockedBatch) error {
-	m := newMatcher(b)
-	matched := make(matches, len(w.Request.Ops))
-	for n, op := range w.Request.Ops {
-		candidates := m.all
-		if w.Part.items != nil {
-			candidates = w.Part.items[n : n+1]
+func (d *decision) match() error {
+	m := newMatcher(d)
+	matched := make(matches, len(d.Request.Ops))
+	for n, op := range d.Request.Ops {
+		candidates := d.batch.All()
+		if d.Part.items != nil {
+			candidates = d.Part.items[n : n+1]
 		}
-		s := match{op: op, key: w.keys[n], item: -1}
+		s := match{op: op, key: d.keys[n]}
 		if len(m.moves) > 0 {
 			s.op = op.Relinked(m.moves)
-			s.key = s.op.Key(b.Account)
+			s.key = s.op.Key(d.account)
 		}
-		s.plain = plainKey(s.op, s.key, b.Account)
 		if err := m.pair(&s, candidates); err != nil {
+			return err
+		}
+		if err := m.fillIn(&s); err != nil {
 			return err
 		}
 		m.notePlace(op, s)
 		matched[n] = s
 	}
-	w.matches = matched
+	d.matches = matched
 	for _, e := range m.entries {
-		b.record(e)
+		d.record(e)
 	}
 	return nil
 }
 
-// A matcher pairs the operations of one request, in order. The posts of a
-// thread name each other, so where one turns out to be changes the next.
-type matcher struct {
-	tx    *journal.Tx
-	batch *lockedBatch
-	write *write
-	all   []int
-	keys  []string // of each item, given where its parent is
-	plain []string // likewise, without the facets of its cashtags
-	taken []bool
-
-	moves   operation.Moves  // of the request's own posts
-	held    map[claimed]bool // the writes that items of this batch already stand for
-	entries []journal.Entry  // to record if every operation has an item
-}
-
-// claimed is one write of a claim.
-type claimed struct {
-	claim    string
-	position int
-}
-
-func newMatcher(b *lockedBatch) *matcher {
-	m := &matcher{
-		tx: b.tx, batch: b, write: b.write, all: b.All(), keys: make([]string, len(b.Items)), taken: make([]bool, len(b.Items)),
-		plain: make([]string, len(b.Items)), moves: operation.Moves{}, held: map[claimed]bool{},
-	}
+func newMatcher(d *decision) *matcher {
+	b := d.batch
+	m := &matcher{decision: d, taken: make([]bool, len(b.Items)), moves: operation.Moves{}, held: map[claimWrite]bool{}}
 	for i := range b.Items {
-		m.keys[i] = b.Items[i].Key
+		m.itemKeys = append(m.itemKeys, b.Items[i].Key)
 	}
 	for i := range b.Items {
 		if it := &b.Items[i]; it.MayBeStored() {
-			m.held[claimed{it.Claim, it.Position}] = true
+			m.held[claimWrite{it.Claim, it.Position}] = true
 			m.rekeyFollowers(i, b.Operation(i).URI(b.Account))
 		}
 	}
 	return m
+}
+
+// pair finds the item for s among candidates.
+func (m *matcher) pair(s *match, candidates []int) error {
+	s.item = -1
+	for _, i := range candidates {
+		if m.taken[i] || !m.asksFor(*s, i) {
+			continue
+		}
+		if s.item < 0 || m.rank(s.op, i) < m.rank(s.op, s.item) {
+			s.item = i
+		}
+	}
+	if s.item < 0 {
+		return Refuse(m.batch.ID, RuleSeal, m.explain(*s))
+	}
+	m.taken[s.item] = true
+	return nil
+}
+
+// asksFor reports whether s is item i. A draft that was made before its target
+// could be seen lacks that post's CID, and the request may add it.
+func (m *matcher) asksFor(s match, i int) bool {
+	if m.itemKeys[i] == s.key {
+		return true
+	}
+	it := &m.batch.Items[i]
+	return !it.Whole && operation.LacksCID(it.Record) && s.op.WithoutPins().Key(m.account) == m.itemKeys[i]
 }
 
 // rank orders the items that an operation matches equally well, lowest first. A
@@ -107,9 +132,11 @@ func newMatcher(b *lockedBatch) *matcher {
 // call that is no repeat must not share an item with another.
 func (m *matcher) rank(op operation.Op, item int) int {
 	it, state := &m.batch.Items[item], m.batch.State(item, m.tx.Now)
-	if c := m.tx.Claim(it.Claim); c != nil && it.MayBeStored() && (state == journal.Unknown || c.Unreported(it.Position)) &&
-		!m.write.attendedByOthers(c.ID) && !m.write.choseOtherKey(op, m.batch.Operation(item).RKey) {
-		return -1
+	if c := m.tx.Claim(it.Claim); c != nil && it.MayBeStored() {
+		lacksResult := state == journal.Unknown || c.Unreported(it.Position)
+		if lacksResult && !m.isAwaitedByAnother(c.ID) && !m.choseOtherKey(op, m.batch.Operation(item).RKey) {
+			return -1
+		}
 	}
 	return slices.Index([]journal.State{
 		journal.Failed, journal.Ready, journal.Unknown, journal.Sent,
@@ -117,39 +144,186 @@ func (m *matcher) rank(op operation.Op, item int) int {
 	}, state)
 }
 
-// pair finds the item for s among candidates, and fills in where it stands.
-func (m *matcher) pair(s *match, candidates []int) error {
+// fillIn says where the item of s stands, or why nothing can come of asking for it.
+func (m *matcher) fillIn(s *match) error {
 	b, now := m.batch, m.tx.Now
-	for _, i := range candidates {
-		if !m.taken[i] && m.fits(*s, i) && (s.item < 0 || m.rank(s.op, i) < m.rank(s.op, s.item)) {
-			s.item = i
-		}
-	}
-	if s.item < 0 {
-		return Refuse(b.ID, RuleSeal, m.explain(*s))
-	}
-	m.taken[s.item], s.state = true, b.State(s.item, now)
-	if b.isNewDraft() {
+	if m.isNewDraft() {
 		s.state = journal.Ready // It awaits nothing until the guards have passed it.
+		return nil
 	}
-
-	switch it := &b.Items[s.item]; s.state {
+	it := &b.Items[s.item]
+	s.state = b.State(s.item, now)
+	switch s.state {
 	case journal.Sent:
-		s.result = it.Result
-		if c := m.tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) && !m.write.Part.forAnother {
-			m.entries = append(m.entries, reportEntry(s.item, c, it.Position, s.result))
-		}
+		return m.useResult(s)
 	case journal.Unknown:
 		if c := m.tx.Claim(it.Claim); c != nil && c.State == journal.Unknown {
 			s.claim, s.result = new(*c), it.Result
 		}
+		return nil
 	case journal.Ready, journal.Failed:
 		if p := it.Follows; p != nil && !m.taken[*p] && b.State(*p, now) != journal.Sent {
 			return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d answers item %d, which is %s; send that first", s.item+1, *p+1, b.State(*p, now)), s.item)
 		}
-		m.findEarlier(s)
-	default:
-		return refuseByState(b.Batch, s.item, now)
+		return m.findEarlier(s)
+	}
+	return refuseByState(b, s.item, now)
+}
+
+// useResult answers s with what its item stored, if that is still there. Resume
+// does not ask, because its receipt says what happened and not what is there now.
+func (m *matcher) useResult(s *match) error {
+	it := &m.batch.Items[s.item]
+	s.result = it.Result
+	if it.Result.CID != "" && !m.Part.resumes() {
+		sent := lookup.Sent{Result: it.Result}
+		since, ok := m.since[sent]
+		switch {
+		case !ok:
+			s.first = step{action: lookAfter, sent: []lookup.Sent{sent}}
+			return nil
+		case since.Err != nil:
+			return Unavailable(fmt.Errorf("item %d was sent earlier, and whether it is still there cannot be seen: %w", s.item+1, since.Err))
+		case since.Gone:
+			return Refuse(m.batch.ID, RuleSeal, fmt.Sprintf("item %d was sent as %s, which has been deleted since; to send it again, seal a new batch", s.item+1, it.Result.URI), s.item)
+		}
+	}
+	if c := m.tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) && !m.Part.forAnother {
+		m.entries = append(m.entries, reportEntry(s.item, c, it.Position, s.result))
 	}
 	return nil
+}
+
+// findEarlier looks for a write under another batch that s repeats. If that is
+// unknown, the item joins its claim. If it is sent, the item takes its result.
+func (m *matcher) findEarlier(s *match) error {
+	for _, c := range m.equalClaims(s.key) {
+		for position, prior := range c.Writes {
+			if prior.Key != s.key || m.held[claimWrite{c.ID, position}] {
+				continue
+			}
+			e := m.earlierClaim(s.op, c, position, c.State)
+			e.mayBeResent = e.mayBeResent && e.isSameRecord
+			if c.State == journal.Sent && m.batch.NeedsApproval(s.item) {
+				e.caller = hasResult // The owner approved this draft as a write of its own.
+			}
+			repeats, first, err := m.repeats(e, c)
+			if err != nil {
+				return err
+			}
+			if repeats {
+				m.join(s, c, position)
+				return nil
+			}
+			if first.action != 0 && s.first.action == 0 {
+				s.first = first
+			}
+		}
+	}
+	if s.op.Action != operation.Delete {
+		return nil
+	}
+	// Once a record is deleted, nothing could show that it was ever stored.
+	if c := m.tx.Creating(m.account, s.op.URI(m.account)); c != nil && m.searches[c.ID].attempts == 0 {
+		s.first = step{action: search, claim: new(*c)}
+	}
+	return nil
+}
+
+// join makes the item of s stand for the write at position in c.
+func (m *matcher) join(s *match, c *journal.Claim, position int) {
+	m.held[claimWrite{c.ID, position}] = true
+	s.first, s.state, s.result = step{}, c.State, m.tx.Results(c)[position]
+	if c.State == journal.Sent {
+		m.entries = append(m.entries, reportEntry(s.item, c, position, s.result))
+		return
+	}
+	s.claim = new(*c)
+	m.entries = append(m.entries, journal.Entry{
+		Type: journal.TypeJoin, Claim: c.ID, Items: []int{s.item}, Positions: []int{position}, Results: []operation.Result{s.result},
+	})
+}
+
+// reportEntry says that an item's caller now has the result of the write at
+// position in c, so that an equal request after this is a new write.
+func reportEntry(item int, c *journal.Claim, position int, result operation.Result) journal.Entry {
+	return journal.Entry{
+		Type: journal.TypeOutcome, Claim: c.ID, Items: []int{item}, Positions: []int{position},
+		State: journal.Sent, Results: []operation.Result{result}, Reason: "it went out in batch " + c.Batch,
+	}
+}
+
+// notePlace notes where the post that an operation asked for really is, or will
+// be, so that the later posts of its thread can be pointed there.
+func (m *matcher) notePlace(asked operation.Op, s match) {
+	if asked.Collection != operation.Posts || asked.Action == operation.Delete {
+		return
+	}
+	at := batchctx.Ref{URI: syntax.ATURI(s.result.URI), CID: s.result.CID}
+	hasLeft := at.URI != ""
+	if !hasLeft {
+		at.URI = withRKey(s.op, m.batch, s.item).URI(m.account)
+	}
+	m.rekeyFollowers(s.item, at.URI)
+	// Until one post has moved, the request's own links stand as they are.
+	if asked.RKey == "" || !hasLeft && len(m.moves) == 0 {
+		return
+	}
+	if !hasLeft {
+		at.CID, _ = s.op.CID() // It was checked when it was parsed.
+	}
+	m.moves[asked.URI(m.account)] = at
+}
+
+// withRKey gives a create that brings no rkey the one that its item has.
+func withRKey(op operation.Op, b *journal.Batch, item int) operation.Op {
+	if op.RKey == "" {
+		op.RKey = b.Operation(item).RKey
+	}
+	return op
+}
+
+// rekeyFollowers makes again the keys of the items that answer item parent, which
+// is stored at a URI that may not be the sealed one. A reply's key names its parent.
+func (m *matcher) rekeyFollowers(parent int, at syntax.ATURI) {
+	b := m.batch
+	planned := b.Items[parent].URI(b.Account)
+	if at == planned {
+		return
+	}
+	for i := parent + 1; i < len(b.Items); i++ {
+		if it := &b.Items[i]; it.Follows != nil && *it.Follows == parent {
+			m.itemKeys[i] = it.Relinked(operation.Moves{planned: {URI: at}}).Key(b.Account)
+		}
+	}
+}
+
+// explain says why an operation matches no item, by way of the nearest.
+func (m *matcher) explain(s match) string {
+	b := m.batch
+	asked := s.op.Read(b.Account)
+	if i := slices.Index(m.itemKeys, s.key); i >= 0 {
+		return fmt.Sprintf("the request holds item %d twice, and each item goes out once", i+1)
+	}
+	nearest, moves := -1, b.Moves()
+	var differences []string
+	for i := range b.Items {
+		d := s.op.Differences(b.Items[i].Relinked(moves), b.Account)
+		if len(d) > 0 && d[0] != "kind" && (nearest < 0 || len(d) < len(differences)) {
+			nearest, differences = i, d
+		}
+	}
+	if nearest < 0 {
+		return fmt.Sprintf("the batch holds no such %s; seal it first", asked.Kind)
+	}
+	why := fmt.Sprintf("the request's %s matches no item: it differs from item %d in %s", asked.Kind, nearest+1, plain.List(differences))
+	for _, f := range asked.Facets {
+		if err := richtext.Validate(asked.Text, f); err != nil {
+			return fmt.Sprintf("%s, and %v", why, err)
+		}
+		if slices.Contains(differences, "facets") && !richtext.IsMarkup(asked.Text, f) {
+			why += fmt.Sprintf(", and %s says more than the text under it", richtext.Name(f))
+		}
+	}
+	return why + "; send what was sealed, or seal the whole record with batchctx.Record"
 }

@@ -33,13 +33,13 @@ type Delivery struct {
 type ending struct {
 	response *Response
 	err      error
-	// harmless is set if the attempt failed and has stored nothing so far.
-	harmless bool
+	// canRetry is set if the attempt failed and has stored nothing so far.
+	canRetry bool
 }
 
-// attempt sends the operations of a claim, and records what came of it. The body
+// deliver sends the operations of a claim, and records what came of it. The body
 // is made from what was checked, and is never the caller's own bytes.
-func (e *Engine) attempt(ctx context.Context, w *write, a attempt, c *journal.Claim) ending {
+func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Claim) ending {
 	request := w.Request
 	request.Ops = a.ops
 	body, err := request.Body()
@@ -64,8 +64,10 @@ func (e *Engine) attempt(ctx context.Context, w *write, a attempt, c *journal.Cl
 	o.Unreported = w.Part.forAnother
 	o = e.recordOutcome(ctx, c, o, found)
 	for position, n := range a.matches {
-		if w.matches[n].state = o.State; o.State == journal.Sent {
+		w.matches[n].state = o.State
+		if o.State == journal.Sent {
 			w.matches[n].result = o.Results[position]
+			w.since[lookup.Sent{Result: o.Results[position]}] = lookup.Since{}
 		}
 	}
 	return endingOf(w.Batch, d, found, o.State, len(a.matches) == len(w.matches) && slices.IsSorted(a.matches))
@@ -105,7 +107,7 @@ func outcomeOf(d Delivery, results []operation.Result, found evidence, c *journa
 	case o.Answer == journal.Declined:
 		o.State, o.Reason = journal.Failed, d.Err.Error()
 	default:
-		o.Reason = fmt.Sprintf("%v; %v", d.Err, found.doubt)
+		o.Reason = fmt.Sprintf("%v; %v", d.Err, found.reason)
 	}
 	return o
 }
@@ -158,13 +160,13 @@ func endingOf(batch string, d Delivery, found evidence, state journal.State, who
 	case d.status()/100 == 4:
 		return ending{response: d.Response} // The caller may want to refresh its token.
 	case state == journal.Failed:
-		return ending{err: Unavailable(d.Err), harmless: true}
-	case found.doubt == nil:
+		return ending{err: Unavailable(d.Err), canRetry: true}
+	case found.reason == nil:
 		return ending{err: outcomeUnknown(batch, d.Err)}
 	}
 	// A redirect would only come again, and a silent server has had its time.
-	hopeless := d.status()/100 == 3 || errors.Is(d.Err, context.DeadlineExceeded)
-	return ending{err: outcomeUnknown(batch, fmt.Errorf("%w; %w", d.Err, found.doubt)), harmless: found.absent && !hopeless}
+	isPointless := d.status()/100 == 3 || errors.Is(d.Err, context.DeadlineExceeded)
+	return ending{err: outcomeUnknown(batch, fmt.Errorf("%w; %w", d.Err, found.reason)), canRetry: found.absent && !isPointless}
 }
 
 // retryAfter says whether a call that would end so is to try again, and after
@@ -179,5 +181,5 @@ func (w *write) retryAfter(end ending, s *Settings, timeLeft time.Duration) (tim
 		wait := time.Duration(seconds) * time.Second
 		return wait, err == nil && wait <= maxRetryAfter && wait < timeLeft
 	}
-	return s.Backoff(w.retries), end.harmless
+	return s.Backoff(w.retries), end.canRetry
 }

@@ -17,7 +17,7 @@ func denied(status int) Delivery {
 }
 
 func TestWhatAnAttemptComesTo(t *testing.T) {
-	lost, absent := Delivery{Err: errors.New("EOF")}, evidence{absent: true, doubt: errors.New("not there")}
+	lost, absent := Delivery{Err: errors.New("EOF")}, evidence{absent: true, reason: errors.New("not there")}
 	for name, tt := range map[string]struct {
 		delivery Delivery
 		found    evidence
@@ -25,16 +25,16 @@ func TestWhatAnAttemptComesTo(t *testing.T) {
 		state    journal.State
 		relayed  bool
 		err      error
-		harmless bool
+		canRetry bool
 	}{
 		"accepted":                {delivery: Delivery{Response: &Response{Status: 200}}, state: journal.Sent, relayed: true},
 		"turned down":             {delivery: denied(400), state: journal.Failed, relayed: true},
 		"turned down, but stored": {delivery: denied(400), found: evidence{stored: true}, state: journal.Sent},
-		"never connected":         {delivery: Delivery{Err: errors.New("refused"), NeverConnected: true}, state: journal.Failed, err: ErrUnavailable, harmless: true},
+		"never connected":         {delivery: Delivery{Err: errors.New("refused"), NeverConnected: true}, state: journal.Failed, err: ErrUnavailable, canRetry: true},
 		"lost, and stored":        {delivery: lost, found: evidence{stored: true}, state: journal.Sent},
-		"lost, and absent":        {delivery: lost, found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, harmless: true},
-		"lost, and no search":     {delivery: lost, found: evidence{failed: true, doubt: errors.New("down")}, state: journal.Unknown, err: ErrOutcomeUnknown},
-		"a 502, and absent":       {delivery: denied(502), found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, harmless: true},
+		"lost, and absent":        {delivery: lost, found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, canRetry: true},
+		"lost, and no search":     {delivery: lost, found: evidence{failed: true, reason: errors.New("down")}, state: journal.Unknown, err: ErrOutcomeUnknown},
+		"a 502, and absent":       {delivery: denied(502), found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, canRetry: true},
 		"a redirect":              {delivery: denied(307), found: absent, state: journal.Unknown, err: ErrOutcomeUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -43,7 +43,7 @@ func TestWhatAnAttemptComesTo(t *testing.T) {
 			assert.Equal(t, tt.state, state)
 			assert.Equal(t, tt.relayed, end.response != nil)
 			assert.ErrorIs(t, end.err, tt.err)
-			assert.Equal(t, tt.harmless, end.harmless)
+			assert.Equal(t, tt.canRetry, end.canRetry)
 		})
 	}
 }
@@ -53,7 +53,7 @@ func TestWhenACallTriesAgain(t *testing.T) {
 	call := func(action operation.Action) Call {
 		return Call{Request: operation.Request{Ops: []operation.Op{{Action: operation.Create}, {Action: action}}}}
 	}
-	create, harmless := call(operation.Create), ending{harmless: true}
+	create, canRetry := call(operation.Create), ending{canRetry: true}
 	throttled := func(seconds string) ending {
 		return ending{response: &Response{Status: 429, Header: map[string][]string{"Retry-After": {seconds}}}}
 	}
@@ -62,12 +62,12 @@ func TestWhenACallTriesAgain(t *testing.T) {
 		end   ending
 		wait  time.Duration // 0 for no retry
 	}{
-		"the first retry":         {write{Call: create}, harmless, time.Millisecond},
-		"the second":              {write{Call: create, retries: 1}, harmless, 2 * time.Millisecond},
-		"none is left":            {write{Call: create, retries: 2}, harmless, 0},
+		"the first retry":         {write{Call: create}, canRetry, time.Millisecond},
+		"the second":              {write{Call: create, retries: 1}, canRetry, 2 * time.Millisecond},
+		"none is left":            {write{Call: create, retries: 2}, canRetry, 0},
 		"it may be stored":        {write{Call: create}, ending{}, 0},
-		"a delete is among them":  {write{Call: call(operation.Delete)}, harmless, 0},
-		"OAuth":                   {write{Call: Call{OneAttempt: true}}, harmless, 0},
+		"a delete is among them":  {write{Call: call(operation.Delete)}, canRetry, 0},
+		"OAuth":                   {write{Call: Call{OneAttempt: true}}, canRetry, 0},
 		"a short 429":             {write{Call: create}, throttled("3"), 3 * time.Second},
 		"a 429 past the deadline": {write{Call: create}, throttled("25"), 0},
 		"a 429 with no time":      {write{Call: create}, throttled(""), 0},

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -19,10 +20,10 @@ type Part struct {
 	batch   string
 	items   []int
 	unknown bool // the items were unknown when Resume met them
-	// forAnother is set if AutoSeal made the batch. Its caller is then the
-	// agent's own indigo call, and Resume only acts in that one's place.
+	// forAnother is set if the batch was made of the agent's own request. That is
+	// then its caller, and Resume only acts in its place.
 	forAnother bool
-	looked     *lookup.Finder // with what the call has asked already
+	finder     *lookup.Finder // with what the call has asked already
 	// sealedPolicy is set by ResumeAll: the owner approved under that policy.
 	sealedPolicy bool
 }
@@ -42,11 +43,13 @@ func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
 	}
 	var posts, rest []int
 	for _, i := range untried(journal.Ready, journal.Failed) {
-		switch it := &b.Items[i]; {
-		case it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != journal.Sent:
-		case isNewPost(it.Op):
+		it := &b.Items[i]
+		if it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != journal.Sent {
+			continue
+		}
+		if it.IsNewPost() {
 			posts = append(posts, i)
-		case rest == nil:
+		} else if rest == nil {
 			rest = []int{i}
 		}
 	}
@@ -56,8 +59,39 @@ func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
 	return Part{batch: b.ID, items: posts}
 }
 
-func isNewPost(op operation.Op) bool {
-	return op.Action == operation.Create && op.Collection == operation.Posts
+// sendPart returns a result for each item of p.
+func (e *Engine) sendPart(ctx context.Context, c Client, b *journal.Batch, p Part) ([]operation.Result, error) {
+	defer e.releaseBlobs(ctx, b, p.items)
+	if err := e.uploadPart(ctx, c, b, p); err != nil {
+		return nil, err
+	}
+	e.finder = e.Finder().After(e.finder)
+	p.finder, p.forAnother = e.finder, b.Auto != ""
+	b, err := withCIDs(ctx, e.finder, b, p.items)
+	if err != nil {
+		return nil, err
+	}
+	request, err := p.request(b, e.Ledger.Stamps(len(p.items)))
+	if err != nil {
+		return nil, Refuse(b.ID, ruleItem, err.Error(), p.items...)
+	}
+	body, err := request.Body()
+	if err != nil {
+		return nil, Refuse(b.ID, ruleItem, err.Error(), p.items...)
+	}
+	var chat *lookup.Service
+	if request.Route.IsChat() {
+		chat, err = e.Finder().Chat(ctx)
+		if err != nil {
+			return nil, Unavailable(err)
+		}
+		e.Platform.Chat = chat // So it is asked once for the whole batch.
+	}
+	body, err = c.Post(ctx, b.ID, p, request.Route, body, chat)
+	if err != nil {
+		return nil, err
+	}
+	return request.Results(body, make([]operation.Result, len(p.items)))
 }
 
 // request completes the part's drafts. Each post of a thread names the CID of
@@ -68,23 +102,25 @@ func isNewPost(op operation.Op) bool {
 func (p Part) request(b *journal.Batch, now time.Time) (operation.Request, error) {
 	r := operation.Request{Repo: syntax.AtIdentifier(b.Account)}
 	moves := b.Moves()
-	threaded := slices.ContainsFunc(b.Items, func(it journal.Item) bool { return it.Follows != nil })
+	hasThread := slices.ContainsFunc(b.Items, func(it journal.Item) bool { return it.Follows != nil })
 	for n, i := range p.items {
 		// A millisecond apart, posts are shown in the order given.
 		at := now.Add(time.Duration(n) * time.Millisecond)
 		op := dated(b, i, b.Operation(i), at).Relinked(moves).Stamped(at)
-		if r.Ops = append(r.Ops, op); threaded && isNewPost(op) {
-			cid, err := op.CID()
-			if err != nil {
-				return r, err
-			}
-			moves[b.Items[i].URI(b.Account)] = batchctx.Ref{URI: op.URI(b.Account), CID: cid}
+		r.Ops = append(r.Ops, op)
+		if !hasThread || !op.IsNewPost() {
+			continue
 		}
+		cid, err := op.CID()
+		if err != nil {
+			return r, err
+		}
+		moves[b.Items[i].URI(b.Account)] = batchctx.Ref{URI: op.URI(b.Account), CID: cid}
 	}
 	switch first := r.Ops[0]; {
 	case len(r.Ops) > 1 && first.Action == operation.Message:
 		r.Route = operation.SendMessageBatch
-	case len(r.Ops) > 1 || isNewPost(first):
+	case len(r.Ops) > 1 || first.IsNewPost():
 		r.Route = operation.ApplyWrites
 	default:
 		r.Route = first.Route()

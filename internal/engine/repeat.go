@@ -2,62 +2,221 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
-// A caller who was told "unknown" repeats its call, and must get the first call's
-// write and no second copy. But an agent may also mean to say the same thing
-// twice. This file tells the two apart: a call repeats an equal write only if
-// that write's own call had ended without its result before this one began.
+// A caller who did not get its result asks again, and must get the first write and
+// no second copy. But an agent may also mean to say the same thing twice. This file
+// tells the two apart, in [earlier.verdict]. The rest of it collects the facts.
 
-// A relation is what an earlier claim's write is to an equal one in a new call.
-type relation int
+// repeatWindow is how long after an earlier write a request can be a repeat of it.
+const repeatWindow = 24 * time.Hour
+
+// A verdict says what a request is to an equal, earlier one.
+type verdict int
 
 const (
-	separate  relation = iota
-	same               // the call takes the earlier write for its own
-	undecided          // its sender is in another process, and may yet get an answer
+	isNew     verdict = iota // it is a write of its own, and faces the guards
+	isRepeat                 // it gets the earlier write's result, whatever that is or becomes
+	mustWait                 // that depends on whether the earlier caller is alive
+	mustCheck                // that depends on what has happened on the platform since
 )
 
-// noteRepeatable finds, at a call's first decision, the claims that it could be
-// repeating. Any other was made, or was still being waited for, while it ran.
-func (w *write) noteRepeatable(tx *journal.Tx) {
-	w.learnt.repeatable = map[string]*journal.Claim{}
-	for n, key := range w.keys {
-		for _, c := range repeatable(tx, w.account, key, plainKey(w.Request.Ops[n], key, w.account)) {
-			if !w.attendedByOthers(c.ID) {
-				w.learnt.repeatable[c.ID] = new(*c)
-			}
-		}
+// A caller is where the caller of an earlier write stands.
+type caller int
+
+const (
+	hasResult    caller = iota
+	lacksResult         // its call ended with an error, or it died
+	isWaiting           // its call overlaps this one
+	mayBeWaiting        // it is in another process, and has had no answer yet
+)
+
+// earlier is what is known about a write that equals one in the request.
+type earlier struct {
+	state  journal.State
+	age    time.Duration // since it was last tried or decided
+	caller caller
+
+	isMessage bool
+	// isDraft is set if it went to the owner. Its caller asks until it is decided.
+	isDraft bool
+	// isUnique is set if nobody could want it twice, as with a reply to one post.
+	isUnique bool
+	// hasOtherKey is set if the request chose another rkey than it has.
+	hasOtherKey bool
+	// isSameRecord is set if the request has its very bytes, with the time in them.
+	isSameRecord bool
+	// mayBeResent is set if its answer may have been lost on the way to a remote agent.
+	mayBeResent bool
+
+	sent      lookup.Sent   // how to ask what has happened since
+	since     *lookup.Since // the answer, or nil before it is asked
+	laterPost bool          // it is a top-level post, and another has followed it
+}
+
+// verdict is the whole decision. The first case that applies is the answer.
+func (e earlier) verdict() verdict {
+	// Only the request's own caller could have any other reason to ask again.
+	anyoneRepeats := e.isDraft || e.isUnique || e.mayBeResent
+
+	switch {
+	// It has yet to leave, and still can.
+	case e.state == journal.AwaitingApproval, e.state == journal.Ready, e.state == journal.Failed && e.isDraft:
+		return isRepeat
+	// It can never leave, or nobody is still asking about it.
+	case e.state == journal.Refused, e.state == journal.Expired, e.age >= repeatWindow:
+		return isNew
+	// The caller says that it is another record.
+	case e.hasOtherKey && !e.isDraft:
+		return isNew
+	// Its caller has no need to ask again, so this is someone with the same words.
+	case !anyoneRepeats && (e.caller == hasResult || e.caller == isWaiting):
+		return isNew
+	case !anyoneRepeats && e.caller == mayBeWaiting:
+		return mustWait
+	// Nothing is known to be on the platform, so nothing there can have overtaken it.
+	case e.state == journal.Failed, e.state != journal.Sent && !e.isMessage:
+		return isRepeat
+	case e.since == nil:
+		return mustCheck
+	// It was deleted or written over, or the other person has spoken since.
+	case e.since.Changed, e.since.Answered:
+		return isNew
+	// The caller was told that the outcome is unknown and to ask again, or has not
+	// even changed the time.
+	case e.caller == lacksResult && !e.isDraft, e.isSameRecord:
+		return isRepeat
+	// The account has said something else in between.
+	case e.state == journal.Sent && (e.laterPost || e.since.Followed):
+		return isNew
+	}
+	return isRepeat
+}
+
+// repeats returns e's verdict as a yes or no, or else the step that will settle it.
+// c is the claim of the earlier write, if it has one.
+func (d *decision) repeats(e earlier, c *journal.Claim) (bool, step, error) {
+	if since, ok := d.since[e.sent]; ok {
+		e.since = &since
+	}
+	switch v := e.verdict(); {
+	case v == mustWait:
+		return false, step{action: waitForSender, claim: new(*c)}, nil
+	case v == mustCheck:
+		return false, step{action: lookAfter, sent: []lookup.Sent{e.sent}}, nil
+	case e.since != nil && e.since.Err != nil && e.state == journal.Unknown:
+		return true, step{}, nil // Its own search will say that the outcome is unknown.
+	case e.since != nil && e.since.Err != nil:
+		return false, step{}, Unavailable(fmt.Errorf("an equal write came earlier, and what has happened since cannot be seen: %w", e.since.Err))
+	default:
+		return v == isRepeat, step{}, nil
 	}
 }
 
-// relate says what c's write at position is to op, which has the same key.
-func (w *write) relate(op operation.Op, c *journal.Claim, position int, now time.Time) relation {
-	prior, first := c.Writes[position], w.learnt.repeatable[c.ID]
-	switch {
-	case c.State != journal.Unknown && !c.Unreported(position), now.Sub(c.Tried) >= journal.RepeatWindow:
-		return separate
-	case prior.Kind != batchctx.KindReply && w.choseOtherKey(op, prior.RKey):
-		return separate
-	case prior.Unique():
-		return same
-	case first == nil || w.attendedByOthers(c.ID):
-		return separate
-	case c.State != journal.Unknown || first.Attempts > 1 || !first.InFlight():
-		return same
-	// When this call began, the first attempt had no answer. If one comes, its
-	// sender was alive and this call is not its restart.
-	case !c.InFlight():
-		return separate
-	case w.learnt.waited[c.ID] < senderGrace: // The two clocks may differ, so neither counts.
-		return undecided
+// repeatsBatch reports whether a request that came with no batch repeats the equal
+// one of which b was made.
+func (d *decision) repeatsBatch(b *journal.Batch) (bool, step, error) {
+	isUnfinished := len(b.In(d.tx.Now, journal.Ready, journal.Failed, journal.Unknown)) > 0
+	for i, op := range d.Request.Ops {
+		it := &b.Items[i]
+		c := d.tx.Claim(it.Claim)
+		e := d.earlierItem(op, b, i, c)
+		// A new batch can join the claim and send it again, which this one no longer may.
+		if e.state == journal.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
+			return false, step{}, nil
+		}
+		if e.state == journal.Sent && isUnfinished {
+			e.caller = lacksResult // The call as a whole failed.
+		}
+		if repeats, first, err := d.repeats(e, c); !repeats {
+			return false, first, err
+		}
 	}
-	return same
+	return true, step{}, nil
+}
+
+// earlierItem describes item i of b, which equals op. c is its claim, or nil.
+func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *journal.Claim) earlier {
+	it, state := &b.Items[i], b.State(i, d.tx.Now)
+	var e earlier
+	if c != nil && (it.MayBeStored() || state == journal.Failed) {
+		e = d.earlierClaim(op, c, it.Position, state)
+	} else {
+		e = d.earlierWrite(op, b.Operation(i), state)
+		e.caller, e.sent = lacksResult, lookup.Sent{Convo: op.Convo, Result: it.Result}
+	}
+	e.isDraft = b.NeedsApproval(i)
+	e.isSameRecord = e.isSameRecord || isSameRecord(op, it.Op)
+	switch state {
+	case journal.Rejected:
+		e.age = d.tx.Now.Sub(it.Decision.At)
+		e.sent.Result = operation.Result{SentAt: it.Decision.At.Format(syntax.AtprotoDatetimeLayout)}
+	case journal.Sent:
+		e.age = d.tx.Now.Sub(it.Settled)
+		e.laterPost = e.isDraft && op.IsTopLevelPost() && d.hasPostedSince(b, i)
+	}
+	return e
+}
+
+// hasPostedSince reports whether the agent has moved on from item i of b, which is
+// sent: it asked for another top-level post later, and that has gone out too, or was
+// asked for only after this one went. An agent with several drafts that wait asks
+// about each in turn, and has not moved on.
+func (d *decision) hasPostedSince(b *journal.Batch, i int) bool {
+	if draft := d.tx.LatestPostDraft(d.account); draft != nil && draft.Sealed.After(b.Items[i].Settled) {
+		return true
+	}
+	c := d.tx.LatestPostClaim(d.account)
+	if c == nil {
+		return false
+	}
+	latest, err := d.tx.Batch(c.Batch)
+	return err == nil && latest.After(b)
+}
+
+// earlierClaim describes the write at position in c, which equals op.
+func (d *decision) earlierClaim(op operation.Op, c *journal.Claim, position int, state journal.State) earlier {
+	e := d.earlierWrite(op, c.Writes[position].Op, state)
+	e.age, e.caller = d.tx.Now.Sub(c.Tried), d.callerOf(c, position)
+	e.sent = policy.SentBy(d.tx, c, position)
+	return e
+}
+
+// earlierWrite fills in what follows from the two operations alone.
+func (d *decision) earlierWrite(op, prior operation.Op, state journal.State) earlier {
+	e := earlier{state: state, isMessage: op.Action == operation.Message, isSameRecord: isSameRecord(op, prior)}
+	isReply := op.IsNewPost() && op.Read(d.account).Kind == batchctx.KindReply
+	e.hasOtherKey = !isReply && d.choseOtherKey(op, prior.RKey)
+	// A message has no time in it, so a new one cannot be told from one sent again.
+	e.mayBeResent = d.Remote && !d.Part.resumes() && (e.isSameRecord || e.isMessage)
+	switch {
+	case isReply:
+		e.isUnique = true
+	case op.OnePerSubject():
+		// A like with a new time is meant to replace one that was sent. One with the
+		// same bytes would be lost along with it, if an attempt at the first came late.
+		e.isUnique = state != journal.Sent || bytes.Equal(op.Record, prior.Record)
+	case op.Action == operation.Put, op.Action == operation.Delete:
+		e.isUnique = state != journal.Sent // One that went through is simply done again.
+	}
+	return e
+}
+
+// isSameRecord reports whether op creates the very record that prior does, down to
+// the time in it.
+func isSameRecord(op, prior operation.Op) bool {
+	return op.Action == operation.Create && bytes.Equal(op.Record, prior.Record) && !op.CreatedAt().IsZero()
 }
 
 // choseOtherKey reports whether the caller wants op under an rkey other than
@@ -66,88 +225,58 @@ func (w *write) choseOtherKey(op operation.Op, rkey string) bool {
 	return op.Action == operation.Create && op.RKey != "" && op.RKey != rkey && !w.Part.resumes()
 }
 
-// stillWaiting reports whether c's latest attempt is worth waiting for. The
-// ledger's clock may stand still, so the time already waited counts too.
-func (w *write) stillWaiting(c *journal.Claim, now time.Time) bool {
-	return c.InFlight() && max(now.Sub(c.Tried), w.learnt.waited[c.ID]) < senderGrace
+// callerOf says where the caller of the write at position in c stands.
+func (d *decision) callerOf(c *journal.Claim, position int) caller {
+	atStart, wasUnfinished := d.unfinished[c.ID]
+	switch {
+	case c.State == journal.Sent && !c.Unreported(position):
+		return hasResult
+	case d.isAwaitedByAnother(c.ID):
+		return isWaiting
+	case c.State == journal.Failed:
+		return lacksResult
+	case !wasUnfinished:
+		return isWaiting // It was made, or was being waited for, while this call ran.
+	case c.State == journal.Sent, atStart.Attempts > 1, !atStart.InFlight():
+		return lacksResult
+	case !c.InFlight():
+		return isWaiting // It got an answer after this call began, so it was alive.
+	case d.waited[c.ID] < senderGrace: // The two clocks may differ, so neither counts.
+		return mayBeWaiting
+	}
+	return lacksResult
 }
 
-// continues reports whether a request with no batch carries on in b, which
-// AutoSeal made of an equal request: after a token refresh, a failure or an
-// unclear answer, or because b is a draft for the owner.
-func (w *write) continues(tx *journal.Tx, b *journal.Batch) (unfinished bool) {
-	recent := func(t time.Time) bool { return tx.Now.Sub(t) < journal.RepeatWindow }
-	for i, op := range w.Request.Ops {
-		it, state := &b.Items[i], b.State(i, tx.Now)
-		c := tx.Claim(it.Claim)
-		switch {
-		case state == journal.Failed && !b.Approval && c != nil && w.belongsToAnother(op, c, it.Position):
-			return false
-		case state == journal.AwaitingApproval, state == journal.Ready, state == journal.Failed:
-		// An agent asks again and again while it waits for the owner, so for a
-		// day it gets the same result however often it has had it.
-		case b.Approval && state == journal.Rejected && recent(it.Decision.At):
-		case b.Approval && state == journal.Sent && recent(it.Settled):
-		case b.Approval && state == journal.Unknown && (c == nil || recent(c.Tried)):
-		case state == journal.Sent && c != nil && w.remote != nil && recent(it.Settled) && w.isSameRecord(op, c.Writes[it.Position]):
-		// Past its expiry a new batch joins the claim, and may send it again.
-		case !it.MayBeStored() || tx.Now.After(b.Expires(i)):
-			return false
-		case state == journal.Unknown && c == nil:
-		case c != nil && w.relate(op, c, it.Position, tx.Now) == same:
-		case state == journal.Unknown:
-			return false
-		default:
-			continue // It is sent, and its caller knows.
-		}
-		unfinished = true
-	}
-	return unfinished
-}
-
-// belongsToAnother reports whether c's failed write at position is another call's,
-// which may be about to try it again. If op took its place, both callers would be
-// told of one record.
-func (w *write) belongsToAnother(op operation.Op, c *journal.Claim, position int) bool {
-	prior := c.Writes[position]
-	if prior.Unique() || w.remote != nil && w.isSameRecord(op, prior) {
-		return false
-	}
-	return w.choseOtherKey(op, prior.RKey) || w.attendedByOthers(c.ID)
-}
-
-// isSameRecord reports whether op is the very record that prior created, down to
-// the time in it.
-func (w *write) isSameRecord(op operation.Op, prior journal.Write) bool {
-	return op.Action == operation.Create && !op.CreatedAt().IsZero() && bytes.Equal(op.Record, prior.Record) && !w.choseOtherKey(op, prior.RKey)
-}
-
-// reportEntry says that an item's caller now has the result of c's write at
-// position, so that an equal request after this is a new write.
-func reportEntry(item int, c *journal.Claim, position int, result operation.Result) journal.Entry {
-	return journal.Entry{
-		Type: journal.TypeOutcome, Claim: c.ID, Items: []int{item}, Positions: []int{position},
-		State: journal.Sent, Results: []operation.Result{result}, Reason: "it went out in batch " + c.Batch,
-	}
-}
-
-// attend tells the other calls in this process which claims this one waits for,
-// so that none of them takes one for its own. It runs with the ledger locked.
-func (w *write) attend(ledger *journal.Journal, next step) {
-	claims := []*journal.Claim{next.claim}
-	if next.action != deliver {
-		claims = nil
-	}
-	for _, m := range w.matches {
-		claims = append(claims, m.claim)
-	}
-	for _, c := range claims {
-		if c != nil && w.attending[c.ID] == nil && !w.Part.forAnother {
-			w.attending[c.ID] = ledger.Attend(c.ID)
+// noteUnfinished remembers, at a call's first decision, the equal claims that no
+// call in this process is waiting for.
+func (d *decision) noteUnfinished() {
+	d.unfinished = map[string]journal.Claim{}
+	for _, key := range d.keys {
+		for _, c := range d.equalClaims(key) {
+			if !d.isAwaitedByAnother(c.ID) {
+				d.unfinished[c.ID] = *c
+			}
 		}
 	}
 }
 
-func (w *write) attendedByOthers(claim string) bool {
-	return w.attending[claim] == nil && w.attended(claim)
+// equalClaims returns the recent claims that hold a write with key: those that
+// are sent and then those that are unknown, each oldest first.
+func (d *decision) equalClaims(key string) []*journal.Claim {
+	if claims, ok := d.equal[key]; ok {
+		return claims
+	}
+	var sent, unknown []*journal.Claim
+	for _, c := range slices.Backward(d.tx.ClaimsWithKey(d.account, key, d.tx.Now.Add(-repeatWindow))) {
+		if c.State == journal.Sent {
+			sent = append(sent, c)
+		} else {
+			unknown = append(unknown, c)
+		}
+	}
+	if d.equal == nil {
+		d.equal = map[string][]*journal.Claim{}
+	}
+	d.equal[key] = append(sent, unknown...)
+	return d.equal[key]
 }

@@ -6,47 +6,38 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
-func TestWhetherACallJoinsAnEqualWrite(t *testing.T) {
-	// unanswered is a claim whose only attempt has no answer, and givenUp is
-	// one whose sender recorded an unclear answer.
-	unanswered := func(kind batchctx.Kind, age time.Duration) *journal.Claim {
-		c := claimOf(operation.Create, age)
-		c.Writes[0].Kind, c.Writes[0].RKey = kind, "first"
-		return c
-	}
-	givenUp := func(kind batchctx.Kind, age time.Duration) *journal.Claim {
-		c := unanswered(kind, age)
-		c.Attempts = 0 // With no attempt outstanding, it is not in flight.
-		return c
-	}
-	post, waiting := givenUp(batchctx.KindPost, time.Minute), unanswered(batchctx.KindPost, time.Second)
+func TestWhetherARequestRepeatsAnEarlierOne(t *testing.T) {
+	quiet, deleted := &lookup.Since{}, &lookup.Since{Changed: true, Gone: true}
+	answered, followed := &lookup.Since{Answered: true}, &lookup.Since{Followed: true}
 	for name, tt := range map[string]struct {
-		atStart, now *journal.Claim // atStart is nil if the claim is newer than the call
-		rkey         string
-		attended     bool
-		waited       time.Duration
-		want         relation
+		earlier earlier
+		want    verdict
 	}{
-		"its caller gave up":              {atStart: post, now: post, want: same},
-		"that was over a day ago":         {atStart: post, now: givenUp(batchctx.KindPost, 25*time.Hour), want: separate},
-		"the caller chose the same rkey":  {atStart: post, now: post, rkey: "first", want: same},
-		"the caller chose another rkey":   {atStart: post, now: post, rkey: "second", want: separate},
-		"it began after this call":        {now: post, want: separate},
-		"a call in this process waits":    {atStart: waiting, now: waiting, attended: true, want: separate},
-		"another process may be waiting":  {atStart: waiting, now: waiting, want: undecided},
-		"that process got an answer":      {atStart: waiting, now: post, want: separate},
-		"that process seems to have died": {atStart: waiting, now: waiting, waited: senderGrace, want: same},
-		"a reply is one write for anyone": {now: unanswered(batchctx.KindReply, 0), rkey: "second", attended: true, want: same},
+		"a draft waits, for a week":          {earlier{state: journal.AwaitingApproval, isDraft: true, age: 168 * time.Hour}, isRepeat},
+		"it was refused":                     {earlier{state: journal.Refused, caller: lacksResult}, isNew},
+		"its caller gave up":                 {earlier{state: journal.Unknown, caller: lacksResult}, isRepeat},
+		"that was over a day ago":            {earlier{state: journal.Unknown, caller: lacksResult, age: 25 * time.Hour}, isNew},
+		"the caller chose another rkey":      {earlier{state: journal.Unknown, caller: lacksResult, hasOtherKey: true}, isNew},
+		"its caller is still waiting":        {earlier{state: journal.Unknown, caller: isWaiting}, isNew},
+		"another process may be waiting":     {earlier{state: journal.Unknown, caller: mayBeWaiting}, mustWait},
+		"a reply is one write for anyone":    {earlier{state: journal.Unknown, caller: isWaiting, isUnique: true}, isRepeat},
+		"its caller has the result":          {earlier{state: journal.Sent, caller: hasResult}, isNew},
+		"no result is given unseen":          {earlier{state: journal.Sent, isDraft: true}, mustCheck},
+		"a draft went out":                   {earlier{state: journal.Sent, isDraft: true, since: quiet}, isRepeat},
+		"and was deleted":                    {earlier{state: journal.Sent, isDraft: true, isSameRecord: true, since: deleted}, isNew},
+		"and another post followed":          {earlier{state: journal.Sent, isDraft: true, caller: lacksResult, since: quiet, laterPost: true}, isNew},
+		"but the time in it is the same":     {earlier{state: journal.Sent, isDraft: true, isSameRecord: true, since: quiet, laterPost: true}, isRepeat},
+		"a message's answer was lost":        {earlier{state: journal.Sent, isMessage: true, mayBeResent: true, since: quiet}, isRepeat},
+		"the account wrote again":            {earlier{state: journal.Sent, isMessage: true, mayBeResent: true, since: followed}, isNew},
+		"the customer wrote again":           {earlier{state: journal.Sent, isMessage: true, caller: lacksResult, since: answered}, isNew},
+		"unknown, and told to ask again":     {earlier{state: journal.Sent, isMessage: true, caller: lacksResult, since: followed}, isRepeat},
+		"a post was rejected":                {earlier{state: journal.Rejected, isDraft: true}, isRepeat},
+		"a rejected message, a new question": {earlier{state: journal.Rejected, isDraft: true, isMessage: true, since: answered}, isNew},
 	} {
-		w := write{
-			attended: func(string) bool { return tt.attended },
-			learnt:   learnt{repeatable: map[string]*journal.Claim{"claim": tt.atStart}, waited: map[string]time.Duration{"claim": tt.waited}},
-		}
-		assert.Equal(t, tt.want, w.relate(operation.Op{Action: operation.Create, RKey: tt.rkey}, tt.now, 0, noon), name)
+		assert.Equal(t, tt.want, tt.earlier.verdict(), name)
 	}
 }

@@ -1,16 +1,21 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
-	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // A Client is the guarded client through which Resume sends. Its requests go
@@ -27,89 +32,125 @@ type Client interface {
 	TurnsAway(err error) bool
 }
 
-// Resume makes a request for each part of a batch that has yet to be sent.
-func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batchID string) (ledgerfile.Receipt, error) {
-	d := resumption{tried: map[int]bool{}, accepted: map[int]operation.Result{}}
-	r, err := e.resume(ctx, c, account, batchID, &d)
-	if err != nil {
-		return r, err
-	}
-	return r, d.verdict(r, e.Ledger.Now())
+// Progress is what one Resume did with a batch.
+type Progress struct {
+	// Accepted holds what the server said that it stored, by item. It outranks a
+	// ledger that failed to record it.
+	Accepted map[int]operation.Result
+	// Unclear lists the items that were tried with no promise that nothing was sent.
+	Unclear []int
+	// Errs holds the error of each request that failed.
+	Errs []error
+
+	batch *journal.Batch // as last read
+	tried map[int]bool
 }
 
-// resume leaves the errors of a batch's parts in d, and returns only one that
-// kept it from starting.
-func (e *Engine) resume(ctx context.Context, c Client, account syntax.DID, batchID string, d *resumption) (ledgerfile.Receipt, error) {
-	before, err := e.Receipt(ctx, batchID)
+// Resume makes a request for each part of a batch that has yet to be sent. With
+// onlyApproved it leaves out the items that the owner has not approved, and judges
+// the rest by the policy of their seal. Its error is one that kept it from starting.
+func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batchID string, onlyApproved bool) (*Progress, error) {
+	p := &Progress{Accepted: map[int]operation.Result{}, tried: map[int]bool{}}
+	b, err := e.readForResume(ctx, batchID)
 	if err != nil {
-		return ledgerfile.Receipt{Batch: batchID}, err
+		return p, LedgerError(batchID, err)
 	}
-	for setbacks := 0; setbacks < 2; {
-		b, err := e.readBatch(ctx, batchID)
-		if err != nil {
-			d.errs = append(d.errs, fmt.Errorf("what is left of the batch: %w", ledgerError(batchID, err)))
-			break
-		}
-		if err := sameAccount(b, account); err != nil {
-			return before, err
-		}
-		if d.batch == nil {
-			if b, err = e.reopen(ctx, b, d.onlyApproved); err != nil {
-				d.errs = append(d.errs, err)
-			}
-			for i, it := range b.Items {
-				if d.onlyApproved && it.Decision.Type != journal.TypeApprove {
-					d.tried[i] = true
-				}
-			}
-		}
-		d.batch = b
-		next := nextPart(b, e.Ledger.Now(), d.tried)
-		next.sealedPolicy = d.onlyApproved
-		if next.items == nil {
-			break
-		}
-		results, err := e.sendPart(ctx, c, b, next)
-		d.note(next.items, results, err)
-		if c.TurnsAway(err) || errors.As(err, new(*HeldError)) || errors.Is(err, ErrAwaitingApproval) || errors.Is(err, ErrPaused) || len(d.tried) == len(b.Items) {
-			break
-		}
-		// One item's trouble stops no other, but two in a row are an outage.
-		// An item that was unknown already is no sign of one.
-		if !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown) {
-			setbacks = 0
-		} else if !next.unknown {
-			setbacks++
+	if err := CheckAccount(b, account); err != nil {
+		return p, err
+	}
+	if b, err = e.reopen(ctx, b, onlyApproved); err != nil {
+		p.Errs = append(p.Errs, err)
+	}
+	for i, it := range b.Items {
+		if onlyApproved && it.Decision.Type != journal.TypeApprove {
+			p.tried[i] = true
 		}
 	}
 
-	r, err := e.Receipt(ctx, batchID)
-	if err != nil {
-		r = before
-		for _, i := range d.doubtful {
-			r.Items[i].State, r.Items[i].Reason = ledgerfile.Unknown, "the ledger cannot be read"
+	// One item's trouble stops no other, but two failures in a row are an outage.
+	for failures := 0; failures < 2; {
+		p.batch = b
+		part := nextPart(b, e.Ledger.Now(), p.tried)
+		if part.items == nil {
+			break
+		}
+		part.sealedPolicy = onlyApproved
+		results, err := e.sendPart(ctx, c, b, part)
+		p.note(part.items, results, err)
+		if stopsTheBatch(c, err) || len(p.tried) == len(b.Items) {
+			break
+		}
+		switch {
+		case !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown):
+			failures = 0
+		case !part.unknown: // An item that was unknown already is no sign of an outage.
+			failures++
+		}
+		if b, err = e.readForResume(ctx, batchID); err != nil {
+			p.Errs = append(p.Errs, fmt.Errorf("what is left of the batch: %w", LedgerError(batchID, err)))
+			break
 		}
 	}
-	// What the server said outranks a ledger that failed to record it.
-	for i, result := range d.accepted {
-		if it := &r.Items[i]; it.State != ledgerfile.Sent {
-			it.State, it.Reason = ledgerfile.Sent, "the ledger has yet to record it"
-			it.URI, it.CID, it.MessageID = syntax.ATURI(result.URI), result.CID, result.ID
-		}
-	}
-	return r, nil
+	return p, nil
 }
 
-// readBatch returns a copy of a batch for Resume. Its caller is about to hear of
-// every item that is sent, so none of those is unreported any longer.
-func (e *Engine) readBatch(ctx context.Context, id string) (b *journal.Batch, err error) {
+// stopsTheBatch reports whether every other item would get the same error.
+func stopsTheBatch(c Client, err error) bool {
+	return c.TurnsAway(err) || errors.As(err, new(*HeldError)) || errors.Is(err, ErrAwaitingApproval) || errors.Is(err, ErrPaused)
+}
+
+// note records what came of the request for some items.
+func (p *Progress) note(items []int, results []operation.Result, err error) {
+	var numbers []int
+	for n, i := range items {
+		p.tried[i] = true
+		numbers = append(numbers, i+1)
+		switch {
+		case err == nil:
+			p.Accepted[i] = results[n]
+		case !errors.Is(err, ErrRefused) && !errors.Is(err, ErrUnavailable):
+			p.Unclear = append(p.Unclear, i)
+		}
+	}
+	switch {
+	case err == nil:
+	case len(items) == 1:
+		p.Errs = append(p.Errs, fmt.Errorf("item %d: %w", numbers[0], err))
+	default:
+		p.Errs = append(p.Errs, fmt.Errorf("items %s: %w", plain.List(numbers), err))
+	}
+}
+
+// WithUntried returns errs with a reason for each state that kept items from being tried.
+func (p *Progress) WithUntried(errs []error, now time.Time) []error {
+	if p.batch == nil {
+		return errs
+	}
+	for _, state := range []journal.State{journal.Refused, journal.AwaitingApproval, journal.Expired, journal.Rejected} {
+		untried := slices.DeleteFunc(p.batch.In(now, state), func(i int) bool { return p.tried[i] })
+		isExplained := state == journal.Rejected && len(errs) > 0 || state == journal.Refused && errors.Is(errors.Join(errs...), ErrRefused)
+		if len(untried) > 0 && !isExplained {
+			errs = append(errs, refuseByState(p.batch, untried[0], now))
+		}
+	}
+	return errs
+}
+
+// readForResume returns a copy of a batch. Resume's caller is about to hear of every
+// item that is sent, so none of those is unreported any longer.
+func (e *Engine) readForResume(ctx context.Context, id string) (b *journal.Batch, err error) {
 	err = e.Ledger.Update(ctx, func(tx *journal.Tx) error {
-		if b, err = tx.Batch(id); err != nil {
+		current, err := tx.Batch(id)
+		if err != nil {
 			return err
 		}
-		b = b.Clone()
-		for i, it := range b.Items {
-			if c := tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) && b.Auto == "" && b.State(i, tx.Now) == journal.Sent {
+		b = current.Clone()
+		if b.Auto != "" {
+			return nil // Its caller is the agent's own request, and not Resume.
+		}
+		for _, i := range b.In(tx.Now, journal.Sent) {
+			it := &b.Items[i]
+			if c := tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) {
 				report := reportEntry(i, c, it.Position, it.Result)
 				report.Batch = id
 				tx.Append(report)
@@ -120,36 +161,40 @@ func (e *Engine) readBatch(ctx context.Context, id string) (b *journal.Batch, er
 	return b, err
 }
 
-// sendPart returns a result for each item of p.
-func (e *Engine) sendPart(ctx context.Context, c Client, b *journal.Batch, p Part) ([]operation.Result, error) {
-	defer e.releaseBlobs(ctx, b, p.items)
-	if err := e.uploadPart(ctx, c, b, p); err != nil {
-		return nil, err
+// reopen gives the items whose refusal has cleared with time another run of the
+// guards, and lifts the refusal if they pass. It returns b as it then stands.
+func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool) (*journal.Batch, error) {
+	cleared := b.Cleared(e.Ledger.Now())
+	if len(cleared) == 0 {
+		return b, nil
 	}
-	e.looked = e.Finder().After(e.looked)
-	p.looked = e.looked
-	b, err := pinned(ctx, e.looked, b, p.items)
-	if err != nil {
-		return nil, err
+	p, missingGuard, err := e.policyFor(b, sealedPolicy)
+	if err := cmp.Or(err, missingGuard); err != nil {
+		return b, err
 	}
-	p.forAnother = b.Auto != ""
-	request, err := p.request(b, e.Ledger.Stamps(len(p.items)))
-	var body []byte
-	if err == nil {
-		body, err = request.Body()
-	}
-	if err != nil {
-		return nil, Refuse(b.ID, ruleItem, err.Error(), p.items...)
-	}
-	var chat *lookup.Service
-	if request.Route.IsChat() {
-		if chat, err = e.Finder().Chat(ctx); err != nil {
-			return nil, Unavailable(err)
+	items := slices.Concat(cleared, b.In(e.Ledger.Now(), possibleStates...))
+	slices.Sort(items)
+	check := policy.Check{Batch: b, Writes: b.Views(items), Due: cleared}
+	err = e.runGuards(ctx, e.Finder(), p, check, func(tx *journal.Tx, results []batchctx.Result) error {
+		current, err := tx.Batch(b.ID)
+		if err != nil {
+			return Unavailable(err)
 		}
-		e.Platform.Chat = chat // So it is asked once for the whole batch.
-	}
-	if body, err = c.Post(ctx, b.ID, p, request.Route, body, chat); err != nil {
-		return nil, err
-	}
-	return request.Results(body, make([]operation.Result, len(p.items)))
+		b = current.Clone()
+		if !slices.Equal(b.Cleared(tx.Now), cleared) {
+			return nil // Another process got there first.
+		}
+		entry := journal.Entry{Type: journal.TypeReopen, At: tx.Now, Batch: b.ID, Items: cleared, Checked: cleared, Checks: results}
+		verdict := verdictOn(b.ID, results, nil)
+		switch {
+		case errors.Is(verdict, ErrRefused):
+			entry.Type = journal.TypeRefusal
+		case verdict != nil:
+			return verdict
+		}
+		tx.Append(entry)
+		b.Apply(&entry)
+		return verdict
+	})
+	return b, err
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
@@ -24,7 +23,7 @@ type evidence struct {
 	absent   bool                 // nothing is there, so the same bytes cannot make a second copy
 	messages [][]operation.Result // for each message of the claim, those that could be it
 	failed   bool                 // a lookup failed, so nothing is known
-	doubt    error                // why it is not stored, or not for certain
+	reason   error                // why it is not stored, or not for certain
 }
 
 func searchFor(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
@@ -33,14 +32,14 @@ func searchFor(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence
 	}
 	// A claim is one transaction, so any create that is there proves all of
 	// it. Failing those, every record must be as the claim would leave it.
-	witnesses := creates(c)
-	if len(witnesses) == 0 {
+	created := creates(c)
+	if len(created) == 0 {
 		return searchForChanges(ctx, f, c)
 	}
 	// The first nearly always tells; the rest matter if it was deleted since.
-	s := searchForCreates(ctx, f, c, witnesses[:1])
+	s := searchForCreates(ctx, f, c, created[:1])
 	if s.absent {
-		s = searchForCreates(ctx, f, c, witnesses[1:])
+		s = searchForCreates(ctx, f, c, created[1:])
 	}
 	return s
 }
@@ -60,20 +59,20 @@ func searchForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, c
 		}
 	}
 	if err != nil || other != nil {
-		return evidence{failed: err != nil, doubt: cmp.Or(err, other)}
+		return evidence{failed: err != nil, reason: cmp.Or(err, other)}
 	}
-	return evidence{absent: true, doubt: errors.New("it is not on the platform yet, and can safely be tried again")}
+	return evidence{absent: true, reason: errors.New("it is not on the platform yet, and can safely be tried again")}
 }
 
 func searchForChanges(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
 	cids, err := storedCIDs(ctx, f, c, c.Writes)
 	if err != nil {
-		return evidence{failed: true, doubt: err}
+		return evidence{failed: true, reason: err}
 	}
 	for i, w := range c.Writes {
 		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later journal.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
 		if !overwritten && cids[i] != w.CID {
-			return evidence{absent: true, doubt: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
+			return evidence{absent: true, reason: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
 		}
 	}
 	return evidence{stored: true}
@@ -89,35 +88,18 @@ func storedCIDs(ctx context.Context, f *lookup.Finder, c *journal.Claim, writes 
 	return cids, err
 }
 
-// latestMessages finds where each conversation of an attempt stands. A message
-// has no key, so a search can know it only as one that came after those.
-func (e *Engine) latestMessages(ctx context.Context, a attempt) (map[string]*operation.Result, error) {
-	latest := map[string]*operation.Result{}
-	for _, op := range a.ops {
-		if op.Action == operation.Message && latest[op.Convo] == nil {
-			message, err := e.Finder().LatestMessage(ctx, op.Convo)
-			if err != nil {
-				return nil, Unavailable(err)
-			}
-			latest[op.Convo] = &message
-		}
-	}
-	return latest, nil
-}
-
 // searchForMessages never finds a message absent: having no key, one that is late
 // would be there twice.
 func searchForMessages(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
-	s := evidence{doubt: errors.New("the conversation does not show it, and a message is never sent again on a guess; a person can resolve it")}
+	s := evidence{reason: errors.New("the conversation does not show it, and a message is never sent again on a guess; a person can resolve it")}
 	later := map[string][]lookup.Message{}
 	for _, w := range c.Writes {
 		if _, ok := later[w.Convo]; !ok {
-			// A claim by release 0.1 has only its own clock to go by.
-			after := cmp.Or(w.After, &operation.Result{SentAt: c.At.UTC().Format(syntax.AtprotoDatetimeLayout)})
-			var err error
-			if later[w.Convo], err = f.Messages(ctx, c.Account, w.Convo, *after); err != nil {
-				return evidence{failed: true, doubt: err}
+			messages, err := f.Messages(ctx, c.Account, w.Convo, w.Predecessor(c))
+			if err != nil {
+				return evidence{failed: true, reason: err}
 			}
+			later[w.Convo] = messages
 		}
 		var equal []operation.Result
 		for _, m := range later[w.Convo] {
@@ -135,7 +117,12 @@ func sameMessage(sent, view jsontext.Value) bool {
 	var a, b struct {
 		Text   *string          `json:"text"`
 		Facets []jsontext.Value `json:"facets"`
-		Embed  *struct {
+		// A view holds the whole message that is answered, with its ID as "id".
+		ReplyTo struct {
+			MessageID string `json:"messageId"`
+			ID        string `json:"id"`
+		} `json:"replyTo"`
+		Embed *struct {
 			Record struct {
 				URI string `json:"uri"`
 			} `json:"record"`
@@ -143,6 +130,7 @@ func sameMessage(sent, view jsontext.Value) bool {
 	}
 	return json.Unmarshal(sent, &a) == nil && json.Unmarshal(view, &b) == nil &&
 		a.Text != nil && b.Text != nil && *a.Text == *b.Text && len(a.Facets) == len(b.Facets) &&
+		a.ReplyTo.MessageID == cmp.Or(b.ReplyTo.ID, b.ReplyTo.MessageID) &&
 		(a.Embed == nil) == (b.Embed == nil) && (a.Embed == nil || *a.Embed == *b.Embed)
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // settleAtOnce is how many claims Settle searches for together. The Finder bounds
@@ -19,9 +18,9 @@ import (
 const settleAtOnce = 64
 
 // Settle searches for each of the account's unknown claims, and records those
-// that it finds as sent. It returns the receipt of every batch that had one.
-func (e *Engine) Settle(ctx context.Context, account syntax.DID) (receipts []ledgerfile.Receipt, err error) {
-	var batches, claims []string
+// that it finds as sent. It returns every batch that had one.
+func (e *Engine) Settle(ctx context.Context, account syntax.DID) (batches []string, err error) {
+	var claims []string
 	seen := map[string]bool{"": true}
 	err = e.Ledger.EachOpen(ctx, journal.Unknown, func(b *journal.Batch, now time.Time) error {
 		if b.Account == account {
@@ -45,14 +44,7 @@ func (e *Engine) Settle(ctx context.Context, account syntax.DID) (receipts []led
 		}
 		errs = append(errs, failedLookups...)
 	}
-	for _, id := range batches {
-		r, err := e.Receipt(ctx, id)
-		if err != nil {
-			return receipts, err
-		}
-		receipts = append(receipts, r)
-	}
-	return receipts, errors.Join(errs...)
+	return batches, errors.Join(errs...)
 }
 
 // settleEach searches for some claims together. It records them in their own
@@ -78,7 +70,7 @@ func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []
 	wg.Wait()
 	for i, c := range claims {
 		if found[i].failed {
-			failedLookups = append(failedLookups, Unavailable(fmt.Errorf("batch %s: %w", c.Batch, found[i].doubt)))
+			failedLookups = append(failedLookups, Unavailable(fmt.Errorf("batch %s: %w", c.Batch, found[i].reason)))
 		} else if err := e.settle(ctx, c, found[i]); err != nil {
 			return nil, err
 		}
@@ -105,13 +97,4 @@ func (e *Engine) settle(ctx context.Context, c *journal.Claim, found evidence) e
 		}
 		return nil
 	})
-}
-
-// twinExists reports whether an identical reply or like that was sent is still there.
-func (e *Engine) twinExists(ctx context.Context, uri string) (bool, error) {
-	cid, err := e.Finder().CID(ctx, syntax.ATURI(uri))
-	if err != nil {
-		return false, Unavailable(errors.Join(errors.New("an identical write was sent, and may still be there"), err))
-	}
-	return cid != "", nil
 }

@@ -32,15 +32,15 @@ func (e *Engine) uploadPart(ctx context.Context, c Client, b *journal.Batch, p P
 func (w *write) mustUpload(a attempt, now time.Time) bool {
 	return (!w.Part.resumes() || w.Part.unknown) && slices.ContainsFunc(a.writes, func(view batchctx.Write) bool {
 		i := view.Index
-		return len(a.batch.Items[i].Blobs) > 0 && !w.learnt.uploaded[i] && a.batch.Standing(i, now) != journal.AwaitingApproval
+		return len(a.batch.Items[i].Blobs) > 0 && !w.uploaded[i] && a.batch.Standing(i, now) != journal.AwaitingApproval
 	})
 }
 
 // uploadAttempt uploads the blobs of an attempt, as the write's own caller.
 func (e *Engine) uploadAttempt(ctx context.Context, w *write, a attempt) error {
-	w.learnt.uploaded = map[int]bool{}
+	w.uploaded = map[int]bool{}
 	for _, i := range a.items() {
-		w.learnt.uploaded[i] = true
+		w.uploaded[i] = true
 	}
 	return e.upload(ctx, w.Upload, a.batch, a.items())
 }

@@ -2,11 +2,16 @@ package engine
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -36,24 +41,55 @@ type Response struct {
 	Body   []byte
 }
 
+// A write is a Call, with how far it has come.
+type write struct {
+	Call
+	account syntax.DID
+	keys    []string       // of the request's operations
+	seal    *journal.Entry // the batch made of a request that had none, until it is recorded
+	matches matches        // as of the latest decision
+	// missingGuard is the error to give if the batch was sealed under a guard in Go
+	// that this client does not have.
+	missingGuard error
+
+	// These are what the call has found out that is not in the ledger.
+	unfinished map[string]journal.Claim     // other calls' equal claims, as they stood when this one began
+	waited     map[string]time.Duration     // for another sender's answer, by claim
+	searches   map[string]evidence          // by claim
+	since      map[lookup.Sent]lookup.Since // what has happened after earlier writes
+	uploaded   map[int]bool                 // the items whose blobs the PDS has been given
+	gathered   *gathered                    // for the next decision only
+
+	// awaited holds the claims that this call is waiting for, each with the function
+	// that tells the other calls in the process that it has stopped.
+	awaited map[string]func()
+
+	attempts int // made by this call
+	retries  int // of those, how many repeated one that failed
+}
+
 // Write sends a request's operations, each at most once, if its batch holds them
 // and the guards pass them. A server's 4xx is a Response and not an error, so
 // that the caller's own handling of it goes on working.
-func (e *Engine) Write(ctx context.Context, call Call) (resp *Response, err error) {
+func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 	// An http.Client that times out replaces the error, and the caller must
 	// learn whether the write may have gone out.
 	ctx, cancel := endEarly(ctx)
 	defer cancel()
-	w := &write{Call: call, attended: e.Ledger.Attended, attending: map[string]func(){}, remote: remoteOf(ctx)}
+	w := &write{
+		Call:     call,
+		waited:   map[string]time.Duration{},
+		searches: map[string]evidence{},
+		since:    map[lookup.Sent]lookup.Since{},
+		awaited:  map[string]func(){},
+	}
 	defer func() {
-		for _, done := range w.attending {
+		for _, done := range w.awaited {
 			done()
 		}
 	}()
-	if err = e.begin(ctx, w); err == nil {
-		resp, err = e.run(ctx, w)
-	}
 
+	resp, err := e.run(ctx, w)
 	denial, denied := errors.AsType[*lookup.Denial](err)
 	switch {
 	case denied && denial.WantsRefresh() && e.Platform.Token != "":
@@ -67,13 +103,17 @@ func (e *Engine) Write(ctx context.Context, call Call) (resp *Response, err erro
 }
 
 // run is the loop that does a write's I/O. Each turn decides one step with the
-// ledger locked, takes it with the lock released, and notes what was learnt.
+// ledger locked, takes it with the lock released, and notes what it found.
 func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
+	if err := e.begin(ctx, w); err != nil {
+		return nil, err
+	}
 	for {
 		var next step
 		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
-			next, err = w.decide(tx, e.Settings, e.Ledger.NewID)
-			w.attend(e.Ledger, next)
+			d := &decision{Settings: e.Settings, write: w, ledger: e.Ledger, tx: tx}
+			next, err = d.decide()
+			d.await(next)
 			return err
 		})
 		if err != nil {
@@ -85,25 +125,25 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 			return w.answer()
 		case waitForSender:
 			sleep(ctx, senderPoll)
-			w.learnt.waited[next.claim.ID] += senderPoll
+			w.waited[next.claim.ID] += senderPoll
 		case search:
-			w.learnt.searches[next.claim.ID], err = e.searchAndSettle(ctx, next.claim)
-		case checkTwin:
-			w.learnt.twins[next.twin], err = e.twinExists(ctx, next.twin)
+			w.searches[next.claim.ID], err = e.searchAndSettle(ctx, next.claim)
+		case lookAfter:
+			e.lookAfter(ctx, w.account, next.sent, w.since)
 		case upload:
 			err = e.uploadAttempt(ctx, w, next.attempt)
 		case gather:
-			if w.learnt.facts, err = e.gather(ctx, w, next.attempt); err == nil {
-				w.learnt.latest, err = e.latestMessages(ctx, next.attempt)
-			}
+			w.gathered, err = e.gather(ctx, w, next.attempt)
 		case deliver:
-			end := e.attempt(ctx, w, next.attempt, next.claim)
-			if wait, ok := w.retryAfter(end, e.Settings, timeLeft(ctx)); ok && sleep(ctx, wait) {
+			end := e.deliver(ctx, w, next.attempt, next.claim)
+			wait, again := w.retryAfter(end, e.Settings, timeLeft(ctx))
+			switch {
+			case again && sleep(ctx, wait):
 				w.retries++
-				clear(w.learnt.searches)
-			} else if end.response != nil || end.err != nil {
+				clear(w.searches)
+			case end.response != nil || end.err != nil:
 				return end.response, end.err
-			} else if w.matches.all(journal.Sent) {
+			case w.matches.all(journal.Sent):
 				return w.answer() // It does not ask the ledger again, which may be failing.
 			}
 		}
@@ -111,6 +151,66 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 			return nil, err
 		}
 	}
+}
+
+// begin finds out whose write this is, checks that its operations can be read,
+// and gives it a batch if it has none.
+func (e *Engine) begin(ctx context.Context, w *write) (err error) {
+	if w.Part.batch != w.Batch || len(w.Part.items) != len(w.Request.Ops) {
+		w.Part = Part{} // It is about some other request.
+	}
+	if w.Batch != "" {
+		if err := e.usePolicyOf(ctx, w); err != nil {
+			return err
+		}
+	}
+	blankOps(e.blanker(ctx), w.Request.Ops)
+	f := e.Finder()
+	w.account, err = f.Account(ctx, w.Request.Repo)
+	if err != nil {
+		return Unavailable(err)
+	}
+	for i, op := range w.Request.Ops {
+		op, err := compose.Resolved(ctx, f, w.account, op)
+		if errors.As(err, new(compose.BadInput)) {
+			return Refuse(w.Batch, RuleRequest, fmt.Sprintf("operation %d: %v", i+1, err))
+		}
+		if err != nil {
+			return Unavailable(err)
+		}
+		w.Request.Ops[i] = op
+		w.keys = append(w.keys, op.Key(w.account))
+	}
+	if w.Batch != "" {
+		return nil
+	}
+	return e.autoSeal(ctx, w)
+}
+
+// autoSeal makes the request a batch of its own. That is recorded along with its
+// claim, so that the two share one wait for the disk.
+func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
+	var drafts []journal.Draft
+	fingerprint := sha256.New()
+	for i, op := range w.Request.Ops {
+		drafts = append(drafts, journal.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true})
+		w.Part.items = append(w.Part.items, i)
+		fingerprint.Write([]byte(w.keys[i]))
+		// A post's rkey only tells its time, but another record's may be its name.
+		if op.Action == operation.Create && op.Collection != operation.Posts {
+			fingerprint.Write([]byte(op.RKey))
+		}
+	}
+	seal := journal.Entry{
+		Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: w.account, Drafts: drafts,
+		Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil)),
+	}
+	w.seal, err = e.newSeal(seal, true)
+	if err != nil {
+		return err
+	}
+	w.Batch = w.seal.Batch
+	return e.listUploads(ctx, w.seal)
 }
 
 // answer gives the caller the recorded results, as the server would have.

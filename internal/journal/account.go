@@ -50,7 +50,7 @@ func (x *index) closed(c *Claim, outcome *Entry) {
 		if c.State != Sent {
 			continue
 		}
-		x.answered(c.Account, w, outcome.Results[i].URI)
+		x.answered(c.Account, w, c.ID, outcome.Results[i].URI)
 		switch id := outcome.Results[i].ID; {
 		case id != "":
 			credited.put(x, hashed(c.Account.String(), id), "")

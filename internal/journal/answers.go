@@ -2,6 +2,7 @@ package journal
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -10,7 +11,7 @@ import (
 
 // answered keeps answers to the replies that were sent and not deleted, given a
 // write that went through at uri.
-func (x *index) answered(account syntax.DID, w Write, uri string) {
+func (x *index) answered(account syntax.DID, w Write, claim, uri string) {
 	if w.Collection != operation.Posts {
 		return
 	}
@@ -22,7 +23,7 @@ func (x *index) answered(account syntax.DID, w Write, uri string) {
 	}
 	if w.Parent != "" {
 		parent := hashed(account.String(), w.Parent)
-		answers.put(x, parent+reply, "")
+		answers.put(x, parent+reply, claim+" "+uri)
 		answerParents.put(x, reply, string(parent))
 	}
 }
@@ -44,4 +45,27 @@ func (tx *Tx) Answered(account syntax.DID, parent string, except []string) (bool
 		}
 	}
 	return false, x.err
+}
+
+// A Reply is one that the account has sent and not deleted, or may have sent.
+type Reply struct {
+	Claim string // it may have been archived
+	URI   syntax.ATURI
+}
+
+// Replies returns the account's replies to parent, of any age.
+func (tx *Tx) Replies(account syntax.DID, parent syntax.ATURI) (replies []Reply) {
+	prefix := hashed(account.String(), parent.String())
+	for _, value := range answers.ascend(tx.index, under(prefix)) {
+		claim, uri, _ := strings.Cut(value, " ")
+		replies = append(replies, Reply{claim, syntax.ATURI(uri)})
+	}
+	for _, c := range tx.index.claimsIn(unknownAnswers, prefix) {
+		for _, w := range c.Writes {
+			if w.Parent == parent.String() {
+				replies = append(replies, Reply{c.ID, w.URI(account)})
+			}
+		}
+	}
+	return replies
 }

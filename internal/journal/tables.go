@@ -2,7 +2,7 @@ package journal
 
 // indexVersion must be raised with any change to the tables, or to what the
 // fold puts in them. A stored index of a lower version is built again.
-const indexVersion = 5
+const indexVersion = 6
 
 // The tables of the index, each with the parts of its key. They hold IDs, hashes
 // and the places of rows, and never a text. Nothing in them expires: a query

@@ -15,9 +15,6 @@ import (
 const (
 	// enoughTexts is how many texts the guards on style compare at the least.
 	enoughTexts = 3
-	// maxEqualDrafts bounds the search for a waiting draft among equal ones that
-	// were rejected or have expired.
-	maxEqualDrafts = 32
 )
 
 // applyToTexts lists the texts that an entry sends, or puts before the owner.
@@ -26,7 +23,7 @@ func (x *index) applyToTexts(e *Entry) {
 		x.listSent(x.claim(e.Claim))
 	}
 	if e.Batch != "" {
-		x.listDrafts(x.batch(e.Batch), e.Type == TypeSeal || e.Type == TypeAsk)
+		x.listDrafts(x.batch(e.Batch))
 	}
 }
 
@@ -35,37 +32,30 @@ func (x *index) listSent(c *Claim) {
 		return
 	}
 	when := moment(c.Tried) + number(c.triedRow)
-	for i, w := range c.Writes {
+	for _, w := range c.Writes {
 		if w.Addressed {
 			addressedClaims.put(x, hashed(c.Account.String())+when, c.ID)
 		}
-		if text, ok := textKey(c.Account, w.Kind, c.text(i)); ok {
-			claimsByText.put(x, text+when, c.ID)
+		claimsByText.put(x, hashed(c.Account.String(), "key", w.Key)+when, c.ID)
+		if content := w.ContentKey(c.Account); content != "" {
+			claimsByText.put(x, hashed(c.Account.String(), content)+when, c.ID)
+		}
+		if w.IsTopLevelPost() {
+			claimsByText.put(x, hashed(c.Account.String(), "post")+number(c.triedRow), c.ID)
 		}
 	}
 }
 
-func (x *index) listDrafts(b *Batch, isNew bool) {
+func (x *index) listDrafts(b *Batch) {
 	if b == nil || !b.goesToOwner() {
 		return
 	}
 	// The fold has no clock, so an approved draft stays listed after it expires.
-	if k := hashed(b.Account.String()) + number(b.row); len(b.waiting(time.Time{})) > 0 {
+	if k := hashed(b.Account.String()) + number(b.row); len(b.Waiting(time.Time{})) > 0 {
 		waitingBatches.put(x, k, b.ID)
 	} else {
 		waitingBatches.delete(x, k)
 	}
-	for i := 0; isNew && i < len(b.Items); i++ {
-		w := b.Items[i].Read(b.Account)
-		if text, ok := textKey(b.Account, w.Kind, w.Text); ok {
-			batchesByText.put(x, text+number(b.row), b.ID)
-		}
-	}
-}
-
-func textKey(account syntax.DID, kind batchctx.Kind, text string) (key, bool) {
-	folded, ok := richtext.Repeatable(kind, text)
-	return hashed(account.String(), folded), ok
 }
 
 // goesToOwner reports whether the owner has decided, or has yet to decide, any item.
@@ -73,8 +63,8 @@ func (b *Batch) goesToOwner() bool {
 	return slices.ContainsFunc(b.Items, func(it Item) bool { return it.Decision.Type != "" }) || len(b.In(time.Time{}, AwaitingApproval)) > 0
 }
 
-// waiting returns the items that await approval, or are approved and unsent.
-func (b *Batch) waiting(now time.Time) []int {
+// Waiting returns the items that await approval, or are approved and unsent.
+func (b *Batch) Waiting(now time.Time) []int {
 	return slices.DeleteFunc(b.In(now, AwaitingApproval, Ready, Failed), func(i int) bool {
 		return b.Items[i].Decision.Type != TypeApprove && b.State(i, now) != AwaitingApproval
 	})
@@ -127,34 +117,6 @@ func enough(texts iter.Seq[batchctx.Past]) (taken []batchctx.Past) {
 	return taken
 }
 
-// Repeated implements [batchctx.Facts].
-func (o Others) Repeated(w batchctx.Write, window time.Duration) *batchctx.Past {
-	text, ok := textKey(o.Batch.Account, w.Kind, w.Text)
-	if !ok {
-		return nil
-	}
-	equal := func(other batchctx.Write) bool {
-		k, ok := textKey(o.Batch.Account, other.Kind, other.Text)
-		// A put of a post at its own URI replaces it.
-		return ok && k == text && (w.Kind == batchctx.KindMessage || other.URI != w.URI)
-	}
-	newest := func(yield func(key, string) bool) {
-		n := 0
-		for k, id := range batchesByText.descend(o.Tx.index, under(text)) {
-			if n++; n > maxEqualDrafts || !yield(k, id) {
-				return
-			}
-		}
-	}
-	for p := range o.drafts(newest, func(_ *Item, other batchctx.Write) bool { return equal(other) }) {
-		return &p
-	}
-	for p := range o.sent(claimsByText, text, window, func(other *Write) bool { return equal(other.Read(o.Batch.Account)) }) {
-		return &p
-	}
-	return nil
-}
-
 // sent yields the wanted writes, sent or unknown within window, of the claims
 // that t lists under prefix, newest first.
 func (o Others) sent(t table[string], prefix key, window time.Duration, want func(*Write) bool) iter.Seq[batchctx.Past] {
@@ -197,7 +159,7 @@ func (o Others) drafts(ids iter.Seq2[key, string], want func(*Item, batchctx.Wri
 			if b == nil {
 				continue
 			}
-			for _, i := range slices.Backward(b.waiting(o.Tx.Now)) {
+			for _, i := range slices.Backward(b.Waiting(o.Tx.Now)) {
 				w := b.Items[i].Read(b.Account)
 				p := batchctx.Past{Batch: b.ID, At: b.Sealed, Kind: w.Kind, Text: w.Text, Addressed: w.Addressed, Parent: w.Parent.URI, Waiting: true}
 				if !o.Batch.replaces(b, i) && want(&b.Items[i], w) && !yield(p) {

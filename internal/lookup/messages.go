@@ -40,8 +40,19 @@ func (f *Finder) LatestMessage(ctx context.Context, convo string) (operation.Res
 // Messages returns what account sent to a conversation after a message, oldest
 // first. If that message is gone, the search ends at the time that it was sent.
 func (f *Finder) Messages(ctx context.Context, account syntax.DID, convo string, after operation.Result) (found []Message, err error) {
+	err = f.eachMessageAfter(ctx, convo, after, func(sender syntax.DID, m Message) {
+		if sender == account {
+			found = append(found, m)
+		}
+	})
+	slices.Reverse(found)
+	return found, err
+}
+
+// eachMessageAfter visits everyone's messages after one, newest first.
+func (f *Finder) eachMessageAfter(ctx context.Context, convo string, after operation.Result, visit func(sender syntax.DID, m Message)) error {
 	since, _ := syntax.ParseDatetimeTime(after.SentAt) // With no time, every message counts.
-	err = f.pages(ctx, "chat.bsky.convo.getMessages", convo, func(p page) (bool, error) {
+	return f.pages(ctx, "chat.bsky.convo.getMessages", convo, func(p page) (bool, error) {
 		for _, view := range p.Messages {
 			var m struct {
 				operation.Result
@@ -54,12 +65,8 @@ func (f *Finder) Messages(ctx context.Context, account syntax.DID, convo string,
 			if err != nil || m.ID == after.ID || at.Before(since) {
 				return false, err
 			}
-			if m.Sender.DID == account {
-				found = append(found, Message{m.Result, view})
-			}
+			visit(m.Sender.DID, Message{m.Result, view})
 		}
 		return true, nil
 	})
-	slices.Reverse(found)
-	return found, err
 }

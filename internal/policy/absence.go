@@ -10,16 +10,16 @@ import (
 )
 
 func (f *facts) Absence(w batchctx.Write, uri syntax.ATURI) batchctx.Absence {
-	return f.Explain(uri, f.sawEarlier(w.Index, uri), f.batch.Sealed)
+	return f.Explain(uri, f.sawEarlier(w.Index, uri), f.Batch.Sealed)
 }
 
 // sawEarlier reports whether the platform has shown the post at uri for an item.
 func (f *facts) sawEarlier(item int, uri syntax.ATURI) bool {
-	if item < 0 || item >= len(f.batch.Items) {
+	if item < 0 || item >= len(f.Batch.Items) {
 		return false
 	}
-	it := &f.batch.Items[item]
-	sealed := it.Read(f.batch.Account)
+	it := &f.Batch.Items[item]
+	sealed := it.Read(f.Batch.Account)
 	if !it.Whole {
 		// The library has a CID only from the post itself.
 		return slices.ContainsFunc([]batchctx.Ref{sealed.Parent, sealed.Quote, sealed.Subject}, func(r batchctx.Ref) bool { return r.URI == uri && r.CID != "" })

@@ -18,22 +18,19 @@ import (
 // facts joins what the platform said to the locked ledger.
 type facts struct {
 	draft.Unimplementable
-	lookup.Findings
-	others journal.Others
-	tx     *journal.Tx
-	batch  *journal.Batch
-	writes []batchctx.Write
-	keys   map[string]bool // of the batch's items
+	Check
+	tx      *journal.Tx
+	keys    map[string]bool // of the batch's items
+	unasked []lookup.Sent   // what a guard wanted that is not in Since
 
 	credentials secret.Credentials
 }
 
-func newFacts(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, found lookup.Findings) *facts {
-	f := &facts{Findings: found, tx: tx, batch: b, writes: writes, keys: make(map[string]bool, len(b.Items))}
-	for i := range b.Items {
-		f.keys[b.Items[i].Key] = true
+func newFacts(tx *journal.Tx, c Check) *facts {
+	f := &facts{Check: c, tx: tx, keys: make(map[string]bool, len(c.Batch.Items))}
+	for i := range c.Batch.Items {
+		f.keys[c.Batch.Items[i].Key] = true
 	}
-	f.others = journal.Others{Tx: tx, Batch: b, Same: f.same}
 	return f
 }
 
@@ -45,13 +42,13 @@ func (f *facts) Credentials() secret.Credentials { return f.credentials }
 // Post also knows the batch's own posts, which a thread answers before they
 // are on the platform.
 func (f *facts) Post(uri syntax.ATURI) (*batchctx.Fetched, error) {
-	i := slices.IndexFunc(f.writes, func(w batchctx.Write) bool {
+	i := slices.IndexFunc(f.Writes, func(w batchctx.Write) bool {
 		return w.URI == uri && w.Collection == operation.Posts && w.Kind != batchctx.KindDelete
 	})
 	if i < 0 || f.Refetched(uri) {
 		return f.Findings.Post(uri)
 	}
-	w := f.writes[i]
+	w := f.Writes[i]
 	cid, err := operation.Op{Action: operation.Create, Record: []byte(w.Record)}.CID()
 	return &batchctx.Fetched{Ref: batchctx.Ref{URI: uri, CID: cid}, Text: w.Text, Parent: w.Parent, Root: w.Root, Record: w.Record}, err
 }
@@ -67,15 +64,13 @@ func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
 // same picks the earlier writes that the batch's items would only resume or
 // repeat. Those are the same writes, and must not count twice.
 func (f *facts) same(c *journal.Claim, w *journal.Write) bool {
-	return c.Batch == f.batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
+	return c.Batch == f.Batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
 }
 
 func (f *facts) Recent() iter.Seq[batchctx.Past] { return f.tx.Recent(f.Account(), f.same) }
 
-func (f *facts) Texts(window time.Duration) []batchctx.Past { return f.others.Texts(window) }
-
-func (f *facts) Repeated(w batchctx.Write, window time.Duration) *batchctx.Past {
-	return f.others.Repeated(w, window)
+func (f *facts) Texts(window time.Duration) []batchctx.Past {
+	return journal.Others{Tx: f.tx, Batch: f.Batch, Same: f.same}.Texts(window)
 }
 
 func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
@@ -93,23 +88,4 @@ func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
 		}
 	}
 	return found, err
-}
-
-func (f *facts) Answered(w batchctx.Write) (bool, error) {
-	account := f.Account()
-	same := []string{w.URI.String()}
-	if 0 <= w.Index && w.Index < len(f.batch.Items) {
-		key := f.batch.Items[w.Index].Key
-		if twin, ok := f.tx.Twin(account, key); ok {
-			same = append(same, twin.URI)
-		}
-		for _, c := range f.tx.Unknown(account, key) {
-			for _, prior := range c.Writes {
-				if prior.Key == key {
-					same = append(same, prior.URI(account).String())
-				}
-			}
-		}
-	}
-	return f.tx.Answered(account, w.Parent.URI.String(), same)
 }

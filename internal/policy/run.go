@@ -10,22 +10,39 @@ import (
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
-// Run shows every guard the writes of b, and returns what each said of those
-// that are due.
-func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, due []int, found lookup.Findings) []batchctx.Result {
+// A Check is one question to the guards.
+type Check struct {
+	Batch  *journal.Batch
+	Writes []batchctx.Write // all that the guards see
+	Due    []int            // the items that they are asked about
+	// Leaving lists the items that are about to be claimed, if any are.
+	Leaving []int
+	// Sealing is set if Batch is not yet in the ledger. Only then do other drafts
+	// count against it, so that a later draft cannot undo what the owner decided.
+	Sealing bool
+
+	lookup.Findings
+	// Since holds what is known to have happened after earlier writes.
+	Since map[lookup.Sent]lookup.Since
+}
+
+// Run shows every guard the writes, and returns what each said of those that are
+// due. If unasked is not nil, the results depend on what has happened after those
+// earlier writes: add that to c.Since, and run it again.
+func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unasked []lookup.Sent) {
+	b := c.Batch
 	if edits := tx.Replacements(b); edits != nil {
-		writes = slices.SortedFunc(slices.Values(append(edits, writes...)), func(a, b batchctx.Write) int { return a.Index - b.Index })
+		c.Writes = slices.SortedFunc(slices.Values(append(edits, c.Writes...)), func(a, b batchctx.Write) int { return a.Index - b.Index })
 	}
-	f := newFacts(tx, b, writes, found)
+	f := newFacts(tx, c)
 	f.credentials = p.credentials
 	isDue := make([]bool, len(b.Items))
-	for _, i := range due {
+	for _, i := range c.Due {
 		isDue[i] = true
 	}
 	// An index outside the batch is a guard's mistake, and must not lose its objection.
 	counts := func(i int) bool { return i < 0 || i >= len(isDue) || isDue[i] }
 
-	results := make([]batchctx.Result, 0, len(p.rules))
 	for _, rule := range p.At(tx.Now).rules {
 		// The rate guard is for an agent that runs away, and an undo clears up after one.
 		if rule.mode == Off || b.Undo && rule.isBuiltin() && rule.name == (guards.Rate{}).Name() {
@@ -33,7 +50,7 @@ func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, 
 		}
 		var raw batchctx.Result
 		if !rule.resting(tx, b) {
-			raw = check(rule, writes, f)
+			raw = check(rule, c.Writes, f)
 		}
 		r := batchctx.Result{
 			Guard: rule.name, Observed: rule.mode == Observe, Note: raw.Note,
@@ -52,7 +69,7 @@ func (p *Policy) Run(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, 
 		}
 		results = append(results, r)
 	}
-	return results
+	return results, f.unasked
 }
 
 // check turns a guard's panic into a failure to decide, so that a broken lint

@@ -55,12 +55,12 @@ func Builtins() []Builtin {
 		{guards.StockOpening{}, Observe, 0},
 		{guards.ClosingQuestion{}, Observe, 0},
 		{guards.AltText{}, Observe, 0},
-		{guards.Repeat{Window: 24 * time.Hour}, Observe, 0},
+		{guards.Repeat{Window: 20 * time.Hour}, Refuse, 0},
 		{guards.Debris{}, Observe, 0},
 		{guards.Rate{Posts: 60, Likes: 120, Follows: 100, Reposts: 30, Messages: 60, Mentions: 60, Deletes: 120}, Observe, 0},
 		{guards.ProfileLoss{}, Observe, batchctx.NeedProfile},
 		{guards.BotLabel{}, Observe, batchctx.NeedOwnLabel},
-		{guards.OncePerParent{}, Off, 0},
+		{guards.OncePerParent{}, Observe, 0},
 		{guards.OptIn{}, Off, batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedLiked},
 	}
 }

@@ -79,8 +79,7 @@ func Name(f batchctx.Facet) string {
 // IsMarkup reports whether f says no more than the text under it. Whether a
 // mention's handle belongs to its DID is for the caller to find out.
 //
-// The keys in a ledger depend on its answers, so they must never change. That
-// is why it does not count a cashtag, which [IsCashtag] is for.
+// The keys in a ledger depend on its answers, so a change needs a migration.
 func IsMarkup(text string, f batchctx.Facet) bool {
 	if Validate(text, f) != nil {
 		return false
@@ -90,6 +89,8 @@ func IsMarkup(text string, f batchctx.Facet) bool {
 	case f.Link != "":
 		link, span := strings.TrimSuffix(lowerScheme(f.Link), "/"), strings.TrimSuffix(lowerScheme(span), "/")
 		return link == span || link == "https://"+span || link == "http://"+span
+	case strings.HasPrefix(f.Tag, "$") && strings.EqualFold(span, f.Tag):
+		return true
 	case f.Tag != "":
 		return strings.EqualFold(span, "#"+f.Tag) || strings.EqualFold(span, "＃"+f.Tag)
 	case f.Mention != "":
@@ -97,9 +98,4 @@ func IsMarkup(text string, f batchctx.Facet) bool {
 		return err == nil && span[0] == '@'
 	}
 	return false
-}
-
-// IsCashtag reports whether f is the tag "$ABC" over the text "$ABC" or "$abc".
-func IsCashtag(text string, f batchctx.Facet) bool {
-	return strings.HasPrefix(f.Tag, "$") && Validate(text, f) == nil && strings.EqualFold(text[f.Start:f.End], f.Tag)
 }

@@ -103,7 +103,7 @@ func FuzzDetectedFacetsAreMarkup(f *testing.F) {
 			if facet.Mention != "" {
 				facet.Mention = "did:plc:resolved"
 			}
-			require.True(t, richtext.IsMarkup(text, facet) || richtext.IsCashtag(text, facet), "%+v", facet)
+			require.True(t, richtext.IsMarkup(text, facet), "%+v", facet)
 		}
 	})
 }

@@ -11,8 +11,6 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v3"
-
-	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
 // Main runs the program on the process's arguments and streams, and returns its
@@ -29,7 +27,6 @@ func Main() int {
 // Run is Main with the arguments and streams given.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, console: console{stdout: stdout, stderr: stderr}}
-	ctx = secret.NewContext(ctx, env(envPassword))
 	err := a.root().Run(ctx, append([]string{"bskyguard"}, args...))
 	if a.ledger != nil {
 		_ = a.ledger.Close() // Every entry was durable when its call returned.

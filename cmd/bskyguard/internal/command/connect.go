@@ -106,7 +106,7 @@ func (a *app) connect(ctx context.Context, policy ...guardedxrpc.Option) (*atcli
 	}
 	c := atclient.ResumePasswordSession(s.Data, s.Save)
 	c.Host, c.Client = s.PDS, login.Client
-	return guardedxrpc.WrapAPI(c, append(policy, guardedxrpc.WithLedger(a.ledger))...), nil
+	return guardedxrpc.WrapAPI(c, append(policy, guardedxrpc.WithLedger(a.ledger), guardedxrpc.WithSecrets(login.Password))...), nil
 }
 
 // loginError adds to the error of a login what to do about it.

@@ -102,7 +102,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) error {
 	if agent != nil {
 		g, err := gateway.New(gateway.Config{
 			Login: s.login, Client: s.client, Identifier: set.login.Identifier, AgentPassword: set.agentPassword,
-			Dir: set.login.Dir, Services: s.policy.Services, MaxWaiting: s.policy.MaxWaiting, MCP: s.tools().Handler(), Log: s.log,
+			Dir: set.login.Dir, Services: s.policy.Services, MCP: s.tools().Handler(), Log: s.log,
 			Observe: measures.Observe,
 		})
 		if err != nil {

@@ -89,6 +89,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 
 	common := []guardedxrpc.Option{
 		guardedxrpc.WithLedger(s.ledger),
+		guardedxrpc.WithSecrets(login.Password),
 		guardedxrpc.WithWriteLimits(cmd.Int("hourly-points"), cmd.Int("daily-points")),
 		guardedxrpc.WithLogger(a.logger(slog.LevelError)), // Its warnings quote refusals, which can quote drafts.
 	}
@@ -96,7 +97,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 	// may be another agent's.
 	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), common...)
 	s.sender = sender.New(s.ownerClient, s.ledger, s.log)
-	own := append(slices.Clone(common), guardedxrpc.AutoSeal())
+	own := append(slices.Clone(common), guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())
 	if policyFile != "" {
 		own = append(own, guardedxrpc.WithPolicyFile(policyFile))
 	}
@@ -107,7 +108,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 
 func (s *service) tools() *mcptools.Server {
 	return mcptools.New(mcptools.Config{
-		Client: s.client, Ledger: s.ledger, Secrets: s.login.Secrets, MaxWaiting: s.policy.MaxWaiting, Version: version(), Log: s.log,
+		Client: s.client, Ledger: s.ledger, Secrets: s.login.Secrets, Version: version(), Log: s.log,
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
@@ -89,7 +88,7 @@ func failureOf(err error, otherwise string) *apiError {
 		return tooLarge(overLimit.Limit)
 	case isHeld:
 		e.status, e.Name, e.Batch, e.retryAt = http.StatusTooManyRequests, "RateLimitExceeded", held.Batch, held.Until
-	case errors.Is(err, engine.ErrTooManyWaiting):
+	case errors.Is(err, guardedxrpc.ErrTooManyWaiting):
 		e.status, e.Name = http.StatusTooManyRequests, "RateLimitExceeded"
 	case errors.Is(err, guardedxrpc.ErrPaused):
 		e.status, e.Name = http.StatusServiceUnavailable, "Paused"

@@ -13,7 +13,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -75,7 +74,7 @@ func (g *Gateway) write(w http.ResponseWriter, c call) *apiError {
 	}
 	// The write ends if the agent hangs up. The guard then knows that its caller
 	// never got the result, and takes an equal request for a repeat.
-	ctx, cancel := context.WithTimeout(engine.RemoteCaller(c.Context(), g.MaxWaiting), writeTimeout)
+	ctx, cancel := context.WithTimeout(c.Context(), writeTimeout)
 	defer cancel()
 	return g.forward(ctx, w, c, bytes.NewReader(body), "OutcomeUnknown")
 }

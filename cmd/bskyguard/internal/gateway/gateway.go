@@ -37,10 +37,8 @@ type Config struct {
 	Dir string
 	// Services are what Atproto-Proxy may name, besides the AppView and chat.
 	Services []string
-	// MaxWaiting is how many drafts may wait for the owner.
-	MaxWaiting int
-	MCP        http.Handler
-	Log        *slog.Logger
+	MCP      http.Handler
+	Log      *slog.Logger
 	// Observe, if set, is told of each request once it has been answered.
 	Observe func(kind Kind, status int, took time.Duration)
 }

@@ -99,8 +99,8 @@ func TestTheVerySameRequestIsOnePost(t *testing.T) {
 	a.Kill() // as if just before the answer left
 	a = s.serve()
 	assert.Equal(t, first.URI, a.post(createRecord, body).URI)
-	assert.NotEqual(t, first.URI, a.say("Some oolong.").URI, "with a new time it is a new post")
-	assert.Len(t, s.texts(), 2)
+	is(t, "400 GuardRefused", a.say("Some oolong.")) // With a new time it is a new post, and a repeat.
+	assert.Len(t, s.texts(), 1)
 }
 
 func TestNoPasswordIsPostedOrRecorded(t *testing.T) {

@@ -19,7 +19,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -44,10 +43,8 @@ type Config struct {
 	Ledger *ledgerfile.Ledger
 	// Secrets returns the tokens and passwords that must not reach Ledger.
 	Secrets func(context.Context) []string
-	// MaxWaiting is how many drafts may wait for the owner.
-	MaxWaiting int
-	Version    string
-	Log        *slog.Logger
+	Version string
+	Log     *slog.Logger
 }
 
 // A Server is the tools of one account.
@@ -115,7 +112,7 @@ func (s *Server) supervise(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		s.calls.RLock()
 		defer s.calls.RUnlock()
-		ctx, cancel := context.WithTimeout(engine.RemoteCaller(context.WithoutCancel(ctx), s.MaxWaiting), callTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		defer cancel()
 		start := time.Now()
 		result, err := next(ctx, method, req)

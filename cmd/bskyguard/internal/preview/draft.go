@@ -177,7 +177,7 @@ func links(w batchctx.Write) (all []Link) {
 		}
 		l := Link{Text: w.Text[f.Start:f.End], Tag: f.Tag, start: f.Start, end: f.End}
 		// Whether a mention's handle is its DID's is known only after a lookup.
-		l.Plain = f.Mention == "" && (richtext.IsMarkup(w.Text, f) || richtext.IsCashtag(w.Text, f))
+		l.Plain = f.Mention == "" && richtext.IsMarkup(w.Text, f)
 		switch {
 		case f.Link != "":
 			l.URL = f.Link

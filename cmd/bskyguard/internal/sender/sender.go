@@ -18,7 +18,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -139,7 +138,7 @@ func (s *Sender) read(ctx context.Context) (approved, unknown []job, err error) 
 func (s *Sender) send(ctx context.Context, j job) (outage bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
 	defer cancel()
-	receipts, err := guardedxrpc.ResumeAll(engine.OnlyBatch(ctx, j.batch), s.client)
+	receipts, err := guardedxrpc.ResumeAll(ctx, s.client, j.batch)
 	if err == nil {
 		for _, r := range receipts {
 			s.log.Info("approved items sent", "batch", r.Batch, "sent", r.Count(ledgerfile.Sent), "items", len(r.Items))

@@ -13,7 +13,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atclient"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -46,7 +45,7 @@ func Describe(err error) string {
 	}
 	for _, kind := range []error{
 		context.DeadlineExceeded, context.Canceled, io.EOF, io.ErrUnexpectedEOF, ledgerfile.ErrNewerFormat,
-		guardedxrpc.ErrOutcomeUnknown, guardedxrpc.ErrAwaitingApproval, guardedxrpc.ErrPaused, engine.ErrTooManyWaiting, guardedxrpc.ErrUnavailable,
+		guardedxrpc.ErrOutcomeUnknown, guardedxrpc.ErrAwaitingApproval, guardedxrpc.ErrPaused, guardedxrpc.ErrTooManyWaiting, guardedxrpc.ErrUnavailable,
 	} {
 		if errors.Is(err, kind) {
 			return kind.Error()

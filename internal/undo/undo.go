@@ -1,20 +1,73 @@
-package engine
+// Package undo takes back what an account sent: it lists the records that can be
+// deleted, and deletes them through the guarded client.
+package undo
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-const ruleUndo = "undo"
+// perBatch is how many deletes share a batch, and so how often an undo reports
+// its progress. They leave one by one: a PDS fails a whole applyWrites if one of
+// its records is gone, but accepts a deleteRecord of nothing.
+const perBatch = 20
+
+// Do deletes what [List] lists for scope, in batches that it gives to send. It takes
+// a scope and not a list, so that no caller can have anything else deleted under the
+// mark of an undo.
+func Do(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerfile.UndoScope, by string,
+	send func(batchID string) (ledgerfile.Receipt, error), progress func(done, total int),
+) (ledgerfile.UndoList, error) {
+	if strings.TrimSpace(by) == "" {
+		return ledgerfile.UndoList{}, engine.Refuse("", engine.RuleUndo, "who undoes must not be blank")
+	}
+	list, err := List(ctx, e, account, scope)
+	var left []*ledgerfile.UndoItem
+	for i := range list.Items {
+		if it := &list.Items[i]; it.Result == ledgerfile.UndoToDelete {
+			left = append(left, it)
+		}
+	}
+	total := len(left)
+	if err != nil || total == 0 {
+		return list, err
+	}
+	progress(0, total)
+	for len(left) > 0 {
+		var records []syntax.ATURI
+		for _, it := range left[:min(len(left), perBatch)] {
+			records = append(records, it.URI)
+		}
+		batchID, count, err := e.SealUndo(ctx, account, by, left[0].Batch, records)
+		if err != nil {
+			return list, err
+		}
+		r, err := send(batchID)
+		for i, it := range r.Items {
+			if it.State == ledgerfile.Sent {
+				left[i].Result = ledgerfile.UndoDeleted
+			}
+		}
+		progress(list.Count(ledgerfile.UndoDeleted), total)
+		if err != nil {
+			return list, err
+		}
+		left = left[count:]
+	}
+	return list, nil
+}
 
 // An undoList is a list in the making.
 type undoList struct {
@@ -22,10 +75,10 @@ type undoList struct {
 	sent map[syntax.ATURI]string // the CID that each record to delete was sent with
 }
 
-// ListUndo says what an undo of scope would delete, and what it would leave.
-func (e *Engine) ListUndo(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) (ledgerfile.UndoList, error) {
+// List says what an undo of scope would delete, and what it would leave.
+func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerfile.UndoScope) (ledgerfile.UndoList, error) {
 	if (scope.Batch == "") == scope.Since.IsZero() {
-		return ledgerfile.UndoList{}, Refuse("", ruleUndo, "give either a batch or a time since when")
+		return ledgerfile.UndoList{}, engine.Refuse("", engine.RuleUndo, "give either a batch or a time since when")
 	}
 	if scope.Until.IsZero() {
 		scope.Until = e.Ledger.Now()
@@ -36,16 +89,19 @@ func (e *Engine) ListUndo(ctx context.Context, account syntax.DID, scope ledgerf
 	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}}, map[syntax.ATURI]string{}}
 	var err error
 	if scope.Batch != "" {
-		err = e.locked(ctx, func(tx *journal.Tx) error { return l.addBatch(tx, account) })
+		err = e.Ledger.View(ctx, func(tx *journal.Tx) error { return l.addBatch(tx, account) })
+		if !errors.Is(err, journal.ErrNoBatch) && !errors.Is(err, engine.ErrRefused) {
+			err = engine.Unavailable(err)
+		}
 	} else {
-		err = Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) {
+		err = engine.Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) {
 			for position, w := range slices.Backward(c.Writes) {
 				l.add(tx, c, position, c.Batch, w.Item)
 			}
 		}))
 	}
 	if err == nil {
-		err = Unavailable(e.compareWithStored(ctx, l))
+		err = engine.Unavailable(l.compareWithStored(ctx, e))
 	}
 	if err != nil {
 		return ledgerfile.UndoList{}, err
@@ -58,7 +114,7 @@ func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
 	if err != nil {
 		return err
 	}
-	if err := sameAccount(named, account); err != nil {
+	if err := engine.CheckAccount(named, account); err != nil {
 		return err
 	}
 	for _, item := range slices.Backward(named.All()) {
@@ -129,7 +185,7 @@ func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch str
 
 // compareWithStored leaves to delete only the records that are still what the
 // ledger sent. The others were deleted or written over, perhaps from outside it.
-func (e *Engine) compareWithStored(ctx context.Context, l undoList) error {
+func (l undoList) compareWithStored(ctx context.Context, e *engine.Engine) error {
 	collections := map[syntax.NSID][]syntax.ATURI{}
 	for uri := range l.sent {
 		collections[uri.Collection()] = append(collections[uri.Collection()], uri)

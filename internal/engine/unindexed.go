@@ -23,13 +23,13 @@ func awaitsOnlyIndex(checks []batchctx.Result) bool {
 	})
 }
 
-// pinned returns b with the drafts of items completed, as far as their posts can be
+// withCIDs returns b with the drafts of items completed, as far as their posts can be
 // seen by now. It is for the guards to say what comes of the rest.
-func pinned(ctx context.Context, f *lookup.Finder, b *journal.Batch, items []int) (*journal.Batch, error) {
+func withCIDs(ctx context.Context, f *lookup.Finder, b *journal.Batch, items []int) (*journal.Batch, error) {
 	targets := make([][]lookup.Target, len(items))
 	for n, i := range items {
 		if it := &b.Items[i]; !it.MayBeStored() {
-			targets[n] = unpinned(b.View(i, it.Op))
+			targets[n] = targetsWithoutCID(b.View(i, it.Op))
 		}
 	}
 	f.Fetch(ctx, slices.Concat(targets...))
@@ -46,26 +46,20 @@ func pinned(ctx context.Context, f *lookup.Finder, b *journal.Batch, items []int
 	return b, nil
 }
 
-func unpinned(w batchctx.Write) (targets []lookup.Target) {
+func targetsWithoutCID(w batchctx.Write) (targets []lookup.Target) {
 	for _, uri := range operation.Unpinned(w) {
 		targets = append(targets, lookup.Target{URI: uri, Fresh: w.Kind == batchctx.KindRepost})
 	}
 	return targets
 }
 
-// checkPins stops a write whose post came into view after the write was made. The
+// checkCIDs stops a write whose post came into view after the write was made. The
 // guards would pass it, and it lacks that post's CID.
-func checkPins(w batchctx.Write, found lookup.Findings) error {
+func checkCIDs(w batchctx.Write, found lookup.Findings) error {
 	for _, ref := range []batchctx.Ref{w.Parent, w.Quote, w.Subject} {
 		if post, _ := found.Post(ref.URI); post != nil && ref.CID == "" && !w.Whole {
 			return Unavailable(fmt.Errorf("%s has only just appeared; resume the batch", ref.URI))
 		}
 	}
 	return nil
-}
-
-// fitsUnpinned reports whether s is item i with the CID that its draft lacks.
-func (m *matcher) fitsUnpinned(s match, i int) bool {
-	it := &m.batch.Items[i]
-	return !it.Whole && operation.LacksCID(it.Record) && s.op.WithoutPins().Key(m.batch.Account) == m.keys[i]
 }

@@ -1,0 +1,99 @@
+package guards_test
+
+import (
+	"bytes"
+	"image"
+	"image/png"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+)
+
+const headline = "Tea is served in the garden from four."
+
+func TestRepeatRefusesAJobsSecondRun(t *testing.T) {
+	for name, job := range map[string][]batchctx.Item{
+		"a post":          {batchctx.Post(headline)},
+		"a short post":    {batchctx.Post("Tea.")},
+		"two short posts": {batchctx.Post("Tea."), batchctx.Post("Cake.")},
+		"a thread":        batchctx.Thread("", "Tea.", "And cake."),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.sends(job...)
+			w.wait(19 * time.Hour)
+			assert.Equal(t, start.Add(20*time.Hour), w.refuses("repeat", job...).Clears)
+			w.wait(4 * time.Hour) // A daily job that runs an hour early.
+			w.sends(job...)
+		})
+	}
+}
+
+func TestRepeatComparesWhatAReaderSees(t *testing.T) {
+	w := newWorld(t)
+	w.refuses("repeat", batchctx.Post("Twice."), batchctx.Post("Twice."))
+	first := w.sends(batchctx.Post(headline), batchctx.Post("Something else.")).Items[0]
+	w.refuses("repeat", batchctx.Post(" tea  is SERVED in the garden from four."))
+	_, err := w.client.Check(t.Context(), batchctx.Put(posts, first.URI.RecordKey().String(), object{"text": headline, "createdAt": createdAt}))
+	require.NoError(t, err)
+
+	loaf := func(width int) batchctx.Item {
+		var file bytes.Buffer
+		require.NoError(t, png.Encode(&file, image.NewGray(image.Rect(0, 0, width, 1))))
+		return batchctx.Post("Today's loaf").WithImage(file.Bytes(), "A loaf")
+	}
+	w.sends(loaf(1))
+	w.sends(loaf(2))
+	w.refuses("repeat", loaf(2))
+}
+
+func TestAShortPostRepeatsOnlyTheLatest(t *testing.T) {
+	w := newWorld(t)
+	w.sends(batchctx.Post("We are open."))
+	w.sends(w.reply("A reply is no later post."))
+	w.refuses("repeat", batchctx.Post("We are open."))
+	w.sends(batchctx.Post("We are closed."))
+	w.sends(batchctx.Post("We are open."))
+	w.sends(batchctx.Post("Back in five."), batchctx.Post("We are open."))
+}
+
+func TestAPostThatWasDeletedIsNoRepeat(t *testing.T) {
+	w := newWorld(t)
+	_, err := w.client.Send(t.Context(), batchctx.Delete(w.sends(batchctx.Post(headline)).Items[0].URI.String()))
+	require.NoError(t, err)
+	for range 3 {
+		rkey := w.sends(batchctx.Post(headline)).Items[0].URI.RecordKey().String()
+		_, err := atproto.RepoDeleteRecord(t.Context(), w.agent.Client(), &atproto.RepoDeleteRecord_Input{Repo: w.agent.DID.String(), Collection: posts, Rkey: rkey})
+		require.NoError(t, err)
+	}
+	defer w.breakReads("com.atproto.repo.getRecord")()
+	w.unavailable(batchctx.Post(headline))
+}
+
+func TestAnAnswerRepeatsOnlyInTheSamePlace(t *testing.T) {
+	const hours = "We are open from nine to five, Monday to Saturday."
+	w := newWorld(t)
+	parent, convo := w.reader.Post("When are you open?").URI, w.convo(w.reader)
+	w.sends(batchctx.Reply(parent, hours), batchctx.Message(convo, hours))
+	w.sends(w.reply(hours), batchctx.Message(w.convo(w.pds.Account("other.test")), hours))
+	w.refuses("repeat", batchctx.Reply(parent, "WE ARE OPEN from nine to five, Monday to Saturday."))
+	w.refuses("repeat", batchctx.Message(convo, hours))
+	w.reader.Message(w.agent, "Sorry, when?")
+	w.sends(batchctx.Message(convo, hours))
+}
+
+func TestRepeatCountsADraftWhileItWaits(t *testing.T) {
+	w := newWorld(t, guardedxrpc.RequireApproval())
+	waiting := w.drafts(batchctx.Post(headline))
+	assert.Contains(t, w.refuses("repeat", batchctx.Post("And more."), batchctx.Post(headline)).Message, "waiting in batch "+waiting)
+	require.NoError(t, w.ledger.Reject(t.Context(), waiting, "owner", "not yet"))
+	again := w.drafts(batchctx.Post(headline))
+	w.approve(again)
+	w.resumes(again)
+}

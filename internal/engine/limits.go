@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// The limits on one draft.
+const (
+	// maxFacets is more than the longest message has room for. Each can cost a lookup.
+	maxFacets = 400
+	// maxValues and maxNameBytes bound the JSON of a record that a person may have to
+	// read. A post with every facet and image that it can hold is well within them.
+	maxValues    = 5000
+	maxNameBytes = 256
+)
+
+// checkSize refuses a draft that would cost too much to check, to record or to show.
+func checkSize(d *journal.Draft, w batchctx.Write, waits bool) error {
+	switch {
+	case len(d.AllowBot) > journal.MaxNotes:
+		return fmt.Errorf("its reason for AllowBot is %d bytes and the limit is %d; shorten it", len(d.AllowBot), journal.MaxNotes)
+	case len(w.Facets) > maxFacets:
+		return fmt.Errorf("it has %d facets and the limit is %d; drop %d", len(w.Facets), maxFacets, len(w.Facets)-maxFacets)
+	}
+	// Another lexicon may have a use for a large record, if nobody has to approve it.
+	if waits || d.Collection == "" || strings.HasPrefix(d.Collection, "app.bsky.") {
+		if err := checkFields(d.Record); err != nil {
+			return err
+		}
+	}
+	return journal.CheckLabels(d.Labels)
+}
+
+func checkFields(record []byte) error {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(record))
+	for values := 0; values <= maxValues; {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return nil // The record is canonical JSON, so this is its end.
+		}
+		kind, read := dec.StackIndex(dec.StackDepth())
+		switch isName := kind == '{' && read%2 == 1; {
+		case isName && len(token.String()) > maxNameBytes:
+			return fmt.Errorf("the name of its field %.40q is over the limit of %d bytes", token.String(), maxNameBytes)
+		case !isName && token.Kind() != '}' && token.Kind() != ']':
+			values++
+		}
+	}
+	return fmt.Errorf("its record holds more than the limit of %d values", maxValues)
+}
+
+// checkPoints refuses a batch that could never be paid for at once.
+func (s *Settings) checkPoints(batch string, points int) error {
+	if limit := min(s.Hourly, s.Daily); points > limit {
+		return Refuse(batch, ruleLimits, fmt.Sprintf("the batch needs %d write points and can never fit the limit of %d; split it", points, limit))
+	}
+	return nil
+}
+
+// fitBudget holds a batch before its first write if the account cannot pay for
+// all of it, so that it does not stop half-way.
+func (d *decision) fitBudget(due []int) error {
+	b := d.batch
+	if b.Started {
+		return nil
+	}
+	points := 0
+	for _, i := range due {
+		points += b.Items[i].Points()
+	}
+	if err := d.checkPoints(b.ID, points); err != nil || points == 0 {
+		return err
+	}
+	until := d.fitsAt(d.tx, b.Account, points)
+	if !until.After(d.tx.Now) {
+		return nil
+	}
+	if !until.Equal(b.Held) {
+		d.record(journal.Entry{Type: journal.TypeHold, Until: until})
+	}
+	return &HeldError{Batch: b.ID, Points: points, Until: until}
+}
+
+// fitsAt returns when the account can pay points, or the zero time if it can now.
+func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) time.Time {
+	hourly := tx.Fits(account, time.Hour, s.Hourly-points)
+	daily := tx.Fits(account, 24*time.Hour, s.Daily-points)
+	if daily.After(hourly) {
+		return daily
+	}
+	return hourly
+}
+
+// checkRoom returns an error if recording seal would let a remote agent make too
+// many drafts wait.
+func (s *Settings) checkRoom(tx *journal.Tx, seal *journal.Entry) error {
+	if !s.Remote || !seal.Approval {
+		return nil
+	}
+	waiting, more := 0, len(journal.NewBatch(seal).In(tx.Now, journal.AwaitingApproval))
+	for _, b := range tx.Open(journal.AwaitingApproval) {
+		if b.Account == seal.Account {
+			waiting += len(b.In(tx.Now, journal.AwaitingApproval))
+		}
+	}
+	if limit := s.Policy.MaxWaiting; waiting+more > limit {
+		return fmt.Errorf("%w: there are %d, this would add %d, and the limit is %d; try again once the owner has decided some", ErrTooManyWaiting, waiting, more, limit)
+	}
+	return nil
+}
