@@ -74,7 +74,8 @@ func (m *model) isNewWrite(c *call, name string, earlier []entry) bool {
 		return time.Since(sealed) > underADay || !sealed.After(m.lastLeap)
 	})
 	atOnce := c.inner && slices.Contains(m.calls[0].names, name)
-	if known.chosenKeys || old || atOnce && !isReply {
+	deleted := known.deleteAsked && slices.ContainsFunc(m.copies(name), func(a *artifact) bool { return a.gone })
+	if known.chosenKeys || old || deleted || atOnce && !isReply {
 		return true
 	}
 	owed := slices.ContainsFunc(earlier, func(it entry) bool { _, given := known.given[it.id]; return !given })
@@ -99,6 +100,11 @@ func (m *model) succeeded(c *call, batch string, got entry) {
 	m.requireStored(got)
 	known, st := m.content(got.name), c.standing[got.name]
 	alone := !c.inner && !c.overlapped
+	// The receipt of Resume is a history, and names what has since been deleted.
+	isGone := func(a *artifact) bool { return a.id == got.id && a.gone }
+	if alone && !c.isResume && got.Kind != batchctx.KindLike && slices.ContainsFunc(m.copies(got.name), isGone) {
+		m.broken(ownRecord, "a call for %q got %s, which is not there", got.name, got.id)
+	}
 	// Tries under one chosen rkey are one write, and requireKey checks those.
 	if (got.Kind == batchctx.KindPost || got.Kind == batchctx.KindMessage) && got.id != "" && alone && !st.resumes && !known.chosenKeys {
 		if known.given[got.id] && !st.mayJoin {

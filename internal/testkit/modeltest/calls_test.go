@@ -25,6 +25,7 @@ func (m *model) deliver(client int, batch string, names []string, send func(cont
 	var r ledgerfile.Receipt
 	var err error
 	c := m.call(client, batch, names, func(ctx context.Context) { r, err = send(ctx, m.clients[client].repo) })
+	c.isResume = batch != ""
 	m.t.Logf("%q: %v\nerror: %v", names, r, err)
 
 	sent := r.Count(ledgerfile.Sent)

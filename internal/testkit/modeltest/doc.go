@@ -4,7 +4,7 @@
 //
 //   - nothing is stored twice, unless the agent asked for a further copy
 //   - a caller who follows the error's advice never causes a second copy
-//   - a call that returned success has its own record
+//   - a call that returned success has its own record, and that record is there
 //   - what was deleted stays deleted
 //   - a like leaves exactly one record
 //   - the ledger agrees with the PDS, and nothing is stored unsealed

@@ -27,6 +27,7 @@ type call struct {
 	lookups    mockpds.Fault
 	ledgerLost bool
 	overlapped bool
+	isResume   bool
 }
 
 func (m *model) call(client int, batch string, names []string, do func(context.Context)) *call {

@@ -26,13 +26,7 @@ import (
 //
 // The flag -invariant checks one invariant alone.
 func TestModel(t *testing.T) {
-	given := map[string]bool{}
-	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
-		if !given[name] && os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) == "" {
-			require.NoError(t, flag.Set(name, value))
-		}
-	}
+	useFixedSeed(t)
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
@@ -64,6 +58,17 @@ func TestModel(t *testing.T) {
 			m.finish()
 		})
 	})
+}
+
+// useFixedSeed makes the search short and repeatable, unless the command line says otherwise.
+func useFixedSeed(t *testing.T) {
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
+		if !given[name] && os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) == "" {
+			require.NoError(t, flag.Set(name, value))
+		}
+	}
 }
 
 type process struct {

@@ -25,8 +25,8 @@ func (m *model) together(n int, do func(i int)) {
 	time.Sleep(time.Millisecond)
 }
 
-// equalCalls makes equal indigo calls at once. They are separate writes, except
-// that identical replies are one and a like leaves one record.
+// equalCalls makes equal indigo calls at once. Identical replies are one write, a
+// like leaves one record, and of equal posts or messages all but one are refused.
 func (m *model) equalCalls(first int) {
 	d := m.newDeed()
 	name := d.names[0]
@@ -45,7 +45,7 @@ func (m *model) equalCalls(first int) {
 	m.together(len(requests), func(i int) { results[i], errs[i] = m.perform(context.Background(), clients[i], requests[i]) })
 	m.t.Logf("%d calls at once for the %s %q: %v", len(requests), d.kind, name, errs)
 
-	if d.kind != batchctx.KindReply {
+	if d.kind == batchctx.KindLike {
 		known.extra, known.askedAgain = len(requests)-1, true
 	}
 	for i, got := range results {
