@@ -200,6 +200,27 @@ func TestAllowBotWaitsForTheOwner(t *testing.T) {
 	assert.Empty(t, m.works("status", nil).Batches)
 }
 
+func TestASendThatIsRepeatedGoesOutOnce(t *testing.T) {
+	s := newShop(t)
+	flag := policy(t, `approval = "addressed"`)
+	post := items(row{"kind": "post", "text": "We have oolong."})
+	reply := items(row{"kind": "reply", "parent": s.reader.Post("What is there?").URI, "text": "There is oolong."})
+	first := s.serve(flag)
+	m := first.tools()
+	m.works("send", post)
+	assert.Contains(t, m.fails("send", post), "repeat")
+	batch := m.works("send", reply).Batch
+	require.NoError(t, first.Stop())
+
+	m = s.serve(flag).tools()
+	assert.Contains(t, m.fails("send", post), "repeat")
+	again := m.works("send", reply)
+	assert.Equal(t, batch, again.Batch)
+	assert.Contains(t, again.Message, "Do not send it again")
+	assert.Len(t, m.works("status", nil).Batches, 1)
+	assert.Equal(t, []string{"We have oolong."}, s.texts())
+}
+
 func TestReadingMarksWhatNeedsNoAnswer(t *testing.T) {
 	s := newShop(t)
 	m, owner := s.serve(policy(t, approveAll)).tools(), s.owner()

@@ -72,9 +72,7 @@ func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if err != nil {
 		return notSent(err)
 	}
-	r, err := s.drafts.once(ctx, s.Ledger, req.Params.Arguments, func() (ledgerfile.Receipt, error) {
-		return guardedxrpc.Send(ctx, s.Client, p.Items...)
-	})
+	r, err := guardedxrpc.Send(ctx, s.Client, p.Items...)
 	if r.Batch == "" {
 		return notSent(err)
 	}

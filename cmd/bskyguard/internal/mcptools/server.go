@@ -52,7 +52,6 @@ type Server struct {
 	Config
 	account syntax.DID
 	mcp     *mcp.Server
-	drafts  drafts
 	// calls is held for reading by each call in flight.
 	calls sync.RWMutex
 }
