@@ -54,5 +54,5 @@ func (c *config) engine(p lookup.Platform) (*engine.Engine, error) {
 	if err == nil {
 		err = (*journal.Journal)(l).Opened()
 	}
-	return &engine.Engine{Settings: &c.settings, Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache}, engine.Unavailable(err)
+	return &engine.Engine{Settings: c.current(), Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache}, engine.Unavailable(err)
 }

@@ -58,6 +58,9 @@ func newConfig(opts []Option) *config {
 // wherever it stands among them.
 func choosePolicy(c *config) (err error) {
 	c.settings.Policy, err = c.settings.Choice.Refine(policy.Default())
+	if choice := c.settings.Choice; c.settings.Live != nil && (choice.File != nil || choice.Edits != nil) {
+		return errors.New("WithLivePolicy takes the whole policy from its file, so no other option can set any of it")
+	}
 	return err
 }
 

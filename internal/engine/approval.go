@@ -76,6 +76,7 @@ func (s *Settings) policyFor(b *journal.Batch, sealed bool) (p *policy.Policy, m
 		missingGuard = Unavailable(fmt.Errorf("batch %s was sealed under %q, which is Go code that this program lacks; the agent that sealed it can send it", b.ID, lacks))
 	}
 	if p = s.Policy; sealed || s.SealedPolicy {
+		s.Live.Tighten(recorded)
 		p, err = s.Choice.Refine(recorded)
 	}
 	return p, missingGuard, Unavailable(err)

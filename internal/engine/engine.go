@@ -26,6 +26,7 @@ import (
 type Settings struct {
 	Policy        *policy.Policy
 	Choice        policy.Choice // what made Policy of the default
+	Live          *policy.Live  // if set, it tightens a batch's recorded policy
 	Hourly, Daily int           // write points
 	// SealedPolicy makes a batch's recorded policy the base for Choice.
 	SealedPolicy bool

@@ -31,6 +31,7 @@ type Policy struct {
 	Services   Services
 	MaxWaiting int // drafts
 
+	live        bool // it came from a [Live], which a seal records
 	credentials secret.Credentials
 	// recorded is set once the policy is final, so that no seal works it out again.
 	recorded func() jsontext.Value

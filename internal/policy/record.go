@@ -37,6 +37,9 @@ func (p *Policy) record() jsontext.Value {
 			doc["code"] = named
 		}
 	}
+	if p.live {
+		doc["live"] = true
+	}
 	if len(doc) == 0 {
 		return nil
 	}
@@ -58,11 +61,14 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 	var doc table
 	var rec struct {
 		Code []code `json:"code"`
+		Live bool   `json:"live"`
 	}
 	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &rec)); err != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read: %w", err)
 	}
 	delete(doc, "code")
+	delete(doc, "live")
+	p.live = rec.Live
 	if faults := p.read(doc); faults != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", faults[0])
 	}

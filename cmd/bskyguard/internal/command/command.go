@@ -27,6 +27,8 @@ func Main() int {
 // Run is Main with the arguments and streams given.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, console: console{stdout: stdout, stderr: stderr}}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	err := a.root().Run(ctx, append([]string{"bskyguard"}, args...))
 	if a.ledger != nil {
 		_ = a.ledger.Close() // Every entry was durable when its call returned.

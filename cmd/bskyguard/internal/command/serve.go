@@ -102,7 +102,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) error {
 	if agent != nil {
 		g, err := gateway.New(gateway.Config{
 			Login: s.login, Client: s.client, Identifier: set.login.Identifier, AgentPassword: set.agentPassword,
-			Dir: set.login.Dir, Services: s.policy.Services, MCP: s.tools().Handler(), Log: s.log,
+			Dir: set.login.Dir, Services: s.policy.Current().Services, MCP: s.tools().Handler(), Log: s.log,
 			Observe: measures.Observe,
 		})
 		if err != nil {
@@ -122,7 +122,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) error {
 	tasks = append(tasks, s.notifiers(set, out.Owner, a.location)...)
 
 	did, _ := s.login.Account()
-	s.log.Info("serving", "account", did, "url", out.URL, "owner", out.Owner, "approval", s.policy.Approval)
+	s.log.Info("serving", "account", did, "url", out.URL, "owner", out.Owner, "approval", s.policy.Current().Approval)
 	defer s.log.Info("stopped")
 	a.announce(out, set)
 	return s.run(ctx, tasks...)

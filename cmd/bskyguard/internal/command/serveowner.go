@@ -50,7 +50,7 @@ func (s *service) page(set serveSettings, metrics http.Handler) (http.Handler, e
 		Password: set.ownerPassword, Dir: set.login.Dir, URL: set.owner.url, Metrics: metrics, Log: s.log,
 	}
 	if set.agentAddr != "" {
-		c.Policy = s.policy
+		c.Policy = s.policy.Current()
 	}
 	return page.New(c)
 }
@@ -62,7 +62,7 @@ func (s *service) notifiers(set serveSettings, pageURL, location string) (tasks 
 		pageURL = set.owner.url.String()
 	}
 	_, handle := s.login.Account()
-	c := notify.Config{Ledger: s.ledger, Health: s.login.Health, Account: handle, PageURL: pageURL, Dir: set.login.Dir, Location: hidePasswords(location), Log: s.log}
+	c := notify.Config{Ledger: s.ledger, Health: s.login.Health, Policy: s.policy, Account: handle, PageURL: pageURL, Dir: set.login.Dir, Location: hidePasswords(location), Log: s.log}
 	for _, d := range set.owner.notify {
 		tasks = append(tasks, func(ctx context.Context) error { c.Run(ctx, d); return nil })
 	}

@@ -24,10 +24,11 @@ const idleUpstream = 128
 
 // A service is what the commands that keep running have in common.
 type service struct {
-	log    *slog.Logger
-	ledger *ledgerfile.Ledger
-	policy *policies.Policy
-	login  *session.Keeper
+	log     *slog.Logger
+	ledger  *ledgerfile.Ledger
+	policy  *policies.Live
+	watcher *policyWatcher
+	login   *session.Keeper
 	// client is guarded under policy, and seals what comes without a batch.
 	client *atclient.APIClient
 	// ownerClient has no policy of its own, and judges a batch by its seal's.
@@ -38,18 +39,6 @@ type service struct {
 // serviceFlags are for the commands that start a service.
 func serviceFlags() []cli.Flag {
 	return append([]cli.Flag{policyFlag(), noPolicyFlag()}, limitFlags()...)
-}
-
-// readPolicy returns the policy in the file at path, or the default if that is "".
-func readPolicy(path string) (*policies.Policy, error) {
-	if path == "" {
-		return policies.Default(), nil
-	}
-	p, err := policies.ReadFile(path)
-	if err != nil {
-		return nil, badInput("%w", err)
-	}
-	return p, nil
 }
 
 // logger writes to standard error. Its handlers escape control characters.
@@ -68,7 +57,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 	if err := a.checkPolicyChosen(cmd, policyFile); err != nil {
 		return nil, err
 	}
-	if s.policy, err = readPolicy(policyFile); err != nil {
+	if err := s.openPolicy(ctx, policyFile); err != nil {
 		return nil, err
 	}
 	// An error that ends the command is printed as any command's is.
@@ -89,19 +78,16 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 
 	common := []guardedxrpc.Option{
 		guardedxrpc.WithLedger(s.ledger),
+		guardedxrpc.WithLivePolicy(s.policy),
 		guardedxrpc.WithSecrets(login.Password),
 		guardedxrpc.WithWriteLimits(cmd.Int("hourly-points"), cmd.Int("daily-points")),
 		guardedxrpc.WithLogger(a.logger(slog.LevelError)), // Its warnings quote refusals, which can quote drafts.
 	}
 	// What the owner approved goes under the policy that it was sealed with, which
-	// may be another agent's.
-	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), common...)
+	// may be another agent's. A gateway's drafts must also pass the policy of today.
+	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.WithSealedPolicy())...)
 	s.sender = sender.New(s.ownerClient, s.ledger, s.log)
-	own := append(slices.Clone(common), guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())
-	if policyFile != "" {
-		own = append(own, guardedxrpc.WithPolicyFile(policyFile))
-	}
-	s.client = guardedxrpc.WrapAPI(s.login.Client(), own...)
+	s.client = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())...)
 	s.sender.Settle(ctx)
 	return s, nil
 }
@@ -123,6 +109,7 @@ func (s *service) run(ctx context.Context, tasks ...task) error {
 	tasks = append(tasks,
 		func(ctx context.Context) error { s.sender.Run(ctx); return nil },
 		func(ctx context.Context) error { s.login.Watch(ctx); return nil },
+		func(ctx context.Context) error { s.watcher.run(ctx, s.reloadPolicy); return nil },
 	)
 	var all errgroup.Group
 	for _, t := range tasks {

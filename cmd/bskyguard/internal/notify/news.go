@@ -28,10 +28,11 @@ type told struct {
 	Unknown  []string  `json:"unknown"`
 	Refusals time.Time `json:"refusals,omitzero"`
 	Login    bool      `json:"login,omitzero"`
+	Policy   bool      `json:"policy,omitzero"` // its file cannot be used
 }
 
 func (t told) equal(u told) bool {
-	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Unknown, u.Unknown) && t.Refusals.Equal(u.Refusals) && t.Login == u.Login
+	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Unknown, u.Unknown) && t.Refusals.Equal(u.Refusals) && t.Login == u.Login && t.Policy == u.Policy
 }
 
 // news returns a message of what is not in before, or "", and what has been told
@@ -60,6 +61,10 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 		if after.Login = before.Login || failure.TurnedDown; after.Login && !before.Login {
 			lines = append(lines, strings.TrimSpace("The login died, and nothing can be sent. Restart bskyguard with a new app password. "+c.PageURL))
 		}
+	}
+
+	if after.Policy = c.Policy != nil && c.Policy.Fault() != nil; after.Policy && !before.Policy {
+		lines = append(lines, strings.TrimSpace("The policy file has a mistake, so the previous policy still applies. The log names the line. "+c.PageURL))
 	}
 
 	var fresh []backlog.Entry

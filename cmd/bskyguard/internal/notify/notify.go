@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -36,8 +37,9 @@ type Config struct {
 	Ledger *ledgerfile.Ledger
 	// Health returns nil, or the login's *session.Failure.
 	Health  func() error
-	Account string // opens each message
-	PageURL string // "" if there is no page
+	Policy  *policy.Live // may be nil
+	Account string       // opens each message
+	PageURL string       // "" if there is no page
 
 	// Dir keeps what was told, in a file for each destination and Location. A row
 	// in the ledger would stop an agent of release 0.1 that shares it.
