@@ -44,6 +44,9 @@ var senders = map[string]string{
 	"guardedxrpc.apiSession":         "carries only lookups",
 	"internal/lookup/httplookup.get": "makes only GETs",
 
+	"cmd/bskyguard/internal/page.fetchBlob":      "makes only a GET",
+	"cmd/bskyguard/internal/page.fetchThumbnail": "makes only a GET, with no credentials",
+
 	"cmd/bskyguard/internal/gateway.ask":         "goes through the guarded client",
 	"cmd/bskyguard/internal/session.signAndSend": "adds a token, and sends through the http.Client that it is given",
 }

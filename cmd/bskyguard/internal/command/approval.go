@@ -29,12 +29,8 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 		a.print("Nothing awaits approval.")
 	}
 	for _, r := range receipts {
-		drafts, err := preview.Load(ctx, a.ledger, r)
-		if err != nil {
-			return err
-		}
 		a.printBatchHeading(r, preview.Person{DID: r.Account})
-		for _, d := range drafts {
+		for _, d := range preview.Load(r) {
 			if d.State == ledgerfile.AwaitingApproval {
 				a.printDraft(d)
 			}

@@ -58,10 +58,8 @@ func (a *app) printTarget(d preview.Draft) {
 		if len(c.Members) > 0 {
 			note = "members include " + plain.List(c.Members)
 		}
-		if len(c.Last) > 0 {
-			note += fmt.Sprintf("; %s wrote last", c.Sender)
-		}
-		a.printFetched(note, c.Last)
+		a.printFetched(note, nil)
+		a.printMessages(c.Messages)
 	}
 	if d.Overwrites != "" {
 		a.print("   creates or replaces %s", d.Overwrites)
@@ -77,6 +75,41 @@ func (a *app) printPost(relation string, p *preview.Post) {
 		a.print("   %s %s", relation, p.Author)
 	}
 	a.printFetched(p.Note, p.Text)
+	a.printMedia("   > ", p.Media)
+}
+
+func (a *app) printMessages(messages []preview.Message) {
+	for _, m := range messages {
+		if m.Unanswered {
+			a.print("   WARNING: %s wrote this after the draft was made", m.Sender)
+		} else {
+			a.print("   %s wrote", m.Sender)
+		}
+		a.printFetched("", m.Text)
+	}
+}
+
+func (a *app) printMedia(prefix string, m preview.Media) {
+	describe := func(name string, f preview.File) {
+		if f.Alt == "" {
+			a.print("%s%s, with no alt text", prefix, name)
+		} else {
+			a.print("%s%s, with the alt text %s", prefix, name, quoted(f.Alt))
+		}
+	}
+	for i, image := range m.Images {
+		describe(fmt.Sprintf("image %d", i+1), image)
+	}
+	if m.Video != nil {
+		describe("a video", *m.Video)
+	}
+	if m.Card == nil {
+		return
+	}
+	a.print("%scard %s, %s, goes to %s", prefix, quoted(m.Card.Title), quoted(m.Card.Description), m.Card.URI)
+	if m.Card.Thumb != nil {
+		a.print("%sthe card has a picture", prefix)
+	}
 }
 
 func (a *app) printFetched(note string, text preview.Text) {
@@ -101,16 +134,7 @@ func (a *app) printAttached(d preview.Draft) {
 			a.print("   link %s goes to %s", quoted(l.Text), l.URL)
 		}
 	}
-	for i, image := range d.Images {
-		if image.Alt == "" {
-			a.print("   image %d, with no alt text", i+1)
-		} else {
-			a.print("   image %d, with the alt text %s", i+1, quoted(image.Alt))
-		}
-	}
-	if d.Card != nil {
-		a.print("   card %s, %s, goes to %s", quoted(d.Card.Title), quoted(d.Card.Description), d.Card.URI)
-	}
+	a.printMedia("   ", d.Media)
 	if d.Quote != nil {
 		a.printPost("quotes", d.Quote)
 	}
@@ -119,6 +143,9 @@ func (a *app) printAttached(d preview.Draft) {
 	}
 	for _, f := range d.Other {
 		a.print("   field %s: %s", f.Path, f.Value)
+	}
+	if d.Cut {
+		a.print("   WARNING: it holds more than can be shown, and an approval covers that too")
 	}
 }
 
@@ -129,8 +156,8 @@ func (a *app) printNotes(d preview.Draft) {
 	for _, name := range slices.Sorted(maps.Keys(d.Labels)) {
 		a.print("   label %s=%s", name, d.Labels[name])
 	}
-	for _, v := range d.Lints {
-		a.print("   lint %s: %s", v.Guard, v.Message)
+	for _, f := range d.Lints {
+		a.print("   lint %s: %s", f.Guard, f)
 	}
 }
 

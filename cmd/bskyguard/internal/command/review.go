@@ -111,10 +111,7 @@ func undecided(it ledgerfile.ReceiptItem) bool {
 // batch asks about each undecided item, and reports whether any was approved or
 // edited. It returns io.EOF if the owner stops.
 func (r *reviewer) batch(ctx context.Context, receipt ledgerfile.Receipt) (approved bool, err error) {
-	drafts, err := preview.Load(ctx, r.ledger, receipt)
-	if err != nil {
-		return false, err
-	}
+	drafts := preview.Load(receipt)
 	r.printBatchHeading(receipt, r.source.Person(ctx, receipt.Account))
 	for _, d := range drafts {
 		// A rejection takes the rest of its thread, and others may be deciding too.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync/atomic"
+	"time"
 
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -28,15 +30,18 @@ type Demo struct {
 	BotReply mockpds.Record
 	// Convo is a conversation in which a customer had the last word.
 	Convo string
+
+	behind atomic.Int64 // how far the mock's clock is set back
 }
 
 // Start starts a demo on loopback. The caller closes it.
 func Start() (*Demo, error) {
-	pds, err := mockpds.Listen("")
+	d := new(Demo)
+	pds, err := mockpds.Listen("", mockpds.WithClock(func() time.Time { return time.Now().Add(-time.Duration(d.behind.Load())) }))
 	if err != nil {
 		return nil, err
 	}
-	d := &Demo{PDS: pds}
+	d.PDS = pds
 	if d.Dir, err = os.MkdirTemp("", "bskyguard-demo-"); err == nil {
 		d.Policy = filepath.Join(d.Dir, "bskyguard.toml")
 		err = os.WriteFile(d.Policy, []byte(policy.Recommended), 0o600)
@@ -52,6 +57,13 @@ func Start() (*Demo, error) {
 func (d *Demo) Close() error {
 	d.PDS.Close()
 	return os.RemoveAll(d.Dir)
+}
+
+// message has a customer write to the shop some time ago, and returns the conversation.
+func (d *Demo) message(ago time.Duration, from *mockpds.Account, text string) string {
+	d.behind.Store(int64(ago))
+	defer d.behind.Store(0)
+	return from.Message(d.Shop, text).ConvoID
 }
 
 func (d *Demo) seed() {

@@ -38,11 +38,11 @@ var pastQuestions = []struct {
 }
 
 // Draft plays the shop's agent and its owner, so that ledger has two weeks of
-// history and some drafts that wait. It leaves Questions, BotReply and Convo
+// history, an item to resolve and some drafts that wait. It leaves Questions, BotReply and Convo
 // unanswered. Nothing else may use the ledger meanwhile, since it sets the clock.
 func (d *Demo) Draft(ctx context.Context, ledger *ledgerfile.Ledger) error {
 	a := actor{ctx: ctx, ledger: ledger, start: time.Now()}
-	a.client = guardedxrpc.New(d.Shop.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithPolicyFile(d.Policy))
+	a.client = guardedxrpc.New(d.Shop.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithPolicyFile(d.Policy), guardedxrpc.WithRetries(0, 0))
 	defer ledger.SetClock(nil)
 	d.Shop.LabelBot()
 	d.playHistory(&a)
@@ -75,6 +75,16 @@ func (d *Demo) playHistory(a *actor) {
 	a.note(a.ledger.MarkBot(a.ctx, bot.DID, "answers every post within a second"))
 	a.refused(batchctx.Reply(bot.Post("@teashop.test Amazing content! Tell me more.").URI, "Glad you like it. What would you like to know?"))
 
+	// The connection breaks, so nobody knows whether this one arrived. Its approval
+	// has expired since, or the sender would try it again.
+	a.at(day + 2*time.Hour)
+	lost := a.draft(batchctx.Post("We close early today, at three."))
+	a.note(a.ledger.Approve(a.ctx, lost, owner))
+	d.PDS.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
+	if _, err := a.client.Resume(a.ctx, lost); !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
+		a.note(err)
+	}
+
 	a.at(day)
 	a.refused(batchctx.Reply(ask(1, "Do you have a loyalty card?"), "<think>Keep it friendly.</think> We do: the tenth tin is free."))
 }
@@ -91,13 +101,16 @@ func (d *Demo) playInbox(a *actor) {
 		WithImage(cups(), "Three tea cups on a shelf: green, cream and rust."))
 
 	a.at(40 * time.Minute)
-	customer.Message(d.Shop, "Hello, could you hold a tin for me?")
-	a.draft(batchctx.Message(customer.Message(d.Shop, "I can be there on Friday.").ConvoID, "Of course. It will be behind the counter until we close on Friday."))
+	d.message(43*time.Minute, customer, "Hello, could you hold a tin for me?")
+	convo := d.message(42*time.Minute, customer, "I can be there on Friday.")
+	a.draft(batchctx.Message(convo, "Of course. It will be behind the counter until we close on Friday."))
+	d.message(10*time.Minute, customer, "Sorry, make that Saturday!")
 
 	a.at(6 * time.Minute)
-	a.draft(batchctx.Reply(visitor.Post("@teashop.test Can I steep the same leaves twice?").URI,
+	question := a.publish(visitor, batchctx.Post("@teashop.test Can I steep the same leaves twice?").WithImage(cups(), "My three cups.").AllowBot("a customer asks"))
+	a.draft(batchctx.Reply(question,
 		"Great question! Most of ours give three good\u200b steepings. Would you like our guide?").
-		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell."))
+		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell.").WithThumbnail(cups()))
 }
 
 // An actor drives the library, and keeps the errors for the end.
@@ -122,6 +135,16 @@ func (a *actor) draft(item batchctx.Item) string {
 		a.note(err)
 	}
 	return r.Batch
+}
+
+// publish posts for a customer, and returns the post's URI.
+func (a *actor) publish(customer *mockpds.Account, item batchctx.Item) string {
+	r, err := guardedxrpc.New(customer.Client(), guardedxrpc.WithLedger(ledgerfile.Memory())).Send(a.ctx, item)
+	if err != nil {
+		a.note(err)
+		return ""
+	}
+	return r.Items[0].URI.String()
 }
 
 func (a *actor) refused(item batchctx.Item) {

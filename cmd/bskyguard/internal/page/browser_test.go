@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,6 +22,8 @@ import (
 )
 
 var screenshots = flag.String("screenshots", "", "write a PNG of each screen, at both sizes and in both colour schemes, to this directory")
+
+const phoneWidth, phoneHeight = 390, 740
 
 // A tab is one tab of a headless Chromium.
 type tab struct {
@@ -46,7 +49,7 @@ func openTab(t *testing.T) tab {
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
 	b := tab{t, ctx}
-	b.do(chromedp.EmulateViewport(360, 740))
+	b.look(phoneWidth, phoneHeight, 1, "light")
 	return b
 }
 
@@ -71,11 +74,46 @@ func (b tab) await(words string) {
 	}, 30*time.Second, 50*time.Millisecond)
 }
 
-// tap first moves the element out from under the bars at the screen's edges.
-func (b tab) tap(selector string) {
+type point struct{ X, Y float64 }
+
+// centre returns where an element is on the screen.
+func (b tab) centre(selector string) point {
+	b.t.Helper()
+	xy := evaluate[[2]float64](b, fmt.Sprintf(`(r => [r.x + r.width / 2, r.y + r.height / 2])(document.querySelector(%q).getBoundingClientRect())`, selector))
+	return point{xy[0], xy[1]}
+}
+
+// reach moves an element out from under the bars at the screen's edges.
+func (b tab) reach(selector string) point {
 	b.t.Helper()
 	evaluate[bool](b, fmt.Sprintf(`document.querySelector(%q).scrollIntoView({block: "center"}), true`, selector))
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	return b.centre(selector)
+}
+
+// aim waits, as a person does, until an element takes a tap.
+func (b tab) aim(selector string) point {
+	b.t.Helper()
+	require.Eventually(b.t, func() bool {
+		armed, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf(`getComputedStyle(document.querySelector(%q)).pointerEvents != "none"`, selector)))
+		return armed
+	}, 30*time.Second, 50*time.Millisecond, selector)
+	return b.reach(selector)
+}
+
+func (b tab) touch(at point) {
+	b.t.Helper()
+	for _, event := range []input.DispatchTouchEventParams{
+		{Type: input.DispatchTouchEventTypeTouchStart, TouchPoints: []*input.TouchPoint{{X: at.X, Y: at.Y}}},
+		{Type: input.DispatchTouchEventTypeTouchEnd, TouchPoints: []*input.TouchPoint{}},
+	} {
+		_, err := chromedp.Call(b.ctx, input.DispatchTouchEvent, event)
+		require.NoError(b.t, err)
+	}
+}
+
+func (b tab) tap(selector string) {
+	b.t.Helper()
+	b.touch(b.aim(selector))
 }
 
 func (b tab) signIn(address, password string) {
@@ -98,17 +136,17 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 	hostile := `<img src=x onerror="document.title='ran'"> https://example.com/` + fmt.Sprintf("%0150d", 0)
 	first := s.draft(s.reply(hostile, hostile))
 	b.await("onerror")
-	b.tap("summary")
+	b.tap(".draft summary")
 	b.do(chromedp.SendKeys(chromedp.CSS("[name=reason]"), "not our "))
 	elsewhere := s.draft(batchctx.Post("Decide this one elsewhere."))
 	s.draft(s.reply("When do you open?", "At nine."), s.reply("And close?", "Never."))
 	b.await("At nine.")
 	require.NoError(t, s.ledger.Reject(t.Context(), elsewhere, "terminal", "no"))
-	b.await("Decided elsewhere")
+	b.await("By terminal: no")
 	b.fitsItsWidth("a long address")
 	assert.Equal(t, "(3) Inbox · bskyguard", evaluate[string](b, "document.title"))
 	b.do(chromedp.KeyEvent("tone\r"))
-	b.await("Rejected")
+	b.await("Your reason: not our tone")
 	assert.Contains(t, s.item(first, 0).Reason, "not our tone")
 
 	b.tap(".draft .primary")
@@ -139,6 +177,8 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 	require.Len(t, s.posted(), 2)
 	b.tap(".danger")
 	b.await("Deleted: 2 records")
+	evaluate[bool](b, "history.back(), true")
+	b.await("Nothing to delete")
 	assert.Empty(t, s.posted())
 	assert.Equal(t, ledgerfile.AwaitingApproval, s.item(last, 0).State)
 }
@@ -157,26 +197,39 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	if *screenshots != "" {
 		b.look(390, 720, 1.5, "light")
 		b.save("inbox.png", chromedp.CaptureScreenshot())
-		b.look(360, 740, 1, "light")
+		b.look(phoneWidth, phoneHeight, 1, "light")
 	}
 	b.tap(".draft .primary")
 	b.await("View on Bluesky")
+	b.tap(".group:nth-child(2) .select")
+	b.visit("approved", "selected")
+	b.tap("[data-select=none]")
 	b.tap(".group:last-child summary")
-	b.visit("approved", "It is a bot")
+	b.visit("reject", "It is a bot")
+	b.touch(point{phoneWidth / 2, phoneHeight - 90})
 	b.tap(".actions a")
 	b.await("Save and send")
 	b.do(chromedp.SendKeys(chromedp.CSS("#text"), "<think>"))
 	b.tap(".editor .primary")
 	b.visit("edit", "was not saved")
-	for _, screen := range [][2]string{{"history", "Refused"}, {"report", "Coverage"}, {"people", "samplebot.test"}, {"missing", "nothing at this address"}} {
+	b.tap("#pause button")
+	b.await("Paused.")
+	b.do(chromedp.Navigate(s.Owner))
+	b.tap(".draft .primary")
+	b.await("when you end the pause")
+	for _, screen := range [][2]string{{"outbox", "Stop"}, {"history", "Refused"}, {"report", "Coverage"}, {"people", "samplebot.test"}, {"missing", "nothing at this address"}} {
 		b.do(chromedp.Navigate(s.Owner + "/" + screen[0]))
 		b.visit(screen[0], screen[1])
 	}
 	b.do(chromedp.Navigate(s.Owner + "/undo"))
-	b.tap("#pause button")
 	b.visit("undo", "Paused.")
 	b.tap("[name=last]")
 	b.visit("undolist", "Will be deleted")
+	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
+	b.tap(".resolve summary")
+	b.visit("resolve", "It is not there")
+	b.tap(".resolve [value=sent]")
+	b.await("View on Bluesky")
 	b.do(chromedp.Navigate(s.Owner + "/history?state=failed"))
 	b.visit("empty", "No failed items")
 }
@@ -186,13 +239,15 @@ func TestABatchIsApprovedAndAnUnknownItemResolvedOnAPhone(t *testing.T) {
 	s.ledger.SetClock(func() time.Time { return time.Now().Add(-time.Minute) })
 	s.pds.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
 	lost := s.send(batchctx.Post("Lost on the way."))
-	s.draft(s.reply("When do you open?", "At nine."), s.reply("And close?", "At five, and at noon on Sundays."))
+	s.draft(batchctx.Thread(s.reader.Post("When do you open?").URI, "At nine.", "At five, and at noon on Sundays.")...)
+	s.draft(batchctx.Post("The menu.").WithImage(picture(t, 300, 1200), "A long menu"))
 	b := openTab(t)
 	b.signIn(s.Owner, ownerPassword)
 
+	assert.Greater(t, evaluate[float64](b, `(img => img.clientHeight / 4)(document.querySelector("figure img"))`), 250.0, "a tall image is as wide as its draft")
 	b.tap(".whole summary")
 	b.visit("batch", "Reject all 2")
-	b.tap(".whole summary")
+	b.touch(point{phoneWidth / 2, phoneHeight - 90})
 	b.tap(".whole .primary")
 	b.await("View on Bluesky")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
@@ -201,7 +256,7 @@ func TestABatchIsApprovedAndAnUnknownItemResolvedOnAPhone(t *testing.T) {
 
 	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
 	b.tap(".resolve summary")
-	b.visit("resolve", "It is not there")
+	b.await("It is not there")
 	b.tap(".resolve [value=failed]")
 	require.Eventually(t, func() bool { return s.item(lost, 0).State == ledgerfile.Failed }, 30*time.Second, 20*time.Millisecond)
 }
@@ -217,7 +272,7 @@ func (b tab) visit(name, words string) {
 }
 
 func (b tab) look(width, height int64, scale float64, scheme string) {
-	b.do(chromedp.EmulateViewport(width, height, chromedp.EmulateScale(scale)))
+	b.do(chromedp.EmulateViewport(width, height, chromedp.EmulateScale(scale), chromedp.EmulateTouch))
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
@@ -226,15 +281,15 @@ func (b tab) look(width, height int64, scale float64, scheme string) {
 
 // photograph makes the window as tall as the screen, so that the bars are at its ends.
 func (b tab) photograph(name string) {
-	for _, width := range []int64{1200, 360} {
-		b.look(width, 740, 1, "light")
+	for _, width := range []int64{1200, phoneWidth} {
+		b.look(width, phoneHeight, 1, "light")
 		height := evaluate[int64](b, "document.documentElement.scrollHeight")
 		for _, scheme := range []string{"dark", "light"} {
 			b.look(width, height, 1, scheme)
 			b.save(fmt.Sprintf("%s-%d-%s.png", name, width, scheme), chromedp.CaptureScreenshot())
 		}
 	}
-	b.look(360, 740, 1, "light")
+	b.look(phoneWidth, phoneHeight, 1, "light")
 }
 
 func (b tab) save(name string, capture chromedp.Action[[]byte]) {

@@ -3,18 +3,17 @@ package page
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -25,147 +24,220 @@ const (
 	sendCheck = 25 * time.Millisecond
 )
 
-// errStale says that a form was made before its items last changed.
-var errStale = errors.New("it was decided elsewhere, or has changed, since this screen was made")
+// A setback is why nothing was done about a choice, worded for the owner.
+type setback string
 
-// A form is the hidden fields of a decision on some items of a batch.
-type form struct {
-	Batch string
-	Items string // indexes, with commas
-	// Seen stands for the items as the owner saw them. The library would let a
-	// second device reject what was approved, or an old tab renew an approval.
-	Seen string
-	Back string
+func (s setback) Error() string { return string(s) }
+
+const (
+	errStale      setback = "It had been decided or had changed, so nothing was done. This is how it stands."
+	errNewMessage setback = "A new message has come, so nothing was done. Read it, and decide again."
+	errTooLate    setback = "It was too late to stop, so nothing was done. This is how it stands."
+)
+
+var errNoReason = &problem{http.StatusBadRequest, "A reason is needed", "Nothing was changed. Go back and give one. It goes on the record, where the agent can read it."}
+
+// An action does what the owner asked about one batch. Its notice may be "".
+type action func(ctx context.Context, c choice) (notice string, err error)
+
+// detached lets a form finish its work when a second tap, or a phone that goes to
+// sleep, abandons the request.
+func detached(r *http.Request) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
 }
 
-func newForm(b *journal.Batch, items []int, now time.Time, back string) form {
-	var indexes []string
-	seen := sha256.New()
-	for _, i := range items {
-		indexes = append(indexes, strconv.Itoa(i))
-		fmt.Fprintln(seen, i, b.State(i, now), b.Items[i].Decision.At.UnixNano(), b.Items[i].Claim)
-	}
-	return form{b.ID, strings.Join(indexes, ","), fmt.Sprintf("%.8x", seen.Sum(nil)), back}
-}
-
-func parseItems(s string) (items []int, err error) {
-	for index := range strings.SplitSeq(s, ",") {
-		i, err := strconv.Atoi(index)
-		if err != nil || i < 0 {
-			return nil, errBadForm
-		}
-		items = append(items, i)
-	}
-	return items, nil
-}
-
-// ifCurrent calls act, unless the items have changed since the form was made.
-func (p *page) ifCurrent(r *http.Request, act func(ctx context.Context, batch string, items []int) error) error {
-	items, err := parseItems(r.PostFormValue("items"))
+// decide answers a form that picks drafts with the screen that it came from. A setback
+// in one batch does not hold up the others.
+func (p *page) decide(w http.ResponseWriter, r *http.Request, verb string, act action) error {
+	ctx, cancel := detached(r)
+	defer cancel()
+	p.deciding.Lock()
+	choices, notice, err := p.actOnEach(ctx, r, verb, act)
+	p.deciding.Unlock()
 	if err != nil {
 		return err
 	}
-	// A second tap abandons the first request, which must still finish its work.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
-	defer cancel()
-	p.deciding.Lock()
-	defer p.deciding.Unlock()
-	b, err := p.journal.Batch(ctx, r.PathValue("id"))
+	var batches []string
+	for _, c := range choices {
+		batches = append(batches, c.Batch)
+	}
+	p.awaitSender(r.Context(), batches)
+	return p.returnTo(w, r, batches, choices[0].picks[0].index, notice)
+}
+
+func (p *page) actOnEach(ctx context.Context, r *http.Request, verb string, act action) (choices []choice, notice string, err error) {
+	if choices, err = p.choices(ctx, r); err != nil {
+		return nil, "", err
+	}
+	if len(choices) == 0 {
+		return nil, "", errBadForm
+	}
+	var done, left int
+	for _, c := range choices {
+		notice, err = act(ctx, c)
+		if s, ok := errors.AsType[setback](err); ok {
+			notice, left = string(s), left+len(c.picks)
+			continue
+		}
+		if err != nil {
+			return nil, "", err
+		}
+		done += len(c.picks)
+	}
 	switch {
-	case err != nil:
-		return err
-	case slices.Max(items) >= len(b.Items):
-		return errBadForm
-	case newForm(b, items, p.journal.Now(), "").Seen != r.PostFormValue("seen"):
-		return errStale
+	case len(choices) > 1 && left > 0:
+		notice = fmt.Sprintf("%s %s. Nothing was done about %d that had changed.", verb, plain.Count(done, "draft"), left)
+	case len(choices) > 1:
+		notice = fmt.Sprintf("%s %s.", verb, plain.Count(done, "draft"))
 	}
-	return act(ctx, b.ID, items)
+	return choices, notice, nil
 }
 
-// decided answers a form that ended in err with the screen that it came from,
-// which then says how the items stand.
-func (p *page) decided(w http.ResponseWriter, r *http.Request, err error, batch, items string) error {
+// returnTo leads back to a form's screen, at an item of the first of batches. Those
+// stay on the screen. The script keeps both its batches and its place by itself.
+func (p *page) returnTo(w http.ResponseWriter, r *http.Request, batches []string, item int, notice string) error {
 	to := back(r)
-	query := to.Query()
-	if errors.Is(err, errStale) {
-		query.Set("notice", "stale")
-	} else if err != nil {
-		return err
+	if !fromScript(r) {
+		query := to.Query()
+		keep := append(splitIDs(query.Get("keep")), batches...)
+		query.Set("keep", strings.Join(keep[max(0, len(keep)-listSize):], ","))
+		to.RawQuery, to.Fragment = query.Encode(), fmt.Sprintf("d-%s-%d", batches[0], item)
 	}
-	p.awaitSender(r.Context(), batch)
-	if to.Path != "/batch/"+batch {
-		query.Set("done", batch)
-		query.Set("items", items)
-	}
-	to.RawQuery = query.Encode()
-	return redirect(w, r, to.String())
+	return p.tell(w, r, to, news{Notice: notice})
 }
 
-// awaitSender returns once the sender has nothing of the batch left to try.
-func (p *page) awaitSender(ctx context.Context, id string) {
+// awaitSender returns once the sender has nothing of batches left to try.
+func (p *page) awaitSender(ctx context.Context, batches []string) {
 	p.Wake()
 	ctx, cancel := context.WithTimeout(ctx, sendWait)
 	defer cancel()
-	for p.beingSent(ctx, id) {
-		time.Sleep(sendCheck)
+	for _, id := range batches {
+		for p.beingSent(ctx, id) {
+			time.Sleep(sendCheck)
+		}
 	}
 }
 
-func (p *page) beingSent(ctx context.Context, id string) (busy bool) {
-	// After an error the next screen says what is wrong with the ledger.
-	_ = p.journal.View(ctx, func(tx *journal.Tx) error {
-		b, err := tx.Batch(id)
-		if err != nil {
-			return err
-		}
-		for _, i := range b.In(tx.Now, journal.Ready, journal.Unknown) {
-			if c := tx.Claim(b.Items[i].Claim); c != nil && c.InFlight() || b.State(i, tx.Now) == journal.Ready && p.progress(tx, b, i) == "" {
-				busy = true
-			}
-		}
-		return nil
+// beingSent is false after an error, since the next screen says what is wrong with the ledger.
+func (p *page) beingSent(ctx context.Context, id string) bool {
+	r, err := p.Ledger.Receipt(ctx, id)
+	if err != nil || ctx.Err() != nil {
+		return false
+	}
+	pause, err := p.Ledger.Paused(ctx)
+	return err == nil && slices.ContainsFunc(itemsWhere(r, isApprovedAndOutgoing), func(it ledgerfile.ReceiptItem) bool {
+		return it.Attempt.InFlight || it.State == ledgerfile.Ready && p.nextStep(r, it, pause != nil, "") == ""
 	})
-	return busy
 }
 
 func (p *page) approve(w http.ResponseWriter, r *http.Request) error {
-	err := p.ifCurrent(r, func(ctx context.Context, batch string, items []int) error {
-		return p.Ledger.Approve(ctx, batch, by, items...)
+	return p.decide(w, r, "Approved", func(ctx context.Context, c choice) (string, error) {
+		if err := p.checkSeen(ctx, c); err != nil {
+			return "", err
+		}
+		return "", p.Ledger.Approve(ctx, c.Batch, by, c.indexes()...)
 	})
-	return p.decided(w, r, err, r.PathValue("id"), r.PostFormValue("items"))
+}
+
+// checkSeen fails unless c's drafts, and the conversations that they answer, are as the owner saw them.
+func (p *page) checkSeen(ctx context.Context, c choice) error {
+	if !c.isCurrent() {
+		return errStale
+	}
+	for _, picked := range c.picks {
+		it := c.Items[picked.index]
+		if it.Kind == batchctx.KindMessage && p.lookups.hasNewMessage(ctx, c.Receipt, it, picked.message) {
+			return errNewMessage
+		}
+	}
+	return nil
 }
 
 // reject also lists the person that the draft answers, if one of those buttons was used.
 func (p *page) reject(w http.ResponseWriter, r *http.Request) error {
-	reason := strings.TrimSpace(r.PostFormValue("reason"))
 	key, who, _ := strings.Cut(r.PostFormValue("mark"), " ")
 	list, marks := lists[key]
 	did, err := syntax.ParseDID(who)
-	if reason = cmp.Or(reason, list.reason); marks && err != nil {
+	if marks && err != nil {
 		return errBadForm
-	} else if reason == "" {
+	}
+	reason := cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), list.reason)
+	if reason == "" {
 		return errNoReason
 	}
-	err = p.ifCurrent(r, func(ctx context.Context, batch string, items []int) error {
+	return p.decide(w, r, "Rejected", func(ctx context.Context, c choice) (notice string, err error) {
+		if !c.isCurrent() {
+			return "", errStale
+		}
 		if marks {
-			if err := p.list(ctx, list, did, reason); err != nil {
-				return err
+			if notice, err = p.putOn(ctx, list, did, reason); err != nil {
+				return "", err
 			}
 		}
-		return p.Ledger.Reject(ctx, batch, by, reason, items...)
+		return cmp.Or(notice, alsoStopped(c)), p.Ledger.Reject(ctx, c.Batch, by, reason, c.indexes()...)
 	})
-	return p.decided(w, r, err, r.PathValue("id"), r.PostFormValue("items"))
 }
 
-var errNoReason = &problem{http.StatusBadRequest, "A reason is needed", "Nothing was changed. Go back and give one. It goes on the record, where the agent can read it."}
+func alsoStopped(c choice) string {
+	switch parts := c.dependents(); len(parts) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("Part %d of the thread is stopped too.", parts[0])
+	default:
+		return fmt.Sprintf("Parts %s of the thread are stopped too.", plain.List(parts))
+	}
+}
 
+func (p *page) stop(w http.ResponseWriter, r *http.Request) error {
+	return p.decide(w, r, "Stopped", p.stopChoice)
+}
+
+// stopChoice does not ask that the items be as they were seen, since each try changes them.
+func (p *page) stopChoice(ctx context.Context, c choice) (notice string, err error) {
+	stopped, err := p.Ledger.Stop(ctx, c.Batch, by, "stopped before it went out", c.indexes()...)
+	if err != nil {
+		return "", err
+	}
+	if len(stopped) > 0 {
+		return alsoStopped(c), nil
+	}
+	if slices.ContainsFunc(c.indexes(), func(i int) bool { return c.Items[i].State == ledgerfile.Rejected }) {
+		return "", errStale
+	}
+	return "", errTooLate
+}
+
+// resolve takes the owner's word on an unknown item. "dropped" is "failed" for an
+// item that is not to be tried again.
 func (p *page) resolve(w http.ResponseWriter, r *http.Request) error {
-	state, reason := ledgerfile.State(r.PostFormValue("as")), strings.TrimSpace(r.PostFormValue("reason"))
-	if state != ledgerfile.Sent && state != ledgerfile.Failed {
+	as := r.PostFormValue("as")
+	state, ok := map[string]ledgerfile.State{"sent": ledgerfile.Sent, "failed": ledgerfile.Failed, "dropped": ledgerfile.Failed}[as]
+	if !ok {
 		return errBadForm
 	}
-	err := p.ifCurrent(r, func(ctx context.Context, batch string, items []int) error {
-		return p.Ledger.Resolve(ctx, batch, by, cmp.Or(reason, "the owner looked"), state, items...)
+	reason := cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), "the owner looked")
+	return p.decide(w, r, "Resolved", func(ctx context.Context, c choice) (string, error) {
+		if !c.isCurrent() {
+			return "", errStale
+		}
+		if as == "dropped" {
+			// The sender would take up a failed item at once, so the stop comes first.
+			if _, err := p.Ledger.Stop(ctx, c.Batch, by, "it did not arrive, and is not to be sent again", c.sameRequest()...); err != nil {
+				return "", err
+			}
+		}
+		return "", p.Ledger.Resolve(ctx, c.Batch, by, reason, state, c.indexes()...)
 	})
-	return p.decided(w, r, err, r.PathValue("id"), r.PostFormValue("items"))
+}
+
+// sameRequest returns the items that left together with c's first, and so share its outcome.
+func (c choice) sameRequest() (items []int) {
+	picked := c.Items[c.picks[0].index]
+	for _, it := range c.Items {
+		if it.Index == picked.Index || it.Attempt.ID != "" && it.Attempt.ID == picked.Attempt.ID {
+			items = append(items, it.Index)
+		}
+	}
+	return items
 }

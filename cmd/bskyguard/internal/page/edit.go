@@ -4,96 +4,117 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // An edit has a screen of its own, which nothing that arrives can disturb.
 type editScreen struct {
-	Draft    draft
+	Draft    *draft
 	Typed    string
-	Problems []string
+	Problems []preview.Finding
 }
-
-// Open reports whether the draft can still be replaced.
-func (s editScreen) Open() bool { return s.Draft.Waits() || s.Draft.CanRenew }
 
 func (p *page) editForm(w http.ResponseWriter, r *http.Request) error {
 	d, err := p.toEdit(r)
 	if err != nil {
 		return err
 	}
-	s := editScreen{Draft: d, Typed: d.Text}
-	if !s.Open() {
-		return p.decided(w, r, errStale, d.Batch, d.Form.Items)
+	n := p.newsFor(r)
+	if n.Typed.Has("text") {
+		return p.render(w, r, http.StatusOK, "edit", editScreen{d, typedText(n.Typed), n.Problems})
 	}
-	return p.render(w, r, http.StatusOK, "edit", s)
+	if !d.CanEdit() { // It is where Back leads after an edit.
+		return p.returnTo(w, r, []string{d.Batch}, d.Index, "")
+	}
+	return p.render(w, r, http.StatusOK, "edit", editScreen{Draft: d, Typed: d.Text})
 }
 
-func (p *page) toEdit(r *http.Request) (draft, error) {
-	b, err := p.journal.Batch(r.Context(), r.PathValue("id"))
+// typedText undoes a browser's sending each line break as CRLF.
+func typedText(form url.Values) string { return strings.ReplaceAll(form.Get("text"), "\r\n", "\n") }
+
+func (p *page) toEdit(r *http.Request) (*draft, error) {
+	receipt, err := p.Ledger.Receipt(r.Context(), r.PathValue("id"))
 	if err != nil {
-		return draft{}, err
+		return nil, err
 	}
 	i, err := strconv.Atoi(r.PathValue("item"))
-	if err != nil || i < 0 || i >= len(b.Items) {
-		return draft{}, errNotFound
+	if err != nil || i < 0 || i >= len(receipt.Items) {
+		return nil, errNotFound
 	}
-	groups, err := p.groups(r, backlog.Entry{Batch: b, Items: []int{i}})
+	drafts, err := p.drafts(r, receipt, receipt.Items[i:i+1])
 	if err != nil {
-		return draft{}, err
+		return nil, err
 	}
-	d := groups[0].Drafts[0]
-	if d.Form.Back = back(r).String(); !d.Editable() {
-		return draft{}, errNotFound
+	d := drafts[0]
+	if !d.Editable() {
+		return nil, errNotFound
 	}
-	return d, nil
+	d.Back = back(r).String()
+	return d, p.complete(r, group{Drafts: drafts})
 }
 
 func (p *page) edit(w http.ResponseWriter, r *http.Request) error {
-	if r.PostFormValue("items") != r.PathValue("item") {
-		return errBadForm
-	}
-	// A browser sends each line break as CRLF.
-	typed := strings.ReplaceAll(r.PostFormValue("text"), "\r\n", "\n")
-	var edited ledgerfile.Receipt
-	failure := p.ifCurrent(r, func(ctx context.Context, batch string, items []int) (err error) {
-		edited, err = guardedxrpc.Edit(ctx, p.Client, batch, items[0], by, typed)
+	ctx, cancel := detached(r)
+	defer cancel()
+	p.deciding.Lock()
+	edited, err := p.saveEdit(ctx, r)
+	p.deciding.Unlock()
+	if errors.Is(err, errBadForm) || errors.Is(err, ledgerfile.ErrNoBatch) {
 		return err
-	})
-	if failure == nil {
-		return p.decided(w, r, nil, edited.Batch, "")
 	}
-
-	d, err := p.toEdit(r)
+	if s, ok := errors.AsType[setback](err); ok {
+		return p.returnToEditor(w, r, problemOf(string(s)))
+	}
 	if err != nil {
-		return err
+		return p.returnToEditor(w, r, p.problems(ctx, err))
 	}
-	if p.wasEditedTo(r.Context(), d, typed) { // It is a second tap.
-		return p.decided(w, r, nil, d.ReplacedBy, "")
+	p.awaitSender(r.Context(), []string{edited})
+	if strings.HasPrefix(back(r).Path, "/batch/") {
+		return redirect(w, r, "/batch/"+edited)
 	}
-	s, status := editScreen{Draft: d, Typed: typed, Problems: []string{failure.Error()}}, http.StatusServiceUnavailable
-	if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](failure); ok {
-		s.Problems, status = nil, http.StatusUnprocessableEntity
-		for _, v := range refusal.Violations {
-			s.Problems = append(s.Problems, v.String())
-		}
-	} else if errors.Is(failure, errStale) {
-		status = http.StatusConflict
-	}
-	return p.render(w, r, status, "edit", s)
+	return p.returnTo(w, r, []string{edited}, 0, "")
 }
 
-func (p *page) wasEditedTo(ctx context.Context, d draft, text string) bool {
-	replacement, _ := p.Ledger.Receipt(ctx, d.ReplacedBy) // It has no items if there is none.
-	for _, it := range replacement.Items {
-		if it.Text == text {
-			return true
-		}
+// saveEdit returns the batch that holds the owner's text.
+func (p *page) saveEdit(ctx context.Context, r *http.Request) (batch string, err error) {
+	choices, err := p.choices(ctx, r)
+	if err != nil {
+		return "", err
 	}
-	return false
+	if len(choices) != 1 || len(choices[0].picks) != 1 {
+		return "", errBadForm
+	}
+	c, text := choices[0], typedText(r.PostForm)
+	old := c.Items[c.picks[0].index]
+	if old.ReplacedBy != "" && p.hasText(ctx, old.ReplacedBy, text) { // It is a second tap.
+		return old.ReplacedBy, nil
+	}
+	if err := p.checkSeen(ctx, c); err != nil {
+		return "", err
+	}
+	edited, err := guardedxrpc.Edit(ctx, p.Client, c.Batch, old.Index, by, text)
+	return edited.Batch, err
+}
+
+func (p *page) hasText(ctx context.Context, batch, text string) bool {
+	r, _ := p.Ledger.Receipt(ctx, batch) // It has no items after an error.
+	return slices.ContainsFunc(r.Items, func(it ledgerfile.ReceiptItem) bool { return it.Text == text })
+}
+
+// keepTyped saves nothing. The script submits an unfinished edit here when the visit
+// ends, so that the screen is cleared and the text comes back after signing in.
+func (p *page) keepTyped(w http.ResponseWriter, r *http.Request) error {
+	return p.returnToEditor(w, r, nil)
+}
+
+func (p *page) returnToEditor(w http.ResponseWriter, r *http.Request, problems []preview.Finding) error {
+	editor := &url.URL{Path: "/batch/" + r.PathValue("id") + "/edit/" + r.PathValue("item"), RawQuery: url.Values{"back": {back(r).String()}}.Encode()}
+	return p.tell(w, r, editor, news{Typed: url.Values{"text": {r.PostFormValue("text")}}, Problems: problems})
 }

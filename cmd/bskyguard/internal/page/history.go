@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// historySize is how many items fill a screen. A batch is never split.
+// historySize is how many items fill a screen, and the most that it shows of one batch.
 const historySize = 25
 
 var historyFilters = []ledgerfile.State{ledgerfile.Sent, ledgerfile.Refused, ledgerfile.Rejected, ledgerfile.Failed, ledgerfile.Unknown}
@@ -19,7 +18,7 @@ type historyScreen struct {
 	Filters []ledgerfile.State
 	State   ledgerfile.State // "" for all
 	Before  string           // the batch that this screen follows, if it is not the first
-	Items   []draft
+	Groups  []group
 	Next    string // the batch that the next screen follows, if there is one
 }
 
@@ -28,25 +27,84 @@ func (p *page) history(w http.ResponseWriter, r *http.Request) error {
 	if s.State != "" && !slices.Contains(historyFilters, s.State) {
 		return errNotFound
 	}
-	var failure error
-	err := p.journal.Older(r.Context(), journal.State(s.State), s.Before, func(b *journal.Batch, _ time.Time) bool {
-		if len(s.Items) >= historySize {
-			s.Next = s.Items[len(s.Items)-1].Batch
-			return false
-		}
-		var items []int
-		if s.State != "" {
-			// As of the seal nothing has expired, so what failed stays under Failed.
-			items = b.In(b.Sealed, journal.State(s.State))
-		}
-		var drafts []draft
-		drafts, failure = p.drafts(r.Context(), b, items, here(r))
-		s.Items = append(s.Items, drafts...)
-		return failure == nil
-	})
-	if err = cmp.Or(err, failure); err != nil {
+	kept, err := p.kept(r)
+	if err != nil {
 		return err
 	}
-	p.nameAddressees(r.Context(), s.Items)
+	// A row that was acted on stays, although it may have left the state.
+	shown := 0
+	for _, receipt := range kept {
+		if shown >= maxListed {
+			break
+		}
+		if err := p.addToHistory(r, &s, receipt, receipt.Items); err != nil {
+			return err
+		}
+		shown += min(len(receipt.Items), historySize)
+	}
+	if err := p.readHistory(r, &s, kept); err != nil {
+		return err
+	}
+	slices.SortStableFunc(s.Groups, func(a, b group) int { return cmp.Compare(b.ID, a.ID) })
+	p.lookups.names(r.Context(), peopleIn(s.Groups))
 	return p.render(w, r, http.StatusOK, "history", s)
+}
+
+func (p *page) readHistory(r *http.Request, s *historyScreen, kept []ledgerfile.Receipt) error {
+	shown, last := 0, ""
+	for receipt, err := range p.Ledger.Newest(r.Context(), ledgerfile.Filter{State: s.State, Before: s.Before}) {
+		if err != nil {
+			return err
+		}
+		items := itemsWhere(receipt, func(it ledgerfile.ReceiptItem) bool { return isInHistory(receipt, it, s.State) })
+		if len(items) == 0 {
+			continue
+		}
+		if shown >= historySize {
+			s.Next = last
+			break
+		}
+		shown, last = shown+len(items), receipt.Batch
+		if hasBatch(kept, receipt.Batch) {
+			continue
+		}
+		if err := p.addToHistory(r, s, receipt, items); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isInHistory leaves out an undo's own deletes, since the rows of what they deleted tell
+// of them. One whose outcome is unknown has to be resolved, and stays.
+func isInHistory(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, state ledgerfile.State) bool {
+	if r.Undo && it.State != ledgerfile.Unknown {
+		return false
+	}
+	return state == "" || it.State == state || state == ledgerfile.Failed && it.Attempt.Failed
+}
+
+func (p *page) addToHistory(r *http.Request, s *historyScreen, receipt ledgerfile.Receipt, items []ledgerfile.ReceiptItem) (err error) {
+	g := group{ID: receipt.Batch}
+	if len(items) > historySize {
+		items, g.Next = items[:historySize], items[historySize].Index
+	}
+	g.Drafts, err = p.drafts(r, receipt, items)
+	s.Groups = append(s.Groups, g)
+	return err
+}
+
+// peopleIn returns everyone whom the rows of groups name.
+func peopleIn(groups []group) (people []*preview.Person) {
+	for _, g := range groups {
+		for _, d := range g.Drafts {
+			if who := d.Addressee(); who != nil {
+				people = append(people, who)
+			}
+			for _, f := range d.Refusals {
+				people = append(people, f.People()...)
+			}
+		}
+	}
+	return people
 }

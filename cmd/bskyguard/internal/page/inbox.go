@@ -1,83 +1,199 @@
 package page
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// inboxSize is how many drafts fill a screen. A batch is never split.
-const inboxSize = 20
+const (
+	// listSize is how many drafts fill a screen, and the most that it shows of one batch.
+	listSize = 40
+	// maxListed leaves room for those that stay on the screen after they are decided.
+	maxListed = 3 * listSize
+)
 
-// A group is the drafts of one batch.
+// A group is the drafts of one batch, or as many as fit.
 type group struct {
-	ID      string
-	Drafts  []draft
-	Waiting int
-	All     form // decides on those that wait
+	ID     string
+	Drafts []*draft
+	Back   string
+	Next   int // the first item that did not fit, or 0
 }
 
-type inboxScreen struct {
+// Waiting returns the drafts that the owner has yet to decide on.
+func (g group) Waiting() []*draft {
+	return slices.DeleteFunc(slices.Clone(g.Drafts), func(d *draft) bool { return !d.Waits() })
+}
+
+// A listScreen is the inbox or the outbox.
+type listScreen struct {
 	Groups []group
 	After  string // the batch that this screen follows, if it is not the first
+	Last   string // the batch that the next screen follows
 	Later  int    // drafts that did not fit
 }
 
-// Last returns the batch that the next screen follows.
-func (s inboxScreen) Last() string { return s.Groups[len(s.Groups)-1].ID }
+// Selectable reports whether there are enough drafts to choose among.
+func (s listScreen) Selectable() bool {
+	n := 0
+	for _, g := range s.Groups {
+		n += len(g.Waiting())
+	}
+	return n > 1
+}
 
-// inbox puts the oldest first, so that a new draft moves none that is on the screen.
 func (p *page) inbox(w http.ResponseWriter, r *http.Request) error {
-	open, err := backlog.Read(r.Context(), p.Ledger)
+	pending, err := p.Ledger.Pending(r.Context())
 	if err != nil {
 		return err
 	}
-	s, entries := inboxScreen{After: r.FormValue("after")}, open.Waiting
-	if s.After != "" {
-		last, err := p.journal.Batch(r.Context(), s.After)
-		if err != nil {
-			return err
-		}
-		entries = slices.DeleteFunc(entries, func(e backlog.Entry) bool { return !e.Batch.After(last) })
-	}
-	n := 0
-	for n < len(entries) && backlog.Count(entries[:n]) < inboxSize {
-		n++
-	}
-	s.Later = backlog.Count(entries[n:])
-	if s.Groups, err = p.groups(r, entries[:n]...); err != nil {
+	s, err := p.list(r, pending, isWaiting)
+	if err != nil {
 		return err
 	}
 	return p.render(w, r, http.StatusOK, "inbox", s)
 }
 
-func (p *page) batch(w http.ResponseWriter, r *http.Request) error {
-	b, err := p.journal.Batch(r.Context(), r.PathValue("id"))
+func (p *page) outbox(w http.ResponseWriter, r *http.Request) error {
+	outbox, err := p.readOutbox(r.Context())
 	if err != nil {
 		return err
 	}
-	groups, err := p.groups(r, backlog.Entry{Batch: b, Items: b.All()})
+	s, err := p.list(r, outbox, isOutgoing)
 	if err != nil {
 		return err
 	}
-	return p.render(w, r, http.StatusOK, "batch", groups[0])
+	return p.render(w, r, http.StatusOK, "outbox", s)
 }
 
-func (p *page) groups(r *http.Request, entries ...backlog.Entry) (groups []group, err error) {
-	var all []*draft
-	now := p.journal.Now()
-	for _, e := range entries {
-		waiting := e.Batch.In(now, journal.AwaitingApproval)
-		g := group{ID: e.Batch.ID, Waiting: len(waiting), All: newForm(e.Batch, waiting, now, here(r))}
-		if g.Drafts, err = p.drafts(r.Context(), e.Batch, e.Items, here(r)); err != nil {
+// list returns a screen of the open batches, and of those that keep their places.
+// It puts the oldest first, so that a new draft moves none that is on the screen.
+func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(ledgerfile.ReceiptItem) bool) (listScreen, error) {
+	s := listScreen{After: r.FormValue("after")}
+	kept, err := p.kept(r)
+	if err != nil {
+		return s, err
+	}
+	all, shown := slices.Clone(kept), 0
+	for _, receipt := range open {
+		if receipt.Batch > s.After && !hasBatch(kept, receipt.Batch) {
+			all = append(all, receipt)
+		}
+	}
+	slices.SortFunc(all, func(a, b ledgerfile.Receipt) int { return cmp.Compare(placeOf(a, kept), placeOf(b, kept)) })
+	for _, receipt := range all {
+		if shown >= maxListed || shown >= listSize && !hasBatch(kept, receipt.Batch) {
+			s.Later += len(itemsWhere(receipt, belongs))
+			continue
+		}
+		g, err := p.group(r, receipt, 0)
+		if err != nil {
+			return s, err
+		}
+		s.Groups, shown = append(s.Groups, g), shown+len(g.Drafts)
+		if s.Later == 0 {
+			s.Last = placeOf(receipt, kept)
+		}
+	}
+	return s, p.complete(r, s.Groups...)
+}
+
+// placeOf returns what r is sorted by. An edit that was just made stands where its draft stood.
+func placeOf(r ledgerfile.Receipt, kept []ledgerfile.Receipt) string {
+	if hasBatch(kept, r.Batch) {
+		return cmp.Or(r.Items[0].Replaces, r.Batch)
+	}
+	return r.Batch
+}
+
+func hasBatch(receipts []ledgerfile.Receipt, id string) bool {
+	return slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Batch == id })
+}
+
+// kept returns the batches that stay on a screen whatever their state: those that
+// the script says are on it, and those that its forms decided.
+func (p *page) kept(r *http.Request) (kept []ledgerfile.Receipt, err error) {
+	ids := splitIDs(r.Header.Get(shownHeader) + "," + r.URL.Query().Get("keep"))
+	for _, id := range ids[:min(len(ids), maxListed)] {
+		if hasBatch(kept, id) {
+			continue
+		}
+		receipt, err := p.Ledger.Receipt(r.Context(), id)
+		if errors.Is(err, ledgerfile.ErrNoBatch) {
+			continue
+		}
+		if err != nil {
 			return nil, err
 		}
-		for i := range g.Drafts {
-			all = append(all, &g.Drafts[i])
-		}
-		groups = append(groups, g)
+		kept = append(kept, receipt)
 	}
-	return groups, p.complete(r.Context(), all)
+	return kept, nil
+}
+
+func splitIDs(s string) []string {
+	return strings.FieldsFunc(s, func(r rune) bool { return r == ',' })
+}
+
+func (p *page) batch(w http.ResponseWriter, r *http.Request) error {
+	receipt, err := p.Ledger.Receipt(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	from, _ := strconv.Atoi(r.FormValue("from")) // Anything else is the start.
+	if from < 0 || from >= len(receipt.Items) {
+		return errNotFound
+	}
+	g, err := p.group(r, receipt, from)
+	if err != nil {
+		return err
+	}
+	if err := p.complete(r, g); err != nil {
+		return err
+	}
+	return p.render(w, r, http.StatusOK, "batch", g)
+}
+
+// group returns the items of a batch, starting at from.
+func (p *page) group(r *http.Request, receipt ledgerfile.Receipt, from int) (g group, err error) {
+	g = group{ID: receipt.Batch, Back: here(r)}
+	items := receipt.Items[from:]
+	if len(items) > listSize {
+		items, g.Next = items[:listSize], from+listSize
+	}
+	g.Drafts, err = p.drafts(r, receipt, items)
+	return g, err
+}
+
+// complete adds all that the owner needs in order to judge the drafts of groups.
+func (p *page) complete(r *http.Request, groups ...group) error {
+	var drafts []*draft
+	for _, g := range groups {
+		drafts = append(drafts, g.Drafts...)
+	}
+	p.lookups.fill(r.Context(), drafts, fromScript(r))
+	for _, d := range drafts {
+		d.compareLength(drafts)
+		if err := p.readReaches(r.Context(), d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *page) readReaches(ctx context.Context, d *draft) error {
+	for _, who := range d.answered() {
+		known, err := p.Ledger.Person(ctx, who.DID)
+		if err != nil {
+			return err
+		}
+		d.Reaches = append(d.Reaches, listed{who, known.Bot(), known.OptOut != nil})
+	}
+	return nil
 }

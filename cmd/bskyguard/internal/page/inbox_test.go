@@ -2,6 +2,7 @@ package page_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"image"
 	"image/png"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/bsky"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -67,7 +69,7 @@ func TestADraftIsDecidedOnce(t *testing.T) {
 	assert.Contains(t, after.text, stale)
 	assert.Equal(t, s.item(batch, 0).Link(), attribute(after.find("a", "View on Bluesky"), "href"))
 	late := editor.press("Save and send", "text", "At ten.")
-	assert.Equal(t, http.StatusConflict, late.status)
+	assert.Contains(t, late.text, stale)
 	late.find("textarea", "At ten.")
 	assert.Equal(t, []string{"At nine."}, s.posted())
 }
@@ -98,7 +100,7 @@ func TestAWholeBatchIsDecidedAtOnce(t *testing.T) {
 	s.get("/").press("Approve all 2")
 	s.awaitPosted("One.", "Two.")
 	assert.Equal(t, http.StatusBadRequest, s.get("/").press("Reject all 2", "reason", " ").status)
-	assert.Contains(t, s.get("/").press("Reject all 2", "reason", "off topic").text, "Nothing waits for you")
+	assert.Contains(t, s.get("/").press("Reject all 2", "reason", "off topic").text, "Nothing in this batch waits")
 	assert.Contains(t, s.item(rejected, 1).Reason, "off topic")
 }
 
@@ -112,9 +114,7 @@ func TestARejectionCanListTheAuthor(t *testing.T) {
 	assert.Contains(t, s.get("/people").text, "Bots · 1 Opted out · 1")
 	assert.Contains(t, inbox.text, "@reader.test has opted out")
 	inbox.press("Approve")
-	require.Eventually(t, func() bool {
-		return strings.Contains(s.get("/history?state=refused").text, "who asked to be left alone")
-	}, 20*time.Second, 10*time.Millisecond)
+	s.await("/history?state=refused", "asked to be left alone")
 	assert.Empty(t, s.posted())
 }
 
@@ -123,9 +123,10 @@ func TestARefusedEditKeepsWhatWasTyped(t *testing.T) {
 	batch := s.draft(s.reply("When?", "At nine."))
 	long := "</textarea>" + strings.Repeat("x", 300)
 	refused := s.get("/").follow("Edit").press("Save and send", "text", long)
-	assert.Equal(t, http.StatusUnprocessableEntity, refused.status)
+	assert.Contains(t, refused.text, "was not saved")
 	assert.Equal(t, long, textOf(refused.find("textarea", "")))
-	assert.Contains(t, refused.text, "311")
+	assert.Contains(t, refused.text, "311 characters")
+	assert.Equal(t, refused.text, s.get(refused.address).text, "Back and Reload show it again")
 	assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batch, 0).State)
 	assert.Equal(t, http.StatusRequestEntityTooLarge, refused.press("Save and send", "text", strings.Repeat("x", 200_000)).status)
 
@@ -155,13 +156,70 @@ func TestADraftUnderItsAgentsOwnGuardIsLeftToThatAgent(t *testing.T) {
 	assert.Equal(t, []string{"Hello."}, s.posted())
 }
 
+func TestASelectionIsDecidedAtOnce(t *testing.T) {
+	s := newShop(t)
+	var texts, batches []string
+	for n := range 28 {
+		texts = append(texts, fmt.Sprintf("Number %d.", n))
+		batches = append(batches, s.draft(batchctx.Post(texts[n])))
+	}
+	selected := s.get("/").follow("Select all")
+	require.NoError(t, s.ledger.Reject(t.Context(), batches[0], "terminal", "no"))
+	unseen := s.draft(batchctx.Post("It came later."))
+	assert.Contains(t, selected.press("Approve selected").text, "Approved 27 drafts. Nothing was done about 1")
+	s.awaitPosted(texts[1:]...)
+
+	s.draft(batchctx.Post("So did this."))
+	assert.Contains(t, s.get("/").follow("Select all").press("Reject selected", "reason", "enough").text, "Rejected 2 drafts.")
+	assert.Contains(t, s.item(unseen, 0).Reason, "enough")
+}
+
+func TestADecidedDraftKeepsItsPlace(t *testing.T) {
+	s := newShop(t)
+	for _, text := range []string{"First.", "Second.", "Third.", "Fourth."} {
+		s.draft(batchctx.Post(text))
+	}
+	inbox := s.get("/").card("Second.").press("Approve").card("Third.").press("Reject this draft", "reason", "dull")
+	inbox = inbox.card("First.").follow("Edit").press("Save and send", "text", "Edited.")
+	assert.Regexp(t, `Edited\..*Second\..*View on Bluesky.*Third\..*Your reason: dull.*Fourth\.`, inbox.text)
+	assert.NotContains(t, s.get("/").text, "Second.")
+}
+
+func TestAThreadStaysInViewAndSaysWhatElseWasStopped(t *testing.T) {
+	s := newShop(t)
+	s.draft(batchctx.Thread("", "One.", "Two.", "Three.", "Four.")...)
+	s.get("/").press("Approve")
+	s.awaitPosted("One.")
+	inbox := s.get("/")
+	assert.Regexp(t, `Sent Part 1 of 4.*One\..*Part 2 of 4.*That also stops the 2 parts after it`, inbox.text)
+	after := inbox.press("Reject this draft", "reason", "enough")
+	assert.Contains(t, after.text, "Parts 3 and 4 of the thread are stopped too.")
+	assert.Contains(t, after.card("Three.").text, "It follows part 2, which is rejected")
+}
+
+func TestAnEditKeepsLinksAndSaysWhatWouldDropThem(t *testing.T) {
+	s := newShop(t)
+	link := object{"index": object{"byteStart": 8, "byteEnd": 18}, "features": []object{{"$type": "app.bsky.richtext.facet#link", "uri": "https://shop.test/prices"}}}
+	s.draft(record(object{"text": "See our price list", "facets": []object{link}}))
+	editor := s.get("/").follow("Edit")
+	assert.Contains(t, editor.text, "“price list” links to https://shop.test/prices. If you change those words")
+	editor.press("Save and send", "text", "Do see our price list!")
+	s.awaitPosted("Do see our price list!")
+	var stored bsky.FeedPost
+	require.NoError(t, json.Unmarshal(s.account.Posts()[0].Value, &stored))
+	require.Len(t, stored.Facets, 1)
+	assert.Equal(t, "price list", stored.Text[stored.Facets[0].Index.ByteStart:stored.Facets[0].Index.ByteEnd])
+	assert.Equal(t, "https://shop.test/prices", stored.Facets[0].Features[0].RichtextFacet_Link.Uri)
+	assert.Contains(t, s.get(editor.address).text, "You replaced it with an edit", "Back leads to how it stands")
+}
+
 func TestALongInboxIsPaged(t *testing.T) {
 	s := newShop(t)
-	for n := range 23 {
+	for n := range 43 {
 		s.draft(batchctx.Post(fmt.Sprintf("Number %d.", n)))
 	}
 	later := s.get("/").follow("3 later drafts")
-	assert.NotContains(t, later.text, "Number 19.")
+	assert.NotContains(t, later.text, "Number 39.")
 	later.press("Approve")
-	s.awaitPosted("Number 20.")
+	s.awaitPosted("Number 40.")
 }

@@ -5,13 +5,20 @@ import (
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
-// The script in static/live.js fetches its screen again every few seconds, and
-// says in this header which version it has.
-const seenHeader = "Bskyguard-Seen"
+// The script in static/live.js fetches its screen again every few seconds. Each of
+// its requests has these headers.
+const (
+	seenHeader  = "Bskyguard-Seen"  // the version that it has
+	shownHeader = "Bskyguard-Shown" // the batches on its screen, with commas
+)
+
+// staleAfter is how old an open screen may get while nothing is recorded. Drafts
+// age and expire, and people write, without an entry in the ledger.
+const staleAfter = 15 * time.Second
+
+func fromScript(r *http.Request) bool { return r.Header.Get(seenHeader) != "" }
 
 type versionKey struct{}
 
@@ -19,12 +26,8 @@ type versionKey struct{}
 // version is read before the screen is, so no change can fall between the two.
 func (p *page) ifChanged(h handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		var version string
-		err := p.journal.View(r.Context(), func(tx *journal.Tx) error {
-			// Drafts age and expire without a row being written.
-			version = fmt.Sprintf("%s-%d-%d-%t", p.run, tx.Rows(), tx.Now.Truncate(30*time.Second).Unix(), p.Login.Health() == nil)
-			return nil
-		})
+		entries, err := p.Ledger.Version(r.Context())
+		version := fmt.Sprintf("%s-%d-%d-%t", p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.Login.Health() == nil)
 		// A handler that needs the ledger reports its failure, and signing out does not need it.
 		if err == nil && r.Header.Get(seenHeader) == version {
 			w.WriteHeader(http.StatusNoContent)

@@ -2,8 +2,6 @@ package page
 
 import (
 	"context"
-	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -11,21 +9,23 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 const (
 	// A screen waits this long for the platform, and then shows what it has.
 	lookupTimeout = 3 * time.Second
 	lookupsAtOnce = 8
-	// An open inbox is fetched again and again, and must not ask the platform each time.
-	rememberFor = 5 * time.Minute
+	// An open screen is fetched again and again, and must not ask the platform each time.
+	reusePostsFor         = 2 * time.Minute
+	reuseConversationsFor = staleAfter
+	forgetAfter           = 10 * time.Minute
 )
 
-// lookups adds to drafts what the ledger's rows do not hold.
+// lookups adds to drafts what their receipts do not hold.
 type lookups struct {
-	client  *atclient.APIClient
-	journal *journal.Journal
+	client *atclient.APIClient
+	ledger *ledgerfile.Ledger
 
 	mu     sync.Mutex
 	recent *memory
@@ -35,18 +35,17 @@ type lookups struct {
 type memory struct {
 	began  time.Time
 	source preview.Source
-	drafts sync.Map // a filled draft by its draftID
+	files  sync.Map // a keptFile by CID
 }
 
-type draftID struct {
-	batch string
-	index int
+func newLookups(client *atclient.APIClient, ledger *ledgerfile.Ledger) *lookups {
+	return &lookups{client: client, ledger: ledger}
 }
 
 func (l *lookups) memory() *memory {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.recent == nil || time.Since(l.recent.began) > rememberFor {
+	if l.recent == nil || time.Since(l.recent.began) > forgetAfter {
 		l.recent = &memory{began: time.Now(), source: preview.Source{Client: func() (*atclient.APIClient, error) { return l.client, nil }}}
 	}
 	return l.recent
@@ -59,7 +58,10 @@ func each(ctx context.Context, n int, look func(ctx context.Context, i int)) {
 	var group errgroup.Group
 	group.SetLimit(lookupsAtOnce)
 	for i := range n {
-		group.Go(func() error { look(ctx, i); return nil })
+		group.Go(func() error {
+			look(ctx, i)
+			return nil
+		})
 	}
 	_ = group.Wait() // Nothing returns an error.
 }
@@ -70,49 +72,31 @@ func (l *lookups) names(ctx context.Context, people []*preview.Person) {
 	each(ctx, len(people), func(ctx context.Context, i int) { *people[i] = m.source.Person(ctx, people[i].DID) })
 }
 
-// fill adds the names, the posts that drafts point at, and which images can be shown.
-func (l *lookups) fill(ctx context.Context, drafts []*draft) {
-	m := l.memory()
+// fill adds the names, what drafts answer, and which of their files can be shown. What
+// they answer is fetched afresh unless reuse is set.
+func (l *lookups) fill(ctx context.Context, drafts []*draft, reuse bool) {
+	m, now := l.memory(), time.Now()
 	each(ctx, len(drafts), func(limited context.Context, i int) {
-		d := drafts[i]
-		id, current := draftID{d.Batch, d.Index}, d.Draft
-		if known, ok := m.drafts.Load(id); ok {
-			d.Draft, d.Kept = known.(draft).Draft, known.(draft).Kept
-			d.ReceiptItem, d.Lints = current.ReceiptItem, current.Lints
-			return
+		d, since := drafts[i], now
+		if reuse && d.Conversation != nil {
+			since = now.Add(-reuseConversationsFor)
+		} else if reuse {
+			since = now.Add(-reusePostsFor)
 		}
-		m.source.Fill(limited, &d.Draft)
-		d.Kept = map[string]bool{}
-		for _, image := range d.Images {
-			data, err := l.journal.Blob(ctx, image.CID)
-			d.Kept[image.CID] = err == nil && imageType(data) != ""
-		}
-		if limited.Err() == nil && !d.lacksContext() {
-			m.drafts.Store(id, *d)
-		}
+		m.source.FillSince(limited, &d.Draft, since)
 	})
-}
-
-func (d *draft) lacksContext() bool {
-	return d.Post != nil && d.Post.Note != "" || d.Quote != nil && d.Quote.Note != "" || d.Conversation != nil && d.Conversation.Note != ""
-}
-
-// imageType returns "" unless data is a picture that can hold no script. An agent
-// chose the bytes, and they are served from the page's own origin.
-func imageType(data []byte) string {
-	if t := http.DetectContentType(data); slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, t) {
-		return t
+	for _, d := range drafts {
+		l.measureFiles(ctx, m, d)
 	}
-	return ""
 }
 
-func (p *page) image(w http.ResponseWriter, r *http.Request) error {
-	data, err := p.journal.Blob(r.Context(), r.PathValue("cid"))
-	if err != nil || imageType(data) == "" {
-		return errNotFound
-	}
-	w.Header().Set("Content-Type", imageType(data))
-	w.Header().Set("Cache-Control", "private, max-age=3600")
-	_, _ = w.Write(data) // The browser has gone.
-	return nil
+// hasNewMessage reports whether someone has written in an item's conversation since
+// the message seen. If the server does not say, nobody has.
+func (l *lookups) hasNewMessage(ctx context.Context, r ledgerfile.Receipt, it ledgerfile.ReceiptItem, seen string) bool {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	d := preview.Describe(r, it)
+	l.memory().source.Fill(ctx, &d)
+	latest := d.Conversation.Incoming(r.Account)
+	return latest != nil && latest.Unanswered && latest.ID != seen
 }

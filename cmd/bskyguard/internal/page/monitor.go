@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
 const healthTimeout = 3 * time.Second
@@ -16,9 +14,10 @@ const healthTimeout = 3 * time.Second
 func (p *page) health(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
+	_, unreadable := p.Ledger.Version(ctx)
 	status, checks := http.StatusOK, map[string]string{}
 	for name, err := range map[string]error{
-		"ledger": p.journal.View(ctx, func(*journal.Tx) error { return nil }),
+		"ledger": unreadable,
 		"login":  p.Login.Health(),
 	} {
 		if checks[name] = "ok"; err != nil {

@@ -18,10 +18,10 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -32,8 +32,8 @@ const (
 
 	maxForm = 128 << 10
 
-	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
-		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; media-src 'self'; " +
+		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 //go:embed templates static
@@ -69,10 +69,10 @@ type Login interface {
 
 type page struct {
 	Config
-	journal  *journal.Journal
 	password *password.Checker
 	visits   visits
-	lookups  lookups
+	lookups  *lookups
+	news     *lru.Cache[string, news]
 	screens  map[string]*template.Template
 	run      string // differs after a restart
 
@@ -84,12 +84,14 @@ type page struct {
 
 // New returns the handler of the owner's address.
 func New(c Config) (http.Handler, error) {
-	p := &page{Config: c, journal: (*journal.Journal)(c.Ledger), password: password.NewChecker(c.Password), run: rand.Text()[:6]}
-	p.lookups.client, p.lookups.journal = c.Client, p.journal
+	p := &page{Config: c, lookups: newLookups(c.Client, c.Ledger), password: password.NewChecker(c.Password), run: rand.Text()[:6]}
 	account, _ := c.Login.Account()
 	var err error
 	if p.visits, err = openVisits(c.Dir, account, c.Password); err != nil {
 		return nil, fmt.Errorf("preparing the directory of sessions: %w", err)
+	}
+	if p.news, err = lru.New[string, news](newsKept); err != nil {
+		return nil, err
 	}
 	if p.screens, err = p.parseScreens(); err != nil {
 		return nil, err
@@ -116,13 +118,16 @@ func (p *page) routes() http.Handler {
 	mux.Handle("POST /signin", p.handle(p.signIn))
 	for pattern, h := range map[string]handler{
 		"GET /{$}":                     p.inbox,
+		"GET /outbox":                  p.outbox,
 		"GET /batch/{id}":              p.batch,
-		"POST /batch/{id}/approve":     p.approve,
-		"POST /batch/{id}/reject":      p.reject,
-		"POST /batch/{id}/resolve":     p.resolve,
+		"POST /approve":                p.approve,
+		"POST /reject":                 p.reject,
+		"POST /stop":                   p.stop,
+		"POST /resolve":                p.resolve,
 		"GET /batch/{id}/edit/{item}":  p.editForm,
 		"POST /batch/{id}/edit/{item}": p.edit,
-		"GET /image/{cid}":             p.image,
+		"POST /batch/{id}/keep/{item}": p.keepTyped,
+		"GET /file/{did}/{cid}":        p.file,
 		"GET /history":                 p.history,
 		"GET /report":                  p.report,
 		"GET /people":                  p.people,
@@ -131,8 +136,8 @@ func (p *page) routes() http.Handler {
 		"POST /pause":                  p.pause,
 		"POST /unpause":                p.unpause,
 		"GET /undo":                    p.undoForm,
-		"POST /undo":                   p.listUndo,
-		"POST /undo/confirm":           p.undo,
+		"GET /undo/list":               p.listUndo,
+		"POST /undo":                   p.undo,
 		"GET /frame":                   p.frameOnly,
 		"POST /signout":                p.signOut,
 		"/":                            func(http.ResponseWriter, *http.Request) error { return errNotFound },
@@ -195,7 +200,7 @@ func (p *page) handle(h handler) http.Handler {
 			p.Log.Error("page not shown", "route", r.Pattern, "cause", session.Describe(err))
 			shown = &problem{http.StatusServiceUnavailable, "That did not work", "Try again in a moment, and look at the server's log if it lasts."}
 			if p.signedIn(r) {
-				shown.Advice += " The cause: " + err.Error()
+				shown.Advice = p.explain(err) + " " + shown.Advice
 			}
 		}
 		p.renderProblem(w, r, shown)

@@ -3,24 +3,18 @@ package page
 import (
 	"cmp"
 	"net/http"
-	"strconv"
 	"strings"
-
-	"github.com/bskyguard/bskyguard/internal/journal"
 )
-
-func (p *page) paused(r *http.Request) (pause *journal.Pause, err error) {
-	err = p.journal.View(r.Context(), func(tx *journal.Tx) error { pause = tx.Paused(); return nil })
-	return pause, err
-}
 
 // pause takes one tap, and does not wait its turn behind an edit's lookups.
 func (p *page) pause(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := detached(r)
+	defer cancel()
 	p.pausing.Lock()
 	defer p.pausing.Unlock()
-	pause, err := p.paused(r)
+	pause, err := p.Ledger.Paused(ctx)
 	if err == nil && pause == nil {
-		err = p.Ledger.Pause(r.Context(), by, cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), "the owner pressed Pause"))
+		err = p.Ledger.Pause(ctx, by, cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), "the owner pressed Pause"))
 	}
 	if err != nil {
 		return err
@@ -28,20 +22,34 @@ func (p *page) pause(w http.ResponseWriter, r *http.Request) error {
 	return redirect(w, r, back(r).String())
 }
 
-// unpause ends only the pause that the owner saw, and not a later one.
 func (p *page) unpause(w http.ResponseWriter, r *http.Request) error {
-	p.pausing.Lock()
-	defer p.pausing.Unlock()
-	pause, err := p.paused(r)
+	ended, err := p.endPause(r)
 	if err != nil {
 		return err
 	}
-	if pause != nil && strconv.FormatInt(pause.At.UnixNano(), 10) != r.PostFormValue("seen") {
-		return redirect(w, r, "/?notice=repaused")
+	if !ended {
+		return p.tell(w, r, back(r), news{Notice: "The pause, or what it holds back, had changed, so it goes on. Look again."})
 	}
-	if err := p.Ledger.Unpause(r.Context(), by); err != nil {
+	outbox, err := p.readOutbox(r.Context())
+	if err != nil {
 		return err
 	}
-	p.Wake()
+	var batches []string
+	for _, receipt := range outbox {
+		batches = append(batches, receipt.Batch)
+	}
+	p.awaitSender(r.Context(), batches)
 	return redirect(w, r, back(r).String())
+}
+
+// endPause ends only the pause that the owner saw, and only if that would send just
+// what they were told.
+func (p *page) endPause(r *http.Request) (ended bool, err error) {
+	p.pausing.Lock()
+	defer p.pausing.Unlock()
+	b, err := p.readBusiness(r.Context())
+	if err != nil || b.Pause != nil && b.PauseSeen != r.PostFormValue("seen") {
+		return false, err
+	}
+	return true, p.Ledger.Unpause(r.Context(), by)
 }

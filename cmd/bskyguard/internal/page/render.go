@@ -6,13 +6,16 @@ import (
 	"html/template"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"path"
+	"slices"
 	"strings"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/journal"
 )
+
+// liveScreens change by themselves. On the others only the frame does.
+var liveScreens = []string{"inbox", "outbox", "batch", "history"}
 
 // A frame is what surrounds every screen.
 type frame struct {
@@ -25,23 +28,9 @@ type frame struct {
 	Poll     string // the address that the script fetches
 	Version  string
 
-	Waiting, Unknown int
-	Pause            *journal.Pause
-	LoginFailure     *session.Failure
-
-	// These say what came of the form that led here.
-	Notice string
-	Done   []draft
-}
-
-// notices are the sentences that an address can ask for. It cannot supply one, or
-// a link could make the page say anything.
-var notices = map[string]string{
-	"stale":    "That had been decided or had changed, so nothing was done. This is how it stands.",
-	"repaused": "That pause had ended and another has begun, so nothing was changed.",
-	"bot":      "Marked as a bot. Writes that reach the account are refused.",
-	"optout":   "Opted out. Writes that reach the account are refused.",
-	"removed":  "Removed. The account may be reached again.",
+	business
+	LoginFailure *session.Failure
+	Notice       string // says what came of the form that led here
 }
 
 // parseScreens returns a template for each file in templates/screens, which
@@ -94,27 +83,14 @@ func (p *page) frame(r *http.Request, name string, screen any) (f frame, err err
 	if !f.SignedIn {
 		return f, nil
 	}
-	// Only the screens that show drafts change by themselves.
-	query := r.URL.Query()
-	query.Set("back", f.Here)
-	if f.Poll = "/frame?" + query.Encode(); name == "inbox" || name == "batch" {
-		f.Poll = r.URL.RequestURI()
+	f.Poll = "/frame?" + url.Values{"back": {f.Here}}.Encode()
+	if slices.Contains(liveScreens, name) {
+		f.Poll = f.Here
 	}
-	f.LoginFailure, _ = errors.AsType[*session.Failure](p.Login.Health())
-	open, err := backlog.Read(r.Context(), p.Ledger)
-	if err != nil {
-		return f, err
-	}
-	f.Waiting, f.Unknown, f.Pause = backlog.Count(open.Waiting), backlog.Count(open.Unknown), open.Pause
 	f.Version, _ = r.Context().Value(versionKey{}).(string)
-
-	f.Notice = notices[query.Get("notice")]
-	if id := query.Get("done"); id != "" {
-		items, _ := parseItems(query.Get("items")) // None means the whole batch.
-		if f.Done, err = p.outcomes(r.Context(), id, items, f.Here); errors.Is(err, journal.ErrNoBatch) {
-			err = nil
-		}
-	}
+	f.Notice = p.newsFor(r).Notice
+	f.LoginFailure, _ = errors.AsType[*session.Failure](p.Login.Health())
+	f.business, err = p.readBusiness(r.Context())
 	return f, err
 }
 
@@ -126,9 +102,8 @@ func here(r *http.Request) string {
 		u = *back(r)
 	}
 	query := u.Query()
-	for _, key := range []string{"done", "items", "notice"} {
-		query.Del(key)
-	}
+	query.Del("news")
+	query.Del("select")
 	u.RawQuery = query.Encode()
 	return u.RequestURI()
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -29,7 +28,7 @@ const (
 
 // chartStates are stacked from the bottom up.
 var chartStates = []ledgerfile.State{
-	ledgerfile.Sent, ledgerfile.Ready, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
+	ledgerfile.Sent, deleted, ledgerfile.Ready, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
 	ledgerfile.Expired, ledgerfile.Refused, ledgerfile.Failed, ledgerfile.Unknown,
 }
 
@@ -54,18 +53,17 @@ type budget struct {
 func (p *page) report(w http.ResponseWriter, r *http.Request) error {
 	s := reportScreen{Days: reportDays}
 	account, _ := p.Login.Account()
-	since := p.journal.Now().Truncate(day).Add(-(reportDays - 1) * day)
-	err := p.journal.View(r.Context(), func(tx *journal.Tx) error {
-		s.States = statesChart(tx.Counts(), since)
-		s.Budgets = []budget{
-			{"hour", max(0, p.HourlyPoints-tx.Spent(account, time.Hour)), p.HourlyPoints},
-			{"day", max(0, p.DailyPoints-tx.Spent(account, day)), p.DailyPoints},
-		}
-		return nil
-	})
+	since := p.Ledger.Now().Truncate(day).Add(-(reportDays - 1) * day)
+	counts, err := p.Ledger.Counts(r.Context())
 	if err != nil {
 		return err
 	}
+	s.States = statesChart(counts, since)
+	inHour, inDay, err := p.Ledger.PointsSpent(r.Context(), account)
+	if err != nil {
+		return err
+	}
+	s.Budgets = []budget{{"hour", max(0, p.HourlyPoints-inHour), p.HourlyPoints}, {"day", max(0, p.DailyPoints-inDay), p.DailyPoints}}
 	for _, state := range s.States.Series {
 		s.Items += state.Total
 	}
@@ -80,14 +78,14 @@ func (p *page) report(w http.ResponseWriter, r *http.Request) error {
 	return p.render(w, r, http.StatusOK, "report", s)
 }
 
-func statesChart(days map[time.Time]map[journal.State]int, since time.Time) (c chart) {
+func statesChart(all ledgerfile.Counts, since time.Time) (c chart) {
 	for _, state := range chartStates {
 		c.Series = append(c.Series, series{Class: string(state), Label: label(state)})
 	}
 	for n := range reportDays {
 		date, counts := since.AddDate(0, 0, n), make([]int, len(chartStates))
 		for i, state := range chartStates {
-			counts[i] = days[date][journal.State(state)]
+			counts[i] = all.Days[date][state]
 		}
 		c.add(date.Format("2"), date.Format("2 January"), counts...)
 	}
@@ -123,11 +121,7 @@ type modeView struct {
 func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 	inForce, ownGuards := p.Policy, []string(nil)
 	if inForce == nil {
-		var recorded jsontext.Value
-		err := p.journal.Older(ctx, "", "", func(b *journal.Batch, _ time.Time) bool {
-			recorded = b.Policy
-			return b.Undo // That is the owner's batch, and not the agent's.
-		})
+		recorded, err := p.newestPolicy(ctx)
 		if err == nil {
 			inForce, ownGuards, err = policy.Restore(recorded, nil)
 		}
@@ -135,7 +129,7 @@ func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 			return policyView{}, err
 		}
 	}
-	inForce = inForce.At(p.journal.Now())
+	inForce = inForce.At(p.Ledger.Now())
 	v := policyView{FromBatch: p.Policy == nil, Approval: inForce.Approval, Expiry: plain.Duration(inForce.Expiry), Weaker: inForce.Weaker()}
 	var names []string
 	for _, b := range policy.Builtins() {
@@ -150,6 +144,16 @@ func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 	var err error
 	v.Settings, err = settings(inForce.Record())
 	return v, err
+}
+
+// newestPolicy returns the policy that the agent's newest batch recorded.
+func (p *page) newestPolicy(ctx context.Context) (jsontext.Value, error) {
+	for r, err := range p.Ledger.Newest(ctx, ledgerfile.Filter{}) {
+		if err != nil || !r.Undo {
+			return jsontext.Value(r.Policy), err
+		}
+	}
+	return nil, nil
 }
 
 // settings words the thresholds in a recorded policy.

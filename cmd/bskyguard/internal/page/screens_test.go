@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func (s *shop) send(items ...batchctx.Item) string {
 
 func TestPauseIsOnEveryScreenAndStopsTheAgent(t *testing.T) {
 	s := newShop(t)
-	for _, path := range []string{"/", "/history", "/report", "/people", "/undo", "/missing"} {
+	for _, path := range []string{"/", "/outbox", "/history", "/report", "/people", "/undo", "/missing"} {
 		paused := s.get(path).press("Pause")
 		assert.Equal(t, path, paused.address)
 		assert.Contains(t, paused.text, "Paused. Nothing goes out.")
@@ -49,8 +50,14 @@ func TestUndoDeletesOnlyWhatItShowed(t *testing.T) {
 	assert.Contains(t, list.press("Delete 1 record").text, "Deleted: 1 record")
 	assert.Contains(t, list.press("Delete 1 record").text, "Nothing to delete")
 	assert.Equal(t, []string{"Written since."}, s.posted())
+	assert.Contains(t, s.get(list.address).text, "It had been deleted already", "Back shows how it stands")
 
-	s.get("/history").press("Undo").press("Delete 1 record")
+	history := s.get("/history")
+	assert.Regexp(t, `^Deleted`, history.card("Regretted.").text)
+	assert.NotContains(t, history.card("Regretted.").text, "View on Bluesky")
+	assert.Equal(t, 3, strings.Count(history.html, `class="outcome"`), "an undo has no rows of its own")
+
+	history.card("Written since.").follow("Undo").press("Delete 1 record")
 	assert.Empty(t, s.posted())
 }
 
@@ -69,16 +76,16 @@ func TestHistoryIsFilteredAndPaged(t *testing.T) {
 		assert.Len(t, numbers.FindAllString(newest.text, -1), 25)
 		assert.Equal(t, []string{"Number 4", "Number 3", "Number 2", "Number 1", "Number 0"}, numbers.FindAllString(newest.follow("Older").text, -1))
 	}
-	assert.Regexp(t, `To a bot.*too quick`, s.get("/history").follow("Refused").text)
+	assert.Regexp(t, `To a bot.*@reader.test.*too quick`, s.get("/history").follow("Refused").text)
 	failed := s.get("/history").follow("Failed").text
-	assert.Regexp(t, `Turned down.*InvalidRequest`, failed)
+	assert.Regexp(t, `Turned down.*The server turned it down`, failed)
 	assert.NotRegexp(t, numbers, failed)
 	for _, path := range []string{"/history?state=lost", "/history?before=nothing", "/batch/nothing"} {
 		assert.Equal(t, http.StatusNotFound, s.get(path).status, path)
 	}
 
 	report := s.get("/report").text
-	for _, shown := range []string{"30sent 1refused", "1 to 30 characters: 30 sent, 2 not sent", "of 35,000", "Known bot", "Waits for youNothing"} {
+	for _, shown := range []string{"30sent 0deleted 1refused", "1 to 30 characters: 30 sent, 2 not sent", "of 35,000", "Known bot", "Waits for youNothing"} {
 		assert.Contains(t, report, shown)
 	}
 	latest, err := s.ledger.Report(t.Context(), ledgerfile.ReportOptions{Latest: 31})
@@ -118,4 +125,38 @@ func TestPeopleAreAddedFoundAndRemoved(t *testing.T) {
 	assert.Contains(t, found.press("Remove @reader.test").text, "Bots · 1 Opted out · 0")
 	s.send(s.reply("Hi again.", "Welcome back."))
 	assert.Equal(t, []string{"Welcome back."}, s.posted())
+}
+
+func TestTheNoticesAboutPeopleAreTrue(t *testing.T) {
+	s := newShop(t)
+	add := func(list, account, reason string) string {
+		return s.get("/people").press("Add", "account", account, "list", list, "reason", reason).text
+	}
+	assert.Contains(t, add("bot", "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa", ""), "No account has the DID")
+	assert.Contains(t, add("optout", "reader.test", "asked"), "@reader.test is opted out.")
+	assert.Contains(t, add("optout", "reader.test", ""), "was opted out already.")
+	assert.Regexp(t, `has your new reason.*Opted out · 1.*Asked twice`, add("optout", "reader.test", "asked twice"))
+	add("bot", s.reader.DID.String(), "")
+	assert.Contains(t, s.get("/people?list=bot").press("Remove").text, "@reader.test is no longer marked as a bot, but is still opted out")
+
+	lifted := s.get("/people").press("Remove")
+	assert.Contains(t, lifted.text, "@reader.test is no longer opted out, and may be reached again.")
+	assert.Regexp(t, `Opted out · 1.*Asked twice`, lifted.press("Put back @reader.test").text)
+	assert.Equal(t, ledgerfile.Refused, s.item(s.send(s.reply("Hi.", "Hello.")), 0).State)
+}
+
+func TestABotThatLabelsItselfIsListedAndCanBeAllowed(t *testing.T) {
+	s := newShop(t)
+	s.reader.LabelBot()
+	s.pds.Account("unmet.test").LabelBot()
+	s.send(s.reply("Beep.", "Hello."))
+	refused := s.get("/history").text
+	assert.Contains(t, refused, "@reader.test")
+	assert.NotRegexp(t, `did:|at://|AllowBot`, refused)
+
+	assert.Contains(t, s.get("/people").press("Search", "q", "unmet.test").text, "Allow @unmet.test")
+	assert.Contains(t, s.get("/people").press("Search", "q", "read").press("Allow @reader.test").text, "may be reached again")
+	s.send(s.reply("Beep again.", "Welcome."))
+	assert.Equal(t, []string{"Welcome."}, s.posted())
+	assert.Contains(t, s.get("/people").text, "Nobody is listed")
 }

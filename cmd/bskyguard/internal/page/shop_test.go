@@ -1,6 +1,7 @@
 package page_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -8,10 +9,13 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/html"
 
@@ -202,7 +206,13 @@ func (s screen) find(element, label string) *html.Node {
 	return nil
 }
 
-func (s screen) follow(label string) screen { return s.get(attribute(s.find("a", label), "href")) }
+func (s screen) follow(label string) screen {
+	base, err := url.Parse(s.address)
+	require.NoError(s.t, err)
+	to, err := base.Parse(attribute(s.find("a", label), "href"))
+	require.NoError(s.t, err)
+	return s.get(to.RequestURI())
+}
 
 // press submits the form of a button, with the names and values of what is typed.
 func (s screen) press(label string, typed ...string) screen {
@@ -212,8 +222,13 @@ func (s screen) press(label string, typed ...string) screen {
 		form = form.Parent
 	}
 	for n := range form.Descendants() {
-		if name := attribute(n, "name"); name != "" && (n.Data == "input" && !values.Has(name) || n == button) {
-			values.Set(name, attribute(n, "value"))
+		if name := attribute(n, "name"); name != "" && (n.Data == "input" && isSubmitted(n) || n == button) {
+			values.Add(name, attribute(n, "value"))
+		}
+	}
+	for n := range s.root.Descendants() {
+		if id := attribute(n, "form"); id != "" && id == attribute(form, "id") && isSubmitted(n) {
+			values.Add(attribute(n, "name"), attribute(n, "value"))
 		}
 	}
 	for i := 0; i < len(typed); i += 2 {
@@ -223,5 +238,31 @@ func (s screen) press(label string, typed ...string) screen {
 	if attribute(form, "method") == "" {
 		return s.get(attribute(form, "action") + "?" + values.Encode())
 	}
-	return s.request(http.MethodPost, attribute(form, "action"), values)
+	return s.request(http.MethodPost, cmp.Or(attribute(button, "formaction"), attribute(form, "action")), values)
+}
+
+func isSubmitted(input *html.Node) bool {
+	kind := attribute(input, "type")
+	return kind != "checkbox" && kind != "radio" || slices.ContainsFunc(input.Attr, func(a html.Attribute) bool { return a.Key == "checked" })
+}
+
+// card returns the part of the screen that is the first draft or row with words in it.
+func (s screen) card(words string) screen {
+	for n := range s.root.Descendants() {
+		if strings.HasPrefix(attribute(n, "id"), "d-") && strings.Contains(textOf(n), words) {
+			s.root, s.text = n, textOf(n)
+			return s
+		}
+	}
+	require.Failf(s.t, "not on the screen", "no draft with %q in: %s", words, s.text)
+	return s
+}
+
+// await fetches path until it shows words.
+func (v *visitor) await(path, words string) (s screen) {
+	require.EventuallyWithT(v.t, func(t *assert.CollectT) {
+		s = v.get(path)
+		assert.Contains(t, s.text, words)
+	}, 30*time.Second, 20*time.Millisecond)
+	return s
 }

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -9,6 +10,23 @@ import (
 type signInScreen struct {
 	Back  string
 	Wrong bool
+	// Then is the address of a form that came when nobody was signed in, and Fields
+	// are its values. It is submitted again after the password.
+	Then   string
+	Fields url.Values
+}
+
+// newSignInScreen keeps the form of r, which is on its way to then.
+func newSignInScreen(r *http.Request, then string) signInScreen {
+	s := signInScreen{Back: back(r).String()}
+	if then == "" || then == "/signout" {
+		return s
+	}
+	s.Then, s.Fields = local(then).Path, maps.Clone(r.PostForm)
+	for _, own := range []string{"username", "password", "back", "then"} {
+		s.Fields.Del(own)
+	}
+	return s
 }
 
 func (p *page) signedIn(r *http.Request) bool {
@@ -22,8 +40,11 @@ func (p *page) ownerOnly(h handler) handler {
 		switch {
 		case p.signedIn(r):
 			return h(w, r)
-		case r.Method == http.MethodPost || r.Header.Get(seenHeader) != "":
-			return p.render(w, r, http.StatusUnauthorized, "signin", signInScreen{Back: back(r).String()})
+		case r.Method == http.MethodPost:
+			return p.render(w, r, http.StatusUnauthorized, "signin", newSignInScreen(r, r.URL.Path))
+		case fromScript(r):
+			w.WriteHeader(http.StatusUnauthorized)
+			return nil
 		case r.URL.RequestURI() == "/":
 			return redirect(w, r, "/signin")
 		}
@@ -35,21 +56,28 @@ func (p *page) signInForm(w http.ResponseWriter, r *http.Request) error {
 	if p.signedIn(r) {
 		return redirect(w, r, back(r).String())
 	}
-	return p.render(w, r, http.StatusOK, "signin", signInScreen{Back: back(r).String()})
+	return p.render(w, r, http.StatusOK, "signin", newSignInScreen(r, ""))
 }
 
 func (p *page) signIn(w http.ResponseWriter, r *http.Request) error {
+	s := newSignInScreen(r, r.PostFormValue("then"))
 	// A phone's keyboard adds a space after a pasted word.
 	if !p.password.Check(strings.TrimSpace(r.PostFormValue("password"))) {
 		p.Log.Warn("wrong password at the owner's page", "from", r.RemoteAddr)
-		return p.render(w, r, http.StatusUnauthorized, "signin", signInScreen{Back: back(r).String(), Wrong: true})
+		s.Wrong = true
+		return p.render(w, r, http.StatusUnauthorized, "signin", s)
 	}
 	token, err := p.visits.begin()
 	if err != nil {
 		return err
 	}
 	p.setCookie(w, r, token, int(visitLifetime.Seconds()))
-	return redirect(w, r, back(r).String())
+	if s.Then == "" {
+		return redirect(w, r, s.Back)
+	}
+	// Under this status the browser posts the same fields to the new address.
+	http.Redirect(w, r, (&url.URL{Path: s.Then}).String(), http.StatusTemporaryRedirect)
+	return nil
 }
 
 func (p *page) signOut(w http.ResponseWriter, r *http.Request) error {
@@ -74,10 +102,12 @@ func (p *page) setCookie(w http.ResponseWriter, r *http.Request, token string, s
 	})
 }
 
-// back returns the screen that a form asks to return to, which is always one of
-// this page's own.
-func back(r *http.Request) *url.URL {
-	u, err := url.Parse(r.FormValue("back"))
+// back returns the screen that a form asks to return to.
+func back(r *http.Request) *url.URL { return local(r.FormValue("back")) }
+
+// local returns address if it is one of this page's own, and otherwise the inbox.
+func local(address string) *url.URL {
+	u, err := url.Parse(address)
 	if err != nil || u.Host != "" || !strings.HasPrefix(u.Path, "/") || strings.HasPrefix(u.Path, "//") {
 		return &url.URL{Path: "/"}
 	}

@@ -3,6 +3,8 @@ package page_test
 import (
 	"bytes"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"strings"
@@ -32,7 +34,7 @@ func TestOnlyTheOwnersPasswordOpensThePage(t *testing.T) {
 	assert.Contains(t, metrics, `bskyguard_request_duration_seconds_count{kind="session"} 1`)
 
 	stranger := newVisitor(t, s.Owner)
-	for _, path := range []string{"/", "/batch/" + batch, "/history", "/report", "/people", "/undo", "/frame"} {
+	for _, path := range []string{"/", "/outbox", "/undo/list?last=1h0m0s", "/batch/" + batch, "/history", "/report", "/people", "/undo", "/frame"} {
 		assert.Contains(t, stranger.get(path, "Authorization", "Bearer "+session.AccessJwt).address, "/signin")
 	}
 	form := s.get("/")
@@ -74,12 +76,54 @@ func TestAVisitLastsUntilSignOutOrANewPassword(t *testing.T) {
 	assert.False(t, opens(phone))
 }
 
+func TestAFormThatComesAfterTheVisitIsKeptThroughSigningIn(t *testing.T) {
+	s := newShop(t)
+	s.draft(batchctx.Post("At nine."))
+	inbox := s.get("/")
+	editor := inbox.follow("Edit")
+
+	inbox.press("Sign out")
+	asked := editor.press("Save and send", "text", "At ten.")
+	assert.Contains(t, asked.text, "What you typed is kept")
+	wrong := asked.press("Sign in", "password", "wrong")
+	assert.Empty(t, s.posted())
+	wrong.press("Sign in", "password", ownerPassword)
+	s.awaitPosted("At ten.")
+
+	inbox.press("Sign out")
+	asked = inbox.press("Pause")
+	assert.Contains(t, asked.text, "Nothing is paused yet")
+	assert.Contains(t, asked.press("Sign in", "password", ownerPassword).text, "Paused. Nothing goes out.")
+}
+
+func TestTheCookieIsSecureBehindTLS(t *testing.T) {
+	s := prepareShop(t)
+	proxy := httptest.NewUnstartedServer(nil)
+	defer proxy.Close()
+	public := "https://" + proxy.Listener.Addr().String()
+	s.start("--owner-url", public)
+	inner, err := url.Parse(s.Owner)
+	require.NoError(t, err)
+	proxy.Config.Handler = httputil.NewSingleHostReverseProxy(inner)
+	proxy.StartTLS()
+
+	s.draft(batchctx.Post("Hello."))
+	phone := newVisitor(t, public)
+	phone.browser.Transport = proxy.Client().Transport
+	phone.signIn().get("/").press("Approve")
+	s.awaitPosted("Hello.")
+	phone.browser.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	cookie, err := http.ParseSetCookie(phone.request("POST", "/signin", url.Values{"password": {ownerPassword}}).header.Get("Set-Cookie"))
+	require.NoError(t, err)
+	assert.True(t, cookie.Secure)
+}
+
 func TestNeitherAGetNorAnotherSiteChangesAnything(t *testing.T) {
 	s := newShop(t)
-	batch := "/batch/" + s.draft(batchctx.Post("Hello."))
+	s.draft(batchctx.Post("Hello."))
 	before, err := os.ReadFile(s.path)
 	require.NoError(t, err)
-	for _, path := range []string{batch + "/approve", batch + "/reject", "/pause", "/undo/confirm", "/people/add", "/signout"} {
+	for _, path := range []string{"/approve", "/reject", "/stop", "/resolve", "/pause", "/people/add", "/signout"} {
 		assert.Equal(t, http.StatusNotFound, s.get(path).status, path)
 		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Sec-Fetch-Site", "same-site").status, path)
 		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Origin", "https://elsewhere.test").status, path)

@@ -3,16 +3,26 @@ package page
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// undoTimeout ends an undo while its answer can still be written. The screen then
-// offers the rest.
-const undoTimeout = 45 * time.Second
+const (
+	// undoTimeout ends an undo while its answer can still be written. The screen then
+	// offers the rest.
+	undoTimeout = 45 * time.Second
+	// undoRows is how many rows each list of the screen has at most.
+	undoRows = 300
+)
 
 type undoSpan struct {
 	Length time.Duration
@@ -23,23 +33,55 @@ var undoSpans = []undoSpan{{10 * time.Minute, "The last 10 minutes"}, {time.Hour
 
 type undoScreen struct {
 	Scope                     ledgerfile.UndoScope
-	ToDelete, Deleted, Others []ledgerfile.UndoItem
-	Confirmed                 bool
-	Problem                   string // that stopped it part of the way
+	ToDelete, Deleted, Others undoList
+	Outgoing                  []*draft          // that the undo can stop too
+	Problems                  []preview.Finding // that ended it part of the way
+	Back                      string
 }
 
-func newUndoScreen(list ledgerfile.UndoList) undoScreen {
-	s := undoScreen{Scope: list.Scope}
+type undoList struct {
+	Rows  []*undoRow
+	Count int // with those that have no row
+}
+
+// Unlisted returns how many have no row.
+func (l undoList) Unlisted() int { return l.Count - len(l.Rows) }
+
+type undoRow struct {
+	ledgerfile.UndoItem
+	Of *preview.Post // that it likes or reposts; for a follow, only the Author is set
+}
+
+func (l *undoList) add(it ledgerfile.UndoItem) {
+	if l.Count++; l.Count > undoRows {
+		return
+	}
+	row := &undoRow{UndoItem: it}
+	if target, err := syntax.ParseATURI(it.Target); err == nil && it.Kind != batchctx.KindReply {
+		row.Of = &preview.Post{URI: target, Author: preview.Person{DID: syntax.DID(target.Authority())}}
+	}
+	l.Rows = append(l.Rows, row)
+}
+
+func (p *page) newUndoScreen(ctx context.Context, list ledgerfile.UndoList) *undoScreen {
+	s := &undoScreen{Scope: list.Scope}
 	for _, it := range list.Items {
 		switch it.Result {
 		case ledgerfile.UndoToDelete:
-			s.ToDelete = append(s.ToDelete, it)
+			s.ToDelete.add(it)
 		case ledgerfile.UndoDeleted:
-			s.Deleted = append(s.Deleted, it)
+			s.Deleted.add(it)
 		default:
-			s.Others = append(s.Others, it)
+			s.Others.add(it)
 		}
 	}
+	var people []*preview.Person
+	for _, row := range slices.Concat(s.ToDelete.Rows, s.Deleted.Rows, s.Others.Rows) {
+		if row.Of != nil {
+			people = append(people, &row.Of.Author)
+		}
+	}
+	p.lookups.names(ctx, people)
 	return s
 }
 
@@ -47,15 +89,14 @@ func (p *page) undoForm(w http.ResponseWriter, r *http.Request) error {
 	return p.render(w, r, http.StatusOK, "undo", undoSpans)
 }
 
-// listUndo answers a POST, because making the list settles unknown items.
+// listUndo shows what an undo would do or, if it is the news of one, what it did.
 func (p *page) listUndo(w http.ResponseWriter, r *http.Request) error {
-	scope := ledgerfile.UndoScope{Batch: r.PostFormValue("batch")}
-	if scope.Batch == "" {
-		i := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == r.PostFormValue("last") })
-		if i < 0 {
-			return errBadForm
-		}
-		scope.Since = p.journal.Now().Add(-undoSpans[i].Length)
+	if done := p.newsFor(r).Undone; done != nil {
+		return p.render(w, r, http.StatusOK, "undolist", done)
+	}
+	scope, err := p.undoScope(r)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), undoTimeout)
 	defer cancel()
@@ -63,29 +104,94 @@ func (p *page) listUndo(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return p.render(w, r, http.StatusOK, "undolist", newUndoScreen(list))
+	s := p.newUndoScreen(ctx, list)
+	s.Back = back(r).String()
+	if s.Outgoing, err = p.outgoingIn(r, scope); err != nil {
+		return err
+	}
+	return p.render(w, r, http.StatusOK, "undolist", s)
+}
+
+// undoScope reads a batch, one of undoSpans, or the times of a list that was shown.
+func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error) {
+	scope.Batch = r.FormValue("batch")
+	if r.Form.Has("until") && scope.Until.UnmarshalText([]byte(r.FormValue("until"))) != nil {
+		return scope, errBadForm
+	}
+	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == r.FormValue("last") })
+	switch {
+	case scope.Batch != "":
+	case span >= 0:
+		scope.Since = p.Ledger.Now().Add(-undoSpans[span].Length)
+	case scope.Since.UnmarshalText([]byte(r.FormValue("since"))) != nil:
+		return scope, errBadForm
+	}
+	return scope, nil
+}
+
+// outgoingIn returns the drafts that could go out after an undo of scope.
+func (p *page) outgoingIn(r *http.Request, scope ledgerfile.UndoScope) (all []*draft, err error) {
+	outbox, err := p.readOutbox(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	for _, receipt := range outbox {
+		if len(all) >= maxListed || scope.Batch != "" && scope.Batch != receipt.Batch {
+			continue
+		}
+		drafts, err := p.drafts(r, receipt, itemsWhere(receipt, isOutgoing))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, drafts...)
+	}
+	p.lookups.names(r.Context(), peopleIn([]group{{Drafts: all}}))
+	return all, nil
 }
 
 // undo takes the scope of the list that was shown. That has an end, so nothing
 // written since is deleted unseen.
 func (p *page) undo(w http.ResponseWriter, r *http.Request) error {
-	scope := ledgerfile.UndoScope{Batch: r.PostFormValue("batch")}
-	if scope.Until.UnmarshalText([]byte(r.PostFormValue("until"))) != nil ||
-		scope.Batch == "" && scope.Since.UnmarshalText([]byte(r.PostFormValue("since"))) != nil {
+	scope, err := p.undoScope(r)
+	if err != nil || scope.Until.IsZero() {
 		return errBadForm
 	}
 	// A phone that goes to sleep must not stop it half-way.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), undoTimeout)
 	defer cancel()
+	notice, err := p.stopPicked(ctx, r)
+	if err != nil {
+		return err
+	}
 	p.undoing.Lock()
 	list, err := guardedxrpc.Undo(ctx, p.Client, scope, by, nil)
 	p.undoing.Unlock()
-	if err != nil && len(list.Items) == 0 {
-		return err
+	s := p.newUndoScreen(r.Context(), list)
+	s.Scope, s.Back = scope, back(r).String()
+	if err != nil {
+		s.Problems = p.problems(r.Context(), err)
 	}
-	s := newUndoScreen(list)
-	if s.Confirmed = true; err != nil {
-		s.Problem = err.Error()
+	again := url.Values{"batch": {scope.Batch}, "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
+	return p.tell(w, r, &url.URL{Path: "/undo/list", RawQuery: again.Encode()}, news{Notice: notice, Undone: s})
+}
+
+// stopPicked stops the drafts that an undo's form picks, if any.
+func (p *page) stopPicked(ctx context.Context, r *http.Request) (notice string, err error) {
+	choices, err := p.choices(ctx, r)
+	if err != nil || len(choices) == 0 {
+		return "", err
 	}
-	return p.render(w, r, http.StatusOK, "undolist", s)
+	count := 0
+	for _, c := range choices {
+		stopped, err := p.Ledger.Stop(ctx, c.Batch, by, "stopped by an undo", c.indexes()...)
+		if err != nil {
+			return "", err
+		}
+		count += len(stopped)
+	}
+	notice = "Stopped " + plain.Count(count, "draft") + "."
+	if count < len(r.PostForm["pick"]) {
+		notice += " It was too late for the rest; see the history."
+	}
+	return notice, nil
 }

@@ -26,19 +26,22 @@ const tints = 5
 // value that they pass on is escaped.
 func (p *page) functions() template.FuncMap {
 	return template.FuncMap{
-		"ago":     func(t time.Time) string { return ago(t, p.journal.Now()) },
+		"ago":     func(t time.Time) string { return ago(t, p.Ledger.Now()) },
 		"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"exactly": func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
 		"mark":    preview.Mark,
+		"clip":    preview.Clip,
 		"count": func(n int, noun string) string {
 			return strings.Replace(plain.Count(n, noun), fmt.Sprint(n), number(n), 1)
 		},
 		"number":  number,
+		"short":   short,
 		"label":   label,
 		"capital": func(s any) string { return capital(fmt.Sprint(s)) },
 		"add":     func(a, b int) int { return a + b },
 		"percent": percent,
 		"host":    host,
+		"figure":  newFigure,
 		"initial": initial,
 		"tint":    func(who preview.Person) uint32 { return crc32.ChecksumIEEE([]byte(who.DID)) % tints },
 	}
@@ -57,6 +60,28 @@ func ago(t, now time.Time) string {
 		return fmt.Sprintf("%d days ago", age/day)
 	}
 	return t.UTC().Format("2 Jan 2006")
+}
+
+// within is ago for a time to come.
+func within(t, now time.Time) string {
+	switch wait := t.Sub(now); {
+	case wait < time.Minute:
+		return "in under a minute"
+	case wait < 2*time.Hour:
+		return fmt.Sprintf("in %d min", wait.Round(time.Minute)/time.Minute)
+	case wait < 48*time.Hour:
+		return fmt.Sprintf("in %d h", wait.Round(time.Hour)/time.Hour)
+	default:
+		return fmt.Sprintf("in %d days", wait.Round(day)/day)
+	}
+}
+
+// short is a count that fits above a column of a chart.
+func short(n int) string {
+	if n < 1000 {
+		return number(n)
+	}
+	return number((n+500)/1000) + "k"
 }
 
 func label(s ledgerfile.State) string { return capital(strings.ReplaceAll(string(s), "_", " ")) }

@@ -1,19 +1,20 @@
 // Package preview describes a draft for the person who must judge it. It prints
 // nothing, so that the terminal and the owner's page show the same things.
 //
-// [Load] reads drafts from the ledger, and a [Source] adds what only the platform
-// knows: names, and the posts that a draft answers or quotes. Every string is
-// other people's text. Pass one that is not yet a [Text] through [Mark].
+// [Describe] reads a draft from its receipt, and a [Source] adds what only the
+// platform knows: names, and the posts that a draft answers or quotes. Every string
+// is other people's text. Pass one that is not yet a [Text] through [Mark].
 package preview
 
 import (
-	"context"
+	"maps"
 	"net/url"
+	"slices"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -22,15 +23,16 @@ import (
 const site = "https://bsky.app"
 
 // A Draft is all that an approval of one item binds, and what the item is about.
+// Its size has a bound, whatever the item holds.
 type Draft struct {
 	ledgerfile.ReceiptItem
 	Batch   string
+	Sealed  time.Time
 	Account Person // who would send it
 
-	Body      Text
-	Links     []Link
-	Images    []batchctx.Image
-	Card      *batchctx.Card
+	Body  Text
+	Links []Link
+	Media
 	Quote     *Post
 	Langs     []string
 	Invisible string // what it holds that a reader would not see, or ""
@@ -44,7 +46,11 @@ type Draft struct {
 	Collection string
 	Overwrites string  // the "collection/rkey" of a put
 	Other      []Field // of its record, that nothing above shows
-	Lints      []batchctx.Violation
+
+	Refusals []Finding // that name it
+	Lints    []Finding
+	// Cut is set if the item holds more than a Draft has room for.
+	Cut bool
 }
 
 // Editable reports whether the draft has a text that the owner can replace.
@@ -62,129 +68,76 @@ type Link struct {
 	start, end int
 }
 
-// A Person is an account. Only its DID is known until it is looked up.
-type Person struct {
-	DID    syntax.DID
-	Handle string
-	Name   string // chosen freely, so it proves nothing
-}
-
-// String returns the handle, with its @, or else the DID.
-func (p Person) String() string {
-	if p.Handle == "" {
-		return p.DID.String()
-	}
-	return "@" + p.Handle
-}
-
-// URL returns the address of the person's profile.
-func (p Person) URL() string {
-	if p.Handle == "" {
-		return site + "/profile/" + p.DID.String()
-	}
-	return site + "/profile/" + p.Handle
-}
-
-// A Post is a record that a draft points at, as the platform has it now.
-type Post struct {
-	URI    syntax.ATURI
-	Author Person
-	Text   Text
-	Note   string // why there is no Text
-}
-
-func postAt(uri syntax.ATURI) *Post {
-	return &Post{URI: uri, Author: Person{DID: syntax.DID(uri.Authority())}}
-}
-
-// URL returns the address of the post, or "" for another kind of record.
-func (p Post) URL() string {
-	if p.URI.Collection() != operation.Posts {
-		return ""
-	}
-	return p.Author.URL() + "/post/" + p.URI.RecordKey().String()
-}
-
-// A Conversation is where a message would go.
-type Conversation struct {
-	ID      string
-	Members []Person // a large group's are not all listed
-	Last    Text     // its latest message
-	Sender  Person   // of Last
-	Note    string   // why there are no Members
-}
-
-// URL returns the address of the conversation.
-func (c Conversation) URL() string { return site + "/messages/" + url.PathEscape(c.ID) }
-
-// Load returns a draft for each item of r. It makes no request.
-func Load(ctx context.Context, ledger *ledgerfile.Ledger, r ledgerfile.Receipt) ([]Draft, error) {
-	b, err := (*journal.Journal)(ledger).Batch(ctx, r.Batch)
-	if err != nil {
-		return nil, err
-	}
+// Load returns a draft for each item of r.
+func Load(r ledgerfile.Receipt) []Draft {
 	drafts := make([]Draft, len(r.Items))
 	for i, item := range r.Items {
-		drafts[i] = describe(b, item)
+		drafts[i] = Describe(r, item)
 	}
-	return drafts, nil
+	return drafts
 }
 
-func describe(b *journal.Batch, item ledgerfile.ReceiptItem) Draft {
-	sealed := b.Items[item.Index]
-	w := sealed.Read(b.Account)
-	d := Draft{ReceiptItem: item, Batch: b.ID, Account: Person{DID: b.Account}, Collection: w.Collection, Links: links(w), Images: w.Images}
-	d.Body = mark(w.Text, d.Links)
-	words := []string{w.Text, w.Card.Title, w.Card.Description}
-	for _, image := range w.Images {
-		words = append(words, image.Alt)
-	}
-	d.Invisible = invisible(words...)
-	if w.Card.URI != "" {
-		d.Card = &w.Card
-	}
+// Describe returns the draft of one item of r. It makes no request.
+func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
+	w, room := item.Draft, newRoom()
+	d := Draft{ReceiptItem: item, Batch: r.Batch, Sealed: r.Sealed, Account: Person{DID: r.Account}}
+	d.Text, d.Target, d.Collection = room.take(w.Text), room.take(item.Target), room.take(w.Collection)
+	d.Reason, d.AllowBot, d.DecidedBy = Clip(item.Reason), room.take(item.AllowBot), Clip(item.DecidedBy)
+	d.Links = links(w.Write, len(d.Text), room)
+	d.Media = readMedia(w.Record, r.Account, "", room)
+	d.Invisible = Clip(invisible(append(d.Media.words(), d.Text)...))
 	if w.Quote.URI != "" {
-		d.Quote = postAt(w.Quote.URI)
+		d.Quote = postAt(syntax.ATURI(room.take(w.Quote.URI.String())))
 	}
-	switch {
-	case sealed.Follows != nil:
-		d.Follows = *sealed.Follows + 1
-	case w.Kind == batchctx.KindMessage:
-		d.Conversation = &Conversation{ID: w.Convo}
-	case w.Kind == batchctx.KindFollow:
-		d.Person = &Person{DID: syntax.DID(w.Subject.URI.Authority())}
-	case w.Kind != batchctx.KindPost && w.Kind != batchctx.KindRecord:
-		d.Post = postAt(syntax.ATURI(item.Target))
+	if w.Overwrites {
+		d.Overwrites = room.take(w.Collection + "/" + w.URI.RecordKey().String())
 	}
-	if sealed.Action == operation.Put {
-		d.Overwrites = sealed.Collection + "/" + sealed.RKey
+	d.readTarget()
+	d.readRest(room)
+	d.Labels = map[string]string{}
+	for name := range within(room, slices.Sorted(maps.Keys(item.Labels))) {
+		d.Labels[room.take(name)] = room.take(item.Labels[name])
 	}
-	d.readRest(w, b.Sealed)
-	for _, r := range sealed.Checks {
-		for _, v := range r.Violations {
-			if v.Guard = r.Guard; r.Observed && journal.Names(v, item.Index) {
-				d.Lints = append(d.Lints, v)
-			}
-		}
-	}
+	d.Cut = room.exceeded
+
+	refusals := slices.DeleteFunc(slices.Clone(w.Refusals), func(v batchctx.Violation) bool {
+		return len(v.Items) > 0 && !slices.Contains(v.Items, item.Index)
+	})
+	d.Refusals, d.Lints = Findings(refusals), Findings(w.Lints)
+	d.Body = mark(d.Text, d.Links, marksOn(item.Index, refusals, w.Lints))
 	return d
 }
 
-func links(w batchctx.Write) (all []Link) {
-	for _, f := range w.Facets {
-		if richtext.Validate(w.Text, f) != nil {
+func (d *Draft) readTarget() {
+	switch {
+	case d.Draft.Follows > 0:
+		d.Follows = d.Draft.Follows
+	case d.Kind == batchctx.KindMessage:
+		d.Conversation = &Conversation{ID: d.Target}
+	case d.Kind == batchctx.KindFollow:
+		d.Person = &Person{DID: syntax.DID(syntax.ATURI(d.Target).Authority())}
+	case d.Kind != batchctx.KindPost && d.Kind != batchctx.KindRecord:
+		d.Post = postAt(syntax.ATURI(d.Target))
+	}
+}
+
+// links returns those in the first length bytes of w's text.
+func links(w batchctx.Write, length int, room *room) (all []Link) {
+	for f := range within(room, w.Facets) {
+		if richtext.Validate(w.Text, f) != nil || f.End > length {
 			continue
 		}
-		l := Link{Text: w.Text[f.Start:f.End], Tag: f.Tag, start: f.Start, end: f.End}
+		l := Link{Text: room.take(w.Text[f.Start:f.End]), start: f.Start, end: f.End}
 		// Whether a mention's handle is its DID's is known only after a lookup.
 		l.Plain = f.Mention == "" && richtext.IsMarkup(w.Text, f)
 		switch {
 		case f.Link != "":
-			l.URL = f.Link
+			l.URL = room.take(f.Link)
 		case f.Tag != "":
-			l.URL = site + "/hashtag/" + url.PathEscape(f.Tag)
+			l.Tag = room.take(f.Tag)
+			l.URL = site + "/hashtag/" + url.PathEscape(l.Tag)
 		case f.Mention != "":
-			l.Mention = &Person{DID: syntax.DID(f.Mention)}
+			l.Mention = &Person{DID: syntax.DID(room.take(f.Mention))}
 			l.URL = l.Mention.URL()
 		default:
 			continue

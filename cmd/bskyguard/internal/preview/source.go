@@ -2,7 +2,9 @@ package preview
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +20,11 @@ const (
 	// The owner is waiting, and can decide without what is late.
 	timeout = 10 * time.Second
 	atOnce  = 8
+	// messagesFetched leaves enough before a draft that was sent a moment ago.
+	messagesFetched = 3 * messagesShown
 )
+
+var errNoLogin = errors.New("it needs a login")
 
 // A Source looks up what drafts are about. It remembers each name for as long as
 // it lives, and is safe for concurrent use.
@@ -27,29 +33,62 @@ type Source struct {
 	// conversations or display names, and only the handles on its own server.
 	Client func() (*atclient.APIClient, error)
 
-	people sync.Map // a Person by DID
+	people        sync.Map // a Person by DID
+	posts         sync.Map // a fetched[Post] by URI
+	conversations sync.Map // a fetched[Conversation] by ID
 }
 
-// Fill adds names to d, and the posts and the conversation that it points at.
-// What cannot be fetched gets a Note, or keeps its DID.
-func (s *Source) Fill(ctx context.Context, d *Draft) {
+type fetched[T any] struct {
+	value T
+	at    time.Time
+}
+
+// recall returns what known has under key if that was fetched after since, and
+// otherwise fetches it.
+func recall[T any](ctx context.Context, known *sync.Map, key string, since time.Time, fetch func() T) T {
+	if f, ok := known.Load(key); ok && f.(fetched[T]).at.After(since) {
+		return f.(fetched[T]).value
+	}
+	f := fetched[T]{at: time.Now()}
+	f.value = fetch()
+	if ctx.Err() == nil {
+		known.Store(key, f)
+	}
+	return f.value
+}
+
+// Fill adds names to d, and the posts and the conversation that it points at, as
+// they are now. What cannot be fetched gets a Note, or keeps its DID.
+func (s *Source) Fill(ctx context.Context, d *Draft) { s.FillSince(ctx, d, time.Now()) }
+
+// FillSince is [Source.Fill], but makes do with what was fetched after since.
+func (s *Source) FillSince(ctx context.Context, d *Draft, since time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(atOnce)
-	do := func(fetch func()) { group.Go(func() error { fetch(); return nil }) }
-	people := []*Person{&d.Account, d.Person}
+	do := func(fetch func()) {
+		group.Go(func() error {
+			fetch()
+			return nil
+		})
+	}
 	for _, p := range []*Post{d.Post, d.Quote} {
 		if p != nil && p.URL() != "" {
-			people = append(people, &p.Author)
-			do(func() { p.Note = noteOf(s.post(ctx, p)) })
+			do(func() { *p = recall(ctx, &s.posts, p.URI.String(), since, func() Post { return s.post(ctx, p.URI) }) })
 		}
 	}
 	if c := d.Conversation; c != nil {
-		do(func() { c.Note = noteOf(s.conversation(ctx, c)) })
+		do(func() {
+			*c = *recall(ctx, &s.conversations, c.ID, since, func() Conversation { return s.Conversation(ctx, c.ID) }).before(d)
+		})
 	}
+	people := []*Person{&d.Account, d.Person}
 	for _, l := range d.Links {
 		people = append(people, l.Mention)
+	}
+	for _, f := range slices.Concat(d.Refusals, d.Lints) {
+		people = append(people, f.People()...)
 	}
 	for _, p := range people {
 		if p != nil {
@@ -65,12 +104,16 @@ func (s *Source) Fill(ctx context.Context, d *Draft) {
 }
 
 func noteOf(err error) string {
-	if e, ok := errors.AsType[*atclient.APIError](err); ok && e.Name == "RecordNotFound" {
-		return "that post is not there"
-	} else if err != nil {
+	answer, answered := errors.AsType[*atclient.APIError](err)
+	switch {
+	case errors.Is(err, errNoLogin):
 		return "not fetched: " + err.Error()
+	case !answered:
+		return "not fetched: the server did not answer"
+	case answer.Name == "RecordNotFound":
+		return "that post is not there"
 	}
-	return ""
+	return "not fetched: the server would not give it"
 }
 
 // Person returns as much as can be found of an account.
@@ -90,7 +133,8 @@ func (s *Source) Person(ctx context.Context, did syntax.DID) Person {
 	case c.Auth != nil:
 		err = c.Get(ctx, "app.bsky.actor.getProfile", map[string]any{"actor": did.String()}, &out)
 	default:
-		if err = c.Get(ctx, "com.atproto.repo.describeRepo", map[string]any{"repo": did.String()}, &out); !out.HandleIsCorrect {
+		err = c.Get(ctx, "com.atproto.repo.describeRepo", map[string]any{"repo": did.String()}, &out)
+		if !out.HandleIsCorrect {
 			out.Handle = ""
 		}
 	}
@@ -114,50 +158,85 @@ func (p profile) person() Person {
 	if handle, err := syntax.ParseHandle(p.Handle); err != nil || handle.IsInvalidHandle() {
 		p.Handle = ""
 	}
-	return Person{p.DID, p.Handle, p.DisplayName}
+	return Person{p.DID, p.Handle, Clip(p.DisplayName)}
 }
 
-func (s *Source) post(ctx context.Context, p *Post) error {
+func (s *Source) post(ctx context.Context, uri syntax.ATURI) Post {
+	p := *postAt(uri)
+	var out struct{ Value json.RawMessage }
 	c, err := s.Client()
+	if err == nil {
+		params := map[string]any{"repo": uri.Authority().String(), "collection": uri.Collection().String(), "rkey": uri.RecordKey().String()}
+		err = c.Get(ctx, "com.atproto.repo.getRecord", params, &out)
+	}
+	p.Author = s.Person(ctx, p.Author.DID)
 	if err != nil {
-		return err
+		p.Note = noteOf(err)
+		return p
 	}
-	var out struct {
-		Value map[string]any `json:"value"`
-	}
-	params := map[string]any{"repo": p.URI.Authority().String(), "collection": p.URI.Collection().String(), "rkey": p.URI.RecordKey().String()}
-	err = c.Get(ctx, "com.atproto.repo.getRecord", params, &out)
 	// A struct would also take "Text", which no reader of the post is shown.
-	text, _ := out.Value["text"].(string)
-	p.Text = Mark(text)
-	return err
+	var record map[string]any
+	_ = json.Unmarshal(out.Value, &record) // What is not a record has no text.
+	text, _ := record["text"].(string)
+	room := newRoom()
+	p.Text = Mark(room.take(text))
+	p.Media = readMedia(out.Value, p.Author.DID, uri, room)
+	p.Quote = readEmbed(out.Value).quote()
+	return p
 }
 
-func (s *Source) conversation(ctx context.Context, convo *Conversation) error {
+type messageView struct {
+	Type     string `json:"$type"`
+	ID, Text string
+	Sender   profile
+	SentAt   time.Time
+	Embed    struct{ Record struct{ URI string } }
+}
+
+// Conversation returns a conversation as it is now.
+func (s *Source) Conversation(ctx context.Context, id string) Conversation {
+	convo := Conversation{ID: id}
+	var (
+		about struct{ Convo struct{ Members []profile } }
+		said  struct{ Messages []messageView }
+	)
+	if err := s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, &about); err != nil {
+		convo.Note = noteOf(err)
+		return convo
+	}
+	members := map[syntax.DID]Person{}
+	for _, m := range about.Convo.Members {
+		convo.Members = append(convo.Members, m.person())
+		members[m.DID] = m.person()
+	}
+	if err := s.askChat(ctx, "chat.bsky.convo.getMessages", map[string]any{"convoId": id, "limit": messagesFetched}, &said); err != nil {
+		convo.Note = noteOf(err)
+		return convo
+	}
+	for _, view := range slices.Backward(said.Messages) {
+		if !strings.HasSuffix(view.Type, "#messageView") {
+			continue // It was deleted, or says that someone left.
+		}
+		sender, listed := members[view.Sender.DID]
+		if !listed {
+			sender = s.Person(ctx, view.Sender.DID)
+		}
+		m := Message{ID: view.ID, Sender: sender, At: view.SentAt, Text: Mark(newRoom().take(view.Text))}
+		if uri, err := syntax.ParseATURI(view.Embed.Record.URI); err == nil {
+			m.Quote = postAt(uri)
+		}
+		convo.Messages = append(convo.Messages, m)
+	}
+	return convo
+}
+
+func (s *Source) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
 	c, err := s.Client()
 	if err != nil {
 		return err
-	} else if c.Auth == nil {
-		return errors.New("a conversation needs a login")
 	}
-	var out struct {
-		Convo struct {
-			Members     []profile
-			LastMessage struct {
-				Text   string
-				Sender profile
-			}
-		}
+	if c.Auth == nil {
+		return errNoLogin
 	}
-	if err := c.WithService(lookup.ChatProxy).Get(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": convo.ID}, &out); err != nil {
-		return err
-	}
-	last := out.Convo.LastMessage
-	convo.Last, convo.Sender, convo.Members = Mark(last.Text), last.Sender.person(), nil
-	for _, m := range out.Convo.Members {
-		if convo.Members = append(convo.Members, m.person()); m.DID == last.Sender.DID {
-			convo.Sender = m.person()
-		}
-	}
-	return nil
+	return c.WithService(lookup.ChatProxy).Get(ctx, method, params, out)
 }

@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -20,14 +21,15 @@ type Segment struct {
 	// Hidden says that a reader would not see these characters. Text then holds
 	// their escapes, such as \u200b.
 	Hidden bool
+	Found  bool   // a guard's finding is about it
 	URL    string // where the run leads, if it is a link, a mention or a tag
 }
 
 // Mark returns s with its invisible characters marked. It leaves line feeds,
 // and the joiners and selectors that an emoji or a script needs.
-func Mark(s string) Text { return mark(s, nil) }
+func Mark(s string) Text { return mark(s, nil, nil) }
 
-func mark(s string, links []Link) (t Text) {
+func mark(s string, links []Link, marks []batchctx.Mark) (t Text) {
 	var (
 		run     strings.Builder
 		current Segment
@@ -44,10 +46,16 @@ func mark(s string, links []Link) (t Text) {
 			urls[i] = l.URL
 		}
 	}
+	found := make([]bool, len(s))
+	for _, m := range marks {
+		for i := max(m.Start, 0); i < min(m.End, len(s)); i++ {
+			found[i] = true
+		}
+	}
 	eachRune(s, func(i int, r rune, hidden bool) {
-		if hidden != current.Hidden || urls[i] != current.URL {
+		if hidden != current.Hidden || found[i] != current.Found || urls[i] != current.URL {
 			flush()
-			current.Hidden, current.URL = hidden, urls[i]
+			current = Segment{Hidden: hidden, Found: found[i], URL: urls[i]}
 		}
 		if hidden {
 			run.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))

@@ -1,0 +1,148 @@
+package page_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+// breakWrites makes every write meet fault, until mend is called.
+func (s *shop) breakWrites(fault mockpds.Fault) (mend func()) {
+	s.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if strings.HasSuffix(r.Method, "applyWrites") || strings.HasSuffix(r.Method, "deleteRecord") {
+			return fault
+		}
+		return mockpds.Pass()
+	})
+	return func() { s.pds.InjectFunc(nil) }
+}
+
+// flush approves one more draft and waits for it. The sender takes the oldest first, and
+// a decision ends a batch's wait, so whatever else it meant to send has gone by then.
+func (s *shop) flush(others ...string) {
+	time.Sleep(1500 * time.Millisecond) // It is past the sender's first wait.
+	s.draft(batchctx.Post("The last."))
+	s.get("/").card("The last.").press("Approve")
+	s.awaitPosted(append(others, "The last.")...)
+}
+
+func TestWhatAPauseHoldsIsListedAndCanBeStopped(t *testing.T) {
+	s := newShop(t)
+	s.draft(batchctx.Post("Wanted."))
+	s.draft(batchctx.Post("Regretted."))
+	one := s.get("/").press("Pause").press("Approve")
+	one.press("Approve")
+	inbox := s.get("/")
+	assert.Regexp(t, `Unpause sends 2 drafts that you approved.*2 drafts that you approved have yet to go out`, inbox.text)
+	assert.Contains(t, one.press("Unpause and send 1").text, "so it goes on", "it would send more than it said")
+
+	outbox := inbox.follow("See the outbox").card("Regretted.")
+	assert.Contains(t, outbox.text, "It goes out when you end the pause.")
+	assert.Regexp(t, `^Rejected`, outbox.press("Stop").card("Regretted.").text)
+	history := s.get("/history").press("Unpause and send 1")
+	s.awaitPosted("Wanted.")
+	assert.NotContains(t, history.text, "when you end the pause")
+}
+
+func TestAnUndoStopsWhatHasYetToGoOut(t *testing.T) {
+	s := newShop(t)
+	s.send(batchctx.Post("Sent."))
+	s.draft(batchctx.Post("Held."))
+	list := s.get("/").press("Pause").press("Approve").follow("Undo…").press("The last hour")
+	assert.Regexp(t, `Will be deleted.*Sent\..*will be stopped.*Held\.`, list.text)
+	list.press("Delete 1 record and stop").press("Unpause")
+	s.flush()
+}
+
+func TestWhatIsTriedAgainSaysSoAndCanBeStopped(t *testing.T) {
+	for says, fault := range map[string]mockpds.Fault{
+		"The server turned it down. It will be tried again": mockpds.Fail(400, "InvalidRequest"),
+		"If it is not found, it may be tried again":         mockpds.Fail(500, "InternalServerError"),
+	} {
+		s := newShop(t)
+		s.draft(batchctx.Post("Regretted."))
+		mend := s.breakWrites(fault)
+		s.get("/").press("Approve")
+		outbox := s.await("/outbox", says)
+		assert.NotRegexp(t, `Failed|HTTP|Error`, outbox.text)
+		assert.NotContains(t, outbox.press("Stop").text, "tried again until")
+		mend()
+		s.flush()
+	}
+}
+
+func TestWhatIsTriedAgainGoesOutWhenTheServerRecovers(t *testing.T) {
+	s := newShop(t)
+	s.draft(batchctx.Post("Wanted."))
+	mend := s.breakWrites(mockpds.Fail(400, "InvalidRequest"))
+	s.get("/").press("Approve")
+	s.await("/history", "Trying again")
+	mend()
+	s.awaitPosted("Wanted.")
+}
+
+func TestAServerThatHangsHoldsUpNoScreen(t *testing.T) {
+	s := newShop(t)
+	s.draft(batchctx.Post("Slow."))
+	release, writes := make(chan struct{}), new(atomic.Int32)
+	s.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if strings.HasSuffix(r.Method, "applyWrites") {
+			writes.Add(1)
+			<-release
+		}
+		return mockpds.Pass()
+	})
+	inbox := s.get("/")
+	inbox.press("Approve")
+	s.await("/outbox", "The server has yet to answer")
+	assert.Contains(t, inbox.press("Approve").text, stale)
+	assert.Contains(t, s.get("/").press("Pause").text, "Paused.")
+	close(release)
+	s.await("/history", "View on Bluesky")
+	assert.Equal(t, []string{"Slow."}, s.posted())
+	assert.EqualValues(t, 1, writes.Load())
+}
+
+func TestAnApprovedItemThatIsNotThereGoesOnlyIfTheOwnerSaysSo(t *testing.T) {
+	s := newShop(t)
+	dropped := s.draft(batchctx.Post("Dropped."))
+	s.draft(batchctx.Post("Wanted."))
+	mend := s.breakWrites(mockpds.Drop())
+	s.get("/").follow("Select all").press("Approve selected")
+	s.await("/history?state=unknown", "Wanted.").press("Pause")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Equal(t, 2, strings.Count(s.get("/outbox").text, "It is not there. Drop it"))
+	}, 30*time.Second, 20*time.Millisecond)
+	mend()
+	outbox := s.get("/outbox").card("Dropped.").press("It is not there. Drop it")
+	outbox.card("Wanted.").press("It is not there. Send it again").press("Unpause and send 1")
+	s.flush("Wanted.")
+	assert.Equal(t, ledgerfile.Rejected, s.item(dropped, 0).State)
+}
+
+func TestAnUndoThatFailedIsNotFinishedUnasked(t *testing.T) {
+	for _, fault := range []mockpds.Fault{mockpds.Fail(400, "InvalidRequest"), mockpds.Fail(503, "Unavailable")} {
+		s := newShop(t)
+		s.send(batchctx.Post("Kept after all."))
+		list := s.get("/undo").press("The last hour")
+		mend := s.breakWrites(fault)
+		failed := list.press("Delete 1 record")
+		assert.Regexp(t, `It stopped before the end.*The server .*Not deleted.*Kept after all`, failed.text)
+		assert.NotContains(t, failed.text, "HTTP")
+		failed.follow("Cancel")
+		mend()
+		s.flush("Kept after all.")
+
+		assert.Contains(t, failed.press("Delete 1 record").text, "Deleted: 1 record")
+		assert.Equal(t, []string{"The last."}, s.posted())
+		assert.Contains(t, s.get("/report").text, "1sent 1deleted 0refused 0rejected")
+	}
+}
