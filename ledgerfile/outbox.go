@@ -69,9 +69,6 @@ func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...
 // Deleted reports whether the record that a [Sent] item made was later deleted
 // through the ledger, as by an undo.
 func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
-	if it.URI == "" {
-		return false, nil
-	}
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
 		c := tx.Claim(it.Attempt.ID)
 		deleted = c != nil && tx.SurelyDeleted(c, it.URI)

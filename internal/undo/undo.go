@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -23,6 +24,8 @@ import (
 // its progress. They leave one by one: a PDS fails a whole applyWrites if one of
 // its records is gone, but accepts a deleteRecord of nothing.
 const perBatch = 20
+
+const abandonTimeout = 10 * time.Second
 
 // Do deletes what [List] lists for scope, in batches that it gives to send. It takes
 // a scope and not a list, so that no caller can have anything else deleted under the
@@ -62,11 +65,28 @@ func Do(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerf
 		}
 		progress(list.Count(ledgerfile.UndoDeleted), total)
 		if err != nil {
-			return list, err
+			return list, errors.Join(err, abandon(ctx, e, batchID, by))
 		}
 		left = left[count:]
 	}
 	return list, nil
+}
+
+// abandon rejects the deletes of a batch that are not done, even if ctx has ended. They
+// are approved, so a running sender would finish an undo that the owner was told had stopped.
+func abandon(ctx context.Context, e *engine.Engine, batchID, by string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonTimeout)
+	defer cancel()
+	return e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+		b, err := tx.Batch(batchID)
+		if err != nil {
+			return err
+		}
+		if left := b.In(tx.Now, journal.Ready, journal.Failed, journal.Unknown); len(left) > 0 {
+			tx.Append(journal.Entry{Type: journal.TypeReject, Batch: batchID, Items: left, By: by, Reason: "the undo stopped before it"})
+		}
+		return nil
+	})
 }
 
 // An undoList is a list in the making.

@@ -137,6 +137,10 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 		d.Dependents = len(dependents(receipt, it.Index))
 		d.Selected = r.URL.Query().Has("select")
 		d.Standing = p.standingOf(receipt, it, pause != nil)
+		drafts[n] = d
+		if it.URI == "" {
+			continue
+		}
 		gone, err := p.Ledger.Deleted(r.Context(), it)
 		if err != nil {
 			return nil, err
@@ -144,7 +148,6 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 		if gone {
 			d.Standing = standing{State: deleted, Label: label(deleted), Note: "It was sent, and later deleted."}
 		}
-		drafts[n] = d
 	}
 	return drafts, nil
 }
