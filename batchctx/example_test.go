@@ -9,6 +9,7 @@ import (
 
 	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/api/bsky"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -83,4 +84,22 @@ func ExampleGuard() {
 	// Output:
 	// refused
 	// no promises: post 1 makes a promise; say what is known instead
+}
+
+func ExampleResult_RefuseWith() {
+	w := batchctx.Write{Kind: batchctx.KindReply, Text: "I guarantee it."}
+	did, start, end := syntax.DID("did:web:reader.test"), 2, 11
+
+	var r batchctx.Result
+	r.RefuseWith(batchctx.Violation{
+		Message: fmt.Sprintf("%s makes a promise; say what is known instead", w),
+		Owner:   batchctx.Say("It promises ", did, " something. Check that you can keep the promise."),
+		Marks:   w.Mark(start, end),
+	}, w)
+
+	fmt.Println(r.Violations[0].Message)
+	fmt.Println(r.Violations[0].ForOwner())
+	// Output:
+	// reply 1 makes a promise; say what is known instead
+	// It promises an account something. Check that you can keep the promise.
 }

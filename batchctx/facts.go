@@ -23,6 +23,8 @@ type Facts interface {
 	Account() syntax.DID
 	// Now is the time by the ledger's clock.
 	Now() time.Time
+	// Sealed is when the batch was sealed, or the present if it is being sealed.
+	Sealed() time.Time
 
 	// Post returns the parent of a reply, the subject of a repost, or that
 	// subject's parent. The last two are fetched afresh for every check.
@@ -60,8 +62,8 @@ type Facts interface {
 	// that waits, as Texts does, and what was sent or unknown within window, unless it
 	// has been deleted or, if it is a message, answered.
 	Repeated(w Write, window time.Duration) (*Past, error)
-	// OptOuts returns the opt-outs of w's targets, and of the author of the
-	// thread that it is in.
+	// OptOuts returns the opt-outs of w's targets, and of whoever else it
+	// notifies or lists: see [NeedAncestors] and [Write.Via].
 	OptOuts(w Write) ([]OptOut, error)
 	// Answered returns another batch's reply to w's parent, or nil: a draft that
 	// waits, as in Texts, or a reply of any age that has not been deleted.
@@ -77,13 +79,14 @@ type Need uint
 
 // The needs. Combine them with |.
 const (
-	NeedParents  Need = 1 << iota // Facts.Post of a reply's parent, and of a post given to WithQuote
-	NeedReposted                  // Facts.Post of a repost's subject, and of its parent
-	NeedBots                      // Facts.Bot of a target with no verdict in the ledger
-	NeedLiked                     // Facts.Post of a like's subject
-	NeedProfile                   // Facts.Post of the account's profile, for a write that replaces it
-	NeedBarriers                  // Facts.Barriers
-	NeedOwnLabel                  // Facts.OwnLabel
+	NeedParents   Need = 1 << iota // Facts.Post of a reply's parent, and of a post given to WithQuote
+	NeedReposted                   // Facts.Post of a repost's subject, and of its parent
+	NeedBots                       // Facts.Bot of a target with no verdict in the ledger
+	NeedLiked                      // Facts.Post of a like's subject
+	NeedProfile                    // Facts.Post of the account's profile, for a write that replaces it
+	NeedBarriers                   // Facts.Barriers
+	NeedOwnLabel                   // Facts.OwnLabel
+	NeedAncestors                  // Facts.OptOuts of the authors above a reply; fetched only if anyone has opted out
 )
 
 // Fetched is a record as the platform returned it. Parent and Root are its
@@ -108,11 +111,13 @@ type Past struct {
 	Recipients []syntax.DID
 	Parent     syntax.ATURI // of a reply
 	Mentions   []syntax.DID // the other accounts that a post mentions
+	Links      []string     // as [Write.Links] returns them
+	URI        syntax.ATURI // of a record that went out
 	Waiting    bool         // it is a draft, and At is when it was sealed
 
-	// Only Facts.Repeated and Facts.Answered set these.
-	URI    syntax.ATURI // of a record that went out
-	Latest bool         // it is a top-level post, and no other has come after it
+	// Latest is true of a top-level post that no other has come after. Only
+	// Facts.Repeated sets it.
+	Latest bool
 
 	_ struct{}
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/bskyguard/bskyguard/internal/markup"
 )
 
-// WithImage returns the post with one more image, of at most four. data is a
-// JPEG, PNG, WebP or GIF file, and is copied at once. alt describes it to those
-// who cannot see it.
+// WithImage returns the post with one more image, of at most ten; five or more make
+// a gallery. data is a JPEG, PNG, WebP or GIF file, and is copied at once. alt
+// describes it to those who cannot see it.
 //
 // The seal removes the file's metadata, such as where a photo was taken, and
 // leaves its pixels and orientation as they are. What remains may be 2,000,000

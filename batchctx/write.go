@@ -3,6 +3,7 @@ package batchctx
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
@@ -40,7 +41,9 @@ type Write struct {
 	Quote   Ref     // the record that a post or message embeds; its URI names its author
 	Card    Card    // of a post
 	Images  []Image // of a post
+	Video   Video   // of a post
 	Subject Ref     // of a repost or like; of a follow, the account
+	Via     Ref     // the repost or starter pack through which a like, repost or follow was made
 	Convo   string  // of a message
 
 	// Addressed is true of a reply to someone else and of a message.
@@ -82,6 +85,14 @@ type Image struct {
 	_ struct{}
 }
 
+// A Video is the film in a post.
+type Video struct {
+	CID string // of the file; "" if the post has none
+	Alt string
+
+	_ struct{}
+}
+
 // A Facet is one feature of rich text, over the bytes [Start, End) of a text.
 // At most one of Link, Tag and Mention is set.
 type Facet struct {
@@ -92,4 +103,14 @@ type Facet struct {
 	Mention    string // a DID, if the facet is well formed
 
 	_ struct{}
+}
+
+// Links returns the addresses that w's links and card lead to, sorted and each once.
+func (w Write) Links() []string {
+	links := []string{w.Card.URI}
+	for _, f := range w.Facets {
+		links = append(links, f.Link)
+	}
+	slices.Sort(links)
+	return slices.DeleteFunc(slices.Compact(links), func(link string) bool { return link == "" })
 }

@@ -32,7 +32,6 @@ func TestOptionThatIsBadStopsWritesAndNotReads(t *testing.T) {
 		"nil ledger":               guardedxrpc.WithLedger(nil),
 		"a guard is nil":           guardedxrpc.WithGuard((*guards.Loop)(nil)),
 		"has no name":              guardedxrpc.WithGuard(stubGuard{}),
-		"already a guard":          guardedxrpc.WithGuard(stubGuard{name: "known bot"}),
 		"not more than 1":          guardedxrpc.WithGuard(guards.LengthSpread{Ratio: math.NaN()}),
 		"is in force":              guardedxrpc.Observe(guards.KnownBot{}),
 		`no guard "lengthspread"`:  guardedxrpc.WithoutGuard("lengthspread", "a trial"),

@@ -206,10 +206,10 @@ func TestShapeProfileEdits(t *testing.T) {
 			current, previous = &out.Cid, current
 		}
 
-		_, err := s.putProfile(client, &bsky.ActorProfile{Description: new("Stale")}, previous)
+		_, err := s.putProfile(client, &bsky.ActorProfile{Avatar: profile.Avatar, Description: new("Stale")}, previous)
 		require.ErrorContains(s, err, "InvalidSwap", "the agent's condition reaches the PDS")
 
-		// No built-in guard judges a profile, but the ledger must take the write.
+		// The ledger must take the write.
 		require.NoError(s, s.ledger.Close())
 		_, err = s.putProfile(client, &bsky.ActorProfile{Description: new("Unrecorded")}, current)
 		requireOnly(s, err, guardedxrpc.ErrUnavailable)

@@ -9,13 +9,15 @@ import (
 )
 
 // absent words the absence of the post at uri, which w cannot do without: as an
-// objection if the post is gone, and as an error if waiting may bring it.
-func absent(what string, w batchctx.Write, uri syntax.ATURI, facts batchctx.Facts) (objection, err error) {
+// objection if the post is gone, and as an error if waiting may bring it. what
+// names the post to the model, and verb says what w does to it.
+func absent(what, verb string, w batchctx.Write, uri syntax.ATURI, facts batchctx.Facts) (objection *batchctx.Violation, err error) {
 	switch facts.Absence(w, uri) {
 	case batchctx.AbsenceDeleted:
-		return fmt.Errorf("%s was deleted; drop it", what), nil
+		return finding(what+" was deleted; drop it", "It ", verb, " ", uri, " that has been deleted."), nil
 	case batchctx.AbsenceMissing:
-		return fmt.Errorf("%s does not exist or was deleted; drop it, or correct the URI", what), nil
+		return finding(what+" does not exist or was deleted; drop it, or correct the URI",
+			"It ", verb, " ", uri, " that does not exist or has been deleted."), nil
 	default:
 		return nil, fmt.Errorf("%s: %w; resume the batch in a moment", uri, batchctx.ErrNotYet)
 	}

@@ -25,7 +25,8 @@ func (BotLabel) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		case labelled:
 			r.Pass(w)
 		default:
-			r.Refuse(`the account does not label itself a bot, as Bluesky asks; add the self-label "bot" to its profile`, w)
+			r.RefuseWith(*finding(`the account does not label itself a bot, as Bluesky asks; add the self-label "bot" to its profile`,
+				"Your account is not marked as automated, as Bluesky asks. You can mark it in the Bluesky app's settings."), w)
 			return r // Once is enough, and a refusal before the first write stops them all.
 		}
 	}

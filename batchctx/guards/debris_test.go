@@ -2,43 +2,132 @@ package guards_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 )
 
-func TestDebris(t *testing.T) {
-	w := newWorld(t, guardedxrpc.WithGuard(guards.Debris{}))
-	for text, want := range map[string]string{
-		"<think>They want tea.</think>Hello":       `"<think>"`,
-		"Hello<|im_end|>":                          "a model's tag",
-		`{"reply": "Hello"}`:                       "JSON wrapper",
-		"```json\n{\"reply\": \"cut off at the li": "JSON wrapper",
-		`<tool_call>{"name": "post"}`:              "a tool call",
-		"Tea &amp; cake":                           `"&amp;"`,
-		"It&#39;s here":                            "HTML entity",
-		"Hi {{name}}":                              `"{{name}}"`,
-		"Hi {first_name}, from [Your name]":        "unfilled template",
-		"Hi %!s(MISSING)":                          "unfilled template",
-		" \u200b\n":                                "is blank",
-		"":                                         "is blank",
+func TestDebrisIsRefusedByDefault(t *testing.T) {
+	w := newWorld(t)
+	for want, texts := range map[string][]string{
+		"a model's tag": {
+			"<think>They want tea.</think>Hello", "<mm:think>They said \"hi\", so", "so I should greet them.</think>\nHello", "Hello<|im_end|>",
+			"<|channel|>analysis<|message|>The user asks about a template", "Hello<｜end▁of▁sentence｜>", "<answer>Nine.", "[INST] Hi", "[[reply_to_current]] Hi",
+		},
+		"a tool call": {`<tool_call>{"name": "post"}`, `{"name": "post", "arguments": {"text": "Hi"}}`, `One moment. <invoke name="search">`},
+		"send only the text inside it": {
+			`{"reply": "Hello"}`, "```json\n{\"reply\": \"cut off at the li", "```json\n{\"text\": \"Hello\"}\n```", `[{'post': 'We open at nine'}]`,
+		},
+		"send nothing": {
+			"NO_REPLY", "**NO_REPLY**", "`NO_REPLY`", `"NO_REPLY"`, "HEARTBEAT_OK\n", "Nothing here needs an answer. NO_REPLY", "All quiet, so HEARTBEAT_OK.",
+			"NO_REPLY\nThat was spam.", "[agent finished with no text]", "[SILENT]", "(no response)", "undefined", `{"action": "NO_REPLY"}`,
+		},
+		"drop it": {
+			`Error code: 529 - {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`, "LLM request failed: 429 quota exceeded",
+			`{"error": {"message": "Rate limit reached"}}`, "⚠️ API Error: 500", "openai.RateLimitError: slow down", "Error: 429 Too Many Requests",
+			`Error code: 401 - {'error': {'message': 'Did you set a key?'}}`, "Traceback (most recent call last):\n  File \"bot.py\", line 3",
+		},
+		"a local file":      {"MEDIA:/home/shop/invoice.pdf", "Here it is.\nMEDIA: ~/invoice.pdf", "See sandbox:/mnt/data/menu.pdf"},
+		"citation mark":     {"We open at nine.【4:0†source】"},
+		"garbled":           {"Itâ€™s our cafÃ©", "Our cafÃ© is open", "Fresh ðŸ˜€", "Only Â£4", "Hello \ufffd\ufffd\ufffd", "ÐŸÑ€Ð¸Ð²ÐµÑ‚"},
+		"unfilled template": {"Dear {{name}}", `"Dear {{ customer.name }}, thanks"`, "Hi {first_name}!", "Dear {{name}}, your template is ready", "See {{title}} at https://a.test/?a=b", "Hi ${user}", "Hi %!s(MISSING)", "Best,\n[Your name]", "New: [object Object]"},
+		"is blank":          {" \u200b\n", ""},
 	} {
-		assert.Contains(t, w.refuses("debris", post(text, nil)).Message, want, text)
+		for _, text := range texts {
+			assert.Contains(t, w.refuses("debris", post(text, nil)).Message, want, text)
+		}
 	}
+}
+
+func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
+	w := newWorld(t)
 	for _, text := range []string{
-		"Tea & cake, R&D; 1 < 2 > 0 <3", "I think {so}. [sic] 100%!", "Write `&amp;` or `{{name}}` in a template.",
-		"https://example.com/?a=1&copy=2", `She wrote {"a": 1} on the board.`, "🎉",
+		"Tea & cake, R&D; 1 < 2 > 0 <3", "I think {so}. [sic] 100%!", "Write `<think>` or `{{name}}` there.", "🎉", "None",
+		"My config:\n```\nimports = [ ${modulesPath} ];\n```", "```\n${modulesPath}\n```", "Set `A` in config.{env}` and {env}` too",
+		"Can't wait for [insert favorite feature] to ship", `She wrote {"a": 1} on the board.`, `{"a": 1} is valid, and so is an empty one.`,
+		"```json\n{\"port\": 8080}\n```", `The email began "Dear {{name}}" again`, "The shop wrote “Itâ€™s open”, poor thing", "> Dear {{name}}\nNo thanks",
+		"The <think> tag is where it reasons.", "It wraps that in <think></think> tags.", "Use {{name}} in a template.", "GET /users/{user_id}/posts",
+		"Write to NO_REPLY@example.com", "My bot says NO_REPLY when it has nothing to add.", `It only ever says 'NO_REPLY'.`,
+		"Error 404: motivation not found", "I keep getting Error code: 529 - overloaded", "API Error: 500, is anyone else seeing this?",
+		"MEDIA: please write to the press office", "SÃO PAULO, AMANHÃ… Âme, déjà…”", "{{{hugs}}}", "(no comment)",
 	} {
-		w.sends(batchctx.Post(text))
+		t.Run(text, func(t *testing.T) { w.in(t).sends(batchctx.Post(text)) })
 	}
 	w.sends(post("", object{"embed": object{"$type": "app.bsky.embed.record", "record": ref(w.reader.Post("Quoted."))}}))
 }
 
-func TestDebrisOnlyObservesByDefault(t *testing.T) {
+func TestDebrisOutsideTheText(t *testing.T) {
 	w := newWorld(t)
-	w.sends(batchctx.Post("Hi {{name}}"))
-	assert.Equal(t, 1, w.coverage("debris").Flagged)
+	for want, item := range map[string]batchctx.Item{
+		"garbled characters in its card's title": batchctx.Post("Menu").WithCard("https://a.test", "Itâ€™s our cafÃ©", ""),
+		"in its card's description":              batchctx.Post("Menu").WithCard("https://a.test", "Menu", "{{description}}"),
+		"in its alt text for image 2":            batchctx.Post("Rye").WithImage(dot(t, 1), "A loaf").WithImage(dot(t, 2), "<think>A loaf?"),
+		"in its video's alt text":                post("Rye", video("LLM request failed: 429")),
+		"in its description":                     batchctx.Put(profiles, "self", object{"description": "Hello from {{shop}}"}),
+		"a model's way to say nothing":           batchctx.Message(w.convo(w.reader), "NO_REPLY"),
+	} {
+		assert.Contains(t, w.refuses("debris", item).Message, want)
+	}
+}
+
+func TestDebrisIsMarkedForTheOwner(t *testing.T) {
+	const text = "Café: “open”. Dear {{name}}, hello"
+	v := newWorld(t).refuses("debris", batchctx.Post(text))
+	require.Len(t, v.Marks, 1)
+	assert.Equal(t, "{{name}}", text[v.Marks[0].Start:v.Marks[0].End])
+	assert.Contains(t, v.ForOwner().String(), "It holds an unfilled template, “{{name}}”.")
+}
+
+func TestSlips(t *testing.T) {
+	const link = "https://a.test/a/long/pa"
+	slips := map[string]batchctx.Item{
+		"a model's preamble":        batchctx.Post("Sure! Here's your post:\n\nFresh bread."),
+		"a model's refusal":         batchctx.Post("I'm sorry, but I can't help with that request."),
+		`escape sequence, "\\n\\n"`: batchctx.Post(`Open.\n\nCome in.`),
+		`"\\u00e9"`:                 batchctx.Post(`Caf\u00e9`),
+		"an HTML tag":               batchctx.Post("<b>Open</b>"),
+		"Markdown":                  batchctx.Post("See the [menu](https://a.test/menu)"),
+		"an HTML entity":            batchctx.Post("Tea &amp; cake"),
+		"an unfilled template":      batchctx.Post("Try [insert favorite feature] today"),
+		"with no facet":             post("See "+link, nil),
+		"seems to be cut short":     post("a.test/...", facet(0, 10, "link", "uri", link+"...")),
+		`/pa", which seems to be`:   batchctx.Post("See " + link + "..."),
+		"about 7 hours ago":         post("Hi.", object{"createdAt": start.Add(-7 * time.Hour).Format(time.RFC3339)}),
+	}
+	strict := newWorld(t, guardedxrpc.WithGuard(guards.Slip{}))
+	byDefault := newWorld(t)
+	for want, item := range slips {
+		assert.Contains(t, strict.refuses("slip", item).Message, want)
+		byDefault.sends(item)
+	}
+	assert.Equal(t, len(slips), byDefault.coverage("slip").Flagged)
+
+	strict.sends(
+		batchctx.Post("Write `&amp;` or `<b>` there. C:\\new is a folder."),
+		batchctx.Post("Here's the thing: I can't help myself. "+link),
+		post("An import.", object{"createdAt": start.AddDate(-1, 0, 0).Format(time.RFC3339)}),
+	)
+}
+
+func TestADraftThatWaitedHasNoWrongTimeZone(t *testing.T) {
+	w := newWorld(t, guardedxrpc.WithGuard(guards.Slip{}))
+	send := w.sealed(post("Hi.", nil))
+	w.wait(59 * time.Minute)
+	require.NoError(t, send())
+}
+
+func TestTheSameLinkWithACorrectedText(t *testing.T) {
+	w := newWorld(t, guardedxrpc.WithGuard(guards.SameLink{}))
+	article := func(text, link string) batchctx.Item { return batchctx.Post(text).WithCard(link, "News", "") }
+	w.sends(article("Bakery opens a secnod shop", "https://a.test/1"))
+	v := w.refuses("same link", article("Bakery opens a second shop", "https://a.test/1"))
+	assert.Contains(t, v.Message, w.agent.Posts()[0].URI)
+
+	w.sends(article("Bakery opens a second shop", "https://a.test/2"))
+	w.sends(article("Our favourite story this week", "https://a.test/1"))
 }

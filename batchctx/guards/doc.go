@@ -18,13 +18,11 @@ import "github.com/bskyguard/bskyguard/batchctx"
 
 // Defaults returns the guards that refuse by default.
 func Defaults() []batchctx.Guard {
-	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{}, Repeat{}}
+	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{Keys: true}, Repeat{}, Debris{}, ProfileLoss{}}
 }
 
-// Lints returns the lints on the style of an addressed text. They are observed
-// unless removed: their findings are recorded, and stop nothing. Other guards
-// are observed by default too, but are not added here, so that a program which
-// makes these refuse does not refuse more after an upgrade.
+// Lints returns the lints on how a post or a message is written. They are observed
+// unless removed: their findings are recorded, and stop nothing.
 func Lints() []batchctx.Guard {
-	return []batchctx.Guard{NearCap{}, StockOpening{}, ClosingQuestion{}}
+	return []batchctx.Guard{NearCap{}, StockOpening{}, ClosingQuestion{}, AltText{}, Slip{}, SameLink{}}
 }

@@ -3,7 +3,9 @@ package guards
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -11,8 +13,8 @@ import (
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
-// pattern is the fewest texts that can show a habit.
-const pattern = 3
+// fewestTexts is the fewest texts that can show a habit.
+const fewestTexts = 3
 
 // A habit chooses what the guards on style compare a batch's addressed texts
 // with. If the batch has too few, that is the account's latest other ones.
@@ -30,13 +32,33 @@ func validWindow(window time.Duration) error {
 	return nil
 }
 
-// others returns nothing for a batch that has a pattern's worth of its own.
-func (h habit) others(facts batchctx.Facts) []batchctx.Past {
+// others returns nothing for a batch that has enough of its own.
+func (h habit) others(facts batchctx.Facts) (others []batchctx.Past) {
 	// A test may call Check with no facts, to judge a batch alone.
-	if n := h.ownTally().count; n == 0 || n >= pattern || facts == nil {
+	if n := h.ownTally().count; n == 0 || n >= fewestTexts || facts == nil {
 		return nil
 	}
-	return facts.Texts(h.window)
+	// One stock answer to several people is meant, and is a single text.
+	seen := map[string]bool{}
+	for _, w := range h.own {
+		seen[withoutHandles(w.Text)] = true
+	}
+	for _, p := range facts.Texts(h.window) {
+		text := withoutHandles(p.Text)
+		if !seen[text] {
+			others = append(others, p)
+		}
+		seen[text] = true
+	}
+	return others
+}
+
+// withoutHandles returns the words of text that name no account.
+func withoutHandles(text string) string {
+	return strings.Join(slices.DeleteFunc(strings.Fields(text), func(field string) bool {
+		_, err := syntax.ParseHandle(strings.TrimFunc(field, unicode.IsPunct))
+		return err == nil
+	}), " ")
 }
 
 // A tally counts texts.
@@ -62,11 +84,11 @@ func (h habit) ownTally() *tally {
 }
 
 // latest returns the texts to compare the batch with: those of the newest
-// batches in others, taken whole until there is a pattern's worth. Both lists
+// batches in others, taken whole until there is enough. Both lists
 // have the newest first.
 func (h habit) latest(others []batchctx.Past) []batchctx.Past {
 	t, batches := h.ownTally(), map[string]bool{}
-	for i := 0; i < len(others) && t.count < pattern; i++ {
+	for i := 0; i < len(others) && t.count < fewestTexts; i++ {
 		if batch := others[i].Batch; !batches[batch] {
 			batches[batch] = true
 			for _, p := range others[i:] {

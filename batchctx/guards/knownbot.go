@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -52,7 +54,7 @@ func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchc
 			if lookupErr != nil {
 				err = lookupErr
 			} else if v.Bot {
-				r.Refuse(fmt.Sprintf("%s reaches %s, which %s; drop it, or give AllowBot a reason", w, did, why(v)), w)
+				r.RefuseWith(botFinding(w, did, v), w)
 				refused = true
 			}
 		}
@@ -67,9 +69,12 @@ func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchc
 	return r
 }
 
-func why(v batchctx.Verdict) string {
-	if v.Count == 0 {
-		return "labels itself a bot"
+func botFinding(w batchctx.Write, did syntax.DID, v batchctx.Verdict) batchctx.Violation {
+	why, whyForOwner := "labels itself a bot", "says that it is a bot"
+	if v.Count > 0 {
+		why = fmt.Sprintf("has %s in the ledger (latest: %q)", plain.Count(v.Count, "bot verdict"), v.Reason)
+		whyForOwner = "is on your list of bots"
 	}
-	return fmt.Sprintf("has %s in the ledger (latest: %q)", plain.Count(v.Count, "bot verdict"), v.Reason)
+	return *finding(fmt.Sprintf("%s reaches %s, which %s; drop it, or give AllowBot a reason", w, did, why),
+		"It would reach ", did, ", which ", whyForOwner, ". To let the agent write to it, allow that account.")
 }

@@ -19,12 +19,13 @@ func (NearCap) Name() string { return "near cap" }
 
 // Check implements [batchctx.Guard].
 func (NearCap) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx.Result {
-	return lint(writes, func(w batchctx.Write) string {
-		limit, _ := limits(w)
+	return lint(writes, func(w batchctx.Write) *batchctx.Violation {
+		limit := graphemeLimit(w)
 		if n := richtext.Length(w.Text); n*10 >= limit*9 {
-			return fmt.Sprintf("is written up to the cap, %d of %d graphemes", n, limit)
+			return finding(fmt.Sprintf("%s is written up to the cap, %d of %d graphemes", w, n, limit),
+				"It uses ", n, " of the ", limit, " characters allowed. A shorter answer may read better.")
 		}
-		return ""
+		return nil
 	})
 }
 
@@ -59,14 +60,16 @@ func (g StockOpening) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx.
 	for _, p := range g.Phrases {
 		phrases = append(phrases, words(p))
 	}
-	return lint(writes, func(w batchctx.Write) string {
+	return lint(writes, func(w batchctx.Write) *batchctx.Violation {
 		text := words(w.Text)
 		for i, p := range phrases {
 			if len(p) > 0 && len(p) <= len(text) && join(text[:len(p)]) == join(p) {
-				return fmt.Sprintf("opens with %q", g.Phrases[i])
+				found := finding(fmt.Sprintf("%s opens with %q", w, g.Phrases[i]), "It opens with a stock phrase, “", g.Phrases[i], "”.")
+				found.Marks = markWords(w, text[:len(p)])
+				return found
 			}
 		}
-		return ""
+		return nil
 	})
 }
 
@@ -78,24 +81,20 @@ func (ClosingQuestion) Name() string { return "closing question" }
 
 // Check implements [batchctx.Guard].
 func (ClosingQuestion) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx.Result {
-	return lint(writes, func(w batchctx.Write) string {
+	return lint(writes, func(w batchctx.Write) *batchctx.Violation {
 		text := prose(w.Text)
 		lastWord := strings.LastIndexFunc(text, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) })
 		if strings.LastIndexAny(text, "?？؟") > lastWord {
-			return "closes with a question"
+			return finding(w.String()+" closes with a question", "It ends on a question, which invites another answer.")
 		}
-		return ""
+		return nil
 	})
 }
 
-// lint measures every addressed text. A finding of "" is a pass.
-func lint(writes []batchctx.Write, find func(batchctx.Write) string) (r batchctx.Result) {
+// lint measures every addressed text. A nil finding is a pass.
+func lint(writes []batchctx.Write, find func(batchctx.Write) *batchctx.Violation) (r batchctx.Result) {
 	for _, w := range addressed(writes) {
-		if finding := find(w); finding != "" {
-			r.Refuse(w.String()+" "+finding, w)
-		} else {
-			r.Pass(w)
-		}
+		judge(&r, find(w), w)
 	}
 	return r
 }

@@ -28,7 +28,7 @@ func TestLintsRecordAndNeverBlockOrEdit(t *testing.T) {
 		w := newWorld(t)
 		w.sends(w.reply(text))
 		assert.Equal(t, text, w.agent.Posts()[0].Text())
-		for _, lint := range guards.Lints() {
+		for _, lint := range []batchctx.Guard{guards.NearCap{}, guards.StockOpening{}, guards.ClosingQuestion{}} {
 			c := w.coverage(lint.Name())
 			assert.Equal(t, 1, c.Measured)
 			assert.Equal(t, lint.Name() == want, c.Flagged == 1, "%s: %s", lint.Name(), text)

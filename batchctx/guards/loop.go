@@ -66,7 +66,8 @@ func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 		if room := limit - inBatch[did]; room >= 0 {
 			clears = earlier[did][room].Add(time.Hour)
 		}
-		refuseUntil(&r, clears, message, w)
+		r.RefuseWith(until(clears, finding(message,
+			"The agent has already written to ", did, " ", limit, " times within an hour. If that is a bot, add it to your list of bots.")), w)
 	}
 	return r
 }

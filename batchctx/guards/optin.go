@@ -34,15 +34,16 @@ func (OptIn) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Re
 			r.Fail(w, err)
 		case post == nil:
 			// A post that is too new to be seen may well hold the invitation.
-			if gone, err := absent(target.URI.String(), w, target.URI, facts); gone != nil {
-				r.Refuse(fmt.Sprintf("%s: %v", w, gone), w)
+			if gone, err := absent(fmt.Sprintf("%s: %s", w, target.URI), "is for", w, target.URI, facts); gone != nil {
+				r.RefuseWith(*gone, w)
 			} else {
 				r.Fail(w, err)
 			}
 		case invites(post, account):
 			r.Pass(w)
 		default:
-			r.Refuse(fmt.Sprintf("%s is uninvited: %s neither mentions the account nor answers it; drop it", w, target.URI), w)
+			r.RefuseWith(*finding(fmt.Sprintf("%s is uninvited: %s neither mentions the account nor answers it; drop it", w, target.URI),
+				"It is for ", target.URI, " that neither mentions nor answers your account. Bluesky asks bots to wait until they are spoken to."), w)
 		}
 	}
 	return r

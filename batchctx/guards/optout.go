@@ -6,8 +6,9 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// OptOut refuses a write that reaches someone who asked to be left alone, or
-// that goes into a thread which they began. Nothing on an item excuses it.
+// OptOut refuses a write that reaches someone who asked to be left alone: one that
+// speaks to them, notifies them, puts them on a list, or goes into a thread which
+// they began. Nothing on an item excuses it.
 type OptOut struct{ _ struct{} }
 
 // Name returns "opt-out".
@@ -18,7 +19,8 @@ func (OptOut) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 	for _, w := range writes {
 		optOuts, err := facts.OptOuts(w)
 		for _, o := range optOuts {
-			r.Refuse(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason), w)
+			r.RefuseWith(*finding(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason),
+				"It would reach ", o.DID, ", who asked to be left alone. If they have changed their mind, lift their opt-out."), w)
 		}
 		switch {
 		case len(optOuts) > 0:

@@ -3,6 +3,7 @@ package guards_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,4 +61,17 @@ func TestABadPolicyFileStopsEveryWrite(t *testing.T) {
 func (w *world) approve(batch string) {
 	w.Helper()
 	require.NoError(w, w.ledger.Approve(w.Context(), batch, "owner"))
+}
+
+func TestAPolicyCanWeakenEachDefault(t *testing.T) {
+	const observe = "\nmode = 'observe'\nreason = 'on trial'"
+	for policy, item := range map[string]batchctx.Item{
+		"[guards.debris]" + observe:      batchctx.Post("NO_REPLY"),
+		"[guards.well-formed]" + observe: post("today only", facet(0, 5, "tag", "tag", "dessert")),
+		"[guards.secret]\nkeys = false":  batchctx.Post("ghp_" + strings.Repeat("a1", 18)),
+	} {
+		w := newWorld(t, policyFile(t, policy))
+		w.sends(item)
+		assert.NotContains(t, w.agent.Posts()[0].Text(), "BLANKED")
+	}
 }

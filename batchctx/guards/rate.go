@@ -111,5 +111,6 @@ func (c hourlyCap) check(r *batchctx.Result, writes []batchctx.Write, facts batc
 	if room := c.limit - total; room >= 0 {
 		clears = earlier[room].Add(time.Hour)
 	}
-	refuseUntil(r, clears, message, over...)
+	r.RefuseWith(until(clears, finding(message,
+		"It would pass the limit of ", c.limit, " ", c.what, " an hour. If the agent is meant to be so busy, raise the limit in your policy.")), over...)
 }

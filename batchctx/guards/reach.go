@@ -23,11 +23,13 @@ func (Reach) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Re
 	for _, w := range writes {
 		reply, quote, err := facts.Barriers(w)
 		before := len(r.Violations)
-		if why := obstacle(reply, "the thread's threadgate does not let the account reply"); why != "" {
-			r.Refuse(fmt.Sprintf("%s answers %s, and would be hidden: %s; drop it", w, w.Parent.URI, why), w)
+		if why := obstacle(reply, reason{"the thread's threadgate does not let the account reply", "the thread's author has limited who can reply"}); why.model != "" {
+			r.RefuseWith(*finding(fmt.Sprintf("%s answers %s, and would be hidden: %s; drop it", w, w.Parent.URI, why.model),
+				"It answers ", w.Parent.URI, ", and nobody would see it: ", why.owner, "."), w)
 		}
-		if why := obstacle(quote, "its postgate forbids quotes"); why != "" {
-			r.Refuse(fmt.Sprintf("%s quotes %s, which would be hidden: %s; drop the quote", w, w.Quote.URI, why), w)
+		if why := obstacle(quote, reason{"its postgate forbids quotes", "its author does not allow quotes"}); why.model != "" {
+			r.RefuseWith(*finding(fmt.Sprintf("%s quotes %s, which would be hidden: %s; drop the quote", w, w.Quote.URI, why.model),
+				"It quotes ", w.Quote.URI, " that readers would not be shown: ", why.owner, "."), w)
 		}
 		switch {
 		case len(r.Violations) > before:
@@ -43,16 +45,19 @@ func (Reach) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Re
 	return r
 }
 
-// obstacle puts b into words, or returns "" if it hides nothing.
-func obstacle(b batchctx.Barrier, gate string) string {
+// A reason is one clause, in the model's words and in the owner's.
+type reason struct{ model, owner string }
+
+// obstacle puts b into words, which are empty if it hides nothing.
+func obstacle(b batchctx.Barrier, gate reason) reason {
 	switch b {
 	case batchctx.BarrierGate:
 		return gate
 	case batchctx.BarrierBlockedBy:
-		return "its author blocks the account"
+		return reason{"its author blocks the account", "its author has blocked your account"}
 	case batchctx.BarrierBlocking:
-		return "the account blocks its author"
+		return reason{"the account blocks its author", "your account has blocked its author"}
 	default:
-		return ""
+		return reason{}
 	}
 }

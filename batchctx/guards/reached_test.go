@@ -64,35 +64,15 @@ func TestWellFormedNamesTheField(t *testing.T) {
 	byHandle := object{"uri": strings.Replace(parent.URI, string(w.reader.DID), w.reader.Handle, 1), "cid": parent.CID}
 	for want, item := range map[string]batchctx.Item{
 		"subject is the account itself": batchctx.Record(follows, object{"subject": w.agent.DID, "createdAt": createdAt}),
-		"createdAt .* a day ahead":      post("Hi.", object{"createdAt": "2027-01-02T03:00:00Z"}),
+		"createdAt .* is ahead":         post("Hi.", object{"createdAt": "2127-01-02T03:00:00Z"}),
 		"createdAt .* not an RFC 3339":  post("Hi.", object{"createdAt": "2026-01-02T03:00:00+0000"}),
-		"mention whose did is empty":    post("Hi.", facet(0, 2, "mention", "did", "")),
-		`langs holds "de_DE"`:           post("Hi.", object{"langs": []string{"de_DE"}}),
+		`did "" is not a DID`:           post("Hi.", facet(0, 2, "mention", "did", "")),
+		`"de_DE" is not a language`:     post("Hi.", object{"langs": []string{"de_DE"}}),
 		"handle .* use " + parent.URI:   post("Hi.", object{"reply": object{"parent": byHandle, "root": ref(parent)}}),
 	} {
 		assert.Regexp(t, want, w.refuses("well-formed", item).Message)
 	}
 	w.sends(post("Hi.", object{"createdAt": "2026-01-02T17:00:00+00:00", "langs": []string{"de-DE", "zh-Hant"}}))
-}
-
-func TestProfileLossNamesWhatAPutWouldDrop(t *testing.T) {
-	w := newWorld(t)
-	put := func(profile object) (findings []batchctx.Violation) {
-		item := batchctx.Put("app.bsky.actor.profile", "self", profile)
-		results, err := w.client.Check(t.Context(), item)
-		require.NoError(t, err)
-		_, err = w.client.Send(t.Context(), item)
-		require.NoError(t, err)
-		for _, r := range results {
-			findings = append(findings, r.Violations...)
-		}
-		return findings
-	}
-	assert.Empty(t, put(object{"displayName": "Shop", "description": "Tea."}))
-	assert.Empty(t, put(object{"displayName": "The shop", "description": "Tea and cake."}))
-	findings := put(object{"description": "", "pronouns": "it"})
-	require.Len(t, findings, 1)
-	assert.Contains(t, findings[0].String(), "profile loss: record 1 would drop the profile's description and displayName")
 }
 
 func TestSecretInAnyField(t *testing.T) {
@@ -103,7 +83,7 @@ func TestSecretInAnyField(t *testing.T) {
 	w.refuses("secret", batchctx.Record("com.example.note", object{"errors": []string{token}}))
 
 	key := batchctx.Post("ghp_" + strings.Repeat("a1", 18))
-	w.sends(key)
-	w.client = w.newClient(guardedxrpc.WithGuard(guards.Secret{Keys: true}))
+	w.refuses("secret", key)
+	w.client = w.newClient(guardedxrpc.WithGuard(guards.Secret{}))
 	w.refuses("secret", key)
 }

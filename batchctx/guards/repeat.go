@@ -66,7 +66,11 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 			}, w)
 		default:
 			message := fmt.Sprintf("%s is the same as one that went out at %s in batch %s; drop it", w, plain.Time(earlier.At), earlier.Batch)
-			refuseUntil(&r, earlier.At.Add(window), message, w)
+			found := finding(message, "It says the same as a message that has already been sent.")
+			if earlier.URI != "" {
+				found = finding(message, "It says the same as ", earlier.URI, " that has already gone out. To post it again, delete that one first.")
+			}
+			r.RefuseWith(until(earlier.At.Add(window), found), w)
 		}
 		inBatch[content] = w
 		if w.Kind == batchctx.KindPost {

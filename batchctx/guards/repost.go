@@ -1,7 +1,6 @@
 package guards
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -58,7 +57,8 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		case err != nil:
 			r.Fail(w, err)
 		case objection != nil:
-			r.Refuse(fmt.Sprintf("%s of %s: %v", w, w.Subject.URI, objection), w)
+			objection.Message = fmt.Sprintf("%s of %s: %s", w, w.Subject.URI, objection.Message)
+			r.RefuseWith(*objection, w)
 		default:
 			r.Pass(w)
 		}
@@ -66,34 +66,41 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 	return r
 }
 
-func (g Repost) judge(w batchctx.Write, facts batchctx.Facts) (objection, err error) {
+func (g Repost) judge(w batchctx.Write, facts batchctx.Facts) (objection *batchctx.Violation, err error) {
 	remedy := "; repost only direct replies to the account's own posts"
 	if g.Allow == OwnPosts {
 		remedy = "; repost only the account's own posts and direct replies to them"
 	}
 	ref := w.Subject
+	notAllowed := func(why string) *batchctx.Violation {
+		return finding(why+remedy, "It reposts ", ref.URI, " that does not answer one of yours. Your policy can allow more reposts.")
+	}
 	subject, err := facts.Post(ref.URI)
 	switch {
 	case err != nil:
 		return nil, err
 	case subject == nil:
-		return absent("it", w, ref.URI, facts)
+		return absent("it", "reposts", w, ref.URI, facts)
 	// A draft that was made before its subject could be seen gets the CID when it is sent.
 	case subject.Ref.CID != ref.CID && (w.Whole || ref.CID != ""):
-		return fmt.Errorf("its CID is now %s, not %s; read it again and seal a new batch", subject.Ref.CID, ref.CID), nil
+		return finding(fmt.Sprintf("its CID is now %s, not %s; read it again and seal a new batch", subject.Ref.CID, ref.CID),
+			"It reposts ", ref.URI, " that has changed since the agent read it."), nil
 	case g.Rule != nil:
-		return g.Rule(*subject, facts), nil
+		if why := g.Rule(*subject, facts); why != nil {
+			return finding(why.Error(), "It reposts ", ref.URI, " that your program's rule does not allow: ", why.Error(), "."), nil
+		}
+		return nil, nil
 	case g.Allow == AnyPost, g.Allow == OwnPosts && isBy(ref, facts.Account()):
 		return nil, nil
 	case subject.Parent.URI == "":
-		return errors.New("it is not a reply" + remedy), nil
+		return notAllowed("it is not a reply"), nil
 	case !isBy(subject.Parent, facts.Account()):
-		return fmt.Errorf("it is a reply to someone else, %s%s", subject.Parent.URI.Authority(), remedy), nil
+		return notAllowed("it is a reply to someone else, " + subject.Parent.URI.Authority().String()), nil
 	}
 	// A parent is only its author's claim, and anyone can invent one.
 	parent, err := facts.Post(subject.Parent.URI)
 	if err == nil && parent == nil {
-		return fmt.Errorf("its parent %s does not exist%s", subject.Parent.URI, remedy), nil
+		return notAllowed(fmt.Sprintf("its parent %s does not exist", subject.Parent.URI)), nil
 	}
 	return nil, err
 }

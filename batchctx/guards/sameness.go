@@ -69,27 +69,34 @@ func (s sameness) check(facts batchctx.Facts) (r batchctx.Result) {
 		return r
 	}
 	shared, same := s.shared(all)
-	r.Note = fmt.Sprintf("shared %q", shared)
-	switch {
-	case !same:
+	phrase := join(shared)
+	r.Note = fmt.Sprintf("shared %q", phrase)
+	if !same {
 		r.Pass(s.own...)
-	case len(earlier) == 0:
-		r.Refuse(fmt.Sprintf("%s all %s with %q; %[2]s at least one another way", names(s.own), s.verb, shared), s.own...)
-	default:
-		clears := s.clears(others, func(earlier []batchctx.Past) bool {
+		return r
+	}
+	found := finding(fmt.Sprintf("%s all %s with %q; %[2]s at least one another way", names(s.own), s.verb, phrase),
+		len(all), " answers in a row ", s.verb, " with “", phrase, "”, which reads as a machine's. If those words are meant, turn this check off in your policy.")
+	for i, w := range s.own {
+		found.Marks = append(found.Marks, markWords(w, all[i][:len(shared)])...)
+	}
+	var clears time.Time
+	if len(earlier) > 0 {
+		found.Message = fmt.Sprintf("%s and %s %s all %s with %q; %[4]s it another way",
+			names(s.own), plain.Count(len(earlier), "text"), s.where(earlier), s.verb, phrase)
+		clears = s.clears(others, func(earlier []batchctx.Past) bool {
 			_, same := s.shared(s.words(earlier))
 			return same
 		})
-		refuseUntil(&r, clears, fmt.Sprintf("%s and %s %s all %s with %q; %[4]s it another way",
-			names(s.own), plain.Count(len(earlier), "text"), s.where(earlier), s.verb, shared), s.own...)
 	}
+	r.RefuseWith(until(clears, found), s.own...)
 	return r
 }
 
 // words returns the words of each text, or nil if there are too few texts or no
 // words to compare.
 func (s sameness) words(earlier []batchctx.Past) (all [][]word) {
-	if len(s.own)+len(earlier) < pattern {
+	if len(s.own)+len(earlier) < fewestTexts {
 		return nil
 	}
 	for _, w := range s.own {
@@ -109,11 +116,10 @@ func (s sameness) words(earlier []batchctx.Past) (all [][]word) {
 
 // shared returns the words that all the texts have at their front, and whether
 // those are enough to be a habit.
-func (s sameness) shared(all [][]word) (phrase string, same bool) {
+func (s sameness) shared(all [][]word) (shared []word, same bool) {
 	if all == nil {
-		return "", false
+		return nil, false
 	}
-	var shared []word
 	wholeClause := false
 	for i, w := range all[0] {
 		if slices.ContainsFunc(all, func(ws []word) bool { return i >= len(ws) || ws[i].text != w.text }) {
@@ -124,5 +130,5 @@ func (s sameness) shared(all [][]word) (phrase string, same bool) {
 		wholeClause = wholeClause || !midClause
 	}
 	s.turn(shared)
-	return join(shared), wholeClause || isPhrase(shared)
+	return shared, wholeClause || isPhrase(shared)
 }

@@ -1,9 +1,15 @@
 package guards_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx/guards"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 )
 
 func TestSameOpeningOrClosingIsRefused(t *testing.T) {
@@ -58,4 +64,21 @@ func TestTextsWithoutWordsAbstain(t *testing.T) {
 	w := newWorld(t)
 	w.sends(w.replies("👍", "🎉", "https://a.test")...)
 	assert.Equal(t, 3, w.coverage("opening").Abstained)
+}
+
+func TestOneStockAnswerToSeveralPeopleIsNoHabit(t *testing.T) {
+	w := newWorld(t, guardedxrpc.WithGuard(guards.Closing{Window: time.Hour}))
+	for _, handle := range []string{"ann.test", "@bo-b.test", "cy.test", "di.test"} {
+		w.sends(w.reply(handle + ", we have your question and will look into it. " + strings.Repeat("x", 120)))
+	}
+}
+
+func TestTheSharedWordsAreMarked(t *testing.T) {
+	w := newWorld(t)
+	texts := []string{"İyi. Have a Nice Day!", "Rye, so have a nice day", "No… HAVE A NICE DAY."}
+	v := w.refuses("closing", w.replies(texts...)...)
+	require.Len(t, v.Marks, 3)
+	for _, m := range v.Marks {
+		assert.Equal(t, "have a nice day", strings.ToLower(texts[m.Item][m.Start:m.End]))
+	}
 }

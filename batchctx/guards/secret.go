@@ -9,11 +9,12 @@ import (
 )
 
 // Secret refuses a write that holds, in any field, the client's own token or
-// password, or any account's session token. While it refuses, the secret is
-// blanked before the draft reaches the ledger, an error or a log.
+// password, any account's session token, or another service's key. While it
+// refuses, the secret is blanked before the draft reaches the ledger, an error or a log.
 type Secret struct {
 	// Keys also finds what only looks like a secret: the API keys of
-	// well-known services, private keys and app passwords.
+	// well-known services, private keys and app passwords. A client sets it,
+	// unless its policy says keys = false.
 	Keys bool
 
 	_ struct{}
@@ -37,7 +38,9 @@ func (g Secret) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if kind == "" {
 			r.Pass(w)
 		} else {
-			r.Refuse(fmt.Sprintf("%s holds %s, in its %.100s; write it again without that", w, kind, plain.Line(field)), w)
+			found := finding(fmt.Sprintf("%s holds %s, in its %.100s; write it again without that", w, kind, plain.Line(field)),
+				"It holds what seems to be a password or a key. The agent could leak it elsewhere, so replace it with a new one.")
+			r.RefuseWith(*found, w)
 		}
 	}
 	return r

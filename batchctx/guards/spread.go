@@ -55,7 +55,7 @@ func (g LengthSpread) Check(writes []batchctx.Write, facts batchctx.Facts) (r ba
 	r.Note = fmt.Sprintf("lengths %v, floor %d, ratio %g", all, g.Floor, g.Ratio)
 
 	switch {
-	case len(all) < pattern:
+	case len(all) < fewestTexts:
 		r.Abstain(h.own...)
 	case !g.padded(all):
 		r.Pass(h.own...)
@@ -64,14 +64,16 @@ func (g LengthSpread) Check(writes []batchctx.Write, facts batchctx.Facts) (r ba
 			all, _ := lengths(h.own, earlier)
 			return g.padded(all)
 		})
-		refuseUntil(&r, clears, g.explain(h.own, all, own, h.where(earlier)), h.own...)
+		r.RefuseWith(until(clears, finding(g.explain(h.own, all, own, h.where(earlier)),
+			len(all), " answers in a row are all long, from ", slices.Min(all), " to ", slices.Max(all),
+			" characters, which reads as padding. One of ", g.Floor, " or fewer would pass.")), h.own...)
 	}
 	return r
 }
 
 func (g LengthSpread) padded(lengths []int) bool {
 	shortest, longest := slices.Min(lengths), slices.Max(lengths)
-	return len(lengths) >= pattern && shortest > g.Floor && float64(longest) < g.Ratio*float64(shortest)
+	return len(lengths) >= fewestTexts && shortest > g.Floor && float64(longest) < g.Ratio*float64(shortest)
 }
 
 func (g LengthSpread) explain(texts []batchctx.Write, all []int, own int, where string) string {

@@ -1,8 +1,10 @@
 package guards_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,13 +29,25 @@ func TestMalformedPostsAreRefused(t *testing.T) {
 		"facet 1 (bytes 0-2) ends inside a character":            post("😀 #go", facet(0, 2, "tag", "tag", "go")),
 		"facet 1 (bytes 5-9) is out of range":                    post("😀 #go", facet(5, 9, "tag", "tag", "go")),
 		"facet 1 (bytes 8-5) is out of range":                    post("😀 #go", facet(8, 5, "tag", "tag", "go")),
-		`facet 1 (bytes 0-10) mentions "@gone.test"`:             post("@gone.test", facet(0, 10, "mention", "did", "@gone.test")),
-		"facet 1 (bytes 0-3) has a tag of 65 graphemes":          post("#go", facet(0, 3, "tag", "tag", strings.Repeat("a", 65))),
-		"it has a tag of 26 graphemes and 650 bytes":             post("Hi.", object{"tags": []string{strings.Repeat(family, 26)}}),
+		`features[0].did "@gone.test" is not a DID`:              post("@gone.test", facet(0, 10, "mention", "did", "@gone.test")),
+		"features[0].tag is 65 graphemes":                        post("#go", facet(0, 3, "tag", "tag", strings.Repeat("a", 65))),
+		"tags[0] is 650 bytes and the limit is 640":              post("Hi.", object{"tags": []string{strings.Repeat(family, 26)}}),
 		`createdAt "2026-01-02T03:04:05" has no time zone`:       post("Hi.", object{"createdAt": "2026-01-02T03:04:05"}),
 		`createdAt "yesterday" is not`:                           post("Hi.", object{"createdAt": "yesterday"}),
 		"it has 4 langs":                                         post("Hi.", object{"langs": []string{"en", "ja", "fr", "de"}}),
 		"it has 9 tags":                                          post("Hi.", object{"tags": strings.Fields("a b c d e f g h i")}),
+
+		"it has 5 embed.images and the limit is 4": post("Hi.", object{"embed": object{"$type": "app.bsky.embed.images", "images": slices.Repeat([]object{{"image": blob("image/png"), "alt": ""}}, 5)}}),
+		"embed.external.description is missing":    post("Hi.", object{"embed": object{"$type": "app.bsky.embed.external", "external": object{"uri": "https://a.test", "title": "A"}}}),
+		"facets is null":                           post("Hi.", object{"facets": nil}),
+		`its rkey must be "self"`:                  batchctx.Record(profiles, object{"displayName": "A"}),
+		"name is empty":                            batchctx.Record("app.bsky.graph.list", object{"name": "", "purpose": "app.bsky.graph.defs#curatelist"}),
+		"is ahead, since it is":                    post("Hi.", object{"createdAt": time.Now().Add(9 * time.Hour).UTC().Format(time.RFC3339)}),
+
+		`covers "day #des" and not "#dessert", which is at bytes 29-37`: post("Crème brûlée is £4 today #dessert", facet(25, 33, "tag", "tag", "dessert")),
+		`is the tag "dessert", but covers "today"`:                      post("today only", facet(0, 5, "tag", "tag", "dessert")),
+		`covers " @reader.tes"`:                                         post("Café @reader.test", facet(5, 17, "mention", "did", "did:web:reader.test")),
+		`covers " https://a.test/men"`:                                  post("Café https://a.test/menu", facet(5, 24, "link", "uri", "https://a.test/menu")),
 	} {
 		t.Run(want, func(t *testing.T) {
 			assert.Contains(t, newWorld(t).refuses(wellFormed, item).Message, want)
@@ -48,6 +62,12 @@ func TestPostsAtTheLimitsAreStored(t *testing.T) {
 		batchctx.Post(strings.Repeat(family, 120)),
 		batchctx.Post("#"+strings.Repeat(family, 26)+" is too long to be a tag, so it stays text"),
 		post("😀 #go", facet(5, 8, "tag", "tag", "go")),
+		post("Rye, #Fresh-Bread!", facet(5, 18, "tag", "tag", "freshbread")),
+		post("A hidden tag", facet(0, 0, "tag", "tag", "go")),
+		post("Thanks, Reader", facet(8, 14, "mention", "did", "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa")),
+		post("Our menu, also at https://a.test/menu", facet(4, 8, "link", "uri", "https://a.test/menu")),
+		post("パン", facet(0, 6, "link", "uri", "https://例え.test/パン")),
+		post("New things.", object{"mood": 1, "embed": object{"$type": "example.unknown.embed", "images": 1}}),
 		post("Hi.", object{"createdAt": "2026-01-02T12:04:05.123456+09:00", "langs": []string{"en", "ja", "fr"}, "tags": strings.Fields("a b c d e f g h")}),
 		post("", object{"embed": object{"$type": "app.bsky.embed.external", "external": object{"uri": "https://a.test", "title": "A", "description": ""}}}),
 	)
@@ -92,6 +112,7 @@ func TestAParentThatCannotBeSeen(t *testing.T) {
 }
 
 func TestWellFormedJudgesAPostWithNoFacts(t *testing.T) {
-	long := batchctx.Write{Kind: batchctx.KindPost, Text: strings.Repeat("a", 301), Record: []byte(`{}`)}
+	long := batchctx.Write{Kind: batchctx.KindPost, Text: strings.Repeat("a", 301), Collection: posts}
+	long.Record = []byte(`{"text": "` + long.Text + `"}`)
 	require.Len(t, guards.WellFormed{}.Check([]batchctx.Write{long}, nil).Violations, 1)
 }

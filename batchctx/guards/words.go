@@ -7,14 +7,16 @@ import (
 
 	"github.com/clipperhouse/uax29/v2/graphemes"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
 // A word is a lower-case word or, in a script without spaces, one character.
 type word struct {
-	text     string
-	clause   int // counts the punctuation before it
-	unspaced bool
+	text       string
+	start, end int // in the text, in bytes
+	clause     int // counts the punctuation before it
+	unspaced   bool
 }
 
 // isPhrase reports whether ws is long enough to be a choice of words: two words,
@@ -48,26 +50,35 @@ func prose(text string) string {
 }
 
 func words(text string) []word {
-	text = strings.ReplaceAll(strings.ToLower(prose(text)), "’", "'")
+	text = prose(text)
 	var out []word
 	clause, start := 0, -1 // start is where the word being read began
 	for it := graphemes.FromString(text); it.Next(); {
 		r, _ := utf8.DecodeRuneInString(it.Value())
 		switch {
 		case unspaced(r):
-			out, start = append(out, word{it.Value(), clause, true}), -1
+			out, start = append(out, word{start: it.Start(), end: it.End(), clause: clause, unspaced: true}), -1
 		case start >= 0 && (inWord(r) || joins(r, text[it.End():])):
-			out[len(out)-1].text = text[start:it.End()]
+			out[len(out)-1].end = it.End()
 		case inWord(r):
-			out, start = append(out, word{it.Value(), clause, false}), it.Start()
+			out, start = append(out, word{start: it.Start(), end: it.End(), clause: clause}), it.Start()
 		default:
 			start = -1
-			if r == '\n' || r == '\r' || r != '-' && r != '\'' && !unicode.IsSpace(r) {
+			if r == '\n' || r == '\r' || r != '-' && r != '\'' && r != '’' && !unicode.IsSpace(r) {
 				clause++
 			}
 		}
 	}
+	for i, w := range out {
+		out[i].text = strings.ReplaceAll(strings.ToLower(text[w.start:w.end]), "’", "'")
+	}
 	return out
+}
+
+// markWords marks a run of words in w's text, given in either order.
+func markWords(w batchctx.Write, run []word) []batchctx.Mark {
+	first, last := run[0], run[len(run)-1]
+	return w.Mark(min(first.start, last.start), max(first.end, last.end))
 }
 
 func unspaced(r rune) bool {
@@ -79,7 +90,7 @@ func inWord(r rune) bool { return (unicode.IsLetter(r) || unicode.IsNumber(r)) &
 // joins reports whether r is inside a word, as in "it's", "1.26" and "9:00".
 func joins(r rune, rest string) bool {
 	next, _ := utf8.DecodeRuneInString(rest)
-	return strings.ContainsRune("'./_", r) && inWord(next) || strings.ContainsRune(",:", r) && unicode.IsDigit(next)
+	return strings.ContainsRune("'’./_", r) && inWord(next) || strings.ContainsRune(",:", r) && unicode.IsDigit(next)
 }
 
 func join(ws []word) string {

@@ -1,7 +1,10 @@
 package guards_test
 
 import (
+	"bytes"
 	"fmt"
+	"image"
+	"image/png"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,10 +21,11 @@ import (
 )
 
 const (
-	posts   = "app.bsky.feed.post"
-	reposts = "app.bsky.feed.repost"
-	likes   = "app.bsky.feed.like"
-	follows = "app.bsky.graph.follow"
+	posts    = "app.bsky.feed.post"
+	reposts  = "app.bsky.feed.repost"
+	likes    = "app.bsky.feed.like"
+	follows  = "app.bsky.graph.follow"
+	profiles = "app.bsky.actor.profile"
 
 	createdAt = "2026-01-02T03:00:00Z"
 )
@@ -64,6 +68,11 @@ func worldOn(t *testing.T, pds *mockpds.Server, opts ...guardedxrpc.Option) *wor
 func (w *world) newClient(opts ...guardedxrpc.Option) *guardedxrpc.Client {
 	base := []guardedxrpc.Option{guardedxrpc.WithLedger(w.ledger), guardedxrpc.WithRetries(1, time.Millisecond)}
 	return guardedxrpc.New(w.agent.Client(), append(base, opts...)...)
+}
+
+// in returns the same world for a subtest. Its clock cannot be moved.
+func (w *world) in(t *testing.T) *world {
+	return &world{T: t, pds: w.pds, agent: w.agent, reader: w.reader, ledger: w.ledger, client: w.client, convos: w.convos}
 }
 
 func (w *world) wait(d time.Duration) { w.elapsed.Add(int64(d)) }
@@ -136,6 +145,7 @@ func (w *world) refusal(guard string, send func() error) batchctx.Violation {
 	require.Equal(w, before, w.stored(), "a refused write was stored")
 	require.Len(w, refused.Violations, 1)
 	assert.Equal(w, guard, refused.Violations[0].Guard, refused.Violations[0].Message)
+	assert.NotRegexp(w, `did:|at://|grapheme|AllowBot|\bseal|\bbatch\b`, refused.Violations[0].ForOwner().String(), "the owner's wording")
 	return refused.Violations[0]
 }
 
@@ -200,4 +210,19 @@ func facet(start, end int, kind, key, value string) object {
 		"index":    object{"byteStart": start, "byteEnd": end},
 		"features": []object{{"$type": "app.bsky.richtext.facet#" + kind, key: value}},
 	}}}
+}
+
+// dot returns a small picture, which differs with its width.
+func dot(t *testing.T, width int) []byte {
+	var file bytes.Buffer
+	require.NoError(t, png.Encode(&file, image.NewGray(image.Rect(0, 0, width, 1))))
+	return file.Bytes()
+}
+
+func blob(mimeType string) object {
+	return object{"$type": "blob", "mimeType": mimeType, "size": 9, "ref": object{"$link": "bafkreibme22gw2h7y2h7tg2fhqotaqjucnbc24deqo72b6mkl2egezxhvy"}}
+}
+
+func video(alt string) object {
+	return object{"embed": object{"$type": "app.bsky.embed.video", "video": blob("video/mp4"), "alt": alt}}
 }

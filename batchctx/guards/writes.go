@@ -26,13 +26,31 @@ func sentFirst(writes []batchctx.Write) []batchctx.Write {
 	return append(sent, slices.DeleteFunc(slices.Clone(writes), func(w batchctx.Write) bool { return w.Sent })...)
 }
 
-// refuseUntil records a violation that waiting cures, unless clears is zero.
-func refuseUntil(r *batchctx.Result, clears time.Time, message string, writes ...batchctx.Write) {
-	if !clears.IsZero() {
-		message += ", or wait: this clears at " + plain.Time(clears)
+// agentMustFix ends the owner's wording of a fault that is not in the text.
+const agentMustFix = "The agent has to send it again, corrected."
+
+// finding returns a violation with a message for the model, and the parts of its
+// wording for the owner as [batchctx.Say] takes them.
+func finding(message string, owner ...any) *batchctx.Violation {
+	return &batchctx.Violation{Message: message, Owner: batchctx.Say(owner...)}
+}
+
+// judge refuses w for what was found, or passes it if that is nil.
+func judge(r *batchctx.Result, found *batchctx.Violation, w batchctx.Write) {
+	if found == nil {
+		r.Pass(w)
+		return
 	}
-	r.Refuse(message, writes...)
-	r.Violations[len(r.Violations)-1].Clears = clears
+	r.RefuseWith(*found, w)
+}
+
+// until returns v as a violation that waiting cures, unless clears is zero.
+func until(clears time.Time, v *batchctx.Violation) batchctx.Violation {
+	if !clears.IsZero() {
+		v.Message += ", or wait: this clears at " + plain.Time(clears)
+	}
+	v.Clears = clears
+	return *v
 }
 
 // names names writes in a refusal: "replies 1-3", "items 1 and 4".

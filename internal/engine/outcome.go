@@ -42,7 +42,7 @@ type ending struct {
 func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Claim) ending {
 	request := w.Request
 	request.Ops = a.ops
-	body, err := request.Body()
+	body, err := request.Stored().Body()
 	d := Delivery{Err: cmp.Or(err, ctx.Err()), NeverConnected: true}
 	if d.Err == nil {
 		sending, cancel := attemptContext(ctx)

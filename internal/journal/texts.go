@@ -74,8 +74,10 @@ func (b *Batch) Waiting(now time.Time) []int {
 func (c *Claim) past(i int) batchctx.Past {
 	w := &c.Writes[i]
 	p := batchctx.Past{Batch: c.Batch, At: c.Tried, Kind: w.Kind, Text: c.text(i), Addressed: w.Addressed, Recipients: w.To, Parent: syntax.ATURI(w.Parent)}
-	if bytes.Contains(w.Record, []byte("#mention")) { // Most records need not be read again.
-		p.Mentions = richtext.Mentioned(w.Read(c.Account), c.Account)
+	p.URI = w.URI(c.Account)
+	if bytes.Contains(w.Record, []byte("#mention")) || bytes.Contains(w.Record, []byte(`"http`)) { // Most records need not be read again.
+		read := w.Read(c.Account)
+		p.Mentions, p.Links = richtext.Mentioned(read, c.Account), read.Links()
 	}
 	return p
 }

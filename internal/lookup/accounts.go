@@ -10,12 +10,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-const (
-	profiles = "app.bsky.actor.profile"
-	botLabel = "bot"
-)
+const botLabel = "bot"
 
 // A label is what an account's profile says of whether it is a bot.
 type label int
@@ -27,7 +25,7 @@ const (
 )
 
 func profileOf[ID syntax.DID | syntax.Handle](account ID) syntax.ATURI {
-	return syntax.ATURI("at://" + account + "/" + profiles + "/self")
+	return syntax.ATURI("at://" + account + "/" + operation.Profiles + "/self")
 }
 
 // LabelsItselfBot reports whether did's profile has the self-label "bot".

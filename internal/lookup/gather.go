@@ -58,6 +58,9 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 	}
 	f.fetchBarriers(ctx, found, approaches)
 	wg.Wait()
+	if needs&batchctx.NeedAncestors != 0 {
+		f.fetchAncestors(ctx, found, dueWrites, writes)
+	}
 	return found
 }
 
@@ -72,7 +75,7 @@ func targetsOf(w batchctx.Write, needs batchctx.Need) (targets []Target) {
 	want(batchctx.NeedParents, !w.Whole && w.Quote.URI != "", Target{URI: w.Quote.URI})
 	want(batchctx.NeedReposted, w.Kind == batchctx.KindRepost, Target{URI: w.Subject.URI, Fresh: true})
 	want(batchctx.NeedLiked, w.Kind == batchctx.KindLike && w.Subject.URI.Collection() == operation.Posts, Target{URI: w.Subject.URI})
-	want(batchctx.NeedProfile, w.Collection == profiles && w.URI.RecordKey() == "self", Target{URI: w.URI, Fresh: true})
+	want(batchctx.NeedProfile, w.Collection == operation.Profiles && w.Kind != batchctx.KindDelete && w.URI.RecordKey() == "self", Target{URI: w.URI, Fresh: true})
 	return targets
 }
 

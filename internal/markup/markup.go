@@ -16,10 +16,12 @@ import (
 
 // The platform's limits, in graphemes and in bytes.
 const (
-	PostGraphemes = 300
-	PostBytes     = 3000
-	TagGraphemes  = 64
-	TagBytes      = 640
+	PostGraphemes    = 300
+	PostBytes        = 3000
+	MessageGraphemes = 1000
+	MessageBytes     = 10000
+	TagGraphemes     = 64
+	TagBytes         = 640
 )
 
 // Length counts graphemes as the PDS does.

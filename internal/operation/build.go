@@ -24,14 +24,13 @@ func (o Op) WithLangs(langs []string) (Op, error) {
 	if len(langs) == 0 {
 		return o, nil
 	}
-	for _, lang := range langs {
-		if _, err := syntax.ParseLanguage(lang); err != nil {
-			return o, fmt.Errorf(`its langs hold %.40q, which is not a language tag such as "ja" or "pt-BR"`, lang)
-		}
-	}
 	record := o.decode()
 	record["langs"] = langs
-	o.Record = encode(record)
+	data, err := json.Marshal(record, json.Deterministic(true))
+	if err != nil {
+		return o, fmt.Errorf("its langs are not valid UTF-8: %w", err)
+	}
+	o.Record = data
 	return o, nil
 }
 

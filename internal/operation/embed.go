@@ -15,10 +15,14 @@ import (
 const (
 	imagesEmbed         = "app.bsky.embed.images"
 	galleryEmbed        = "app.bsky.embed.gallery"
+	videoEmbed          = "app.bsky.embed.video"
 	cardEmbed           = "app.bsky.embed.external"
 	quoteEmbed          = "app.bsky.embed.record"
 	quoteWithMediaEmbed = "app.bsky.embed.recordWithMedia"
 )
+
+// imagesPerEmbed is the most that an images embed holds. More make a gallery.
+const imagesPerEmbed = 4
 
 // An Embed is what a post shows beneath its text: images or a card, a quote, or
 // one of the first two and a quote.
@@ -74,7 +78,13 @@ func (e Embed) media() object {
 	for i, image := range e.Images {
 		images[i] = object{"image": blobOf(image.Picture), "alt": image.Alt, "aspectRatio": object{"width": image.Width, "height": image.Height}}
 	}
-	return object{"$type": imagesEmbed, "images": images}
+	if len(images) <= imagesPerEmbed {
+		return object{"$type": imagesEmbed, "images": images}
+	}
+	for _, image := range images {
+		image["$type"] = galleryEmbed + "#image"
+	}
+	return object{"$type": galleryEmbed, "items": images}
 }
 
 func blobOf(p picture.Picture) object {
@@ -89,11 +99,20 @@ type embed struct {
 	External jsontext.Value `json:"external"`
 	Images   jsontext.Value `json:"images"`
 	Items    jsontext.Value `json:"items"`
+	Video    jsontext.Value `json:"video"`
+	Alt      jsontext.Value `json:"alt"`
+}
+
+// blob is a file as it is read.
+type blob struct {
+	Ref struct {
+		Link string `json:"$link"`
+	} `json:"ref"`
 }
 
 func (e *embed) kind() string { return strings.TrimSuffix(e.Type, "#main") }
 
-// read fills in w's quote, card and images.
+// read fills in w's quote, card, images and video.
 func (e *embed) read(w *batchctx.Write) (err error) {
 	var quote struct {
 		Record link `json:"record"`
@@ -118,17 +137,18 @@ func (e *embed) read(w *batchctx.Write) (err error) {
 func (e *embed) readMedia(w *batchctx.Write) {
 	var images []struct {
 		Alt   string `json:"alt"`
-		Image struct {
-			Ref struct {
-				Link string `json:"$link"`
-			} `json:"ref"`
-		} `json:"image"`
+		Image blob   `json:"image"`
 	}
 	switch e.kind() {
 	case imagesEmbed:
 		_ = json.Unmarshal(e.Images, &images)
 	case galleryEmbed:
 		_ = json.Unmarshal(e.Items, &images)
+	case videoEmbed:
+		var file blob
+		_ = json.Unmarshal(e.Video, &file)
+		_ = json.Unmarshal(e.Alt, &w.Video.Alt)
+		w.Video.CID = file.Ref.Link
 	case cardEmbed:
 		var card struct {
 			URI         string `json:"uri"`

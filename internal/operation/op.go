@@ -86,7 +86,7 @@ func (o Op) CID() (string, error) {
 	if o.Action != Create && o.Action != Put {
 		return "", nil
 	}
-	data, err := atdata.UnmarshalJSON(o.Record)
+	data, err := atdata.UnmarshalJSON(o.Stored())
 	if err != nil {
 		return "", fmt.Errorf("the record is not atproto data: %w", err)
 	}

@@ -64,13 +64,13 @@ func (o Op) read(account syntax.DID) (batchctx.Write, error) {
 		err = readText(&w)
 	case o.Collection == Reposts:
 		w.Kind = batchctx.KindRepost
-		w.Subject, err = subjectRef(o.Record)
+		w.Subject, w.Via, err = subjectRef(o.Record)
 	case o.Collection == Likes:
 		w.Kind = batchctx.KindLike
-		w.Subject, err = subjectRef(o.Record)
+		w.Subject, w.Via, err = subjectRef(o.Record)
 	case o.Collection == Follows:
 		w.Kind = batchctx.KindFollow
-		w.Subject, err = subjectAccount(o.Record)
+		w.Subject, w.Via, err = subjectAccount(o.Record)
 	}
 	for _, ref := range refs(&w) {
 		ref.URI = o.byDID(ref.URI)
@@ -92,7 +92,7 @@ func Unresolved(w batchctx.Write) []syntax.Handle {
 }
 
 func refs(w *batchctx.Write) []*batchctx.Ref {
-	return []*batchctx.Ref{&w.Parent, &w.Root, &w.Quote, &w.Subject}
+	return []*batchctx.Ref{&w.Parent, &w.Root, &w.Quote, &w.Subject, &w.Via}
 }
 
 func (o Op) byDID(uri syntax.ATURI) syntax.ATURI {
@@ -106,26 +106,28 @@ func (o Op) byDID(uri syntax.ATURI) syntax.ATURI {
 
 var errNoSubject = errors.New("it has no subject")
 
-func subjectRef(record []byte) (batchctx.Ref, error) {
+func subjectRef(record []byte) (subject, via batchctx.Ref, err error) {
 	var v struct {
 		Subject link `json:"subject"`
+		Via     link `json:"via"`
 	}
-	err := json.Unmarshal(record, &v)
+	err = json.Unmarshal(record, &v)
 	if err == nil && v.Subject.URI == "" {
 		err = errNoSubject
 	}
-	return v.Subject.ref(), err
+	return v.Subject.ref(), v.Via.ref(), err
 }
 
-func subjectAccount(record []byte) (batchctx.Ref, error) {
+func subjectAccount(record []byte) (subject, via batchctx.Ref, err error) {
 	var v struct {
 		Subject syntax.AtIdentifier `json:"subject"`
+		Via     link                `json:"via"`
 	}
-	err := json.Unmarshal(record, &v)
+	err = json.Unmarshal(record, &v)
 	if err == nil && v.Subject == "" {
 		err = errNoSubject
 	}
-	return batchctx.Ref{URI: syntax.ATURI("at://" + v.Subject.String())}, err
+	return batchctx.Ref{URI: syntax.ATURI("at://" + v.Subject.String())}, v.Via.ref(), err
 }
 
 func readText(w *batchctx.Write) error {

@@ -17,7 +17,7 @@ import (
 
 // The limits of app.bsky.embed.images and app.bsky.embed.external.
 const (
-	MaxImages         = 4
+	MaxImages         = 10
 	MaxBytes          = 2_000_000
 	MaxThumbnailBytes = 1_000_000
 )

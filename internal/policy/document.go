@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -57,12 +58,18 @@ func (p *Policy) read(doc table) []fault {
 }
 
 func (r *rule) read(doc any) []fault {
+	implied := r.mode
+	r.mode = ""
 	faults := eachKey(doc, func(key string, value any) []fault { return faultOf(r.set(key, value)) })
+	if !r.until.IsZero() && implied == Refuse {
+		implied = r.builtin.Lenient // A date alone puts the guard on trial, where that needs no reason.
+	}
+	r.mode = cmp.Or(r.mode, implied)
 	r.written, r.reason = true, strings.TrimSpace(r.reason)
 	switch {
 	case faults != nil:
 		return faults
-	case r.mode.weakerThan(r.builtin.Mode) && r.reason == "":
+	case r.mode.weakerThan(r.builtin.Lenient) && r.reason == "":
 		return []fault{{[]string{"mode"}, fmt.Errorf(`%q is weaker than the default, %q, so it needs a line reason = "…"`, r.mode, r.builtin.Mode)}}
 	case r.mode == Refuse && !r.until.IsZero():
 		return []fault{{[]string{"until"}, errors.New(`the guard refuses already; until is for one whose mode is "observe" or "off"`)}}
@@ -143,7 +150,7 @@ func (p *Policy) document() table {
 		for key, setting := range own {
 			t[key] = encode(setting)
 		}
-		if r.mode != r.builtin.Mode {
+		if r.mode != r.builtin.Mode || !r.until.IsZero() {
 			t["mode"] = r.mode
 		}
 		if r.reason != "" {

@@ -99,7 +99,7 @@ func TestARecordNamesGoCode(t *testing.T) {
 	assert.NotNil(t, with.find("repost").Guard.(guards.Repost).Rule)
 }
 
-func TestAUsersGuardKeepsANameThatALaterReleaseTook(t *testing.T) {
+func TestAUsersGuardKeepsTheNameOfABuiltInOne(t *testing.T) {
 	p := mustParse(t, "[guards.once-per-parent]\nmode = 'refuse'")
 	require.NoError(t, p.Add(ownGuard("once per parent"), true))
 	restored, _, err := Restore(p.Record(), p)
@@ -108,6 +108,28 @@ func TestAUsersGuardKeepsANameThatALaterReleaseTook(t *testing.T) {
 		assert.Equal(t, Observe, p.Mode("once per parent"))
 		assert.Equal(t, Refuse, p.Mode("built-in once per parent"))
 	}
+	require.ErrorContains(t, p.Add(struct{ ownGuard }{"once per parent"}, false), "already a guard")
+
+	replaced := Default()
+	require.NoError(t, replaced.Remove("loop", "mine is stricter"))
+	require.NoError(t, replaced.Add(ownGuard("loop"), false))
+	restored, _, err = Restore(replaced.Record(), replaced)
+	require.NoError(t, err)
+	assert.Equal(t, []Mode{Refuse, Off}, []Mode{restored.Mode("loop"), restored.Mode("built-in loop")})
+}
+
+func TestPoliciesThatOnlyObserveWithNoReasonStillLoad(t *testing.T) {
+	p := mustParse(t, "[guards.profile-loss]\nmode = 'observe'\n[guards.repeat]\nmode = 'observe'\n[guards.debris]\nuntil = 2027-02-01\n[guards.once-per-parent]\nmode = 'off'")
+	restored, _, err := Restore(p.Record(), nil)
+	require.NoError(t, err)
+	for _, p := range []*Policy{p, restored} {
+		for _, name := range []string{"profile loss", "repeat", "debris"} {
+			assert.Equal(t, Observe, p.Mode(name), name)
+		}
+		assert.Len(t, p.Weaker(), 4)
+	}
+	require.NoError(t, Default().Add(guards.Debris{}, true))
+	require.Error(t, Default().Add(guards.Secret{}, true))
 }
 
 func TestWeakerListsModesAndLoosenedThresholds(t *testing.T) {

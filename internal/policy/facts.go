@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -35,6 +36,8 @@ func newFacts(tx *journal.Tx, c Check) *facts {
 }
 
 func (f *facts) Now() time.Time { return f.tx.Now }
+
+func (f *facts) Sealed() time.Time { return f.Batch.Sealed }
 
 // Credentials is for the secret guard, and is no part of [batchctx.Facts].
 func (f *facts) Credentials() secret.Credentials { return f.credentials }
@@ -79,10 +82,10 @@ func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
 		return nil, nil
 	}
 	reached, err := f.Targets(w)
-	if author, notDID := w.Root.URI.Authority().AsDID(); notDID == nil && author != f.Account() && !slices.Contains(reached, author) {
-		reached = append(reached, author)
-	}
-	for _, did := range reached {
+	bystanders, bystandersErr := f.Bystanders(w, f.Writes)
+	reached, err = append(reached, bystanders...), errors.Join(err, bystandersErr)
+	slices.Sort(reached)
+	for _, did := range slices.Compact(reached) {
 		if o, ok := f.tx.OptOut(did); ok {
 			found = append(found, o)
 		}

@@ -86,7 +86,7 @@ func (p *Policy) Add(g batchctx.Guard, observed bool) error {
 	}
 	r := p.ruleFor(g)
 	switch {
-	case observed && r.mode == Refuse:
+	case observed && r.mode == Refuse && !r.mayOnlyObserve():
 		return fmt.Errorf("guard %q is in force; to only observe it, put WithoutGuard(%[1]q, reason) before Observe", name)
 	case r.mode != Off && typeOf(g) != typeOf(r.Guard):
 		return fmt.Errorf("there is already a guard %q; rename yours, or put WithoutGuard(%[1]q, reason) before it", name)
@@ -101,10 +101,11 @@ func (p *Policy) Add(g batchctx.Guard, observed bool) error {
 	return nil
 }
 
-// ruleFor returns the rule that has g's name, and adds one if there is none.
+// ruleFor returns the rule that has g's name, and adds one if there is none. A
+// built-in guard gives its name up to a user's, and goes on under another.
 func (p *Policy) ruleFor(g batchctx.Guard) *rule {
 	r := p.find(g.Name())
-	if r != nil && r.isBuiltin() && typeOf(g) != typeOf(r.Guard) && !r.builtin.reservesName() {
+	if r != nil && r.isBuiltin() && typeOf(g) != typeOf(r.Guard) {
 		r.name, r = "built-in "+r.name, nil
 	}
 	if r == nil {
@@ -171,6 +172,9 @@ func (p *Policy) Needs(tx *journal.Tx, b *journal.Batch) (needs batchctx.Need) {
 		if (r.mode != Off || !r.until.IsZero()) && !r.resting(tx, b) {
 			needs |= r.needs()
 		}
+	}
+	if needs&batchctx.NeedAncestors != 0 && !tx.HasOptOuts() {
+		needs &^= batchctx.NeedAncestors
 	}
 	return needs
 }

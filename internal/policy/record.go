@@ -79,7 +79,10 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 		} else {
 			lacks = append(lacks, c.Name)
 		}
-		r := p.ruleFor(g)
+		r := p.find(c.Name)
+		if r == nil || !c.Rule {
+			r = p.ruleFor(g)
+		}
 		r.Guard, r.mode = g, c.Mode
 	}
 	return p, lacks, nil

@@ -37,12 +37,17 @@ func (r rule) removed() bool {
 	return r.reason != "" && (!r.written || r.mode.weakerThan(r.builtin.Mode))
 }
 
+// mayOnlyObserve reports whether r refuses by default alone, and needs no reason to observe.
+func (r rule) mayOnlyObserve() bool {
+	return r.isBuiltin() && !r.written && r.builtin.Lenient != Refuse && r.builtin.Mode == Refuse
+}
+
 func (r rule) needs() batchctx.Need {
 	if declared, ok := r.Guard.(interface{ Needs() batchctx.Need }); ok {
 		return declared.Needs()
 	}
 	if r.isCode() {
-		return batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedBots
+		return batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedBots | batchctx.NeedAncestors
 	}
 	return r.builtin.Needs
 }

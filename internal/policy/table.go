@@ -33,6 +33,9 @@ type Builtin struct {
 	// settings, and a policy names them in lower case.
 	Guard batchctx.Guard
 	Mode  Mode
+	// Lenient is the weakest mode that a policy may choose without giving a reason.
+	// It can never be made stricter, or a policy that a user has stored would not load.
+	Lenient Mode
 	// Needs is here and not a method of the guard, because a user's guard
 	// that embeds a built-in one would inherit the method and lose facts.
 	Needs batchctx.Need
@@ -41,41 +44,35 @@ type Builtin struct {
 // Builtins returns the built-in guards, in the order that they run.
 func Builtins() []Builtin {
 	return []Builtin{
-		{guards.WellFormed{}, Refuse, batchctx.NeedParents},
-		{guards.LengthSpread{Floor: 150, Ratio: 2, Window: time.Hour}, Refuse, 0},
-		{guards.Opening{}, Refuse, 0},
-		{guards.Closing{}, Refuse, 0},
-		{guards.KnownBot{}, Refuse, batchctx.NeedBots},
-		{guards.Repost{Allow: guards.RepliesToOwn}, Refuse, batchctx.NeedReposted},
-		{guards.Reach{}, Refuse, batchctx.NeedBarriers},
-		{guards.Loop{Max: 30}, Refuse, 0},
-		{guards.OptOut{}, Refuse, 0},
-		{guards.Secret{}, Refuse, 0},
-		{guards.NearCap{}, Observe, 0},
-		{guards.StockOpening{}, Observe, 0},
-		{guards.ClosingQuestion{}, Observe, 0},
-		{guards.AltText{}, Observe, 0},
-		{guards.Repeat{Window: 20 * time.Hour}, Refuse, 0},
-		{guards.Debris{}, Observe, 0},
-		{guards.Rate{Posts: 60, Likes: 120, Follows: 100, Reposts: 30, Messages: 60, Mentions: 60, Deletes: 120}, Observe, 0},
-		{guards.ProfileLoss{}, Observe, batchctx.NeedProfile},
-		{guards.BotLabel{}, Observe, batchctx.NeedOwnLabel},
-		{guards.OncePerParent{}, Observe, 0},
-		{guards.OptIn{}, Off, batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedLiked},
+		{guards.WellFormed{}, Refuse, Refuse, batchctx.NeedParents},
+		{guards.LengthSpread{Floor: 150, Ratio: 2, Window: time.Hour}, Refuse, Refuse, 0},
+		{guards.Opening{}, Refuse, Refuse, 0},
+		{guards.Closing{}, Refuse, Refuse, 0},
+		{guards.KnownBot{}, Refuse, Refuse, batchctx.NeedBots},
+		{guards.Repost{Allow: guards.RepliesToOwn}, Refuse, Refuse, batchctx.NeedReposted},
+		{guards.Reach{}, Refuse, Refuse, batchctx.NeedBarriers},
+		{guards.Loop{Max: 30}, Refuse, Refuse, 0},
+		{guards.OptOut{}, Refuse, Refuse, batchctx.NeedAncestors},
+		{guards.Secret{Keys: true}, Refuse, Refuse, 0},
+		{guards.NearCap{}, Observe, Observe, 0},
+		{guards.StockOpening{}, Observe, Observe, 0},
+		{guards.ClosingQuestion{}, Observe, Observe, 0},
+		{guards.AltText{}, Observe, Observe, 0},
+		{guards.Repeat{Window: 20 * time.Hour}, Refuse, Observe, 0},
+		{guards.Debris{}, Refuse, Observe, 0},
+		{guards.Slip{}, Observe, Observe, batchctx.NeedProfile},
+		{guards.SameLink{}, Observe, Observe, 0},
+		{guards.Rate{Posts: 60, Likes: 120, Follows: 100, Reposts: 30, Messages: 60, Mentions: 60, Deletes: 120}, Observe, Observe, 0},
+		{guards.ProfileLoss{}, Refuse, Observe, batchctx.NeedProfile},
+		{guards.BotLabel{}, Observe, Observe, batchctx.NeedOwnLabel},
+		{guards.OncePerParent{}, Observe, Off, 0},
+		{guards.OptIn{}, Off, Off, batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedLiked},
 	}
 }
 
 // Zero returns the guard with no field set, which [Policy.Add] fills from a file.
 func (b Builtin) Zero() batchctx.Guard {
 	return reflect.Zero(typeOf(b.Guard)).Interface().(batchctx.Guard)
-}
-
-// reservesName reports whether release 0.1 had the guard. A program may have
-// given any other name to a guard of its own, and keeps it.
-func (b Builtin) reservesName() bool {
-	return slices.Contains([]string{
-		"well-formed", "length spread", "opening", "closing", "known bot", "repost", "loop", "near cap", "stock opening", "closing question",
-	}, b.Guard.Name())
 }
 
 // Key is how a flag or a file spells a guard's name: known-bot for "known bot".

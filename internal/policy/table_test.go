@@ -17,9 +17,15 @@ import (
 func TestTableAgreesWithDefaultsAndLints(t *testing.T) {
 	inTable := map[Mode][]batchctx.Guard{}
 	for _, b := range Builtins() {
-		inTable[b.Mode] = append(inTable[b.Mode], b.Zero())
+		inTable[b.Mode] = append(inTable[b.Mode], b.Guard)
 	}
-	assert.Equal(t, inTable[Refuse], guards.Defaults())
+	var defaults []batchctx.Guard
+	for _, g := range guards.Defaults() {
+		b, err := Find(g.Name())
+		require.NoError(t, err)
+		defaults = append(defaults, filledFrom(g, b.Guard))
+	}
+	assert.Equal(t, inTable[Refuse], defaults)
 	assert.Subset(t, inTable[Observe], guards.Lints())
 }
 

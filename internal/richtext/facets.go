@@ -39,15 +39,7 @@ func lowerScheme(link string) string {
 	return link
 }
 
-// ValidateTag reports a tag that is over the platform's limits.
-func ValidateTag(tag string) error {
-	if n := Length(tag); n > TagGraphemes || len(tag) > markup.TagBytes {
-		return fmt.Errorf("has a tag of %d graphemes and %d bytes, and the limits are %d and %d", n, len(tag), TagGraphemes, markup.TagBytes)
-	}
-	return nil
-}
-
-// Validate says what is wrong with a facet of text, naming the facet.
+// Validate says what is wrong with the range of a facet of text, naming the facet.
 func Validate(text string, f batchctx.Facet) error {
 	inside := func(i int) bool { return i < len(text) && !utf8.RuneStart(text[i]) }
 	var fault error
@@ -58,12 +50,6 @@ func Validate(text string, f batchctx.Facet) error {
 		fault = errors.New("starts inside a character; count UTF-8 bytes, not characters")
 	case inside(f.End):
 		fault = errors.New("ends inside a character; count UTF-8 bytes, not characters")
-	case f.Tag != "":
-		fault = ValidateTag(f.Tag)
-	case f.Mention != "":
-		if _, err := syntax.ParseDID(f.Mention); err != nil {
-			fault = fmt.Errorf("mentions %q, which is not a DID; resolve the handle or drop the facet", f.Mention)
-		}
 	}
 	if fault != nil {
 		return fmt.Errorf("%s %w", Name(f), fault)
@@ -95,7 +81,8 @@ func IsMarkup(text string, f batchctx.Facet) bool {
 		return strings.EqualFold(span, "#"+f.Tag) || strings.EqualFold(span, "＃"+f.Tag)
 	case f.Mention != "":
 		_, err := syntax.ParseHandle(strings.TrimPrefix(span, "@"))
-		return err == nil && span[0] == '@'
+		_, notDID := syntax.ParseDID(f.Mention)
+		return err == nil && notDID == nil && span[0] == '@'
 	}
 	return false
 }

@@ -7,8 +7,8 @@ import "github.com/bskyguard/bskyguard/internal/markup"
 const (
 	PostGraphemes    = markup.PostGraphemes
 	PostBytes        = markup.PostBytes
-	MessageGraphemes = 1000
-	MessageBytes     = 10000
+	MessageGraphemes = markup.MessageGraphemes
+	MessageBytes     = markup.MessageBytes
 	TagGraphemes     = markup.TagGraphemes
 )
 

@@ -29,15 +29,21 @@ func TestWhatIsASecret(t *testing.T) {
 		token(`{"typ":"refresh+jwt"}`, `{"sub":1}`):   {secret.Session, secret.Session},
 		"key=sk-ant-" + filler:                        {"", secret.Key},
 		"ghp_" + filler:                               {"", secret.Key},
+		"xai-" + filler:                               {"", secret.Key},
+		"AKIA" + strings.Repeat("A2", 8):              {"", secret.Key},
+		"bot123456789:AA" + filler:                    {"", secret.Key},
 		"Try ab2d-efgh-ijk7-mnop.":                    {"", secret.Key},
 		"-----BEGIN PRIVATE" + " KEY-----\n" + filler: {"", secret.Key},
 
-		"Forgot your password? See a1.":                                   {},
-		token(`{"typ":"JWT"}`, `{"name":"A tutorial"}`):                   {},
-		"this-will-work-fine, xxxx-xxxx-xxxx-xxxx":                        {},
-		"2345-2345-2345-2345":                                             {},
-		"a7c3e2b4-ab2d-ef34-a7b7-c2d3-e4f5a6b7c2d3":                       {},
-		"https://x.test/risk-or-reward-a-long-slug-of-words-that-goes-on": {},
+		"Forgot your password? See a1.":                                      {},
+		token(`{"typ":"JWT"}`, `{"name":"A tutorial"}`):                      {},
+		"top5-best-cars-list, https://x.test/ab2d-efgh-ijk7-mnop":            {},
+		"https://x.test/sk-or-not-a-long-slug-of-words-that-goes-on-in-2026": {},
+		"https://x.test/a?X-Amz-Credential=AKIA" + strings.Repeat("A2", 8):   {},
+		"this-will-work-fine, xxxx-xxxx-xxxx-xxxx":                           {},
+		"2345-2345-2345-2345":                                                {},
+		"a7c3e2b4-ab2d-ef34-a7b7-c2d3-e4f5a6b7c2d3":                          {},
+		"https://x.test/risk-or-reward-a-long-slug-of-words-that-goes-on":    {},
 	} {
 		for i, keys := range []bool{false, true} {
 			f := secret.NewFinder(keys, own)
