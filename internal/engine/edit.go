@@ -132,7 +132,9 @@ func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) 
 		case slices.Contains(editable, state):
 			items = append(items, i)
 		case state == journal.Unknown:
-			return nil, Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d may have been sent; settle it first", i+1), i)
+			refusal := Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d may have been sent; settle it first", i+1), i)
+			refusal.Violations[0].Owner = batchctx.Say("It, or another part of its thread, may have been sent. Resolve that in the history first.")
+			return nil, refusal
 		}
 	}
 	if !slices.Contains(items, ed.item) {
@@ -140,7 +142,9 @@ func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) 
 		if reason := b.Reason(ed.item, now); reason != "" {
 			message += " (" + reason + ")"
 		}
-		return nil, Refuse(b.ID, ruleEdit, message, ed.item)
+		refusal := Refuse(b.ID, ruleEdit, message, ed.item)
+		refusal.Violations[0].Owner = batchctx.Say("It is ", b.State(ed.item, now), " by now, so it cannot be edited.")
+		return nil, refusal
 	}
 	return items, nil
 }

@@ -76,7 +76,7 @@ func TestHistoryIsFilteredAndPaged(t *testing.T) {
 		assert.Len(t, numbers.FindAllString(newest.text, -1), 25)
 		assert.Equal(t, []string{"Number 4", "Number 3", "Number 2", "Number 1", "Number 0"}, numbers.FindAllString(newest.follow("Older").text, -1))
 	}
-	assert.Regexp(t, `To a bot.*@reader.test.*too quick`, s.get("/history").follow("Refused").text)
+	assert.Regexp(t, `To a bot.*@reader.test.*your list of bots`, s.get("/history").follow("Refused").text)
 	failed := s.get("/history").follow("Failed").text
 	assert.Regexp(t, `Turned down.*The server turned it down`, failed)
 	assert.NotRegexp(t, numbers, failed)

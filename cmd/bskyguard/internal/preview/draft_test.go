@@ -52,9 +52,9 @@ func TestADraftsSizeHasABoundWhateverItHolds(t *testing.T) {
 
 func TestAnOldFindingLosesTheRemedyThatWasForTheAgent(t *testing.T) {
 	for want, v := range map[string]batchctx.Violation{
-		"reply 1 reaches did:plc:abc, which labels itself a bot.": {Guard: "known bot", Message: "reply 1 reaches did:plc:abc, which labels itself a bot; drop it, or give AllowBot a reason"},
-		"it has 311 characters.":                                  {Guard: "item", Message: "item 2: it has 311 graphemes; split it"},
-		"see https://bsky.app/profile/did:plc:abc/post/3k; stop":  {Guard: "a user's", Message: "see at://did:plc:abc/app.bsky.feed.post/3k; stop"},
+		"It reaches did:plc:abc, which labels itself a bot.":     {Guard: "known bot", Message: "reply 1 reaches did:plc:abc, which labels itself a bot; drop it, or give AllowBot a reason"},
+		"it has 311 characters.":                                 {Guard: "item", Message: "item 2: it has 311 graphemes; split it"},
+		"see https://bsky.app/profile/did:plc:abc/post/3k; stop": {Guard: "a user's", Message: "see at://did:plc:abc/app.bsky.feed.post/3k; stop"},
 	} {
 		assert.Equal(t, want, preview.Findings([]batchctx.Violation{v})[0].String())
 	}

@@ -88,7 +88,9 @@ func newPhrase(p batchctx.Phrase) Phrase {
 
 var (
 	identifier = regexp.MustCompile(`(at://)?did:[a-z]+:[\w.:%-]*\w(/[\w.-]+/[\w.:~-]*\w)?`)
-	itemNumber = regexp.MustCompile(`^item \d+: `)
+	// A finding stands beside its draft, so it need not give the draft's number.
+	itemHeading = regexp.MustCompile(`^[a-z]+ \d+: `)
+	itemSubject = regexp.MustCompile(`^(item|post|reply|message|repost|like|follow|record|delete) \d+ `)
 )
 
 // libraryRules name the refusals that come from the library and not from a guard.
@@ -104,7 +106,7 @@ func reword(v batchctx.Violation) (wording batchctx.Wording) {
 		if i := strings.LastIndex(message, "; "); i >= 0 {
 			message = message[:i]
 		}
-		message = itemNumber.ReplaceAllString(message, "")
+		message = itemSubject.ReplaceAllString(itemHeading.ReplaceAllString(message, ""), "It ")
 		message = strings.ReplaceAll(message, "grapheme", "character") + "."
 	}
 	end := 0
