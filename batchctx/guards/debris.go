@@ -74,14 +74,19 @@ const (
 )
 
 // wholeDebris is looked for in the text as it is, since each is all of a text or
-// the start of one.
+// one end of it.
 var wholeDebris = []pattern{
-	silence.matching("_", `^[\s\pP\x60]*(`+silenceWords+`)[\s\pP\x60]*$`),
+	silence.matching("_", `(?i)^[\s\pP\x60]*(`+silenceWords+`)[\s\pP\x60]*$`),
 	silence.matching("[ ( <", `(?i)^\W*?([\[(<](?:silent|skip|empty(?: response| message)?|no[ _](?:reply|response|output|content|text)(?: needed| required| generated)?|(?:the )?(?:agent|assistant|model) [^\])>]{0,40}(?:no|empty|without) [\w ]{4,20})[\])>])\W*$`),
 	silence.matching("", `^\s*(undefined|null|\[object Object\])\s*$`),
 	providerError.matching("{", `^\W*((?:[\w.]*(?:Error|error)[\w ]{0,8}:? ){0,2}(?:\d{3} (?:- )?)?\[?\{\s*["'](?:error["']\s*:|type["']\s*:\s*["']error))`),
-	providerError.matching("rror Exception failed rejected timed", `^\W*(?:Error: )?((?:LLM|API|Model|Agent|Provider) (?:request|call|run) (?:failed|rejected|timed out)[\w ]{0,20}:|Agent failed before reply:|(?:LLM|API) [Ee]rror:|Error code: \d{3} -|(?:openai|anthropic|litellm|google|groq|httpx|requests)\.[\w.]*(?:Error|Exception):)[^?]*$`),
-	providerError.matching("rror RROR", `(?i)^\W*(error:? (?:code:? )?(?:40[0-3]|429|5\d\d)\b.{0,40}(?:quota|rate.limit|overloaded|too many requests|api.key|internal server error|service unavailable))[^?]*$`),
+	toolCall.matching("{", `(\{\s*"(?:tool|name)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters|args)"\s*:)[^\x60]*\}\s*$`),
+}
+
+// errorDebris is looked for at the start of a text, unless someone comments on it.
+var errorDebris = []pattern{
+	providerError.matching("rror Exception failed rejected timed", `^\W*(?:Error: )?((?:LLM|API|Model|Agent|Provider) (?:request|call|run) (?:failed|rejected|timed out)[\w ]{0,20}:|Agent failed before reply:|(?:LLM|API) [Ee]rror:|Error code: \d{3} -|(?:openai|anthropic|litellm|google|groq|httpx|requests)\.[\w.]*(?:Error|Exception):)`),
+	providerError.matching("rror RROR", `(?i)^\W*(error:? (?:code:? )?(?:40[0-3]|429|5\d\d)\b.{0,40}(?:quota|rate.limit|overloaded|too many requests|api.key|internal server error|service unavailable))`),
 	providerError.matching("(", `^(Traceback \(most recent call last\):)\s+File "`),
 }
 
@@ -101,10 +106,10 @@ var proseDebris = []pattern{
 
 // templateDebris is looked for outside code and quotations, unless the text is about code.
 var templateDebris = []pattern{
-	template.matching("{", `(?:^|[^{\w/=.:-])(\$?\{\{\s*[$.]?[A-Za-z_][\w.]*\s*\}\}|\$\{[A-Za-z_][\w.]*\}|\{(?:[a-z]+(?:_[a-z]+)+|`+fieldNames+`)\})(?:$|[^}/\x60])`),
+	template.matching("{", `(?:^|[^{\w/=.:-])(\$?\{\{\s*[$.]?[A-Za-z_][\w.]*\s*\}\}|\$\{[A-Z_]*[a-z][\w.]*\}|\{(?:[a-z]+(?:_[a-z]+)+|`+fieldNames+`)\})(?:$|[^}/\x60])`),
 	template.matching("[", `(?i)(?:^\W*(?:dear|hi|hello|hey)|\n\W*|(?:regards|sincerely|best|thanks),|from)\s*(\[(?:your|insert|customer|recipient|company)(?:'s)? (?:\w+ )?name(?: here)?\])|\[insert (?:link|url)(?: here)?\]`),
 	template.matching("< %", `<no value>|%!\w?\((?:MISSING|EXTRA|BADINDEX|NOVERB|\w+=|<nil>)[^)]*\)`),
-	template.matching("[", `(?:: |\n)(\[object Object\])|\[object Object\],\[object Object\]`),
+	template.matching("[", `(?m)(?:: |^)(\[object Object\])(?:$|\W\W| http)|\[object Object\],\[object Object\]`),
 }
 
 var (
@@ -112,14 +117,20 @@ var (
 	wrapperKeys = regexp.MustCompile(`(?i)["'](?:text|reply|post|content|message|response|answer|output|action|tool|arguments|parameters)["']\s*:`)
 	callKeys    = regexp.MustCompile(`["'](?:tool|tool_calls|function_call|arguments|parameters|action_input)["']\s*:`)
 	silentValue = regexp.MustCompile(`:\s*["'](?:` + silenceWords + `)["']`)
-	proseAtEnd  = regexp.MustCompile(`[}\]\x60]\s+[^"'{}\[\]\x60]*\pL[^"{}\[\]\x60]*$`)
+	proseAtEnd  = regexp.MustCompile(`(?:\}\]?|\x60)\s+[^"'{}\[\]\x60]*\pL[^"{}\[\]\x60]*$`)
 
+	personal = regexp.MustCompile(`\?|\b(?:I|[Mm]y|me|lol)\b`)
+	// reported comes before a template that the text tells of.
+	reported = regexp.MustCompile(`(?i)\b(?:wrote|writes?|typed?|says?|said|returns?|prints?|addressed to|calls? me|called me) $`)
 	// aboutCode are words and signs with which a template is more likely the subject than a mistake.
-	aboutCode = regexp.MustCompile(`(?i)\b(?:templates?|templating|variables?|placeholders?|syntax|interpolat\w+|mail merge|bash|yaml|javascript|typescript|jinja|handlebars|mustache|vue|angular|wikipedia|hugs)\b|\x60|=>|\(\)|\s[\w-]+ ?= ?\S`)
+	aboutCode = regexp.MustCompile(`(?i)\b(?:templates?|templating|variables?|placeholders?|syntax|interpolat\w+|mail merge|bash|yaml|javascript|typescript|jinja|handlebars|mustache|vue|angular|svelte|react|github|api|regex|wikipedia)\b|\x60|=>|\(\)|\s[\w-]+ ?= ?\S`)
 )
 
 func debrisIn(text string) (match, bool) {
 	if m, ok := firstMatch(wholeDebris, text); ok {
+		return m, true
+	}
+	if m, ok := firstMatch(errorDebris, text); ok && !personal.MatchString(text) {
 		return m, true
 	}
 	if m, ok := wrapperIn(text); ok {
@@ -129,7 +140,15 @@ func debrisIn(text string) (match, bool) {
 		return m, true
 	}
 	m, ok := firstMatchInProse(templateDebris, text)
-	return m, ok && !aboutCode.MatchString(text[:m.start]+" "+text[m.end:])
+	return m, ok && !isMeantTemplate(text, m)
+}
+
+// isMeantTemplate reports whether what looks like a template is the text's subject,
+// or is the hug that people draw with braces.
+func isMeantTemplate(text string, m match) bool {
+	before, after := text[:m.start], text[m.end:]
+	isHug := strings.HasPrefix(strings.ToLower(text[m.start:m.end]), "{{hug")
+	return isHug || reported.MatchString(before) || aboutCode.MatchString(before+" "+after)
 }
 
 // wrapperIn finds a text that is a JSON object and nothing else. It does not parse

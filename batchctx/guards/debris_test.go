@@ -17,11 +17,11 @@ func TestDebrisIsRefusedByDefault(t *testing.T) {
 	for want, texts := range map[string][]string{
 		"a model's tag": {
 			"<think>They want tea.</think>Hello", "<mm:think>They said \"hi\", so", "so I should greet them.</think>\nHello", "Hello<|im_end|>",
-			"<|channel|>analysis<|message|>The user asks about a template", "Hello<｜end▁of▁sentence｜>", "<answer>Nine.", "[INST] Hi", "[[reply_to_current]] Hi",
+			"<|channel|>analysis<|message|>The user asks about a template", "Hello<｜end▁of▁sentence｜>", "<answer>Nine.", "[INST] Hi", "Hi <think> they want tea </think> Hello", "[[reply_to_current]] Hi",
 		},
-		"a tool call": {`<tool_call>{"name": "post"}`, `{"name": "post", "arguments": {"text": "Hi"}}`, `One moment. <invoke name="search">`},
+		"a tool call": {`<tool_call>{"name": "post"}`, `{"name": "post", "arguments": {"text": "Hi"}}`, `One moment. <invoke name="search">`, `Here you go: {"tool": "post", "arguments": {}}`},
 		"send only the text inside it": {
-			`{"reply": "Hello"}`, "```json\n{\"reply\": \"cut off at the li", "```json\n{\"text\": \"Hello\"}\n```", `[{'post': 'We open at nine'}]`,
+			`{"reply": "Hello"}`, `{"text": "See [1] for the rest and th`, "```json\n{\"reply\": \"cut off at the li", "```json\n{\"text\": \"Hello\"}\n```", `[{'post': 'We open at nine'}]`,
 		},
 		"send nothing": {
 			"NO_REPLY", "**NO_REPLY**", "`NO_REPLY`", `"NO_REPLY"`, "HEARTBEAT_OK\n", "Nothing here needs an answer. NO_REPLY", "All quiet, so HEARTBEAT_OK.",
@@ -54,7 +54,10 @@ func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
 		"The <think> tag is where it reasons.", "It wraps that in <think></think> tags.", "Use {{name}} in a template.", "GET /users/{user_id}/posts",
 		"Write to NO_REPLY@example.com", "My bot says NO_REPLY when it has nothing to add.", `It only ever says 'NO_REPLY'.`,
 		"Error 404: motivation not found", "I keep getting Error code: 529 - overloaded", "API Error: 500, is anyone else seeing this?",
-		"MEDIA: please write to the press office", "SÃO PAULO, AMANHÃ… Âme, déjà…”", "{{{hugs}}}", "(no comment)",
+		"MEDIA: please write to the press office", "SÃO PAULO, AMANHÃ… Âme, déjà…”", "{{{hugs}}}", "Ugh. {{hugs}}",
+		"TIL ${HOME} is not expanded there", "In Svelte it's {name}, in Go it's {{.Name}}", "Got an email addressed to {first_name} today",
+		"It reasons between <think> and </think>, which is neat", "It just output <|endoftext|> mid sentence", "error: [object Object] is a classic",
+		"API Error: 529 all morning. Guess I'll go outside", "(no comment)",
 	} {
 		t.Run(text, func(t *testing.T) { w.in(t).sends(batchctx.Post(text)) })
 	}

@@ -46,6 +46,16 @@ type match struct {
 // namingWord follows a thing that the text talks about: "the <think> tag".
 var namingWord = regexp.MustCompile(`(?i)^(?:\s*(?:and|or|/|\.\.\.|…)?\s*</?[\w:]+>)?[ -](?:tags?|tokens?|blocks?|elements?|markers?|sections?|entit(?:y|ies))\b`)
 
+// restOfSentence follows a tag that is used as a word. One that leaked is at an edge
+// of the text, or touches what it encloses.
+var restOfSentence = regexp.MustCompile(`^,? \p{Ll}`)
+
+// isOnlyNamed reports whether a text talks about the l between before and after.
+func (l leftover) isOnlyNamed(before, after string) bool {
+	isWord := l == modelTag && strings.HasSuffix(before, " ") && restOfSentence.MatchString(after)
+	return isWord || namingWord.MatchString(after)
+}
+
 // firstMatch returns the first match of the first pattern that has one, apart from
 // those that the text only names.
 func firstMatch(patterns []pattern, text string) (match, bool) {
@@ -57,7 +67,7 @@ func firstMatch(patterns []pattern, text string) (match, bool) {
 			if len(at) > 2 && at[2] >= 0 {
 				at = at[2:]
 			}
-			if !namingWord.MatchString(text[at[1]:]) {
+			if !p.isOnlyNamed(text[:at[0]], text[at[1]:]) {
 				return match{p.leftover, at[0], at[1]}, true
 			}
 		}
