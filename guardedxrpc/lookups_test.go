@@ -228,3 +228,18 @@ type brokenAuth struct{}
 func (brokenAuth) DoWithAuth(*http.Client, *http.Request, syntax.NSID) (*http.Response, error) {
 	return nil, errors.New("the store of tokens is not answering")
 }
+
+func TestALookupAddsNoHeaderOfItsOwn(t *testing.T) {
+	w := newWorld(t)
+	c := w.agent.Client()
+	c.UserAgent = new("shop/1.0")
+	_, err := guardedxrpc.New(c, guardedxrpc.WithLedger(w.ledger)).Seal(w.ctx, batchctx.Reply(w.reader.Post("Why?").URI, "Because."))
+	require.NoError(t, err)
+	require.NotEmpty(t, w.pds.Requests())
+	for _, r := range w.pds.Requests() {
+		assert.Equal(t, "shop/1.0 bskyguard", r.Header.Get("User-Agent"))
+		for name := range r.Header {
+			assert.Contains(t, []string{"Accept-Encoding", "Authorization", "User-Agent"}, name)
+		}
+	}
+}

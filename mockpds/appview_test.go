@@ -1,6 +1,7 @@
 package mockpds_test
 
 import (
+	"fmt"
 	"net/http"
 	"path"
 	"strings"
@@ -158,4 +159,26 @@ func TestLag(t *testing.T) {
 	record, notifications = seen()
 	assert.Equal(t, ok, record)
 	assert.Equal(t, 1, notifications)
+}
+
+func TestTheViewsOfMediaLeadToTheirBlobs(t *testing.T) {
+	pds := mockpds.NewServer()
+	agent := pds.Account("agent.test")
+	client := agent.Client()
+	uploaded, err := atproto.RepoUploadBlob(t.Context(), client, strings.NewReader(gif))
+	require.NoError(t, err)
+	for _, embed := range []map[string]any{
+		{"$type": "app.bsky.embed.external", "external": map[string]any{"uri": "https://shop.test", "thumb": uploaded.Blob}},
+		{"$type": "app.bsky.embed.gallery", "items": []any{map[string]any{"image": uploaded.Blob}}},
+		{"$type": "app.bsky.embed.video", "video": uploaded.Blob},
+	} {
+		var created struct{ URI string }
+		in := map[string]any{"repo": agent.Handle, "collection": posts, "validate": false, "record": map[string]any{"embed": embed}}
+		require.NoError(t, client.LexDo(t.Context(), "POST", "application/json", "com.atproto.repo.createRecord", nil, in, &created))
+		var out struct {
+			Posts []struct{ Embed map[string]any }
+		}
+		require.NoError(t, client.LexDo(t.Context(), "GET", "", "app.bsky.feed.getPosts", map[string]any{"uris": created.URI}, nil, &out))
+		assert.Contains(t, fmt.Sprint(out.Posts[0].Embed), "getBlob?did="+agent.DID.String()+"&cid="+uploaded.Blob.Ref.String(), embed["$type"])
+	}
 }

@@ -16,22 +16,29 @@ type embed struct {
 	} `json:"record"`
 	Media  *embed  `json:"media"`
 	Images []image `json:"images"`
+	Items  []image `json:"items"` // of a gallery
+
+	Video blobLink `json:"video"`
+	Alt   string   `json:"alt"` // of the video
 
 	External struct {
-		URI         string `json:"uri"`
-		Title       string `json:"title"`
-		Description string `json:"description"`
+		URI         string   `json:"uri"`
+		Title       string   `json:"title"`
+		Description string   `json:"description"`
+		Thumb       blobLink `json:"thumb"`
 	} `json:"external"`
 }
 
 type image struct {
 	Alt         string          `json:"alt"`
 	AspectRatio json.RawMessage `json:"aspectRatio"`
-	Image       struct {
-		Ref struct {
-			Link string `json:"$link"`
-		} `json:"ref"`
-	} `json:"image"`
+	Image       blobLink        `json:"image"`
+}
+
+type blobLink struct {
+	Ref struct {
+		Link string `json:"$link"`
+	} `json:"ref"`
 }
 
 // quoted returns the URI of the embedded record, or "".
@@ -57,16 +64,16 @@ func (s *Server) embedView(c *call, host *record, e *embed) object {
 	view := object{"$type": e.Type + "#view"}
 	switch e.Type {
 	case "app.bsky.embed.external":
-		view["external"] = e.External
+		card := object{"uri": e.External.URI, "title": e.External.Title, "description": e.External.Description}
+		view["external"] = card.with("thumb", s.blobURL(c, host, e.External.Thumb))
 	case "app.bsky.embed.images":
-		view["images"] = each(e.Images, func(i image) object {
-			url := fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", s.endpoint(c), host.author.DID, i.Image.Ref.Link)
-			picture := object{"alt": i.Alt, "thumb": url, "fullsize": url}
-			if i.AspectRatio != nil {
-				picture["aspectRatio"] = i.AspectRatio
-			}
-			return picture
+		view["images"] = each(e.Images, func(i image) object { return s.imageView(c, host, i, "thumb") })
+	case "app.bsky.embed.gallery":
+		view["items"] = each(e.Items, func(i image) object {
+			return s.imageView(c, host, i, "thumbnail").with("$type", "app.bsky.embed.gallery#viewImage")
 		})
+	case "app.bsky.embed.video":
+		view.with("cid", e.Video.Ref.Link).with("playlist", s.blobURL(c, host, e.Video)).with("alt", e.Alt)
 	case "app.bsky.embed.record":
 		view["record"] = s.quoteView(c, host, e.quoted())
 	case "app.bsky.embed.recordWithMedia":
@@ -79,6 +86,24 @@ func (s *Server) embedView(c *call, host *record, e *embed) object {
 		return nil
 	}
 	return view
+}
+
+// imageView takes the name of the field for the small picture, which differs between embeds.
+func (s *Server) imageView(c *call, host *record, i image, small string) object {
+	url := s.blobURL(c, host, i.Image)
+	view := object{"alt": i.Alt, small: url, "fullsize": url}
+	if i.AspectRatio != nil {
+		view["aspectRatio"] = i.AspectRatio
+	}
+	return view
+}
+
+// blobURL stands in for the AppView's image and video servers. It returns "" for no blob.
+func (s *Server) blobURL(c *call, host *record, b blobLink) string {
+	if b.Ref.Link == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", s.endpoint(c), host.author.DID, b.Ref.Link)
 }
 
 func (s *Server) quoteView(c *call, host *record, uri string) object {

@@ -3,19 +3,23 @@ package mockpds
 import (
 	"net/url"
 	"slices"
+	"strings"
 )
 
-// fallbackHeader is how a client says that its getPosts or getProfiles takes
-// the place of getRecord calls, which it will make if the answer is 501. Such a
-// request meets the faults that a test scripted for getRecord, so the test
-// holds whichever way the client looks things up.
-const fallbackHeader = "Fallback-Method"
+const (
+	getRecordNSID   = "com.atproto.repo.getRecord"
+	getPostsNSID    = "app.bsky.feed.getPosts"
+	getProfilesNSID = "app.bsky.actor.getProfiles"
+)
 
-const getRecordNSID = "com.atproto.repo.getRecord"
+// fromGuard reports whether c is a guard's lookup, and not the agent's own read.
+func (c *call) fromGuard() bool { return strings.HasSuffix(c.header.Get("User-Agent"), "bskyguard") }
 
-// inheritedFault returns the fault that c meets in the place of getRecord.
+// inheritedFault returns the fault that c meets in the place of getRecord. A
+// guard asks getPosts and getProfiles instead of that, and falls back to it if
+// the answer is 501. So a test holds whichever way the guard looks things up.
 func (s *Server) inheritedFault(c *call) Fault {
-	if c.header.Get(fallbackHeader) != getRecordNSID {
+	if !c.fromGuard() || c.nsid != getPostsNSID && c.nsid != getProfilesNSID {
 		return Pass()
 	}
 	unlock := s.lock()

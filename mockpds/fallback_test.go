@@ -21,7 +21,7 @@ func TestFaultsForGetRecordReachOnlyTheLookupsThatReplaceIt(t *testing.T) {
 	pds := mockpds.NewServer()
 	agent, reader := pds.Account("agent.test"), pds.Account("reader.test")
 	theirs, lookups := reader.Post("Hello."), agent.Client()
-	lookups.Headers = map[string]string{"Fallback-Method": getRecord}
+	lookups.UserAgent = new("agent/1.0 bskyguard")
 	getPosts := func() string { return outcomeOf(bsky.FeedGetPosts(t.Context(), lookups, []string{theirs.URI})) }
 	getProfiles := func() string {
 		return outcomeOf(bsky.ActorGetProfiles(t.Context(), lookups, []string{reader.DID.String()}))

@@ -13,7 +13,7 @@ func (s *Server) getProfiles(c *call) (any, error) {
 	for _, actor := range c.query["actors"] {
 		if a := s.appView().account(actor); a != nil {
 			profiles = append(profiles, s.detailedProfile(c, a))
-		} else if c.header.Get(fallbackHeader) != "" && s.find(actor) == nil {
+		} else if c.fromGuard() && s.find(actor) == nil {
 			// A test may make up a DID for someone to follow or mention. The
 			// guard would wait for ever for the index to show that account.
 			profiles = append(profiles, object{"did": actor, "handle": "handle.invalid", "labels": []object{}})

@@ -49,9 +49,9 @@ func (s *Server) queries() []route {
 
 		{nsid: "app.bsky.actor.getProfile", handle: s.getProfile, auth: s.needViewer,
 			params: fields{"actor": actor}},
-		{nsid: "app.bsky.actor.getProfiles", handle: s.getProfiles, auth: s.needViewer,
+		{nsid: getProfilesNSID, handle: s.getProfiles, auth: s.needViewer,
 			params: fields{"actors": array(25, isActor)}},
-		{nsid: "app.bsky.feed.getPosts", handle: s.getPosts, auth: s.needViewer,
+		{nsid: getPostsNSID, handle: s.getPosts, auth: s.needViewer,
 			params: fields{"uris": array(25, isATURI)}},
 		{nsid: "app.bsky.feed.getPostThread", handle: s.getPostThread, auth: s.needViewer,
 			params: fields{"uri": param(isATURI), "depth?": depth, "parentHeight?": depth}},

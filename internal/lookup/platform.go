@@ -40,9 +40,8 @@ type Query struct {
 	// Private is where to ask with the account's credentials. If it is nil,
 	// the Platform's Host is asked without them.
 	Private *Service
-	// Fallback is the method that will be asked instead, if the server does
-	// not have this one.
-	Fallback syntax.NSID
+	// AppView marks a query that the PDS passes on to the AppView.
+	AppView bool
 }
 
 // get makes q, within the bound on concurrent lookups.

@@ -75,7 +75,7 @@ func askAppView[S ~string](ctx context.Context, f *Finder, method syntax.NSID, p
 	for _, name := range names {
 		params.Add(param, string(name))
 	}
-	out, err := get[views](ctx, f, Query{Method: method, Params: params, Private: &Service{Host: f.platform.Host}, Fallback: getRecord})
+	out, err := get[views](ctx, f, Query{Method: method, Params: params, Private: &Service{Host: f.platform.Host}, AppView: true})
 	d, denied := errors.AsType[*Denial](err)
 	switch {
 	case denied && d.challengesProof():

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -18,10 +19,9 @@ import (
 // ProxyHeader names the service that a PDS passes a request on to.
 const ProxyHeader = "Atproto-Proxy"
 
-// fallbackHeader names the method that a lookup stands in for. A server ignores it.
-// Package mockpds reads it to tell the guard's lookups from the agent's own, so that
-// a fault that a test scripts for getRecord meets whichever request does that job.
-const fallbackHeader = "Fallback-Method"
+// product is added to the User-Agent of a lookup, so that whoever runs a server
+// can tell the guard's reads from the agent's own.
+const product = "bskyguard"
 
 // MaxResponse is the most that is read of any response.
 const MaxResponse = 8 << 20
@@ -77,12 +77,10 @@ func (c Client) get(ctx context.Context, q lookup.Query) ([]byte, error) {
 	if service.Proxy != "" {
 		req.Header.Set(ProxyHeader, service.Proxy)
 	}
-	if q.Fallback != "" {
-		req.Header.Set(fallbackHeader, q.Fallback.String())
-	}
+	req.Header.Set("User-Agent", strings.TrimSpace(req.UserAgent()+" "+product))
 
 	send := c.HTTP.Do
-	if q.Fallback != "" && c.Prove != nil {
+	if q.AppView && c.Prove != nil {
 		req.Header.Set("Authorization", c.Header.Get("Authorization"))
 		send = c.Prove
 	} else if q.Private != nil && c.Sign != nil {
