@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/identity"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
@@ -24,6 +25,7 @@ const (
 	envIdentifier = "BSKYGUARD_IDENTIFIER"
 	envPassword   = "BSKYGUARD_PASSWORD"
 	envSessions   = "BSKYGUARD_SESSIONS"
+	envPLC        = "BSKYGUARD_PLC"
 )
 
 const (
@@ -38,16 +40,21 @@ func hasCredentials() bool { return env(envIdentifier) != "" || env(envPassword)
 // host returns the server's URL from the environment. There is no default, so that
 // no run reaches a server that nobody chose.
 func host() (string, error) {
-	s := env(envHost)
-	if s == "" {
+	if env(envHost) == "" {
 		return "", badInput("set $%s to the server to use, such as https://bsky.social", envHost)
 	}
+	return serverIn(envHost, "https://bsky.social")
+}
+
+// serverIn returns the URL in a variable, which may leave out https://.
+func serverIn(variable, example string) (string, error) {
+	s := env(variable)
 	if !strings.Contains(s, "://") {
 		s = "https://" + s
 	}
 	u, err := url.Parse(s)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.Trim(u.RequestURI(), "/") != "" {
-		return "", badInput("$%s must be a server's URL and no more, such as https://bsky.social", envHost)
+		return "", badInput("$%s must be a server's URL and no more, such as %s", variable, example)
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host), nil
 }
@@ -89,7 +96,16 @@ func (a *app) credentials() (l session.Login, err error) {
 		}
 		l.Dir = filepath.Join(config, "bskyguard", "sessions")
 	}
-	l.Host, err = host()
+	if l.Host, err = host(); err != nil {
+		return l, err
+	}
+	plc := session.DefaultPLC(l.Host)
+	if env(envPLC) != "" {
+		plc, err = serverIn(envPLC, identity.DefaultPLCURL)
+	}
+	if plc != "" {
+		l.Directory = &identity.BaseDirectory{PLCURL: plc}
+	}
 	return l, err
 }
 

@@ -157,3 +157,13 @@ func TestTheTypeScriptExample(t *testing.T) {
 	getsSent(t, owner, pending[0].Batch)
 	assert.Contains(t, string(stored(t, account, posts)[1].Value), "we have your question")
 }
+
+func TestTheOfficialClientUploadsAVideo(t *testing.T) {
+	t.Parallel()
+	s, account := signUp(t, testbed.NeedReference(t))
+	script, err := os.ReadFile("testdata/video.mjs")
+	require.NoError(t, err)
+	out, err := testbed.Node(t, string(script), s.serve().URL, s.Identifier, testbed.AgentPassword, s.Host).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	assert.Contains(t, string(stored(t, account, posts)[0].Value), "video/mp4")
+}

@@ -23,8 +23,8 @@ const (
 	// streamTimeout is for a read or an upload, which can be a video.
 	streamTimeout = 10 * time.Minute
 
-	maxWriteBytes  = 1_000_000 // the PDS's own limit
-	maxUploadBytes = 100 << 20
+	maxWriteBytes  = 1_000_000   // the PDS's own limit
+	maxUploadBytes = 300_000_000 // that of a video
 )
 
 // upstreamFailure is the error's name where the PDS gave no answer to a request

@@ -10,7 +10,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -109,6 +111,9 @@ type call struct {
 }
 
 func (g *Gateway) serveMCP(w http.ResponseWriter, c call) *apiError {
+	if origin := c.Header.Get("Origin"); origin != "" && !isOwnOrigin(origin, c.Host) {
+		return &apiError{status: http.StatusForbidden, Name: "Forbidden", Message: "a web page may not call the tools; send no Origin header"}
+	}
 	// A client may try without a token first, and that is no guess.
 	if token := bearer(c.Request); token == "" || !g.password.Check(token) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -116,6 +121,16 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, c call) *apiError {
 	}
 	g.MCP.ServeHTTP(w, c.Request)
 	return nil
+}
+
+// isOwnOrigin reports whether origin is the gateway at host. Without TLS a domain
+// name proves nothing, since any site can point its own at this machine.
+func isOwnOrigin(origin, host string) bool {
+	u, err := url.Parse(origin)
+	if err != nil || !strings.EqualFold(u.Host, host) {
+		return false
+	}
+	return u.Scheme == "https" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()) != nil
 }
 
 // log records a request with none of its parameters, headers or body. Reads that

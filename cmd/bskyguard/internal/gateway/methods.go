@@ -81,7 +81,7 @@ var listed = func() map[string]method {
 		case strings.HasSuffix(nsid, "registerPush"):
 			// Its body names a service for the PDS to call with the account's
 			// signature, which would get round the limit on Atproto-Proxy.
-		case strings.HasPrefix(nsid, "app.bsky.video."):
+		case isVideoMethod(nsid):
 			add(post, KindUpload, loggedIn, (*Gateway).upload, nsid)
 		default:
 			add(post, KindSetting, loggedIn, (*Gateway).setting, nsid)
@@ -110,11 +110,14 @@ func findMethod(r *http.Request) method {
 	}
 
 	m, ok := listed[strings.ToLower(nsid)]
+	service := r.Header.Get(httplookup.ProxyHeader)
 	switch {
+	case isVideoMethod(nsid) && (service == "" || service == appViewService):
+		m = method{nsid: nsid, kind: KindUpload, refusal: refuseVideoMethod(nsid)}
 	case ok && r.Method != m.verb && (r.Method != http.MethodHead || m.verb != http.MethodGet):
 		m.refusal = refused("%s takes %s", m.nsid, m.verb)
 	case ok:
-	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && isServiceQuery(nsid, r.Header.Get(httplookup.ProxyHeader)):
+	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && isServiceQuery(nsid, service):
 		m = method{nsid: nsid, kind: KindRead, serve: (*Gateway).read}
 	default:
 		m = method{nsid: nsid, kind: KindOther, refusal: refused("the gateway does not offer %s; if it is needed, the account's owner can do it in the app", nsid)}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -99,6 +100,29 @@ func TestServiceTokensAreOnlyForVideo(t *testing.T) {
 	require.Len(t, got, 2)
 	assert.Equal(t, url.Values{"aud": {"did:web:video.bsky.app"}, "lxm": {"app.bsky.video.getUploadLimits"}}, got[0].Query)
 	assert.Equal(t, url.Values{"aud": {"did:web:127.0.0.1"}, "lxm": {uploadBlob}, "exp": {"5"}}, got[1].Query, "the audience is the real PDS")
+}
+
+func TestTheVideoServicesMethodsSayWhereToGo(t *testing.T) {
+	s := newShop(t)
+	a := s.serve()
+	before := len(s.pds.Requests())
+	for _, got := range []answer{a.get("app.bsky.video.getUploadLimits"), a.post("app.bsky.video.uploadVideo", "frames")} {
+		is(t, "400 GuardRefused", got)
+		assert.Contains(t, got.Message, "getServiceAuth")
+	}
+	assert.Empty(t, s.pds.Requests()[before:])
+}
+
+func TestTheSessionSaysThatTheEmailIsConfirmed(t *testing.T) {
+	s := newShop(t)
+	s.behind(map[string]http.HandlerFunc{createSession: func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"did":%q,"handle":"shop.test","email":"owner@shop.test","emailConfirmed":true,"accessJwt":"access","refreshJwt":"refresh"}`, s.account.DID)
+	}})
+	a := s.serve()
+	for _, got := range []answer{a.get(getSession), a.logIn("shop.test", testbed.AgentPassword)} {
+		assert.Contains(t, got.body, `"emailConfirmed":true`)
+		assert.NotContains(t, got.body, "owner@")
+	}
 }
 
 func TestReadsAndBlobsPass(t *testing.T) {

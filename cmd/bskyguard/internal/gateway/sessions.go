@@ -14,11 +14,18 @@ const maxLoginBytes = 16 << 10
 // A sessionView is made here and never comes from the PDS. It has no didDoc, for
 // official clients switch to the server that one names, and no email address.
 type sessionView struct {
-	DID        syntax.DID `json:"did"`
-	Handle     string     `json:"handle"`
-	Active     bool       `json:"active"`
-	AccessJWT  string     `json:"accessJwt,omitempty"`
-	RefreshJWT string     `json:"refreshJwt,omitempty"`
+	DID    syntax.DID `json:"did"`
+	Handle string     `json:"handle"`
+	Active bool       `json:"active"`
+	// Clients offer to upload a video only if EmailConfirmed is set.
+	EmailConfirmed bool   `json:"emailConfirmed"`
+	AccessJWT      string `json:"accessJwt,omitempty"`
+	RefreshJWT     string `json:"refreshJwt,omitempty"`
+}
+
+func (g *Gateway) sessionView() sessionView {
+	did, handle := g.Login.Account()
+	return sessionView{DID: did, Handle: handle, Active: true, EmailConfirmed: g.Login.EmailConfirmed()}
 }
 
 func (g *Gateway) createSession(w http.ResponseWriter, c call) *apiError {
@@ -54,17 +61,15 @@ func (g *Gateway) deleteSession(_ http.ResponseWriter, c call) *apiError {
 }
 
 func (g *Gateway) getSession(w http.ResponseWriter, _ call) *apiError {
-	did, handle := g.Login.Account()
-	writeJSON(w, http.StatusOK, sessionView{DID: did, Handle: handle, Active: true})
+	writeJSON(w, http.StatusOK, g.sessionView())
 	return nil
 }
 
 func (g *Gateway) writeTokens(w http.ResponseWriter, session string) {
-	did, handle := g.Login.Account()
-	writeJSON(w, http.StatusOK, sessionView{
-		DID: did, Handle: handle, Active: true,
-		AccessJWT: g.tokens.issue(session, accessScope, accessLifetime), RefreshJWT: g.tokens.issue(session, refreshScope, refreshLifetime),
-	})
+	view := g.sessionView()
+	view.AccessJWT = g.tokens.issue(session, accessScope, accessLifetime)
+	view.RefreshJWT = g.tokens.issue(session, refreshScope, refreshLifetime)
+	writeJSON(w, http.StatusOK, view)
 }
 
 // isAccount reports whether name is one of the account's names.

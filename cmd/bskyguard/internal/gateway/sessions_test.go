@@ -1,17 +1,21 @@
 package gateway_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/xrpc"
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
@@ -29,7 +33,7 @@ func TestLoggingIn(t *testing.T) {
 	is(t, "400 InvalidRequest", a.logIn("shop.test", ""))
 	is(t, "400 InvalidRequest", a.post(createSession, "{"))
 	is(t, "413 PayloadTooLarge", a.logIn("shop.test", strings.Repeat("x", 20_000)))
-	assert.JSONEq(t, fmt.Sprintf(`{"did":%q,"handle":"shop.test","active":true}`, a.did), a.get(getSession).body)
+	assert.JSONEq(t, fmt.Sprintf(`{"did":%q,"handle":"shop.test","active":true,"emailConfirmed":false}`, a.did), a.get(getSession).body)
 	assert.Len(t, s.requests(createSession), 1, "the agent's logins cost none of the account's")
 
 	var claims jwt.RegisteredClaims
@@ -143,6 +147,67 @@ func TestAnEndedLoginIsMadeAgainAndAFailedOneWaits(t *testing.T) {
 	is(t, "503 GuardUnavailable", a.say("More oolong."))
 	assert.Len(t, s.requests(createSession), 3)
 	assert.Len(t, s.texts(), 1)
+
+	a.Kill()
+	for _, args := range [][]string{{"serve", "--addr=:0"}, {"resume", "--all"}} {
+		endSession()
+		out, err := s.Command(t.Context(), args...).CombinedOutput()
+		require.ErrorContains(t, err, "exit status 1")
+		assert.Contains(t, string(out), "make a new app password")
+	}
+	assert.Len(t, s.requests(createSession), 3, "neither a restart nor another command tries it again")
+}
+
+func TestALimitOnLoginsHoldsAcrossRestarts(t *testing.T) {
+	s := newShop(t)
+	s.pds.Inject(createSession, mockpds.RateLimited(time.Hour))
+	for range 2 {
+		_, err := s.Serve(t.Context())
+		require.ErrorContains(t, err, "exit status 5")
+		require.ErrorContains(t, err, "try again at")
+	}
+	assert.Len(t, s.requests(createSession), 1)
+}
+
+func TestTheAccountMovesToAnotherPDS(t *testing.T) {
+	t.Parallel()
+	hosts, plc := testbed.NeedReference(t), os.Getenv("REFERENCE_PLC")
+	script, err := os.ReadFile("testdata/move.mjs")
+	require.NoError(t, err)
+	handle := "mover-" + strings.ToLower(rand.Text()[:8])
+	step := func(name string) {
+		out, err := testbed.Node(t, string(script), name, hosts.Home, hosts.Away, plc, handle).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+	}
+	step("create")
+	s := &shop{t: t, Setup: testbed.Setup{
+		Program: "bskyguard", Host: hosts.Home, Identifier: handle + ".home", Password: handle + "-password",
+		Ledger: ledgertest.File(t), Sessions: t.TempDir(), Env: []string{"BSKYGUARD_PLC=" + plc},
+	}}
+	running := s.serve()
+	is(t, "200", running.say("The first server has oolong."))
+
+	step("move")
+	s.Sessions = t.TempDir()
+	is(t, "200", s.serve().say("A gateway that starts after the move sells oolong."))
+	step("deactivate")
+	is(t, "200", running.say("One that ran throughout has oolong too."))
+
+	assert.Len(t, stored(t, &testbed.Account{Host: hosts.Away, Auth: xrpc.AuthInfo{Did: running.did}}, posts), 2)
+}
+
+func TestAWebPageCannotCallTheTools(t *testing.T) {
+	a := newShop(t).serve().with(testbed.AgentPassword)
+	call := func(headers ...string) answer {
+		return a.post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, append(headers, "Accept", "application/json, text/event-stream")...)
+	}
+	is(t, "200", call())
+	is(t, "200", call("Origin", a.URL))
+	is(t, "200", call("Origin", "https://guard.test", "Host", "guard.test"))
+	for _, origin := range []string{"https://site.test", "null", "http://127.0.0.1:1", "%"} {
+		is(t, "403 Forbidden", call("Origin", origin))
+	}
+	is(t, "403 Forbidden", call("Origin", "http://site.test:2590", "Host", "site.test:2590"))
 }
 
 func TestAServerInTroubleAtTheStartIsTriedAgain(t *testing.T) {

@@ -11,6 +11,16 @@ import (
 
 const videoService = "did:web:video.bsky.app"
 
+// isVideoMethod reports whether nsid is the video service's. A PDS does not pass
+// such a request on, so a client sends it there itself.
+func isVideoMethod(nsid string) bool {
+	return strings.HasPrefix(strings.ToLower(nsid), "app.bsky.video.")
+}
+
+func refuseVideoMethod(nsid string) *apiError {
+	return refused("%s is not served by a PDS; get a token from com.atproto.server.getServiceAuth and call https://video.bsky.app with it, or send the video by com.atproto.repo.uploadBlob", nsid)
+}
+
 // getServiceAuth lets the PDS mint only the tokens that uploading a video takes.
 // A token for any other method, or for none, would let the agent act as the
 // account without the gateway.
@@ -22,8 +32,8 @@ func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) *apiError {
 	switch {
 	case len(params["aud"]) != 1 || len(params["lxm"]) != 1:
 		return refused("getServiceAuth is only for uploading video, and takes one aud and one lxm")
-	case aud == videoService && (isUpload || strings.HasPrefix(lxm, "app.bsky.video.")):
-	case isUpload && (named == webDID(g.Client.Host) || named == webDID("//"+c.Host)):
+	case aud == videoService && (isUpload || isVideoMethod(lxm)):
+	case isUpload && (named == webDID(g.Login.PDS()) || named == webDID("//"+c.Host)):
 		aud = g.pdsDID(c.Context()) // The video service will store the video there, and the agent takes the gateway for it.
 	default:
 		return refused("getServiceAuth is only for uploading video: with lxm com.atproto.repo.uploadBlob and this server as aud, or a method of app.bsky.video and aud %s", videoService)
@@ -45,7 +55,7 @@ func (g *Gateway) pdsDID(ctx context.Context) string {
 	if server, err := atproto.ServerDescribeServer(ctx, g.Client); err == nil && server.Did != "" {
 		return server.Did
 	}
-	return webDID(g.Client.Host)
+	return webDID(g.Login.PDS())
 }
 
 // webDID returns the usual DID of a PDS at a URL, which has no port.

@@ -135,7 +135,7 @@ func TestAnUnknownOutcomeIsSafeToRepeat(t *testing.T) {
 func TestBodiesOverTheLimit(t *testing.T) {
 	s := newShop(t)
 	a := s.serve()
-	for method, size := range map[string]int{createRecord: 1_000_001, "app.bsky.actor.putPreferences": 1_000_001, uploadBlob: 100<<20 + 1} {
+	for method, size := range map[string]int{createRecord: 1_000_001, "app.bsky.actor.putPreferences": 1_000_001, uploadBlob: 300_000_001} {
 		// The answer comes before any of the body has been sent.
 		conn, err := net.Dial("tcp", strings.TrimPrefix(a.URL, "http://"))
 		require.NoError(t, err)

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/pbkdf2"
 	"crypto/rand"
@@ -9,8 +10,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,15 +21,18 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// A file holds the session of one account on one host.
+// A file holds the session of one login host and identifier. The logins that were
+// refused are in a second file, which the owner can delete by itself.
 type file struct {
-	path     string
-	host     string
-	password string
+	login        Login
+	path         string
+	refusalsPath string
+	unlock       func()
 }
 
-type contents struct {
+type keptSession struct {
 	Session atclient.PasswordSessionData `json:"session"`
+	PDS     string                       `json:"pds"`
 	// Salt and Fingerprint identify the password that opened the session. A session
 	// keeps that password's rights, so if it were reused under another password,
 	// changing to an app password with DM access would seem to do nothing.
@@ -34,59 +40,109 @@ type contents struct {
 	Fingerprint []byte `json:"fingerprint"`
 }
 
-func fileFor(l Login) file {
+type keptRefusals struct {
+	Salt string `json:"salt"`
+	// TurnedDown has each password that a host did not accept.
+	TurnedDown []turnedDown `json:"turnedDown"`
+	// LimitedHost takes no login before LimitedUntil.
+	LimitedHost  string    `json:"limitedHost"`
+	LimitedUntil time.Time `json:"limitedUntil"`
+}
+
+type turnedDown struct {
+	Host        string `json:"host"`
+	Fingerprint []byte `json:"fingerprint"`
+	Error       string `json:"error"`
+}
+
+func lockFile(ctx context.Context, l Login) (*file, error) {
+	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("keeping the session: %w", err)
+	}
 	key := sha256.Sum256([]byte(l.Host + "\n" + strings.ToLower(l.Identifier)))
-	return file{path: filepath.Join(l.Dir, fmt.Sprintf("%x.json", key[:16])), host: l.Host, password: l.Password}
-}
-
-func (f file) lock(ctx context.Context) (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+	name := filepath.Join(l.Dir, fmt.Sprintf("%x", key[:16]))
+	lock := flock.New(name+".json.lock", flock.SetPermissions(0o600))
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("keeping the session: %w", err)
 	}
-	l := flock.New(f.path+".lock", flock.SetPermissions(0o600))
-	if _, err := l.TryLockContext(ctx, 10*time.Millisecond); err != nil {
-		return nil, fmt.Errorf("keeping the session: %w", err)
-	}
-	return func() { _ = l.Unlock() }, nil
+	return &file{login: l, path: name + ".json", refusalsPath: name + ".refused", unlock: func() { _ = lock.Unlock() }}, nil
 }
 
-// read returns the kept session. It reports false if the file is missing, damaged
+// read returns the kept session. It has no tokens if the file is missing, damaged
 // or from another password, and the caller then logs in and replaces it.
-func (f file) read() (atclient.PasswordSessionData, bool) {
-	var c contents
-	data, err := os.ReadFile(f.path)
-	if err != nil || json.Unmarshal(data, &c) != nil || c.Session.Host != f.host {
-		return c.Session, false
+func (f *file) read() Session {
+	kept := load[keptSession](f.path)
+	s := Session{Data: kept.Session, PDS: kept.PDS}
+	s.Data.Host = cmp.Or(s.Data.Host, f.login.Host)
+	if !bytes.Equal(f.fingerprint(kept.Salt), kept.Fingerprint) {
+		s.Data.AccessToken, s.Data.RefreshToken = "", ""
 	}
-	fingerprint, err := f.fingerprint(c.Salt)
-	return c.Session, err == nil && bytes.Equal(fingerprint, c.Fingerprint)
+	return s
 }
 
-// write replaces the file in one step, so that a crash or another run never
-// meets half a token.
-func (f file) write(session atclient.PasswordSessionData) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("keeping the session: %w", err)
-		}
-	}()
-	c := contents{Session: session, Salt: rand.Text()}
-	if c.Fingerprint, err = f.fingerprint(c.Salt); err != nil {
-		return err
+func (f *file) write(s Session) error {
+	salt := rand.Text()
+	return store(f.path, keptSession{Session: s.Data, PDS: s.PDS, Salt: salt, Fingerprint: f.fingerprint(salt)})
+}
+
+// refusal returns the answer that a login to host is known to get, or nil.
+func (f *file) refusal(host string) error {
+	kept := load[keptRefusals](f.refusalsPath)
+	fingerprint := f.fingerprint(kept.Salt)
+	i := slices.IndexFunc(kept.TurnedDown, func(t turnedDown) bool { return t.Host == host && bytes.Equal(t.Fingerprint, fingerprint) })
+	if i >= 0 {
+		return &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: kept.TurnedDown[i].Error}
 	}
-	temp, err := os.CreateTemp(filepath.Dir(f.path), "new-*") // private to its owner
-	if err != nil {
-		return err
+	if kept.LimitedHost == host && time.Now().Before(kept.LimitedUntil) {
+		return &limitError{until: kept.LimitedUntil}
 	}
-	defer os.Remove(temp.Name())
-	if err := errors.Join(json.NewEncoder(temp).Encode(c), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), f.path)
+	return nil
+}
+
+func (f *file) noteTurnedDown(host, errorName string) error {
+	kept := load[keptRefusals](f.refusalsPath)
+	kept.Salt = cmp.Or(kept.Salt, rand.Text())
+	kept.TurnedDown = append(kept.TurnedDown, turnedDown{Host: host, Fingerprint: f.fingerprint(kept.Salt), Error: errorName})
+	return store(f.refusalsPath, kept)
+}
+
+func (f *file) noteLimit(host string, until time.Time) error {
+	kept := load[keptRefusals](f.refusalsPath)
+	kept.LimitedHost, kept.LimitedUntil = host, until
+	return store(f.refusalsPath, kept)
 }
 
 // fingerprint hashes the password. The hash is slow on purpose, so that someone
 // who reads the file cannot quickly guess a password that a person chose.
-func (f file) fingerprint(salt string) ([]byte, error) {
-	return pbkdf2.Key(sha256.New, f.password, []byte(salt), 50_000, 16)
+func (f *file) fingerprint(salt string) []byte {
+	key, _ := pbkdf2.Key(sha256.New, f.login.Password, []byte(salt), 50_000, 16) // It fails only for a length that is out of range.
+	return key
+}
+
+// load returns the zero T for a file that is missing or damaged.
+func load[T any](path string) T {
+	var contents, none T
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &contents) != nil {
+		return none
+	}
+	return contents
+}
+
+// store replaces a file in one step, so that a crash or another run never meets
+// half a token.
+func store[T any](path string, contents T) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), "new-*") // private to its owner
+	if err != nil {
+		return fmt.Errorf("keeping the session: %w", err)
+	}
+	defer os.Remove(temp.Name())
+	err = errors.Join(json.NewEncoder(temp).Encode(contents), temp.Sync(), temp.Close())
+	if err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return fmt.Errorf("keeping the session: %w", err)
+	}
+	return nil
 }

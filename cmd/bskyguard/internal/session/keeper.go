@@ -1,16 +1,17 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"golang.org/x/sync/singleflight"
@@ -29,18 +30,18 @@ const (
 
 // A Keeper holds one login for a process that runs for months. It signs requests
 // as an [atclient.AuthMethod], refreshes the token once however many requests
-// found it expired, and logs in again if the session has ended. It is safe for
-// concurrent use.
+// found it expired, and logs in again if the session has ended or the account has
+// moved. It is safe for concurrent use.
 type Keeper struct {
 	login  Login
 	log    *slog.Logger
 	others []string // secrets that are not the login's
-	now    func() time.Time
 
 	renewal singleflight.Group
 
 	mu       sync.Mutex
-	session  *Session
+	session  *Session // with no tokens if the account has moved and the new login failed
+	left     []string // the PDSes that the account has moved from
 	failure  *Failure // of the latest renewal
 	failures int      // in a row
 }
@@ -57,6 +58,9 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string {
+	if f.TurnedDown {
+		return fmt.Sprintf("%v: the login to the account was turned down (%s); its owner must restart bskyguard with a new app password", guardedxrpc.ErrUnavailable, f.cause)
+	}
 	return fmt.Sprintf("%v: the login to the account failed (%s); the next try is at %s", guardedxrpc.ErrUnavailable, f.cause, plain.Time(f.RetryAt))
 }
 
@@ -69,7 +73,7 @@ func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Ke
 	for failures := 0; ; failures++ {
 		s, err := Open(ctx, l)
 		if err == nil {
-			return &Keeper{login: l, log: log, others: others, now: time.Now, session: &s}, nil
+			return &Keeper{login: l, log: log, others: others, session: &s}, nil
 		}
 		if !inTrouble(err) || failures+1 == startTries || ctx.Err() != nil {
 			return nil, err
@@ -84,9 +88,10 @@ func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Ke
 }
 
 // backoff returns the wait after a failed login that so many others came before.
-// Bluesky allows 30 logins in five minutes and 300 in a day, and a password that
-// it turned down will not work soon.
 func backoff(err error, failures int) time.Duration {
+	if limit, ok := errors.AsType[*limitError](err); ok {
+		return time.Until(limit.until)
+	}
 	first, longest := 30*time.Second, 15*time.Minute
 	if inTrouble(err) {
 		first, longest = time.Second, time.Minute
@@ -99,12 +104,34 @@ func backoff(err error, failures int) time.Duration {
 func (k *Keeper) Client() *atclient.APIClient {
 	s, untimed := k.current(), *k.login.Client
 	untimed.Timeout = 0
+	untimed.Transport = follower{k}
 	// WithService panics on a client whose Headers are nil.
 	//bskyguard:unguarded its callers guard it, or only read
 	return &atclient.APIClient{Host: s.PDS, Client: &untimed, Auth: k, Headers: http.Header{}, AccountDID: new(s.Data.AccountDID)}
 }
 
-// Account returns who is logged in. The handle is as of the latest refresh.
+// A follower is the transport of a Keeper's clients. They go on naming the PDS that
+// they were made for, so it sends their requests to where the account is.
+type follower struct{ *Keeper }
+
+func (f follower) RoundTrip(req *http.Request) (*http.Response, error) {
+	f.mu.Lock()
+	pds, moved := f.session.PDS, slices.Contains(f.left, req.URL.Scheme+"://"+req.URL.Host)
+	f.mu.Unlock()
+	if to, err := url.Parse(pds); moved && err == nil {
+		req = req.Clone(req.Context())
+		req.URL.Scheme, req.URL.Host, req.Host = to.Scheme, to.Host, to.Host
+	}
+	return cmp.Or(f.login.Client.Transport, http.DefaultTransport).RoundTrip(req)
+}
+
+// PDS returns the URL of the account's server.
+func (k *Keeper) PDS() string { return k.current().PDS }
+
+// EmailConfirmed reports whether the account's email address is confirmed.
+func (k *Keeper) EmailConfirmed() bool { return k.current().EmailConfirmed }
+
+// Account returns who is logged in. The handle is as of the latest check.
 func (k *Keeper) Account() (did syntax.DID, handle string) {
 	s := k.current()
 	return s.Data.AccountDID, s.Handle
@@ -127,33 +154,19 @@ func (k *Keeper) Health() error {
 	return k.failure
 }
 
-// Watch checks the login every minute until ctx ends. So Health stays true, and
-// the refresh token stays alive, while no agent makes a request.
+// Watch checks the login every minute until ctx ends. So Health stays true, the
+// refresh token stays alive and a move is noticed, while no agent makes a request.
 func (k *Keeper) Watch(ctx context.Context) {
 	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
-			_ = k.check(ctx) // A renewal that fails is logged, and shows in Health.
+			_, _ = k.renew(ctx, k.current()) // A renewal that fails is logged, and shows in Health.
 		case <-ctx.Done():
 			return
 		}
 	}
-}
-
-// check makes one request, which renews the login if it needs that.
-func (k *Keeper) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
-	defer cancel()
-	//bskyguard:unguarded only asks whether the session works
-	if _, err := atproto.ServerGetSession(ctx, k.Client()); err != nil {
-		return err
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.failure, k.failures = nil, 0
-	return nil
 }
 
 func (k *Keeper) current() *Session {
@@ -178,28 +191,38 @@ func (k *Keeper) renew(ctx context.Context, stale *Session) (*Session, error) {
 // the file may have refreshed the token already.
 func (k *Keeper) reopen(ctx context.Context, stale *Session) error {
 	k.mu.Lock()
-	renewed, failure := k.session != stale, k.failure
+	latest, failure := k.session, k.failure
 	k.mu.Unlock()
-	if renewed {
+	if failure == nil && latest.Data.AccessToken != stale.Data.AccessToken {
 		return nil
-	} else if failure != nil && k.now().Before(failure.RetryAt) {
+	}
+	if failure != nil && time.Now().Before(failure.RetryAt) {
 		return failure
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	s, err := Open(ctx, k.login)
-	if err == nil && s.Data.AccountDID != stale.Data.AccountDID {
+	sameAccount := s.Data.AccountDID == stale.Data.AccountDID
+	if err == nil && !sameAccount {
 		err = &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: "AnotherAccount"}
 	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if sameAccount && s.PDS != "" && s.PDS != latest.PDS {
+		k.log.Warn("the account has moved", "from", latest.PDS, "to", s.PDS)
+		k.left = append(k.left, latest.PDS)
+		k.session = &Session{Data: atclient.PasswordSessionData{AccountDID: s.Data.AccountDID}, Handle: latest.Handle, PDS: s.PDS}
+	}
 	if err == nil {
 		k.session, k.failure, k.failures = &s, nil, 0
 		return nil
 	}
-	k.failure = &Failure{TurnedDown: needsLogin(err), RetryAt: k.now().Add(backoff(err, k.failures)), cause: Describe(err)}
+	k.failure = &Failure{TurnedDown: needsLogin(err), RetryAt: time.Now().Add(backoff(err, k.failures)), cause: Describe(err)}
+	if remedy, ok := remedies[errorName(err)]; ok {
+		k.failure.cause += ": " + remedy
+	}
 	k.failures++
 	k.log.Error("login failed", "cause", k.failure.cause, "retry", k.failure.RetryAt)
 	return k.failure

@@ -2,8 +2,8 @@ package session
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,15 +21,16 @@ const maxError = 64 << 10
 // account's token and, if the server turned that token down, once more with a
 // new one. Such a request did nothing, since a server checks the token first.
 func (k *Keeper) DoWithAuth(c *http.Client, req *http.Request, _ syntax.NSID) (*http.Response, error) {
+	used := k.current()
 	// A body that streams cannot be sent twice, so its token is tried first.
 	streams := req.Body != nil && req.Body != http.NoBody && req.GetBody == nil
-	if streams {
-		if err := k.check(req.Context()); errors.Is(err, guardedxrpc.ErrUnavailable) {
+	if used.Data.AccessToken == "" || streams && k.rejects(req.Context(), used) {
+		var err error
+		if used, err = k.renew(req.Context(), used); err != nil {
 			return nil, err
 		}
 	}
 
-	used := k.current()
 	resp, name, err := signAndSend(c, req, used)
 	if err != nil || name != "ExpiredToken" && name != "InvalidToken" && resp.StatusCode != http.StatusUnauthorized {
 		return resp, err
@@ -51,6 +52,12 @@ func (k *Keeper) DoWithAuth(c *http.Client, req *http.Request, _ syntax.NSID) (*
 	}
 	resp, _, err = signAndSend(c, req, fresh)
 	return resp, err
+}
+
+// rejects reports whether the account's PDS turns down the token of s.
+func (k *Keeper) rejects(ctx context.Context, s *Session) bool {
+	_, err := k.login.ask(ctx, s.PDS, getSession, s.Data.AccessToken, nil)
+	return needsLogin(err)
 }
 
 // signAndSend also returns the name of an XRPC error. The body of an error is in
