@@ -43,17 +43,8 @@ var errDamaged = errors.New("is damaged or cut short")
 // Prepare returns file as it is to be published, which may be limit bytes. Its
 // errors read on from the image's name: "image 2 is …".
 func Prepare(file []byte, limit int) (Picture, error) {
-	var strip func([]byte) (stripped, error)
-	switch {
-	case bytes.HasPrefix(file, []byte(jpegStart)):
-		strip = stripJPEG
-	case bytes.HasPrefix(file, []byte(pngStart)):
-		strip = stripPNG
-	case bytes.HasPrefix(file, []byte("GIF87a")), bytes.HasPrefix(file, []byte("GIF89a")):
-		strip = stripGIF
-	case len(file) >= 12 && string(file[:4]) == "RIFF" && string(file[8:12]) == "WEBP":
-		strip = stripWebP
-	default:
+	strip := stripperFor(file)
+	if strip == nil {
 		return Picture{}, fmt.Errorf("is not a JPEG, PNG, WebP or GIF image (it is %d bytes); convert it to one", len(file))
 	}
 	s, err := strip(file)
@@ -70,6 +61,29 @@ func Prepare(file []byte, limit int) (Picture, error) {
 	if s.orientation.sideways() {
 		s.width, s.height = s.height, s.width
 	}
-	id, err := cid.NewPrefixV1(cid.Raw, multihash.SHA2_256).Sum(s.data)
-	return Picture{Data: s.data, MIME: s.mime, CID: id.String(), Width: s.width, Height: s.height}, err
+	return Picture{Data: s.data, MIME: s.mime, CID: cidOf(s.data), Width: s.width, Height: s.height}, nil
+}
+
+// signatureLength is how much of a file stripperFor needs.
+const signatureLength = 12
+
+// stripperFor returns the reader of a file's format, or nil.
+func stripperFor(start []byte) func(file []byte) (stripped, error) {
+	switch {
+	case bytes.HasPrefix(start, []byte(jpegStart)):
+		return stripJPEG
+	case bytes.HasPrefix(start, []byte(pngStart)):
+		return stripPNG
+	case bytes.HasPrefix(start, []byte("GIF87a")), bytes.HasPrefix(start, []byte("GIF89a")):
+		return stripGIF
+	case len(start) >= signatureLength && string(start[:4]) == "RIFF" && string(start[8:12]) == "WEBP":
+		return stripWebP
+	}
+	return nil
+}
+
+// cidOf returns the CID that a PDS gives a blob.
+func cidOf(data []byte) string {
+	id, _ := cid.NewPrefixV1(cid.Raw, multihash.SHA2_256).Sum(data) // It fails only for an unknown hash.
+	return id.String()
 }

@@ -23,6 +23,7 @@ import (
 // The files in testdata are a pattern of 24 by 16 pixels, written by libvips.
 // The sideways ones have the orientation 6, a colour profile, and an artist and
 // a GPS position that hold the word PRIVATE. animated.png has two grey frames.
+// The located ones are grey and have a made-up position; ffmpeg wrote the videos.
 func sample(t testing.TB, name string) []byte {
 	data, err := os.ReadFile("testdata/" + name)
 	require.NoError(t, err)
