@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image"
 	"image/png"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -117,45 +118,86 @@ func TestTheOfficialClient(t *testing.T) {
 	assert.Equal(t, 6, report.Total.States[ledgerfile.Sent], "every write went through the ledger")
 }
 
-func TestTheTypeScriptExample(t *testing.T) {
+// runExample runs the TypeScript example against a gateway, and returns what it printed.
+func (s *shop) runExample(a *agent) (string, error) {
+	source, err := os.ReadFile("../../../../examples/typescript/agent.ts")
+	require.NoError(s.t, err)
+	node := testbed.Node(s.t, `import './agent.mts'`)
+	require.NoError(s.t, os.WriteFile(filepath.Join(filepath.Dir(node.Args[1]), "agent.mts"), source, 0o600))
+	node.Env = []string{"SERVICE=" + a.URL, "IDENTIFIER=" + s.Identifier, "PASSWORD=" + testbed.AgentPassword}
+	out, err := node.CombinedOutput()
+	return string(out), err
+}
+
+// mention has a new account of each name mention the shop, in that order.
+func mention(t *testing.T, hosts testbed.Hosts, shop *testbed.Account, names ...string) (authors []*testbed.Account) {
+	for _, name := range names {
+		author, err := testbed.SignUp(t.Context(), hosts.Away, name)
+		require.NoError(t, err)
+		_, err = author.Create(t.Context(), posts, "", &bsky.FeedPost{
+			Text: "@" + shop.Auth.Handle + " what is there?", CreatedAt: syntax.DatetimeNow().String(),
+			Facets: []*bsky.RichtextFacet{{
+				Index:    &bsky.RichtextFacet_ByteSlice{ByteEnd: int64(1 + len(shop.Auth.Handle))},
+				Features: []*bsky.RichtextFacet_Features_Elem{{RichtextFacet_Mention: &bsky.RichtextFacet_Mention{Did: shop.Auth.Did}}},
+			}},
+		})
+		require.NoError(t, err)
+		authors = append(authors, author)
+	}
+	require.NoError(t, hosts.Indexed(t.Context()))
+	return authors
+}
+
+func unreadOf(t *testing.T, account *testbed.Account) int {
+	var out struct{ Count int }
+	require.NoError(t, account.Client().LexDo(t.Context(), http.MethodGet, "", unreadCount, nil, nil, &out))
+	return out.Count
+}
+
+func TestTheTypeScriptExampleDraftsAnAnswerToEachMention(t *testing.T) {
 	t.Parallel()
 	hosts, ctx := testbed.NeedReference(t), t.Context()
 	s, account := signUp(t, hosts)
-	a, owner := s.serve(policy(t, approveAll)), s.owner()
-	mine, err := account.Post(ctx, "Ask us anything.", nil)
-	require.NoError(t, err)
-	// The AppView reads each PDS separately, and may send no notification for a reply
-	// that it indexes before the parent is in its index.
-	require.NoError(t, hosts.Indexed(ctx))
-	// Until an account has looked once, only its newest notification is unread.
-	require.NoError(t, bsky.NotificationUpdateSeen(ctx, account.Client(), &bsky.NotificationUpdateSeen_Input{SeenAt: syntax.DatetimeNow().String()}))
-	for _, name := range []string{"reader", "bot"} {
-		author, err := testbed.SignUp(ctx, hosts.Away, name)
-		require.NoError(t, err)
-		_, err = author.Post(ctx, "What is there?", &bsky.FeedPost_ReplyRef{Root: mine, Parent: mine})
-		require.NoError(t, err)
-		if name == "bot" {
-			require.NoError(t, owner.MarkBot(ctx, author.DID(), "it answers within a second"))
-		}
-	}
-	require.NoError(t, hosts.Indexed(ctx))
+	recommended := filepath.Join(t.TempDir(), "bskyguard.toml")
+	require.NoError(t, s.Command(ctx, "init", recommended).Run())
+	a, owner := s.serve("--policy", recommended), s.owner()
+	authors := mention(t, hosts, account, "ann", "ben", "bot", "cy", "di", "ed")
+	require.NoError(t, owner.MarkBot(ctx, authors[2].DID(), "it answers within a second"))
 
-	source, err := os.ReadFile("../../../../examples/typescript/agent.ts")
-	require.NoError(t, err)
-	node := testbed.Node(t, `import './agent.mts'`)
-	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(node.Args[1]), "agent.mts"), source, 0o600))
-	node.Env = []string{"SERVICE=" + a.URL, "IDENTIFIER=" + s.Identifier, "PASSWORD=" + testbed.AgentPassword}
-	out, err := node.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	assert.Regexp(t, `(?m)^bot\S+: refused: known bot`, string(out))
-	assert.Regexp(t, `(?m)^reader\S+: waits for the owner`, string(out))
-
+	out, err := s.runExample(a)
+	require.NoError(t, err, out)
+	assert.Regexp(t, `(?m)^bot\S+: refused: known bot`, out)
 	pending, err := owner.Pending(ctx)
 	require.NoError(t, err)
-	require.Len(t, pending, 1)
-	require.NoError(t, owner.Approve(ctx, pending[0].Batch, "owner"))
-	getsSent(t, owner, pending[0].Batch)
-	assert.Contains(t, string(stored(t, account, posts)[1].Value), "we have your question")
+	require.Len(t, pending, 5, out)
+	assert.Zero(t, unreadOf(t, account))
+
+	for _, draft := range pending {
+		require.NoError(t, owner.Approve(ctx, draft.Batch, "owner"))
+		getsSent(t, owner, draft.Batch)
+	}
+	answers := stored(t, account, posts)
+	require.Len(t, answers, 5)
+	assert.Contains(t, string(answers[0].Value), "we have your question")
+}
+
+func TestTheTypeScriptExampleLeavesUnreadWhatItFailedToAnswer(t *testing.T) {
+	t.Parallel()
+	hosts := testbed.NeedReference(t)
+	s, account := signUp(t, hosts)
+	mention(t, hosts, account, "ann", "ben", "cy")
+
+	limited := s.serve(policy(t, "[guards.rate]\nmode = \"refuse\"\nposts = 1"))
+	out, err := s.runExample(limited)
+	require.Error(t, err, out)
+	assert.Len(t, stored(t, account, posts), 1, out)
+	assert.Equal(t, 2, unreadOf(t, account))
+	limited.Kill()
+
+	out, err = s.runExample(s.serve(policy(t, `approval = "none"`)))
+	require.NoError(t, err, out)
+	assert.Len(t, stored(t, account, posts), 3, out)
+	assert.Zero(t, unreadOf(t, account))
 }
 
 func TestTheOfficialClientUploadsAVideo(t *testing.T) {
