@@ -104,10 +104,15 @@ func (x index) pointingAt(collection, target string) []*record {
 	return x.search(func(r *record) bool { return r.collection == collection && string(r.Subject) == target })
 }
 
+// collection returns a's records of one collection, oldest first.
+func (x index) collection(a *Account, nsid string) []*record {
+	return x.search(func(r *record) bool { return r.author == a && r.collection == nsid })
+}
+
 // link returns the URI of a's record in a collection whose subject is target, or "".
 func (x index) link(a *Account, collection, target string) string {
-	for _, r := range x.records {
-		if r.author == a && r.collection == collection && string(r.Subject) == target && x.hidden[r.uri] == 0 {
+	for _, r := range x.pointingAt(collection, target) {
+		if r.author == a {
 			return r.uri
 		}
 	}

@@ -76,7 +76,7 @@ func (s *Server) superseded(r *record) []*record {
 	if r.validation == "" || !slices.Contains([]string{likeNSID, repostNSID, followNSID, blockNSID}, r.collection) {
 		return nil
 	}
-	return slices.DeleteFunc(s.collection(r.author, r.collection), func(old *record) bool { return old.Subject != r.Subject })
+	return slices.DeleteFunc(s.stored().collection(r.author, r.collection), func(old *record) bool { return old.Subject != r.Subject })
 }
 
 func (s *Server) putRecord(c *call, in writeInput) (any, error) {

@@ -1,6 +1,64 @@
 package mockpds
 
-import "strings"
+import (
+	"strings"
+)
+
+func (s *Server) getProfile(c *call) (any, error) {
+	a := s.appView().account(c.query.Get("actor"))
+	if a == nil {
+		return nil, invalid("Profile not found")
+	}
+	return s.detailedProfile(c, a), nil
+}
+
+func (s *Server) getProfiles(c *call) (any, error) {
+	var profiles []object
+	for _, actor := range c.query["actors"] {
+		if a := s.appView().account(actor); a != nil {
+			profiles = append(profiles, s.detailedProfile(c, a))
+		} else if c.fromGuard() && s.find(actor) == nil {
+			// A test may make up a DID for someone to follow or mention. The
+			// guard would wait for ever for the index to show that account.
+			profiles = append(profiles, object{"did": actor, "handle": "handle.invalid", "labels": []object{}})
+		}
+	}
+	return object{"profiles": profiles}, nil
+}
+
+func (s *Server) basicProfile(c *call, a *Account) object {
+	view := object{"did": a.DID, "handle": a.Handle, "labels": []object{}}
+	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil {
+		view["labels"] = r.labelViews()
+		view.with("displayName", r.DisplayName)
+	}
+	if c.account != nil {
+		view["viewer"] = s.appView().viewerState(c.account, a)
+	}
+	return view
+}
+
+func (s *Server) profile(c *call, a *Account) object {
+	view := s.basicProfile(c, a)
+	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil && r.Description != "" {
+		view["description"] = r.Description
+	}
+	return view
+}
+
+func (s *Server) detailedProfile(c *call, a *Account) object {
+	x, view := s.appView(), s.profile(c, a)
+	view["postsCount"] = len(x.collection(a, postNSID))
+	view["followsCount"] = len(x.collection(a, followNSID))
+	view["followersCount"] = len(x.pointingAt(followNSID, a.DID.String()))
+	return view
+}
+
+func (r *record) labelViews() []object {
+	return each(r.Labels.Values, func(l selfLabel) object {
+		return object{"src": r.author.DID, "uri": r.uri, "cid": r.cid, "val": l.Val, "cts": datetime(r.indexedAt)}
+	})
+}
 
 // Follow stores the account's follow of another.
 func (a *Account) Follow(other *Account) Record { return a.seedLink(followNSID, other) }
@@ -38,7 +96,7 @@ func (x index) blocking(a, other *Account) string {
 }
 
 func (x index) blockingByList(a, other *Account) (list string) {
-	for _, r := range x.search(func(r *record) bool { return r.author == a && r.collection == listBlockNSID }) {
+	for _, r := range x.collection(a, listBlockNSID) {
 		if x.onList(other, string(r.Subject)) {
 			return string(r.Subject)
 		}
