@@ -17,7 +17,7 @@ const agent = new AtpAgent({ service: SERVICE })
 await agent.login({ identifier: IDENTIFIER, password: PASSWORD })
 
 // These refusals say that the post is to get no further answer, however it is worded.
-const needsNoAnswer = /^(known bot|opt-out|reach|once per parent|repeat|approval):/
+const needsNoAnswer = /^(known bot|opt-out|reach|once per parent|repeat|seal: item 1 is rejected):/
 
 // Returns the unread mentions and replies, oldest first.
 async function unread(): Promise<Notification[]> {
