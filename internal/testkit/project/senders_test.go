@@ -49,6 +49,8 @@ var senders = map[string]string{
 
 	"cmd/bskyguard/internal/gateway.ask":         "goes through the guarded client",
 	"cmd/bskyguard/internal/session.signAndSend": "adds a token, and sends through the http.Client that it is given",
+	"cmd/bskyguard/internal/session.ask":         "logs in, refreshes and asks about the session",
+	"cmd/bskyguard/internal/session.RoundTrip":   "lies beneath the guard, and only changes the host",
 }
 
 // load returns the packages that ship: the library, the commands, and what
