@@ -8,6 +8,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
@@ -40,7 +41,9 @@ func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) err
 		return err
 	}
 	offline := e.Finder()
-	return e.Ledger.Replay(ctx, func(tx *journal.Tx, b *journal.Batch) error {
+	scratch := sqlite.Temporary()
+	defer scratch.Close()
+	return e.Ledger.Replay(ctx, scratch, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
 		found := offline.Gather(ctx, b.Account, writes, b.All(), 0)
 		results, _ := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})

@@ -197,10 +197,16 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 	batch := d.ask(batchctx.Post("one"), batchctx.Post("two"))
 	require.NoError(t, d.owner.Approve(t.Context(), batch, "owner", 0))
 
-	// Wait reads the clock once it has read the batch.
+	// Wait reads the clock before it reads the batch, and again afterwards.
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	d.agents.SetClock(func() time.Time { cancel(); return d.now() })
+	reads := 0
+	d.agents.SetClock(func() time.Time {
+		if reads++; reads > 1 {
+			cancel()
+		}
+		return d.now()
+	})
 	r, err := d.agents.Wait(ctx, batch)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 1, r.Count(ledgerfile.AwaitingApproval))

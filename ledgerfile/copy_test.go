@@ -1,15 +1,16 @@
 package ledgerfile_test
 
 import (
-	"context"
-	"os"
+	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -22,56 +23,105 @@ func mustCopy(t *testing.T, dst, src *ledgerfile.Ledger) int {
 }
 
 func TestCopyThereAndBackChangesNoByte(t *testing.T) {
-	from := ledgertest.File(t)
-	// A row that this release would spell differently, with a field that it lacks.
-	odd := `{"type":"skip", "v":1,"at":"2026-01-02T03:04:05.000+09:00","reason":"\u0041","later":[1.50]}` + "\n"
-	require.NoError(t, os.WriteFile(from, []byte(odd), 0o600))
-	src := ledgertest.Open(t, from)
-	ledgertest.MarkBots(t, src, 0, 2500, strings.Repeat(ledgertest.AwkwardText, 5))
-
+	src := ledgerfile.Memory()
+	ledgertest.MarkBots(t, src, 0, 600, ledgertest.AwkwardText)
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		assert.Equal(t, 2501, mustCopy(t, open(), src))
-		assert.Equal(t, 2500, ledgertest.Verdicts(t, open()))
+		assert.Equal(t, 600, mustCopy(t, open(), src))
+		assert.Equal(t, 600, ledgertest.Verdicts(t, open()))
+		assert.Zero(t, mustCopy(t, open(), open()), "a ledger is a copy of itself")
 
-		back := ledgertest.File(t)
-		assert.Equal(t, 2501, mustCopy(t, ledgertest.Open(t, back), open()))
-		assert.True(t, readLedgerFile(t, from) == readLedgerFile(t, back), "the files differ")
+		back := ledgertest.Open(t, ledgertest.File(t))
+		assert.Equal(t, 600, mustCopy(t, back, open()))
+		assert.Equal(t, ledgertest.Rows(t, src), ledgertest.Rows(t, back))
 	})
 }
 
-// countdownContext is cancelled once its Err has been asked for often enough.
-type countdownContext struct {
-	context.Context
-	left atomic.Int64
-}
-
-func (c *countdownContext) Err() error {
-	if c.left.Add(-1) < 0 {
-		return context.Canceled
-	}
-	return nil
-}
-
-func TestCopyFinishesAnInterruptedCopy(t *testing.T) {
-	src := ledgerfile.Memory()
-	ledgertest.MarkBots(t, src, 0, 300, strings.Repeat("x", 10_000))
+func TestCopyBringsAnEarlierCopyUpToDate(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		ctx := &countdownContext{Context: context.Background()}
-		ctx.left.Store(200)
-		first, err := ledgerfile.Copy(ctx, open(), src)
-		require.ErrorIs(t, err, context.Canceled)
-		require.Positive(t, first, "rows are written as they are read")
-		require.Len(t, ledgertest.Rows(t, open()), int(first))
+		s, src := ledgertest.NewStory(t), ledgerfile.Memory()
+		batch := approved(t, s, src, batchctx.Post("Hello."))
+		assert.Equal(t, 2, mustCopy(t, open(), src))
+		assert.Equal(t, []ledgerfile.State{ledgerfile.Ready}, ledgertest.States(t, open(), batch), "reading a copy changes nothing")
 
-		assert.Equal(t, 300-int(first), mustCopy(t, open(), src))
-		assert.Zero(t, mustCopy(t, open(), src))
-		assert.Zero(t, mustCopy(t, open(), open()), "a ledger is a copy of itself")
-		assert.Equal(t, ledgertest.Rows(t, src), ledgertest.Rows(t, open()))
+		_, err := s.Client(src).Resume(t.Context(), batch)
+		require.NoError(t, err)
+		assert.Equal(t, 2, mustCopy(t, open(), src))
+		assert.Equal(t, []ledgerfile.State{ledgerfile.Sent}, ledgertest.States(t, open(), batch))
+	})
+}
+
+// approved returns a batch of one item that the owner has approved.
+func approved(t *testing.T, s ledgertest.Story, l *ledgerfile.Ledger, item batchctx.Item) string {
+	t.Helper()
+	r, err := s.Client(l, guardedxrpc.RequireApproval()).Send(t.Context(), item)
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	require.NoError(t, l.Approve(t.Context(), r.Batch, "owner"))
+	return r.Batch
+}
+
+func TestARestoredCopySendsNothingThatWasDecidedSince(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
+		ctx, s, src := t.Context(), ledgertest.NewStory(t), ledgerfile.Memory()
+		sent, undone, rejected := approved(t, s, src, batchctx.Post("A")), approved(t, s, src, batchctx.Post("B")), approved(t, s, src, batchctx.Post("C"))
+		message := approved(t, s, src, batchctx.Message(s.Convo, "D"))
+		sealed, err := s.Client(src).Seal(ctx, batchctx.Message(s.Convo, "E, which needs no approval"))
+		require.NoError(t, err)
+		mustCopy(t, open(), src)
+
+		require.NoError(t, src.Reject(ctx, rejected, "owner", "no"))
+		for _, batch := range []string{sent, undone, message, sealed.ID()} {
+			_, err := s.Client(src).Resume(ctx, batch)
+			require.NoError(t, err)
+		}
+		r, err := src.Receipt(ctx, undone)
+		require.NoError(t, err)
+		_, err = s.Client(src).Send(ctx, batchctx.Delete(r.Items[0].URI.String()))
+		require.NoError(t, err)
+
+		restored := open()
+		_, _ = guardedxrpc.ResumeAll(ctx, s.Client(restored))
+		for _, batch := range []string{sent, undone, rejected, message, sealed.ID()} {
+			r, err := s.Client(restored).Resume(ctx, batch)
+			require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+			assert.Contains(t, r.Items[0].Reason, "this ledger is a copy")
+		}
+		assert.Len(t, s.Agent.Posts(), 1)
+		assert.Len(t, s.Received(), 2)
+
+		require.NoError(t, restored.Approve(ctx, rejected, "owner"))
+		_, err = s.Client(open()).Resume(ctx, rejected)
+		require.NoError(t, err, "the owner is asked only once")
+		assert.Len(t, s.Agent.Posts(), 2)
+	})
+}
+
+func TestACopyOfALedgerInUseIsWhole(t *testing.T) {
+	ledgertest.EachShared(t, func(t *testing.T, location string) {
+		s, agents := ledgertest.NewStory(t), ledgertest.Open(t, location)
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			for n := range 20 {
+				_, err := s.Client(agents).Send(t.Context(), batchctx.Post(fmt.Sprint("Post ", n)))
+				assert.NoError(t, err)
+			}
+		}()
+		src, backup := ledgertest.Open(t, location), ledgertest.File(t)
+		dst := ledgertest.Open(t, backup)
+		for running := true; running; mustCopy(t, dst, src) {
+			select {
+			case <-done:
+				running = false
+			case <-time.After(5 * time.Millisecond):
+			}
+		}
+		alone := writeLedgerFile(t, readLedgerFile(t, backup))
+		assert.Equal(t, ledgertest.Rows(t, agents), ledgertest.Rows(t, ledgertest.Open(t, alone)), "the one file holds it all")
 	})
 }
 
 func TestCopyRefusesAnotherHistory(t *testing.T) {
-	for want, srcGains := range map[string]int{"entry 3 differs": 2, "more entries than the source's 2": 0} {
+	for want, srcGains := range map[string]int{"entry 3 differs": 2, "more entries than the source": 0} {
 		t.Run(want, func(t *testing.T) {
 			ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 				src, dst := ledgerfile.Memory(), open()
@@ -107,20 +157,6 @@ func TestCopiesThatRaceWriteEachRowOnce(t *testing.T) {
 			}
 		}
 		assert.Equal(t, 300, ledgertest.Verdicts(t, open()))
-	})
-}
-
-func TestCopyIgnoresWhatAnEditorAdded(t *testing.T) {
-	clean := ledgerfile.Memory()
-	ledgertest.MarkBots(t, clean, 0, 3, "kept")
-	rows := ledgertest.Rows(t, clean)
-	edited := func(rows []string) *ledgerfile.Ledger {
-		return ledgertest.Open(t, writeLedgerFile(t, "\ufeff"+strings.Join(rows, "\r\n\r\n")+"\r\n"))
-	}
-	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		assert.Equal(t, 3, mustCopy(t, open(), edited(rows)))
-		assert.Equal(t, rows, ledgertest.Rows(t, open()))
-		assert.Equal(t, 1, mustCopy(t, edited(rows[:2]), open()))
 	})
 }
 

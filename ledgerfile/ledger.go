@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/filestore"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 )
 
 // A Ledger records batches, decisions and outcomes for any number of accounts.
 // Get one from [Open], [Memory] or pgstore.Open.
 //
-// Every method first reads what others have appended, and returns only once
+// Every method sees what others have recorded, and returns only once
 // its own entries are durable. A Ledger is safe for concurrent use, and its
 // storage may be shared by several processes. The methods of a nil or zero
 // Ledger return an error.
@@ -29,23 +29,29 @@ var ErrNoBatch = journal.ErrNoBatch
 // this library has written to.
 var ErrNewerFormat = journal.ErrNewerFormat
 
+// ErrDamaged is wrapped by the error for a ledger that is not as it was written.
+// Nothing is sent on the strength of what is damaged; see [Repair].
+var ErrDamaged = journal.ErrDamaged
+
 // Open opens the ledger file at path, creating it and its directory, private
-// to their owner, if need be.
+// to their owner, if need be. The file is an SQLite database, whatever its name.
 //
-// A last line that a crash left torn is set aside. Damage anywhere else is an
-// error that names the line, from Open or from the call that reads it; see
-// [Repair]. Open reads only the rows that its index, a file beside the ledger,
-// does not yet cover. A ledger on a full or read-only disk opens for reading.
+// Open takes as long at any size, so damage may be found only by the call that
+// reads it. A ledger on a full or read-only disk opens for reading.
 func Open(path string) (*Ledger, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	store, err := filestore.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	j, err := journal.Open(context.Background(), store)
+	j, err := openFile(context.Background(), path)
 	return (*Ledger)(j), err
+}
+
+func openFile(ctx context.Context, path string) (*journal.Journal, error) {
+	j, err := sqlite.Open(ctx, path)
+	if errors.Is(err, sqlite.ErrNotDatabase) {
+		return nil, fmt.Errorf("%w, or is one of an earlier release, which this one cannot read yet; it was left as it is", err)
+	}
+	return j, err
 }
 
 // checkPath does not repeat a URL, which may hold a password.
@@ -61,7 +67,7 @@ func checkPath(path string) error {
 
 // Memory returns an empty ledger that behaves like a file and lasts as long as
 // the process. It is for tests: an agent that used it would forget every bot.
-func Memory() *Ledger { return (*Ledger)(journal.New(new(journal.Memory))) }
+func Memory() *Ledger { return (*Ledger)(sqlite.Memory()) }
 
 // DefaultPath returns the file that a guarded client uses when it is given no
 // ledger: $BSKYGUARD_LEDGER, or else bskyguard/ledger.jsonl under
@@ -80,6 +86,10 @@ func DefaultPath() (string, error) {
 // SetClock replaces time.Now for the ledger and every client that uses it, so
 // that a test can make an hour pass. Nil restores it.
 func (l *Ledger) SetClock(now func() time.Time) { l.journal().SetClock(now) }
+
+// Writable returns why the ledger could not record a send, such as a full disk, or
+// nil. It is for health checks, and finds out by writing.
+func (l *Ledger) Writable(ctx context.Context) error { return l.journal().Writable(ctx) }
 
 // Close releases the ledger. A client that still uses it can send nothing.
 func (l *Ledger) Close() error { return l.journal().Close() }

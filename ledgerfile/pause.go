@@ -32,11 +32,13 @@ func (l *Ledger) Paused(ctx context.Context) (pause *Pause, err error) {
 // [Ledger.Unpause]. Their writes fail with guardedxrpc.ErrPaused, and the items
 // keep their states. A request that has already left is not called back. It
 // records by and reason, which must not be blank.
+//
+// On a full disk it returns an error that says whether the pause holds all the same.
 func (l *Ledger) Pause(ctx context.Context, by, reason string) error {
 	if err := errors.Join(required("who pauses", by), required("the reason for a pause", reason)); err != nil {
 		return err
 	}
-	return l.journal().Append(ctx, journal.Entry{Type: journal.TypePause, By: by, Reason: reason})
+	return l.journal().Pause(ctx, by, reason)
 }
 
 // Unpause ends a pause, and does nothing if there is none. It sends nothing:

@@ -174,10 +174,10 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 // asked for only after this one went. An agent with several drafts that wait asks
 // about each in turn, and has not moved on.
 func (d *decision) hasPostedSince(b *journal.Batch, i int) bool {
-	if draft := d.tx.LatestPostDraft(d.account); draft != nil && draft.Sealed.After(b.Items[i].Settled) {
+	if draft, _ := d.tx.LatestPostDraft(d.account); draft != nil && draft.Sealed.After(b.Items[i].Settled) {
 		return true
 	}
-	c := d.tx.LatestPostClaim(d.account)
+	c, _ := d.tx.LatestPostClaim(d.account) // A failed read fails the transaction.
 	if c == nil {
 		return false
 	}

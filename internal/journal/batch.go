@@ -33,7 +33,10 @@ type Batch struct {
 
 	began   time.Time // when it was started
 	refusal *Entry    // the latest
-	row     int64     // the number of its seal's row, in a batch from the index
+	seq     int64     // of its seal, or 0 if that is not yet stored
+
+	pauses []period  // since its seal, if it needs approval
+	readAt time.Time // when those were read
 }
 
 // An Item is a draft and what has happened to it. Its state is [Batch.State].
@@ -49,6 +52,7 @@ type Item struct {
 
 	rkey     string // of its own latest claim
 	refused  bool
+	restored bool // it was unsent when the ledger was copied
 	reopened time.Time
 	outcome  State // Sent, Failed, Unknown or none
 	reason   string
@@ -69,7 +73,7 @@ func NewBatch(e *Entry) *Batch {
 	b := &Batch{
 		ID: e.Batch, Account: e.Account, Sealed: e.At, TTL: time.Duration(e.TTL) * time.Millisecond,
 		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Policy: e.Policy, Items: make([]Item, len(e.Drafts)),
-		Undo: e.Undo, Replaces: e.Replaces, Replaced: e.Items,
+		Undo: e.Undo, Replaces: e.Replaces, Replaced: e.Items, seq: e.seq,
 	}
 	refused := len(Violations(e.Checks)) > 0
 	for i, d := range e.Drafts {
@@ -116,14 +120,30 @@ func (b *Batch) Apply(e *Entry) {
 		b.each(e.Items, func(n int, it *Item) { it.claim(e.Claim, e.Positions[n], e.Results[n]) })
 	case TypeOutcome:
 		b.each(e.Items, func(n int, it *Item) { it.settle(e, n) })
+	case TypeRestored:
+		b.returnToOwner(e.Items)
 	case TypeLost:
-		// The lost row may have been a claim, at any time before expiry.
+		// The lost entry may have been a claim, at any time before expiry.
 		for _, i := range b.In(b.Sealed, AwaitingApproval, Ready, Failed) {
 			it := &b.Items[i]
 			it.outcome, it.Claim, it.reason = Unknown, "", "a row about this batch was lost to damage"
 		}
 	}
 }
+
+// returnToOwner makes items need a new approval, and leaves the others as they are.
+func (b *Batch) returnToOwner(items []int) {
+	if !b.Approval {
+		b.each(b.All(), func(_ int, it *Item) { it.Exempt = true })
+	}
+	b.Approval = true
+	b.each(items, func(_ int, it *Item) { it.Exempt, it.Decision, it.restored = false, Decision{}, true })
+}
+
+// After reports whether b's seal is later in the ledger than other's.
+func (b *Batch) After(other *Batch) bool { return b.seq > other.seq }
+
+func (it *Item) isApproved() bool { return it.Decision.Type == TypeApprove }
 
 func (b *Batch) each(items []int, fn func(n int, it *Item)) {
 	for n, i := range items {

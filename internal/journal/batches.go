@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,148 +14,138 @@ import (
 // ErrNoBatch is wrapped by the error for a batch that the ledger lacks.
 var ErrNoBatch = errors.New("no such batch in this ledger")
 
-// openStates are the states that wait for a person or a lookup, and never lapse.
-var openStates = [...]State{AwaitingApproval, Unknown}
-
-// A listing is a place where the index has a batch's ID.
-type listing struct {
-	table table[string]
-	key   key
-}
-
-// listings returns where b belongs as it now stands. The fold has no clock, so
-// states are judged before anything has expired, and a listing that lapses has
-// its expiry in its key.
-func (b *Batch) listings() (all []listing) {
-	var never time.Time
-	for _, state := range openStates {
-		if len(b.In(never, state)) > 0 {
-			all = append(all, listing{openBatches, name(string(state)) + number(b.row)})
-		}
+// batchesWithIDs returns, oldest first, the batches whose IDs a SELECT gives.
+func (tx *Tx) batchesWithIDs(ids string, args ...any) ([]*Batch, error) {
+	entries, err := tx.entriesInOrder(`batch IN (`+ids+`)`, args...)
+	if err != nil {
+		return nil, err
 	}
-	untilLast := func(t table[string], items []int, expiry func(item int) time.Time) {
-		var last time.Time
-		for _, i := range items {
-			if expires := expiry(i); expires.After(last) {
-				last = expires
-			}
-		}
-		if !last.IsZero() {
-			all = append(all, listing{t, hashed(b.Account.String()) + moment(last) + number(b.row)})
-		}
-	}
-	if b.Started {
-		untilLast(begunBatches, b.In(never, Ready), b.Expires)
-	}
-	if b.Approval {
-		untilLast(approvedBatches, b.All(), b.sendableUntil)
-	}
-	return append(all, b.blobListings()...)
-}
-
-// unexpired returns the account's batches in a table of listings that lapse.
-func (tx *Tx) unexpired(t table[string], account syntax.DID) (batches []*Batch) {
-	for _, id := range t.ascend(tx.index, under(hashed(account.String())).from(moment(tx.Now))) {
-		if b := tx.index.batch(id); b != nil {
-			batches = append(batches, b)
-		}
-	}
-	return batches
-}
-
-func (x *index) applyToBatch(e *Entry) {
-	if e.Batch == "" {
-		return
-	}
-	var before []listing
-	var was tally
-	b := x.batch(e.Batch)
-	switch {
-	case b != nil:
-		before, was = b.listings(), b.tally()
-		b.Apply(e)
-	case e.Type == TypeSeal:
-		b = NewBatch(e)
-		b.row = x.rowNumber()
-		x.sealed(b)
-	default:
-		return
-	}
-	batchRows.put(x, name(b.ID)+number(x.rowNumber()), x.row)
-	x.batches.add(b.ID, b, e.size)
-	x.retally(b, was)
-	after := b.listings()
-	for _, l := range before {
-		if !slices.Contains(after, l) {
-			l.table.delete(x, l.key)
-		}
-	}
-	for _, l := range after {
-		if !slices.Contains(before, l) {
-			l.table.put(x, l.key, b.ID)
-		}
-	}
-}
-
-func (x *index) sealed(b *Batch) {
-	batchesByTime.put(x, moment(b.Sealed)+name(b.ID), b.ID)
-	count, _ := batchCount.get(x, "")
-	batchCount.put(x, "", count+1)
-	if b.Items[0].refused {
-		refusedBatches.put(x, b.fingerprint(), b.ID)
-	}
-	if b.Auto != "" {
-		autoBatches.put(x, hashed(b.Auto), b.ID)
-	}
-}
-
-// batch returns the batch id, or nil.
-func (x *index) batch(id string) *Batch {
-	b, ok := x.batches.get(id)
-	if ok {
-		return b
-	}
-	var size int64
-	for row, e := range x.entries(batchRows, id) {
-		if size += e.size; b == nil {
-			b = NewBatch(e)
-			b.row = row
-		} else {
+	var batches []*Batch
+	byID := map[string]*Batch{}
+	for _, e := range entries {
+		if b := byID[e.Batch]; b != nil {
 			b.Apply(e)
+		} else if e.Type == TypeSeal {
+			byID[e.Batch] = NewBatch(e)
+			batches = append(batches, byID[e.Batch])
 		}
 	}
-	if b == nil || x.err != nil {
-		return nil
+	if err := tx.addPauses(batches); err != nil {
+		return nil, err
 	}
-	x.batches.add(id, b, size)
-	return b
+	for _, b := range batches {
+		tx.batches[b.ID] = b.Clone()
+	}
+	return batches, nil
+}
+
+func oldestFirst(a, b *Batch) int { return cmp.Compare(a.seq, b.seq) }
+
+// findBatch returns the batch id, or nil.
+func (tx *Tx) findBatch(id string) (*Batch, error) {
+	if b := tx.batches[id]; b != nil {
+		return b.Clone(), nil
+	}
+	if id == "" {
+		return nil, nil
+	}
+	return first(tx.batchesWithIDs(`$1`, id))
 }
 
 // Batch returns the batch id.
 func (tx *Tx) Batch(id string) (*Batch, error) {
-	if b := tx.index.batch(id); b != nil {
-		return b, nil
+	b, err := tx.findBatch(id)
+	if b == nil && err == nil {
+		return nil, fmt.Errorf("batch %q: %w", id, ErrNoBatch)
 	}
-	return nil, cmp.Or(tx.index.err, fmt.Errorf("batch %q: %w", id, ErrNoBatch))
+	return b, err
 }
 
-// LatestAuto returns the newest batch that AutoSeal made of a request, or nil.
-func (tx *Tx) LatestAuto(auto string) *Batch {
-	id, ok := autoBatches.get(tx.index, hashed(auto))
-	if !ok {
-		return nil
-	}
-	return tx.index.batch(id)
+// Batch returns a batch as it now stands.
+func (j *Journal) Batch(ctx context.Context, id string) (*Batch, error) {
+	return ask(ctx, j, func(tx *Tx) (*Batch, error) { return tx.Batch(id) })
 }
 
-// Open returns, oldest first, the batches with an item in one of the states
-// that never lapse: AwaitingApproval and Unknown. Where there may be very many,
-// [Journal.EachOpen] holds neither the lock nor all of them at once.
-func (tx *Tx) Open(state State) (batches []*Batch) {
-	for _, id := range openBatches.ascend(tx.index, under(name(string(state)))) {
-		if b := tx.index.batch(id); b != nil && len(b.In(tx.Now, state)) > 0 {
-			batches = append(batches, b)
+// BatchOfRequest returns the newest batch that AutoSeal made of a request, or nil.
+func (tx *Tx) BatchOfRequest(auto string) (*Batch, error) {
+	return first(tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE request = $1 AND request > '' ORDER BY seq DESC LIMIT 1`, auto))
+}
+
+// BatchesIn returns, oldest first, the batches with an item that is
+// AwaitingApproval or Unknown, whichever state is. Where there may be very many,
+// [Journal.EachOpen] does not hold them all at once.
+func (tx *Tx) BatchesIn(state State) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1`, state)
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
+}
+
+// mayBeUnexpired is true of every item that can still go out at the time $1, and
+// of a few others. No expiry was put off by more than all pauses together.
+const mayBeUnexpired = `expires > 0 AND expires >= $1 - (
+	SELECT CAST(COALESCE(SUM(CASE WHEN ended > began THEN ended - began WHEN ended = 0 AND $1 > began THEN $1 - began END), 0) AS BIGINT)
+	FROM guard_pauses)`
+
+// SendableBatches returns, oldest first, every account's batches with items that are
+// [Batch.Sendable].
+func (tx *Tx) SendableBatches() ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired, minuteOf(tx.Now))
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Sendable(tx.Now)) == 0 }), err
+}
+
+// ApprovedBatches returns, oldest first, the account's batches with items that the
+// owner approved and that could go out now.
+func (tx *Tx) ApprovedBatches(account syntax.DID) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+` AND approved = 1 AND account = $2`, minuteOf(tx.Now), account)
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Approved(tx.Now)) == 0 }), err
+}
+
+// ExpiredApprovals returns, oldest first, the account's batches with items that the
+// owner approved and that expired unsent.
+func (tx *Tx) ExpiredApprovals(account syntax.DID) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND waits = 1 AND approved = 1`, account)
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.ExpiredApprovals(tx.Now)) == 0 }), err
+}
+
+// BatchThatCheckedLabel returns the ID of the first batch in which the account's
+// own bot label was judged, or "" if there is none.
+func (tx *Tx) BatchThatCheckedLabel(account syntax.DID) (string, error) {
+	rows, err := tx.query(`SELECT batch FROM guard_label_checks WHERE account = $1`, account)
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0].Text(0), nil
+}
+
+// ItemCounts returns how many items are in each state, by the day in UTC on which
+// they were sealed. It reads only the batches that are not finished.
+func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
+	rows, err := tx.query(`SELECT day, state, n FROM guard_item_counts WHERE n > 0`)
+	if err != nil {
+		return nil, err
+	}
+	days := map[time.Time]map[State]int{}
+	add := func(date time.Time, state State, n int) {
+		if days[date] == nil {
+			days[date] = map[State]int{}
+		}
+		days[date][state] += n
+	}
+	// An item in a state that time can end counts as expired, unless it is found below.
+	canExpire := []State{AwaitingApproval, Ready, Failed}
+	for _, r := range rows {
+		state := State(r.Text(1))
+		if slices.Contains(canExpire, state) {
+			state = Expired
+		}
+		add(r.time(0), state, int(r.Int(2)))
+	}
+	unfinished, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+`
+		UNION ALL SELECT batch FROM guard_items WHERE state = $2`, minuteOf(tx.Now), AwaitingApproval)
+	for _, b := range unfinished {
+		for _, i := range b.In(tx.Now, canExpire...) {
+			add(b.Sealed.UTC().Truncate(day), b.State(i, tx.Now), 1)
+			add(b.Sealed.UTC().Truncate(day), Expired, -1)
 		}
 	}
-	return batches
+	return days, err
 }

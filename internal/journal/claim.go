@@ -26,21 +26,31 @@ type Claim struct {
 	declines   int
 	unreported []bool // of Writes
 	joins      []*Entry
-	texts      []string // of Writes, read when first needed
-
-	// The numbers of its own row and of its latest attempt's, in a claim from
-	// the index.
-	row, triedRow int64
+	seq        int64 // of its entry, or 0 if that is not yet stored
 }
 
 // NewClaim returns the claim that a claim entry begins.
 func NewClaim(e *Entry) *Claim {
-	return &Claim{ID: e.Claim, Batch: e.Batch, Account: e.Account, At: e.At, Tried: e.At, Writes: e.Writes, State: Unknown, Attempts: 1}
+	return &Claim{ID: e.Claim, Batch: e.Batch, Account: e.Account, At: e.At, Tried: e.At, Writes: e.Writes, State: Unknown, Attempts: 1, seq: e.seq}
 }
 
 // InFlight reports whether an attempt has no answer: its sender is either
 // still waiting for one, or died.
 func (c *Claim) InFlight() bool { return c.State == Unknown && c.answers < c.Attempts }
+
+// Unreported reports whether the write at position is sent and its caller was last
+// told otherwise, because someone else found it, resolved it or resumed it. That
+// caller may still repeat its call, and must then get the result and not a second copy.
+func (c *Claim) Unreported(position int) bool {
+	return 0 <= position && position < len(c.unreported) && c.unreported[position]
+}
+
+func (c *Claim) points() (points int) {
+	for _, w := range c.Writes {
+		points += w.Points()
+	}
+	return points
+}
 
 // Expected returns the results that the claim has if it went through.
 func (c *Claim) Expected() []operation.Result {
@@ -67,24 +77,19 @@ type Outcome struct {
 	Unreported, Uncharged bool
 }
 
-// Claim returns the claim id, or nil if the ledger lacks it.
-func (tx *Tx) Claim(id string) *Claim { return tx.index.claim(id) }
-
-// Unknown returns the account's unknown claims that hold a write with key,
-// oldest first.
-func (tx *Tx) Unknown(account syntax.DID, key string) []*Claim {
-	return tx.index.claimsIn(unknownClaims, hashed(account.String(), key))
-}
-
-// Settle records an outcome of c in every batch that has a stake in it, and
-// returns the claim's state. A declined attempt makes the claim Failed only if
+// RecordOutcome records an outcome of c in its own batch and in each that joined it,
+// and returns the claim's state. A declined attempt makes the claim Failed only if
 // every attempt, from any process, was declined.
-func (tx *Tx) Settle(c *Claim, o Outcome) State {
-	if current := tx.Claim(c.ID); current != nil {
+func (tx *Tx) RecordOutcome(c *Claim, o Outcome) (State, error) {
+	current, err := tx.ClaimByID(c.ID)
+	if err != nil {
+		return Unknown, err
+	}
+	if current != nil {
 		c = current
 	}
 	if c.State == Sent || c.State == Failed && o.State != Sent {
-		return c.State
+		return c.State, nil
 	}
 	if o.State == Failed && o.Answer == Declined && c.declines+1 < c.Attempts {
 		o.State, o.Reason = Unknown, "one attempt had no clear answer; another got "+o.Reason
@@ -101,7 +106,6 @@ func (tx *Tx) Settle(c *Claim, o Outcome) State {
 		}
 		tx.Append(e)
 	}
-	// The claim's own row goes last, so that a crash leaves it open.
 	for _, join := range c.joins {
 		// A first attempt that is answered was never given up, so whoever
 		// joined it was not its caller trying again.
@@ -116,16 +120,12 @@ func (tx *Tx) Settle(c *Claim, o Outcome) State {
 		items, positions = append(items, w.Item), append(positions, p)
 	}
 	record(c.Batch, items, positions, o.Answer)
-	return o.State
+	return o.State, nil
 }
 
-// apply folds in the entry about c that has the number row, and reports whether
-// it counted.
-func (c *Claim) apply(e *Entry, row int64) bool {
+// apply folds in a later entry about c, and reports whether it counted.
+func (c *Claim) apply(e *Entry) bool {
 	switch {
-	case e.Type == TypeClaim:
-		*c = *NewClaim(e)
-		c.row, c.triedRow = row, row
 	case c.State == Sent:
 		if e.Type != TypeOutcome || len(e.Positions) == 0 {
 			return false
@@ -138,13 +138,13 @@ func (c *Claim) apply(e *Entry, row int64) bool {
 		}
 	case e.Type == TypeRetry:
 		c.Attempts++
-		c.Tried, c.triedRow = e.At, row
+		c.Tried = e.At
 	case e.Type == TypeJoin:
 		if len(e.Positions) == 0 || slices.ContainsFunc(e.Positions, func(p int) bool { return p < 0 || p >= len(c.Writes) }) {
 			return false
 		}
-		c.joins = append(c.joins, e)
-	case e.Batch == c.Batch && len(e.Items) == len(c.Writes):
+		c.joins = append(slices.Clip(c.joins), e)
+	case e.Type == TypeOutcome && e.Batch == c.Batch && len(e.Items) == len(c.Writes):
 		c.State = e.State
 		if e.Unreported {
 			for _, w := range c.Writes {
@@ -162,60 +162,4 @@ func (c *Claim) apply(e *Entry, row int64) bool {
 		return false
 	}
 	return true
-}
-
-func (x *index) applyToClaim(e *Entry) {
-	c := new(Claim)
-	if e.Type != TypeClaim {
-		if c = x.claim(e.Claim); c == nil {
-			return
-		}
-	}
-	before := *c
-	if !c.apply(e, x.rowNumber()) {
-		return
-	}
-	claimRows.put(x, name(c.ID)+number(x.rowNumber()), x.row)
-	x.claims.add(c.ID, c, e.size)
-	switch {
-	case e.Type == TypeClaim:
-		x.opened(c)
-		x.tried(c)
-	case e.Type == TypeRetry:
-		attempts.delete(x, before.attemptKey())
-		x.tried(c)
-	case e.Type == TypeOutcome && c.State != Unknown && before.State != Sent:
-		x.closed(c, e)
-	}
-	if e.Uncharged {
-		x.spend(c.Account, c.Tried, -c.points())
-	}
-	x.listUnreported(c)
-}
-
-// claim returns the claim id, or nil.
-func (x *index) claim(id string) *Claim {
-	if c, ok := x.claims.get(id); ok {
-		return c
-	}
-	c, size := new(Claim), int64(0)
-	for row, e := range x.entries(claimRows, id) {
-		c.apply(e, row)
-		size += e.size
-	}
-	if size == 0 || x.err != nil {
-		return nil
-	}
-	x.claims.add(id, c, size)
-	return c
-}
-
-// claimsIn returns the claims whose IDs t holds under prefix.
-func (x *index) claimsIn(t table[string], prefix key) (claims []*Claim) {
-	for _, id := range t.ascend(x, under(prefix)) {
-		if c := x.claim(id); c != nil {
-			claims = append(claims, c)
-		}
-	}
-	return claims
 }

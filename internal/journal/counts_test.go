@@ -1,4 +1,4 @@
-package journal
+package journal_test
 
 import (
 	"maps"
@@ -10,29 +10,34 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// The index's counts and listings must say what reading every batch says.
+// The stored counts and listings must say what reading every batch says.
 func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
-	ctx, random, j, now := t.Context(), rand.New(rand.NewPCG(1, 2)), New(new(Memory)), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	ctx, random, j, now := t.Context(), rand.New(rand.NewPCG(1, 2)), sqlite.Memory(), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	j.SetClock(func() time.Time { return now })
 	refusal := []batchctx.Result{{Guard: "loop", Violations: []batchctx.Violation{{Guard: "loop", Message: "a"}, {Guard: "loop", Message: "b"}}}}
 	var ids []string
 	refusals := 0
 	for range 600 {
 		now = now.Add(time.Duration(random.IntN(20)) * time.Minute)
-		e := Entry{Type: TypeSeal, Batch: j.NewID(), Account: "did:plc:a", TTL: (3 * time.Hour).Milliseconds(), Approval: random.IntN(2) == 0, Drafts: []Draft{{}, {Follows: new(0)}, {}}}
+		e := journal.Entry{Type: journal.TypeSeal, Batch: j.NewID(), Account: "did:plc:a", TTL: (3 * time.Hour).Milliseconds(), Approval: random.IntN(2) == 0, Drafts: []journal.Draft{{}, {Follows: new(0)}, {}}}
 		if len(ids) == 0 || random.IntN(4) == 0 {
 			ids = append(ids, e.Batch)
 		} else {
-			e = []Entry{
-				{Type: TypeApprove}, {Type: TypeReject}, {Type: TypeRefusal, Checks: refusal}, {Type: TypeReopen},
-				{Type: TypeOutcome, State: Failed}, {Type: TypeOutcome, State: Unknown}, {Type: TypeOutcome, State: Sent, Results: make([]operation.Result, 1)},
+			e = []journal.Entry{
+				{Type: journal.TypeApprove}, {Type: journal.TypeReject}, {Type: journal.TypeRefusal, Checks: refusal}, {Type: journal.TypeReopen},
+				{Type: journal.TypeOutcome, State: journal.Failed}, {Type: journal.TypeOutcome, State: journal.Unknown}, {Type: journal.TypeOutcome, State: journal.Sent, Results: make([]operation.Result, 1)},
 			}[random.IntN(7)]
 			e.Batch, e.Items = ids[max(0, len(ids)-1-random.IntN(4))], []int{random.IntN(3)}
 		}
-		if e.Type == TypeRefusal {
+		if random.IntN(25) == 0 {
+			require.NoError(t, j.Append(ctx, journal.Entry{Type: []journal.Type{journal.TypePause, journal.TypeUnpause}[random.IntN(2)]}))
+		}
+		if e.Type == journal.TypeRefusal {
 			refusals++
 		}
 		require.NoError(t, j.Append(ctx, e))
@@ -40,39 +45,41 @@ func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
 		if random.IntN(20) > 0 {
 			continue
 		}
-		want := map[time.Time]map[State]int{}
-		require.NoError(t, j.History(ctx, func(*Entry) error { return nil }, func(b *Batch) error {
-			d := b.Sealed.Truncate(day)
+		want := map[time.Time]map[journal.State]int{}
+		require.NoError(t, j.BatchesBetween(ctx, time.Time{}, time.Time{}, func(b *journal.Batch) error {
+			d := b.Sealed.Truncate(24 * time.Hour)
 			if want[d] == nil {
-				want[d] = map[State]int{}
+				want[d] = map[journal.State]int{}
 			}
 			for i := range b.Items {
 				want[d][b.State(i, now)]++
 			}
 			return nil
 		}))
-		require.NoError(t, j.View(ctx, func(tx *Tx) error {
-			got := tx.Counts()
+		require.NoError(t, j.View(ctx, func(tx *journal.Tx) error {
+			got, err := tx.ItemCounts()
+			require.NoError(t, err)
 			for _, counts := range got {
-				maps.DeleteFunc(counts, func(_ State, n int) bool { return n == 0 })
+				maps.DeleteFunc(counts, func(_ journal.State, n int) bool { return n == 0 })
 			}
 			require.Equal(t, want, got)
-			require.Equal(t, refusals, tx.Refusals()["loop"])
-			return nil
+			byGuard, err := tx.RefusalCounts()
+			require.Equal(t, refusals, byGuard["loop"])
+			return err
 		}))
 	}
 
 	slices.Reverse(ids)
-	for _, state := range []State{"", Sent, Refused, Rejected, Failed, Unknown} {
+	for _, state := range []journal.State{"", journal.Sent, journal.Refused, journal.Rejected, journal.Failed, journal.Unknown} {
 		want := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 			b, err := j.Batch(ctx, id)
 			require.NoError(t, err)
-			return state != "" && len(b.In(b.Sealed, state)) == 0
+			return state != "" && len(b.In(time.Time{}, state)) == 0
 		})
 		var got []string
 		for cursor, more := "", true; more; cursor = got[len(got)-1] {
 			more = false
-			require.NoError(t, j.Older(ctx, state, cursor, func(b *Batch, _ time.Time) bool {
+			require.NoError(t, j.Older(ctx, state, cursor, func(b *journal.Batch, _ time.Time) bool {
 				got = append(got, b.ID)
 				more = len(got)%7 == 0
 				return !more

@@ -6,34 +6,41 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// Replacement returns the batch and the item that an edit put in the place of
-// item i of b, or nil.
-func (tx *Tx) Replacement(b *Batch, i int) (*Batch, int) {
-	if id := b.Items[i].Decision.ReplacedBy; id != "" {
-		// A replacement is sealed later, so following them always ends.
-		if next := tx.index.batch(id); next != nil && next.row > b.row {
-			if n := slices.Index(next.Replaced, i); 0 <= n && n < len(next.Items) {
-				return next, n
-			}
+// EditOf returns the batch and the item that an edit put in the place of item i of
+// b, or nil.
+func (tx *Tx) EditOf(b *Batch, i int) (_ *Batch, item int, _ error) {
+	edit, err := tx.findBatch(b.Items[i].Decision.ReplacedBy)
+	// An edit is sealed later, so following them always ends.
+	if edit == nil || !edit.After(b) {
+		return nil, 0, err
+	}
+	item = slices.Index(edit.Replaced, i)
+	if item < 0 || item >= len(edit.Items) {
+		return nil, 0, nil
+	}
+	return edit, item, nil
+}
+
+// LastEditOf follows the edits of item i to the last. With none it returns b and i.
+func (tx *Tx) LastEditOf(b *Batch, i int) (_ *Batch, item int, _ error) {
+	for {
+		edit, item, err := tx.EditOf(b, i)
+		if edit == nil {
+			return b, i, err
 		}
+		b, i = edit, item
 	}
-	return nil, 0
 }
 
-// LatestEdit follows the edits of item i to the last. With none it returns b and i.
-func (tx *Tx) LatestEdit(b *Batch, i int) (*Batch, int) {
-	for next, n := tx.Replacement(b, i); next != nil; next, n = tx.Replacement(b, i) {
-		b, i = next, n
-	}
-	return b, i
-}
-
-// Replacements returns what guards see in the place of b's edited items. The rest
+// EditedWrites returns what guards see in the place of b's edited items. The rest
 // of b is judged beside them, so that correcting a batch's one short reply does
 // not get its long ones refused.
-func (tx *Tx) Replacements(b *Batch) (writes []batchctx.Write) {
+func (tx *Tx) EditedWrites(b *Batch) (writes []batchctx.Write, _ error) {
 	for i := range b.Items {
-		latest, n := tx.LatestEdit(b, i)
+		latest, n, err := tx.LastEditOf(b, i)
+		if err != nil {
+			return nil, err
+		}
 		if latest == b || !slices.Contains([]State{Ready, Failed, Sent, Unknown}, latest.State(n, tx.Now)) {
 			continue
 		}
@@ -41,7 +48,7 @@ func (tx *Tx) Replacements(b *Batch) (writes []batchctx.Write) {
 		w.Index, w.Sent = i, true // It is not b's to send.
 		writes = append(writes, w)
 	}
-	return writes
+	return writes, nil
 }
 
 // replaces reports whether b is an edit of item i of old.

@@ -1,9 +1,9 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -15,23 +15,25 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// versions holds each type that was added after format 1. A release that does
-// not know a type takes it for damage at version 1, but stops at a higher one.
-var versions = map[Type]int{TypePause: 2, TypeUnpause: 2, TypeReopen: 2, TypeOptOut: 2, TypeOptIn: 2}
+// The errors of a ledger that cannot be read.
+var (
+	ErrNewerFormat = errors.New("the ledger is in a newer format; upgrade bskyguard")
+	ErrDamaged     = errors.New("the ledger is damaged; run bskyguard repair")
+)
 
-// version is the "v" that e is written with, and the highest that this release
-// reads in such an entry. It is the lowest that is safe, so that older releases
-// can share the ledger. docs/format.md specifies each version.
-func (e *Entry) version() int {
-	// A release that reads only version 1 would send such a draft without its files.
-	if slices.ContainsFunc(e.Drafts, func(d Draft) bool { return len(d.Blobs) > 0 }) {
-		return 2
-	}
-	return max(1, versions[e.Type])
+// MaxNotes is the most bytes that a caller may put in the labels of one item or
+// skip, or in a reason for AllowBot.
+const MaxNotes = 64 << 10
+
+// ErasedCID stands where erase removed a record's CID, from which a guess at its text
+// could be confirmed. An empty one would mean that there is no record.
+const ErasedCID = "erased"
+
+// SameRecord reports whether the record with the CID stored, or "" for none, is the
+// one that the ledger knows by the CID recorded. If that was erased, any record is.
+func SameRecord(stored, recorded string) bool {
+	return stored == recorded || recorded == ErasedCID && stored != ""
 }
-
-// ErrNewerFormat marks a row that a later release wrote. It is not damage.
-var ErrNewerFormat = errors.New("the ledger is in a newer format; upgrade bskyguard")
 
 // Type says what an entry records.
 type Type string
@@ -48,20 +50,26 @@ const (
 	TypeRetry   Type = "retry"   // a claim's request is about to leave again
 	TypeJoin    Type = "join"    // items are the same as those of another batch's claim
 	TypeOutcome Type = "outcome" // what became of a claim
+	TypeReopen  Type = "reopen"  // a refusal has cleared, and the guards passed its items
+	TypeSkip    Type = "skip"    // the agent chose not to answer
+	TypeLint    Type = "lint"    // a message to the owner was checked
+
 	TypeBot     Type = "bot"
 	TypeClear   Type = "clear"
-	TypeSkip    Type = "skip" // the agent chose not to answer
-	TypeLint    Type = "lint" // a message to the owner was checked
-	TypeLost    Type = "lost" // stands where a damaged row stood
-
-	TypePause   Type = "pause" // no write may start
+	TypeOptOut  Type = "optout" // an account asked to be left alone
+	TypeOptIn   Type = "optin"  // its opt-out is withdrawn
+	TypePause   Type = "pause"  // no write may start
 	TypeUnpause Type = "unpause"
-	TypeReopen  Type = "reopen" // a refusal has cleared, and the guards passed its items
+
+	TypeRestored Type = "restored" // items were unsent when the ledger was copied
+	TypeLost     Type = "lost"     // stands where a damaged entry stood
+	TypeArchive  Type = "archive"  // compact moved batches to the file Target
+	TypeKept     Type = "kept"     // what the guards still need of archived batches
+	TypeErasure  Type = "erasure"  // erase removed some texts
 )
 
 // An Entry is one row of the ledger. Which fields it has depends on its Type.
 type Entry struct {
-	V       int        `json:"v"`
 	At      time.Time  `json:"at"`
 	Type    Type       `json:"type"`
 	Batch   string     `json:"batch,omitempty"`
@@ -105,7 +113,12 @@ type Entry struct {
 	By     string            `json:"by,omitempty"`
 	Reason string            `json:"reason,omitempty"`
 
-	size int64 // of the row that it was decoded from
+	Replies      map[string]string `json:"replies,omitempty"` // the parent of each archived reply, by URI
+	LabelChecked bool              `json:"labelChecked,omitzero"`
+
+	// These are set once it is stored.
+	seq  int64
+	body string
 }
 
 // A Draft is a sealed item. The creation of a post has an rkey, for its thread
@@ -139,6 +152,21 @@ type Write struct {
 	After *operation.Result `json:"after,omitzero"`
 }
 
+// Unique reports whether an equal write is the same write whoever asks for it, as
+// with a reply or a like. Two equal posts or messages may well both be meant.
+func (w Write) Unique() bool {
+	return w.Kind == batchctx.KindReply || w.OnePerSubject() || w.Action == operation.Put || w.Action == operation.Delete
+}
+
+// Predecessor returns the message that w's conversation ended with before c sent w.
+// A claim that did not record it has only its own time to go by.
+func (w Write) Predecessor(c *Claim) operation.Result {
+	if w.After != nil {
+		return *w.After
+	}
+	return operation.Result{SentAt: c.At.UTC().Format(syntax.AtprotoDatetimeLayout)}
+}
+
 // Answer is how the server answered one attempt.
 type Answer string
 
@@ -149,47 +177,66 @@ const (
 	Unclear  Answer = "unclear"
 )
 
-// Encode returns e as a row, without a newline. Invalid UTF-8 can only be in
-// a label or a reason, and is replaced there so that the row is not lost.
+// Seq returns the number of an entry that was read from a ledger. Later entries
+// have higher ones.
+func (e *Entry) Seq() int64 { return e.seq }
+
+// Encode returns e as one line of JSON. Invalid UTF-8 can only be in a label or a
+// reason, and is replaced there so that the entry is not lost.
 func (e Entry) Encode() ([]byte, error) {
-	e.V, e.At = e.version(), e.At.UTC()
+	e.At = e.At.UTC()
 	if err := e.validate(); err != nil {
 		return nil, err
 	}
 	return json.Marshal(&e, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// Decode reads a row. It returns nil for a blank one.
-func Decode(row []byte) (*Entry, error) {
-	row = bytes.TrimSpace(bytes.TrimPrefix(row, []byte("\ufeff")))
-	if len(row) == 0 {
-		return nil, nil
+// Decode is the reverse of Encode.
+func Decode(body []byte) (*Entry, error) {
+	e := new(Entry)
+	if err := json.Unmarshal(body, e); err != nil {
+		return nil, err
 	}
-	e := &Entry{size: int64(len(row))}
-	err := json.Unmarshal(row, e)
-	if err != nil {
-		// A newer format may have given a field another type.
-		var version struct {
-			V int `json:"v"`
-		}
-		_ = json.Unmarshal(row, &version)
-		e.V = version.V
-	}
-	if e.V > e.version() {
-		return nil, fmt.Errorf("%w (the row has format %d, and this release reads %d)", ErrNewerFormat, e.V, e.version())
-	}
-	if err == nil {
-		err = e.validate()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("damaged row (bskyguard repair sets such rows aside): %w", err)
+	if err := e.validate(); err != nil {
+		return nil, err
 	}
 	return e, nil
 }
 
+// ReadEntry returns the entry in a row whose first columns are seq, checksum and body.
+func ReadEntry(r Row) (*Entry, error) {
+	stored := Entry{seq: r.Int(0), body: r.Text(2)}
+	if stored.checksum() != r.Int(1) {
+		return nil, fmt.Errorf("%w: entry %d is not as it was written", ErrDamaged, stored.seq)
+	}
+	e, err := Decode([]byte(stored.body))
+	if err != nil {
+		// It is as its writer meant it, so that writer knew more.
+		return nil, fmt.Errorf("%w (entry %d: %w)", ErrNewerFormat, stored.seq, err)
+	}
+	e.seq, e.body = stored.seq, stored.body
+	return e, nil
+}
+
+func (e *Entry) checksum() int64 {
+	return int64(crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s", e.seq, e.body)))
+}
+
+// size estimates the bytes of e, whether or not it has been encoded.
+func (e *Entry) size() int {
+	size := len(e.Text)
+	for _, d := range e.Drafts {
+		size += len(d.Record)
+	}
+	for _, w := range e.Writes {
+		size += len(w.Record)
+	}
+	return max(size, len(e.body))
+}
+
 func (e *Entry) validate() error {
-	if e.V < 1 || e.At.IsZero() {
-		return errors.New("it has no format version or no time")
+	if e.At.IsZero() {
+		return errors.New("it has no time")
 	}
 	complete := e.Batch != ""
 	switch e.Type {
@@ -206,18 +253,46 @@ func (e *Entry) validate() error {
 		complete = complete && e.Claim != "" && len(e.Positions) == len(e.Items) && len(e.Results) == len(e.Items)
 	case TypeOutcome:
 		complete = complete && (e.State == Failed || e.State == Unknown || e.State == Sent && len(e.Results) == len(e.Items))
-	case TypeRefusal, TypeHold, TypeAsk, TypeApprove, TypeReject, TypeLint, TypeReopen:
+	case TypeRefusal, TypeHold, TypeAsk, TypeApprove, TypeReject, TypeLint, TypeReopen, TypeRestored:
 	case TypeBot, TypeClear, TypeOptOut, TypeOptIn:
 		complete = e.DID != ""
-	case TypeSkip, TypeLost:
+	case TypeArchive:
+		complete = e.Target != ""
+	case TypeKept:
+		complete = e.Account != ""
+	case TypeSkip, TypeLost, TypePause, TypeUnpause, TypeErasure:
 		complete = true
 	default:
-		if complete = versions[e.Type] > 0; !complete {
-			return fmt.Errorf("it has the unknown type %q", e.Type)
-		}
+		return fmt.Errorf("it has the unknown type %q", e.Type)
 	}
 	if !complete {
 		return fmt.Errorf("it is not a whole %s entry", e.Type)
+	}
+	return nil
+}
+
+// isOwnersDecision reports whether only a person could record e again.
+func (e *Entry) isOwnersDecision() bool {
+	return e.By != "" || slices.Contains([]Type{TypeBot, TypeClear, TypeOptOut, TypeOptIn, TypeRestored}, e.Type)
+}
+
+// labelLint is the name under which guards.BotLabel's results are recorded.
+const labelLint = "bot label"
+
+// ChecksOwnLabel reports whether e shows that its account's own bot label was judged.
+func (e *Entry) ChecksOwnLabel() bool {
+	judged := func(r batchctx.Result) bool { return r.Guard == labelLint && len(r.Measured) > 0 }
+	return e.Account != "" && (e.LabelChecked || slices.ContainsFunc(e.Checks, judged))
+}
+
+// CheckLabels refuses labels that are over the limit.
+func CheckLabels(labels map[string]string) error {
+	size := 0
+	for key, value := range labels {
+		size += len(key) + len(value)
+	}
+	if size > MaxNotes {
+		return fmt.Errorf("its labels are %d bytes and the limit is %d; shorten them", size, MaxNotes)
 	}
 	return nil
 }

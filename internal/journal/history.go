@@ -1,115 +1,185 @@
 package journal
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"errors"
+	"iter"
+	"time"
 )
 
-// Rows visits the rows that the ledger has now, without holding its lock.
-func (j *Journal) Rows(ctx context.Context, visit func(row []byte) error) error {
-	return j.scan(ctx, func(row Row) error { return visit(row.Data) })
+const (
+	entriesPerPage = 256
+	// An import commits after this many entries or bytes, whichever comes first.
+	entriesPerImport = 16 << 10
+	bytesPerImport   = 16 << 20
+)
+
+// ErrRewriting is the error for long work that a compact, erase or repair got in
+// the way of.
+var ErrRewriting = errors.New("a compact, erase or repair changed the ledger meanwhile; try again when it has ended")
+
+// A Reader reads a ledger's entries in order, a page in each transaction. It fails
+// with [ErrRewriting] rather than mix entries from before and after a rewrite.
+type Reader struct {
+	journal  *Journal
+	seq      int64 // of the last entry read
+	rewrites int64
+	started  bool
 }
 
-func (j *Journal) scan(ctx context.Context, visit func(Row) error) error {
-	var n int64
-	if err := j.View(ctx, func(tx *Tx) error { n = tx.index.mark.Rows; return nil }); err != nil {
-		return err
-	}
-	var stop error // visit's own error, which the store would wrap
-	err := j.store.Scan(ctx, n, func(row Row) error {
-		if stop = ctx.Err(); stop == nil {
-			stop = visit(row)
-		}
-		return stop
-	})
-	if stop != nil {
-		return stop
-	}
-	return err
+// Reader returns a reader at the start of the ledger.
+func (j *Journal) Reader() *Reader { return &Reader{journal: j} }
+
+// Rewind returns a second reader at the start of the same ledger.
+func (r *Reader) Rewind() *Reader {
+	return &Reader{journal: r.journal, rewrites: r.rewrites, started: r.started}
 }
 
-// Entries is Rows, decoded.
-func (j *Journal) Entries(ctx context.Context, visit func(*Entry) error) error {
-	var n int64
-	return j.Rows(ctx, func(row []byte) error {
-		n++
-		e, err := Decode(row)
-		if err != nil {
-			return j.store.Unreadable(n, row, err)
-		}
-		if e == nil {
-			return nil
-		}
-		return visit(e)
-	})
+func (r *Reader) nextPage(tx *Tx) ([]*Entry, error) {
+	if r.started && r.rewrites != tx.head.rewrites {
+		return nil, ErrRewriting
+	}
+	r.started, r.rewrites = true, tx.head.rewrites
+	page, err := tx.entries(`seq > $1 ORDER BY seq LIMIT $2`, r.seq, entriesPerPage)
+	if len(page) > 0 {
+		r.seq = page[len(page)-1].seq
+	}
+	return page, err
 }
 
-// sweepAfter is the fewest batches that History holds before it hands any over.
-const sweepAfter = 1024
-
-// History visits every entry in order, and every batch once all its entries
-// are in. Batches come about in the order that they finished, and only the
-// unfinished are held in memory.
-func (j *Journal) History(ctx context.Context, entry func(*Entry) error, batch func(*Batch) error) (err error) {
-	emit := func(b *Batch) {
-		if err == nil {
-			err = batch(b)
-		}
-	}
-	var held []*Batch
-	byID, sweepAt := map[string]*Batch{}, sweepAfter
-	scanErr := j.Entries(ctx, func(e *Entry) error {
-		if b := byID[e.Batch]; b != nil {
-			b.Apply(e)
-		} else if e.Type == TypeSeal {
-			b = NewBatch(e)
-			held, byID[b.ID] = append(held, b), b
-		}
-		if len(held) >= sweepAt {
-			held = slices.DeleteFunc(held, func(b *Batch) bool {
-				// The day allows for writers whose clocks disagree.
-				if len(b.In(e.At.Add(-day), AwaitingApproval, Ready, Failed, Unknown)) > 0 {
-					return false
+// Rest yields the entries that r has not read, as far as the ledger then reaches.
+// No transaction is open while the caller has one.
+func (r *Reader) Rest(ctx context.Context) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		for {
+			page, err := ask(ctx, r.journal, r.nextPage)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, e := range page {
+				if !yield(e, nil) {
+					return
 				}
-				delete(byID, b.ID)
-				emit(b)
-				return true
-			})
-			sweepAt = max(sweepAfter, 2*len(held))
+			}
+			if len(page) < entriesPerPage {
+				return
+			}
 		}
+	}
+}
+
+// Visit is [Reader.Rest] with a function, and stops at its first error.
+func (r *Reader) Visit(ctx context.Context, visit func(*Entry) error) error {
+	for e, err := range r.Rest(ctx) {
 		if err != nil {
 			return err
 		}
-		return entry(e)
-	})
-	if scanErr != nil {
-		return scanErr
+		if err := visit(e); err != nil {
+			return err
+		}
 	}
-	for _, b := range held {
-		emit(b)
-	}
-	return err
+	return nil
 }
 
-// Replay visits every batch as it was sealed, with a read-only view of the
-// ledger as it stood just before.
-func (j *Journal) Replay(ctx context.Context, visit func(*Tx, *Batch) error) error {
-	if err := j.Opened(); err != nil {
-		return err
+// Entries visits every entry in order.
+func (j *Journal) Entries(ctx context.Context, visit func(*Entry) error) error {
+	return j.Reader().Visit(ctx, visit)
+}
+
+// Rows visits the JSON of every entry in order.
+func (j *Journal) Rows(ctx context.Context, visit func(body []byte) error) error {
+	return j.Entries(ctx, func(e *Entry) error { return visit([]byte(e.body)) })
+}
+
+// EntriesBetween visits, oldest first, the entries that were recorded at or after
+// from and before to. A zero time is no bound. No transaction is open during a visit.
+func (j *Journal) EntriesBetween(ctx context.Context, from, to time.Time, visit func(*Entry) error) error {
+	if to.IsZero() {
+		to = forever()
 	}
-	then := newIndex(ctx, j.store, new(saver))
-	return j.scan(ctx, func(row Row) error {
-		e, err := Decode(row.Data)
+	last := Entry{At: from}
+	for {
+		page, err := ask(ctx, j, func(tx *Tx) ([]*Entry, error) {
+			return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND at <= $3 ORDER BY at, seq LIMIT $4`, last.At, last.seq, to, entriesPerPage)
+		})
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		last = *page[len(page)-1]
+		for _, e := range page {
+			if e.At.Before(from) || !e.At.Before(to) {
+				continue
+			}
+			if err := visit(e); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Import appends entries that were recorded elsewhere, each with its own time. One
+// that was read from a ledger also keeps its number and its bytes. It commits in
+// steps, so after an error the ledger holds some first part of them.
+func (j *Journal) Import(ctx context.Context, entries iter.Seq2[*Entry, error]) error {
+	return inSteps(entries, func(step []*Entry) error {
+		return j.importStep(ctx, WriteSync, step)
+	})
+}
+
+func (j *Journal) importStep(ctx context.Context, mode Mode, entries []*Entry) error {
+	return j.transact(ctx, mode, nil, func(tx *Tx) error {
+		tx.importAll(entries)
+		return nil
+	})
+}
+
+func (tx *Tx) importAll(entries []*Entry) {
+	tx.imports = true
+	for _, e := range entries {
+		tx.appended = append(tx.appended, new(*e))
+	}
+}
+
+// inSteps calls write with as many entries at a time as one transaction should hold.
+func inSteps(entries iter.Seq2[*Entry, error], write func([]*Entry) error) error {
+	var step []*Entry
+	size := 0
+	for e, err := range entries {
 		if err != nil {
-			return j.store.Unreadable(then.rowNumber(), row.Data, err)
+			return err
 		}
-		if then.unsaved() >= spillAfter {
-			then.spill()
+		step = append(step, e)
+		if size += e.size(); len(step) < entriesPerImport && size < bytesPerImport {
+			continue
 		}
-		if e != nil && e.Type == TypeSeal {
-			err = visit(&Tx{Now: e.At, index: then}, NewBatch(e))
+		if err := write(step); err != nil {
+			return err
 		}
-		return cmp.Or(then.advance(row, e), err)
+		step, size = nil, 0
+	}
+	return write(step)
+}
+
+// Replay visits every batch as it was sealed, with a view of the ledger as it stood
+// just before. It builds those views in scratch, which must be empty.
+func (j *Journal) Replay(ctx context.Context, scratch *Journal, visit func(*Tx, *Batch) error) error {
+	var earlier []*Entry
+	return j.Entries(ctx, func(e *Entry) error {
+		if e.Type == TypeSeal || len(earlier) == entriesPerImport {
+			if err := scratch.importStep(ctx, WriteNoSync, earlier); err != nil {
+				return err
+			}
+			earlier = nil
+		}
+		earlier = append(earlier, e)
+		if e.Type != TypeSeal {
+			return nil
+		}
+		return scratch.View(ctx, func(tx *Tx) error {
+			b := NewBatch(e)
+			tx.Now, b.seq = e.At, 0
+			return visit(tx, b)
+		})
 	})
 }

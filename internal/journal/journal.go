@@ -1,62 +1,57 @@
-// Package journal is the ledger's engine: the entries, the states derived from
-// them, and the critical section in which a write is checked and claimed.
+// Package journal is the inside of the ledger: the entries, the states that they
+// come to, and the transaction in which a write is checked and claimed.
 //
-// The rows are the only truth. A Journal folds them into the tables of an index
-// (tables.go), and stores a checkpoint of those beside the rows, so that the next
-// process reads only the rows after it. A checkpoint that does not fit the rows,
-// or is damaged, is built again.
+// The entries are the only truth. A [Batch] or a [Claim] is folded from its entries
+// whenever it is read. The other tables of schema.sql say which entries a question
+// needs. They are written in the same transaction as the entries, by derive.go.
+//
+// The same SQL runs on SQLite and on PostgreSQL, behind [Database].
 package journal
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// A Journal is the underlying type of ledgerfile.Ledger, so it has no exported
-// fields. That type could be compared in release 0.1, so a map or a slice must
-// stay behind a pointer. It is safe for concurrent use.
+const day = 24 * time.Hour
+
+// A Journal is an open ledger. It is safe for concurrent use, and an idle one in
+// a file runs no goroutine.
 type Journal struct {
-	store Store
+	db    Database
 	ids   *syntax.TIDClock
 	clock atomic.Pointer[func() time.Time]
 
-	saver   *saver
-	process *process
-
-	// turn is a mutex over the fields below, whose wait honours a context.
-	turn   chan struct{}
-	index  *index // nil until the first call, and after a failure
-	group  *group // non-nil while the store is locked
-	unread *[]Row // returned by the store, and yet to be applied to the index
-	seen   Mark   // the end of the rows that calls have acted on
-	doubt  bool   // the index was made afresh, and may not reach as far as seen
-	closed bool
-
-	commitTime time.Duration // of the last commit that wrote
+	// writing is a mutex whose wait honours a context. It makes the writers of
+	// one process queue in order, and not at the database.
+	writing         chan struct{}
+	closed          atomic.Bool
+	unrecordedPause atomic.Pointer[Pause]
+	process         *process
 }
 
-// Open reads store's rows and returns its journal. On failure it closes store.
-func Open(ctx context.Context, store Store) (*Journal, error) {
-	j := New(store)
+// New returns the journal in db, without reading it.
+func New(db Database) *Journal {
+	j := &Journal{db: db, ids: syntax.NewTIDClock(rand.UintN(1024)), writing: make(chan struct{}, 1), process: new(process)}
+	j.SetClock(nil)
+	return j
+}
+
+// Open is New, and checks that db can be read. On failure it closes db.
+func Open(ctx context.Context, db Database) (*Journal, error) {
+	j := New(db)
 	if err := j.View(ctx, func(*Tx) error { return nil }); err != nil {
-		return nil, errors.Join(err, store.Close())
+		return nil, errors.Join(err, db.Close())
 	}
 	return j, nil
-}
-
-// New returns store's journal without reading it yet.
-func New(store Store) *Journal {
-	j := &Journal{store: store, ids: syntax.NewTIDClock(rand.UintN(1024)), turn: make(chan struct{}, 1)}
-	j.process, j.unread = new(process), new([]Row)
-	j.SetClock(nil)
-	j.saver = &saver{store: store, every: saveAfter}
-	return j
 }
 
 // SetClock sets the time of entries and expiry. Nil means time.Now.
@@ -75,35 +70,57 @@ func (j *Journal) Now() time.Time { return (*j.clock.Load())().UTC() }
 // NewID returns a fresh TID, for a batch, a claim or a record.
 func (j *Journal) NewID() string { return j.ids.Next().String() }
 
-// Update runs fn once, with the ledger locked and up to date. If fn returns nil,
-// what it appended is durable when Update returns nil. So is all that it read.
-func (j *Journal) Update(ctx context.Context, fn func(*Tx) error) error {
-	return j.call(ctx, true, func() ([][]byte, error) {
-		tx := &Tx{Now: j.Now(), index: j.index}
-		if err := fn(tx); err != nil {
-			return nil, err
-		}
-		rows := make([][]byte, len(tx.entries))
-		for i, e := range tx.entries {
-			var err error
-			if rows[i], err = e.Encode(); err != nil {
-				return nil, fmt.Errorf("recording a %s entry: %w", e.Type, err)
-			}
-		}
-		return rows, nil
-	})
+// Options tune one transaction.
+type Options struct {
+	// NoSync returns without waiting for the disk. It is for entries whose loss
+	// in a power cut only leaves an item unknown.
+	NoSync bool
+	// Ahead asks the questions that the transaction is likely to ask, and gets
+	// empty answers. A remote database is sent them all in one round trip.
+	Ahead func(*Tx)
 }
 
-// View is Update for an fn that appends nothing. It does without the store's
-// lock if nobody has written since the last call, which makes it much cheaper.
-func (j *Journal) View(ctx context.Context, fn func(*Tx) error) error {
-	return j.call(ctx, false, func() ([][]byte, error) {
-		tx := &Tx{Now: j.Now(), index: j.index}
-		if err := fn(tx); err != nil || len(tx.entries) == 0 {
-			return nil, err
+// Update runs fn once, with the ledger locked against every other writer. If fn
+// returns nil, what it appended is durable when Update returns nil.
+func (j *Journal) Update(ctx context.Context, fn func(*Tx) error) error {
+	return j.UpdateWith(ctx, Options{}, fn)
+}
+
+// UpdateWith is Update with options.
+func (j *Journal) UpdateWith(ctx context.Context, o Options, fn func(*Tx) error) error {
+	mode := WriteSync
+	if o.NoSync {
+		mode = WriteNoSync
+	}
+	// A copy, and a pause that could not be recorded, need entries that fn must see.
+	for {
+		var isCopy bool
+		var pause *Pause
+		err := j.transact(ctx, mode, o.Ahead, func(tx *Tx) error {
+			isCopy, pause = tx.head.isCopy, j.waitingPause()
+			if pause != nil {
+				tx.Append(Entry{Type: TypePause, By: pause.By, Reason: pause.Reason})
+			}
+			switch {
+			case isCopy:
+				return tx.startUsingCopy()
+			case pause != nil:
+				return nil
+			}
+			return fn(tx)
+		})
+		if err != nil || !isCopy && pause == nil {
+			return err
 		}
-		return nil, errors.New("a view of the ledger cannot append to it")
-	})
+		if err := j.forgetWaitingPause(pause); err != nil {
+			return err
+		}
+	}
+}
+
+// View runs fn on a snapshot of the ledger. It takes no lock, and may not append.
+func (j *Journal) View(ctx context.Context, fn func(*Tx) error) error {
+	return j.transact(ctx, Read, nil, fn)
 }
 
 // Append records entries that depend on nothing in the ledger.
@@ -116,53 +133,140 @@ func (j *Journal) Append(ctx context.Context, entries ...Entry) error {
 	})
 }
 
-// Batch returns a copy of a batch as it now stands.
-func (j *Journal) Batch(ctx context.Context, id string) (b *Batch, err error) {
+// ask returns the answer to one question.
+func ask[T any](ctx context.Context, j *Journal, question func(*Tx) (T, error)) (answer T, err error) {
 	err = j.View(ctx, func(tx *Tx) error {
-		if b, err = tx.Batch(id); err == nil {
-			b = b.Clone()
-		}
+		answer, err = question(tx)
 		return err
 	})
-	return b, err
+	return answer, err
 }
 
-// Close waits for an Update in progress and closes the store.
-func (j *Journal) Close() error {
-	if err := j.takeTurn(context.Background()); err != nil {
+// transact runs fn in a transaction, and commits what it appended or queued.
+func (j *Journal) transact(ctx context.Context, mode Mode, ahead func(*Tx), fn func(*Tx) error) error {
+	if err := j.Opened(); err != nil {
 		return err
 	}
-	defer j.endTurn()
-	if j.closed {
+	if mode != Read {
+		select {
+		case j.writing <- struct{}{}:
+			defer func() { <-j.writing }()
+		case <-ctx.Done():
+		}
+	}
+	tx, err := j.begin(ctx, mode, ahead)
+	if err != nil {
+		return err
+	}
+	defer tx.db.Rollback(ctx)
+
+	err = fn(tx)
+	switch {
+	case tx.readErr != nil:
+		return tx.readErr
+	case err != nil, len(tx.appended) == 0 && len(tx.queued) == 0:
+		return err
+	case mode == Read:
+		return errors.New("a view of the ledger cannot append to it")
+	}
+	return j.commit(ctx, tx)
+}
+
+func (j *Journal) begin(ctx context.Context, mode Mode, ahead func(*Tx)) (*Tx, error) {
+	if j.closed.Load() {
+		return nil, errors.New("the ledger is closed")
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("waiting for the ledger: %w", ctx.Err())
+	}
+	var early []*Statement
+	if ahead != nil && j.db.Remote() {
+		rehearsal := newTx(ctx, j, nil)
+		ahead(rehearsal)
+		early = rehearsal.asked
+	}
+	head := statement(headSQL)
+	db, err := j.db.Begin(ctx, mode, append([]*Statement{head}, early...)...)
+	if err != nil {
+		return nil, j.named(err)
+	}
+	tx := newTx(ctx, j, db)
+	tx.asked = early
+	if tx.head, err = readHead(head.Rows); err != nil {
+		db.Rollback(ctx)
+		return nil, j.named(err)
+	}
+	return tx, nil
+}
+
+// commit outlasts ctx, because giving up half-way would leave the result unknown.
+func (j *Journal) commit(ctx context.Context, tx *Tx) error {
+	ctx = context.WithoutCancel(ctx)
+	if err := tx.writeAppended(); err != nil {
+		return err
+	}
+	if err := tx.db.Commit(ctx, tx.queued...); err != nil && !j.wasCommitted(ctx, tx) {
+		return j.named(fmt.Errorf("committing: %w", err))
+	}
+	if !tx.imports && slices.ContainsFunc(tx.appended, (*Entry).isOwnersDecision) {
+		_ = j.db.Checkpoint(ctx) // The decision is on the disk either way.
+	}
+	return nil
+}
+
+// wasCommitted reports whether a commit that seemed to fail only lost its answer.
+// Otherwise a claim whose request never left would stay unknown. Taking the lock
+// waits for the server to finish with that commit, one way or the other.
+func (j *Journal) wasCommitted(ctx context.Context, tx *Tx) bool {
+	if !j.db.Remote() || len(tx.appended) == 0 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	last := tx.appended[len(tx.appended)-1]
+	found := statement(`SELECT 1 FROM guard_entries WHERE seq = $1 AND body = $2`, last.seq, last.body)
+	db, err := j.db.Begin(ctx, WriteSync, found)
+	if err != nil {
+		return false
+	}
+	db.Rollback(ctx)
+	return len(found.Rows) > 0
+}
+
+// Writable returns why the ledger could not record a claim, or nil. It finds out
+// by writing about as much as one does.
+func (j *Journal) Writable(ctx context.Context) error {
+	return j.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
+		// Bytes that are there already would not be written again.
+		tx.queue(`INSERT INTO guard_chunks VALUES ('probe', 0, $1) ON CONFLICT (blob_id, n) DO UPDATE SET data = $1`, bytes.Repeat([]byte(j.NewID()), 5000))
+		return nil
+	})
+}
+
+// Close waits for an Update in progress and closes the database.
+func (j *Journal) Close() error {
+	if err := j.Opened(); err != nil {
+		return err
+	}
+	j.writing <- struct{}{}
+	defer func() { <-j.writing }()
+	if j.closed.Swap(true) {
 		return nil
 	}
-	j.closed = true
-	j.commit(context.Background())
-	return j.store.Close()
+	return j.named(j.db.Close())
 }
 
 // Opened returns an error for a nil or zero Journal.
 func (j *Journal) Opened() error {
-	if j == nil || j.store == nil {
+	if j == nil || j.db == nil {
 		return errors.New("the ledger was never opened; use ledgerfile.Open or ledgerfile.Memory")
 	}
 	return nil
 }
 
-func (j *Journal) takeTurn(ctx context.Context) error {
-	if err := j.Opened(); err != nil {
-		return err
+func (j *Journal) named(err error) error {
+	if err == nil {
+		return nil
 	}
-	if ctx.Err() == nil {
-		select {
-		case j.turn <- struct{}{}:
-			return nil
-		case <-ctx.Done():
-		}
-	}
-	return waitError(ctx)
+	return fmt.Errorf("ledger %s: %w", j.db.Name(), err)
 }
-
-func waitError(ctx context.Context) error { return fmt.Errorf("waiting for the ledger: %w", ctx.Err()) }
-
-func (j *Journal) endTurn() { <-j.turn }

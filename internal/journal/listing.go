@@ -2,21 +2,80 @@ package journal
 
 import (
 	"context"
-	"iter"
+	"math"
 	"slices"
 	"time"
 )
 
-// A listing is read in pages, so that other calls get their turns in between.
-const (
-	batchesPerPage = 64
-	idsPerPage     = 4096
-)
+// A listing is read a page in each transaction, so that it holds neither many
+// batches in memory nor an old snapshot of the ledger.
+const batchesPerPage = 64
 
-// EachOpen visits copies of the batches that [Tx.Open] returns. The ledger is
-// not locked during a visit.
+// A pager returns the batches that come after last, which is nil at first.
+type pager func(tx *Tx, last *Batch) ([]*Batch, error)
+
+// list visits the batches of every page, while visit wants more.
+func (j *Journal) list(ctx context.Context, next pager, visit func(b *Batch, now time.Time) (more bool, _ error)) error {
+	var last *Batch
+	for {
+		var now time.Time
+		page, err := ask(ctx, j, func(tx *Tx) ([]*Batch, error) {
+			now = tx.Now
+			return next(tx, last)
+		})
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		last = page[len(page)-1]
+		for _, b := range page {
+			if more, err := visit(b, now); err != nil || !more {
+				return err
+			}
+		}
+	}
+}
+
+// bySealTime is the order of guard_batches_sealed.
+func bySealTime(a, b *Batch) int {
+	if a.Sealed.UnixMicro() != b.Sealed.UnixMicro() {
+		return a.Sealed.Compare(b.Sealed)
+	}
+	return oldestFirst(a, b)
+}
+
+// BatchesBetween visits, oldest first, the batches that were sealed at or after from
+// and before to. A zero time is no bound. No transaction is open during a visit.
+func (j *Journal) BatchesBetween(ctx context.Context, from, to time.Time, visit func(*Batch) error) error {
+	if to.IsZero() {
+		to = forever()
+	}
+	next := func(tx *Tx, last *Batch) ([]*Batch, error) {
+		if last == nil {
+			last = &Batch{Sealed: from}
+		}
+		page, err := tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed >= $1 AND (sealed > $1 OR seq > $2) AND sealed <= $3
+			ORDER BY sealed, seq LIMIT $4`, last.Sealed, last.seq, to, 4*batchesPerPage)
+		slices.SortFunc(page, bySealTime)
+		return page, err
+	}
+	return j.list(ctx, next, func(b *Batch, _ time.Time) (bool, error) {
+		if b.Sealed.Before(from) || !b.Sealed.Before(to) {
+			return true, nil
+		}
+		return true, visit(b)
+	})
+}
+
+// EachOpen visits the batches that [Tx.BatchesIn] returns. No transaction is open
+// during a visit.
 func (j *Journal) EachOpen(ctx context.Context, state State, visit func(b *Batch, now time.Time) error) error {
-	return j.list(ctx, openBatches, under(name(string(state))), false, batchesPerPage, func(b *Batch, now time.Time) (bool, error) {
+	next := func(tx *Tx, last *Batch) ([]*Batch, error) {
+		if last == nil {
+			last = new(Batch)
+		}
+		return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1 AND seal > $2 ORDER BY seal LIMIT $3`, state, last.seq, batchesPerPage)
+	}
+	return j.list(ctx, next, func(b *Batch, now time.Time) (bool, error) {
 		if len(b.In(now, state)) == 0 {
 			return true, nil
 		}
@@ -24,104 +83,40 @@ func (j *Journal) EachOpen(ctx context.Context, state State, visit func(b *Batch
 	})
 }
 
-// Latest returns copies of the newest batches, at most limit, that were sealed
-// at or after since and have an item in state, or in any if that is "". They are
-// oldest first. total counts all such batches, and is -1 if there are more than
-// limit and only reading every batch would tell how many.
-func (j *Journal) Latest(ctx context.Context, since time.Time, state State, limit int) (batches []*Batch, total int, err error) {
-	sealed := under("").from(moment(since))
-	switch {
-	case slices.Contains(openStates[:], state):
-		err = j.list(ctx, openBatches, under(name(string(state))), true, batchesPerPage, func(b *Batch, now time.Time) (bool, error) {
-			if !b.Sealed.Before(since) && len(b.In(now, state)) > 0 {
-				if total++; total <= limit {
-					batches = append(batches, b)
-				}
-			}
-			return true, nil
-		})
-	default:
-		err = j.list(ctx, batchesByTime, sealed, true, min(limit, batchesPerPage-1)+1, func(b *Batch, now time.Time) (bool, error) {
-			if state != "" && len(b.In(now, state)) == 0 {
-				return true, nil
-			}
-			if total++; total > limit {
-				total = -1
-				return false, nil
-			}
-			batches = append(batches, b)
-			return true, nil
-		})
+// olderThan pages backwards from start, or from the newest if that is nil, through
+// the batches with an item whose stored state is state, or through all for "".
+func olderThan(start *Batch, state State) pager {
+	if start == nil {
+		start = &Batch{Sealed: forever(), seq: math.MaxInt64}
 	}
-	if err == nil && total < 0 && state == "" {
-		total, err = j.count(ctx, since, sealed)
+	return func(tx *Tx, last *Batch) (page []*Batch, err error) {
+		if last == nil {
+			last = start
+		}
+		if state == "" {
+			page, err = tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed <= $1 AND (sealed < $1 OR seq < $2)
+				ORDER BY sealed DESC, seq DESC LIMIT $3`, last.Sealed, last.seq, batchesPerPage/2)
+			slices.SortFunc(page, bySealTime)
+		} else {
+			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1 AND seal < $2 ORDER BY seal DESC LIMIT $3`, state, last.seq, batchesPerPage/2)
+		}
+		slices.Reverse(page)
+		return page, err
 	}
-	slices.Reverse(batches)
-	return batches, total, err
 }
 
-// count returns how many batches were sealed in a span that starts at since.
-func (j *Journal) count(ctx context.Context, since time.Time, s span) (total int, err error) {
-	if since.IsZero() {
-		err = j.View(ctx, func(tx *Tx) error { total, _ = batchCount.get(tx.index, ""); return nil })
-		return total, err
-	}
-	for s.low < s.high && err == nil {
-		err = j.View(ctx, func(tx *Tx) error {
-			for range page(tx.index, batchesByTime, &s, false, idsPerPage) {
-				total++
-			}
-			return nil
-		})
-	}
-	return total, err
-}
-
-// list visits copies of the batches whose IDs t holds in s, while visit wants more.
-func (j *Journal) list(ctx context.Context, t table[string], s span, backward bool, size int, visit func(*Batch, time.Time) (more bool, _ error)) error {
-	for s.low < s.high {
-		var batches []*Batch
-		var now time.Time
-		err := j.View(ctx, func(tx *Tx) error {
-			now = tx.Now
-			for id := range page(tx.index, t, &s, backward, size) {
-				b, err := tx.Batch(id)
-				if err != nil {
-					return err
-				}
-				batches = append(batches, b.Clone())
-			}
-			return nil
-		})
-		if err != nil {
+// Older visits batches, newest first, while visit wants more. It starts after the
+// batch with the ID cursor, or at the newest if that is "". Its cost does not depend
+// on how many batches it leaves out.
+//
+// A state other than "" keeps the batches with an item in it, and may not be
+// Expired. Ready and Failed also keep those whose item has since expired.
+func (j *Journal) Older(ctx context.Context, state State, cursor string, visit func(b *Batch, now time.Time) (more bool)) (err error) {
+	var start *Batch
+	if cursor != "" {
+		if start, err = j.Batch(ctx, cursor); err != nil {
 			return err
 		}
-		for _, b := range batches {
-			if more, err := visit(b, now); err != nil || !more {
-				return err
-			}
-		}
 	}
-	return nil
-}
-
-// page yields up to size values from one end of s, and leaves the rest in s.
-func page(x *index, t table[string], s *span, backward bool, size int) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		walk := t.ascend
-		if backward {
-			walk = t.descend
-		}
-		for k, value := range walk(x, *s) {
-			if backward {
-				s.high = k
-			} else {
-				s.low = k + "\x00"
-			}
-			if size--; !yield(value) || size == 0 {
-				return
-			}
-		}
-		s.low = s.high
-	}
+	return j.list(ctx, olderThan(start, state), func(b *Batch, now time.Time) (bool, error) { return visit(b, now), nil })
 }

@@ -1,19 +1,32 @@
 package journal
 
-import "fmt"
+import "context"
 
-// MaxNotes is the most bytes that a caller may put in the labels of one item or
-// skip, or in a reason for AllowBot.
-const MaxNotes = 64 << 10
+// A note is something that a program remembers between runs. It is no entry: it has
+// no history, and no state depends on it. Copy and repair keep the notes.
 
-// CheckLabels refuses labels that are over the limit.
-func CheckLabels(labels map[string]string) error {
-	size := 0
-	for key, value := range labels {
-		size += len(key) + len(value)
+const notesSQL = `SELECT name, value FROM guard_notes`
+
+// Note returns the note with a name, or "".
+func (j *Journal) Note(ctx context.Context, name string) (string, error) {
+	rows, err := ask(ctx, j, func(tx *Tx) ([]Row, error) { return tx.query(notesSQL+` WHERE name = $1`, name) })
+	if len(rows) == 0 {
+		return "", err
 	}
-	if size > MaxNotes {
-		return fmt.Errorf("its labels are %d bytes and the limit is %d; shorten them", size, MaxNotes)
-	}
-	return nil
+	return rows[0].Text(1), nil
+}
+
+// SetNote stores a note durably. Erase does not reach it, so it must hold no text
+// of a draft.
+func (j *Journal) SetNote(ctx context.Context, name, value string) error {
+	return j.setNotes(ctx, Row{name, value})
+}
+
+func (j *Journal) setNotes(ctx context.Context, notes ...Row) error {
+	return j.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+		for _, n := range notes {
+			tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2`, n.Text(0), n.Text(1))
+		}
+		return nil
+	})
 }

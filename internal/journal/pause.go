@@ -1,6 +1,14 @@
 package journal
 
-import "time"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+)
 
 // A Pause is the owner's word that no write may start.
 type Pause struct {
@@ -8,23 +16,98 @@ type Pause struct {
 	By, Reason string
 }
 
-func (x *index) applyPause(e *Entry) {
-	if e.Type == TypePause {
-		pause.put(x, "", x.row)
-	} else {
-		pause.delete(x, "")
+// PauseInForce returns the pause of the whole ledger, or nil.
+func (tx *Tx) PauseInForce() (*Pause, error) {
+	if p := tx.journal.waitingPause(); p != nil {
+		return p, nil
 	}
+	e, err := first(tx.entries(`seq IN (SELECT seq FROM guard_pauses WHERE ended = 0 AND account = '')`))
+	if e == nil {
+		return nil, err
+	}
+	return &Pause{e.At, e.By, e.Reason}, nil
 }
 
-// Paused returns the pause that is in force, or nil.
-func (tx *Tx) Paused() *Pause {
-	row, ok := pause.get(tx.index, "")
-	if !ok {
+// pauseSuffix names an empty file beside the ledger that stands for a pause which
+// could not be recorded. A full disk has room for an empty file.
+const pauseSuffix = ".paused"
+
+// Pause records a pause. If the ledger cannot be written it returns an error, but
+// the pause holds all the same, and is recorded before anything else is.
+func (j *Journal) Pause(ctx context.Context, by, reason string) error {
+	err := j.Append(ctx, Entry{Type: TypePause, By: by, Reason: reason})
+	if err == nil || ctx.Err() != nil || j.Opened() != nil || j.closed.Load() {
+		return err
+	}
+	j.unrecordedPause.Store(&Pause{j.Now(), by, reason})
+	if path := j.db.Path(); path != "" && os.WriteFile(path+pauseSuffix, nil, 0o600) == nil {
+		return fmt.Errorf("the pause holds, and will be recorded when that is possible: %w", err)
+	}
+	return fmt.Errorf("the pause holds only while this program runs, so pause again when the ledger can be written: %w", err)
+}
+
+// waitingPause returns the pause that has yet to be recorded, or nil.
+func (j *Journal) waitingPause() *Pause {
+	if j.db.Path() == "" {
+		return j.unrecordedPause.Load()
+	}
+	info, err := os.Stat(j.db.Path() + pauseSuffix)
+	if p := j.unrecordedPause.Load(); p != nil || err != nil {
+		return p
+	}
+	return &Pause{info.ModTime().UTC(), "the owner", "paused while the ledger could not be written"}
+}
+
+// forgetWaitingPause follows the recording of p, which may be nil.
+func (j *Journal) forgetWaitingPause(p *Pause) error {
+	j.unrecordedPause.CompareAndSwap(p, nil)
+	if p == nil || j.db.Path() == "" {
 		return nil
 	}
-	e := tx.index.entry(row)
-	if e == nil {
-		return new(Pause)
+	if err := os.Remove(j.db.Path() + pauseSuffix); !errors.Is(err, fs.ErrNotExist) {
+		return j.named(err)
 	}
-	return &Pause{e.At, e.By, e.Reason}
+	return nil
+}
+
+// A period is the time that a pause lasted. ended is zero while it is in force.
+type period struct{ began, ended time.Time }
+
+// addPauses gives batches the pauses during which their approvals did not expire.
+// An undo goes out during a pause, so its approval expires as usual.
+func (tx *Tx) addPauses(batches []*Batch) error {
+	batches = slices.DeleteFunc(slices.Clone(batches), func(b *Batch) bool { return !b.Approval || b.Undo })
+	if len(batches) == 0 {
+		return nil
+	}
+	rows, err := tx.query(`SELECT account, began, ended FROM guard_pauses ORDER BY began`)
+	for _, b := range batches {
+		b.readAt = tx.Now
+		for _, r := range rows {
+			p := period{r.time(1), r.time(2)}
+			applies := r.Text(0) == "" || r.Text(0) == b.Account.String()
+			if applies && (p.ended.IsZero() || p.ended.After(b.Sealed)) {
+				b.pauses = append(b.pauses, p)
+			}
+		}
+	}
+	return err
+}
+
+// afterRunning returns when ttl has passed since start, not counting pauses, which
+// are in order and may overlap. One that is in force is taken to end now.
+func afterRunning(start time.Time, ttl time.Duration, pauses []period, now time.Time) time.Time {
+	for _, p := range pauses {
+		if p.ended.IsZero() {
+			p.ended = now
+		}
+		ran := max(0, p.began.Sub(start))
+		if ran > ttl {
+			break
+		}
+		if p.ended.After(start) && p.ended.After(p.began) {
+			start, ttl = p.ended, ttl-ran
+		}
+	}
+	return start.Add(ttl)
 }

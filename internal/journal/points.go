@@ -6,81 +6,65 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-// Spending is summed by the minute and by the hour in which it is dated. So a
-// window of a day takes few reads, and a wrong date affects no other spending.
-
-// spent is the spending of one minute.
-type spent struct {
-	Points int
-	Latest int64 // in Unix nanoseconds; all of the minute counts as spent then
+// spending is some write points, which all count as spent at the latest of their times.
+type spending struct {
+	points int
+	latest time.Time
 }
 
-func (c *Claim) points() (points int) {
-	for _, w := range c.Writes {
-		points += w.Points()
-	}
-	return points
-}
-
-func (x *index) spend(account syntax.DID, at time.Time, points int) {
-	if points == 0 {
-		return
-	}
-	k := hashed(account.String())
-	minute, hour := k+moment(at.Truncate(time.Minute)), k+moment(at.Truncate(time.Hour))
-	s, _ := spentByMinute.get(x, minute)
-	spentByMinute.put(x, minute, spent{max(0, s.Points+points), max(s.Latest, at.UnixNano())})
-	total, _ := spentByHour.get(x, hour)
-	spentByHour.put(x, hour, max(0, total+points))
-}
-
-// Spent returns the write points that the account used in the last window, which
-// is a whole number of hours.
-func (tx *Tx) Spent(account syntax.DID, window time.Duration) (points int) {
-	k, start := hashed(account.String()), tx.Now.Add(-window)
-	wholeHours := start.Truncate(time.Hour).Add(time.Hour)
-	for _, s := range spentByMinute.ascend(tx.index, under(k).from(moment(start.Truncate(time.Minute))).before(moment(wholeHours))) {
-		if s.Latest > start.UnixNano() {
-			points += s.Points
+// PointsSpent returns the write points that the account used in the last window.
+// A writer's clock may be ahead of this one, so the next window counts too.
+func (tx *Tx) PointsSpent(account syntax.DID, window time.Duration) (points int, _ error) {
+	start := tx.Now.Add(-window)
+	// Only the window's first minute can lie partly outside it.
+	rows, err := tx.query(`SELECT points, latest FROM guard_points WHERE account = $1 AND minute = $2
+		UNION ALL SELECT CAST(COALESCE(SUM(points), 0) AS BIGINT), $3 FROM guard_points WHERE account = $1 AND minute > $2 AND minute <= $3`,
+		account, minuteOf(start), minuteOf(tx.Now.Add(window)))
+	for _, r := range rows {
+		if r.time(1).After(start) {
+			points += int(r.Int(0))
 		}
 	}
-	for _, total := range spentByHour.ascend(tx.index, tx.around(k, window).from(moment(wholeHours))) {
-		points += total
-	}
-	return points
+	return max(0, points), err
 }
 
-// Reserved returns the write points that the account's batches still need, of
-// those that began in the last window.
-func (tx *Tx) Reserved(account syntax.DID, window time.Duration) (points int) {
-	for _, b := range tx.unexpired(begunBatches, account) {
-		if tx.Now.Sub(b.began).Abs() < window {
-			for _, i := range b.In(tx.Now, Ready) {
-				points += b.Items[i].Points()
-			}
+// pointsReserved returns the write points that the account's batches still need,
+// of those that began in the last window.
+func (tx *Tx) pointsReserved(account syntax.DID, window time.Duration) (points int, _ error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND began > 0 AND began >= $2`, account, minuteOf(tx.Now.Add(-window)))
+	for _, b := range batches {
+		if tx.Now.Sub(b.began).Abs() >= window {
+			continue
+		}
+		for _, i := range b.In(tx.Now, Ready) {
+			points += b.Items[i].Points()
 		}
 	}
-	return points
+	return points, err
 }
 
-// Fits returns when the account's spending over window will be down to room
+// FitsAt returns when the account's spending over window will be down to room
 // points, or the zero time if it is. What is reserved counts as spent now. The
 // window slides, where the server's is fixed, so the answer can be late but is
 // never early.
-func (tx *Tx) Fits(account syntax.DID, window time.Duration, room int) time.Time {
-	excess := tx.Spent(account, window) + tx.Reserved(account, window) - room
-	if excess <= 0 {
-		return time.Time{}
+func (tx *Tx) FitsAt(account syntax.DID, window time.Duration, room int) (time.Time, error) {
+	spent, err := tx.PointsSpent(account, window)
+	if err != nil {
+		return time.Time{}, err
+	}
+	reserved, err := tx.pointsReserved(account, window)
+	excess := spent + reserved - room
+	if err != nil || excess <= 0 {
+		return time.Time{}, err
 	}
 	start := tx.Now.Add(-window)
-	for _, s := range spentByMinute.ascend(tx.index, tx.around(hashed(account.String()), window).from(moment(start.Truncate(time.Minute)))) {
-		if s.Latest <= start.UnixNano() {
-			continue
-		}
-		if excess -= s.Points; excess <= 0 {
-			return time.Unix(0, s.Latest).Add(window).UTC()
+	rows, err := tx.query(`SELECT points, latest FROM guard_points WHERE account = $1 AND minute >= $2 AND minute <= $3 AND latest > $4 ORDER BY minute`,
+		account, minuteOf(start), tx.Now.Add(window), start)
+	for _, r := range rows {
+		if excess -= int(r.Int(0)); excess <= 0 {
+			return r.time(1).Add(window), nil
 		}
 	}
 	// A whole minute keeps the answer the same for a caller who asks in a loop.
-	return tx.Now.Truncate(time.Minute).Add(window + time.Minute)
+	return minuteOf(tx.Now).Add(window + time.Minute), err
 }

@@ -5,37 +5,37 @@ import (
 	"time"
 )
 
-// process is what the calls of one process share about a ledger, and no row says.
+// process is what the calls of one process share about a ledger, and no entry says.
 type process struct {
-	mu       sync.Mutex
-	attended map[string]int // by claim, the calls that are waiting for it
-	stamped  time.Time      // the latest that Stamps gave out
+	mu      sync.Mutex
+	awaited map[string]int // by claim, the calls that are waiting for it
+	stamped time.Time      // the latest that Stamps gave out
 }
 
-// Attend notes that a call in this process is waiting for a claim's outcome,
+// Await notes that a call in this process is waiting for a claim's outcome,
 // until it calls done.
-func (j *Journal) Attend(claim string) (done func()) {
+func (j *Journal) Await(claim string) (done func()) {
 	p := j.process
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.attended == nil {
-		p.attended = map[string]int{}
+	if p.awaited == nil {
+		p.awaited = map[string]int{}
 	}
-	p.attended[claim]++
+	p.awaited[claim]++
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.attended[claim]--; p.attended[claim] == 0 {
-			delete(p.attended, claim)
+		if p.awaited[claim]--; p.awaited[claim] == 0 {
+			delete(p.awaited, claim)
 		}
 	}
 }
 
-// Attended reports whether any call in this process is waiting for a claim.
-func (j *Journal) Attended(claim string) bool {
+// IsAwaited reports whether any call in this process is waiting for a claim.
+func (j *Journal) IsAwaited(claim string) bool {
 	j.process.mu.Lock()
 	defer j.process.mu.Unlock()
-	return j.process.attended[claim] > 0
+	return j.process.awaited[claim] > 0
 }
 
 // Stamps returns the first of n times for createdAt, a millisecond apart, that no

@@ -2,55 +2,124 @@ package journal
 
 import (
 	"context"
-	"errors"
-	"time"
+	"slices"
 )
 
-// A Rewriter is a Store whose rows can be replaced while others use it.
-type Rewriter interface {
-	// Rewrite does not wait: it fails if another is under way.
-	Rewrite(ctx context.Context) (Rewrite, error)
-}
+// This file has all that changes or deletes an entry. Package upkeep decides which.
 
-// A Rewrite makes new rows for a store, which others see all at once at Commit,
-// or never. They may go on appending until Lock.
-type Rewrite interface {
-	// Read returns some of the old rows that follow from, and whether they are
-	// the last so far. It returns ErrReplaced if a repair came in between. Once
-	// Write has been called, each Read must start where the last one ended.
-	Read(ctx context.Context, from Mark) (rows []Row, last bool, err error)
-	Write(ctx context.Context, row []byte) error
-	// Flush does the slow part of storing what was written, ahead of Lock.
-	Flush(ctx context.Context) error
-	// Lock takes the store's lock until Close.
-	Lock(ctx context.Context) error
-	// DropDamaged removes the rows that drop picks from those that were set
-	// aside as damaged, and counts them. It needs the lock, and no Commit.
-	DropDamaged(drop func(row []byte) bool) (int, error)
-	// Commit also discards the index. After an error it may yet have happened.
-	Commit(ctx context.Context) error
-	Close(ctx context.Context)
-}
+// A Rewriter is a transaction that may also change and delete entries.
+type Rewriter struct{ *Tx }
 
-// ErrRewriting is the error for a rewrite that another is in the way of.
-var ErrRewriting = errors.New("another compact or erase is under way; try again when it has ended")
-
-// Rewrite begins to replace the ledger's rows.
-func (j *Journal) Rewrite(ctx context.Context) (Rewrite, error) {
-	store, ok := j.store.(Rewriter)
-	if !ok {
-		return nil, errors.New("only a ledger in a file or a database can be rewritten")
+// Rewrite calls late with each entry that r has not read, and then fn, with the
+// ledger locked. So fn acts on a ledger of which its caller has seen every entry.
+// Every other Reader fails from then on.
+func (r *Reader) Rewrite(ctx context.Context, late func(*Entry) error, fn func(Rewriter) error) error {
+	if err := r.Visit(ctx, late); err != nil {
+		return err
 	}
-	return store.Rewrite(ctx)
+	err := r.journal.transact(ctx, Rewrite, nil, func(tx *Tx) error {
+		for {
+			page, err := r.nextPage(tx)
+			if err != nil {
+				return err
+			}
+			if len(page) == 0 {
+				tx.queue(`UPDATE guard_ledger SET rewrites = rewrites + 1`)
+				return fn(Rewriter{tx})
+			}
+			for _, e := range page {
+				if err := late(e); err != nil {
+					return err
+				}
+			}
+		}
+	})
+	if err == nil {
+		r.rewrites++
+	}
+	return err
 }
 
-// Finished reports whether none of b's items is in doubt, or can go out from now
-// on without a new approval.
-func (b *Batch) Finished(now time.Time) bool {
-	for i := range b.Items {
-		if _, until := b.clears(i); until.After(now) {
-			return false
+// Replace stores e, which was read from the ledger and has since lost some texts
+// and their hashes. Nothing else about it may have changed.
+func (w Rewriter) Replace(e *Entry) error {
+	body, err := e.Encode()
+	if err != nil {
+		return err
+	}
+	e.body = string(body)
+	w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
+	for i, d := range e.Drafts {
+		if d.Erased {
+			w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = $1`, e.seq)
+			w.queue(`UPDATE guard_items SET key = '', content = '' WHERE seal = $1 AND item = $2`, e.seq, i)
 		}
 	}
-	return len(b.In(now, AwaitingApproval, Ready, Failed, Unknown)) == 0
+	for n, write := range e.Writes {
+		if write.Erased {
+			w.queue(`UPDATE guard_writes SET key = '', content = '' WHERE claim = $1 AND n = $2`, e.seq, n)
+		}
+	}
+	// What is appended next must be derived from the batch as it will be.
+	if e.Type != TypeSeal {
+		return nil
+	}
+	if _, err := w.findBatch(e.Batch); err != nil {
+		return err
+	}
+	for i, d := range e.Drafts {
+		w.batches[e.Batch].Items[i].Draft = d
+	}
+	return nil
 }
+
+// EntriesOf returns the entries of a batch, in order.
+func (w Rewriter) EntriesOf(batchID string) ([]*Entry, error) {
+	return w.entriesInOrder(`batch = $1`, batchID)
+}
+
+// EntryAt returns the entry with a number, alone in a list.
+func (w Rewriter) EntryAt(seq int64) ([]*Entry, error) { return w.entries(`seq = $1`, seq) }
+
+// Delete removes entries, which are whole batches or belong to none, and what was
+// derived from them. Sent replies and label checks stay; see [TypeKept].
+func (w Rewriter) Delete(entries []*Entry) error {
+	d := newDerivation(w.Tx)
+	for _, e := range entries {
+		w.queue(`DELETE FROM guard_entries WHERE seq = $1`, e.seq)
+		d.countRefusals(e, -1)
+		if e.Type == TypeClaim {
+			w.queue(`DELETE FROM guard_claims WHERE seq = $1`, e.seq)
+			w.queue(`DELETE FROM guard_writes WHERE claim = $1`, e.seq)
+		}
+		if e.Type != TypeSeal {
+			continue
+		}
+		b, err := w.Batch(e.Batch)
+		if err != nil {
+			return err
+		}
+		d.countItems(b, -1)
+		w.queue(`DELETE FROM guard_batches WHERE seq = $1`, e.seq)
+		w.queue(`DELETE FROM guard_items WHERE seal = $1`, e.seq)
+	}
+	w.queue(`DELETE FROM guard_attachments WHERE NOT EXISTS (SELECT 1 FROM guard_batches WHERE seq = seal)`)
+	w.queue(`DELETE FROM guard_points WHERE minute < $1`, w.Now.Add(-2*day))
+	d.finish()
+	return nil
+}
+
+// Clear empties the ledger.
+func (j *Journal) Clear(ctx context.Context) error {
+	return j.transact(ctx, Rewrite, nil, func(tx *Tx) error {
+		for _, table := range slices.Concat(derivedTables, []string{"guard_entries", "guard_chunks", "guard_blobs", "guard_notes"}) {
+			tx.queue(`DELETE FROM ` + table)
+		}
+		tx.queue(`UPDATE guard_ledger SET is_copy = 0, rewrites = rewrites + 1`)
+		return nil
+	})
+}
+
+// Purge removes what remains in the database's storage of changed and deleted
+// rows. It holds up every writer while it writes the whole ledger afresh.
+func (j *Journal) Purge(ctx context.Context) error { return j.named(j.db.Purge(ctx)) }

@@ -50,9 +50,9 @@ func (b *Batch) Standing(i int, now time.Time) State {
 		}
 	}
 	switch {
-	case b.NeedsApproval(i) && it.Decision.Type != TypeApprove:
+	case b.NeedsApproval(i) && !it.isApproved():
 		return AwaitingApproval
-	case now.After(b.Expires(i)):
+	case now.After(b.expiry(i, now)):
 		return Expired
 	case it.outcome == Failed:
 		return Failed
@@ -60,16 +60,20 @@ func (b *Batch) Standing(i int, now time.Time) State {
 	return Ready
 }
 
-// Expires returns when item i may no longer be sent.
-func (b *Batch) Expires(i int) time.Time {
+// Expires returns when item i may no longer be sent. An approval's time does not
+// run during a pause; one that is in force is taken to end as the batch was read.
+func (b *Batch) Expires(i int) time.Time { return b.expiry(i, b.readAt) }
+
+func (b *Batch) expiry(i int, now time.Time) time.Time {
 	it, from := &b.Items[i], b.Sealed
-	if it.Decision.Type == TypeApprove {
-		from = it.Decision.At
+	var pauses []period
+	if it.isApproved() {
+		from, pauses = it.Decision.At, b.pauses
 	}
 	if it.reopened.After(from) {
 		from = it.reopened
 	}
-	return from.Add(b.TTL)
+	return afterRunning(from, b.TTL, pauses, now)
 }
 
 // NeedsApproval reports whether item i may be sent only on the owner's word.
@@ -109,6 +113,8 @@ func (b *Batch) Reason(i int, now time.Time) string {
 		}
 	case state == Refused || state == Rejected || state == Expired:
 		return fmt.Sprintf("it follows item %d in a thread, which is %s", *it.Follows+1, state)
+	case state == AwaitingApproval && it.restored:
+		return "this ledger is a copy, and the original may have sent or rejected it since; look before you approve it"
 	case state == Ready && now.Before(b.Held):
 		return "held by the write limits until " + plain.Time(b.Held)
 	default:
@@ -124,4 +130,101 @@ func (b *Batch) Refusal(i int) []batchctx.Violation {
 		i = *b.Items[i].Follows
 	}
 	return Violations(b.Items[i].Checks)
+}
+
+// Waiting returns the items that await approval, or are approved and unsent.
+func (b *Batch) Waiting(now time.Time) []int {
+	return slices.DeleteFunc(b.In(now, AwaitingApproval, Ready, Failed), func(i int) bool {
+		return !b.Items[i].isApproved() && b.State(i, now) != AwaitingApproval
+	})
+}
+
+// Sendable returns the items that can go out, now or later, with no further word from
+// the owner: the ready, the failed, the unknown and those whose refusal will clear.
+func (b *Batch) Sendable(now time.Time) []int {
+	return slices.DeleteFunc(b.All(), func(i int) bool { return now.After(b.sendableUntil(i, now)) })
+}
+
+// Approved returns the items that the owner approved and that could go out now.
+func (b *Batch) Approved(now time.Time) []int {
+	return slices.DeleteFunc(b.All(), func(i int) bool {
+		from, _ := b.clears(i)
+		return !b.Items[i].isApproved() || now.Before(from) || now.After(b.sendableUntil(i, now))
+	})
+}
+
+// ExpiredApprovals returns the items that the owner approved and that expired unsent.
+func (b *Batch) ExpiredApprovals(now time.Time) []int {
+	return slices.DeleteFunc(b.In(now, Expired), func(i int) bool { return !b.Items[i].isApproved() })
+}
+
+// Cleared returns the refused items whose wait is over.
+func (b *Batch) Cleared(now time.Time) []int {
+	return slices.DeleteFunc(b.All(), func(i int) bool {
+		from, until := b.clears(i)
+		return now.Before(from) || now.After(until)
+	})
+}
+
+// Finished reports whether none of b's items is unknown, or can go out from now on
+// without a new approval.
+func (b *Batch) Finished(now time.Time) bool {
+	for i := range b.Items {
+		if _, until := b.clears(i); until.After(now) {
+			return false
+		}
+	}
+	return len(b.In(now, AwaitingApproval, Ready, Failed, Unknown)) == 0
+}
+
+// clears returns when waiting will have cured every violation that refused item
+// i, and until when it can then be reopened. Both are zero if waiting does not help.
+func (b *Batch) clears(i int) (from, until time.Time) {
+	it := &b.Items[i]
+	if !it.refused || it.MayBeStored() || it.Decision.Type == TypeReject {
+		return from, until
+	}
+	for _, v := range Violations(it.Checks) {
+		if v.Clears.IsZero() {
+			return time.Time{}, time.Time{}
+		}
+		if v.Clears.After(from) {
+			from = v.Clears
+		}
+	}
+	return from, from.Add(max(b.TTL, day))
+}
+
+// sendableUntil returns when an item that is not known to be sent can no longer go
+// out. It is zero if the item is finished or needs an approval first.
+func (b *Batch) sendableUntil(i int, now time.Time) time.Time {
+	if b.NeedsApproval(i) && !b.Items[i].isApproved() {
+		return time.Time{}
+	}
+	if state := b.State(i, time.Time{}); state == Ready || state == Failed || state == Unknown {
+		return b.expiry(i, now)
+	}
+	_, until := b.clears(i)
+	return until
+}
+
+// editableFor is how long the blobs of an expired item stay for an edit, where
+// the item cannot be approved again.
+const editableFor = 7 * day
+
+// needsBlobsUntil returns when item i no longer needs its blobs, unless more
+// entries come. It is zero if the item is finished.
+func (b *Batch) needsBlobsUntil(i int) time.Time {
+	switch state := b.State(i, time.Time{}); {
+	case state == Sent, state == Rejected:
+		return time.Time{}
+	case state == Refused && !b.Items[i].refused:
+		return b.needsBlobsUntil(*b.Items[i].Follows)
+	case state == Refused:
+		_, until := b.clears(i)
+		return until
+	case state == Unknown, b.Approval:
+		return forever()
+	}
+	return b.Expires(i).Add(editableFor)
 }

@@ -2,11 +2,14 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -26,15 +29,100 @@ func Open(ctx context.Context, url string) (*ledgerfile.Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{name: describe(config), holdLimit: tune(config)}
-	s.source = source{store: s}
-	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
-		return nil, s.named(err)
+	db := &database{name: describe(config), holdLimit: tune(config)}
+	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
+		return nil, fmt.Errorf("ledger %s: %w", db.name, err)
 	}
-	if err := s.install(ctx); err != nil {
-		s.pool.Close()
-		return nil, s.named(fmt.Errorf("opening it: %w", err))
+	version, err := db.install(ctx)
+	if err == nil && version < journal.Format {
+		err = upgrade(ctx, db.pool, journal.New(db))
 	}
-	j, err := journal.Open(ctx, s)
+	if err != nil {
+		db.pool.Close()
+		return nil, fmt.Errorf("ledger %s: opening it: %w", db.name, err)
+	}
+	j, err := journal.Open(ctx, db)
 	return (*ledgerfile.Ledger)(j), err
+}
+
+// Repair is [ledgerfile.Repair] for the ledger in the database at url. It also builds
+// again the tables that follow from the entries, and holds up writers meanwhile.
+func Repair(ctx context.Context, url string) ([]ledgerfile.Loss, error) {
+	l, err := Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	scratch := sqlite.Temporary()
+	defer scratch.Close()
+	lost, err := (*journal.Journal)(l).Repair(ctx, scratch)
+	var losses []ledgerfile.Loss
+	for _, loss := range lost {
+		losses = append(losses, ledgerfile.Loss{Line: int(loss.Seq), Type: loss.Type, Batch: loss.Batch, DID: loss.DID, Cause: loss.Cause})
+	}
+	return losses, err
+}
+
+// upgrade moves the rows of an earlier schema into j, whose tables exist.
+func upgrade(context.Context, *pgxpool.Pool, *journal.Journal) error {
+	return errors.New("its tables are those of an earlier release, which this one cannot read yet; they were left as they are")
+}
+
+// install creates the tables if they are missing, and returns their version.
+func (db *database) install(ctx context.Context) (version int, err error) {
+	err = db.run(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
+		if _, err := conn.Exec(ctx, installSQL()); err != nil {
+			return err
+		}
+		return conn.QueryRow(ctx, `SELECT version FROM bskyguard_schema`).Scan(&version)
+	})
+	if err == nil && version > journal.Format {
+		err = fmt.Errorf("%w (its tables have version %d, and this release reads %d)", journal.ErrNewerFormat, version, journal.Format)
+	}
+	return version, err
+}
+
+// viewSQL shows the entries as jsonb, with U+FFFD for NUL. Escaped backslashes are
+// respelled first, so that a text that merely mentions \u0000 is left alone.
+const viewSQL = `CREATE OR REPLACE VIEW bskyguard_entries AS
+	SELECT seq AS n, replace(replace(body, $$\\$$, $$\u005c$$), $$\u0000$$, $$\ufffd$$)::jsonb AS entry FROM guard_entries`
+
+// installSQL is sent as one query, so the server finishes it, and frees the lock,
+// whatever becomes of the client. Where the tables exist it needs no privilege.
+func installSQL() string {
+	format := strconv.Itoa(journal.Format)
+	return `BEGIN ISOLATION LEVEL READ COMMITTED;
+SELECT pg_advisory_xact_lock(` + lockClass + `, 0); -- Replicas that start together take turns.
+DO $install$
+DECLARE
+	has text[] := ARRAY(SELECT tablename FROM pg_catalog.pg_tables WHERE schemaname = ANY (current_schemas(false)));
+BEGIN
+	IF 'bskyguard_schema' = ANY (has) THEN
+		IF 'guard_entries' = ANY (has) OR (SELECT max(version) FROM bskyguard_schema) >= ` + format + ` THEN
+			RETURN;
+		END IF;
+	END IF;
+	IF getdatabaseencoding() <> 'UTF8' THEN
+		RAISE 'the database''s encoding is %, which cannot hold every text; create one with ENCODING UTF8', getdatabaseencoding();
+	END IF;
+` + journal.Schema + `
+	CREATE FUNCTION guard_append_only() RETURNS trigger LANGUAGE plpgsql AS $refuse$
+	BEGIN
+		IF current_setting('bskyguard.rewrite', true) = 'on' THEN
+			RETURN NULL;
+		END IF;
+		RAISE 'guard_entries is append-only';
+	END
+	$refuse$;
+	CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON guard_entries
+		FOR EACH STATEMENT EXECUTE FUNCTION guard_append_only();
+
+	IF NOT 'bskyguard_schema' = ANY (has) THEN
+		CREATE TABLE bskyguard_schema (version integer NOT NULL);
+		INSERT INTO bskyguard_schema VALUES (` + format + `);
+		` + viewSQL + `;
+	END IF;
+END
+$install$;
+COMMIT`
 }

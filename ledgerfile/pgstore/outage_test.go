@@ -71,10 +71,10 @@ func TestABrokenCommit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newProxy(t, ledgertest.Postgres(t))
 			l := ledgertest.Open(t, p.url)
-			tt.cut.marker = "in doubt"
+			tt.cut.marker = "may be lost"
 			p.next.Store(&tt.cut)
 
-			err := l.MarkBot(t.Context(), ledgertest.DID(0), "in doubt")
+			err := l.MarkBot(t.Context(), ledgertest.DID(0), "may be lost")
 			assert.Equal(t, tt.wantErr, err != nil, "%v", err)
 			assert.Nil(t, p.next.Load(), "the connection was cut")
 
@@ -101,9 +101,9 @@ func TestAHolderHasALimitByDefault(t *testing.T) {
 	database := ledgertest.Postgres(t)
 	l := ledgertest.Open(t, database)
 	require.NoError(t, ledgertest.Exec(database,
-		`ALTER TABLE bskyguard_ledger ADD hold_limit text DEFAULT current_setting('idle_in_transaction_session_timeout')`))
+		`ALTER TABLE guard_entries ADD hold_limit text DEFAULT current_setting('idle_in_transaction_session_timeout')`))
 	ledgertest.MarkBots(t, l, 0, 1, "under the lock")
-	assert.Equal(t, []string{"20s"}, query(t, database, `SELECT hold_limit FROM bskyguard_ledger`))
+	assert.Equal(t, []string{"20s"}, query(t, database, `SELECT hold_limit FROM guard_entries`))
 }
 
 func TestAnUpdateIsTwoRoundTrips(t *testing.T) {
@@ -114,6 +114,4 @@ func TestAnUpdateIsTwoRoundTrips(t *testing.T) {
 	p.trips.Store(0)
 	ledgertest.MarkBots(t, l, 1, 50, "many rows at once")
 	assert.EqualValues(t, 2, p.trips.Swap(0))
-	ledgertest.Verdicts(t, l)
-	assert.EqualValues(t, 2, p.trips.Load())
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
@@ -32,7 +34,7 @@ func query(t *testing.T, database, sql string) []string {
 // tamper runs SQL with the append-only trigger off.
 func tamper(t *testing.T, database, sql string) {
 	t.Helper()
-	require.NoError(t, ledgertest.Exec(database, "ALTER TABLE bskyguard_ledger DISABLE TRIGGER append_only; "+sql))
+	require.NoError(t, ledgertest.Exec(database, "ALTER TABLE guard_entries DISABLE TRIGGER append_only; "+sql))
 }
 
 func TestReplicasStartTogether(t *testing.T) {
@@ -71,60 +73,11 @@ func TestEachSchemaIsALedgerWithItsOwnLock(t *testing.T) {
 	assert.Equal(t, 1, ledgertest.Verdicts(t, a))
 }
 
-func TestSomethingNewerIsRefused(t *testing.T) {
-	for name, upgrade := range map[string]string{
-		"tables": `UPDATE bskyguard_schema SET version = 2`,
-		"entry":  `INSERT INTO bskyguard_ledger VALUES (1, '{"v":2}')`,
-	} {
-		t.Run(name, func(t *testing.T) {
-			database := ledgertest.Postgres(t)
-			running := ledgertest.Open(t, database)
-			require.NoError(t, ledgertest.Exec(database, upgrade))
-
-			assert.ErrorIs(t, running.MarkBot(t.Context(), ledgertest.DID(0), "too late"), ledgerfile.ErrNewerFormat)
-			_, err := pgstore.Open(t.Context(), database)
-			assert.ErrorIs(t, err, ledgerfile.ErrNewerFormat)
-			assert.ErrorContains(t, err, " 2, and this release reads 1")
-		})
-	}
-}
-
 func TestTheTableIsAppendOnly(t *testing.T) {
 	database := ledgertest.Postgres(t)
 	ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 2, "kept")
-	for _, sql := range []string{`UPDATE bskyguard_ledger SET entry = ''`, `DELETE FROM bskyguard_ledger`, `TRUNCATE bskyguard_ledger`} {
+	for _, sql := range []string{`UPDATE guard_entries SET body = ''`, `DELETE FROM guard_entries`, `TRUNCATE guard_entries`} {
 		assert.ErrorContains(t, ledgertest.Exec(database, sql), "append-only")
-	}
-}
-
-func TestDamageNamesTheRow(t *testing.T) {
-	for sql, want := range map[string]string{
-		`UPDATE bskyguard_ledger SET entry = 'oops' WHERE n = 2`: "row 2: damaged",
-		`DELETE FROM bskyguard_ledger WHERE n = 2`:               "row 2 is missing",
-	} {
-		database := ledgertest.Postgres(t)
-		ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 3, "kept")
-		tamper(t, database, sql)
-		_, err := pgstore.Open(t.Context(), database)
-		assert.ErrorContains(t, err, want)
-	}
-}
-
-func TestARestoredDatabaseIsReadAgain(t *testing.T) {
-	for _, since := range []int{0, 2, 5} {
-		database := ledgertest.Postgres(t)
-		running := ledgertest.Open(t, database)
-		ledgertest.MarkBots(t, running, 0, 3, "before")
-		tamper(t, database, `DELETE FROM bskyguard_ledger WHERE n > 1`)
-		restarted := ledgertest.Open(t, database)
-		ledgertest.MarkBots(t, restarted, 10, 10+since, "after")
-
-		want, err := restarted.Bots(t.Context())
-		require.NoError(t, err)
-		got, err := running.Bots(t.Context())
-		require.NoError(t, err)
-		assert.Len(t, got, 1+since)
-		assert.Equal(t, want, got)
 	}
 }
 
@@ -135,37 +88,27 @@ func TestTheViewReadsAnyText(t *testing.T) {
 		query(t, database, `SELECT entry->>'reason' FROM bskyguard_entries WHERE entry->>'type' = 'bot'`))
 }
 
-func TestAnAgentNeedsOnlyToSelectAndInsert(t *testing.T) {
+func TestAnAgentNeedsNoRightToChangeAnEntry(t *testing.T) {
 	database, role := ledgertest.Postgres(t), ledgertest.UniqueName()
 	ledgertest.Open(t, database)
 	schema := query(t, database, `SELECT current_schema()`)[0]
 	require.NoError(t, ledgertest.Exec(database, strings.NewReplacer("agent", role, "ledgers", schema).Replace(`
 		CREATE ROLE agent;
 		GRANT USAGE ON SCHEMA ledgers TO agent;
-		GRANT SELECT ON bskyguard_schema TO agent;
-		GRANT SELECT, INSERT ON bskyguard_ledger TO agent`)))
+		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ledgers TO agent;
+		REVOKE UPDATE, DELETE ON guard_entries FROM agent`)))
 	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(database, "DROP OWNED BY "+role+"; DROP ROLE "+role)) })
 
 	l := ledgertest.Open(t, ledgertest.WithOption(t, database, "role", role))
 	ledgertest.MarkBots(t, l, 0, 1, "with few rights")
 	assert.Equal(t, 1, ledgertest.Verdicts(t, l))
 
-	ledgertest.MarkBots(t, ledgertest.Open(t, database), 1, 200, "enough for a checkpoint")
+	ledgertest.MarkBots(t, ledgertest.Open(t, database), 1, 200, "by the owner")
 	s := ledgertest.NewStory(t)
 	_, err := s.Client(l).Send(t.Context(), s.Messages(1)...)
 	require.NoError(t, err)
 	assert.Len(t, s.Received(), 1)
 	assert.Equal(t, 200, ledgertest.Verdicts(t, l))
-}
-
-func TestTablesWithoutAnIndexGainOneAndKeepTheirVersion(t *testing.T) {
-	database := ledgertest.Postgres(t)
-	ledgertest.MarkBots(t, ledgertest.Open(t, database), 0, 200, "kept")
-	require.NoError(t, ledgertest.Exec(database, `DROP TABLE bskyguard_index`))
-
-	assert.Equal(t, 200, ledgertest.Verdicts(t, ledgertest.Open(t, database)))
-	assert.NotEmpty(t, query(t, database, `SELECT at::text FROM bskyguard_index`))
-	assert.Equal(t, []string{"1"}, query(t, database, `SELECT version::text FROM bskyguard_schema`))
 }
 
 func TestReplicasShareAPoolerInTransactionMode(t *testing.T) {
@@ -205,4 +148,41 @@ func TestADatabaseThatCannotHoldAllTextIsRefused(t *testing.T) {
 	u.Path = "/" + name
 	_, err = pgstore.Open(t.Context(), u.String())
 	assert.ErrorContains(t, err, "encoding is LATIN1")
+}
+
+func TestNewerTablesAreRefused(t *testing.T) {
+	database := ledgertest.Postgres(t)
+	running := ledgertest.Open(t, database)
+	require.NoError(t, ledgertest.Exec(database, `UPDATE bskyguard_schema SET version = version + 1`))
+
+	assert.ErrorIs(t, running.MarkBot(t.Context(), ledgertest.DID(0), "too late"), ledgerfile.ErrNewerFormat)
+	_, err := pgstore.Open(t.Context(), database)
+	assert.ErrorIs(t, err, ledgerfile.ErrNewerFormat)
+}
+
+func TestAChangedRowIsNoticedAndRepaired(t *testing.T) {
+	ctx, database, s := t.Context(), ledgertest.Postgres(t), ledgertest.NewStory(t)
+	l := ledgertest.Open(t, database)
+	ledgertest.MarkBots(t, l, 0, 2, "kept")
+	changed, err := s.Client(l).Seal(ctx, batchctx.Post("It costs $10."))
+	require.NoError(t, err)
+	sound, err := s.Client(l).Seal(ctx, batchctx.Post("We open at nine."))
+	require.NoError(t, err)
+	tamper(t, database, `UPDATE guard_entries SET body = replace(body, '$10', '$90'); DELETE FROM guard_verdicts`)
+
+	_, err = s.Client(l).Resume(ctx, changed.ID())
+	require.ErrorIs(t, err, ledgerfile.ErrDamaged)
+	require.ErrorContains(t, err, "entry 3")
+
+	losses, err := pgstore.Repair(ctx, database)
+	require.NoError(t, err)
+	require.Len(t, losses, 1)
+	assert.Equal(t, changed.ID(), losses[0].Batch)
+	assert.Equal(t, 2, ledgertest.Verdicts(t, l))
+	_, err = s.Client(l).Resume(ctx, sound.ID())
+	require.ErrorIs(t, err, guardedxrpc.ErrPaused)
+	require.NoError(t, l.Unpause(ctx, "owner"))
+	_, err = s.Client(l).Resume(ctx, sound.ID())
+	require.NoError(t, err)
+	assert.Len(t, s.Agent.Posts(), 1)
 }

@@ -2,8 +2,8 @@ package pgstore
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	// Whatever the server's default, the read that follows the lock must see
-	// what the previous holder committed.
-	beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	// lockClass is "bsky" in ASCII.
+	lockClass = "1651731321"
 
 	// A holder that freezes or loses its network is cut off, and a claim is
 	// on the disk before its request leaves. The settings last for the
@@ -27,91 +26,97 @@ const (
 		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
 	// An advisory lock writes nothing and does not hold up vacuum.
-	lockSQL = `SELECT pg_advisory_xact_lock(1651731321, 'bskyguard_ledger'::regclass::oid::integer)`
-
-	insertSQL = `INSERT INTO bskyguard_ledger (n, entry)
-		SELECT $1::bigint + i, entry FROM unnest($2::text[]) WITH ORDINALITY AS added (entry, i)`
+	lockSQL = `SELECT pg_advisory_xact_lock(` + lockClass + `, 'guard_entries'::regclass::oid::integer)`
 )
 
-// A transaction holds the ledger's lock. It takes two round trips: one to begin,
-// and one to commit or roll back.
-//
-// It is a [journal.Lock].
-type transaction struct {
-	source
-	end   int64 // how many rows the table has
-	added []string
+// Begin implements [journal.Database], in one round trip.
+func (db *database) Begin(ctx context.Context, mode journal.Mode, first ...*journal.Statement) (journal.Transaction, error) {
+	conn, err := db.acquire(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
+		return send(ctx, conn, db.opening(mode), first)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &transaction{conn}, nil
 }
 
-// begin takes the lock and reads the page that starts at the place from.
-func (s *store) begin(ctx context.Context, from int64) (_ *transaction, page []journal.Row, _ error) {
-	conn, err := s.acquire(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		var b pgx.Batch
-		b.Queue(beginSQL)
-		b.Queue(settingsSQL, s.holdLimit)
-		b.Queue(lockSQL)
-		b.Queue(versionSQL).QueryRow(checkVersion)
-		b.Queue(pageSQL, from, pageSize).Query(func(rows pgx.Rows) (err error) {
-			page, err = collect(rows, from)
+// opening returns the statements that begin a transaction.
+func (db *database) opening(mode journal.Mode) *pgx.Batch {
+	b := new(pgx.Batch)
+	if mode == journal.Read {
+		b.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+		return b
+	}
+	// Whatever the server's default, a read that follows the lock must see what
+	// the previous holder committed.
+	b.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	b.Queue(settingsSQL, db.holdLimit)
+	if mode == journal.WriteNoSync {
+		b.Queue(`SET LOCAL synchronous_commit = off`)
+	}
+	if mode == journal.Rewrite {
+		b.Queue(`SET LOCAL bskyguard.rewrite = 'on'`)
+	}
+	b.Queue(lockSQL)
+	return b
+}
+
+// send runs b and then statements, in one round trip.
+func send(ctx context.Context, conn *pgxpool.Conn, b *pgx.Batch, statements []*journal.Statement) error {
+	for _, s := range statements {
+		s.Rows = nil
+		b.Queue(s.SQL, storable(s.Args)...).Query(func(rows pgx.Rows) (err error) {
+			s.Rows, err = pgx.CollectRows(rows, readRow)
 			return err
 		})
-		return conn.SendBatch(ctx, &b).Close()
-	})
-	return &transaction{source: source{s, conn}}, page, err
+	}
+	return conn.SendBatch(ctx, b).Close()
 }
 
-// Append implements [journal.Lock].
-func (tx *transaction) Append(rows [][]byte) (added []journal.Row, _ error) {
-	for _, row := range rows {
-		at := tx.end + int64(len(tx.added))
-		tx.added, added = append(tx.added, string(row)), append(added, journal.Row{At: at, End: at + 1, Data: row})
+// storable replaces what PostgreSQL's text cannot hold. An entry's JSON has none of
+// it, but an ID that a user typed may.
+func storable(args journal.Row) []any {
+	out := make([]any, len(args))
+	for i, arg := range args {
+		if s, ok := arg.(string); ok {
+			arg = strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", "\ufffd"), "\ufffd")
+		}
+		out[i] = arg
 	}
-	return added, nil
+	return out
 }
 
-// Commit implements [journal.Lock].
-func (tx *transaction) Commit(ctx context.Context) error {
-	if len(tx.added) == 0 {
-		tx.rollback(ctx)
-		return nil
+func readRow(row pgx.CollectableRow) (journal.Row, error) {
+	values, err := row.Values()
+	for i, v := range values {
+		if n, ok := v.(int32); ok {
+			values[i] = int64(n)
+		}
 	}
-	if err := tx.insert(ctx); err != nil && !tx.committed(ctx) {
-		// If the rows are there after all, the next call reads them.
-		return tx.store.named(fmt.Errorf("committing: %w", err))
-	}
-	return nil
+	return values, err
 }
 
-// insert appends the rows and ends the transaction. It outlasts ctx, because
-// giving up half-way would leave the result in doubt.
-func (tx *transaction) insert(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+type transaction struct {
+	conn *pgxpool.Conn // nil once it has ended
+}
+
+func (tx *transaction) Run(ctx context.Context, statements ...*journal.Statement) error {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	return send(ctx, tx.conn, new(pgx.Batch), statements)
+}
+
+func (tx *transaction) Commit(ctx context.Context, last ...*journal.Statement) error {
+	// An import commits many statements at once.
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout+statementTime*time.Duration(len(last)))
 	defer cancel()
 	defer tx.release()
-	var b pgx.Batch
-	b.Queue(insertSQL, tx.end, tx.added)
-	b.Queue(`COMMIT`)
-	return tx.conn.SendBatch(ctx, &b).Close()
+	return send(ctx, tx.conn, new(pgx.Batch), append(last, &journal.Statement{SQL: `COMMIT`}))
 }
 
-// committed reports whether a commit that seemed to fail only lost its answer.
-// Otherwise a claim whose request never left would stay unknown. Taking the
-// lock waits for the server to finish with that commit, one way or the other.
-func (tx *transaction) committed(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
-	defer cancel()
-	again, page, err := tx.store.begin(ctx, tx.end)
-	if err != nil {
-		return false
-	}
-	again.rollback(ctx)
-	n := min(len(tx.added), pageSize) // A commit is all or nothing, so a page will do.
-	return len(page) >= n && slices.EqualFunc(page[:n], tx.added[:n], func(row journal.Row, added string) bool { return string(row.Data) == added })
-}
-
-// rollback ends the transaction, unless it has ended. If that fails, the pool
-// closes the connection, which frees the lock just as well.
-func (tx *transaction) rollback(ctx context.Context) {
+// Rollback ignores failure, after which the pool closes the connection. That frees
+// the lock just as well.
+func (tx *transaction) Rollback(ctx context.Context) {
 	if tx.conn == nil {
 		return
 	}

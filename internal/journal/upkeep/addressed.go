@@ -1,11 +1,9 @@
 package upkeep
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -55,30 +53,32 @@ func (c *convos) unknown() []string {
 	return ids
 }
 
-// An eraser finds, from every entry in order, the texts addressed to a person.
-type eraser struct {
+// findings are what is to be erased, wherever in a ledger and its archives it turns up.
+type findings struct {
 	*convos
-	items    map[string][]int          // to erase, by batch
-	open     map[string]*journal.Batch // the batches that may still change
-	count    int
-	texts    map[string]bool
-	blobs    map[string]bool
-	archives []archive
+	texts map[string]bool
+	cids  map[string]bool // of the records that held them
+	blobs map[string]bool
+}
+
+// An eraser finds, from every entry of one ledger in order, the texts addressed to a person.
+type eraser struct {
+	*findings
+	items map[string][]int          // to erase, by batch
+	open  map[string]*journal.Batch // the batches that may still change
+	count int
 
 	quotations *strings.Replacer
 	damaged    int
 }
 
-func newEraser(c *convos) *eraser {
-	return &eraser{convos: c, items: map[string][]int{}, open: map[string]*journal.Batch{}, texts: map[string]bool{}, blobs: map[string]bool{}}
+func newEraser(f *findings) *eraser {
+	return &eraser{findings: f, items: map[string][]int{}, open: map[string]*journal.Batch{}}
 }
 
 func (x *eraser) note(e *journal.Entry) error {
 	if x.convos.note(e) {
 		return errOvertaken
-	}
-	if a, ok := archiveIn(e); ok {
-		x.archives = append(x.archives, a)
 	}
 	for i, d := range e.Drafts {
 		// The later posts of a thread go on with what its first says.
@@ -95,13 +95,17 @@ func (x *eraser) note(e *journal.Entry) error {
 	}
 	// A request may add a mention that its draft lacked, and a seal may be lost.
 	for _, sent := range e.Writes {
-		if sent.Erased || x.erases(e.Batch, sent.Item) {
+		if sent.Erased {
 			continue
 		}
-		if w := sent.Read(e.Account); x.addressed(w, e.Account) {
-			if x.mark(e.Batch, sent.Item, w); x.quotations != nil { // Its seal has been copied.
+		if w := sent.Read(e.Account); !x.erases(e.Batch, sent.Item) && x.addressed(w, e.Account) {
+			x.mark(e.Batch, sent.Item, w)
+			if x.quotations != nil { // Its seal has been passed.
 				return errOvertaken
 			}
+		}
+		if x.erases(e.Batch, sent.Item) && sent.CID != "" {
+			x.cids[sent.CID] = true
 		}
 	}
 	if b := fold(x.open[e.Batch], e); b != nil {
@@ -132,36 +136,41 @@ func (x *eraser) mark(batch string, item int, w batchctx.Write) {
 	}
 }
 
-// rejections returns the entries that stop the erased drafts which could still go
-// out. Every release honours a rejection, also for a claim that is to be retried.
-func (x *eraser) rejections(now time.Time) (entries []journal.Entry) {
-	for _, id := range slices.Sorted(maps.Keys(x.open)) {
-		b := x.open[id]
+// rejections returns the entries that stop the erased drafts which could still go out.
+func (x *eraser) rejections(tx *journal.Tx) (entries []journal.Entry, _ error) {
+	for _, id := range slices.Sorted(maps.Keys(x.items)) {
+		if x.open[id] == nil {
+			continue
+		}
+		b, err := tx.Batch(id)
+		if err != nil {
+			return nil, err
+		}
+		sendable := b.Sendable(tx.Now)
 		items := slices.DeleteFunc(b.All(), func(i int) bool {
-			state := b.State(i, now)
-			ended := state == journal.Sent || state == journal.Refused || state == journal.Expired && !b.NeedsApproval(i)
-			return ended || b.Standing(i, now) == journal.Rejected || !x.erases(id, i)
+			state := b.State(i, tx.Now)
+			ended := state == journal.Sent || state == journal.Refused && !slices.Contains(sendable, i) || state == journal.Expired && !b.NeedsApproval(i)
+			return ended || b.Standing(i, tx.Now) == journal.Rejected || !x.erases(id, i)
 		})
 		if len(items) > 0 {
-			entries = append(entries, journal.Entry{Type: journal.TypeReject, At: now, Batch: id, Items: items, By: "erase", Reason: "its text was erased"})
+			entries = append(entries, journal.Entry{Type: journal.TypeReject, Batch: id, Items: items, By: "erase", Reason: "its text was erased"})
 		}
 	}
-	return entries
+	return entries, nil
 }
 
-// concerns reports whether a damaged row may hold a text for the person. Such a
-// row cannot be parsed, so any trace of them counts.
-func (x *eraser) concerns(row []byte) bool {
-	has := func(s string) bool { return bytes.Contains(row, []byte(s)) }
+// concerns reports whether the remains of a damaged entry may hold a text for the
+// person. They cannot be parsed, so any trace of them counts.
+func (x *eraser) concerns(remains string) bool {
 	for id, theirs := range x.theirs {
-		if theirs && has(id) {
+		if theirs && strings.Contains(remains, id) {
 			return true
 		}
 	}
 	for id := range x.items {
-		if has(id) {
+		if strings.Contains(remains, id) {
 			return true
 		}
 	}
-	return has(x.did.String()) || x.quotations != nil && x.quotations.Replace(string(row)) != string(row)
+	return strings.Contains(remains, x.did.String()) || x.quotations.Replace(remains) != remains
 }

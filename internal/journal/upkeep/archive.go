@@ -1,100 +1,57 @@
 package upkeep
 
 import (
-	"bufio"
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"time"
+	"slices"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/filestore"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 )
 
-// An archive is a file that rows are moved to. It is made in four steps, so that
-// after a kill the ledger tells whether the file holds the only copy of them:
-//
-//  1. The ledger announces it.
-//  2. It is written and synced under its pending name.
-//  3. The ledger is replaced by one that lacks the rows, and confirms the archive.
-//  4. It gets its own name.
-//
-// Both records are lost entries, since every release reads that type and draws
-// nothing from one that names no batch.
-type archive struct {
-	path, id string
-	before   time.Time // zero until it is confirmed
+// An archive is a ledger file of its own. The ledger names it in an entry before it
+// is made, so that erase finds it. Batches then move in steps, each of which is on
+// the disk in the archive before it leaves the ledger. A kill therefore loses
+// nothing, but can leave one step's batches in both.
+
+// withArchive calls use with the archive at path, which must exist.
+func withArchive(ctx context.Context, path string, use func(*journal.Journal) error) error {
+	if _, err := os.Stat(path); err != nil { // Opening it would make an empty one.
+		return errors.Unwrap(err)
+	}
+	archive, err := sqlite.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(archive), archive.Close())
 }
 
-const archiveLabel = "archive"
-
-func (a archive) pending() string { return a.path + "." + a.id + ".pending" }
-
-func (a archive) confirmed() bool { return !a.before.IsZero() }
-
-func (a archive) entry(at time.Time) journal.Entry {
-	reason := "compact began an archive"
-	if a.confirmed() {
-		reason = "compact moved finished batches to an archive"
-	}
-	return journal.Entry{Type: journal.TypeLost, At: at, Target: a.path, Until: a.before, Labels: map[string]string{archiveLabel: a.id}, Reason: reason}
-}
-
-// archiveIn returns the archive that e records, if it does.
-func archiveIn(e *journal.Entry) (archive, bool) {
-	a := archive{e.Target, e.Labels[archiveLabel], e.Until}
-	return a, e.Type == journal.TypeLost && a.id != ""
-}
-
-// tidy finishes or takes back what a killed compaction left of a. The caller has
-// begun a rewrite, so no other compaction is at work on it.
-func (a archive) tidy() error {
-	if _, err := os.Lstat(a.pending()); err != nil {
-		return nil //nolint:nilerr // Nothing was left, or not on this machine.
-	}
-	if !a.confirmed() {
-		return os.Remove(a.pending())
-	}
-	if err := checkFree(a.path); err != nil {
-		return fmt.Errorf("the archive is in %s, and cannot be given its name: %w", a.pending(), err)
-	}
-	return cmp.Or(os.Rename(a.pending(), a.path), filestore.SyncDir(a.path))
-}
-
-func tidy(archives []archive) (err error) {
-	for _, a := range archives {
-		err = errors.Join(err, a.tidy())
-	}
-	return err
-}
-
-func checkFree(path string) error {
-	_, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+// dropUnmoved takes out of an archive what a killed compaction left in the ledger
+// too. inLedger says whether the ledger has an entry.
+func dropUnmoved(ctx context.Context, archive *journal.Journal, inLedger func(*journal.Entry) bool) error {
+	var unmoved []*journal.Entry
+	note := func(e *journal.Entry) error {
+		if inLedger(e) {
+			unmoved = append(unmoved, e)
+		}
 		return nil
 	}
-	return cmp.Or(err, fmt.Errorf("%s: %w", path, fs.ErrExist))
+	r := archive.Reader()
+	if err := r.Visit(ctx, note); err != nil || len(unmoved) == 0 {
+		return err
+	}
+	return r.Rewrite(ctx, note, func(w journal.Rewriter) error { return w.Delete(unmoved) })
 }
 
-// An archiveWriter writes an archive under its pending name.
-type archiveWriter struct {
-	*os.File
-	rows *bufio.Writer
-}
-
-func (a archive) create() (archiveWriter, error) {
-	f, err := os.OpenFile(a.pending(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	return archiveWriter{f, bufio.NewWriter(f)}, err
-}
-
-func (w archiveWriter) add(row []byte) error {
-	_, _ = w.rows.Write(row) // The next write repeats its error.
-	return w.rows.WriteByte('\n')
-}
-
-// finish makes the file durable, and closes it.
-func (w archiveWriter) finish() error {
-	return cmp.Or(w.rows.Flush(), w.Sync(), w.Close(), filestore.SyncDir(w.Name()))
+// addToArchive stores entries durably, under the numbers that they had in the ledger.
+func addToArchive(ctx context.Context, archive *journal.Journal, entries []*journal.Entry) error {
+	slices.SortFunc(entries, func(a, b *journal.Entry) int { return int(a.Seq() - b.Seq()) })
+	return archive.Import(ctx, func(yield func(*journal.Entry, error) bool) {
+		for _, e := range entries {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	})
 }

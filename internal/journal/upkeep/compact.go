@@ -2,12 +2,22 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 )
+
+// groupsPerStep bounds how long a compaction holds the ledger's lock at a time.
+const groupsPerStep = 200
 
 // A Compaction is what Compact did, or would do.
 type Compaction struct {
@@ -28,62 +38,138 @@ type Compaction struct {
 
 // Compact moves the finished batches and the skips from before a time to a new
 // ledger file at path, which is absolute. No later decision differs for it.
-func Compact(ctx context.Context, l Ledger, before time.Time, path string, o Options) (c Compaction, _ error) {
-	if err := checkFree(path); err != nil {
-		return c, fmt.Errorf("the archive must be a new file: %w", err)
+func Compact(ctx context.Context, l *journal.Journal, before time.Time, path string, o Options) (Compaction, error) {
+	if _, err := os.Lstat(path); err == nil {
+		return Compaction{}, fmt.Errorf("the archive must be a new file: %s: %w", path, fs.ErrExist)
 	}
-	err := rewriting(ctx, l, o, func(p *pass) error {
-		s := newSurvey(l.Now())
-		if err := p.read(ctx, func(e *journal.Entry, _ []byte) error { s.note(e); return nil }); err != nil {
-			return err
+	r, s := l.Reader(), newSurvey(l.Now())
+	if err := r.Visit(ctx, o.counting(s.note)); err != nil {
+		return Compaction{}, err
+	}
+	err := l.View(ctx, func(tx *journal.Tx) error {
+		batches, err := tx.SendableBatches()
+		for _, b := range batches {
+			s.sendable[b.ID] = true
 		}
-		var err error
-		if c, err = s.decide(before); err != nil {
-			return err
-		}
-		if c.Rows > 0 {
-			c.Archive = path
-		}
-		if o.DryRun {
-			return nil
-		}
-		if err := tidy(s.archives); err != nil || c.Rows == 0 {
-			return err
-		}
-		return move(ctx, l, p, s, archive{path: path, id: l.NewID()})
+		return err
 	})
-	return c, err
+	if err != nil {
+		return Compaction{}, err
+	}
+	c, err := s.decide(before)
+	if err != nil {
+		return c, err
+	}
+	if c.Rows > 0 {
+		c.Archive = path
+	}
+	if o.DryRun {
+		return c, nil
+	}
+	if err := tidyLastArchive(ctx, r, s); err != nil || c.Rows == 0 {
+		return c, err
+	}
+
+	announce := func(w journal.Rewriter) error {
+		w.Append(journal.Entry{Type: journal.TypeArchive, Target: path, Until: s.before})
+		return nil
+	}
+	if err := r.Rewrite(ctx, s.noteLate, announce); err != nil {
+		return c, err
+	}
+	archive, err := sqlite.Open(ctx, path)
+	if err != nil {
+		return c, err
+	}
+	m := mover{survey: s, archive: archive}
+	for step := range slices.Chunk(s.groups, groupsPerStep) {
+		if err = r.Rewrite(ctx, s.noteLate, func(w journal.Rewriter) error { return m.move(ctx, w, step) }); err != nil {
+			break
+		}
+	}
+	c.Batches, c.Rows = m.batches, m.rows
+	return c, errors.Join(err, archive.Close())
 }
 
-// move makes a of the rows that s picked.
-func move(ctx context.Context, l Ledger, p *pass, s *survey, a archive) error {
-	if err := l.Append(ctx, a.entry(s.now)); err != nil {
+// tidyLastArchive finishes what a killed compaction may have left. It first stops
+// any other that is under way, since that one's latest step is in both places too.
+func tidyLastArchive(ctx context.Context, r *journal.Reader, s *survey) error {
+	if _, err := os.Stat(s.lastArchive); err != nil {
+		return nil //nolint:nilerr // There is none, or not on this machine.
+	}
+	if err := r.Rewrite(ctx, s.noteLate, func(journal.Rewriter) error { return nil }); err != nil {
 		return err
 	}
-	out, err := a.create()
-	if err != nil {
+	return withArchive(ctx, s.lastArchive, func(archive *journal.Journal) error { return dropUnmoved(ctx, archive, s.has) })
+}
+
+// A mover takes groups from a ledger to its archive.
+type mover struct {
+	survey        *survey
+	archive       *journal.Journal
+	batches, rows int // moved so far
+}
+
+func (m *mover) move(ctx context.Context, w journal.Rewriter, step []*group) error {
+	var entries []*journal.Entry
+	kept := map[syntax.DID]*journal.Entry{}
+	for _, g := range withEarlier(step) {
+		own, err := g.entries(w)
+		if err != nil {
+			return err
+		}
+		if g.batch != "" {
+			m.batches++
+			m.survey.addKept(kept, g, own)
+		}
+		entries = append(entries, own...)
+	}
+	if err := addToArchive(ctx, m.archive, entries); err != nil {
 		return err
 	}
-	a.before = s.before
-	if err = p.add(ctx, append([]journal.Entry{a.entry(s.now)}, s.remains()...)...); err == nil {
-		err = p.copyRows(ctx, s.late, func(e *journal.Entry, row []byte) error {
-			announced, ok := archiveIn(e)
-			switch {
-			case ok && !announced.confirmed(), e.Batch == archivedBatch: // Neither is needed any longer.
-				return nil
-			case s.moves(e):
-				return out.add(row)
+	m.rows += len(entries)
+	for _, account := range slices.Sorted(maps.Keys(kept)) {
+		w.Append(*kept[account])
+	}
+	return w.Delete(entries)
+}
+
+// withEarlier returns those of step that are still to move, and the groups that
+// cannot stay without them. It marks them all as moved.
+func withEarlier(step []*group) (all []*group) {
+	for todo := slices.Clone(step); len(todo) > 0; todo = todo[1:] {
+		if g := todo[0]; !g.stays && !g.moved {
+			g.moved = true
+			all, todo = append(all, g), append(todo, g.neededBy...)
+		}
+	}
+	return all
+}
+
+func (g *group) entries(w journal.Rewriter) ([]*journal.Entry, error) {
+	if g.batch == "" {
+		return w.EntryAt(g.seq)
+	}
+	return w.EntriesOf(g.batch)
+}
+
+// addKept adds to each account's kept entry what guards need of a batch at any age:
+// its replies that are still there, and that the account's own label was judged.
+func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries []*journal.Entry) {
+	of := func(account syntax.DID) *journal.Entry {
+		if kept[account] == nil {
+			kept[account] = &journal.Entry{Type: journal.TypeKept, Account: account, Replies: map[string]string{}}
+		}
+		return kept[account]
+	}
+	for _, e := range entries {
+		if e.ChecksOwnLabel() {
+			of(e.Account).LabelChecked = true
+		}
+		for _, result := range e.Results {
+			if r, ok := s.replies[result.URI]; ok && r.in == g {
+				of(r.account).Replies[result.URI] = r.parent
 			}
-			return p.Write(ctx, row)
-		}, out.finish)
+		}
 	}
-	if err != nil {
-		_ = out.Close()
-		_ = os.Remove(out.Name()) // Else the next run does.
-		return err
-	}
-	if err := p.Commit(ctx); err != nil {
-		return fmt.Errorf("%w; keep %s and run compact again, which finds out whether the rows were moved", err, a.pending())
-	}
-	return a.tidy()
 }

@@ -1,9 +1,12 @@
 package upkeep_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,15 +66,18 @@ func (h *history) decisions(l *ledgerfile.Ledger) (all []string) {
 		checks, err := c.Check(ctx, batchctx.Reply(parent, "Something else"), batchctx.Post(h.texts[i]))
 		all = append(all, fmt.Sprint(checks, err))
 	}
-	require.NoError(h.t, (*journal.Journal)(l).View(ctx, func(tx *journal.Tx) error {
-		all = append(all, fmt.Sprint(tx.Bots(), tx.OptOuts(), tx.Paused(), tx.Spent(h.agent.DID, day)))
-		for _, batches := range [][]*journal.Batch{tx.Open(journal.Unknown), tx.Open(journal.AwaitingApproval), tx.Approved(h.agent.DID)} {
-			for _, b := range batches {
-				all = append(all, b.ID)
-			}
-		}
-		return nil
-	}))
+	bots, botsErr := l.Bots(ctx)
+	optOuts, optOutsErr := l.OptOuts(ctx)
+	pause, pauseErr := l.Paused(ctx)
+	_, points, pointsErr := l.PointsSpent(ctx, h.agent.DID)
+	pending, pendingErr := l.Pending(ctx)
+	unsettled, unsettledErr := l.Unsettled(ctx)
+	approved, approvedErr := l.Approved(ctx, h.agent.DID)
+	require.NoError(h.t, errors.Join(botsErr, optOutsErr, pauseErr, pointsErr, pendingErr, unsettledErr, approvedErr))
+	all = append(all, fmt.Sprint(bots, optOuts, pause, points))
+	for _, r := range slices.Concat(pending, unsettled, approved) {
+		all = append(all, r.Batch)
+	}
 	return all
 }
 
@@ -89,10 +95,15 @@ func TestCompactingChangesNoDecision(t *testing.T) {
 			decisions, before := h.decisions(s.ledger), receipts(t, s.ledger)
 			require.Contains(t, strings.Join(decisions, ""), "already")
 
-			c := s.compact(s.command())
+			c := s.compact()
 			assert.Equal(t, decisions, h.decisions(s.ledger), "for the agent that kept running")
 			assert.Equal(t, decisions, h.decisions(s.open(s.location)), "for one that starts afterwards")
 			assert.WithinDuration(t, s.now().Add(-3*day), c.Before, 2*time.Hour, "the longest window in force")
+
+			rebuilt := ledgerfile.Memory()
+			rebuilt.SetClock(s.now)
+			ledgertest.Import(t, rebuilt, strings.Join(ledgertest.Rows(t, s.ledger), "\n"))
+			assert.Equal(t, decisions, h.decisions(rebuilt), "for tables that are derived afresh")
 
 			kept, moved := receipts(t, s.ledger), receipts(t, s.open(c.Archive))
 			assert.Greater(t, c.Batches, 5)
@@ -100,7 +111,7 @@ func TestCompactingChangesNoDecision(t *testing.T) {
 			assert.Len(t, before, len(kept)+len(moved))
 			maps.Copy(kept, moved)
 			assert.Equal(t, before, kept)
-			assert.Zero(t, s.compact(s.command()).Rows)
+			assert.Zero(t, s.compact().Rows)
 		}
 	})
 }
@@ -126,7 +137,7 @@ func TestABatchStaysWithThoseThatNeedIt(t *testing.T) {
 	free := s.send(batchctx.Post("Nothing needs this.")).Batch
 
 	s.wait(10 * day)
-	c := s.compact(s.command())
+	c := s.compact()
 	assert.Equal(t, 3, c.Kept.Unfinished)
 	assert.Equal(t, 3, c.Kept.Linked)
 	kept := receipts(t, s.ledger)
@@ -140,49 +151,40 @@ func TestABatchStaysWithThoseThatNeedIt(t *testing.T) {
 
 func TestCompactingKeepsWhatArrivesMeanwhile(t *testing.T) {
 	eachStore(t, func(t *testing.T, s *shop) {
-		ledgertest.MarkBots(t, s.ledger, 0, 2500, "several pages of rows")
+		ledgertest.MarkBots(t, s.ledger, 0, 600, "several pages of rows")
 		expired := s.draft(batchctx.Post("Approved twice."))
 		require.NoError(t, s.ledger.Approve(t.Context(), expired, "owner"))
 		s.send(batchctx.Post("Old."))
 		s.wait(10 * day)
 
 		var late string
-		c := s.compact(justBeforeTheLock(s.command(), func() {
+		c := s.compact(func() {
 			late = s.send(batchctx.Post("New.")).Batch
 			require.NoError(t, s.ledger.Approve(t.Context(), expired, "owner"))
-			_, err := upkeep.Erase(t.Context(), s.command(), upkeep.Person{DID: s.alice.DID}, upkeep.Options{})
-			assert.ErrorIs(t, err, journal.ErrRewriting)
-		}))
+		})
 		assert.Equal(t, 1, c.Batches)
 		assert.Equal(t, []ledgerfile.State{ledgerfile.Sent}, ledgertest.States(t, s.ledger, late))
 		assert.Equal(t, []ledgerfile.State{ledgerfile.Ready}, ledgertest.States(t, s.ledger, expired))
-		assert.Equal(t, 2500, ledgertest.Verdicts(t, s.ledger))
+		assert.Equal(t, 600, ledgertest.Verdicts(t, s.ledger))
 	})
 }
 
-func TestEveryRowOfADatabaseDiffersAfterwards(t *testing.T) {
-	s := newShop(t, ledgertest.Postgres(t))
-	require.NoError(t, s.ledger.RecordSkip(t.Context(), ledgerfile.Skip{Target: "a post", Reason: "the archive's entry takes its number"}))
-	s.wait(10 * day)
-	ledgertest.MarkBots(t, s.ledger, 0, 2, "these keep theirs")
-	before := ledgertest.Rows(t, s.ledger)
-	s.compact(s.command())
-	after := ledgertest.Rows(t, s.ledger)
-	require.Len(t, after, 3)
-	for i := 1; i < 3; i++ {
-		assert.NotEqual(t, before[i], after[i])
-		assert.JSONEq(t, before[i], after[i])
-	}
-	assert.ErrorContains(t, ledgertest.Exec(s.location, `DELETE FROM bskyguard_ledger`), "append-only")
+func TestCompactingStopsForAnErasure(t *testing.T) {
+	eachStore(t, func(t *testing.T, s *shop) {
+		batch := s.send(batchctx.Reply(s.alice.Post("Well?").URI, "A zebra")).Batch
+		s.wait(10 * day)
+		archive := filepath.Join(t.TempDir(), "archive.db")
+		_, err := upkeep.Compact(t.Context(), s.command(), s.now(), archive, s.atEndOfPass(1, []func(){func() { s.eraseAlice() }}))
+		assert.ErrorIs(t, err, journal.ErrRewriting)
+		assert.NoFileExists(t, archive)
+		assert.Contains(t, receipts(t, s.ledger), batch)
+	})
 }
 
-func TestARewriteNeedsTheOwnersRole(t *testing.T) {
-	s, role := newShop(t, ledgertest.Postgres(t)), ledgertest.UniqueName()
-	require.NoError(t, ledgertest.Exec(s.location, strings.ReplaceAll(`CREATE ROLE agent;
-		DO $$BEGIN EXECUTE format('GRANT USAGE ON SCHEMA %I TO agent', current_schema()); END$$;
-		GRANT SELECT, INSERT ON bskyguard_schema, bskyguard_ledger TO agent`, "agent", role)))
-	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(s.location, "DROP OWNED BY "+role+"; DROP ROLE "+role)) })
-	limited := (*journal.Journal)(s.open(ledgertest.WithOption(t, s.location, "role", role)))
-	_, err := upkeep.Erase(t.Context(), limited, upkeep.Person{DID: s.alice.DID}, upkeep.Options{DryRun: true})
-	assert.ErrorContains(t, err, "connect as the role that owns its tables")
+func TestAnApprovalThatAPauseKeepsAliveIsNotArchived(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	require.NoError(t, s.ledger.Approve(t.Context(), s.draft(batchctx.Post("After the holiday.")), "owner"))
+	require.NoError(t, s.ledger.Pause(t.Context(), "owner", "away"))
+	s.wait(20 * day)
+	assert.Equal(t, 1, s.compact().Kept.Unfinished)
 }

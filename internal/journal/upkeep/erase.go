@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/filestore"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
+
+// maxTries bounds how often an erasure starts again because of errOvertaken.
+const maxTries = 5
+
+var errOvertaken = errors.New("agents kept writing to that person; nothing was changed, so try again")
 
 // A Person is whom Erase removes the texts to.
 type Person struct {
@@ -24,13 +27,11 @@ type Person struct {
 
 // An Erasure is what Erase did, or would do.
 type Erasure struct {
-	Texts    int `json:"texts"`
-	Rejected int `json:"rejected"` // of Texts, the drafts that could still have gone out
-	Damaged  int `json:"damaged"`  // rows that were set aside; a dry run does not count them
-	// Blobs holds the CIDs of the erased drafts' images, for the caller to drop.
-	Blobs    []string        `json:"-"`
+	Texts    int             `json:"texts"`
+	Rejected int             `json:"rejected"` // of Texts, the drafts that could still have gone out
+	Damaged  int             `json:"damaged"`  // the remains of damaged entries
 	Archives []ErasedArchive `json:"archives"`
-	// UnknownConvos have drafts, but no row says who is in them.
+	// UnknownConvos have drafts, but no entry says who is in them.
 	UnknownConvos []string `json:"unknownConvos"`
 }
 
@@ -43,119 +44,120 @@ type ErasedArchive struct {
 
 // Erase removes the texts addressed to a person from the ledger, and from those
 // of its archives that are still where they were written.
-func Erase(ctx context.Context, l Ledger, who Person, o Options) (Erasure, error) {
+func Erase(ctx context.Context, l *journal.Journal, who Person, o Options) (Erasure, error) {
 	convos := newConvos(who)
-	var archives []archive
-	err := l.Entries(ctx, func(e *journal.Entry) error {
-		if a, ok := archiveIn(e); ok {
-			archives = append(archives, a)
+	var archives []string
+	note := func(e *journal.Entry) error {
+		if e.Type == journal.TypeArchive {
+			archives = append(archives, e.Target)
 		}
 		convos.note(e)
 		return nil
-	})
-	if err != nil {
+	}
+	if err := l.Entries(ctx, note); err != nil {
 		return Erasure{}, err
 	}
-	// The only row that says who is in a conversation may be in an archive. One
+	// The only entry that says who is in a conversation may be in an archive. One
 	// that cannot be read is reported below.
-	for _, a := range archives {
-		_ = a.open(func(j *journal.Journal) error {
-			return j.Entries(ctx, func(e *journal.Entry) error { convos.note(e); return nil })
-		})
+	for _, path := range archives {
+		_ = withArchive(ctx, path, func(archive *journal.Journal) error { return archive.Entries(ctx, note) })
 	}
 
-	done, archives, err := eraseIn(ctx, l, convos, o)
-	if err != nil {
-		return Erasure{}, err
-	}
-	done.Archives = []ErasedArchive{}
-	for _, a := range slices.Backward(archives) {
-		if !a.confirmed() {
-			continue
-		}
-		result := ErasedArchive{Path: a.path}
-		err := a.open(func(j *journal.Journal) error {
-			there, _, err := eraseIn(ctx, j, convos, o)
-			result.Texts, done.Blobs = there.Texts, append(done.Blobs, there.Blobs...)
+	// The ledger goes last, so that its sweep drops the archived drafts' images too.
+	found := &findings{convos: convos, texts: map[string]bool{}, cids: map[string]bool{}, blobs: map[string]bool{}}
+	erased := []ErasedArchive{}
+	for _, path := range slices.Backward(archives) {
+		result := ErasedArchive{Path: path}
+		err := withArchive(ctx, path, func(archive *journal.Journal) error {
+			there, err := eraseIn(ctx, archive, found, o)
+			result.Texts = there.Texts
 			return err
 		})
 		if err != nil {
-			result = ErasedArchive{Path: a.path, Error: err.Error()}
+			result = ErasedArchive{Path: path, Error: err.Error()}
 		}
-		done.Archives = append(done.Archives, result)
+		erased = append(erased, result)
 	}
-	done.UnknownConvos = convos.unknown()
-	return done, ctx.Err()
+	done, err := eraseIn(ctx, l, found, o)
+	done.Archives, done.UnknownConvos = erased, convos.unknown()
+	return done, err
 }
 
-// open calls use with the archive as a ledger.
-func (a archive) open(use func(*journal.Journal) error) error {
-	if !a.confirmed() {
-		return nil
+// eraseIn erases in one ledger, and starts again if agents overtake it.
+func eraseIn(ctx context.Context, l *journal.Journal, found *findings, o Options) (done Erasure, err error) {
+	for range maxTries {
+		if done, err = eraseOnce(ctx, l, newEraser(found), o); !errors.Is(err, errOvertaken) {
+			break
+		}
 	}
-	path := a.path
-	if _, err := os.Stat(a.pending()); err == nil {
-		path = a.pending()
-	} else if _, err := os.Stat(path); err != nil { // Opening it would make an empty one.
-		return errors.Unwrap(err)
+	if err != nil || o.DryRun {
+		return done, err
 	}
-	store, err := filestore.Open(path)
-	if err != nil {
-		return err
+	// These run even with nothing to erase, to finish a run that was killed.
+	if err := l.DropBlobs(ctx, slices.Sorted(maps.Keys(found.blobs))...); err != nil {
+		return done, err
 	}
-	j := journal.New(store)
-	return errors.Join(use(j), j.Close())
+	return done, l.Purge(ctx)
 }
 
-// eraseIn erases in one ledger, and returns the archives that it records.
-func eraseIn(ctx context.Context, l Ledger, convos *convos, o Options) (done Erasure, archives []archive, _ error) {
-	err := rewriting(ctx, l, o, func(p *pass) (err error) {
-		x := newEraser(convos)
-		if err := p.read(ctx, func(e *journal.Entry, _ []byte) error { return x.note(e) }); err != nil {
-			return err
+// eraseOnce reads the ledger twice: to find the texts, and then to find every entry
+// that holds or quotes one. It changes those in one transaction.
+func eraseOnce(ctx context.Context, l *journal.Journal, x *eraser, o Options) (done Erasure, _ error) {
+	first := l.Reader()
+	var lastNoted int64
+	note := func(e *journal.Entry) error {
+		if e.Seq() <= lastNoted {
+			return nil
 		}
-		if !o.DryRun {
-			err = x.apply(ctx, l, p)
-		}
-		archives = x.archives
-		done = Erasure{Texts: x.count, Damaged: x.damaged, Blobs: slices.Sorted(maps.Keys(x.blobs))}
-		for _, e := range x.rejections(l.Now()) {
-			done.Rejected += len(e.Items)
-		}
-		return err
-	})
-	return done, archives, err
-}
-
-func (x *eraser) apply(ctx context.Context, l Ledger, p *pass) (err error) {
-	if err := tidy(x.archives); err != nil {
-		return err
+		lastNoted = e.Seq()
+		return x.note(e)
 	}
-	if x.count == 0 {
-		if err = p.Lock(ctx); err == nil {
-			x.damaged, err = p.DropDamaged(x.concerns)
-		}
-		return err
-	}
-	if err := p.add(ctx, journal.Entry{Type: journal.TypeLost, At: l.Now(), Reason: "erase removed " + plain.Count(x.count, "text")}); err != nil {
-		return err
+	if err := first.Visit(ctx, o.counting(note)); err != nil {
+		return done, err
 	}
 	x.findQuotations()
-	err = p.copyRows(ctx, x.note, func(e *journal.Entry, row []byte) error {
-		if x.scrub(e) {
-			return p.add(ctx, *e)
+
+	var changed []*journal.Entry
+	scrub := o.counting(func(e *journal.Entry) error {
+		if err := note(e); err != nil {
+			return err
 		}
-		return p.Write(ctx, row)
-	}, func() error { return nil })
-	if err != nil {
-		return err
+		if x.scrub(e) {
+			changed = append(changed, e)
+		}
+		return nil
+	})
+	second := first.Rewind()
+	if err := second.Visit(ctx, scrub); err != nil {
+		return done, err
 	}
-	if err := p.add(ctx, x.rejections(l.Now())...); err != nil {
-		return err
+	count := func(tx *journal.Tx) (rejections []journal.Entry, err error) {
+		rejections, err = x.rejections(tx)
+		done = Erasure{Texts: x.count, Damaged: x.damaged}
+		for _, e := range rejections {
+			done.Rejected += len(e.Items)
+		}
+		return rejections, err
 	}
-	// This comes first because it goes by the texts, which only the old rows have.
-	if x.damaged, err = p.DropDamaged(x.concerns); err != nil {
-		return err
+	if o.DryRun || len(changed) == 0 {
+		err := l.View(ctx, func(tx *journal.Tx) error {
+			_, err := count(tx)
+			return err
+		})
+		return done, err
 	}
-	return p.Commit(ctx)
+	err := second.Rewrite(ctx, scrub, func(w journal.Rewriter) error {
+		for _, e := range changed {
+			if err := w.Replace(e); err != nil {
+				return err
+			}
+		}
+		rejections, err := count(w.Tx)
+		for _, e := range rejections {
+			w.Append(e)
+		}
+		w.Append(journal.Entry{Type: journal.TypeErasure, Reason: "erase removed " + plain.Count(x.count, "text")})
+		return err
+	})
+	return done, err
 }

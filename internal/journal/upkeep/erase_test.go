@@ -1,7 +1,7 @@
 package upkeep_test
 
 import (
-	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -22,7 +22,7 @@ func TestErasingLeavesNoWordOfTheTextsAndEveryState(t *testing.T) {
 		const message = "Your zebra arrives on Monday"
 		archived := s.send(batchctx.Message(s.agent.Convo(s.alice), "An old zebra"))
 		s.wait(10 * day)
-		archive := s.compact(s.command()).Archive
+		archive := s.compact().Archive
 
 		// Only the archive says whose conversation this draft is for.
 		require.NoError(t, s.ledger.Reject(ctx, s.draft(batchctx.Message(s.agent.Convo(s.alice), message)), "owner", "do not name the zebra"))
@@ -43,7 +43,7 @@ func TestErasingLeavesNoWordOfTheTextsAndEveryState(t *testing.T) {
 		require.NoError(t, s.ledger.OptOut(ctx, s.alice.DID, "she did not like: "+message))
 		before := receipts(t, s.ledger)
 
-		e := s.eraseAlice(s.command())
+		e := s.eraseAlice()
 		assert.Equal(t, 9, e.Texts)
 		assert.Zero(t, e.Rejected)
 		assert.NotContains(t, s.everything(), "zebra")
@@ -56,7 +56,7 @@ func TestErasingLeavesNoWordOfTheTextsAndEveryState(t *testing.T) {
 				assert.Equal(t, []any{was.State, was.Kind, was.URI}, []any{it.State, it.Kind, it.URI})
 			}
 		}
-		assert.Zero(t, s.eraseAlice(s.command()).Texts)
+		assert.Zero(t, s.eraseAlice().Texts)
 		_, err = s.client().Send(ctx, batchctx.Reply(question, "Hello?"))
 		assert.ErrorContains(t, err, "left alone")
 		r, err := s.open(archive).Receipt(ctx, archived.Batch)
@@ -78,7 +78,7 @@ func TestAnErasedDraftIsNeverSent(t *testing.T) {
 		unknown := s.lose(unclear)
 
 		var late string
-		e := s.eraseAlice(justBeforeTheLock(s.command(), func() { late = s.draft(reply("Late zebra, sorry")) }))
+		e := s.eraseAlice(func() { late = s.draft(reply("Late zebra, sorry")) })
 		assert.Equal(t, 5, e.Rejected)
 		assert.NotContains(t, s.everything(), "zebra")
 		assert.Equal(t, []ledgerfile.State{ledgerfile.Unknown}, ledgertest.States(t, s.ledger, unknown))
@@ -87,10 +87,6 @@ func TestAnErasedDraftIsNeverSent(t *testing.T) {
 			_, err := s.client().Resume(ctx, id)
 			assert.Error(t, err)
 		}
-		// The same reply again shares the unknown claim, which has no text to retry with.
-		_, err := s.client().Send(ctx, unclear)
-		assert.ErrorIs(t, err, guardedxrpc.ErrOutcomeUnknown)
-		assert.ErrorContains(t, err, "erased")
 		assert.Empty(t, s.agent.Posts())
 	})
 }
@@ -99,25 +95,48 @@ func TestErasingFindsAConversationThatIsFirstUsedMeanwhile(t *testing.T) {
 	s := newShop(t, ledgertest.File(t))
 	s.send(batchctx.Reply(s.alice.Post("Well?").URI, "One zebra"))
 	s.draft(batchctx.Message(s.agent.Convo(s.alice), "Two zebras"))
-	e := s.eraseAlice(justBeforeTheLock(s.command(), func() { s.send(batchctx.Message(s.agent.Convo(s.alice), "A third zebra came")) }))
+	e := s.eraseAlice(func() { s.send(batchctx.Message(s.agent.Convo(s.alice), "A third zebra came")) })
 	assert.Equal(t, 3, e.Texts)
 	assert.NotContains(t, s.everything(), "zebra")
 }
 
-func TestErasingReachesTheFilesBesideTheLedger(t *testing.T) {
-	s := newShop(t, ledgertest.File(t))
-	s.send(batchctx.Message(s.agent.Convo(s.alice), "One zebra"))
-	s.send(batchctx.Message(s.agent.Convo(s.bob), "A word for Bob"))
-	var damaged string
-	for _, row := range ledgertest.Rows(t, s.ledger) {
-		damaged += row[:len(row)-5] + "\n"
-	}
-	require.NoError(t, os.WriteFile(s.location+".damaged", []byte(damaged), 0o600))
-	require.NoError(t, os.WriteFile(s.location+".repairing", []byte(damaged), 0o600))
+func TestErasingLeavesNoHashOfAText(t *testing.T) {
+	eachStore(t, func(t *testing.T, s *shop) {
+		ctx := t.Context()
+		reply := s.send(batchctx.Reply(s.alice.Post("Well?").URI, "A zebra")).Items[0]
+		waiting := s.draft(batchctx.Reply(s.alice.Post("And?").URI, "One more zebra"))
+		hashes := []string{reply.CID}
+		require.NoError(t, s.command().Entries(ctx, func(e *journal.Entry) error {
+			for _, d := range e.Drafts {
+				hashes = append(hashes, d.Key, d.ContentKey(e.Account))
+			}
+			return nil
+		}))
+		quote := s.send(batchctx.Post("As I said").WithQuote(reply.URI.String())).Batch
+		for _, hash := range hashes {
+			require.Contains(t, s.everything(), hash)
+		}
 
-	assert.Equal(t, 3, s.eraseAlice(s.command()).Damaged)
-	assert.NotContains(t, s.everything(), "zebra")
-	left, err := os.ReadFile(s.location + ".damaged")
+		s.eraseAlice()
+		for _, hash := range hashes {
+			assert.False(t, strings.Contains(s.everything(), hash), hash)
+		}
+		assert.Equal(t, []ledgerfile.State{ledgerfile.Rejected}, ledgertest.States(t, s.ledger, waiting))
+		assert.Equal(t, []ledgerfile.State{ledgerfile.Sent}, ledgertest.States(t, s.ledger, quote))
+	})
+}
+
+func TestErasingReachesWhatRepairSaved(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	s.send(batchctx.Reply(s.alice.Post("Well?").URI, "One zebra"))
+	s.send(batchctx.Message(s.agent.Convo(s.bob), "A word for Bob"))
+	require.NoError(t, s.ledger.Close())
+	ledgertest.Damage(t, s.location, `"drafts"`, `"drifts"`)
+	_, err := ledgerfile.Repair(t.Context(), s.location)
 	require.NoError(t, err)
-	assert.Contains(t, string(left), "A word for Bob")
+	s.ledger = s.open(s.location)
+
+	assert.Equal(t, 1, s.eraseAlice().Damaged)
+	assert.NotContains(t, s.everything(), "zebra")
+	assert.Equal(t, 2, strings.Count(strings.Join(ledgertest.Rows(t, s.ledger), ""), "A word for Bob"))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,19 +25,19 @@ import (
 
 const jobVariable = "BSKYGUARD_TEST_UPKEEP"
 
-// A job erases a person or else compacts, and says when it comes to a step.
+// A job erases a person or else compacts.
 type job struct {
-	Ledger, Archives, Step string
-	Erase                  syntax.DID `json:",omitempty"`
-	Wait                   bool       // at that step
+	Ledger, Archives string
+	Erase            syntax.DID `json:",omitempty"`
 }
 
-func (j job) run(t *testing.T, at func(string)) (err error) {
-	l := watched{(*journal.Journal)(ledgertest.Open(t, j.Ledger)), at}
+func (j job) run(t *testing.T, o upkeep.Options) (err error) {
+	l := (*journal.Journal)(ledgertest.Open(t, j.Ledger))
+	defer l.Close()
 	if j.Erase != "" {
-		_, err = upkeep.Erase(t.Context(), l, upkeep.Person{DID: j.Erase}, upkeep.Options{})
+		_, err = upkeep.Erase(t.Context(), l, upkeep.Person{DID: j.Erase}, o)
 	} else {
-		_, err = upkeep.Compact(t.Context(), l, time.Now(), filepath.Join(j.Archives, l.NewID()+".jsonl"), upkeep.Options{})
+		_, err = upkeep.Compact(t.Context(), l, time.Now(), filepath.Join(j.Archives, l.NewID()+".db"), o)
 	}
 	return err
 }
@@ -50,23 +49,16 @@ func TestChild(t *testing.T) {
 	}
 	var j job
 	require.NoError(t, json.Unmarshal([]byte(os.Getenv(jobVariable)), &j))
-	require.NoError(t, j.run(t, func(step string) {
-		if step == j.Step {
-			if fmt.Println(step); j.Wait {
-				_, _ = io.Copy(io.Discard, os.Stdin)
-			}
-		}
-	}))
+	require.NoError(t, j.run(t, upkeep.Options{Progress: sync.OnceFunc(func() { fmt.Println("begun") })}))
 }
 
-// kill runs j in another process, and kills that a while after it comes to j.Step.
-func (j job) kill(t *testing.T, after time.Duration) {
+// killAndFinish runs j in another process, kills that a while after it has begun, and
+// runs j again.
+func (j job) killAndFinish(t *testing.T, after time.Duration) {
 	encoded, err := json.Marshal(j)
 	require.NoError(t, err)
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChild$")
 	child.Env = append(os.Environ(), jobVariable+"="+string(encoded))
-	_, err = child.StdinPipe()
-	require.NoError(t, err)
 	out, err := child.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, child.Start())
@@ -74,25 +66,17 @@ func (j job) kill(t *testing.T, after time.Duration) {
 	time.Sleep(after)
 	_ = child.Process.Kill()
 	_ = child.Wait()
-	require.Equal(t, j.Step+"\n", said)
+	require.Equal(t, "begun\n", said)
+	// A server may still be committing for the dead process.
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, j.run(t, upkeep.Options{})) }, 20*time.Second, 5*time.Millisecond)
 }
 
-// finish runs j to its end. A database takes a moment to notice a dead client.
-func (j job) finish(t *testing.T) {
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, j.run(t, func(string) {})) }, 20*time.Second, 5*time.Millisecond)
-}
-
-// eachKill calls round with a kill at each step, and then with some that fall
-// where they may within the commit.
-func eachKill(t *testing.T, j job, round func(kill func())) {
-	for _, j.Step = range []string{"write", "lock", "commit", "committed"} {
-		j.Wait = true
-		round(func() { j.kill(t, 0) })
+// killTimes are spread over the length of a job.
+func killTimes() (times []time.Duration) {
+	for i := range 8 {
+		times = append(times, time.Duration(i*i)*700*time.Microsecond)
 	}
-	j.Step, j.Wait = "commit", false
-	for i := range 6 {
-		round(func() { j.kill(t, time.Duration(i*i)*150*time.Microsecond) })
-	}
+	return times
 }
 
 // keepMarking records verdicts through the agent's open ledger until stop, which
@@ -119,21 +103,19 @@ func TestAKilledCompactionNeitherLosesNorDoublesARow(t *testing.T) {
 	eachStore(t, func(t *testing.T, s *shop) {
 		j, stop := job{Ledger: s.location, Archives: t.TempDir()}, s.keepMarking()
 		var sent []string
-		eachKill(t, j, func(kill func()) {
+		for _, after := range killTimes() {
 			sent = append(sent, s.send(batchctx.Post(fmt.Sprint("Post ", len(sent)))).Batch)
-			kill()
-			j.finish(t)
-		})
+			j.killAndFinish(t, after)
+		}
 		assert.Equal(t, stop(), ledgertest.Verdicts(t, s.ledger))
 
 		assert.Empty(t, receipts(t, s.ledger))
-		files, err := filepath.Glob(filepath.Join(j.Archives, "*"))
+		files, err := filepath.Glob(filepath.Join(j.Archives, "*.db"))
 		require.NoError(t, err)
 		var archived []string
 		for _, name := range files {
-			require.True(t, strings.HasSuffix(name, ".jsonl"), name)
 			archive := s.open(name)
-			assert.Len(t, ledgertest.Rows(t, archive), 3)
+			assert.Len(t, ledgertest.Rows(t, archive), 3*len(receipts(t, archive)))
 			for id := range receipts(t, archive) {
 				archived = append(archived, id)
 			}
@@ -145,14 +127,13 @@ func TestAKilledCompactionNeitherLosesNorDoublesARow(t *testing.T) {
 func TestAKilledErasureLosesNothingElse(t *testing.T) {
 	eachStore(t, func(t *testing.T, s *shop) {
 		j, stop, sent := job{Ledger: s.location, Erase: s.alice.DID}, s.keepMarking(), 0
-		eachKill(t, j, func(kill func()) {
+		for _, after := range killTimes() {
 			s.send(batchctx.Reply(s.alice.Post("Well?").URI, "A zebra"))
 			s.wait(2 * time.Hour)
 			sent++
-			kill()
-			j.finish(t)
+			j.killAndFinish(t, after)
 			assert.NotContains(t, s.everything(), "zebra")
-		})
+		}
 		assert.Equal(t, stop(), ledgertest.Verdicts(t, s.ledger))
 		all := receipts(t, s.ledger)
 		assert.Len(t, all, sent)
@@ -160,4 +141,17 @@ func TestAKilledErasureLosesNothingElse(t *testing.T) {
 			assert.NotEmpty(t, r.Items[0].URI)
 		}
 	})
+}
+
+// A kill between the two commits of a step leaves its batches in both places.
+func TestABatchThatIsInTheLedgerAndItsArchiveEndsUpInOne(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	batch := s.send(batchctx.Post("Old.")).Batch
+	s.wait(10 * day)
+	killed := ledgertest.File(t)
+	ledgertest.Import(t, s.open(killed), strings.Join(ledgertest.Rows(t, s.ledger), "\n"))
+	require.NoError(t, s.command().Append(t.Context(), journal.Entry{Type: journal.TypeArchive, Target: killed}))
+
+	assert.Contains(t, receipts(t, s.open(s.compact().Archive)), batch)
+	assert.Empty(t, ledgertest.Rows(t, s.open(killed)))
 }

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 const (
@@ -23,7 +25,8 @@ const (
 	maxTag = 40
 )
 
-// findQuotations prepares to find the texts noted so far in rows of any kind.
+// findQuotations prepares to find the texts noted so far, and their records' CIDs, in
+// entries of any kind.
 func (x *eraser) findQuotations() {
 	var pairs []string
 	// The longest goes first, or the end of it could outlast a text that it starts with.
@@ -32,6 +35,9 @@ func (x *eraser) findQuotations() {
 			quoted := strconv.Quote(text)
 			pairs = append(pairs, text, erased, quoted[1:len(quoted)-1], erased)
 		}
+	}
+	for cid := range x.cids {
+		pairs = append(pairs, cid, erased)
 	}
 	x.quotations = strings.NewReplacer(pairs...)
 }
@@ -48,20 +54,31 @@ type scrubbing struct {
 // Anywhere else only a whole text can be recognised.
 func (x *eraser) scrub(e *journal.Entry) bool {
 	s := &scrubbing{eraser: x, items: x.items[e.Batch]}
+	if e.Type == journal.TypeLost && e.Text != "" && e.Text != erased && (s.about() || x.concerns(e.Text)) {
+		e.Text, s.changed = erased, true
+		x.damaged++
+	}
 	for i := range e.Drafts {
 		d := &e.Drafts[i]
 		var text string
 		if s.about(i) {
 			text = d.Read(e.Account).Text
-			d.Op, s.changed = d.Erase(), true
+			d.Op, d.Key, e.Auto, s.changed = d.Erase(), "", "", true
 		}
+		s.references(&d.Op, s.about(i) || x.open[e.Batch] == nil)
 		s.labels(d.Labels, s.about(i), text)
 		s.words(&d.AllowBot, false)
 	}
 	for i := range e.Writes {
-		if w := &e.Writes[i]; s.about(w.Item) {
-			w.Op, s.changed = w.Erase(), true
+		w := &e.Writes[i]
+		if s.about(w.Item) {
+			w.Op, w.Key, s.changed = w.Erase(), "", true
+			s.hash(&w.CID, true)
 		}
+		s.references(&w.Op, s.about(w.Item) || x.open[e.Batch] == nil)
+	}
+	for n := range min(len(e.Results), len(e.Items)) {
+		s.hash(&e.Results[n].CID, s.about(e.Items[n]))
 	}
 	for i := range e.Checks {
 		s.check(&e.Checks[i])
@@ -77,6 +94,27 @@ func (s *scrubbing) about(items ...int) bool {
 	return len(s.items) > 0 && (len(items) == 0 || slices.ContainsFunc(items, func(i int) bool { return slices.Contains(s.items, i) }))
 }
 
+// hash erases a record's CID, from which a guess at its text could be confirmed.
+func (s *scrubbing) hash(cid *string, ofErased bool) {
+	if *cid != "" && (ofErased || s.cids[*cid]) {
+		*cid, s.changed = journal.ErasedCID, true
+	}
+}
+
+// references erases the CIDs by which op names erased records, if op will not be sent.
+func (s *scrubbing) references(op *operation.Op, finished bool) {
+	if !finished {
+		return
+	}
+	op.Record = cidField.ReplaceAllFunc(op.Record, func(field []byte) []byte {
+		cid := string(cidField.FindSubmatch(field)[1])
+		s.hash(&cid, op.Erased)
+		return []byte(`"cid":"` + cid + `"`)
+	})
+}
+
+var cidField = regexp.MustCompile(`"cid":"(b[a-z2-7]+)"`)
+
 // words erases *said if whole is set, and otherwise the texts that it quotes.
 func (s *scrubbing) words(said *string, whole bool) {
 	left := erased
@@ -89,7 +127,12 @@ func (s *scrubbing) words(said *string, whole bool) {
 func (s *scrubbing) check(r *batchctx.Result) {
 	s.words(&r.Note, s.about())
 	for i := range r.Violations {
-		s.words(&r.Violations[i].Message, s.about(r.Violations[i].Items...))
+		v := &r.Violations[i]
+		message := v.Message
+		s.words(&v.Message, s.about(v.Items...))
+		if v.Message != message {
+			v.Owner, v.Marks = nil, nil
+		}
 	}
 	for i := range r.Undecided {
 		s.words(&r.Undecided[i].Reason, s.about(r.Undecided[i].Item))

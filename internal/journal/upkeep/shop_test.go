@@ -1,14 +1,14 @@
 package upkeep_test
 
 import (
-	"context"
-	"os"
+	"html"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -90,76 +90,48 @@ func (s *shop) lose(item batchctx.Item) string {
 	return r.Batch
 }
 
-func (s *shop) compact(l upkeep.Ledger) upkeep.Compaction {
+// compact calls each of meanwhile once, while it first reads the ledger's last entry.
+func (s *shop) compact(meanwhile ...func()) upkeep.Compaction {
 	s.t.Helper()
-	c, err := upkeep.Compact(s.t.Context(), l, s.now(), filepath.Join(s.t.TempDir(), "archive.jsonl"), upkeep.Options{})
+	c, err := upkeep.Compact(s.t.Context(), s.command(), s.now(), filepath.Join(s.t.TempDir(), "archive.db"), s.atEndOfPass(1, meanwhile))
 	require.NoError(s.t, err)
 	return c
 }
 
-func (s *shop) eraseAlice(l upkeep.Ledger) upkeep.Erasure {
+// eraseAlice calls each of meanwhile once, just before it takes the lock.
+func (s *shop) eraseAlice(meanwhile ...func()) upkeep.Erasure {
 	s.t.Helper()
-	e, err := upkeep.Erase(s.t.Context(), l, upkeep.Person{DID: s.alice.DID}, upkeep.Options{})
+	e, err := upkeep.Erase(s.t.Context(), s.command(), upkeep.Person{DID: s.alice.DID}, s.atEndOfPass(2, meanwhile))
 	require.NoError(s.t, err)
 	return e
 }
 
-// everything returns the ledger's rows, and all that the files beside it hold.
+func (s *shop) atEndOfPass(pass int, work []func()) upkeep.Options {
+	left := pass * len(ledgertest.Rows(s.t, s.ledger))
+	return upkeep.Options{Progress: func() {
+		if left--; left == 0 {
+			for _, w := range work {
+				w()
+			}
+		}
+	}}
+}
+
+// everything returns all that the ledger's storage holds.
 func (s *shop) everything() string {
-	all := strings.Join(ledgertest.Rows(s.t, s.ledger), "\n")
-	files, _ := filepath.Glob(s.location + ".*")
-	for _, name := range files {
-		data, _ := os.ReadFile(name)
-		all += string(data)
+	if !strings.Contains(s.location, "://") {
+		return ledgertest.Bytes(s.t, s.location)
 	}
-	return all
+	conn, err := pgx.Connect(s.t.Context(), s.location)
+	require.NoError(s.t, err)
+	defer conn.Close(s.t.Context())
+	var all string
+	require.NoError(s.t, conn.QueryRow(s.t.Context(), `SELECT schema_to_xml(current_schema(), true, false, '')::text`).Scan(&all))
+	return html.UnescapeString(all)
 }
 
 func receipts(t *testing.T, l *ledgerfile.Ledger) map[string]ledgerfile.Receipt {
 	all := map[string]ledgerfile.Receipt{}
 	require.NoError(t, l.History(t.Context(), time.Time{}, func(r ledgerfile.Receipt) error { all[r.Batch] = r; return nil }))
 	return all
-}
-
-// watched is a ledger that calls at before the steps of a rewrite, and after its last.
-type watched struct {
-	*journal.Journal
-	at func(step string)
-}
-
-type watchedRewrite struct {
-	journal.Rewrite
-	at func(step string)
-}
-
-func (w watched) Rewrite(ctx context.Context) (journal.Rewrite, error) {
-	r, err := w.Journal.Rewrite(ctx)
-	return watchedRewrite{r, w.at}, err
-}
-
-func (w watchedRewrite) Write(ctx context.Context, row []byte) error {
-	w.at("write")
-	return w.Rewrite.Write(ctx, row)
-}
-
-func (w watchedRewrite) Lock(ctx context.Context) error {
-	w.at("lock")
-	return w.Rewrite.Lock(ctx)
-}
-
-func (w watchedRewrite) Commit(ctx context.Context) error {
-	w.at("commit")
-	defer w.at("committed")
-	return w.Rewrite.Commit(ctx)
-}
-
-// justBeforeTheLock returns l, with work done once when all but the tail is copied.
-func justBeforeTheLock(l *journal.Journal, work func()) upkeep.Ledger {
-	done := false
-	return watched{l, func(step string) {
-		if step == "lock" && !done {
-			done = true
-			work()
-		}
-	}}
 }

@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -12,136 +13,146 @@ import (
 )
 
 const (
-	// engineWindow is how far back the engine looks for write points, twins and
+	// engineWindow is how far back the engine looks for write points, equal replies and
 	// calls that are repeated.
 	engineWindow = 24 * time.Hour
 	// clockSlack allows for an agent whose clock is behind this one.
 	clockSlack = time.Hour
 )
 
-// A survey finds out, from every entry in order, which rows can leave the ledger.
+// A survey finds out, from every entry in order, which can leave the ledger.
 type survey struct {
 	now    time.Time
 	before time.Time // set by decide
 
-	batches  map[string]*node
-	claims   map[string]*claim
-	latest   map[string]*node // the last batch that had to do with each subject
-	skips    []time.Time
-	archives []archive
+	groups      []*group // in the order of their first entries
+	batches     map[string]*group
+	skips       map[int64]bool // by number
+	claims      map[string]*claim
+	latest      map[string]*group // the last batch that had to do with each subject
+	replies     map[string]reply  // sent and not deleted, by URI
+	lastArchive string
+	// sendable has the batches that can still go out. A pause can keep one so
+	// after the expiry that its own entries show.
+	sendable map[string]bool
 
 	policies       map[string]time.Time // when each recorded policy last sealed a batch
 	latestPolicies map[syntax.DID]string
-	lasting
 }
 
-// A node is a batch, whose rows stay or move together.
-type node struct {
+// A group is entries that stay or move together: those of a batch, or one skip.
+type group struct {
+	batch string
+	seq   int64          // of its first entry
 	state *journal.Batch // nil once nothing can change it, or if its seal was lost
-	last  time.Time      // of its rows
+	last  time.Time      // of its entries
 	rows  int
-	needs []*node // those that must stay if it does
-	stays bool
+
+	needs    []*group // those that must stay if it does
+	neededBy []*group // the reverse
+	stays    bool
+	moved    bool
 }
 
 type claim struct {
-	owner   *node
+	owner   *group
 	account syntax.DID
 	writes  []journal.Write // without their records; nil once it is sent
 	unknown bool
 }
 
+type reply struct {
+	account syntax.DID
+	parent  string
+	in      *group
+}
+
 func newSurvey(now time.Time) *survey {
 	return &survey{
-		now: now, batches: map[string]*node{}, claims: map[string]*claim{}, latest: map[string]*node{},
-		policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{}, lasting: newLasting(),
+		now: now, batches: map[string]*group{}, skips: map[int64]bool{}, claims: map[string]*claim{}, latest: map[string]*group{},
+		replies: map[string]reply{}, sendable: map[string]bool{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
 	}
 }
 
-func (s *survey) note(e *journal.Entry) {
-	if a, ok := archiveIn(e); ok {
-		s.archives = append(s.archives, a)
-	} else if e.Type == journal.TypeSkip {
-		s.skips = append(s.skips, e.At)
+// has reports whether the ledger had an entry that can be archived.
+func (s *survey) has(e *journal.Entry) bool { return s.batches[e.Batch] != nil || s.skips[e.Seq()] }
+
+func (s *survey) note(e *journal.Entry) error {
+	switch {
+	case e.Type == journal.TypeArchive:
+		s.lastArchive = e.Target
+	case e.Type == journal.TypeSkip:
+		s.groups, s.skips[e.Seq()] = append(s.groups, &group{seq: e.Seq(), last: e.At, rows: 1}), true
+	case e.Batch != "":
+		s.noteInBatch(e)
 	}
-	if e.Batch == "" {
-		return
+	return nil
+}
+
+// noteLate notes an entry that came after decide. Its batch is in use, and stays.
+func (s *survey) noteLate(e *journal.Entry) error {
+	if e.Batch != "" {
+		keep(s.noteInBatch(e))
 	}
-	n := s.batches[e.Batch]
-	if n == nil {
-		n = new(node)
-		s.batches[e.Batch] = n
+	return nil
+}
+
+func (s *survey) noteInBatch(e *journal.Entry) *group {
+	g := s.batches[e.Batch]
+	if g == nil {
+		g = &group{batch: e.Batch, seq: e.Seq()}
+		s.groups, s.batches[e.Batch] = append(s.groups, g), g
 	}
-	if n.rows++; e.At.After(n.last) {
-		n.last = e.At
+	g.rows++
+	if e.At.After(g.last) {
+		g.last = e.At
 	}
 	if e.Type == journal.TypeSeal {
 		s.policies[string(e.Policy)], s.latestPolicies[e.Account] = e.At, string(e.Policy)
 		if e.Auto != "" {
-			s.follow("request "+e.Auto, n)
+			s.follow("request "+e.Auto, g)
 		}
 	}
-	n.state = fold(n.state, e)
-	s.noteClaim(e, n)
-	s.noteLabelCheck(e, n)
-	for _, other := range s.named(e) {
-		if other != n {
-			n.needs, other.needs = append(n.needs, other), append(other.needs, n)
-		}
-	}
-}
+	g.state = fold(g.state, e)
+	s.noteClaim(e, g)
 
-// fold applies e to its batch b. It returns nil once no item can change state, so
-// that a long history is not held in memory.
-func fold(b *journal.Batch, e *journal.Entry) *journal.Batch {
-	switch {
-	case b != nil:
-		b.Apply(e)
-	case e.Type == journal.TypeSeal:
-		b = journal.NewBatch(e)
-	default:
-		return nil
-	}
-	if len(b.In(time.Time{}, journal.Sent, journal.Rejected)) == len(b.Items) {
-		return nil
-	}
-	return b
-}
-
-// named returns the known batches that e is about: its own, the one whose claim
-// it shares, and the other side of an edit.
-func (s *survey) named(e *journal.Entry) (nodes []*node) {
-	for _, id := range []string{e.Batch, e.Replaces, e.ReplacedBy} {
-		if n := s.batches[id]; n != nil {
-			nodes = append(nodes, n)
-		}
-	}
+	// A shared claim, and the two sides of an edit, tie batches together.
+	others := []*group{s.batches[e.Replaces], s.batches[e.ReplacedBy]}
 	if c := s.claims[e.Claim]; c != nil {
-		nodes = append(nodes, c.owner)
+		others = append(others, c.owner)
 	}
-	return nodes
+	for _, other := range others {
+		link(g, other)
+		link(other, g)
+	}
+	return g
 }
 
-// follow notes that n is the latest word on a subject. If the batch before it
+// link notes that g cannot stay without needed. Either may be nil.
+func link(g, needed *group) {
+	if g != nil && needed != nil && g != needed {
+		g.needs, needed.neededBy = append(g.needs, needed), append(needed.neededBy, g)
+	}
+}
+
+// follow notes that g is the latest word on a subject. If the batch before it
 // stayed without it, that one would seem to be the latest.
-func (s *survey) follow(subject string, n *node) {
-	if earlier := s.latest[subject]; earlier != nil && earlier != n {
-		earlier.needs = append(earlier.needs, n)
-	}
-	s.latest[subject] = n
+func (s *survey) follow(subject string, g *group) {
+	link(s.latest[subject], g)
+	s.latest[subject] = g
 }
 
-func (s *survey) noteClaim(e *journal.Entry, n *node) {
+func (s *survey) noteClaim(e *journal.Entry, g *group) {
 	c := s.claims[e.Claim]
 	switch {
 	case e.Type == journal.TypeClaim:
-		c = &claim{owner: n, account: e.Account, unknown: true}
+		c = &claim{owner: g, account: e.Account, unknown: true}
 		for _, w := range e.Writes {
 			w.Record = nil
 			c.writes = append(c.writes, w)
 		}
 		s.claims[e.Claim] = c
-	case e.Type == journal.TypeOutcome && c != nil && c.owner == n && len(e.Items) == len(c.writes):
+	case e.Type == journal.TypeOutcome && c != nil && c.owner == g && len(e.Items) == len(c.writes):
 		c.unknown = e.State == journal.Unknown
 	default:
 		return
@@ -149,12 +160,16 @@ func (s *survey) noteClaim(e *journal.Entry, n *node) {
 	for i, w := range c.writes {
 		if w.Action == operation.Message {
 			// A search for an unknown message must know which equal ones are taken.
-			s.follow("message "+w.Key, n)
+			s.follow("message "+w.Key, g)
 		} else if uri := w.URI(c.account); uri != "" {
-			s.follow(uri.String(), n)
+			s.follow(uri.String(), g)
 		}
-		if e.State == journal.Sent {
-			s.noteSent(c.account, w, e.Results[i].URI, n)
+		if e.State != journal.Sent {
+			continue
+		}
+		delete(s.replies, e.Results[i].URI) // A delete or a put does away with what was there.
+		if w.Collection == operation.Posts && w.Parent != "" {
+			s.replies[e.Results[i].URI] = reply{c.account, w.Parent, g}
 		}
 	}
 	if e.State == journal.Sent {
@@ -162,49 +177,54 @@ func (s *survey) noteClaim(e *journal.Entry, n *node) {
 	}
 }
 
-// decide settles which batches stay.
+// keep makes groups stay, and all that they need. It returns how many those add.
+func keep(groups ...*group) (linked int) {
+	for _, g := range groups {
+		g.stays = true
+	}
+	for ; len(groups) > 0; groups = groups[1:] {
+		for _, needed := range groups[0].needs {
+			if !needed.stays {
+				needed.stays, groups = true, append(groups, needed)
+				linked++
+			}
+		}
+	}
+	return linked
+}
+
+// decide settles which groups stay, and leaves only the others in s.groups.
 func (s *survey) decide(asked time.Time) (c Compaction, err error) {
 	if s.before, err = s.horizon(asked); err != nil {
 		return c, err
 	}
 	c.Before = s.before
-	inDoubt := map[*node]bool{}
+	hasUnknownClaim := map[*group]bool{}
 	for _, claim := range s.claims {
 		if claim.unknown {
-			inDoubt[claim.owner] = true
+			hasUnknownClaim[claim.owner] = true
 		}
 	}
-	var staying []*node
-	for id, n := range s.batches {
+	var staying []*group
+	for _, g := range s.groups {
 		switch {
-		case id == archivedBatch:
-			continue
-		case !n.last.Before(asked):
-		case inDoubt[n] || n.state != nil && !n.state.Finished(s.now.Add(-clockSlack)):
+		case !g.last.Before(asked), g.batch == "" && !g.last.Before(s.before):
+		case hasUnknownClaim[g] || s.sendable[g.batch] || g.state != nil && !g.state.Finished(s.now.Add(-clockSlack)):
 			c.Kept.Unfinished++
-		case !n.last.Before(s.before):
+		case !g.last.Before(s.before):
 			c.Kept.Recent++
 		default:
 			continue
 		}
-		n.stays, staying = true, append(staying, n)
+		staying = append(staying, g)
 	}
-	for i := 0; i < len(staying); i++ {
-		for _, needed := range staying[i].needs {
-			if !needed.stays {
-				needed.stays, staying = true, append(staying, needed)
-				c.Kept.Linked++
-			}
-		}
-	}
-	for id, n := range s.batches {
-		if !n.stays && id != archivedBatch {
-			c.Batches, c.Rows = c.Batches+1, c.Rows+n.rows
-		}
-	}
-	for _, at := range s.skips {
-		if at.Before(s.before) {
-			c.Rows++
+	c.Kept.Linked = keep(staying...)
+
+	s.groups = slices.DeleteFunc(s.groups, func(g *group) bool { return g.stays })
+	for _, g := range s.groups {
+		c.Rows += g.rows
+		if g.batch != "" {
+			c.Batches++
 		}
 	}
 	return c, nil
@@ -235,25 +255,4 @@ func (s *survey) horizon(asked time.Time) (time.Time, error) {
 		}
 	}
 	return horizon.UTC(), nil
-}
-
-// moves reports whether e goes to the archive.
-func (s *survey) moves(e *journal.Entry) bool {
-	if n := s.batches[e.Batch]; n != nil {
-		return !n.stays
-	}
-	return e.Type == journal.TypeSkip && e.At.Before(s.before)
-}
-
-// late checks that an entry which came after decide has no use for a row that moves.
-func (s *survey) late(e *journal.Entry) error {
-	for _, n := range s.named(e) {
-		if !n.stays {
-			return errOvertaken
-		}
-	}
-	if s.moves(e) { // The archive may be finished already.
-		return errOvertaken
-	}
-	return nil
 }

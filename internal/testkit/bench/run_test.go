@@ -3,7 +3,6 @@ package bench_test
 import (
 	"errors"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -63,10 +62,10 @@ func BenchmarkRun(b *testing.B) {
 		require.Len(b, waiting, 1)
 	})
 	run("log", func(b *testing.B, ledger *ledgerfile.Ledger, _ aged) {
-		batches, total, err := (*journal.Journal)(ledger).Latest(b.Context(), time.Time{}, "", 1)
-		require.NoError(b, err)
-		require.Len(b, batches, 1)
-		require.Greater(b, total, 1)
+		for _, err := range ledger.Newest(b.Context(), ledgerfile.Filter{}) {
+			require.NoError(b, err)
+			break
+		}
 	})
 	run("once-per-parent", func(b *testing.B, ledger *ledgerfile.Ledger, _ aged) {
 		client := guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithGuard(guards.OncePerParent{}))

@@ -1,10 +1,12 @@
 package ledgertest_test
 
 import (
-	"os"
-	"path/filepath"
-	"runtime"
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,46 +17,50 @@ import (
 
 func TestBlobsAreKeptByTheirHash(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		ctx, writer, reader := t.Context(), (*journal.Journal)(open()), (*journal.Journal)(open())
-		for _, data := range []string{"", "\x00\xff any bytes"} {
-			id := journal.BlobCID([]byte(data))
-			require.NoError(t, writer.DeleteBlob(ctx, id))
+		ctx, account, writer, reader := t.Context(), ledgertest.DID(0), (*journal.Journal)(open()), (*journal.Journal)(open())
+		// The sizes lie on both sides of the end of a chunk.
+		for _, size := range []int{0, 9, 1<<20 - 1, 1 << 20, 1<<20 + 1} {
+			data := make([]byte, size)
+			_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+			id := journal.BlobCID(data)
 			require.ErrorIs(t, writer.TouchBlob(ctx, id), journal.ErrNoBlob)
 			for range 2 {
-				_, err := writer.PutBlob(ctx, []byte(data))
+				kept, err := writer.KeepBlob(ctx, account, bytes.NewReader(data), 0)
 				require.NoError(t, err)
+				require.Equal(t, id, kept.CID)
 			}
 			require.NoError(t, reader.TouchBlob(ctx, id))
 			got, err := reader.Blob(ctx, id)
 			require.NoError(t, err)
-			assert.Equal(t, data, string(got))
-			all, err := reader.Blobs(ctx)
+			assert.True(t, bytes.Equal(data, got))
+			total, err := reader.BlobBytes(ctx, account)
 			require.NoError(t, err)
-			require.Len(t, all, 1)
-			assert.Equal(t, journal.BlobInfo{CID: id, Size: int64(len(data)), Used: all[0].Used}, all[0])
+			assert.EqualValues(t, size, total)
 
-			require.NoError(t, writer.DeleteBlob(ctx, id))
+			require.NoError(t, writer.DropBlobs(ctx, id))
 			_, err = reader.Blob(ctx, id)
 			require.ErrorIs(t, err, journal.ErrNoBlob)
 		}
-		_, err := reader.Blob(ctx, "../ledger.jsonl")
+		_, err := reader.Blob(ctx, "\x00\xff")
 		require.ErrorIs(t, err, journal.ErrNoBlob)
 	})
 }
 
-func TestABlobsFileIsPrivateAndChecked(t *testing.T) {
-	path := ledgertest.File(t)
-	j := (*journal.Journal)(ledgertest.Open(t, path))
-	id, err := j.PutBlob(t.Context(), []byte("approved"))
-	require.NoError(t, err)
-	file := filepath.Join(path+".blobs", id)
-	for name, want := range map[string]os.FileMode{file: 0o600, filepath.Dir(file): 0o700} {
-		info, err := os.Stat(name)
+func TestABlobThatFailsLeavesNothing(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
+		ctx, j, large := t.Context(), (*journal.Journal)(open()), strings.Repeat("x", 2<<20)
+		_, err := j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader(large), 3<<20)
 		require.NoError(t, err)
-		assert.True(t, runtime.GOOS == "windows" || info.Mode().Perm() == want, "%s has mode %v", name, info.Mode())
-	}
-	require.NoError(t, os.WriteFile(file, []byte("swapped"), 0o600))
-	data, err := j.Blob(t.Context(), id)
-	require.ErrorIs(t, err, journal.ErrBlobChanged)
-	assert.Nil(t, data)
+
+		_, err = j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader("y"+large), 3<<20)
+		require.ErrorIs(t, err, journal.ErrBlobQuota)
+		_, err = j.KeepBlob(ctx, ledgertest.DID(0), io.MultiReader(strings.NewReader(large), iotest.ErrReader(io.ErrUnexpectedEOF)), 0)
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		total, err := j.BlobBytes(ctx, ledgertest.DID(0))
+		require.NoError(t, err)
+		assert.EqualValues(t, len(large), total)
+
+		_, err = j.KeepBlob(ctx, ledgertest.DID(1), strings.NewReader("y"+large), 3<<20)
+		assert.NoError(t, err, "another account has its own quota")
+	})
 }

@@ -1,7 +1,11 @@
 package ledgertest
 
 import (
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -39,11 +43,11 @@ func Verdicts(t testing.TB, l *ledgerfile.Ledger) (n int) {
 	return n
 }
 
-// Rows returns a ledger's rows, without their line endings.
+// Rows returns the JSON of a ledger's entries.
 func Rows(t testing.TB, l *ledgerfile.Ledger) (rows []string) {
 	t.Helper()
 	require.NoError(t, (*journal.Journal)(l).Rows(t.Context(), func(row []byte) error {
-		rows = append(rows, string(journal.Trim(row)))
+		rows = append(rows, string(row))
 		return nil
 	}))
 	return rows
@@ -70,4 +74,41 @@ func Hold(t testing.TB, l *ledgerfile.Ledger) (finish func() error) {
 	finish = sync.OnceValue(func() error { close(release); return <-done })
 	t.Cleanup(func() { _ = finish() })
 	return finish
+}
+
+// Import appends entries that are given as JSON Lines.
+func Import(t testing.TB, l *ledgerfile.Ledger, lines string) {
+	t.Helper()
+	require.NoError(t, (*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
+		for line := range strings.Lines(lines) {
+			if !yield(journal.Decode([]byte(line))) {
+				return
+			}
+		}
+	}))
+}
+
+// Bytes returns all that the ledger file at path and the files beside it hold.
+func Bytes(t testing.TB, path string) string {
+	t.Helper()
+	names, err := filepath.Glob(path + "*")
+	require.NoError(t, err)
+	require.NotEmpty(t, names)
+	var all []byte
+	for _, name := range names {
+		data, err := os.ReadFile(name)
+		require.NoError(t, err)
+		all = append(all, data...)
+	}
+	return string(all)
+}
+
+// Damage replaces every old in a ledger file that nobody has open with changed, which
+// is as long.
+func Damage(t testing.TB, path, old, changed string) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.True(t, strings.Contains(string(data), old) && len(old) == len(changed))
+	require.NoError(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(data), old, changed)), 0o600))
 }

@@ -7,8 +7,6 @@ import (
 	"image"
 	"image/png"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -188,7 +186,7 @@ func TestTheOldestOfTooManyUnclaimedBlobsGo(t *testing.T) {
 	waiting(t, s, l, "Rye.", file)
 	for n := range 1001 {
 		l.SetClock(func() time.Time { return time.Now().Add(time.Duration(n) * time.Second) })
-		_, err := (*journal.Journal)(l).PutBlob(t.Context(), []byte(strconv.Itoa(n)))
+		_, err := (*journal.Journal)(l).KeepBlob(t.Context(), s.Agent.DID, strings.NewReader(strconv.Itoa(n)), 0)
 		require.NoError(t, err)
 	}
 	left := kept(t, later(t, l, time.Hour))
@@ -198,22 +196,23 @@ func TestTheOldestOfTooManyUnclaimedBlobsGo(t *testing.T) {
 }
 
 func TestAChangedOrMissingPictureStopsTheSend(t *testing.T) {
-	ctx, s, file, path := t.Context(), ledgertest.NewStory(t), picture(t, 3), ledgertest.File(t)
-	l := ledgertest.Open(t, path)
-	batch, copied := waiting(t, s, l, "Rye.", file), filepath.Join(path+".blobs", journal.BlobCID(file))
+	ctx, s, file, database := t.Context(), ledgertest.NewStory(t), picture(t, 3), ledgertest.Postgres(t)
+	l := ledgertest.Open(t, database)
+	batch := waiting(t, s, l, "Rye.", file)
 	require.NoError(t, l.Approve(ctx, batch, "owner"))
 
-	require.NoError(t, os.WriteFile(copied, picture(t, 4), 0o600))
+	require.NoError(t, ledgertest.Exec(database, `UPDATE guard_chunks SET data = set_byte(data, 20, 7)`))
 	_, err := s.Client(l).Resume(ctx, batch)
 	require.ErrorIs(t, err, guardedxrpc.ErrUnavailable)
 	require.ErrorContains(t, err, "has been changed")
-	require.NoError(t, os.Remove(copied))
+	require.NoError(t, ledgertest.Exec(database, `DELETE FROM guard_chunks`))
 	_, err = s.Client(l).Resume(ctx, batch)
-	require.ErrorContains(t, err, "not kept beside the ledger")
+	require.ErrorContains(t, err, "not kept in the ledger")
 	require.Zero(t, uploads(s))
 	require.Empty(t, s.Agent.Posts())
 
-	require.NoError(t, os.WriteFile(copied, file, 0o600))
+	_, err = (*journal.Journal)(l).KeepBlob(ctx, s.Agent.DID, bytes.NewReader(file), 0)
+	require.NoError(t, err)
 	_, err = s.Client(l).Resume(ctx, batch)
 	require.NoError(t, err)
 	requireShown(t, s, file)
@@ -233,29 +232,4 @@ func TestACopyHasThePicturesOfItsDrafts(t *testing.T) {
 		require.NoError(t, err)
 		requireShown(t, s, file)
 	})
-}
-
-func TestARoleWithoutTheTableOfBlobsSendsWhatNeedNotWait(t *testing.T) {
-	database, role, s, file := ledgertest.Postgres(t), ledgertest.UniqueName(), ledgertest.NewStory(t), picture(t, 3)
-	ledgertest.Open(t, database)
-	require.NoError(t, ledgertest.Exec(database, strings.ReplaceAll(`
-		DROP TABLE bskyguard_blobs;
-		CREATE ROLE agent;
-		DO $$ BEGIN EXECUTE format('GRANT USAGE ON SCHEMA %I TO agent', current_schema()); END $$;
-		GRANT SELECT ON bskyguard_schema TO agent;
-		GRANT SELECT, INSERT ON bskyguard_ledger TO agent`, "agent", role)))
-	t.Cleanup(func() { assert.NoError(t, ledgertest.Exec(database, "DROP OWNED BY "+role+"; DROP ROLE "+role)) })
-	l := ledgertest.Open(t, ledgertest.WithOption(t, database, "role", role))
-
-	// The table is missing at first. Then its owner has made it, and granted nothing.
-	for _, text := range []string{"Rye.", "Spelt, too."} {
-		_, err := s.Client(l).Send(t.Context(), batchctx.Post(text).WithImage(file, "Grey"))
-		require.NoError(t, err)
-		requireShown(t, s, file)
-		r, err := s.Client(l, guardedxrpc.RequireApproval()).Send(t.Context(), batchctx.Post("Later.").WithImage(file, "Grey"))
-		require.ErrorIs(t, err, guardedxrpc.ErrUnavailable)
-		require.ErrorContains(t, err, "grant this role SELECT, INSERT, UPDATE and DELETE")
-		require.Empty(t, r.Batch)
-		require.Empty(t, kept(t, ledgertest.Open(t, database)))
-	}
 }

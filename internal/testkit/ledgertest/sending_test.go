@@ -109,6 +109,9 @@ func TestACopyKnowsWhatWasSent(t *testing.T) {
 			require.NoError(t, err)
 
 			_, err = s.Client(to()).Resume(t.Context(), r.Batch)
+			require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+			require.NoError(t, to().Approve(t.Context(), r.Batch, "owner"))
+			_, err = s.Client(to()).Resume(t.Context(), r.Batch)
 			require.NoError(t, err)
 			assert.Equal(t, ledgertest.MessageTexts(3), s.Received())
 			assert.Equal(t, slices.Repeat([]ledgerfile.State{ledgerfile.Sent}, 3), ledgertest.States(t, to(), r.Batch))

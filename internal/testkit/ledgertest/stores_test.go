@@ -10,6 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -40,11 +43,11 @@ func TestAnyTextIsKept(t *testing.T) {
 	}
 }
 
-// The counts lie on both sides of the size of a PostgreSQL page.
+// The counts lie on both sides of the size of a page of entries.
 func TestAReaderCatchesUpWithAnyNumberOfRows(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 		writer, reader, total := open(), open(), 0
-		for _, n := range []int{1000, 1, 998, 999, 1000, 2001} {
+		for _, n := range []int{255, 1, 1, 255} {
 			ledgertest.MarkBots(t, writer, total, total+n, "imported")
 			total += n
 			require.Equal(t, total, ledgertest.Verdicts(t, reader))
@@ -102,5 +105,43 @@ func TestAClosedLedgerRefuses(t *testing.T) {
 		require.NoError(t, l.Close())
 		assert.ErrorContains(t, l.MarkBot(t.Context(), ledgertest.DID(0), "too late"), "closed")
 		assert.NoError(t, l.Close())
+	})
+}
+
+func TestAnApprovalDoesNotExpireDuringAPause(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
+		ctx, s, l, now := t.Context(), ledgertest.NewStory(t), open(), time.Now().Add(-30*24*time.Hour)
+		l.SetClock(func() time.Time { return now })
+		c := s.Client(l, guardedxrpc.RequireApproval(), guardedxrpc.WithExpiry(time.Hour))
+		approve := func(text string) string {
+			r, err := c.Send(ctx, batchctx.Post(text))
+			require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+			require.NoError(t, l.Approve(ctx, r.Batch, "owner"))
+			return r.Batch
+		}
+		tooEarly := approve("It expired before the pause.")
+		now = now.Add(40 * time.Minute)
+		slow := approve("It has half an hour left.")
+		now = now.Add(30 * time.Minute)
+		before := approve("Approved before the pause.")
+		require.NoError(t, l.Pause(ctx, "owner", "away"))
+		now = now.Add(week)
+		during := approve("Approved during the pause.")
+		now = now.Add(week)
+		assert.Equal(t, []ledgerfile.State{ledgerfile.Ready}, ledgertest.States(t, l, slow))
+		require.NoError(t, l.Unpause(ctx, "owner"))
+		now = now.Add(45 * time.Minute)
+
+		_, _ = guardedxrpc.ResumeAll(ctx, c)
+		assert.Len(t, s.Agent.Posts(), 2)
+		for batch, want := range map[string]ledgerfile.State{tooEarly: ledgerfile.Expired, slow: ledgerfile.Expired, before: ledgerfile.Sent, during: ledgerfile.Sent} {
+			assert.Equal(t, []ledgerfile.State{want}, ledgertest.States(t, l, batch))
+		}
+		require.NoError(t, (*journal.Journal)(l).View(ctx, func(tx *journal.Tx) error {
+			expired, err := tx.ExpiredApprovals(s.Agent.DID)
+			require.Len(t, expired, 2)
+			assert.Equal(t, []string{tooEarly, slow}, []string{expired[0].ID, expired[1].ID})
+			return err
+		}))
 	})
 }

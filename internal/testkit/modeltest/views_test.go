@@ -3,7 +3,6 @@ package modeltest_test
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -48,16 +47,16 @@ func (m *model) item(batch string, it ledgerfile.ReceiptItem) entry {
 // A view is the ledger's entries when its file had a size. Time alone changes
 // them only by expiring some.
 type view struct {
-	size  int64
-	items []entry
+	version int64
+	items   []entry
 }
 
-// ledger returns the agent's items. It reads the file again only if it has grown.
+// ledger returns the agent's items. It reads them again only if something was recorded.
 func (m *model) ledger() []entry {
-	info, err := os.Stat(m.path)
+	version, err := m.owner.Version(context.Background())
 	require.NoError(m.t, err)
-	if info.Size() != m.view.size {
-		m.view = view{info.Size(), m.readLedger()}
+	if version != m.view.version {
+		m.view = view{version, m.readLedger()}
 	}
 	return m.view.items
 }

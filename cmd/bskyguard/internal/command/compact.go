@@ -74,7 +74,7 @@ func (a *app) compact(ctx context.Context, cmd *cli.Command) error {
 	if dropped > 0 && !a.json {
 		a.print("Dropped %s that no draft needs.", plain.Count(dropped, "image"))
 	}
-	return imagesError(err)
+	return err
 }
 
 // archivePath returns --archive, or else a name that no other archive has.
@@ -89,7 +89,7 @@ func (a *app) archivePath(cmd *cli.Command, ledger *journal.Journal) (string, er
 	if isDatabase(stem) {
 		stem = "bskyguard"
 	}
-	return filepath.Abs(strings.TrimSuffix(stem, ".jsonl") + ".archive-" + ledger.Now().Format(time.DateOnly) + "-" + ledger.NewID() + ".jsonl")
+	return filepath.Abs(strings.TrimSuffix(stem, filepath.Ext(stem)) + ".archive-" + ledger.Now().Format(time.DateOnly) + "-" + ledger.NewID() + ".db")
 }
 
 func (a *app) printCompaction(verb string, c upkeep.Compaction, asked time.Time) {

@@ -40,5 +40,5 @@ func lacksLedger(ctx context.Context, url string) (lacks bool) {
 		return false
 	}
 	defer pool.Close()
-	return pool.QueryRow(ctx, "SELECT to_regclass('bskyguard_ledger') IS NULL").Scan(&lacks) == nil && lacks
+	return pool.QueryRow(ctx, "SELECT to_regclass('bskyguard_schema') IS NULL").Scan(&lacks) == nil && lacks
 }

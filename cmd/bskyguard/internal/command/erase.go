@@ -60,12 +60,12 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printErasure("Erased", who, done)
-	if err := imagesError(ledger.DropBlobs(ctx, done.Blobs...)); err != nil || a.json {
-		return err
+	if a.json {
+		return nil
 	}
 	a.print("What was sent is still on Bluesky. Copies, exports and backups are beyond this command.")
 	if location, _ := a.locate(); isDatabase(location) {
-		a.print("So are PostgreSQL's WAL and dead tuples; VACUUM FULL bskyguard_ledger clears the tuples.")
+		a.print("So is PostgreSQL's WAL.")
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/urfave/cli/v3"
 
@@ -32,12 +31,4 @@ func rewriteError(err error) error {
 		return exitError{err, exitTryAgain}
 	}
 	return err
-}
-
-// imagesError explains a failure to drop kept images. A ledger may have no place for any.
-func imagesError(err error) error {
-	if err == nil || errors.Is(err, journal.ErrNoBlobStore) {
-		return nil
-	}
-	return fmt.Errorf("the rows are done, but not the kept images, so run this again: %w", err)
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,46 +9,60 @@ import (
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
 
 func (a *app) repairCommand() *cli.Command {
-	return &cli.Command{Name: "repair", Usage: "set a ledger file's damaged rows aside, and say what was lost", Action: a.repair}
+	return &cli.Command{Name: "repair", Usage: "save what is sound in a damaged ledger, and say what was lost", Action: a.repair}
 }
 
 func (a *app) repair(ctx context.Context, _ *cli.Command) error {
-	path, err := a.locate()
+	location, err := a.locate()
 	if err != nil {
 		return err
 	}
-	if isDatabase(path) {
-		return badInput("only a ledger file can be repaired; restore a database from its backup")
-	}
-	if err := checkFile(path, mustExist); err != nil {
-		return err
-	}
 	p := a.progress("repairing")
-	losses, err := ledgerfile.Repair(ctx, path)
-	switch p.stop(); {
+	losses, err := repairAt(ctx, location)
+	p.stop()
+	switch {
 	case err != nil:
-		return err
+		return rewriteError(err)
 	case a.json:
 		a.printJSON(list(losses))
 		return nil
 	case len(losses) == 0:
-		a.print("The ledger is sound.")
+		a.print("The ledger is sound, and nothing was lost.")
 		return nil
 	}
-	a.print("Moved %s to %s.damaged:", plain.Count(len(losses), "row"), path)
+	a.print("Lost %s:", plain.Count(len(losses), "row"))
 	for _, l := range losses {
-		a.print("line %d: %s", l.Line, l.Cause)
+		if l.Line == 0 {
+			a.print("%s. A draft that needs it cannot be sent.", l.Cause)
+			continue
+		}
+		a.print("entry %d (%s): %s", l.Line, cmp.Or(l.Type, "of unknown type"), l.Cause)
 		if l.Batch != "" {
 			a.print("  It was about batch %s; check that batch's status.", l.Batch)
 		}
 		if l.DID != "" {
-			a.print("  It was about %s; record that verdict again.", l.DID)
+			a.print("  It was about %s; record that again.", l.DID)
 		}
 	}
+	a.print("The ledger is now PAUSED. When you have checked what was lost, run bskyguard unpause.")
 	return nil
+}
+
+func repairAt(ctx context.Context, location string) ([]ledgerfile.Loss, error) {
+	if !isDatabase(location) {
+		if err := checkFile(location, mustExist); err != nil {
+			return nil, err
+		}
+		return ledgerfile.Repair(ctx, location)
+	}
+	if lacksLedger(ctx, location) {
+		return nil, fmt.Errorf("%w in that database", errNoLedger)
+	}
+	return pgstore.Repair(ctx, location)
 }
 
 func (a *app) copyCommand() *cli.Command {

@@ -1,0 +1,119 @@
+package sqlite_test
+
+import (
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ncruces/go-sqlite3"
+	"github.com/ncruces/go-sqlite3/vfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+// A disk watches what ledgers do to their write-ahead logs, where every commit goes.
+type disk struct {
+	vfs.VFSFilename
+	syncs    atomic.Int64
+	unsynced atomic.Bool // something was written since the last sync
+	full     atomic.Bool
+}
+
+func watchDisk(t *testing.T) *disk {
+	d := &disk{VFSFilename: vfs.Find("bskyguard").(vfs.VFSFilename)}
+	vfs.Register("bskyguard", d)
+	t.Cleanup(func() { vfs.Register("bskyguard", d.VFSFilename) })
+	return d
+}
+
+func (d *disk) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
+	file, flags, err := d.VFSFilename.OpenFilename(name, flags)
+	if err == nil && flags&vfs.OPEN_WAL != 0 {
+		file = watchedLog{file.(vfs.FilePowersafeOverwrite), d}
+	}
+	return file, flags, err
+}
+
+type watchedLog struct {
+	vfs.FilePowersafeOverwrite
+	disk *disk
+}
+
+func (f watchedLog) WriteAt(p []byte, off int64) (int, error) {
+	if f.disk.full.Load() {
+		return 0, sqlite3.FULL
+	}
+	f.disk.unsynced.Store(true)
+	return f.FilePowersafeOverwrite.WriteAt(p, off)
+}
+
+func (f watchedLog) Sync(flags vfs.SyncFlag) error {
+	f.disk.syncs.Add(1)
+	f.disk.unsynced.Store(false)
+	return f.FilePowersafeOverwrite.Sync(flags)
+}
+
+func TestAClaimIsOnTheDiskBeforeItsRequestLeaves(t *testing.T) {
+	d, s, path := watchDisk(t), ledgertest.NewStory(t), ledgertest.File(t)
+	c := s.Client(ledgertest.Open(t, path))
+	var checked atomic.Int64
+	s.PDS.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if strings.HasSuffix(r.Method, "sendMessage") {
+			assert.GreaterOrEqual(t, strings.Count(ledgertest.Bytes(t, path), `"type":"claim"`), int(checked.Add(1)))
+			assert.False(t, d.unsynced.Load(), "the claim was written and not synced")
+		}
+		return mockpds.Pass()
+	})
+	// Each later claim follows an outcome, which is not synced.
+	_, err := c.Send(t.Context(), s.Messages(3)...)
+	require.NoError(t, err)
+	assert.EqualValues(t, 3, checked.Load())
+}
+
+func TestADecisionIsInTheFileItself(t *testing.T) {
+	s, path := ledgertest.NewStory(t), ledgertest.File(t)
+	agents, owners := ledgertest.Open(t, path), ledgertest.Open(t, path)
+	r, err := s.Client(agents, guardedxrpc.RequireApproval()).Send(t.Context(), batchctx.Post("Hello."))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	require.NoError(t, owners.Reject(t.Context(), r.Batch, "owner", "no"))
+
+	withoutLog := ledgertest.File(t)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(withoutLog, data, 0o600))
+	assert.Equal(t, []ledgerfile.State{ledgerfile.Rejected}, ledgertest.States(t, ledgertest.Open(t, withoutLog), r.Batch))
+}
+
+func TestAFullDiskStopsSendsAndLosesNoPause(t *testing.T) {
+	ctx, d, s, path := t.Context(), watchDisk(t), ledgertest.NewStory(t), ledgertest.File(t)
+	agents := ledgertest.Open(t, path)
+	ledgertest.MarkBots(t, agents, 0, 2, "kept")
+	require.NoError(t, agents.Writable(ctx))
+
+	d.full.Store(true)
+	_, err := s.Client(agents).Send(ctx, batchctx.Post("Hello."))
+	require.ErrorIs(t, err, guardedxrpc.ErrUnavailable)
+	assert.ErrorContains(t, agents.Writable(ctx), "nothing can be sent")
+	assert.Equal(t, 2, ledgertest.Verdicts(t, agents))
+	owners := ledgertest.Open(t, path)
+	assert.ErrorContains(t, owners.Pause(ctx, "owner", "stop"), "the pause holds, and will be recorded")
+	require.NoError(t, owners.Close())
+
+	d.full.Store(false)
+	require.NoError(t, agents.Writable(ctx))
+	_, err = s.Client(agents).Send(ctx, batchctx.Post("Hello."))
+	require.ErrorIs(t, err, guardedxrpc.ErrPaused)
+	assert.Empty(t, s.Agent.Posts())
+
+	require.NoError(t, agents.Unpause(ctx, "owner"))
+	_, err = s.Client(agents).Send(ctx, batchctx.Post("Hello."))
+	require.NoError(t, err)
+	assert.Len(t, s.Agent.Posts(), 1)
+}
