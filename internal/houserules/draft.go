@@ -21,7 +21,6 @@ type draft struct {
 	batchctx.Write
 	facts    Facts
 	passages []passage
-	hasVideo bool
 
 	length      func() int // of Text, in graphemes
 	words       func() map[listID][]excerpt
@@ -69,21 +68,12 @@ func (d *draft) readPost() {
 	for _, image := range d.Images {
 		d.add(image.Alt)
 	}
-	type media struct {
-		Type  string `json:"$type"`
-		Alt   string `json:"alt"`
-		Media *media `json:"media"` // beside a quote
-	}
+	d.add(d.Video.Alt)
 	var record struct {
-		Tags  []string `json:"tags"`
-		Embed *media   `json:"embed"`
+		Tags []string `json:"tags"`
 	}
-	_ = json.Unmarshal(d.Record, &record) // The platform stores no post in which these have another shape.
+	_ = json.Unmarshal(d.Record, &record) // The platform stores no post whose tags have another shape.
 	d.add(record.Tags...)
-	for m := record.Embed; m != nil; m = m.Media {
-		d.hasVideo = d.hasVideo || strings.HasPrefix(m.Type, "app.bsky.embed.video")
-		d.add(m.Alt)
-	}
 }
 
 // readRecord collects the texts of a profile, a list or a record of any other
@@ -133,7 +123,7 @@ func (d *draft) has(feature Feature) bool {
 	case Image:
 		return len(d.Images) > 0
 	case Video:
-		return d.hasVideo
+		return d.Video.CID != ""
 	case Mention:
 		return slices.ContainsFunc(d.Facets, func(f batchctx.Facet) bool { return f.Mention != "" })
 	case Quote:

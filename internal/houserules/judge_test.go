@@ -112,7 +112,7 @@ func TestAllThatAReaderSeesIsRead(t *testing.T) {
 			"a card's title":       {Kind: batchctx.KindPost, Text: "Look", Card: batchctx.Card{Title: "Refund"}},
 			"a card's description": {Kind: batchctx.KindPost, Card: batchctx.Card{Description: "Refund"}},
 			"an alt text":          {Kind: batchctx.KindPost, Images: []batchctx.Image{{}, {Alt: "A Refund"}}},
-			"a video's alt text":   withRecord(batchctx.KindPost, `{"embed":{"media":{"$type":"app.bsky.embed.video","alt":"Refund"}}}`),
+			"a video's alt text":   {Kind: batchctx.KindPost, Video: batchctx.Video{Alt: "Refund"}},
 			"a tag":                withRecord(batchctx.KindPost, `{"tags":["Refund"]}`),
 			"a profile":            withRecord(batchctx.KindRecord, `{"description":"Ask for a Refund"}`),
 		} {
@@ -165,7 +165,7 @@ func TestALinkIsJudgedByWhereItGoes(t *testing.T) {
 func TestEachCondition(t *testing.T) {
 	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
 	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}
-	video := batchctx.Write{Kind: batchctx.KindPost, Record: []byte(`{"embed":{"$type":"app.bsky.embed.video"}}`)}
+	video := batchctx.Write{Kind: batchctx.KindPost, Video: batchctx.Video{CID: "bafkvideo"}}
 	quote := batchctx.Write{Kind: batchctx.KindPost, Quote: batchctx.Ref{URI: "at://did:plc:friend/app.bsky.feed.post/1"}}
 	mention := batchctx.Write{Kind: batchctx.KindPost, Facets: []batchctx.Facet{{Mention: friend.String()}}}
 	card := batchctx.Write{Kind: batchctx.KindPost, Card: batchctx.Card{URI: "https://shop.example"}}
