@@ -2,7 +2,6 @@ package guardedxrpc_test
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -28,9 +28,7 @@ func TestCheckRecordsNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []int{0}, resultOf(results, "length spread").Abstained)
 
-	rows, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Empty(t, rows)
+	require.Empty(t, ledgertest.Rows(t, ledger))
 }
 
 func resultOf(results []batchctx.Result, guard string) batchctx.Result {

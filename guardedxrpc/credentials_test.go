@@ -3,7 +3,6 @@ package guardedxrpc_test
 import (
 	"bytes"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -54,11 +54,10 @@ func TestASecretReachesNoServerLedgerErrorOrLog(t *testing.T) {
 	}
 
 	require.Empty(t, w.texts())
-	rows, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Contains(t, string(rows), "Login failed: BSKYGUARD-BLANKED-CREDENTIAL")
+	rows := ledgertest.Bytes(t, path)
+	require.Contains(t, rows, "Login failed: BSKYGUARD-BLANKED-CREDENTIAL")
 	for _, s := range secrets {
 		// Errors quote only the start of a long text.
-		require.NotContains(t, said.String()+string(rows), s[:min(len(s), 24)])
+		require.NotContains(t, said.String()+rows, s[:min(len(s), 24)])
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -44,9 +45,8 @@ func TestDefaultLedgerIsOpenedOnFirstUseAndShared(t *testing.T) {
 
 			_, err = create(w.ctx, client, w.agent.DID, post("Hello."))
 			require.NoError(t, err)
-			rows, err := os.ReadFile(path)
-			require.NoError(t, err)
-			require.Contains(t, string(rows), w.agent.Posts()[0].URI)
+			rows := ledgertest.Bytes(t, path)
+			require.Contains(t, rows, w.agent.Posts()[0].URI)
 
 			// The owner opens the same file, as the command line does.
 			owner, err := ledgerfile.Open(path)

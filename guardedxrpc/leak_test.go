@@ -98,6 +98,9 @@ func TestLeakNothingWhenTheClientIsRebuiltForEveryCall(t *testing.T) {
 				c := &xrpc.Client{Host: server.URL, Auth: auth, Client: build()}
 				return guardedxrpc.Wrap(c, guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(3, 0))
 			}
+			// The default ledger stays open, once for all clients.
+			_, err := guardedxrpc.Settle(w.ctx, rebuild())
+			require.NoError(t, err)
 			new(http.Client).CloseIdleConnections()
 			running, open := goleak.IgnoreCurrent(), descriptors()
 

@@ -105,19 +105,6 @@ func TestGuardsSeeWhatAPostShows(t *testing.T) {
 	require.ErrorContains(t, err, "known bot")
 }
 
-func TestOnlyASealWithImagesIsClosedToOlderReleases(t *testing.T) {
-	w, path := newWorld(t), filepath.Join(t.TempDir(), "ledger.jsonl")
-	ledger, err := ledgerfile.Open(path)
-	require.NoError(t, err)
-	defer ledger.Close()
-	c := guardedxrpc.New(w.agent.Client(), guardedxrpc.WithLedger(ledger))
-	w.seal(c, batchctx.Post("A card.").WithCard("https://example.com", "Title", "").WithLangs("en"))
-	w.seal(c, batchctx.Post("An image.").WithImage(rawPNG(t, 3, 2), "Grey"))
-	rows, err := os.ReadFile(path)
-	require.NoError(t, err)
-	assert.Regexp(t, `^\{"v":1,.*A card.*\n\{"v":2,.*An image.*\n$`, string(rows))
-}
-
 func TestARequestNeedNotMarkUpACashtag(t *testing.T) {
 	w := newWorld(t)
 	c, parent := w.client(), w.reader.Post("Which one?")

@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,7 +18,9 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -74,6 +77,7 @@ func runScripts(t *testing.T, dir string, vars []string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "unbase64": unbase64, "expand": expand, "capture": capture, "stored": stored, "requests": requests, "fault": fault, "await": await,
+			"entries": entries, "damage": damage,
 		},
 	})
 }
@@ -187,11 +191,34 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 			if ts.Value(stage{}).(stage).count(args[1]) > 0 {
 				return
 			}
-		} else if data, err := os.ReadFile(ts.MkAbs(args[0])); err == nil && regexp.MustCompile(args[1]).Match(data) {
-			return
+			continue
+		}
+		for _, suffix := range []string{"", "-wal"} { // A ledger's newest entries are in its log.
+			if data, err := os.ReadFile(ts.MkAbs(args[0] + suffix)); err == nil && regexp.MustCompile(args[1]).Match(data) {
+				return
+			}
 		}
 	}
 	ts.Fatalf("it did not happen")
+}
+
+// entries LEDGER FILE appends the entries in a file of JSON Lines.
+func entries(ts *testscript.TestScript, _ bool, args []string) {
+	l, err := ledgerfile.Open(ts.MkAbs(args[0]))
+	ts.Check(err)
+	defer l.Close()
+	ts.Check((*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
+		for line := range strings.Lines(ts.ReadFile(args[1])) {
+			if !yield(journal.Decode([]byte(line))) {
+				return
+			}
+		}
+	}))
+}
+
+// damage FILE OLD NEW replaces some bytes of a file.
+func damage(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), args[1], args[2])), 0o600))
 }
 
 // unbase64 FILE TEXT writes a binary file.

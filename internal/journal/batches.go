@@ -81,7 +81,7 @@ func (tx *Tx) BatchesIn(state State) ([]*Batch, error) {
 
 // mayBeUnexpired is true of every item that can still go out at the time $1, and
 // of a few others. No expiry was put off by more than all pauses together.
-const mayBeUnexpired = `expires > 0 AND expires >= $1 - (
+const mayBeUnexpired = `expires <> 0 AND expires >= $1 - (
 	SELECT CAST(COALESCE(SUM(CASE WHEN ended > began THEN ended - began WHEN ended = 0 AND $1 > began THEN $1 - began END), 0) AS BIGINT)
 	FROM guard_pauses)`
 

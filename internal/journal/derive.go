@@ -292,7 +292,7 @@ func (d *derivation) finish() {
 	for k, s := range d.points {
 		d.tx.queue(`INSERT INTO guard_points VALUES ($1, $2, $3, $4) ON CONFLICT (account, minute) DO UPDATE
 			SET points = guard_points.points + $3, latest = CASE WHEN guard_points.latest > $4 THEN guard_points.latest ELSE $4 END`,
-			k.account, k.minute, s.points, s.latest)
+			k.account, k.minute, s.points, s.latest.UnixNano())
 	}
 	for k, n := range d.itemCounts {
 		if n != 0 {

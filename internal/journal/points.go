@@ -18,10 +18,10 @@ func (tx *Tx) PointsSpent(account syntax.DID, window time.Duration) (points int,
 	start := tx.Now.Add(-window)
 	// Only the window's first minute can lie partly outside it.
 	rows, err := tx.query(`SELECT points, latest FROM guard_points WHERE account = $1 AND minute = $2
-		UNION ALL SELECT CAST(COALESCE(SUM(points), 0) AS BIGINT), $3 FROM guard_points WHERE account = $1 AND minute > $2 AND minute <= $3`,
+		UNION ALL SELECT CAST(COALESCE(SUM(points), 0) AS BIGINT), 0 FROM guard_points WHERE account = $1 AND minute > $2 AND minute <= $3`,
 		account, minuteOf(start), minuteOf(tx.Now.Add(window)))
 	for _, r := range rows {
-		if r.time(1).After(start) {
+		if latest := r.Int(1); latest == 0 || latest > start.UnixNano() {
 			points += int(r.Int(0))
 		}
 	}
@@ -31,7 +31,7 @@ func (tx *Tx) PointsSpent(account syntax.DID, window time.Duration) (points int,
 // pointsReserved returns the write points that the account's batches still need,
 // of those that began in the last window.
 func (tx *Tx) pointsReserved(account syntax.DID, window time.Duration) (points int, _ error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND began > 0 AND began >= $2`, account, minuteOf(tx.Now.Add(-window)))
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND began <> 0 AND began >= $2`, account, minuteOf(tx.Now.Add(-window)))
 	for _, b := range batches {
 		if tx.Now.Sub(b.began).Abs() >= window {
 			continue
@@ -59,10 +59,10 @@ func (tx *Tx) FitsAt(account syntax.DID, window time.Duration, room int) (time.T
 	}
 	start := tx.Now.Add(-window)
 	rows, err := tx.query(`SELECT points, latest FROM guard_points WHERE account = $1 AND minute >= $2 AND minute <= $3 AND latest > $4 ORDER BY minute`,
-		account, minuteOf(start), tx.Now.Add(window), start)
+		account, minuteOf(start), tx.Now.Add(window), start.UnixNano())
 	for _, r := range rows {
 		if excess -= int(r.Int(0)); excess <= 0 {
-			return r.time(1).Add(window), nil
+			return time.Unix(0, r.Int(1)).Add(window).UTC(), nil
 		}
 	}
 	// A whole minute keeps the answer the same for a caller who asks in a loop.

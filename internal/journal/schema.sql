@@ -80,8 +80,8 @@ CREATE TABLE guard_items (
     PRIMARY KEY (seal, item)
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_items_state   ON guard_items (state, seal);
-CREATE INDEX guard_items_expires ON guard_items (expires)        WHERE expires > 0;
-CREATE INDEX guard_items_began   ON guard_items (account, began) WHERE began > 0;
+CREATE INDEX guard_items_expires ON guard_items (expires)        WHERE expires <> 0;
+CREATE INDEX guard_items_began   ON guard_items (account, began) WHERE began <> 0;
 CREATE INDEX guard_items_waits   ON guard_items (account, seal)  WHERE waits = 1;
 CREATE INDEX guard_items_key     ON guard_items (key)            WHERE key > '';
 CREATE INDEX guard_items_content ON guard_items (content)        WHERE content > '';
@@ -141,7 +141,7 @@ CREATE TABLE guard_points (
     account TEXT   NOT NULL,
     minute  BIGINT NOT NULL,
     points  BIGINT NOT NULL,
-    latest  BIGINT NOT NULL, -- all of the minute's points count as spent then
+    latest  BIGINT NOT NULL, -- in nanoseconds; all of the minute's points count as spent then
     PRIMARY KEY (account, minute)
 ) /* WITHOUT ROWID */;
 

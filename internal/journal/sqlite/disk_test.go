@@ -1,11 +1,15 @@
 package sqlite_test
 
 import (
+	"fmt"
+	"iter"
 	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
 	"github.com/stretchr/testify/assert"
@@ -13,14 +17,18 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
-// A disk watches what ledgers do to their write-ahead logs, where every commit goes.
+// A disk watches what ledgers read, and what they do to their write-ahead logs, where
+// every commit goes.
 type disk struct {
 	vfs.VFSFilename
+	reads    atomic.Int64 // of the database file
 	syncs    atomic.Int64
 	unsynced atomic.Bool // something was written since the last sync
 	full     atomic.Bool
@@ -38,7 +46,20 @@ func (d *disk) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, v
 	if err == nil && flags&vfs.OPEN_WAL != 0 {
 		file = watchedLog{file.(vfs.FilePowersafeOverwrite), d}
 	}
+	if err == nil && flags&vfs.OPEN_MAIN_DB != 0 {
+		file = watchedFile{file.(vfs.FileSharedMemory), d}
+	}
 	return file, flags, err
+}
+
+type watchedFile struct {
+	vfs.FileSharedMemory
+	disk *disk
+}
+
+func (f watchedFile) ReadAt(p []byte, off int64) (int, error) {
+	f.disk.reads.Add(1)
+	return f.FileSharedMemory.ReadAt(p, off)
 }
 
 type watchedLog struct {
@@ -116,4 +137,61 @@ func TestAFullDiskStopsSendsAndLosesNoPause(t *testing.T) {
 	_, err = s.Client(agents).Send(ctx, batchctx.Post("Hello."))
 	require.NoError(t, err)
 	assert.Len(t, s.Agent.Posts(), 1)
+}
+
+// history yields n posts and replies that were sent a minute apart.
+func history(account syntax.DID, n int) iter.Seq2[*journal.Entry, error] {
+	return func(yield func(*journal.Entry, error) bool) {
+		for i := range n {
+			at := time.Now().Add(time.Duration(i-n)*time.Minute - 2*time.Hour)
+			id := syntax.NewTIDFromTime(at, 0).String()
+			record, parent := fmt.Sprintf(`{"text":"Post number %d, of about the usual length for one.","createdAt":"2026-01-02T03:04:05Z"`, i), ""
+			if i%2 == 1 {
+				parent = "at://did:web:reader.test/app.bsky.feed.post/" + id
+				record += fmt.Sprintf(`,"reply":{"parent":{"uri":%q},"root":{"uri":%[1]q}}`, parent)
+			}
+			op := operation.Op{Action: operation.Create, Collection: operation.Posts, RKey: id, Record: []byte(record + "}")}
+			key := journal.BlobCID([]byte(id))
+			entries := []*journal.Entry{
+				{Type: journal.TypeSeal, Account: account, Auto: key, TTL: 3600_000, Drafts: []journal.Draft{{Op: op, Key: key}}},
+				{Type: journal.TypeClaim, Account: account, Claim: id, Writes: []journal.Write{{Op: op, Key: key, CID: key, Parent: parent, Addressed: parent != ""}}},
+				{Type: journal.TypeOutcome, Claim: id, Items: []int{0}, State: journal.Sent, Results: []operation.Result{{URI: op.URI(account).String(), CID: key}}},
+			}
+			if i%50 == 0 { // It expires unsent.
+				entries = entries[:1]
+			}
+			for _, e := range entries {
+				if e.At, e.Batch = at, id; !yield(e, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A question that lacked its index would read pages in proportion to the history.
+func TestOpeningAndSendingReadsLittleMoreOfALongLedger(t *testing.T) {
+	d := watchDisk(t)
+	pagesRead := func(batches int) int64 {
+		ctx, s, path := t.Context(), ledgertest.NewStory(t), ledgertest.File(t)
+		l := ledgertest.Open(t, path)
+		require.NoError(t, (*journal.Journal)(l).Import(ctx, history(s.Agent.DID, batches)))
+		require.NoError(t, l.Close())
+
+		d.reads.Store(0)
+		l = ledgertest.Open(t, path)
+		_, err := s.Client(l).Send(ctx, batchctx.Post("Hello."), batchctx.Reply(s.Question, "Because."), batchctx.Message(s.Convo, "Hi."))
+		require.NoError(t, err)
+		_, err = s.Client(l, guardedxrpc.RequireApproval()).Send(ctx, batchctx.Post("This waits."))
+		require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+		_, err = guardedxrpc.ResumeAll(ctx, s.Client(l))
+		require.NoError(t, err)
+		_, err = l.Pending(ctx)
+		require.NoError(t, err)
+		_, err = l.Counts(ctx)
+		require.NoError(t, err)
+		return d.reads.Load()
+	}
+	short, long := pagesRead(1500), pagesRead(12_000)
+	assert.Less(t, long, short+50)
 }

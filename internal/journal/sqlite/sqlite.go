@@ -24,6 +24,8 @@ import (
 const (
 	// maxConns leaves readers room beside the one writer.
 	maxConns = 4
+	// manyStatements is more than any commit but an import's has.
+	manyStatements = 10_000
 	// checkpointTimeout bounds the wait for readers of the write-ahead log.
 	checkpointTimeout = 2 * time.Second
 
@@ -292,6 +294,11 @@ func (tx *transaction) Run(ctx context.Context, statements ...*journal.Statement
 
 func (tx *transaction) Commit(ctx context.Context, last ...*journal.Statement) error {
 	defer tx.Rollback(ctx)
+	if len(last) > manyStatements {
+		// An import comes back to the same pages of its indexes again and again.
+		last = append([]*journal.Statement{{SQL: `PRAGMA cache_size = -65536`}}, last...)
+		tx.conn.singleUse = true
+	}
 	return tx.Run(ctx, append(last, &journal.Statement{SQL: `COMMIT`})...)
 }
 

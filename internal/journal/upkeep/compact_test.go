@@ -127,7 +127,9 @@ func TestABatchStaysWithThoseThatNeedIt(t *testing.T) {
 	// A reply's claim is shared by a batch that stays.
 	other := batchctx.Reply(s.bob.Post("How?").URI, "Like so.")
 	claimed := s.lose(other)
-	joined := s.draft(other, batchctx.Post("This waits too."))
+	allowed := s.client(guardedxrpc.RequireApproval(), guardedxrpc.WithoutGuard("repeat", "to share a claim"))
+	r, _ = allowed.Send(ctx, other, batchctx.Post("This waits too."))
+	joined := r.Batch
 	require.NoError(t, s.ledger.Approve(ctx, joined, "owner", 0))
 	_, _ = s.client().Resume(ctx, joined)
 	require.Equal(t, []ledgerfile.State{ledgerfile.Sent}, ledgertest.States(t, s.ledger, claimed))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -113,9 +113,7 @@ func TestNoPasswordIsPostedOrRecorded(t *testing.T) {
 		assert.Contains(t, a.say("Login failed: "+secret).Message, "secret: ")
 		assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Login failed: " + secret})), "secret: ")
 		m.works("skip", row{"target": "a post", "reason": "Login failed: " + secret})
-		ledger, err := os.ReadFile(s.Ledger)
-		require.NoError(t, err)
-		assert.NotContains(t, string(ledger), secret)
+		assert.NotContains(t, ledgertest.Bytes(t, s.Ledger), secret)
 	}
 	assert.Empty(t, s.texts())
 }
