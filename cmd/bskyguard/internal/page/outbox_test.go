@@ -143,5 +143,6 @@ func TestAnUndoThatFailedIsNotFinishedUnasked(t *testing.T) {
 
 		assert.Contains(t, failed.press("Delete 1 record").text, "Deleted: 1 record")
 		assert.Equal(t, []string{"The last."}, s.posted())
+		assert.Contains(t, s.get("/report").text, "1sent 1deleted 0refused 0rejected")
 	}
 }

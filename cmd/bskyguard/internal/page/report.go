@@ -58,7 +58,11 @@ func (p *page) report(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.States = statesChart(counts, since)
+	deletions, err := p.Ledger.Deletions(r.Context(), since)
+	if err != nil {
+		return err
+	}
+	s.States = statesChart(counts, deletions, since)
 	inHour, inDay, err := p.Ledger.PointsSpent(r.Context(), account)
 	if err != nil {
 		return err
@@ -78,15 +82,18 @@ func (p *page) report(w http.ResponseWriter, r *http.Request) error {
 	return p.render(w, r, http.StatusOK, "report", s)
 }
 
-func statesChart(all ledgerfile.Counts, since time.Time) (c chart) {
+// statesChart counts what an undo deleted, and not the undo's own deletes.
+func statesChart(all ledgerfile.Counts, deletions ledgerfile.Deletions, since time.Time) (c chart) {
 	for _, state := range chartStates {
 		c.Series = append(c.Series, series{Class: string(state), Label: label(state)})
 	}
 	for n := range reportDays {
 		date, counts := since.AddDate(0, 0, n), make([]int, len(chartStates))
 		for i, state := range chartStates {
-			counts[i] = all.Days[date][state]
+			counts[i] = all.Days[date][state] - deletions.Undoing[date][state]
 		}
+		counts[slices.Index(chartStates, ledgerfile.Sent)] -= deletions.Deleted[date]
+		counts[slices.Index(chartStates, deleted)] = deletions.Deleted[date]
 		c.add(date.Format("2"), date.Format("2 January"), counts...)
 	}
 	return c

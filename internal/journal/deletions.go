@@ -1,0 +1,34 @@
+package journal
+
+import (
+	"slices"
+	"time"
+)
+
+// deletesSince joins each write d that deletes a record to its claim, dc, which was
+// tried at or after $1.
+const deletesSince = `FROM guard_writes d
+	JOIN guard_claims dc ON dc.seq = d.claim AND d.action = 'delete' AND dc.tried >= $1`
+
+// DeletedItems returns, for each sent item that was sealed at or after since and
+// whose record a later claim deleted, the time of its seal.
+func (tx *Tx) DeletedItems(since time.Time) (sealed []time.Time, err error) {
+	rows, err := tx.query(`SELECT DISTINCT seal.at, w.claim, w.n `+deletesSince+`
+		JOIN guard_writes w ON w.uri = d.uri AND w.uri > '' AND w.claim < d.claim AND w.action <> 'delete'
+		JOIN guard_claims c ON c.seq = w.claim
+		JOIN guard_entries e ON e.seq = c.seq
+		JOIN guard_entries seal ON seal.batch = e.batch
+		WHERE dc.state = 'sent' AND c.state = 'sent' AND seal.type = 'seal'`, since)
+	for _, r := range rows {
+		if !r.time(0).Before(since) {
+			sealed = append(sealed, r.time(0))
+		}
+	}
+	return sealed, err
+}
+
+// UndoBatches returns the batches of the undos that were tried at or after since.
+func (tx *Tx) UndoBatches(since time.Time) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT e.batch `+deletesSince+` JOIN guard_entries e ON e.seq = dc.seq`, since)
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return !b.Undo }), err
+}

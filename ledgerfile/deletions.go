@@ -1,0 +1,46 @@
+package ledgerfile
+
+import (
+	"context"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+)
+
+// Deletions say how much of [Counts] is about taking things back. Each map is by the
+// day of sealing, as [Counts.Days] is.
+type Deletions struct {
+	// Deleted counts the [Sent] items whose records were later deleted through the ledger.
+	Deleted map[time.Time]int
+	// Undoing counts the items that are the deletes of the owner's undos.
+	Undoing map[time.Time]map[State]int
+
+	_ struct{}
+}
+
+// Deletions counts among the items that were sealed at or after since.
+func (l *Ledger) Deletions(ctx context.Context, since time.Time) (d Deletions, err error) {
+	dayOf := func(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		d = Deletions{Deleted: map[time.Time]int{}, Undoing: map[time.Time]map[State]int{}}
+		deleted, err := tx.DeletedItems(since)
+		if err != nil {
+			return err
+		}
+		for _, sealed := range deleted {
+			d.Deleted[dayOf(sealed)]++
+		}
+		undos, err := tx.UndoBatches(since)
+		for _, b := range undos {
+			day := dayOf(b.Sealed)
+			if d.Undoing[day] == nil {
+				d.Undoing[day] = map[State]int{}
+			}
+			for i := range b.Items {
+				d.Undoing[day][State(b.State(i, tx.Now))]++
+			}
+		}
+		return err
+	})
+	return d, err
+}
