@@ -29,6 +29,6 @@ func (tx *Tx) DeletedItems(since time.Time) (sealed []time.Time, err error) {
 
 // UndoBatches returns the batches of the undos that were tried at or after since.
 func (tx *Tx) UndoBatches(since time.Time) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT e.batch `+deletesSince+` JOIN guard_entries e ON e.seq = dc.seq`, since)
+	batches, err := tx.batchesWithIDs(`SELECT e.batch `+deletesSince+` JOIN guard_entries e ON e.claim = dc.id AND e.claim > ''`, since)
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return !b.Undo }), err
 }
