@@ -5,19 +5,41 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 )
 
-const healthTimeout = 3 * time.Second
+const (
+	healthTimeout = 3 * time.Second
+	// A probe writes to the ledger, and anyone may ask for the health check.
+	probeEvery = 2 * time.Second
+)
+
+// A probe is the latest test of whether the ledger can be written.
+type probe struct {
+	mu  sync.Mutex
+	at  time.Time
+	err error
+}
+
+// unwritable returns why the ledger could not record a send, or nil.
+func (p *page) unwritable(ctx context.Context) error {
+	p.probe.mu.Lock()
+	defer p.probe.mu.Unlock()
+	if time.Since(p.probe.at) >= probeEvery {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), healthTimeout)
+		defer cancel()
+		p.probe.err = p.Ledger.Writable(ctx)
+		p.probe.at = time.Now()
+	}
+	return p.probe.err
+}
 
 // health needs no password, so it says which check failed and not why.
 func (p *page) health(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-	defer cancel()
-	_, unreadable := p.Ledger.Version(ctx)
 	status, checks := http.StatusOK, map[string]string{}
 	for name, err := range map[string]error{
-		"ledger": unreadable,
+		"ledger": p.unwritable(r.Context()),
 		"login":  p.Login.Health(),
 	} {
 		if checks[name] = "ok"; err != nil {

@@ -74,6 +74,7 @@ type page struct {
 	lookups  *lookups
 	news     *lru.Cache[string, news]
 	screens  map[string]*template.Template
+	probe    probe
 	run      string // differs after a restart
 
 	// deciding makes one step of checking that a form is current and acting on it.

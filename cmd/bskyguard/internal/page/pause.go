@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 )
 
 // pause takes one tap, and does not wait its turn behind an edit's lookups.
@@ -12,12 +14,12 @@ func (p *page) pause(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	p.pausing.Lock()
 	defer p.pausing.Unlock()
-	pause, err := p.Ledger.Paused(ctx)
-	if err == nil && pause == nil {
-		err = p.Ledger.Pause(ctx, by, cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), "the owner pressed Pause"))
+	if pause, err := p.Ledger.Paused(ctx); err == nil && pause != nil {
+		return redirect(w, r, back(r).String())
 	}
-	if err != nil {
-		return err
+	if err := p.Ledger.Pause(ctx, by, cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), "the owner pressed Pause")); err != nil {
+		// The ledger's own words say whether the pause holds all the same.
+		return &problem{http.StatusServiceUnavailable, "The pause could not be recorded", capital(preview.Clip(err.Error())) + "."}
 	}
 	return redirect(w, r, back(r).String())
 }

@@ -2,6 +2,7 @@ package page
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"html/template"
 	"io/fs"
@@ -30,6 +31,7 @@ type frame struct {
 
 	business
 	LoginFailure *session.Failure
+	LedgerFault  string // why nothing can be recorded
 	Notice       string // says what came of the form that led here
 }
 
@@ -90,6 +92,10 @@ func (p *page) frame(r *http.Request, name string, screen any) (f frame, err err
 	f.Version, _ = r.Context().Value(versionKey{}).(string)
 	f.Notice = p.newsFor(r).Notice
 	f.LoginFailure, _ = errors.AsType[*session.Failure](p.Login.Health())
+	// A ledger that is only busy is no fault.
+	if err := p.unwritable(r.Context()); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		f.LedgerFault = p.explain(err)
+	}
 	f.business, err = p.readBusiness(r.Context())
 	return f, err
 }

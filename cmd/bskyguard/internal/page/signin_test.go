@@ -121,26 +121,27 @@ func TestTheCookieIsSecureBehindTLS(t *testing.T) {
 func TestNeitherAGetNorAnotherSiteChangesAnything(t *testing.T) {
 	s := newShop(t)
 	s.draft(batchctx.Post("Hello."))
-	before, err := os.ReadFile(s.path)
+	before, err := s.ledger.Version(t.Context())
 	require.NoError(t, err)
 	for _, path := range []string{"/approve", "/reject", "/stop", "/resolve", "/pause", "/people/add", "/signout"} {
 		assert.Equal(t, http.StatusNotFound, s.get(path).status, path)
 		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Sec-Fetch-Site", "same-site").status, path)
 		assert.Equal(t, http.StatusForbidden, s.request("POST", path, nil, "Origin", "https://elsewhere.test").status, path)
 	}
-	after, err := os.ReadFile(s.path)
+	after, err := s.ledger.Version(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, string(before), string(after))
+	assert.Equal(t, before, after)
 	assert.Contains(t, s.get("/").header.Get("Content-Security-Policy"), "default-src 'none'")
 }
 
-func TestADamagedLedgerFailsTheHealthCheckAndIsNamed(t *testing.T) {
+func TestALedgerThatCannotBeWrittenIsUnhealthyAndTheOwnerIsTold(t *testing.T) {
 	s := newShop(t)
-	require.NoError(t, os.WriteFile(s.path, []byte("not a row\nnor this\n"), 0o600))
-	stranger := newVisitor(t, s.Owner)
-	assert.Equal(t, http.StatusServiceUnavailable, stranger.get("/healthz").status)
+	inbox := s.get("/")
+	require.NoError(t, os.Rename(s.path, s.path+".moved"))
+	assert.Equal(t, http.StatusServiceUnavailable, newVisitor(t, s.Owner).await("/healthz", `"ledger":"failing"`).status)
 	assert.Equal(t, http.StatusInternalServerError, s.get("/metrics").status)
-	assert.Contains(t, s.get("/").text, "bskyguard repair")
+	assert.Contains(t, s.get("/").text, "The ledger cannot be written, so nothing can be sent.")
+	assert.Contains(t, inbox.press("Pause").text, "The pause holds")
 }
 
 func TestServeNamesABadSettingAndNoToken(t *testing.T) {
