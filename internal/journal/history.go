@@ -10,7 +10,7 @@ import (
 const (
 	entriesPerPage = 256
 	// An import commits after this many entries or bytes, whichever comes first.
-	entriesPerImport = 16 << 10
+	entriesPerImport = 32 << 10
 	bytesPerImport   = 16 << 20
 )
 

@@ -64,14 +64,13 @@ func repair(ctx context.Context, path string) ([]journal.Loss, error) {
 
 // isSound reads every page, entry and blob.
 func isSound(ctx context.Context, db *database) bool {
-	err := db.use(ctx, func(c *conn) error {
-		result, err := c.value(`PRAGMA integrity_check(1)`)
-		if err == nil && result.Text(0) != "ok" {
-			return journal.ErrDamaged
-		}
-		return err
-	})
-	return err == nil && journal.New(db).Verify(ctx) == nil
+	check := &journal.Statement{SQL: `PRAGMA integrity_check(1)`}
+	tx, err := db.Begin(ctx, journal.Read, check)
+	if err != nil {
+		return false
+	}
+	tx.Rollback(ctx)
+	return check.Rows[0].Text(0) == "ok" && journal.New(db).Verify(ctx) == nil
 }
 
 // overwrite locks the database at path against writers, calls fill, and then gives it

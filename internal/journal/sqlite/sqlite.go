@@ -151,6 +151,7 @@ func (db *database) Begin(ctx context.Context, mode journal.Mode, first ...*jour
 		err = tx.Run(ctx, first...)
 	}
 	if err != nil {
+		c.singleUse = true
 		tx.Rollback(ctx)
 		return nil, err
 	}

@@ -22,9 +22,13 @@ type unmappedFile interface {
 }
 
 func (v unmappedVFS) OpenFilename(name *vfs.Filename, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
-	file, flags, err := v.VFSFilename.OpenFilename(name, flags)
+	file, opened, err := v.VFSFilename.OpenFilename(name, flags)
+	if flags&vfs.OPEN_WAL != 0 && err != nil {
+		// The log may hold entries, and the driver opens it only for writing.
+		file, opened, err = v.VFSFilename.OpenFilename(name, flags&^(vfs.OPEN_READWRITE|vfs.OPEN_CREATE)|vfs.OPEN_READONLY)
+	}
 	if f, ok := file.(unmappedFile); ok {
 		file = struct{ unmappedFile }{f}
 	}
-	return file, flags, err
+	return file, opened, err
 }
