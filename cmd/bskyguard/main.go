@@ -7,6 +7,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // for a policy's timezone, on a machine that has no zone files
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )

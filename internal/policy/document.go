@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/houserules"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -29,6 +30,8 @@ func (p *Policy) settings() map[string]any {
 	return map[string]any{
 		"approval":    &p.Approval,
 		"expiry":      &p.Expiry,
+		"timezone":    &p.Timezone,
+		"quiet-hours": &p.QuietHours,
 		"services":    &p.Services,
 		"max-waiting": &p.MaxWaiting,
 	}
@@ -36,8 +39,20 @@ func (p *Policy) settings() map[string]any {
 
 // read changes p as doc says.
 func (p *Policy) read(doc table) []fault {
+	faults := p.readKeys(doc)
+	if faults == nil && p.Timezone == nil && p.QuietHours != (houserules.QuietHours{}) {
+		return []fault{{[]string{"quiet-hours"}, errors.New(`it needs a line such as timezone = "Europe/London"`)}}
+	}
+	return faults
+}
+
+func (p *Policy) readKeys(doc table) []fault {
 	settings := p.settings()
-	return eachKey(doc, func(key string, value any) []fault {
+	return eachKey(doc, func(key string, value any) (faults []fault) {
+		if key == "rule" {
+			p.house, faults = readHouseRules(value)
+			return faults
+		}
 		if to, ok := settings[key]; ok {
 			return faultOf(decode(value, to))
 		}
@@ -45,7 +60,7 @@ func (p *Policy) read(doc table) []fault {
 			if _, err := Find(key); err == nil {
 				return faultOf(fmt.Errorf("a guard goes under [guards.%s]", key))
 			}
-			return faultOf(errors.New("there is no such key; " + plain.Suggest(key, append(slices.Sorted(maps.Keys(settings)), "guards"))))
+			return faultOf(errors.New("there is no such key; " + plain.Suggest(key, append(slices.Sorted(maps.Keys(settings)), "rule", "guards"))))
 		}
 		return eachKey(value, func(key string, value any) []fault {
 			b, err := Find(key)
@@ -140,6 +155,12 @@ func (p *Policy) document() table {
 	}
 	if p.Expiry != DefaultExpiry {
 		doc["expiry"] = plain.Duration(p.Expiry)
+	}
+	if p.Timezone != nil {
+		doc["timezone"] = p.Timezone.String()
+	}
+	if p.QuietHours != (houserules.QuietHours{}) {
+		doc["quiet-hours"] = p.QuietHours.String()
 	}
 	for _, r := range p.rules {
 		if r.builtin.Guard == nil {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 )
 
@@ -12,6 +13,7 @@ import (
 // can say must come back from the record.
 func FuzzAFileIsRestoredFromItsRecord(f *testing.F) {
 	f.Add(sample)
+	f.Add(sampleRules)
 	f.Add(Recommended)
 	f.Add("Expiry = '90m'\nguards.rate = {mode = 'off', reason = 'x', posts = 1, until = 2027-02-01T10:00:00+09:00}\n")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -27,6 +29,7 @@ func FuzzAFileIsRestoredFromItsRecord(f *testing.F) {
 		restored, lacks, err := Restore(p.Record(), nil)
 		require.NoError(t, err, "%s", p.Record())
 		require.Empty(t, lacks)
+		require.NoError(t, restored.LoadHouseRules(func(string) (jsontext.Value, error) { return p.house.record, nil }))
 		require.Equal(t, p.Approval, restored.Approval)
 		require.Equal(t, p.Expiry, restored.Expiry)
 		require.Equal(t, string(p.Record()), string(restored.Record()))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/houserules"
 )
 
 // A Live is a policy file that can be read again while it is in use. It is safe
@@ -71,7 +72,8 @@ func (l *Live) read() (*Policy, error) {
 
 // Tighten makes a policy from [Restore] at least as strict as the current one, if
 // its batch was sealed under a live policy. A batch that some other program sealed
-// keeps that program's choice. Nothing gets weaker: l may be another gateway's.
+// keeps that program's choice. No guard gets weaker, since l may be another gateway's.
+// The current house rules and quiet hours, if there are any, replace those of the seal.
 func (l *Live) Tighten(sealed *Policy) {
 	if l == nil || !sealed.live {
 		return
@@ -79,6 +81,12 @@ func (l *Live) Tighten(sealed *Policy) {
 	current := l.Current()
 	if current.Approval == ApproveAll || sealed.Approval == ApproveNone {
 		sealed.Approval = current.Approval
+	}
+	if current.house.set != nil {
+		sealed.house = current.house
+	}
+	if current.QuietHours != (houserules.QuietHours{}) {
+		sealed.QuietHours, sealed.Timezone = current.QuietHours, current.Timezone
 	}
 	for _, now := range current.rules {
 		if then := sealed.find(now.name); then != nil {

@@ -99,4 +99,4 @@ func (o *keyOffsets) of(path []string) int {
 	return 0
 }
 
-func pathKey(path []string) string { return strings.ToLower(strings.Join(path, "\x00")) }
+func pathKey(path []string) string { return Key(strings.Join(path, "\x00")) }

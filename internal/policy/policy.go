@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/houserules"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/secret"
 )
@@ -26,6 +27,11 @@ const DefaultExpiry = time.Hour
 type Policy struct {
 	Approval Approval
 	Expiry   time.Duration
+
+	// Timezone is where times of day are read. It may be nil unless there are QuietHours.
+	Timezone   *time.Location
+	QuietHours houserules.QuietHours
+	house      houseRules
 
 	// These two limit the agent behind a gateway. No seal records them.
 	Services   Services

@@ -19,7 +19,8 @@ type code struct {
 }
 
 // Record returns p as JSON, for a seal: the keys of the file that differ from
-// the default, and under "code" whatever is Go code. It is nil for the default.
+// the default, under "rules" the ID of its house rules, and under "code" whatever
+// is Go code. It is nil for the default.
 func (p *Policy) Record() jsontext.Value {
 	if p.recorded != nil {
 		return p.recorded()
@@ -40,6 +41,9 @@ func (p *Policy) record() jsontext.Value {
 	if p.live {
 		doc["live"] = true
 	}
+	if p.house.id != "" {
+		doc["rules"] = p.house.id
+	}
 	if len(doc) == 0 {
 		return nil
 	}
@@ -49,7 +53,8 @@ func (p *Policy) record() jsontext.Value {
 }
 
 // Restore returns the policy that [Policy.Record] wrote. The guards and rules
-// that are Go code come, by name, from have, which may be nil.
+// that are Go code come, by name, from have, which may be nil. So do the house
+// rules if they are the same; otherwise they need [Policy.LoadHouseRules].
 //
 // Those that have lacks are named in lacks. Each is stood in for by a guard that
 // cannot decide, so nothing is sent without a check that the seal asked for.
@@ -60,8 +65,9 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 	}
 	var doc table
 	var rec struct {
-		Code []code `json:"code"`
-		Live bool   `json:"live"`
+		Code  []code `json:"code"`
+		Live  bool   `json:"live"`
+		Rules string `json:"rules"`
 	}
 	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &rec)); err != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read: %w", err)
@@ -69,6 +75,10 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 	delete(doc, "code")
 	delete(doc, "live")
 	p.live = rec.Live
+	delete(doc, "rules")
+	if p.house.id = rec.Rules; have != nil && have.house.id == rec.Rules {
+		p.house = have.house
+	}
 	if faults := p.read(doc); faults != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", faults[0])
 	}

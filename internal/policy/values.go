@@ -12,6 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
+	"github.com/bskyguard/bskyguard/internal/houserules"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -40,18 +41,27 @@ func decode(value, to any) (err error) {
 		for i := 0; i < len(list) && err == nil; i++ {
 			err = as(list[i], &(*to)[i], "a list of texts in quotes")
 		}
+	case *[]batchctx.Kind:
+		*to, err = choices[batchctx.Kind](value)
+	case *[]houserules.Feature:
+		*to, err = choices[houserules.Feature](value)
+	case **bool:
+		*to = new(bool)
+		return decode(value, *to)
+	case *houserules.Verdict:
+		*to, err = oneOf(value, houserules.Verdicts()...)
+	case *houserules.QuietHours:
+		*to, err = houserules.ParseQuietHours(fmt.Sprint(value))
+	case **time.Location:
+		*to, err = timezone(fmt.Sprint(value))
 	case *Services:
 		if err = decode(value, (*[]string)(to)); err == nil {
 			err = to.validate()
 		}
 	case *guards.KindSet:
-		var names []string
-		if err = decode(value, &names); err == nil && len(names) == 0 {
-			err = errors.New(`it must name a kind; to stop the guard, set mode = "off"`)
-		}
 		var kinds []batchctx.Kind
-		for _, name := range names {
-			kinds = append(kinds, batchctx.Kind(Key(name)))
+		if err = decode(value, &kinds); err == nil && len(kinds) == 0 {
+			err = errors.New(`it must name a kind; to stop the guard, set mode = "off"`)
 		}
 		*to = guards.Kinds(kinds...)
 	case *guards.Repostable:
@@ -121,6 +131,16 @@ func date(value any) (time.Time, error) {
 		}
 	}
 	return time.Time{}, errors.New("it must be a date, such as 2027-02-01")
+}
+
+// choices reads a list of names, in any letter case. Whoever takes them checks them.
+func choices[T ~string](value any) (all []T, err error) {
+	var names []string
+	err = decode(value, &names)
+	for _, name := range names {
+		all = append(all, T(Key(name)))
+	}
+	return all, err
 }
 
 // oneOf returns the choice that value spells.
