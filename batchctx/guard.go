@@ -35,6 +35,9 @@ type Result struct {
 	Abstained  []int       `json:"abstained,omitempty"` // items with too little to judge them by
 	Violations []Violation `json:"violations,omitempty"`
 	Undecided  []Undecided `json:"undecided,omitempty"`
+	// Rulings are filled in by the library, for a guard whose mode is "ask" and for
+	// a house rule that does not refuse.
+	Rulings []Ruling `json:"rulings,omitempty"`
 
 	// Note is what the guard measured, in its own words, for the ledger.
 	Note string `json:"note,omitempty"`
@@ -106,6 +109,24 @@ func (v Violation) ForOwner() Wording {
 
 // String returns the guard's name and the message.
 func (v Violation) String() string { return v.Guard + ": " + v.Message }
+
+// A Ruling is a finding that refuses nothing, and says how its items go out.
+type Ruling struct {
+	Violation
+	Then string `json:"then"`
+	Rule string `json:"rule,omitempty"` // its name, if a house rule made the finding
+	// Seconds is the length of a delay.
+	Seconds float64 `json:"seconds,omitzero"`
+
+	_ struct{}
+}
+
+// The values of [Ruling.Then].
+const (
+	ThenAsk   = "ask"   // the items wait for the owner's approval
+	ThenDelay = "delay" // they go after the delay, unless the owner objects
+	ThenSend  = "send"  // they go without the approval that the policy would ask for
+)
 
 // Undecided is the error that kept a guard from judging an item.
 type Undecided struct {

@@ -53,6 +53,28 @@ func (i Item) WithLangs(langs ...string) Item {
 	return i.withPost("WithLangs", func(s *draft.Spec) { s.Langs = slices.Clone(langs) })
 }
 
+// A Replier is a group of people who may reply to a post.
+type Replier string
+
+// The repliers.
+const (
+	Mentioned Replier = "mentioned" // those whom the post mentions
+	Following Replier = "following" // those whom the account follows
+	Followers Replier = "followers" // those who follow the account
+)
+
+// WithReplies returns the top-level post closed to replies from all but who, and from
+// everyone if that is empty. Its threadgate leaves in the same request, and is one more
+// item at the end of the batch.
+func (i Item) WithReplies(who ...Replier) Item {
+	return i.withPost("WithReplies", func(s *draft.Spec) {
+		s.Replies = []string{}
+		for _, group := range who {
+			s.Replies = append(s.Replies, string(group))
+		}
+	})
+}
+
 // WithShortLinks returns the post or message with each link shown as the
 // official app shows it, as in "example.com/a/very/long/...". The link still
 // leads to the whole address, and only what is shown counts toward the length.
@@ -69,7 +91,7 @@ func Split(parent, text string) []Item {
 }
 
 // Split is like the function [Split], for a post or reply that has more than a
-// text. Its images, card and quote go on the first part, and all else on every
+// text. Its images, card, quote and gate go on the first part, and all else on every
 // part. After [Item.WithShortLinks], links count as they are shown.
 func (i Item) Split() []Item {
 	s := draft.Item(i.withPost("Split", func(s *draft.Spec) {
@@ -85,7 +107,7 @@ func (i Item) Split() []Item {
 	items := make([]Item, len(texts))
 	for s.Position, s.Text = range texts {
 		items[s.Position] = item(s)
-		s.Target, s.Embed = "", draft.Embed{}
+		s.Target, s.Embed, s.Replies = "", draft.Embed{}, nil
 	}
 	return items
 }

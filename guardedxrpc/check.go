@@ -20,7 +20,8 @@ func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (re
 	if err != nil {
 		return nil, err
 	}
-	return s.Check(ctx, s.account, items)
+	results, _, err = s.Check(ctx, s.account, items)
+	return results, err
 }
 
 // CheckOffline is [Check] with no client and no network, under the guards and
@@ -34,7 +35,7 @@ func CheckOffline(ctx context.Context, account syntax.DID, items []batchctx.Item
 	if err != nil {
 		return nil, err
 	}
-	results, err = e.Check(ctx, cmp.Or(account, lookup.Unresolved+"self"), items)
+	results, _, err = e.Check(ctx, cmp.Or(account, lookup.Unresolved+"self"), items)
 	if results != nil && errors.Is(err, ErrUnavailable) {
 		return results, nil
 	}

@@ -17,6 +17,9 @@ var (
 	// ErrAwaitingApproval is the refusal that the owner's approval lifts. The
 	// write is kept as a draft. It also matches ErrRefused.
 	ErrAwaitingApproval = engine.ErrAwaitingApproval
+	// ErrScheduled means that the write is kept as a draft until its time comes, when
+	// [ResumeAll] or a running gateway sends it. It also matches ErrRefused.
+	ErrScheduled = engine.ErrScheduled
 	// ErrUnavailable means that a lookup, the connection or the ledger
 	// failed, or that the AppView is behind. Nothing was sent; try again.
 	ErrUnavailable = engine.ErrUnavailable
@@ -38,6 +41,8 @@ var (
 //
 //	Batch      string // "" if the refusal came before there was one
 //	Violations []batchctx.Violation
+//	FutureURI  syntax.ATURI // of a record that only has to wait
+//	SendAt     time.Time    // when that is due, if it has a time
 type RefusedError = engine.RefusedError
 
 // A HeldError means that a batch does not fit what is left of the account's

@@ -49,5 +49,5 @@ func (c *config) engine(p lookup.Platform) (*engine.Engine, error) {
 	if err == nil {
 		err = (*journal.Journal)(l).Opened()
 	}
-	return &engine.Engine{Settings: c.current(), Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache}, engine.Unavailable(err)
+	return &engine.Engine{Settings: c.current(), Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache, KeptRules: &c.keptRules}, engine.Unavailable(err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -28,6 +29,7 @@ type config struct {
 	secrets   []string
 	retryWait time.Duration
 	cache     lookup.Cache
+	keptRules sync.Map
 
 	invalid error
 }
@@ -105,13 +107,16 @@ func WithSecrets(secrets ...string) Option {
 }
 
 // RequireApproval keeps each item as a draft until [ledgerfile.Ledger.Approve]
-// approves it. It is the same as approval = "all" in a policy file.
+// approves it. Unlike approval = "all" in a policy file, no house rule lifts it.
 //
 // With [AutoSeal], a write is kept as a draft and its call returns
 // [ErrAwaitingApproval]. Repeating the call makes no second draft, and sends the
 // draft once it is approved, as [ResumeAll] does.
 func RequireApproval() Option {
-	return refine(func(p *policy.Policy) error { p.Approval = policy.ApproveAll; return nil })
+	return refine(func(p *policy.Policy) error {
+		p.Approval, p.AlwaysAsks = policy.ApproveAll, true
+		return nil
+	})
 }
 
 // WithPolicyFile takes the guards, the expiry and what needs approval from a TOML

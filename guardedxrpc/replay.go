@@ -45,7 +45,7 @@ func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) err
 	defer scratch.Close()
 	return e.Ledger.Replay(ctx, scratch, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
-		found := offline.Gather(ctx, b.Account, writes, b.All(), 0)
+		found := e.Policy.Gather(ctx, offline, b.Account, writes, b.All(), 0)
 		results, _ := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
 		return visit(Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),

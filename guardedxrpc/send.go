@@ -83,8 +83,8 @@ func Resume(ctx context.Context, c lexutil.LexClient, batchID string) (ledgerfil
 	return s.resume(ctx, batchID)
 }
 
-// ResumeAll sends every item of the account that the owner has approved and that
-// is not yet sent, and nothing else. It returns the receipt of each batch that
+// ResumeAll sends every item of the account that the owner has approved, or whose
+// time has come, and that is not yet sent, and nothing else. It returns the receipt of each batch that
 // had one, oldest first, and the errors of those that did not go through. If only
 // names any batches, it leaves the others alone.
 //

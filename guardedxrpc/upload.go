@@ -15,7 +15,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
-	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 const (
@@ -29,7 +28,7 @@ const (
 func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	_, nsid, _ := cutXRPC(req.URL.EscapedPath())
-	keep := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && t.invalid == nil && t.current().Policy.Approval != policy.ApproveNone &&
+	keep := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && t.invalid == nil && t.current().Policy.MayHold() &&
 		req.Body != nil && req.Body != http.NoBody && !marksOf(ctx).isKept && !passedAbove(req)
 	req = markPassed(req) // It is a copy, whose body may be replaced.
 	if !keep {

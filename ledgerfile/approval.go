@@ -29,6 +29,20 @@ func (l *Ledger) Approve(ctx context.Context, batchID, by string, items ...int) 
 	return l.decide(ctx, journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items}, journal.AwaitingApproval)
 }
 
+// ApproveAt is [Ledger.Approve] for a time, in place of any that the items have. It
+// also moves items that are [Scheduled] already. A time that has come means now, and
+// the owner's choice holds within quiet hours too.
+func (l *Ledger) ApproveAt(ctx context.Context, batchID, by string, at time.Time, items ...int) error {
+	if err := required("who approves", by); err != nil {
+		return err
+	}
+	if now := l.Now(); at.Before(now) {
+		at = now
+	}
+	e := journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items, Until: at.UTC()}
+	return l.decide(ctx, e, journal.AwaitingApproval, journal.Scheduled)
+}
+
 // Reject stops items of a batch for good, along with the posts that follow them
 // in a thread. Items count from 0, and none means all that could still be
 // sent, approved or not. It records by and reason, which must not be blank.
@@ -39,7 +53,7 @@ func (l *Ledger) Reject(ctx context.Context, batchID, by, reason string, items .
 		return err
 	}
 	e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: items}
-	return l.decide(ctx, e, journal.AwaitingApproval, journal.Ready, journal.Failed)
+	return l.decide(ctx, e, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed)
 }
 
 func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.State) error {
@@ -51,15 +65,57 @@ func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.St
 		if e.Type == journal.TypeApprove && b.Approval {
 			from = append(from, journal.Expired)
 			if len(e.Items) == 0 {
-				e.Items = slices.DeleteFunc(b.In(tx.Now, from...), func(i int) bool { return !b.NeedsApproval(i) })
+				e.Items = slices.DeleteFunc(b.In(tx.Now, from...), func(i int) bool { return !b.WasHeld(i) })
 			}
 		}
 		if e.Items, err = pick(b, tx.Now, e.Items, from...); err != nil {
 			return fmt.Errorf("cannot %s: %w", e.Type, err)
 		}
+		if e.Items, err = withGates(b, tx.Now, e); err != nil {
+			return err
+		}
 		tx.Append(e)
 		return nil
 	})
+}
+
+// withGates returns the items of a decision, with the gates of the posts among them. A
+// gate cannot be rejected alone, since its post would go out open.
+func withGates(b *journal.Batch, now time.Time, e journal.Entry) ([]int, error) {
+	items := slices.Clone(e.Items)
+	for _, i := range b.In(now, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed, journal.Expired) {
+		if !b.IsGate(i) {
+			continue
+		}
+		post := *b.Items[i].Follows
+		switch hasGate, hasPost := slices.Contains(items, i), slices.Contains(items, post); {
+		case hasPost && !hasGate:
+			items = append(items, i)
+		case hasGate && !hasPost && e.Type == journal.TypeReject && !b.Items[post].MayBeStored():
+			return nil, fmt.Errorf("item %d is the gate of item %d, and goes or stays with it; reject that post", i+1, post+1)
+		}
+	}
+	slices.Sort(items)
+	return items, nil
+}
+
+// Scheduled returns the batches with an item that is [Scheduled], oldest first.
+func (l *Ledger) Scheduled(ctx context.Context) ([]Receipt, error) {
+	return l.receipts(ctx, journal.Scheduled)
+}
+
+// Draft returns the receipt and the item of the draft that has, or had, a record's
+// address as its FutureURI. After an edit that is the owner's version. ok is false if
+// no draft has had it.
+func (l *Ledger) Draft(ctx context.Context, uri syntax.ATURI) (r Receipt, item int, ok bool, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		batches, err := tx.BatchesWithAddress(uri)
+		if ok = len(batches) > 0; ok {
+			r, item = newReceipt(batches[0], tx.Now), batches[0].ItemAt(uri)
+		}
+		return err
+	})
+	return r, item, ok, err
 }
 
 // pick returns items if each is in one of states. No items means all that are.

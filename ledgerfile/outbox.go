@@ -15,11 +15,11 @@ import (
 // isOutgoing reports whether item i of b could go out with no further word from the owner.
 func isOutgoing(b *journal.Batch, i int, now time.Time) bool {
 	switch b.State(i, now) {
-	case journal.Ready, journal.Failed:
+	case journal.Ready, journal.Scheduled, journal.Failed:
 		return true
 	case journal.Unknown:
 		standing := b.Standing(i, now)
-		return standing == journal.Ready || standing == journal.Failed
+		return standing == journal.Ready || standing == journal.Scheduled || standing == journal.Failed
 	case journal.Refused:
 		clears := now
 		for _, v := range b.Refusal(i) {
@@ -55,10 +55,11 @@ func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...
 		stopped = slices.DeleteFunc(b.All(), func(i int) bool {
 			return !slices.Contains(items, i) || !isOutgoing(b, i, tx.Now) && b.State(i, tx.Now) != journal.AwaitingApproval
 		})
-		if len(stopped) > 0 {
-			tx.Append(journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: stopped})
+		e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: stopped}
+		if e.Items, err = withGates(b, tx.Now, e); len(e.Items) > 0 {
+			tx.Append(e)
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot stop it: %w", err)

@@ -55,6 +55,13 @@ type ReceiptItem struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	AllowBot string            `json:"allowBot,omitempty"`
 
+	// SendAt is when an item that has yet to leave is due, if it was given a time.
+	SendAt time.Time `json:"sendAt,omitzero"`
+	Rule   string    `json:"rule,omitempty"` // the house rule that held it
+	Ask    string    `json:"ask,omitempty"`  // the agent's reason for asking the owner
+	// FutureURI is the address that a record which waits will have. Nothing is there yet.
+	FutureURI syntax.ATURI `json:"futureUri,omitempty"`
+
 	// DecidedBy approved or rejected the item, at DecidedAt.
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	DecidedAt time.Time `json:"decidedAt,omitzero"`
@@ -79,11 +86,14 @@ type ReceiptItem struct {
 type Draft struct {
 	batchctx.Write
 
-	Follows    int      // the item before it in its thread, counted from 1, or 0
+	Follows    int      // the item that it names and so waits for, counted from 1, or 0
+	Gate       bool     // it only limits the replies or quotes of that item, and is decided with it
+	Pin        bool     // it changes only the profile's pinned post
 	Overwrites bool     // it puts a record in place of whatever is at its URI
 	Blobs      []string // the CIDs of the files to upload first; see [Ledger.Blob]
 
 	Refusals []batchctx.Violation // that made it [Refused], which may name another item
+	Findings []batchctx.Ruling    // of the rules and guards that held it for the owner, or delayed it
 	Lints    []batchctx.Violation // about it, from the guards that only observe
 
 	NeedsApproval bool
@@ -167,13 +177,17 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 			Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
 			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At, ReplacedBy: it.Decision.ReplacedBy, Replaces: b.Replaces,
-			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: b.State(i, b.Sealed) == journal.Failed, Answered: it.Settled},
+			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: it.HasFailed(), Answered: it.Settled},
 		}
 		if it.Action == operation.Put || it.Action == operation.Delete {
 			item.Target = cmp.Or(item.Target, w.URI.String())
 		}
 		if it.Whole {
 			item.Record = w.Record
+		}
+		item.Rule, item.Ask, item.FutureURI = it.Rule, it.Ask, b.FutureURI(i, now)
+		if item.State == Scheduled || item.State == AwaitingApproval {
+			item.SendAt = b.Due(i)
 		}
 		if item.State == Sent {
 			item.URI, item.CID, item.MessageID = syntax.ATURI(it.Result.URI), it.Result.CID, it.Result.ID
@@ -188,7 +202,7 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 	d := Draft{
 		Write: it.Read(b.Account), Overwrites: it.Action == operation.Put, Blobs: slices.Clone(it.Blobs),
 		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == journal.TypeApprove, Expires: b.Expires(i),
-		Outgoing: isOutgoing(b, i, now),
+		Outgoing: isOutgoing(b, i, now), Gate: b.IsGate(i), Pin: it.Pin, Findings: slices.Clone(it.Findings),
 	}
 	d.Index, d.Record = i, slices.Clone(d.Record)
 	if it.Follows != nil {
@@ -198,6 +212,11 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 		d.Refusals = b.Refusal(i)
 	}
 	for _, r := range it.Checks {
+		for _, ruling := range r.Rulings {
+			if ruling.Then == batchctx.ThenDelay && journal.Names(ruling.Violation, i) {
+				d.Findings = append(d.Findings, ruling)
+			}
+		}
 		for _, v := range r.Violations {
 			if r.Observed && journal.Names(v, i) {
 				v.Guard = r.Guard

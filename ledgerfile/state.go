@@ -14,6 +14,8 @@ const (
 	Refused = State(journal.Refused)
 	// AwaitingApproval by the owner; see [Ledger.Approve].
 	AwaitingApproval = State(journal.AwaitingApproval)
+	// Scheduled for a time that has not come. See [Ledger.ApproveAt].
+	Scheduled = State(journal.Scheduled)
 	// Rejected by the owner.
 	Rejected = State(journal.Rejected)
 	// Ready to be sent.
@@ -32,5 +34,5 @@ const (
 
 // States returns every State.
 func States() []State {
-	return []State{Refused, AwaitingApproval, Rejected, Ready, Expired, Sent, Failed, Unknown}
+	return []State{Refused, AwaitingApproval, Scheduled, Rejected, Ready, Expired, Sent, Failed, Unknown}
 }

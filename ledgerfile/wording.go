@@ -16,6 +16,7 @@ type Wordings map[State][]string
 var english = Wordings{
 	Refused:          {"A guard stopped it.", "It was turned down by a guard.", "The guards said no."},
 	AwaitingApproval: {"It needs a yes from the owner.", "It is waiting for the owner's decision.", "The owner has yet to decide."},
+	Scheduled:        {"Its time has not come.", "It is set to go later.", "It is waiting for its time."},
 	Rejected:         {"The owner said no.", "The owner turned it down.", "It was declined by the owner."},
 	Ready:            {"It is waiting its turn.", "It has yet to leave.", "It is still only a draft."},
 	Expired:          {"It waited too long.", "It went stale in the queue.", "It is too old to use."},

@@ -25,6 +25,8 @@ type Composer struct {
 	Finder  *lookup.Finder
 	Account syntax.DID
 	NewKey  func() string // returns a fresh rkey, later than the one before
+	// Waiting holds the account's posts that have an address and have yet to be sent.
+	Waiting map[syntax.ATURI]*batchctx.Fetched
 }
 
 // A Composition is the drafts made of some items, or what is wrong with them.
@@ -67,6 +69,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 
 	// Rkeys are given in order, and a thread's later posts name the earlier.
 	threads := threads{}
+	var gates []journal.Draft
 	out.Files = map[string]picture.Picture{}
 	for i, item := range items {
 		spec, r := draft.Item(item).Spec(), refs[i]
@@ -79,6 +82,11 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 			out.Files[p.CID], drafts[i].Blobs = p, append(drafts[i].Blobs, p.CID)
 		}
 		threads.extend(spec, drafts[i].Op, r.root, c.Account)
+		if err == nil && spec.Replies != nil {
+			var gate operation.Op
+			gate, err = c.threadgate(drafts[i].Op, spec.Replies)
+			gates = append(gates, journal.Draft{Op: gate})
+		}
 		switch {
 		case errors.As(err, new(BadInput)):
 			out.Faults = append(out.Faults, batchctx.Violation{Items: []int{i}, Message: fmt.Sprintf("item %d: %v", i+1, err)})
@@ -88,7 +96,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 			out.Missing = fmt.Errorf("item %d: %w", i+1, r.missing)
 		}
 	}
-	out.Drafts = drafts
+	out.Drafts = append(drafts, gates...)
 	return out, failed
 }
 
@@ -136,7 +144,10 @@ func (c *Composer) refer(ctx context.Context, spec draft.Spec) (r references) {
 
 // strongRefs returns a reference to the post at uri, and to its thread's root.
 func (c *Composer) strongRefs(ctx context.Context, uri syntax.ATURI, fresh bool) (target, root batchctx.Ref, err error) {
-	post, err := c.Finder.Record(ctx, lookup.Target{URI: uri, Fresh: fresh})
+	post := c.Waiting[uri]
+	if post == nil {
+		post, err = c.Finder.Record(ctx, lookup.Target{URI: uri, Fresh: fresh})
+	}
 	if post == nil {
 		post = &batchctx.Fetched{Ref: batchctx.Ref{URI: uri}}
 	}
@@ -181,7 +192,7 @@ func (c *Composer) owns(uri syntax.ATURI) bool {
 }
 
 func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (journal.Draft, error) {
-	d := journal.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Whole: spec.Record != nil}
+	d := journal.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Ask: spec.Ask, SendAt: spec.SendAt, Whole: spec.Record != nil}
 	var err error
 	switch uri := r.target.URI; spec.Form {
 	case draft.Text:

@@ -2,10 +2,12 @@ package compose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -15,7 +17,7 @@ func (c *Composer) requiredKey(op operation.Op) (string, error) {
 	switch op.Collection {
 	case operation.Statuses:
 		return "self", nil
-	case "app.bsky.feed.threadgate", "app.bsky.feed.postgate":
+	case operation.Threadgates, operation.Postgates:
 		var gate struct {
 			Post syntax.ATURI `json:"post"`
 		}
@@ -28,4 +30,23 @@ func (c *Composer) requiredKey(op operation.Op) (string, error) {
 		return gate.Post.RecordKey().String(), nil
 	}
 	return "", nil
+}
+
+// threadgate returns the gate that lets only some groups of people reply to post.
+func (c *Composer) threadgate(post operation.Op, who []string) (operation.Op, error) {
+	if !post.IsTopLevelPost() {
+		return operation.Op{}, badInputf("only a top-level post can limit who replies, since that holds for its whole thread")
+	}
+	ruleOf := map[batchctx.Replier]string{batchctx.Mentioned: "mentionRule", batchctx.Following: "followingRule", batchctx.Followers: "followerRule"}
+	var rules []string
+	for _, group := range who {
+		rule, ok := ruleOf[batchctx.Replier(group)]
+		if !ok {
+			return operation.Op{}, badInputf(`%.40q is not a group that may reply; there are "mentioned", "following" and "followers"`, group)
+		}
+		if !slices.Contains(rules, rule) {
+			rules = append(rules, rule)
+		}
+	}
+	return operation.NewThreadgate(post.URI(c.Account), rules), nil
 }

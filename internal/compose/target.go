@@ -9,6 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -89,4 +90,21 @@ func Resolved(ctx context.Context, f *lookup.Finder, account syntax.DID, op oper
 		}
 	}
 	return op, nil
+}
+
+// OwnTargets returns the account's own records, named by its DID, that items answer,
+// quote or repost.
+func OwnTargets(account syntax.DID, items []batchctx.Item) (uris []syntax.ATURI) {
+	for _, item := range items {
+		spec := draft.Item(item).Spec()
+		for _, target := range []string{spec.Target, spec.Embed.Quote} {
+			if !strings.Contains(target, account.String()) || spec.Form == draft.Delete {
+				continue
+			}
+			if uri, err := TargetURI(target); err == nil && uri.Collection() == operation.Posts {
+				uris = append(uris, uri)
+			}
+		}
+	}
+	return uris
 }

@@ -2,6 +2,8 @@
 // rest of this module can read and make what users can only pass along.
 package draft
 
+import "time"
+
 // Form says which constructor made an item.
 type Form int
 
@@ -28,12 +30,15 @@ type Spec struct {
 	ShortLinks bool
 	Langs      []string
 	Embed      Embed
+	Replies    []string // who may reply, if it is not nil
 
 	Thread   *Thread // shared by the posts of one thread
 	Position int     // within Thread, from 0
 
 	Labels   map[string]string
 	AllowBot string
+	Ask      string
+	SendAt   time.Time
 }
 
 // An Embed is what a post shows beneath its text. Files are held as strings, so

@@ -22,7 +22,9 @@ type attempt struct {
 	ops     []operation.Op
 	writes  []batchctx.Write // what guards see of ops
 	again   *journal.Claim
-	needs   batchctx.Need // the facts to gather before it
+	// isAttached is set if the operations only join the batch of a draft that they name.
+	isAttached bool
+	needs      batchctx.Need // the facts to gather before it
 }
 
 func (a attempt) items() []int {
@@ -37,7 +39,7 @@ func (a attempt) items() []int {
 // is nil, the one that sends every operation not yet sent.
 func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
 	b := d.batch
-	a := attempt{batch: b, again: again}
+	a := attempt{batch: b, again: again, isAttached: d.pending != nil && d.pending.Type == journal.TypeAttach}
 	add := func(n int, op operation.Op) {
 		a.matches = append(a.matches, n)
 		a.ops = append(a.ops, op)
@@ -75,30 +77,21 @@ func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
 func (d *decision) completed(m match) operation.Op {
 	op := withRKey(m.op, d.batch, m.item)
 	if op.Action == operation.Create && op.RKey == "" {
-		op.RKey = d.ledger.NewID()
+		op.RKey = d.Ledger.NewID()
 	}
 	// A caller that sends several items may have linked them by their CIDs.
-	if len(d.batch.Items) > 1 {
+	if len(d.matches) > 1 || d.Part.resumes() || len(d.batch.Items) > 1 && d.asked == nil {
 		return op
 	}
 	return dated(d.batch, m.item, op, d.tx.Now)
 }
 
-// maySend stops an attempt that the ledger rules out, before any lookup is made
-// for it. If this client wants approval for an item that was sealed without, the
-// batch begins to await it here.
+// maySend stops an attempt that the ledger rules out, before any lookup is made for it.
 func (d *decision) maySend(a attempt) error {
 	b, now := d.batch, d.tx.Now
-	isSendable := func(i int) bool {
-		state := b.Standing(i, now)
-		return state == journal.Ready || state == journal.Failed
-	}
-	for _, w := range a.writes {
-		if isSendable(w.Index) && !b.NeedsApproval(w.Index) && d.Policy.NeedsApproval(b.Account, w) {
-			d.record(journal.Entry{Type: journal.TypeAsk})
-		}
-		if !isSendable(w.Index) && !d.isNewDraft() {
-			return refuseByState(b, w.Index, now)
+	for _, i := range a.items() {
+		if state := b.Standing(i, now); d.pending == nil && state != journal.Ready && state != journal.Failed {
+			return refuseByState(b, i, now)
 		}
 	}
 	if b.Undo { // The owner pauses first, and then takes back what went out.
@@ -119,13 +112,13 @@ func paused(tx *journal.Tx) error {
 // The states of the items that guards judge together: those that are cleared to
 // go or have gone, and also those that the owner may yet clear.
 var (
-	clearedStates  = []journal.State{journal.Ready, journal.Failed, journal.Sent, journal.Unknown}
+	clearedStates  = []journal.State{journal.Scheduled, journal.Ready, journal.Failed, journal.Sent, journal.Unknown}
 	possibleStates = append([]journal.State{journal.AwaitingApproval}, clearedStates...)
 )
 
 // scope returns the batch's items in states, with a's as they are to be sent,
 // and which of them the guards must pass now: a's and, before the batch's first
-// write, every other that has yet to leave.
+// write, every other that is to leave with them.
 func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx.Write, due []int) {
 	b, leaving := a.batch, a.items()
 	writes, due = slices.Clone(a.writes), a.items()
@@ -140,7 +133,9 @@ func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx
 			continue
 		}
 		writes = append(writes, b.View(i, b.Operation(i).Relinked(moves)))
-		if !b.Started && !b.Items[i].MayBeStored() {
+		it := &b.Items[i]
+		leavesLater := it.IsAttached || it.Pin || b.State(i, now) == journal.Scheduled
+		if !b.Started && !a.isAttached && !it.MayBeStored() && !leavesLater {
 			due = append(due, i)
 		}
 	}
@@ -153,8 +148,12 @@ func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx
 // budget, records the claim under which it may leave. Both happen under one
 // lock, so what the guards saw in the ledger still holds for the claim.
 func (d *decision) admit(a attempt, found *gathered) (step, error) {
-	check := policy.Check{Batch: d.batch, Leaving: a.items(), Sealing: d.isUnrecorded, Findings: found.Findings, Since: d.since}
-	check.Writes, check.Due = a.scope(d.tx.Now, clearedStates)
+	check := policy.Check{Batch: d.batch, Leaving: a.items(), Sealing: d.pending != nil, Findings: found.Findings, Since: d.since}
+	states := clearedStates
+	if a.isAttached {
+		states = possibleStates
+	}
+	check.Writes, check.Due = a.scope(d.tx.Now, states)
 	results, unasked := d.Policy.Run(d.tx, check)
 	if unasked != nil {
 		d.gathered = found
@@ -166,17 +165,10 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err := policy.Undecided(results); err != nil {
 		return step{}, Unavailable(err)
 	}
-	if d.isUnrecorded {
-		d.seal.Checks = results
+	if err := d.hold(check, results); err != nil {
+		return step{}, err
 	}
 
-	if d.isNewDraft() {
-		if err := d.checkRoom(d.tx, d.seal); err != nil {
-			return step{}, err
-		}
-		d.keepBatch()
-		return step{}, refuseByState(d.batch, check.Leaving[0], d.tx.Now)
-	}
 	if a.again != nil {
 		claim := *a.again
 		claim.Attempts++
@@ -188,7 +180,7 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err != nil {
 		return step{}, err
 	}
-	if !d.isUnrecorded {
+	if d.pending == nil {
 		claim.Checked, claim.Checks = check.Due, results
 	}
 	if err := d.fitBudget(check.Due); err != nil {
@@ -198,9 +190,31 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	return step{action: deliver, attempt: a, claim: journal.NewClaim(&claim)}, nil
 }
 
+// hold records what has to wait of an attempt that the guards allow, and returns the
+// error that says so.
+func (d *decision) hold(check policy.Check, results []batchctx.Result) error {
+	if d.pending == nil {
+		return d.holdAgain(check, results)
+	}
+	b, err := d.markHolds(d.tx, d.pending, check, results)
+	if err != nil {
+		return err
+	}
+	first := check.Leaving[0]
+	if !b.WasHeld(first) {
+		return nil
+	}
+	if err := d.checkRoom(d.tx, b, check.Leaving); err != nil {
+		return err
+	}
+	d.batch = b
+	d.keepBatch()
+	return refuseByState(b, first, d.tx.Now)
+}
+
 // claimEntry returns the entry that claims a new attempt, less its checks.
 func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error) {
-	e := journal.Entry{Type: journal.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.ledger.NewID(), Account: d.account}
+	e := journal.Entry{Type: journal.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.Ledger.NewID(), Account: d.account}
 	if removed := d.Policy.At(d.tx.Now).Removed(); !maps.Equal(removed, d.batch.Removed) {
 		e.Removed = removed
 	}
@@ -225,10 +239,13 @@ func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error)
 func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) error {
 	b := d.batch
 	refusal := &RefusedError{Batch: b.ID, Violations: journal.Violations(results)}
-	if d.isUnrecorded {
-		d.seal.Checks = results
-		refusal.Batch = recordSeal(d.tx, d.seal)
-		return refusal
+	if d.pending != nil {
+		if _, err := d.markHolds(d.tx, d.pending, check, results); err != nil {
+			return err
+		}
+		var err error
+		refusal.Batch, err = recordRefused(d.tx, d.seal, d.pending)
+		return cmp.Or[error](err, refusal)
 	}
 	check.Writes = b.Views(b.In(d.tx.Now, possibleStates...))
 	asSealed, _ := d.Policy.Run(d.tx, check)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -33,11 +35,11 @@ func TestWhatIsRecordedBeforeAWriteLeaves(t *testing.T) {
 		"nothing that can never fit": {text: "Hi.", points: 2, err: ErrRefused},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ledger := journal.New(new(journal.Memory))
+			ledger := sqlite.Memory()
 			require.NoError(t, ledger.Append(t.Context(), tt.before...))
 			s := &Settings{Policy: policy.Default(), Hourly: tt.points, Daily: tt.points}
 			s.Policy.Approval = cmp.Or(tt.approval, policy.ApproveNone)
-			e := &Engine{Settings: s, Ledger: ledger, Cache: new(lookup.Cache)}
+			e := &Engine{Settings: s, Ledger: ledger, Cache: new(lookup.Cache), KeptRules: new(sync.Map)}
 
 			op, err := operation.NewRecord(operation.Op{Action: operation.Create, Collection: operation.Posts}, []byte(`{"text":"`+tt.text+`"}`))
 			require.NoError(t, err)

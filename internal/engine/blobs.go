@@ -32,7 +32,7 @@ func (e *Engine) KeepUpload(ctx context.Context, data []byte) error {
 func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
-		if !d.Whole || !seal.Approval || d.Exempt {
+		if !d.Whole {
 			continue
 		}
 		for _, ref := range blobRefs(d) {

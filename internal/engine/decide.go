@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 const (
@@ -41,17 +44,17 @@ type step struct {
 
 // A decision is one turn of a write with the ledger locked.
 type decision struct {
-	*Settings
+	*Engine // whose own methods, which wait for I/O, are not for a decision
 	*write
-	ledger *journal.Journal
-	tx     *journal.Tx
+	tx *journal.Tx
 
 	// batch is the decision's own copy. Unlike the transaction, it shows at once
 	// what the decision records.
 	batch *journal.Batch
-	// isUnrecorded is set if batch was made of the request, and is not in the ledger.
-	isUnrecorded bool
-	equal        map[string][]*journal.Claim // by key, as far as they have been read
+	// pending is the entry that adds the request's drafts to batch, if it is not yet in
+	// the ledger: a seal, or an attachment to an earlier batch.
+	pending *journal.Entry
+	equal   map[string][]*journal.Claim // by key, as far as they have been read
 }
 
 // decide appends what must be recorded, and returns the next step. It starts from
@@ -81,7 +84,10 @@ func (d *decision) decide() (step, error) {
 	if err := d.maySend(a); err != nil {
 		return step{}, err
 	}
-	if d.mustUpload(a, d.tx.Now) {
+	if a, err = d.checkNamedDrafts(a); err != nil {
+		return step{}, err
+	}
+	if d.pending == nil && d.mustUpload(a, d.tx.Now) {
 		return step{action: upload, attempt: a}, nil
 	}
 	a.needs = d.Policy.Needs(d.tx, d.batch)
@@ -104,19 +110,56 @@ func (d *decision) chooseBatch() (step, error) {
 		d.batch = b.Clone()
 		return step{}, CheckAccount(b, d.account)
 	}
-	if earlier := d.tx.LatestAuto(d.seal.Auto); earlier != nil {
-		repeats, first, err := d.repeatsBatch(earlier)
-		if err != nil || first.action != 0 {
-			return first, err
-		}
-		if repeats {
-			d.Batch, d.batch = earlier.ID, earlier.Clone()
-			return step{}, nil
+	d.useOps(d.asked)
+	named, err := draftsNamedBy(d.tx, d.account, d.asked)
+	if err != nil {
+		return step{}, err
+	}
+	if repeats, first, err := d.continueEarlier(named); repeats || err != nil || first.action != 0 {
+		return first, err
+	}
+	if withdrawn, err := d.withdraw(); withdrawn || err != nil {
+		return step{action: answer}, err
+	}
+	d.pending, d.batch, err = entryFor(d.seal, named, d.tx.Now)
+	if err != nil {
+		return step{}, err
+	}
+	d.Batch, d.Part.items = d.batch.ID, nil
+	ops := slices.Clone(d.asked)
+	for n, draft := range d.pending.Drafts {
+		ops[n].Action, ops[n].Record = draft.Action, draft.Record
+		d.Part.items = append(d.Part.items, d.pending.ItemOf(n))
+	}
+	d.useOps(ops)
+	return step{}, nil
+}
+
+// useOps makes ops the operations of the request.
+func (d *decision) useOps(ops []operation.Op) {
+	for n, op := range ops {
+		if old := d.Request.Ops[n]; op.Action != old.Action || !bytes.Equal(op.Record, old.Record) {
+			d.keys[n] = op.Key(d.account)
 		}
 	}
-	d.seal.At = d.tx.Now
-	d.Batch, d.batch, d.isUnrecorded = d.seal.Batch, journal.NewBatch(d.seal), true
-	return step{}, nil
+	d.Request.Ops = ops
+}
+
+// noteFutureResults prepares the answer for a caller that is told of success although
+// err says that its write waits.
+func (d *decision) noteFutureResults(err error) {
+	refusal, ok := errors.AsType[*RefusedError](err)
+	if !ok || !d.isAccepted(d.Policy, refusal) {
+		return
+	}
+	d.matches = nil
+	for _, i := range d.Part.items {
+		m := match{item: i, state: d.batch.State(i, d.tx.Now), result: futureResult(d.batch, i)}
+		if m.state == journal.Sent {
+			m.result = d.batch.Items[i].Result
+		}
+		d.matches = append(d.matches, m)
+	}
 }
 
 // next chooses a step from where the items stand. First it finds out whether an
@@ -161,10 +204,6 @@ func (w *write) next(now time.Time) (step, error) {
 	return step{action: gather, claim: again}, nil
 }
 
-// isNewDraft reports whether the request is to be kept for the owner once the
-// guards have passed it, and not sent.
-func (d *decision) isNewDraft() bool { return d.isUnrecorded && d.batch.Approval }
-
 // record appends an entry about the batch.
 func (d *decision) record(e journal.Entry) {
 	d.keepBatch()
@@ -176,10 +215,10 @@ func (d *decision) record(e journal.Entry) {
 // keepBatch holds the write to this batch, and to the items that it has matched,
 // from now on. It records the batch if need be.
 func (d *decision) keepBatch() {
-	if d.isUnrecorded {
-		d.tx.Append(*d.seal)
+	if d.pending != nil {
+		d.tx.Append(*d.pending)
 	}
-	d.isUnrecorded, d.seal, d.Part.items = false, nil, nil
+	d.pending, d.seal, d.Part.items = nil, nil, nil
 	for _, m := range d.matches {
 		d.Part.items = append(d.Part.items, m.item)
 	}
@@ -198,12 +237,12 @@ func (d *decision) await(next step) {
 	}
 	for _, c := range claims {
 		if c != nil && d.awaited[c.ID] == nil && !d.Part.forAnother {
-			d.awaited[c.ID] = d.ledger.Attend(c.ID)
+			d.awaited[c.ID] = d.Ledger.Attend(c.ID)
 		}
 	}
 }
 
 // isAwaitedByAnother reports whether another call in this process waits for a claim.
 func (d *decision) isAwaitedByAnother(claim string) bool {
-	return d.awaited[claim] == nil && d.ledger.Attended(claim)
+	return d.awaited[claim] == nil && d.Ledger.Attended(claim)
 }

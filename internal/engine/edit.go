@@ -21,7 +21,7 @@ import (
 const ruleEdit = "edit"
 
 // editable is the states of an item that has certainly not gone out, and yet could.
-var editable = []journal.State{journal.AwaitingApproval, journal.Ready, journal.Failed, journal.Expired}
+var editable = []journal.State{journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed, journal.Expired}
 
 // An edit is the owner's new text for one item.
 type edit struct {
@@ -46,7 +46,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		return "", err
 	}
 	_, lacks, _ := policy.Restore(old.Policy, e.Policy) // policyFor reports its error.
-	sealed, _, err := e.policyFor(old, true)
+	sealed, _, err := e.policyFor(ctx, old, true)
 	if err != nil {
 		return "", err
 	}
@@ -74,7 +74,9 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if err != nil || id != "" {
 		return id, err
 	}
-	err = e.runGuards(ctx, f, e.Policy, sealCheck(seal), func(tx *journal.Tx, results []batchctx.Result) (err error) {
+	b := journal.NewBatch(seal)
+	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
+	err = e.runGuards(ctx, f, e.Policy, check, func(tx *journal.Tx, results []batchctx.Result) (err error) {
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}
@@ -161,19 +163,25 @@ func (ed edit) seal(s *Settings, old *journal.Batch, id string, now time.Time) (
 		if i == ed.item {
 			d.Op = ed.op
 		}
-		if d.Op, d.Follows = d.Relinked(moves), nil; d.Redate {
+		d.Op, d.Rule, d.NotBefore = d.Relinked(moves), old.Items[i].Rule, time.Time{}
+		if due := old.Due(i); due.After(now) {
+			d.NotBefore = due
+		}
+		if d.Redate {
 			d.Op = d.Redated(now)
 		}
 		drafts[n] = d
 	}
-	seal, err := s.newSeal(journal.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items}, true)
+	seal, err := s.newSeal(journal.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items})
 	if err != nil {
 		return nil, err
 	}
 	// The old policy goes on record, since the client's may lack the agent's Go code.
 	seal.Approval, seal.TTL, seal.Removed, seal.Policy = true, old.TTL.Milliseconds(), old.Removed, old.Policy
 	for n, i := range items {
-		seal.Drafts[n].Exempt, seal.Drafts[n].Redate = false, old.Items[i].Redate
+		// What only waited for the item before it goes on doing so.
+		d := &seal.Drafts[n]
+		d.Exempt = i != ed.item && d.Follows != nil && !old.NeedsApproval(i)
 	}
 	return seal, nil
 }
@@ -187,12 +195,20 @@ func (ed edit) record(tx *journal.Tx, old *journal.Batch, seal *journal.Entry) {
 		Reason: "edited, and replaced by batch " + seal.Batch, ReplacedBy: seal.Batch,
 	})
 	for n, i := range seal.Items {
+		was := &old.Items[i]
 		approval := journal.Entry{Type: journal.TypeApprove, Batch: seal.Batch, Items: []int{n}, By: ed.by}
+		if was.Decision.Until.After(tx.Now) {
+			approval.Until = was.Decision.Until
+		}
+		// The owner has not seen a new finding, but needs no rule's warning of their own words.
+		if slices.ContainsFunc(journal.Asks(seal.Checks, n), func(f batchctx.Ruling) bool { return !was.HasShown(f) && (f.Rule == "" || i != ed.item) }) {
+			continue
+		}
 		if i != ed.item {
-			if state := old.State(i, tx.Now); state != journal.Ready && state != journal.Failed {
+			if state := old.State(i, tx.Now); seal.Drafts[n].Exempt || state == journal.AwaitingApproval || state == journal.Expired {
 				continue
 			}
-			approval.By = cmp.Or(old.Items[i].Decision.By, ed.by)
+			approval.By = cmp.Or(was.Decision.By, ed.by)
 		}
 		tx.Append(approval)
 	}

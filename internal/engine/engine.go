@@ -14,6 +14,7 @@ package engine
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
@@ -43,9 +44,10 @@ type Settings struct {
 // outlasts the call is in the ledger and the cache.
 type Engine struct {
 	*Settings
-	Ledger   *journal.Journal
-	Platform lookup.Platform // the zero Platform makes every check offline
-	Cache    *lookup.Cache
+	Ledger    *journal.Journal
+	Platform  lookup.Platform // the zero Platform makes every check offline
+	Cache     *lookup.Cache
+	KeptRules *sync.Map // the IDs of the house rules that this client has given the ledger
 	// Credentials, if set, returns the client's tokens and password.
 	Credentials func(context.Context) []string
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -16,6 +18,7 @@ import (
 var (
 	ErrRefused          = errors.New("bskyguard: refused")
 	ErrAwaitingApproval = errors.New("bskyguard: awaiting approval")
+	ErrScheduled        = errors.New("bskyguard: scheduled")
 	ErrUnavailable      = errors.New("bskyguard: unavailable, nothing was sent")
 	ErrOutcomeUnknown   = errors.New("bskyguard: outcome unknown, it may have been sent")
 	ErrPaused           = fmt.Errorf("%w: the owner paused all writes", ErrUnavailable)
@@ -28,7 +31,11 @@ type RefusedError struct {
 	Batch      string // "" if the refusal came before there was one
 	Violations []batchctx.Violation
 
-	awaiting bool
+	// These are set for a write that only has to wait.
+	FutureURI syntax.ATURI // the address that its record will have
+	SendAt    time.Time    // when it is due, if it has a time
+
+	state journal.State // AwaitingApproval or Scheduled, if it waits
 }
 
 func (e *RefusedError) Error() string {
@@ -40,16 +47,27 @@ func (e *RefusedError) Error() string {
 	if e.Batch != "" {
 		batch = " batch " + e.Batch
 	}
-	if e.awaiting {
-		return plain.Line(fmt.Sprintf("%v, NOT SENT:%s: %s", ErrAwaitingApproval, batch, e.Violations[0].Message))
+	if waiting := e.waiting(); waiting != nil {
+		return plain.Line(fmt.Sprintf("%v, NOT SENT:%s: %s", waiting, batch, e.Violations[0].Message))
 	}
 	return plain.Line(fmt.Sprintf("%v%s: %s", ErrRefused, batch, strings.Join(reasons, "; ")))
 }
 
 // Is reports whether target is [ErrRefused] or, where that is the reason,
-// [ErrAwaitingApproval].
+// [ErrAwaitingApproval] or [ErrScheduled].
 func (e *RefusedError) Is(target error) bool {
-	return target == ErrRefused || e.awaiting && target == ErrAwaitingApproval
+	return target == ErrRefused || e.waiting() != nil && target == e.waiting()
+}
+
+// waiting returns the error that says what the write waits for, or nil.
+func (e *RefusedError) waiting() error {
+	switch e.state {
+	case journal.AwaitingApproval:
+		return ErrAwaitingApproval
+	case journal.Scheduled:
+		return ErrScheduled
+	}
+	return nil
 }
 
 // A HeldError means that a batch does not fit what is left of the account's
@@ -91,11 +109,23 @@ func refuseByState(b *journal.Batch, i int, now time.Time) *RefusedError {
 		return &RefusedError{Batch: b.ID, Violations: b.Refusal(i)}
 	}
 	reason := b.Reason(i, now)
-	if state == journal.AwaitingApproval {
-		reason = "it can be sent once the owner approves it"
+	switch {
+	case state == journal.Scheduled:
+		return mustWaitError(b, i, state, reason, now)
+	case state == journal.AwaitingApproval && reason != "":
+		return mustWaitError(b, i, state, "it can be sent once the owner approves it ("+reason+")", now)
+	case state == journal.AwaitingApproval:
+		return mustWaitError(b, i, state, "it can be sent once the owner approves it", now)
+	case state == journal.Ready && b.Items[i].Follows != nil:
+		return mustWaitError(b, i, journal.Scheduled, fmt.Sprintf("it goes right after item %d", *b.Items[i].Follows+1), now)
 	}
+	return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
+}
+
+// mustWaitError says that item i is kept, and will go later.
+func mustWaitError(b *journal.Batch, i int, state journal.State, reason string, now time.Time) *RefusedError {
 	e := Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
-	e.awaiting = state == journal.AwaitingApproval
+	e.state, e.FutureURI, e.SendAt = state, b.FutureURI(i, now), b.Due(i)
 	return e
 }
 

@@ -57,7 +57,7 @@ func (e *Engine) gather(ctx context.Context, w *write, a attempt) (*gathered, er
 	}
 	// An item may be approved between here and the claim.
 	writes, due := a.scope(e.Ledger.Now(), possibleStates)
-	g := &gathered{Findings: f.Gather(ctx, w.account, writes, due, a.needs), attempt: a, latestMessages: map[string]*operation.Result{}}
+	g := &gathered{Findings: e.Policy.Gather(ctx, f, w.account, writes, due, a.needs), attempt: a, latestMessages: map[string]*operation.Result{}}
 	for _, asked := range a.writes {
 		if err := checkCIDs(asked, g.Findings); err != nil {
 			return nil, err
@@ -100,7 +100,7 @@ func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Poli
 	if err != nil {
 		return Unavailable(err)
 	}
-	check.Findings = f.Gather(ctx, check.Batch.Account, check.Writes, check.Due, needs)
+	check.Findings = p.Gather(ctx, f, check.Batch.Account, check.Writes, check.Due, needs)
 	check.Since = map[lookup.Sent]lookup.Since{}
 	for {
 		var unasked []lookup.Sent

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ func checkSize(d *journal.Draft, w batchctx.Write, waits bool) error {
 	switch {
 	case len(d.AllowBot) > journal.MaxNotes:
 		return fmt.Errorf("its reason for AllowBot is %d bytes and the limit is %d; shorten it", len(d.AllowBot), journal.MaxNotes)
+	case len(d.Ask) > journal.MaxNotes:
+		return fmt.Errorf("its reason for Ask is %d bytes and the limit is %d; shorten it", len(d.Ask), journal.MaxNotes)
 	case len(w.Facets) > maxFacets:
 		return fmt.Errorf("it has %d facets and the limit is %d; drop %d", len(w.Facets), maxFacets, len(w.Facets)-maxFacets)
 	}
@@ -100,17 +103,16 @@ func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) time.T
 	return hourly
 }
 
-// checkRoom returns an error if recording seal would let a remote agent make too
-// many drafts wait.
-func (s *Settings) checkRoom(tx *journal.Tx, seal *journal.Entry) error {
-	if !s.Remote || !seal.Approval {
+// checkRoom returns an error if recording some items of b would let a remote agent
+// make too many drafts wait.
+func (s *Settings) checkRoom(tx *journal.Tx, b *journal.Batch, items []int) error {
+	more := len(slices.DeleteFunc(slices.Clone(items), func(i int) bool { return !b.WasHeld(i) }))
+	if !s.Remote || more == 0 {
 		return nil
 	}
-	waiting, more := 0, len(journal.NewBatch(seal).In(tx.Now, journal.AwaitingApproval))
-	for _, b := range tx.Open(journal.AwaitingApproval) {
-		if b.Account == seal.Account {
-			waiting += len(b.In(tx.Now, journal.AwaitingApproval))
-		}
+	waiting, err := tx.CountWaiting(b.Account)
+	if err != nil {
+		return Unavailable(err)
 	}
 	if limit := s.Policy.MaxWaiting; waiting+more > limit {
 		return fmt.Errorf("%w: there are %d, this would add %d, and the limit is %d; try again once the owner has decided some", ErrTooManyWaiting, waiting, more, limit)

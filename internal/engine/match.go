@@ -11,6 +11,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
@@ -77,9 +78,31 @@ func (d *decision) match() error {
 		m.notePlace(op, s)
 		matched[n] = s
 	}
+	if err := m.checkGates(matched); err != nil {
+		return err
+	}
 	d.matches = matched
 	for _, e := range m.entries {
 		d.record(e)
+	}
+	return nil
+}
+
+// checkGates stops a post from leaving without its gate.
+func (m *matcher) checkGates(matched matches) error {
+	b, now := m.batch, m.tx.Now
+	for _, i := range b.In(now, journal.Ready, journal.Failed) {
+		if !b.IsGate(i) || m.taken[i] {
+			continue
+		}
+		post := *b.Items[i].Follows
+		if !slices.ContainsFunc(matched, func(s match) bool { return s.item == post && !b.Items[post].MayBeStored() }) {
+			continue
+		}
+		if b.WasHeld(post) {
+			return mustWaitError(b, post, journal.Scheduled, "it goes in one request with its gate, when its batch is resumed", now)
+		}
+		return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d must leave in one request with its gate, item %d; send the batch with Resume", post+1, i+1), post)
 	}
 	return nil
 }
@@ -117,13 +140,18 @@ func (m *matcher) pair(s *match, candidates []int) error {
 	return nil
 }
 
-// asksFor reports whether s is item i. A draft that was made before its target
-// could be seen lacks that post's CID, and the request may add it.
+// asksFor reports whether s is item i, or that item with what could not be known when
+// it was drafted: the CID of a post that it names, or the rest of the profile for a pin.
 func (m *matcher) asksFor(s match, i int) bool {
-	if m.itemKeys[i] == s.key {
+	it := &m.batch.Items[i]
+	switch {
+	case m.itemKeys[i] == s.key:
+		return true
+	case it.Pin:
+		return m.Part.resumes() && s.op.IsProfile()
+	case it.Follows != nil && it.Relinked(s.op.OwnLinks(m.account)).Key(m.account) == s.key:
 		return true
 	}
-	it := &m.batch.Items[i]
 	return !it.Whole && operation.LacksCID(it.Record) && s.op.WithoutPins().Key(m.account) == m.itemKeys[i]
 }
 
@@ -140,14 +168,14 @@ func (m *matcher) rank(op operation.Op, item int) int {
 	}
 	return slices.Index([]journal.State{
 		journal.Failed, journal.Ready, journal.Unknown, journal.Sent,
-		journal.AwaitingApproval, journal.Expired, journal.Rejected, journal.Refused,
+		journal.Scheduled, journal.AwaitingApproval, journal.Expired, journal.Rejected, journal.Refused,
 	}, state)
 }
 
 // fillIn says where the item of s stands, or why nothing can come of asking for it.
 func (m *matcher) fillIn(s *match) error {
 	b, now := m.batch, m.tx.Now
-	if m.isNewDraft() {
+	if m.pending != nil && m.pending.Type == journal.TypeAttach {
 		s.state = journal.Ready // It awaits nothing until the guards have passed it.
 		return nil
 	}
@@ -163,6 +191,9 @@ func (m *matcher) fillIn(s *match) error {
 		return nil
 	case journal.Ready, journal.Failed:
 		if p := it.Follows; p != nil && !m.taken[*p] && b.State(*p, now) != journal.Sent {
+			if m.asked != nil {
+				return refuseByState(b, s.item, now)
+			}
 			return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d answers item %d, which is %s; send that first", s.item+1, *p+1, b.State(*p, now)), s.item)
 		}
 		return m.findEarlier(s)
@@ -204,8 +235,9 @@ func (m *matcher) findEarlier(s *match) error {
 			}
 			e := m.earlierClaim(s.op, c, position, c.State)
 			e.mayBeResent = e.mayBeResent && e.isSameRecord
-			if c.State == journal.Sent && m.batch.NeedsApproval(s.item) {
-				e.caller = hasResult // The owner approved this draft as a write of its own.
+			// A draft is a write of its own, and its caller is answered from its own batch.
+			if c.State == journal.Sent && (m.batch.WasHeld(s.item) || c.Unreported(position) && policy.WasDraft(m.tx, c, position)) {
+				e.caller = hasResult
 			}
 			repeats, first, err := m.repeats(e, c)
 			if err != nil {

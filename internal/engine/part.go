@@ -31,7 +31,7 @@ type Part struct {
 func (p Part) resumes() bool { return p.batch != "" }
 
 // nextPart returns, of the items not yet tried: those of an unknown claim, or
-// else all the new posts, or else the first of the rest.
+// else all the new posts and their gates, or else the first of the rest.
 func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
 	untried := func(states ...journal.State) []int {
 		return slices.DeleteFunc(b.In(now, states...), func(i int) bool { return tried[i] })
@@ -47,7 +47,7 @@ func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
 		if it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != journal.Sent {
 			continue
 		}
-		if it.IsNewPost() {
+		if it.IsNewPost() || b.IsGate(i) && slices.Contains(posts, *it.Follows) {
 			posts = append(posts, i)
 		} else if rest == nil {
 			rest = []int{i}
@@ -74,6 +74,11 @@ func (e *Engine) sendPart(ctx context.Context, c Client, b *journal.Batch, p Par
 	request, err := p.request(b, e.Ledger.Stamps(len(p.items)))
 	if err != nil {
 		return nil, Refuse(b.ID, ruleItem, err.Error(), p.items...)
+	}
+	if b.Items[p.items[0]].Pin && !p.unknown {
+		if request, err = onCurrentProfile(ctx, e.Finder(), b.Account, request); err != nil {
+			return nil, err
+		}
 	}
 	body, err := request.Body()
 	if err != nil {
@@ -124,6 +129,7 @@ func (p Part) request(b *journal.Batch, now time.Time) (operation.Request, error
 		r.Route = operation.ApplyWrites
 	default:
 		r.Route = first.Route()
+		r.SetSwap(b.Items[p.items[0]].Swap)
 	}
 	return r, nil
 }

@@ -49,8 +49,9 @@ type earlier struct {
 	caller caller
 
 	isMessage bool
-	// isDraft is set if it went to the owner. Its caller asks until it is decided.
-	isDraft bool
+	// isDraft is set if it had to wait. Its caller asks until it is decided, unless
+	// wasAccepted says that it was told of success.
+	isDraft, wasAccepted bool
 	// isUnique is set if nobody could want it twice, as with a reply to one post.
 	isUnique bool
 	// hasOtherKey is set if the request chose another rkey than it has.
@@ -71,8 +72,11 @@ func (e earlier) verdict() verdict {
 	anyoneRepeats := e.isDraft || e.isUnique || e.mayBeResent
 
 	switch {
+	// Its caller was told of success, has said something else since, and now says it anew.
+	case e.wasAccepted && e.laterPost && !e.isSameRecord:
+		return isNew
 	// It has yet to leave, and still can.
-	case e.state == journal.AwaitingApproval, e.state == journal.Ready, e.state == journal.Failed && e.isDraft:
+	case e.state == journal.AwaitingApproval, e.state == journal.Scheduled, e.state == journal.Ready, e.state == journal.Failed && e.isDraft:
 		return isRepeat
 	// It can never leave, or nobody is still asking about it.
 	case e.state == journal.Refused, e.state == journal.Expired, e.age >= repeatWindow:
@@ -124,14 +128,27 @@ func (d *decision) repeats(e earlier, c *journal.Claim) (bool, step, error) {
 	}
 }
 
-// repeatsBatch reports whether a request that came with no batch repeats the equal
-// one of which b was made.
-func (d *decision) repeatsBatch(b *journal.Batch) (bool, step, error) {
-	isUnfinished := len(b.In(d.tx.Now, journal.Ready, journal.Failed, journal.Unknown)) > 0
-	for i, op := range d.Request.Ops {
+// continueEarlier reports whether a request that came with no batch repeats an equal
+// one, and if so makes the decision about that one's items, as the owner has left them.
+func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
+	first, firstItems, err := d.equalRequest(named)
+	if first == nil {
+		return false, step{}, Unavailable(err)
+	}
+	b, items, err := d.afterEdits(first, firstItems)
+	if err != nil {
+		return false, step{}, Unavailable(err)
+	}
+	isUnfinished := slices.ContainsFunc(items, func(i int) bool {
+		state := b.State(i, d.tx.Now)
+		return state == journal.Ready || state == journal.Failed || state == journal.Unknown
+	})
+	ops := slices.Clone(d.asked)
+	for n, i := range items {
 		it := &b.Items[i]
 		c := d.tx.Claim(it.Claim)
-		e := d.earlierItem(op, b, i, c)
+		e := d.earlierItem(ops[n], b, i, c)
+		e.isSameRecord = e.isSameRecord || isSameRecord(ops[n], first.Items[firstItems[n]].Op)
 		// A new batch can join the claim and send it again, which this one no longer may.
 		if e.state == journal.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
 			return false, step{}, nil
@@ -142,8 +159,59 @@ func (d *decision) repeatsBatch(b *journal.Batch) (bool, step, error) {
 		if repeats, first, err := d.repeats(e, c); !repeats {
 			return false, first, err
 		}
+		if b != first {
+			ops[n] = it.Op
+		}
 	}
+	d.useOps(ops)
+	d.Batch, d.batch, d.Part.items = b.ID, b, items
 	return true, step{}, nil
+}
+
+// equalRequest returns the latest batch that holds a request equal to this one, and its
+// items there, or nil. That is a batch of its own, or one of a draft that it names.
+func (d *decision) equalRequest(named []namedDraft) (*journal.Batch, []int, error) {
+	own, err := d.tx.BatchOfRequest(d.seal.Auto)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, n := range named {
+		for _, b := range n.earlier {
+			items := lastItemsWithKeys(b, d.keys)
+			if items != nil && (own == nil || b.Items[items[0]].Added.After(own.Sealed)) {
+				return b, items, nil
+			}
+		}
+	}
+	if own == nil {
+		return nil, nil, nil
+	}
+	return own, own.All()[:len(d.keys)], nil
+}
+
+// lastItemsWithKeys returns the last run of b's items that have keys, or nil.
+func lastItemsWithKeys(b *journal.Batch, keys []string) []int {
+	for first := len(b.Items) - len(keys); first >= 0; first-- {
+		if slices.EqualFunc(b.Items[first:first+len(keys)], keys, func(it journal.Item, key string) bool { return it.Key == key }) {
+			return b.All()[first : first+len(keys)]
+		}
+	}
+	return nil
+}
+
+// afterEdits returns where the owner's edits have moved items, if that is one batch.
+// Otherwise it returns them as they are.
+func (d *decision) afterEdits(b *journal.Batch, items []int) (*journal.Batch, []int, error) {
+	var edited *journal.Batch
+	var moved []int
+	for _, i := range items {
+		last, n, err := d.tx.LastEditOf(b, i)
+		if err != nil || last.ID == b.ID || edited != nil && last.ID != edited.ID {
+			return b, items, err
+		}
+		edited, moved = last, append(moved, n)
+	}
+	return edited, moved, nil
 }
 
 // earlierItem describes item i of b, which equals op. c is its claim, or nil.
@@ -156,7 +224,8 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 		e = d.earlierWrite(op, b.Operation(i), state)
 		e.caller, e.sent = lacksResult, lookup.Sent{Convo: op.Convo, Result: it.Result}
 	}
-	e.isDraft = b.NeedsApproval(i)
+	e.isDraft = b.WasHeld(i)
+	e.wasAccepted = e.isDraft && d.Policy.Waiting == policy.WaitingAccept
 	e.isSameRecord = e.isSameRecord || isSameRecord(op, it.Op)
 	switch state {
 	case journal.Rejected:
@@ -164,17 +233,23 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 		e.sent.Result = operation.Result{SentAt: it.Decision.At.Format(syntax.AtprotoDatetimeLayout)}
 	case journal.Sent:
 		e.age = d.tx.Now.Sub(it.Settled)
-		e.laterPost = e.isDraft && op.IsTopLevelPost() && d.hasPostedSince(b, i)
+	}
+	if op.IsTopLevelPost() && (e.wasAccepted && state != journal.Rejected || e.isDraft && state == journal.Sent) {
+		e.laterPost = d.hasPostedSince(b, i, e.wasAccepted)
 	}
 	return e
 }
 
-// hasPostedSince reports whether the agent has moved on from item i of b, which is
-// sent: it asked for another top-level post later, and that has gone out too, or was
-// asked for only after this one went. An agent with several drafts that wait asks
+// hasPostedSince reports whether the agent has moved on from item i of b: it asked for
+// another top-level post later, and that has gone out too, or was asked for only after
+// the agent could know that this one had. An agent with several drafts that wait asks
 // about each in turn, and has not moved on.
-func (d *decision) hasPostedSince(b *journal.Batch, i int) bool {
-	if draft, _ := d.tx.LatestPostDraft(d.account); draft != nil && draft.Sealed.After(b.Items[i].Settled) {
+func (d *decision) hasPostedSince(b *journal.Batch, i int, wasAccepted bool) bool {
+	known := b.Items[i].Settled
+	if wasAccepted {
+		known = b.Items[i].Added
+	}
+	if draft, _ := d.tx.LatestPostDraft(d.account); draft != nil && draft.ID != b.ID && draft.Replaces == "" && draft.Sealed.After(known) {
 		return true
 	}
 	c, _ := d.tx.LatestPostClaim(d.account) // A failed read fails the transaction.

@@ -44,10 +44,11 @@ type Progress struct {
 
 	batch *journal.Batch // as last read
 	tried map[int]bool
+	holds int // how many of its requests found that an item had to wait
 }
 
 // Resume makes a request for each part of a batch that has yet to be sent. With
-// onlyApproved it leaves out the items that the owner has not approved, and judges
+// onlyApproved it leaves out the items that were neither approved nor scheduled, and judges
 // the rest by the policy of their seal. Its error is one that kept it from starting.
 func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batchID string, onlyApproved bool) (*Progress, error) {
 	p := &Progress{Accepted: map[int]operation.Result{}, tried: map[int]bool{}}
@@ -61,8 +62,8 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 	if b, err = e.reopen(ctx, b, onlyApproved); err != nil {
 		p.Errs = append(p.Errs, err)
 	}
-	for i, it := range b.Items {
-		if onlyApproved && it.Decision.Type != journal.TypeApprove {
+	for i := range b.Items {
+		if onlyApproved && !b.GoesUnasked(i) {
 			p.tried[i] = true
 		}
 	}
@@ -76,7 +77,12 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 		}
 		part.sealedPolicy = onlyApproved
 		results, err := e.sendPart(ctx, c, b, part)
-		p.note(part.items, results, err)
+		isHeld := errors.Is(err, ErrAwaitingApproval) || errors.Is(err, ErrScheduled)
+		if isHeld && p.holds < len(b.Items) {
+			p.holds++ // Some items have just been held. The others can go, and no error is owed.
+		} else {
+			p.note(part.items, results, err)
+		}
 		if stopsTheBatch(c, err) || len(p.tried) == len(b.Items) {
 			break
 		}
@@ -96,7 +102,7 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 
 // stopsTheBatch reports whether every other item would get the same error.
 func stopsTheBatch(c Client, err error) bool {
-	return c.TurnsAway(err) || errors.As(err, new(*HeldError)) || errors.Is(err, ErrAwaitingApproval) || errors.Is(err, ErrPaused)
+	return c.TurnsAway(err) || errors.As(err, new(*HeldError)) || errors.Is(err, ErrPaused)
 }
 
 // note records what came of the request for some items.
@@ -126,7 +132,7 @@ func (p *Progress) WithUntried(errs []error, now time.Time) []error {
 	if p.batch == nil {
 		return errs
 	}
-	for _, state := range []journal.State{journal.Refused, journal.AwaitingApproval, journal.Expired, journal.Rejected} {
+	for _, state := range []journal.State{journal.Refused, journal.AwaitingApproval, journal.Scheduled, journal.Expired, journal.Rejected} {
 		untried := slices.DeleteFunc(p.batch.In(now, state), func(i int) bool { return p.tried[i] })
 		isExplained := state == journal.Rejected && len(errs) > 0 || state == journal.Refused && errors.Is(errors.Join(errs...), ErrRefused)
 		if len(untried) > 0 && !isExplained {
@@ -168,7 +174,7 @@ func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool
 	if len(cleared) == 0 {
 		return b, nil
 	}
-	p, missingGuard, err := e.policyFor(b, sealedPolicy)
+	p, missingGuard, err := e.policyFor(ctx, b, sealedPolicy)
 	if err := cmp.Or(err, missingGuard); err != nil {
 		return b, err
 	}

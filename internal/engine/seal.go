@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -23,26 +25,25 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 	if err != nil {
 		return "", err
 	}
-	if err := e.keepBlobs(ctx, seal); err != nil {
+	if err := cmp.Or(e.keepRules(ctx), e.keepBlobs(ctx, seal)); err != nil {
 		return "", err
 	}
 	var verdict error
-	err = e.runGuards(ctx, e.finder, e.Policy, sealCheck(seal), func(tx *journal.Tx, results []batchctx.Result) error {
-		if batchID = sameDraft(tx, seal); batchID != "" {
-			return nil
+	err = e.judge(ctx, seal, func(tx *journal.Tx, entry *journal.Entry, b *journal.Batch) (err error) {
+		if batchID, err = sameDraft(tx, b); batchID != "" || err != nil {
+			return Unavailable(err)
 		}
-		isRefused := len(journal.Violations(results)) > 0
-		if !isRefused {
-			if err := e.checkRoom(tx, seal); err != nil {
-				return err
+		switch {
+		case len(journal.Violations(entry.Checks)) > 0:
+			batchID, err = recordRefused(tx, seal, entry)
+		case missing == nil && awaitsOnlyIndex(entry.Checks):
+			if err = e.checkRoom(tx, b, b.All()[entry.ItemOf(0):]); err == nil {
+				tx.Append(*entry)
+				batchID = b.ID
 			}
 		}
-		seal.Checks = results
-		if isRefused || missing == nil && awaitsOnlyIndex(results) {
-			batchID = recordSeal(tx, seal)
-		}
-		verdict = verdictOn(batchID, results, missing)
-		return nil
+		verdict = verdictOn(batchID, entry.Checks, missing)
+		return err
 	})
 	if err != nil {
 		return "", err
@@ -50,17 +51,63 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 	return batchID, verdict
 }
 
-// Check is Seal without the recording. It returns what each guard found.
-func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (results []batchctx.Result, err error) {
+// Check is Seal without the recording. It returns what each guard found, and the
+// batch as it would be.
+func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (results []batchctx.Result, batch *journal.Batch, err error) {
 	seal, missing, err := e.compose(ctx, account, items)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	err = e.runGuards(ctx, e.finder, e.Policy, sealCheck(seal), func(_ *journal.Tx, found []batchctx.Result) error {
-		results = found
+	err = e.judge(ctx, seal, func(_ *journal.Tx, entry *journal.Entry, b *journal.Batch) error {
+		results, batch = entry.Checks, b
 		return verdictOn("", results, missing)
 	})
-	return results, err
+	return results, batch, err
+}
+
+// judge runs the guards over the drafts of seal. With the ledger still locked, it gives
+// then the entry that would record them, and their batch as it would be.
+func (e *Engine) judge(ctx context.Context, seal *journal.Entry, then func(*journal.Tx, *journal.Entry, *journal.Batch) error) error {
+	var ops []operation.Op
+	for _, d := range seal.Drafts {
+		ops = append(ops, d.Op)
+	}
+	place := func(tx *journal.Tx) (*journal.Entry, *journal.Batch, error) {
+		named, err := draftsNamedBy(tx, seal.Account, ops)
+		if err != nil {
+			return nil, nil, err
+		}
+		return entryFor(seal, named, seal.At)
+	}
+	var entry *journal.Entry
+	var check policy.Check
+	var verdict error
+	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		var b *journal.Batch
+		if entry, b, verdict = place(tx); verdict == nil {
+			check = policy.Check{Batch: b, Writes: b.Views(b.In(tx.Now, possibleStates...)), Due: b.All()[entry.ItemOf(0):], Sealing: true}
+		}
+		return nil
+	})
+	if err := cmp.Or(Unavailable(err), verdict); err != nil {
+		return err
+	}
+	return e.runGuards(ctx, e.finder, e.Policy, check, func(tx *journal.Tx, results []batchctx.Result) error {
+		if entry.Type == journal.TypeAttach {
+			now, _, err := place(tx)
+			if err != nil {
+				return err
+			}
+			if now.Batch != entry.Batch || now.ItemOf(0) != entry.ItemOf(0) {
+				return Unavailable(errors.New("a draft that it names has just changed; try again"))
+			}
+		}
+		b, err := e.markHolds(tx, entry, check, results)
+		if err != nil {
+			return err
+		}
+		return then(tx, entry, b)
+	})
 }
 
 // compose makes a seal entry of items, less its checks. missing is a lookup that
@@ -74,7 +121,11 @@ func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchc
 	}
 	blanker := e.blanker(ctx)
 	e.finder = e.Finder()
-	composer := compose.Composer{Finder: e.finder, Account: account, NewKey: e.Ledger.NewID}
+	waiting, err := e.waitingPosts(ctx, compose.OwnTargets(account, items))
+	if err != nil {
+		return nil, nil, err
+	}
+	composer := compose.Composer{Finder: e.finder, Account: account, NewKey: e.Ledger.NewID, Waiting: waiting}
 	made, err := composer.Compose(ctx, blankItems(blanker, items))
 	for i := range made.Faults {
 		made.Faults[i].Guard = ruleItem
@@ -86,28 +137,38 @@ func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchc
 	if err != nil {
 		return nil, nil, Unavailable(err)
 	}
+	for i, d := range made.Drafts {
+		if err := checkSendAt(d.SendAt, e.Ledger.Now(), e.Policy.Expiry); err != nil {
+			return nil, nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, err), i)
+		}
+	}
+	if len(made.Drafts) > operation.MaxOps {
+		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("with its gates the batch has %d items, and the limit is %d; split it", len(made.Drafts), operation.MaxOps))
+	}
 	e.files = made.Files
-	seal, err = e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: account, Drafts: made.Drafts}, false)
+	seal, err = e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: account, Drafts: made.Drafts})
 	return seal, made.Missing, err
 }
 
-// newSeal completes a seal that has its ID, time, account and drafts, apart from
-// its checks. It fills in each draft's key and its place in a thread. oneRequest
-// says that the drafts can only be sent together.
-func (s *Settings) newSeal(seal journal.Entry, oneRequest bool) (*journal.Entry, error) {
-	posts, replies, points := map[syntax.ATURI]int{}, map[string]int{}, 0
-	var writes []batchctx.Write
+// newSeal completes a seal that has its ID, time, account and drafts, apart from its
+// checks and its holds. It fills in each draft's key, and the earlier one that it names.
+func (s *Settings) newSeal(seal journal.Entry) (*journal.Entry, error) {
+	created, replies, points := map[syntax.ATURI]int{}, map[string]int{}, 0
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
-		d.Key = d.Op.Key(seal.Account)
+		d.Key, d.Follows = d.Op.Key(seal.Account), nil
 		points += d.Points()
 		w := d.Read(seal.Account)
-		writes = append(writes, w)
-		if parent, ok := posts[w.Parent.URI]; ok {
-			d.Follows = &parent
+		if err := checkSize(d, w, false); err != nil {
+			return nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, err), i)
 		}
-		if w.Kind == batchctx.KindPost || w.Kind == batchctx.KindReply {
-			posts[w.URI] = i
+		for uri := range d.OwnLinks(seal.Account) {
+			if named, ok := created[uri]; ok && (d.Follows == nil || named > *d.Follows) {
+				d.Follows = &named
+			}
+		}
+		if d.Action == operation.Create || operation.HasText(w.Kind) {
+			created[w.URI] = i
 		}
 		if w.Kind == batchctx.KindReply && d.Action == operation.Create {
 			if first, ok := replies[d.Key]; ok {
@@ -118,39 +179,26 @@ func (s *Settings) newSeal(seal journal.Entry, oneRequest bool) (*journal.Entry,
 	}
 	p := s.Policy.At(seal.At)
 	seal.Type, seal.TTL, seal.Removed, seal.Policy = journal.TypeSeal, p.Expiry.Milliseconds(), p.Removed(), p.Record()
-	s.markApproval(&seal, writes, oneRequest)
-	for i := range seal.Drafts {
-		d := &seal.Drafts[i]
-		if err := checkSize(d, writes[i], seal.Approval && !d.Exempt); err != nil {
-			return nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, err), i)
-		}
-	}
 	return &seal, s.checkPoints("", points)
 }
 
-// sealCheck asks the guards about every draft of a seal that is yet to be recorded.
-func sealCheck(seal *journal.Entry) policy.Check {
-	b := journal.NewBatch(seal)
-	return policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
-}
-
-// sameDraft returns the batch in which the drafts of seal already wait, or "".
-func sameDraft(tx *journal.Tx, seal *journal.Entry) string {
-	if !seal.Approval {
-		return ""
-	}
-	b := journal.NewBatch(seal)
+// sameDraft returns the batch in which the drafts of b, which is new, already wait, or "".
+func sameDraft(tx *journal.Tx, b *journal.Batch) (string, error) {
 	for i := range b.Items {
-		if b.Items[i].Follows != nil || !b.NeedsApproval(i) {
+		if b.Items[i].Follows != nil || !b.WasHeld(i) {
 			continue
 		}
-		for _, earlier := range tx.DraftsWithKey(b.Account, b.Items[i].Key) {
-			if haveSameDrafts(b, earlier) {
-				return earlier.ID
+		batches, err := tx.DraftsByKey(b.Account, b.Items[i].Key)
+		if err != nil {
+			return "", err
+		}
+		for _, earlier := range batches {
+			if earlier.ID != b.ID && haveSameDrafts(b, earlier) {
+				return earlier.ID, nil
 			}
 		}
 	}
-	return ""
+	return "", nil
 }
 
 func haveSameDrafts(a, b *journal.Batch) bool {
@@ -161,7 +209,7 @@ func haveSameDrafts(a, b *journal.Batch) bool {
 	moves := operation.Moves{}
 	for i := range a.Items {
 		x, y := &a.Items[i], &b.Items[i]
-		if x.Relinked(moves).Key(a.Account) != y.Key || x.AllowBot != y.AllowBot {
+		if x.Relinked(moves).Key(a.Account) != y.Key || x.AllowBot != y.AllowBot || x.Ask != y.Ask || !x.SendAt.Equal(y.SendAt) {
 			return false
 		}
 		if x.IsNewPost() {
@@ -171,16 +219,14 @@ func haveSameDrafts(a, b *journal.Batch) bool {
 	return true
 }
 
-// recordSeal appends a seal that has its checks, and returns the batch's ID. If it
-// only repeats a refusal, the earlier batch stands for it.
-func recordSeal(tx *journal.Tx, seal *journal.Entry) string {
-	if len(journal.Violations(seal.Checks)) > 0 {
-		if earlier := tx.SameRefusal(journal.NewBatch(seal)); earlier != nil {
-			return earlier.ID
-		}
+// recordRefused records drafts that the guards refused, and returns the ID of the batch
+// that stands for them, if the ledger keeps one. entry is seal, or its attachment.
+func recordRefused(tx *journal.Tx, seal, entry *journal.Entry) (string, error) {
+	if entry.Type == journal.TypeAttach {
+		entry = refusedAlone(seal, entry)
 	}
-	tx.Append(*seal)
-	return seal.Batch
+	id, err := tx.AppendRefused(entry)
+	return id, Unavailable(err)
 }
 
 // verdictOn returns the error for a batch that did not pass. It puts a refusal first,

@@ -34,6 +34,7 @@ func blankItems(f *secret.Finder, items []batchctx.Item) []batchctx.Item {
 	for i, item := range items {
 		s := draft.Item(item).Spec()
 		s.Text, s.RKey, s.AllowBot, s.Record = f.Blank(s.Text), f.Blank(s.RKey), f.Blank(s.AllowBot), f.BlankJSON(s.Record)
+		s.Ask = f.Blank(s.Ask)
 		if labels := s.Labels; labels != nil {
 			s.Labels = map[string]string{}
 			for key, value := range labels {

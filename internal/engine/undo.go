@@ -31,7 +31,7 @@ func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source st
 			}
 			drafts = append(drafts, journal.Draft{Op: op})
 		}
-		seal, err := e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true}, true)
+		seal, err := e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true})
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // A Call is one request to write, from whichever way in.
@@ -47,7 +48,10 @@ type write struct {
 	account syntax.DID
 	keys    []string       // of the request's operations
 	seal    *journal.Entry // the batch made of a request that had none, until it is recorded
-	matches matches        // as of the latest decision
+	// asked is the operations of a request that came with no batch, as it had them.
+	// Request has those that they turn out to stand for, such as the owner's edit.
+	asked   []operation.Op
+	matches matches // as of the latest decision
 	// missingGuard is the error to give if the batch was sealed under a guard in Go
 	// that this client does not have.
 	missingGuard error
@@ -91,7 +95,10 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 
 	resp, err := e.run(ctx, w)
 	denial, denied := errors.AsType[*lookup.Denial](err)
+	refusal, refused := errors.AsType[*RefusedError](err)
 	switch {
+	case refused && w.isAccepted(e.Policy, refusal):
+		return w.accepted(refusal)
 	case denied && denial.WantsRefresh() && e.Platform.Token != "":
 		// A lookup found the token expired. The write would have too, and a
 		// client refreshes its token only when it sees that answer.
@@ -100,6 +107,11 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 		return nil, outcomeUnknown(w.Batch, err)
 	}
 	return resp, err
+}
+
+// isAccepted reports whether the caller is to be told of success, although its write waits.
+func (w *write) isAccepted(p *policy.Policy, refusal *RefusedError) bool {
+	return w.asked != nil && p.Waiting == policy.WaitingAccept && refusal.waiting() != nil
 }
 
 // run is the loop that does a write's I/O. Each turn decides one step with the
@@ -111,8 +123,9 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 	for {
 		var next step
 		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
-			d := &decision{Settings: e.Settings, write: w, ledger: e.Ledger, tx: tx}
+			d := &decision{Engine: e, write: w, tx: tx}
 			next, err = d.decide()
+			d.noteFutureResults(err)
 			d.await(next)
 			return err
 		})
@@ -193,8 +206,7 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 	var drafts []journal.Draft
 	fingerprint := sha256.New()
 	for i, op := range w.Request.Ops {
-		drafts = append(drafts, journal.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true})
-		w.Part.items = append(w.Part.items, i)
+		drafts = append(drafts, journal.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true, Swap: w.Request.Swap()})
 		fingerprint.Write([]byte(w.keys[i]))
 		// A post's rkey only tells its time, but another record's may be its name.
 		if op.Action == operation.Create && op.Collection != operation.Posts {
@@ -205,11 +217,15 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 		Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: w.account, Drafts: drafts,
 		Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil)),
 	}
-	w.seal, err = e.newSeal(seal, true)
+	w.asked = w.Request.Ops
+	w.seal, err = e.newSeal(seal)
 	if err != nil {
 		return err
 	}
 	w.Batch = w.seal.Batch
+	if err := e.keepRules(ctx); err != nil {
+		return err
+	}
 	return e.listUploads(ctx, w.seal)
 }
 

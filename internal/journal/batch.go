@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -44,6 +45,10 @@ type Item struct {
 	Draft
 	Checks []batchctx.Result // the latest run of the guards that covered it
 
+	Added      time.Time         // when it was sealed or attached
+	IsAttached bool              // it joined the batch after the seal
+	Findings   []batchctx.Ruling // that have held it for the owner
+
 	Decision Decision
 	Claim    string           // its latest
 	Position int              // among that claim's writes
@@ -51,6 +56,7 @@ type Item struct {
 	Settled  time.Time        // when it got its latest outcome
 
 	rkey     string // of its own latest claim
+	due      time.Time
 	refused  bool
 	restored bool // it was unsent when the ledger was copied
 	reopened time.Time
@@ -65,21 +71,44 @@ type Decision struct {
 	By     string
 	Reason string
 
-	ReplacedBy string // the batch of the edit that rejected it
+	Until      time.Time // when an approved item is to go, if the owner chose that
+	ReplacedBy string    // the batch of the edit that rejected it
 }
 
 // NewBatch returns the batch that a seal entry begins.
 func NewBatch(e *Entry) *Batch {
 	b := &Batch{
 		ID: e.Batch, Account: e.Account, Sealed: e.At, TTL: time.Duration(e.TTL) * time.Millisecond,
-		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Policy: e.Policy, Items: make([]Item, len(e.Drafts)),
+		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Policy: e.Policy,
 		Undo: e.Undo, Replaces: e.Replaces, Replaced: e.Items, seq: e.seq,
 	}
-	refused := len(Violations(e.Checks)) > 0
-	for i, d := range e.Drafts {
-		b.Items[i] = Item{Draft: d, Checks: e.Checks, refused: refused}
-	}
+	b.addDrafts(e)
 	return b
+}
+
+func (b *Batch) addDrafts(e *Entry) {
+	refused := len(Violations(e.Checks)) > 0
+	for n, d := range e.Drafts {
+		b.Items = append(b.Items, Item{
+			Draft: d, Checks: e.Checks, Added: e.At, IsAttached: e.Type == TypeAttach,
+			Findings: Asks(e.Checks, e.ItemOf(n)), due: d.NotBefore, refused: refused,
+		})
+	}
+}
+
+// attach adds the drafts of e. If an earlier attachment was lost to damage, they
+// would take other numbers than the entries about them use, and are left out.
+func (b *Batch) attach(e *Entry) {
+	if e.ItemOf(0) != len(b.Items) {
+		return
+	}
+	b.addDrafts(e)
+	b.each(e.Items, func(_ int, it *Item) { it.Exempt = true })
+	for n, d := range e.Drafts {
+		if e.Approval && !d.Exempt {
+			b.askOwner([]int{e.ItemOf(n)})
+		}
+	}
 }
 
 // Clone returns a copy that later entries do not change.
@@ -94,13 +123,24 @@ func (b *Batch) Apply(e *Entry) {
 	switch e.Type {
 	case TypeHold:
 		b.Held = e.Until
+	case TypeAttach:
+		b.attach(e)
 	case TypeAsk:
-		b.Approval = true
-		b.each(b.All(), func(_ int, it *Item) { it.Exempt = false })
+		b.ask(e)
+	case TypeSchedule:
+		b.each(e.Items, func(_ int, it *Item) {
+			it.due, it.Rule = e.Until, cmp.Or(e.Rule, it.Rule)
+			it.Redate = it.Redate || it.Action == operation.Create
+		})
 	case TypeReopen:
 		b.each(e.Items, func(_ int, it *Item) { it.refused, it.reopened, it.Checks = false, e.At, e.Checks })
 	case TypeApprove, TypeReject:
-		b.each(e.Items, func(_ int, it *Item) { it.Decision = Decision{e.Type, e.At, e.By, e.Reason, e.ReplacedBy} })
+		b.each(e.Items, func(_ int, it *Item) {
+			it.Decision = Decision{Type: e.Type, At: e.At, By: e.By, Reason: e.Reason, Until: e.Until, ReplacedBy: e.ReplacedBy}
+			if !e.Until.IsZero() {
+				it.due = e.Until
+			}
+		})
 	case TypeRefusal:
 		b.refusal = e
 		b.each(e.Items, func(_ int, it *Item) { it.refused, it.Checks = true, e.Checks })
@@ -121,23 +161,43 @@ func (b *Batch) Apply(e *Entry) {
 	case TypeOutcome:
 		b.each(e.Items, func(n int, it *Item) { it.settle(e, n) })
 	case TypeRestored:
-		b.returnToOwner(e.Items)
+		b.askOwner(e.Items)
+		b.each(e.Items, func(_ int, it *Item) { it.restored = true })
 	case TypeLost:
 		// The lost entry may have been a claim, at any time before expiry.
-		for _, i := range b.In(b.Sealed, AwaitingApproval, Ready, Failed) {
+		for _, i := range b.In(b.Sealed, AwaitingApproval, Scheduled, Ready, Failed) {
 			it := &b.Items[i]
 			it.outcome, it.Claim, it.reason = Unknown, "", "a row about this batch was lost to damage"
 		}
 	}
 }
 
-// returnToOwner makes items need a new approval, and leaves the others as they are.
-func (b *Batch) returnToOwner(items []int) {
+// ask folds in an ask entry. One that names no items is about them all.
+func (b *Batch) ask(e *Entry) {
+	if len(e.Items) == 0 {
+		b.Approval = true
+		b.each(b.All(), func(_ int, it *Item) { it.Exempt = false })
+	}
+	b.askOwner(e.Items)
+	b.each(e.Items, func(n int, it *Item) {
+		it.Checks = e.Checks
+		it.Redate = it.Redate || it.Action == operation.Create
+		for _, finding := range Asks(e.Checks, e.Items[n]) {
+			if !it.HasShown(finding) {
+				it.Findings = append(slices.Clip(it.Findings), finding)
+				it.Rule = cmp.Or(finding.Rule, it.Rule)
+			}
+		}
+	})
+}
+
+// askOwner makes items need a new approval, and leaves the others as they are.
+func (b *Batch) askOwner(items []int) {
 	if !b.Approval {
 		b.each(b.All(), func(_ int, it *Item) { it.Exempt = true })
 	}
 	b.Approval = true
-	b.each(items, func(_ int, it *Item) { it.Exempt, it.Decision, it.restored = false, Decision{}, true })
+	b.each(items, func(_ int, it *Item) { it.Exempt, it.Decision = false, Decision{} })
 }
 
 // After reports whether b's seal is later in the ledger than other's.

@@ -72,12 +72,16 @@ func (tx *Tx) BatchOfRequest(auto string) (*Batch, error) {
 }
 
 // BatchesIn returns, oldest first, the batches with an item that is
-// AwaitingApproval or Unknown, whichever state is. Where there may be very many,
+// AwaitingApproval, Scheduled or Unknown, whichever state is. Where there may be very many,
 // [Journal.EachOpen] does not hold them all at once.
 func (tx *Tx) BatchesIn(state State) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1`, state)
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn, state, tx.Now)
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
 }
+
+// mayBeIn is true of every item that is in the state $1 at the time $2, and of a few
+// others. An item that is stored as scheduled awaits approval once it is overdue.
+const mayBeIn = `(state = $1 OR state = 'scheduled' AND $1 = 'awaiting_approval' AND expires < $2)`
 
 // mayBeUnexpired is true of every item that can still go out at the time $1, and
 // of a few others. No expiry was put off by more than all pauses together.
@@ -92,10 +96,10 @@ func (tx *Tx) SendableBatches() ([]*Batch, error) {
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Sendable(tx.Now)) == 0 }), err
 }
 
-// ApprovedBatches returns, oldest first, the account's batches with items that the
-// owner approved and that could go out now.
+// ApprovedBatches returns, oldest first, the account's batches with items that are
+// [Batch.Approved].
 func (tx *Tx) ApprovedBatches(account syntax.DID) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+` AND approved = 1 AND account = $2`, minuteOf(tx.Now), account)
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+` AND approved = 1 AND account = $2 AND due <= $3`, minuteOf(tx.Now), account, tx.Now)
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Approved(tx.Now)) == 0 }), err
 }
 
@@ -131,7 +135,7 @@ func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 		days[date][state] += n
 	}
 	// An item in a state that time can end counts as expired, unless it is found below.
-	canExpire := []State{AwaitingApproval, Ready, Failed}
+	canExpire := []State{AwaitingApproval, Scheduled, Ready, Failed}
 	for _, r := range rows {
 		state := State(r.Text(1))
 		if slices.Contains(canExpire, state) {
@@ -140,7 +144,7 @@ func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 		add(r.time(0), state, int(r.Int(2)))
 	}
 	unfinished, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+`
-		UNION ALL SELECT batch FROM guard_items WHERE state = $2`, minuteOf(tx.Now), AwaitingApproval)
+		UNION ALL SELECT batch FROM guard_items WHERE state IN ($2, $3)`, minuteOf(tx.Now), AwaitingApproval, Scheduled)
 	for _, b := range unfinished {
 		for _, i := range b.In(tx.Now, canExpire...) {
 			add(b.Sealed.UTC().Truncate(day), b.State(i, tx.Now), 1)

@@ -173,3 +173,8 @@ func (j *Journal) EachTried(ctx context.Context, account syntax.DID, since time.
 }
 
 func forever() time.Time { return time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC) }
+
+// LastClaimAt returns the account's latest sent or unknown claim that writes to uri, or nil.
+func (tx *Tx) LastClaimAt(account syntax.DID, uri syntax.ATURI) (*Claim, error) {
+	return first(tx.claimsWithIDs(claimsOfWrites+`w.uri = $2 AND w.uri > '' AND c.state <> 'failed'`, account, uri))
+}

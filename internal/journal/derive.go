@@ -14,7 +14,7 @@ import (
 
 // derivedTables are those that follow from the entries.
 var derivedTables = []string{
-	"guard_batches", "guard_items", "guard_attachments", "guard_claims", "guard_writes", "guard_replies", "guard_points",
+	"guard_batches", "guard_items", "guard_attachments", "guard_claims", "guard_writes", "guard_replies", "guard_contacts", "guard_points",
 	"guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
 }
 
@@ -92,6 +92,7 @@ func (d *derivation) add(e *Entry) error {
 	case TypeKept:
 		for uri, parent := range e.Replies {
 			d.addReply(e.Account, uri, parent, "")
+			d.addContact(e.Account, syntax.DID(syntax.ATURI(parent).Authority()))
 		}
 	}
 	return nil
@@ -130,10 +131,10 @@ func (d *derivation) insertBatch(seal *Entry) {
 
 // An itemRow is what guard_items and guard_attachments hold of an item.
 type itemRow struct {
-	state                      State
-	expires, began, blobsUntil time.Time
-	approved, waits, topLevel  bool
-	key, content, parent       string
+	state                           State
+	expires, began, due, blobsUntil time.Time
+	approved, waits, topLevel       bool
+	key, content, parent, uri       string
 }
 
 // itemRows judges states before anything has expired, and without pauses, so that
@@ -144,7 +145,10 @@ func (b *Batch) itemRows() []itemRow {
 	rows, waiting := make([]itemRow, len(b.Items)), b.Waiting(time.Time{})
 	for i := range b.Items {
 		it, r := &b.Items[i], &rows[i]
-		r.state, r.expires, r.approved = b.State(i, time.Time{}), b.sendableUntil(i, time.Time{}), it.isApproved()
+		r.state, r.expires, r.approved = b.State(i, time.Time{}), b.sendableUntil(i, time.Time{}), b.GoesUnasked(i)
+		if b.WasHeld(i) {
+			r.uri = it.createdURI(b.Account).String()
+		}
 		if r.state == Ready {
 			r.began = b.began
 		}
@@ -153,7 +157,7 @@ func (b *Batch) itemRows() []itemRow {
 		}
 		if r.waits = slices.Contains(waiting, i); r.waits {
 			r.key, r.content, r.topLevel = it.Key, it.ContentKey(b.Account), it.IsTopLevelPost()
-			r.parent = it.Read(b.Account).Parent.URI.String()
+			r.parent, r.due = it.Read(b.Account).Parent.URI.String(), b.Due(i)
 		}
 	}
 	return rows
@@ -168,13 +172,13 @@ func (d *derivation) writeItems(b, old *Batch) {
 	}
 	d.countItems(b, 1)
 	for i, r := range b.itemRows() {
-		if old != nil && r == before[i] {
+		if i < len(before) && r == before[i] {
 			continue
 		}
-		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
 			ON CONFLICT (seal, item) DO UPDATE
-			SET state = $5, expires = $6, approved = $7, began = $8, waits = $9, key = $10, content = $11, parent = $12, top_level = $13`,
-			b.seq, i, b.ID, b.Account, r.state, r.expires, r.approved, r.began, r.waits, r.key, r.content, r.parent, r.topLevel)
+			SET state = $5, expires = $6, approved = $7, began = $8, waits = $9, key = $10, content = $11, parent = $12, top_level = $13, due = $14, uri = $15`,
+			b.seq, i, b.ID, b.Account, r.state, r.expires, r.approved, r.began, r.waits, r.key, r.content, r.parent, r.topLevel, r.due, r.uri)
 		for _, cid := range b.Items[i].Blobs {
 			d.tx.queue(`INSERT INTO guard_attachments VALUES ($1, $2, $3, $4) ON CONFLICT (cid, seal, item) DO UPDATE SET needed_until = $4`, cid, b.seq, i, r.blobsUntil)
 		}
@@ -251,6 +255,9 @@ func (d *derivation) insertWrites(c *Claim) {
 // addResults notes what a claim stored.
 func (d *derivation) addResults(c *Claim, results []operation.Result) {
 	for n, w := range c.Writes {
+		for _, did := range w.To {
+			d.addContact(c.Account, did)
+		}
 		switch {
 		case results[n].ID != "":
 			d.tx.queue(`UPDATE guard_writes SET message = $3 WHERE claim = $1 AND n = $2`, c.seq, n, results[n].ID)
@@ -265,6 +272,10 @@ func (d *derivation) addResults(c *Claim, results []operation.Result) {
 
 func (d *derivation) addReply(account syntax.DID, uri, parent, claim string) {
 	d.tx.queue(`INSERT INTO guard_replies VALUES ($1, $2, $3, $4) ON CONFLICT (uri) DO UPDATE SET parent = $3, claim = $4`, uri, account, parent, claim)
+}
+
+func (d *derivation) addContact(account, did syntax.DID) {
+	d.tx.queue(`INSERT INTO guard_contacts VALUES ($1, $2) ON CONFLICT (account, did) DO NOTHING`, account, did)
 }
 
 func (d *derivation) spend(c *Claim, points int) {

@@ -40,19 +40,21 @@ type Type string
 
 // The types of entry.
 const (
-	TypeSeal    Type = "seal"    // a batch, and what the guards made of it
-	TypeRefusal Type = "refusal" // the guards stopped a request
-	TypeHold    Type = "hold"    // the batch did not fit the write limits
-	TypeAsk     Type = "ask"     // a client wants approval for a batch sealed without it
-	TypeApprove Type = "approve"
-	TypeReject  Type = "reject"
-	TypeClaim   Type = "claim"   // a request is about to leave
-	TypeRetry   Type = "retry"   // a claim's request is about to leave again
-	TypeJoin    Type = "join"    // items are the same as those of another batch's claim
-	TypeOutcome Type = "outcome" // what became of a claim
-	TypeReopen  Type = "reopen"  // a refusal has cleared, and the guards passed its items
-	TypeSkip    Type = "skip"    // the agent chose not to answer
-	TypeLint    Type = "lint"    // a message to the owner was checked
+	TypeSeal     Type = "seal"     // a batch, and what the guards made of it
+	TypeRefusal  Type = "refusal"  // the guards stopped a request
+	TypeHold     Type = "hold"     // the batch did not fit the write limits
+	TypeAsk      Type = "ask"      // items that were free to go need an approval, or a new one
+	TypeSchedule Type = "schedule" // items are not to go before Until
+	TypeAttach   Type = "attach"   // drafts join the batch of one that they name, as its Items
+	TypeApprove  Type = "approve"
+	TypeReject   Type = "reject"
+	TypeClaim    Type = "claim"   // a request is about to leave
+	TypeRetry    Type = "retry"   // a claim's request is about to leave again
+	TypeJoin     Type = "join"    // items are the same as those of another batch's claim
+	TypeOutcome  Type = "outcome" // what became of a claim
+	TypeReopen   Type = "reopen"  // a refusal has cleared, and the guards passed its items
+	TypeSkip     Type = "skip"    // the agent chose not to answer
+	TypeLint     Type = "lint"    // a message to the owner was checked
 
 	TypeBot     Type = "bot"
 	TypeClear   Type = "clear"
@@ -107,6 +109,7 @@ type Entry struct {
 
 	Until  time.Time         `json:"until,omitzero"`
 	DID    syntax.DID        `json:"did,omitempty"`
+	Rule   string            `json:"rule,omitempty"`
 	Target string            `json:"target,omitempty"`
 	Text   string            `json:"text,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
@@ -131,7 +134,16 @@ type Draft struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	AllowBot string            `json:"allowBot,omitempty"`
 	// Exempt is set if the batch awaits approval and this draft does not.
-	Exempt bool `json:"exempt,omitzero"`
+	Exempt bool      `json:"exempt,omitzero"`
+	Ask    string    `json:"ask,omitempty"`   // the agent's reason for asking the owner
+	SendAt time.Time `json:"sendAt,omitzero"` // the time that the agent asked for
+	// NotBefore is when it is to go, given the times of its thread, a delay and quiet hours.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+	Rule      string    `json:"rule,omitempty"` // the house rule that holds it
+	// Pin is set if it puts the profile, and changes nothing there but the pinned post.
+	Pin bool `json:"pin,omitzero"`
+	// Swap is the swapRecord of its request, which holds whoever sends it.
+	Swap jsontext.Value `json:"swap,omitzero"`
 	// Redate is set if the record's createdAt is only the time of drafting.
 	Redate bool     `json:"redate,omitzero"`
 	Blobs  []string `json:"blobs,omitempty"` // the CIDs of the files to upload before it is written
@@ -180,6 +192,22 @@ const (
 // Seq returns the number of an entry that was read from a ledger. Later entries
 // have higher ones.
 func (e *Entry) Seq() int64 { return e.seq }
+
+// ItemOf returns the item of its batch that e's draft n is.
+func (e *Entry) ItemOf(n int) int {
+	if e.Type == TypeAttach {
+		return e.Items[n]
+	}
+	return n
+}
+
+// createdURI returns the address of the record that d creates, or "".
+func (d *Draft) createdURI(account syntax.DID) syntax.ATURI {
+	if d.Action != operation.Create {
+		return ""
+	}
+	return d.URI(account)
+}
 
 // Encode returns e as one line of JSON. Invalid UTF-8 can only be in a label or a
 // reason, and is replaced there so that the entry is not lost.
@@ -240,10 +268,10 @@ func (e *Entry) validate() error {
 	}
 	complete := e.Batch != ""
 	switch e.Type {
-	case TypeSeal:
-		complete = complete && e.Account != "" && len(e.Drafts) > 0
-		for i, d := range e.Drafts {
-			complete = complete && (d.Follows == nil || 0 <= *d.Follows && *d.Follows < i)
+	case TypeSeal, TypeAttach:
+		complete = complete && e.Account != "" && len(e.Drafts) > 0 && (e.Type == TypeSeal || len(e.Items) == len(e.Drafts))
+		for n, d := range e.Drafts {
+			complete = complete && (d.Follows == nil || 0 <= *d.Follows && *d.Follows < e.ItemOf(n))
 		}
 	case TypeClaim:
 		complete = complete && e.Claim != "" && e.Account != "" && len(e.Writes) > 0
@@ -253,7 +281,7 @@ func (e *Entry) validate() error {
 		complete = complete && e.Claim != "" && len(e.Positions) == len(e.Items) && len(e.Results) == len(e.Items)
 	case TypeOutcome:
 		complete = complete && (e.State == Failed || e.State == Unknown || e.State == Sent && len(e.Results) == len(e.Items))
-	case TypeRefusal, TypeHold, TypeAsk, TypeApprove, TypeReject, TypeLint, TypeReopen, TypeRestored:
+	case TypeRefusal, TypeHold, TypeSchedule, TypeAsk, TypeApprove, TypeReject, TypeLint, TypeReopen, TypeRestored:
 	case TypeBot, TypeClear, TypeOptOut, TypeOptIn:
 		complete = e.DID != ""
 	case TypeArchive:

@@ -73,7 +73,7 @@ func (j *Journal) EachOpen(ctx context.Context, state State, visit func(b *Batch
 		if last == nil {
 			last = new(Batch)
 		}
-		return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1 AND seal > $2 ORDER BY seal LIMIT $3`, state, last.seq, batchesPerPage)
+		return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn+` AND seal > $3 ORDER BY seal LIMIT $4`, state, tx.Now, last.seq, batchesPerPage)
 	}
 	return j.list(ctx, next, func(b *Batch, now time.Time) (bool, error) {
 		if len(b.In(now, state)) == 0 {
@@ -98,11 +98,20 @@ func olderThan(start *Batch, state State) pager {
 				ORDER BY sealed DESC, seq DESC LIMIT $3`, last.Sealed, last.seq, batchesPerPage/2)
 			slices.SortFunc(page, bySealTime)
 		} else {
-			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE state = $1 AND seal < $2 ORDER BY seal DESC LIMIT $3`, state, last.seq, batchesPerPage/2)
+			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeStored(state)+` AND seal < $2 ORDER BY seal DESC LIMIT $3`, state, last.seq, batchesPerPage/2)
 		}
 		slices.Reverse(page)
 		return page, err
 	}
+}
+
+// mayBeStored is true of every item that can be in state, which is $1. One that was given
+// a time is stored as scheduled until it leaves.
+func mayBeStored(state State) string {
+	if state == AwaitingApproval || state == Ready || state == Failed {
+		return `state IN ($1, 'scheduled')`
+	}
+	return `state = $1`
 }
 
 // Older visits batches, newest first, while visit wants more. It starts after the

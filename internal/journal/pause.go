@@ -76,7 +76,7 @@ type period struct{ began, ended time.Time }
 // addPauses gives batches the pauses during which their approvals did not expire.
 // An undo goes out during a pause, so its approval expires as usual.
 func (tx *Tx) addPauses(batches []*Batch) error {
-	batches = slices.DeleteFunc(slices.Clone(batches), func(b *Batch) bool { return !b.Approval || b.Undo })
+	batches = slices.DeleteFunc(slices.Clone(batches), func(b *Batch) bool { return b.Undo || !slices.ContainsFunc(b.All(), b.WasHeld) })
 	if len(batches) == 0 {
 		return nil
 	}

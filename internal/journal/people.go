@@ -61,3 +61,8 @@ func (tx *Tx) optOuts(where string, args ...any) (optOuts []batchctx.OptOut, _ e
 	slices.SortFunc(optOuts, func(a, b batchctx.OptOut) int { return cmp.Compare(a.DID, b.DID) })
 	return optOuts, err
 }
+
+// HasWrittenTo reports whether the account has ever answered did or sent them a message.
+func (tx *Tx) HasWrittenTo(account, did syntax.DID) (bool, error) {
+	return tx.exists(`SELECT 1 FROM guard_contacts WHERE account = $1 AND did = $2`, account, did)
+}

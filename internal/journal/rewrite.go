@@ -49,26 +49,23 @@ func (w Rewriter) Replace(e *Entry) error {
 	}
 	e.body = string(body)
 	w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
-	for i, d := range e.Drafts {
-		if d.Erased {
-			w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = $1`, e.seq)
-			w.queue(`UPDATE guard_items SET key = '', content = '' WHERE seal = $1 AND item = $2`, e.seq, i)
+	for n, d := range e.Drafts {
+		if !d.Erased {
+			continue
 		}
+		b, err := w.findBatch(e.Batch)
+		if b == nil {
+			return err
+		}
+		w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = $1`, b.seq)
+		w.queue(`UPDATE guard_items SET key = '', content = '' WHERE seal = $1 AND item = $2`, b.seq, e.ItemOf(n))
+		// What is appended next must be derived from the batch as it will be.
+		w.batches[e.Batch].each([]int{e.ItemOf(n)}, func(_ int, it *Item) { it.Op, it.Key = d.Op, d.Key })
 	}
 	for n, write := range e.Writes {
 		if write.Erased {
 			w.queue(`UPDATE guard_writes SET key = '', content = '' WHERE claim = $1 AND n = $2`, e.seq, n)
 		}
-	}
-	// What is appended next must be derived from the batch as it will be.
-	if e.Type != TypeSeal {
-		return nil
-	}
-	if _, err := w.findBatch(e.Batch); err != nil {
-		return err
-	}
-	for i, d := range e.Drafts {
-		w.batches[e.Batch].Items[i].Draft = d
 	}
 	return nil
 }

@@ -70,13 +70,15 @@ CREATE TABLE guard_items (
     account   TEXT   NOT NULL,
     state     TEXT   NOT NULL, -- as it is before anything has expired
     expires   BIGINT NOT NULL, -- if it is unsent and can go out: until when, leaving pauses aside
-    approved  BIGINT NOT NULL,
+    approved  BIGINT NOT NULL, -- or scheduled: it is sent without its caller asking again
     began     BIGINT NOT NULL, -- if it is ready: when its batch made its first claim
     waits     BIGINT NOT NULL, -- it awaits approval, or is approved and unsent; the rest are set only then
     key       TEXT   NOT NULL,
     content   TEXT   NOT NULL,
     parent    TEXT   NOT NULL,
     top_level BIGINT NOT NULL,
+    due       BIGINT NOT NULL, -- when it is to go
+    uri       TEXT   NOT NULL, -- of the record that it creates, if it has ever had to wait; set whatever its state
     PRIMARY KEY (seal, item)
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_items_state   ON guard_items (state, seal);
@@ -86,6 +88,7 @@ CREATE INDEX guard_items_waits   ON guard_items (account, seal)  WHERE waits = 1
 CREATE INDEX guard_items_key     ON guard_items (key)            WHERE key > '';
 CREATE INDEX guard_items_content ON guard_items (content)        WHERE content > '';
 CREATE INDEX guard_items_parent  ON guard_items (parent)         WHERE parent > '';
+CREATE INDEX guard_items_uri     ON guard_items (uri)            WHERE uri > '';
 
 -- Which items need which blobs.
 CREATE TABLE guard_attachments (
@@ -135,6 +138,13 @@ CREATE TABLE guard_replies (
     claim   TEXT NOT NULL -- '' if it is known only from a kept entry
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_replies_parent ON guard_replies (parent);
+
+-- The people whom each account has answered or sent a message.
+CREATE TABLE guard_contacts (
+    account TEXT NOT NULL,
+    did     TEXT NOT NULL,
+    PRIMARY KEY (account, did)
+) /* WITHOUT ROWID */;
 
 -- Write points, by the minute in which they were spent.
 CREATE TABLE guard_points (

@@ -17,6 +17,7 @@ type State string
 const (
 	Refused          State = "refused"
 	AwaitingApproval State = "awaiting_approval"
+	Scheduled        State = "scheduled"
 	Rejected         State = "rejected"
 	Ready            State = "ready"
 	Expired          State = "expired"
@@ -44,16 +45,21 @@ func (b *Batch) Standing(i int, now time.Time) State {
 	case it.refused:
 		return Refused
 	}
+	var before State // of the item that it follows
 	if it.Follows != nil {
-		if s := b.State(*it.Follows, now); s == Refused || s == Rejected || s == Expired {
-			return s
-		}
+		before = b.State(*it.Follows, now)
 	}
 	switch {
-	case b.NeedsApproval(i) && !it.isApproved():
+	case before == Refused, before == Rejected, before == Expired:
+		return before
+	case before == AwaitingApproval && !it.isApproved(), b.NeedsApproval(i) && !it.isApproved():
 		return AwaitingApproval
+	case b.IsOverdue(i, now):
+		return AwaitingApproval // It is not sent late without the owner's word.
 	case now.After(b.expiry(i, now)):
 		return Expired
+	case now.Before(b.Due(i)):
+		return Scheduled
 	case it.outcome == Failed:
 		return Failed
 	}
@@ -65,15 +71,21 @@ func (b *Batch) Standing(i int, now time.Time) State {
 func (b *Batch) Expires(i int) time.Time { return b.expiry(i, b.readAt) }
 
 func (b *Batch) expiry(i int, now time.Time) time.Time {
-	it, from := &b.Items[i], b.Sealed
-	var pauses []period
+	it := &b.Items[i]
+	from := latest(latest(it.Added, it.reopened), b.Due(i))
 	if it.isApproved() {
-		from, pauses = it.Decision.At, b.pauses
+		from = latest(from, it.Decision.At)
 	}
-	if it.reopened.After(from) {
-		from = it.reopened
+	var pauses []period
+	if b.GoesUnasked(i) {
+		pauses = b.pauses
 	}
-	return afterRunning(from, b.TTL, pauses, now)
+	expires := afterRunning(from, b.TTL, pauses, now)
+	// It cannot go before the item that it follows, and so lasts as long.
+	if it.Follows != nil && (!it.isApproved() || it.IsAttached) && b.WasHeld(i) {
+		return latest(expires, b.expiry(*it.Follows, now))
+	}
+	return expires
 }
 
 // NeedsApproval reports whether item i may be sent only on the owner's word.
@@ -112,9 +124,19 @@ func (b *Batch) Reason(i int, now time.Time) string {
 			reasons = append(reasons, "before that: "+it.reason)
 		}
 	case state == Refused || state == Rejected || state == Expired:
-		return fmt.Sprintf("it follows item %d in a thread, which is %s", *it.Follows+1, state)
+		return fmt.Sprintf("it follows item %d, which is %s", *it.Follows+1, state)
 	case state == AwaitingApproval && it.restored:
 		return "this ledger is a copy, and the original may have sent or rejected it since; look before you approve it"
+	case state == AwaitingApproval && b.IsOverdue(i, now) && (it.isApproved() || !b.NeedsApproval(i)):
+		return "it was due at " + plain.Time(b.Due(i)) + ", and is not sent this late without a new approval"
+	case state == AwaitingApproval && len(it.Findings) > 0:
+		for _, finding := range it.Findings {
+			reasons = append(reasons, finding.String())
+		}
+	case state == AwaitingApproval && it.Ask != "":
+		return "the agent asked: " + it.Ask
+	case state == Scheduled:
+		return "it is due at " + plain.Time(b.Due(i))
 	case state == Ready && now.Before(b.Held):
 		return "held by the write limits until " + plain.Time(b.Held)
 	default:
@@ -132,24 +154,18 @@ func (b *Batch) Refusal(i int) []batchctx.Violation {
 	return Violations(b.Items[i].Checks)
 }
 
-// Waiting returns the items that await approval, or are approved and unsent.
-func (b *Batch) Waiting(now time.Time) []int {
-	return slices.DeleteFunc(b.In(now, AwaitingApproval, Ready, Failed), func(i int) bool {
-		return !b.Items[i].isApproved() && b.State(i, now) != AwaitingApproval
-	})
-}
-
 // Sendable returns the items that can go out, now or later, with no further word from
-// the owner: the ready, the failed, the unknown and those whose refusal will clear.
+// the owner: the ready, the scheduled, the failed, the unknown and those whose refusal will clear.
 func (b *Batch) Sendable(now time.Time) []int {
 	return slices.DeleteFunc(b.All(), func(i int) bool { return now.After(b.sendableUntil(i, now)) })
 }
 
-// Approved returns the items that the owner approved and that could go out now.
+// Approved returns the items that were approved or scheduled, and could go out now.
 func (b *Batch) Approved(now time.Time) []int {
 	return slices.DeleteFunc(b.All(), func(i int) bool {
 		from, _ := b.clears(i)
-		return !b.Items[i].isApproved() || now.Before(from) || now.After(b.sendableUntil(i, now))
+		from = latest(from, b.Due(i))
+		return !b.GoesUnasked(i) || now.Before(from) || now.After(b.sendableUntil(i, now))
 	})
 }
 
@@ -174,7 +190,7 @@ func (b *Batch) Finished(now time.Time) bool {
 			return false
 		}
 	}
-	return len(b.In(now, AwaitingApproval, Ready, Failed, Unknown)) == 0
+	return len(b.In(now, AwaitingApproval, Scheduled, Ready, Failed, Unknown)) == 0
 }
 
 // clears returns when waiting will have cured every violation that refused item
@@ -201,7 +217,7 @@ func (b *Batch) sendableUntil(i int, now time.Time) time.Time {
 	if b.NeedsApproval(i) && !b.Items[i].isApproved() {
 		return time.Time{}
 	}
-	if state := b.State(i, time.Time{}); state == Ready || state == Failed || state == Unknown {
+	if state := b.State(i, time.Time{}); state == Ready || state == Scheduled || state == Failed || state == Unknown {
 		return b.expiry(i, now)
 	}
 	_, until := b.clears(i)
@@ -223,7 +239,7 @@ func (b *Batch) needsBlobsUntil(i int) time.Time {
 	case state == Refused:
 		_, until := b.clears(i)
 		return until
-	case state == Unknown, b.Approval:
+	case state == Unknown, b.WasHeld(i):
 		return forever()
 	}
 	return b.Expires(i).Add(editableFor)

@@ -66,3 +66,9 @@ func (b *Batch) All() []int {
 	}
 	return items
 }
+
+// HasFailed reports whether the item's latest attempt stored nothing, and nobody has
+// refused or rejected it since.
+func (it *Item) HasFailed() bool {
+	return it.outcome == Failed && !it.refused && it.Decision.Type != TypeReject
+}

@@ -33,6 +33,7 @@ type Finder struct {
 	blocks  asked[syntax.DID, blockState]
 	handles asked[syntax.Handle, syntax.DID]
 	members asked[string, []member]
+	lines   asked[string, []chatLine] // by conversation
 	session asked[string, Session]
 
 	pauses        atomic.Int32 // how many times the call has waited for the index

@@ -100,25 +100,3 @@ func (o Op) Stamped(now time.Time) Op {
 	}
 	return o
 }
-
-// Moves maps the URI that a record was planned under to where it really is.
-type Moves map[syntax.ATURI]batchctx.Ref
-
-// Relinked returns o with its reply pointing at where the posts of its thread
-// really are.
-func (o Op) Relinked(moves Moves) Op {
-	if len(moves) == 0 || o.Collection != Posts {
-		return o
-	}
-	record := o.decode()
-	links, _ := record["reply"].(object)
-	for _, name := range []string{"root", "parent"} {
-		ref, _ := links[name].(object)
-		uri, _ := ref["uri"].(string)
-		if to, ok := moves[syntax.ATURI(uri)]; ok {
-			ref["uri"], ref["cid"] = to.URI.String(), to.CID
-			o.Record = encode(record)
-		}
-	}
-	return o
-}

@@ -48,6 +48,12 @@ type conditions struct {
 	SwapCommit jsontext.Value `json:"swapCommit,omitzero"`
 }
 
+// Swap returns the request's swapRecord, or nil if it has none.
+func (r Request) Swap() jsontext.Value { return r.conditions.SwapRecord }
+
+// SetSwap sets the swapRecord of a put or a delete.
+func (r *Request) SetSwap(swap jsontext.Value) { r.conditions.SwapRecord = swap }
+
 type recordBody struct {
 	Repo       syntax.AtIdentifier `json:"repo"`
 	Collection string              `json:"collection"`

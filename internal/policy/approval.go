@@ -18,11 +18,11 @@ const (
 	ApproveAll       Approval = "all"
 )
 
-// NeedsApproval reports whether the owner must approve w before account sends it.
+// needsApproval reports whether p.Approval makes w wait for the owner.
 //
 // ApproveAddressed covers more than w.Addressed does: messages, and posts that
 // answer, mention or quote someone else or are in their thread.
-func (p *Policy) NeedsApproval(account syntax.DID, w batchctx.Write) bool {
+func (p *Policy) needsApproval(account syntax.DID, w batchctx.Write) bool {
 	if p.Approval != ApproveAddressed {
 		return p.Approval == ApproveAll
 	}
@@ -33,3 +33,12 @@ func (p *Policy) NeedsApproval(account syntax.DID, w batchctx.Write) bool {
 	return w.Kind == batchctx.KindMessage ||
 		slices.ContainsFunc(named, func(name string) bool { return name != "" && name != account.String() })
 }
+
+// Waiting says what a plain request is told when its write has to wait.
+type Waiting string
+
+// The choices.
+const (
+	WaitingError  Waiting = "error"  // an error that says so
+	WaitingAccept Waiting = "accept" // success, with the address that the record will have
+)

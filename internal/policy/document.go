@@ -29,6 +29,7 @@ type fault struct {
 func (p *Policy) settings() map[string]any {
 	return map[string]any{
 		"approval":    &p.Approval,
+		"waiting":     &p.Waiting,
 		"expiry":      &p.Expiry,
 		"timezone":    &p.Timezone,
 		"quiet-hours": &p.QuietHours,
@@ -84,7 +85,9 @@ func (r *rule) read(doc any) []fault {
 	switch {
 	case faults != nil:
 		return faults
-	case r.mode.weakerThan(r.builtin.Lenient) && r.reason == "":
+	case r.mode == Ask && !r.builtin.mayAsk():
+		return []fault{{[]string{"mode"}, errors.New(`what this guard finds must not be sent even with the owner's approval, so its mode cannot be "ask"`)}}
+	case r.mode != Ask && r.mode.weakerThan(r.builtin.Lenient) && r.reason == "":
 		return []fault{{[]string{"mode"}, fmt.Errorf(`%q is weaker than the default, %q, so it needs a line reason = "…"`, r.mode, r.builtin.Mode)}}
 	case r.mode == Refuse && !r.until.IsZero():
 		return []fault{{[]string{"until"}, errors.New(`the guard refuses already; until is for one whose mode is "observe" or "off"`)}}

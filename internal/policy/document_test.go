@@ -223,8 +223,8 @@ func TestNeedsApprovalOfAddressedWrites(t *testing.T) {
 		"a quote":             {batchctx.Write{Kind: batchctx.KindPost, Quote: other}, true},
 		"a mention":           {batchctx.Write{Kind: batchctx.KindPost, Facets: []batchctx.Facet{{Mention: "did:plc:you"}}}, true},
 	} {
-		assert.Equal(t, c.waits, addressed.NeedsApproval("did:plc:me", c.write), name)
-		assert.True(t, all.NeedsApproval("did:plc:me", c.write), name)
-		assert.False(t, Default().NeedsApproval("did:plc:me", c.write), name)
+		assert.Equal(t, c.waits, addressed.needsApproval("did:plc:me", c.write), name)
+		assert.True(t, all.needsApproval("did:plc:me", c.write), name)
+		assert.False(t, Default().needsApproval("did:plc:me", c.write), name)
 	}
 }

@@ -55,12 +55,23 @@ func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) bool 
 	switch {
 	case it.MayBeStored() && it.Claim == c.ID:
 		return true
-	case prior.Key != it.Key, f.Batch.NeedsApproval(w.Index) && f.Sealing:
+	case prior.Key != it.Key:
 		return false
 	case slices.Contains(f.Leaving, w.Index):
 		return false // The engine has found that it is a new write.
+	case c.State == journal.Unknown:
+		return true
+	case f.Sealing && f.asksOwner:
+		return false // The owner is not to be asked about what has gone already.
 	}
-	return c.State == journal.Unknown || c.Unreported(position) || prior.Kind == batchctx.KindReply
+	return prior.Kind == batchctx.KindReply || c.Unreported(position) && !WasDraft(f.tx, c, position)
+}
+
+// WasDraft reports whether the write at position in c had to wait before it left.
+func WasDraft(tx *journal.Tx, c *journal.Claim, position int) bool {
+	b, err := tx.Batch(c.Batch) // A failed read fails the transaction.
+	item := c.Writes[position].Item
+	return err == nil && item < len(b.Items) && b.WasHeld(item)
 }
 
 // ifItStands returns the write at position in c, unless it has been deleted or,

@@ -25,6 +25,7 @@ type facts struct {
 	unasked []lookup.Sent   // what a guard wanted that is not in Since
 
 	credentials secret.Credentials
+	asksOwner   bool // the policy has some writes approved
 }
 
 func newFacts(tx *journal.Tx, c Check) *facts {
@@ -48,7 +49,8 @@ func (f *facts) Post(uri syntax.ATURI) (*batchctx.Fetched, error) {
 	i := slices.IndexFunc(f.Writes, func(w batchctx.Write) bool {
 		return w.URI == uri && w.Collection == operation.Posts && w.Kind != batchctx.KindDelete
 	})
-	if i < 0 || f.Refetched(uri) {
+	// A repost is checked against the platform, once there is something there to check.
+	if i < 0 || f.Refetched(uri) && (f.Writes[i].Sent || !f.Sealing) {
 		return f.Findings.Post(uri)
 	}
 	w := f.Writes[i]

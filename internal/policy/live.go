@@ -88,6 +88,8 @@ func (l *Live) Tighten(sealed *Policy) {
 	if current.QuietHours != (houserules.QuietHours{}) {
 		sealed.QuietHours, sealed.Timezone = current.QuietHours, current.Timezone
 	}
+	// Whatever the sealed rules held is marked so in the ledger, and stays held.
+	sealed.house, sealed.Timezone, sealed.QuietHours = current.house, current.Timezone, current.QuietHours
 	for _, now := range current.rules {
 		if then := sealed.find(now.name); then != nil {
 			*then = stricter(*then, now)

@@ -26,7 +26,11 @@ const DefaultExpiry = time.Hour
 // does not change once it is in use.
 type Policy struct {
 	Approval Approval
-	Expiry   time.Duration
+	// AlwaysAsks makes every write wait for the owner, whatever a house rule says. Only
+	// an option sets it.
+	AlwaysAsks bool
+	Waiting    Waiting // no seal records it
+	Expiry     time.Duration
 
 	// Timezone is where times of day are read. It may be nil unless there are QuietHours.
 	Timezone   *time.Location
@@ -47,7 +51,7 @@ type Policy struct {
 
 // Default returns the built-in guards, each in its default mode.
 func Default() *Policy {
-	p := &Policy{Approval: ApproveNone, Expiry: DefaultExpiry, MaxWaiting: DefaultMaxWaiting}
+	p := &Policy{Approval: ApproveNone, Waiting: WaitingError, Expiry: DefaultExpiry, MaxWaiting: DefaultMaxWaiting}
 	for _, b := range Builtins() {
 		p.rules = append(p.rules, rule{Guard: b.Guard, name: b.Guard.Name(), mode: b.Mode, builtin: b, base: b.Guard})
 	}
@@ -92,7 +96,7 @@ func (p *Policy) Add(g batchctx.Guard, observed bool) error {
 	}
 	r := p.ruleFor(g)
 	switch {
-	case observed && r.mode == Refuse && !r.mayOnlyObserve():
+	case observed && Observe.weakerThan(r.mode) && !r.mayOnlyObserve():
 		return fmt.Errorf("guard %q is in force; to only observe it, put WithoutGuard(%[1]q, reason) before Observe", name)
 	case r.mode != Off && typeOf(g) != typeOf(r.Guard):
 		return fmt.Errorf("there is already a guard %q; rename yours, or put WithoutGuard(%[1]q, reason) before it", name)

@@ -35,7 +35,7 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 		c.Writes = slices.SortedFunc(slices.Values(append(edits, c.Writes...)), func(a, b batchctx.Write) int { return a.Index - b.Index })
 	}
 	f := newFacts(tx, c)
-	f.credentials = p.credentials
+	f.credentials, f.asksOwner = p.credentials, p.Approval != ApproveNone
 	isDue := make([]bool, len(b.Items))
 	for _, i := range c.Due {
 		isDue[i] = true
@@ -62,12 +62,21 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 			}
 		}
 		r.Violations = abridged(r.Violations)
+		if rule.mode == Ask {
+			for _, v := range r.Violations {
+				r.Rulings = append(r.Rulings, batchctx.Ruling{Violation: v, Then: batchctx.ThenAsk})
+			}
+			r.Violations = nil
+		}
 		for _, u := range raw.Undecided {
 			if counts(u.Item) {
 				r.Undecided = append(r.Undecided, u)
 			}
 		}
 		results = append(results, r)
+	}
+	if !b.Undo { // The rules are for the agent, and an undo is the owner's own.
+		results = append(results, p.runHouseRules(f)...)
 	}
 	return results, f.unasked
 }

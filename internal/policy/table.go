@@ -19,11 +19,12 @@ type Mode string
 const (
 	Off     Mode = "off"
 	Observe Mode = "observe"
+	Ask     Mode = "ask" // its findings hold a draft for the owner
 	Refuse  Mode = "refuse"
 )
 
 func (m Mode) weakerThan(other Mode) bool {
-	order := []Mode{Off, Observe, Refuse}
+	order := []Mode{Off, Observe, Ask, Refuse}
 	return slices.Index(order, m) < slices.Index(order, other)
 }
 
@@ -68,6 +69,15 @@ func Builtins() []Builtin {
 		{guards.OncePerParent{}, Observe, Off, 0},
 		{guards.OptIn{}, Off, Off, batchctx.NeedParents | batchctx.NeedReposted | batchctx.NeedLiked},
 	}
+}
+
+// mayAsk reports whether the owner's approval could make right what the guard finds.
+func (b Builtin) mayAsk() bool {
+	switch b.Guard.(type) {
+	case guards.OptOut, guards.Secret, guards.Reach, guards.WellFormed:
+		return false
+	}
+	return true
 }
 
 // Zero returns the guard with no field set, which [Policy.Add] fills from a file.

@@ -74,7 +74,9 @@ func decode(value, to any) (err error) {
 	case *time.Time:
 		*to, err = date(value)
 	case *Mode:
-		*to, err = oneOf(value, Refuse, Observe, Off)
+		*to, err = oneOf(value, Refuse, Ask, Observe, Off)
+	case *Waiting:
+		*to, err = oneOf(value, WaitingError, WaitingAccept)
 	case *Approval:
 		*to, err = oneOf(value, ApproveAll, ApproveAddressed, ApproveNone)
 	default:

@@ -22,6 +22,8 @@ func (p *Policy) Weaker() (all []Weakness) {
 		add := func(what string, until time.Time) { all = append(all, Weakness{r.name, what, r.reason, until}) }
 		switch {
 		case !r.mode.weakerThan(r.builtin.Mode):
+		case r.mode == Ask:
+			add("only asks", r.until)
 		case r.mode == Off:
 			add("is off", r.until)
 		default:

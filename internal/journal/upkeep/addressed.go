@@ -80,7 +80,8 @@ func (x *eraser) note(e *journal.Entry) error {
 	if x.convos.note(e) {
 		return errOvertaken
 	}
-	for i, d := range e.Drafts {
+	for n, d := range e.Drafts {
+		i := e.ItemOf(n)
 		// The later posts of a thread go on with what its first says.
 		w := d.Read(e.Account)
 		if !d.Erased && (x.addressed(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {

@@ -58,8 +58,8 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 		e.Text, s.changed = erased, true
 		x.damaged++
 	}
-	for i := range e.Drafts {
-		d := &e.Drafts[i]
+	for n := range e.Drafts {
+		d, i := &e.Drafts[n], e.ItemOf(n)
 		var text string
 		if s.about(i) {
 			text = d.Read(e.Account).Text
@@ -68,6 +68,7 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 		s.references(&d.Op, s.about(i) || x.open[e.Batch] == nil)
 		s.labels(d.Labels, s.about(i), text)
 		s.words(&d.AllowBot, false)
+		s.words(&d.Ask, s.about(i))
 	}
 	for i := range e.Writes {
 		w := &e.Writes[i]
@@ -127,15 +128,21 @@ func (s *scrubbing) words(said *string, whole bool) {
 func (s *scrubbing) check(r *batchctx.Result) {
 	s.words(&r.Note, s.about())
 	for i := range r.Violations {
-		v := &r.Violations[i]
-		message := v.Message
-		s.words(&v.Message, s.about(v.Items...))
-		if v.Message != message {
-			v.Owner, v.Marks = nil, nil
-		}
+		s.finding(&r.Violations[i])
+	}
+	for i := range r.Rulings {
+		s.finding(&r.Rulings[i].Violation)
 	}
 	for i := range r.Undecided {
 		s.words(&r.Undecided[i].Reason, s.about(r.Undecided[i].Item))
+	}
+}
+
+func (s *scrubbing) finding(v *batchctx.Violation) {
+	message := v.Message
+	s.words(&v.Message, s.about(v.Items...))
+	if v.Message != message {
+		v.Owner, v.Marks = nil, nil
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -20,6 +22,9 @@ type apiError struct {
 	Name    string `json:"error"`
 	Message string `json:"message"`
 	Batch   string `json:"batch,omitempty"`
+
+	FutureURI syntax.ATURI `json:"futureUri,omitempty"`
+	SendAt    time.Time    `json:"sendAt,omitzero"`
 
 	status  int
 	retryAt time.Time
@@ -77,7 +82,12 @@ func failureOf(err error, otherwise string) *apiError {
 		e.Name = "OutcomeUnknown"
 	case isRefusal && errors.Is(err, guardedxrpc.ErrAwaitingApproval):
 		e.status, e.Name, e.Batch = http.StatusBadRequest, "AwaitingApproval", refusal.Batch
+		e.FutureURI = refusal.FutureURI
 		e.Message = "NOT SENT: batch " + refusal.Batch + " waits for the owner. The gateway will send it if the owner approves, so there is no need to send it again."
+	case isRefusal && errors.Is(err, guardedxrpc.ErrScheduled):
+		e.status, e.Name, e.Batch = http.StatusBadRequest, "Scheduled", refusal.Batch
+		e.FutureURI, e.SendAt = refusal.FutureURI, refusal.SendAt
+		e.Message = "NOT SENT: batch " + refusal.Batch + " is scheduled. The gateway will send it when it is due, so there is no need to send it again."
 	case isRefusal:
 		reasons := make([]string, len(refusal.Violations))
 		for i, v := range refusal.Violations {

@@ -45,7 +45,8 @@ func Describe(err error) string {
 	}
 	for _, kind := range []error{
 		context.DeadlineExceeded, context.Canceled, io.EOF, io.ErrUnexpectedEOF, ledgerfile.ErrNewerFormat,
-		guardedxrpc.ErrOutcomeUnknown, guardedxrpc.ErrAwaitingApproval, guardedxrpc.ErrPaused, guardedxrpc.ErrTooManyWaiting, guardedxrpc.ErrUnavailable,
+		guardedxrpc.ErrOutcomeUnknown, guardedxrpc.ErrAwaitingApproval, guardedxrpc.ErrScheduled,
+		guardedxrpc.ErrPaused, guardedxrpc.ErrTooManyWaiting, guardedxrpc.ErrUnavailable,
 	} {
 		if errors.Is(err, kind) {
 			return kind.Error()

@@ -1,0 +1,245 @@
+package guardedxrpc_test
+
+import (
+	"encoding/json"
+	"path"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/api/bsky"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+const (
+	threadgates = "app.bsky.feed.threadgate"
+	accepting   = "approval = 'all'\nwaiting = 'accept'\n"
+)
+
+func postDated(text string, at time.Time) *bsky.FeedPost {
+	return &bsky.FeedPost{Text: text, CreatedAt: at.UTC().Format(time.RFC3339)}
+}
+
+// A bot knows nothing of approval, and makes plain calls.
+type bot struct {
+	*world
+	client *guardedxrpc.Client
+}
+
+type accepted struct {
+	atproto.RepoStrongRef
+	Guard struct{ State, Batch string } `json:"bskyguard"`
+}
+
+func (a accepted) ref() map[string]string { return map[string]string{"uri": a.Uri, "cid": a.Cid} }
+
+func (b bot) try(method string, input map[string]any) (out accepted, err error) {
+	input["repo"] = b.agent.DID
+	err = b.client.Do(b.ctx, "POST", "application/json", method, nil, input, &out)
+	return out, err
+}
+
+func (b bot) create(collection, rkey string, record map[string]any) accepted {
+	b.Helper()
+	record["createdAt"] = b.ledger.Now().Format(syntax.AtprotoDatetimeLayout)
+	var out accepted
+	input := map[string]any{"repo": b.agent.DID, "collection": collection, "rkey": rkey, "record": record}
+	require.NoError(b, b.client.Do(b.ctx, "POST", "application/json", createRecord, nil, input, &out))
+	return out
+}
+
+func (b bot) post(text string) accepted { return b.create(posts, "", map[string]any{"text": text}) }
+
+func (b bot) reply(root, parent accepted, text string) accepted {
+	return b.create(posts, "", map[string]any{"text": text, "reply": map[string]any{"root": root.ref(), "parent": parent.ref()}})
+}
+
+func (b bot) like(post accepted) accepted {
+	return b.create(likes, "", map[string]any{"subject": post.ref()})
+}
+
+func (b bot) gate(post accepted) accepted {
+	return b.create(threadgates, path.Base(post.Uri), map[string]any{"post": post.Uri, "allow": []string{}})
+}
+
+func (b bot) putProfile(profile map[string]any) {
+	b.Helper()
+	_, err := b.try(putRecord, map[string]any{"collection": profiles, "rkey": "self", "record": profile})
+	require.NoError(b, err)
+}
+
+// requireWholeLinks checks that every reference in the account's records is to one that is stored.
+func (w *world) requireWholeLinks() (links int) {
+	w.Helper()
+	stored := map[string]string{}
+	for _, p := range w.agent.Posts() {
+		stored[p.URI] = p.CID
+	}
+	var walk func(value any)
+	walk = func(value any) {
+		fields, _ := value.(map[string]any)
+		if uri, ok := fields["uri"].(string); ok {
+			links++
+			require.Equal(w, stored[uri], fields["cid"], uri)
+		}
+		for _, field := range fields {
+			walk(field)
+		}
+	}
+	for _, collection := range []string{posts, likes, profiles} {
+		for _, r := range w.agent.Records(collection) {
+			var value any
+			require.NoError(w, json.Unmarshal(r.Value, &value))
+			walk(value)
+		}
+	}
+	return links
+}
+
+func newBot(t *testing.T) bot {
+	w := newWorld(t)
+	return bot{w, w.behindGateway(w.ruledBy(accepting))}
+}
+
+func TestABotCarriesOnAndOneApprovalSendsTheWhole(t *testing.T) {
+	b := newBot(t)
+	owner := bot{b.world, b.world.client(guardedxrpc.AutoSeal())}
+	owner.putProfile(map[string]any{"displayName": "Shop"})
+
+	first := b.post("1/3")
+	assert.Equal(t, "awaiting_approval", first.Guard.State)
+	b.gate(first)
+	second := b.reply(first, first, "2/3")
+	b.reply(first, second, "3/3")
+	like := b.like(second)
+	b.putProfile(map[string]any{"displayName": "Shop", "pinnedPost": first.ref()})
+	assert.Equal(t, second, b.reply(first, first, "2/3"), "a repeat is the same draft")
+	assert.Equal(t, first.Guard.Batch, like.Guard.Batch)
+	require.Empty(t, b.texts())
+
+	owner.putProfile(map[string]any{"displayName": "The Shop", "description": "Bread."})
+	b.pass(10 * time.Minute)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	require.Equal(t, []string{"1/3", "2/3", "3/3"}, b.texts())
+	assert.Equal(t, first.Uri, b.agent.Posts()[0].URI)
+	assert.NotEqual(t, first.Cid, b.agent.Posts()[0].CID, "it is dated when it is sent")
+	assert.Equal(t, like.Uri, b.agent.Records(likes)[0].URI)
+	assert.Equal(t, 1, b.count(applyWrites), "the gate leaves with its post")
+	assert.Len(t, b.agent.Records(threadgates), 1)
+	assert.Contains(t, string(b.agent.Records(profiles)[0].Value), "Bread.")
+	assert.Equal(t, 6, b.requireWholeLinks())
+
+	// Days later the bot still has only the CIDs that it was given.
+	b.pass(72 * time.Hour)
+	owner.create(posts, "", map[string]any{"text": "As we said.", "embed": map[string]any{"$type": "app.bsky.embed.record", "record": first.ref()}})
+	b.reply(first, second, "4/3")
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Equal(t, 9, b.requireWholeLinks())
+}
+
+func TestWhatDependsOnADraftFollowsItsEditAndFallsWithIt(t *testing.T) {
+	b := newBot(t)
+	first := b.post("A typo.")
+	b.gate(first)
+	b.like(b.reply(first, first, "More."))
+	edited, err := guardedxrpc.Edit(b.ctx, b.world.client(), first.Guard.Batch, 0, "owner", "No typo.")
+	require.NoError(t, err)
+	b.reply(first, first, "Later.")
+	require.NoError(t, b.ledger.Approve(b.ctx, edited.Batch, "owner"))
+	b.sendWhatIsDue()
+	require.Equal(t, []string{"No typo.", "More.", "Later."}, b.texts())
+	assert.Equal(t, first.Uri, b.agent.Posts()[0].URI)
+	assert.Len(t, b.agent.Records(threadgates), 1)
+	assert.Equal(t, 5, b.requireWholeLinks())
+
+	doomed := b.post("Rude.")
+	b.like(doomed)
+	require.NoError(t, b.ledger.Reject(b.ctx, doomed.Guard.Batch, "owner", "rude", 0))
+	assert.Equal(t, each(ledgerfile.Rejected, ledgerfile.Rejected), b.states(doomed.Guard.Batch))
+	_, err = create(b.ctx, b.client, b.agent.DID, reply(&doomed.RepoStrongRef, "And more."))
+	require.ErrorContains(t, err, "that is rejected")
+
+	withdrawn := b.post("On second thoughts.")
+	_, err = b.try(deleteRecord, map[string]any{"collection": posts, "rkey": path.Base(withdrawn.Uri)})
+	require.NoError(t, err)
+	assert.Equal(t, each(ledgerfile.Rejected), b.states(withdrawn.Guard.Batch))
+	assert.Zero(t, b.count(deleteRecord))
+}
+
+func TestWhatIsAttachedAfterAnApprovalNeedsItsOwn(t *testing.T) {
+	b := newBot(t)
+	first := b.post("Approved.")
+	require.NoError(t, b.ledger.Approve(b.ctx, first.Guard.Batch, "owner"))
+	b.reply(first, first, "Unseen.")
+	b.gate(first)
+	b.sendWhatIsDue()
+	require.Equal(t, []string{"Approved."}, b.texts())
+	require.Equal(t, each(ledgerfile.Sent, ledgerfile.AwaitingApproval, ledgerfile.Sent), b.states(first.Guard.Batch))
+}
+
+func TestAFirstGateFollowsAPostThatHasJustGone(t *testing.T) {
+	for wait, gates := range map[time.Duration]int{30 * time.Second: 1, 2 * time.Minute: 0} {
+		b := newBot(t)
+		first := b.post("Quick.")
+		b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+		b.pass(wait)
+		b.gate(first)
+		require.Len(t, b.agent.Records(threadgates), gates)
+
+		opened, err := b.try(putRecord, map[string]any{"collection": threadgates, "rkey": path.Base(first.Uri),
+			"record": map[string]any{"post": first.Uri, "createdAt": syntax.DatetimeNow()}})
+		require.NoError(t, err)
+		require.Len(t, b.agent.Records(threadgates), gates, opened.Uri)
+		if gates == 1 {
+			assert.Contains(t, string(b.agent.Records(threadgates)[0].Value), "allow")
+		}
+	}
+}
+
+func TestWithoutAcceptTheErrorHasTheAddress(t *testing.T) {
+	w := newWorld(t)
+	c, p := w.behindGateway(guardedxrpc.RequireApproval()), post("A typo.")
+	_, err := create(w.ctx, c, w.agent.DID, p)
+	var waiting *guardedxrpc.RefusedError
+	require.ErrorAs(t, err, &waiting)
+
+	r, err := c.Send(w.ctx, batchctx.Reply(waiting.FutureURI.String(), "And more."))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	require.Equal(t, waiting.Batch, r.Batch)
+	assert.Empty(t, r.Items[0].URI)
+
+	edited, err := guardedxrpc.Edit(w.ctx, w.client(), waiting.Batch, 0, "owner", "No typo.")
+	require.NoError(t, err)
+	for range 2 {
+		out, err := create(w.ctx, c, w.agent.DID, p)
+		require.NoError(t, err)
+		require.Equal(t, []string{"No typo."}, w.texts())
+		require.Equal(t, strong(w.agent.Posts()[0]), &atproto.RepoStrongRef{Uri: waiting.FutureURI.String(), Cid: out.Cid})
+	}
+	require.NoError(t, w.ledger.Approve(w.ctx, edited.Batch, "owner"))
+	w.sendWhatIsDue()
+	assert.Equal(t, 2, w.requireWholeLinks())
+}
+
+func TestAWaitingPutDoesNotWriteOverWhatChangedMeanwhile(t *testing.T) {
+	b := newBot(t)
+	owner := bot{b.world, b.world.client(guardedxrpc.AutoSeal())}
+	owner.putProfile(map[string]any{"displayName": "Shop"})
+	_, err := b.try(putRecord, map[string]any{
+		"collection": profiles, "rkey": "self", "swapRecord": b.agent.Records(profiles)[0].CID, "record": map[string]any{"displayName": "Bot's"},
+	})
+	require.NoError(t, err)
+	owner.putProfile(map[string]any{"displayName": "Owner's"})
+	pending, err := b.ledger.Pending(b.ctx)
+	require.NoError(t, err)
+	require.NoError(t, b.ledger.Approve(b.ctx, pending[0].Batch, "owner"))
+	_, err = b.world.client().ResumeAll(b.ctx)
+	require.ErrorContains(t, err, "InvalidSwap")
+	assert.Contains(t, string(b.agent.Records(profiles)[0].Value), "Owner's")
+}

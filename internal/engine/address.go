@@ -1,0 +1,303 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// A draft that waits has the address that its record will have, and an agent may name
+// that in later writes. Such a write is attached to the draft's batch as one more
+// item, so that it waits for the draft and falls with it. Once the draft is sent its
+// CID is seldom the one that the agent was given, and the real one takes its place.
+
+// A namedDraft is a draft, now or once, that a write names by its address.
+type namedDraft struct {
+	uri   syntax.ATURI
+	batch *journal.Batch // the one that holds its latest edit
+	item  int
+	// givenCIDs are those that it had before it was sent, one for each edit.
+	givenCIDs []string
+	earlier   []*journal.Batch // all that have held it, newest first
+}
+
+func (n namedDraft) state(now time.Time) journal.State { return n.batch.State(n.item, now) }
+
+// canNeverGo reports whether the record will not exist, unless the owner steps in.
+func (n namedDraft) canNeverGo(now time.Time) bool {
+	return slices.Contains([]journal.State{journal.Rejected, journal.Refused, journal.Expired}, n.state(now))
+}
+
+// draftAt returns the draft that has had the address uri, or nil.
+func draftAt(tx *journal.Tx, uri syntax.ATURI) (*namedDraft, error) {
+	batches, err := tx.BatchesWithAddress(uri)
+	if len(batches) == 0 {
+		return nil, Unavailable(err)
+	}
+	n := &namedDraft{uri: uri, batch: batches[0], item: batches[0].ItemAt(uri), earlier: batches}
+	for _, b := range batches {
+		cid, _ := b.Items[b.ItemAt(uri)].CID() // It was checked when it was sealed.
+		n.givenCIDs = append(n.givenCIDs, cid)
+	}
+	return n, nil
+}
+
+// draftsNamedBy returns the drafts that ops name, in the order of their addresses. It
+// leaves out the records that ops themselves create.
+func draftsNamedBy(tx *journal.Tx, account syntax.DID, ops []operation.Op) (named []namedDraft, _ error) {
+	links := operation.Moves{}
+	for _, op := range ops {
+		maps.Copy(links, op.OwnLinks(account))
+	}
+	for _, op := range ops {
+		if op.Action == operation.Create {
+			delete(links, op.URI(account))
+		}
+	}
+	for _, uri := range slices.Sorted(maps.Keys(links)) {
+		n, err := draftAt(tx, uri)
+		if err != nil {
+			return nil, err
+		}
+		if n != nil {
+			named = append(named, *n)
+		}
+	}
+	return named, nil
+}
+
+// withRealCIDs returns op with the stored CID of each named draft that has been sent,
+// where op has one that the draft had before.
+func withRealCIDs(op operation.Op, account syntax.DID, named []namedDraft, now time.Time) operation.Op {
+	links, moves := op.OwnLinks(account), operation.Moves{}
+	for _, n := range named {
+		if n.state(now) == journal.Sent && slices.Contains(n.givenCIDs, links[n.uri].CID) {
+			result := n.batch.Items[n.item].Result
+			moves[n.uri] = batchctx.Ref{URI: syntax.ATURI(result.URI), CID: result.CID}
+		}
+	}
+	return op.Relinked(moves)
+}
+
+// entryFor returns the entry that records the drafts of seal, and the batch as it would
+// then be. That is seal itself, unless it names a draft that is not yet stored.
+func entryFor(seal *journal.Entry, named []namedDraft, now time.Time) (*journal.Entry, *journal.Batch, error) {
+	entry := *seal
+	entry.At, entry.Drafts = now, slices.Clone(seal.Drafts)
+	for i := range entry.Drafts {
+		d := &entry.Drafts[i]
+		if named != nil {
+			d.Op = withRealCIDs(d.Op, seal.Account, named, now)
+			d.Key = d.Op.Key(seal.Account)
+		}
+	}
+	var parent *journal.Batch
+	for _, n := range named {
+		if n.canNeverGo(now) {
+			return nil, nil, Refuse("", RuleSeal, n.absence(now))
+		}
+		if n.state(now) != journal.Sent && (parent == nil || n.batch.After(parent)) {
+			parent = n.batch
+		}
+	}
+	if parent == nil {
+		return &entry, journal.NewBatch(&entry), nil
+	}
+
+	first := len(parent.Items)
+	if first+len(entry.Drafts) > operation.MaxOps {
+		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("batch %s, which it has to wait for, would have over %d items; send it once that batch has gone", parent.ID, operation.MaxOps))
+	}
+	attach := journal.Entry{Type: journal.TypeAttach, At: now, Batch: parent.ID, Account: seal.Account, Auto: seal.Auto, Drafts: entry.Drafts}
+	for i := range attach.Drafts {
+		d := &attach.Drafts[i]
+		attach.Items = append(attach.Items, first+i)
+		if d.Follows != nil {
+			d.Follows = new(first + *d.Follows)
+			continue
+		}
+		for uri := range d.OwnLinks(seal.Account) {
+			if item := parent.ItemAt(uri); item >= 0 && (d.Follows == nil || item > *d.Follows) {
+				d.Follows = &item
+			}
+		}
+		switch isFirst := parent.ItemAt(d.URI(seal.Account)) < 0; {
+		case d.RestrictedPost(seal.Account) == "":
+		case isFirst:
+			d.Action, d.Swap = operation.Create, nil // Only so can it share its post's request.
+			d.Key = d.Op.Key(seal.Account)
+		case d.Action == operation.Create:
+			return nil, nil, Refuse("", ruleItem, "the post has such a gate already; put it to change it")
+		}
+	}
+	b := parent.Clone()
+	b.Apply(&attach)
+	return &attach, b, nil
+}
+
+// absence says why a write that names n is refused.
+func (n namedDraft) absence(now time.Time) string {
+	return fmt.Sprintf("it names %s, a draft in batch %s that is %s (%s); drop it", n.uri, n.batch.ID, n.state(now), n.batch.Reason(n.item, now))
+}
+
+// refusedAlone returns the seal of drafts whose attachment the guards refused. They are
+// recorded as a batch of their own, so that the draft which they name is left as it was.
+func refusedAlone(seal, attach *journal.Entry) *journal.Entry {
+	first := attach.ItemOf(0)
+	own := func(items []int) (shifted []int) {
+		for _, i := range items {
+			if i >= first {
+				shifted = append(shifted, i-first)
+			}
+		}
+		return shifted
+	}
+	alone := *seal
+	alone.At, alone.Checks = attach.At, nil
+	for _, r := range attach.Checks {
+		kept := batchctx.Result{Guard: r.Guard, Observed: r.Observed, Measured: own(r.Measured), Abstained: own(r.Abstained)}
+		for _, v := range r.Violations {
+			// With no time at which it clears, it is never sent without the draft.
+			kept.Violations = append(kept.Violations, batchctx.Violation{Guard: v.Guard, Items: own(v.Items), Message: v.Message, Owner: v.Owner})
+		}
+		alone.Checks = append(alone.Checks, kept)
+	}
+	return &alone
+}
+
+// checkNamedDrafts stops an attempt that names a record which is not stored, and is not
+// in the attempt either. It returns the attempt with the real CIDs of the others.
+func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
+	if a.again != nil || d.pending != nil {
+		return a, nil
+	}
+	named, err := draftsNamedBy(d.tx, d.account, a.ops)
+	if err != nil || named == nil {
+		return a, err
+	}
+	for _, n := range named {
+		switch {
+		case n.canNeverGo(d.tx.Now):
+			v := batchctx.Violation{Guard: RuleSeal, Items: a.items(), Message: n.absence(d.tx.Now), Owner: batchctx.Say("It points to a draft that was not sent.")}
+			d.record(journal.Entry{Type: journal.TypeRefusal, Items: a.items(), Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
+			return a, &RefusedError{Batch: d.batch.ID, Violations: []batchctx.Violation{v}}
+		case n.state(d.tx.Now) != journal.Sent:
+			return a, Unavailable(fmt.Errorf("it names %s, a draft in batch %s that has yet to be sent", n.uri, n.batch.ID))
+		}
+	}
+	moves := operation.Moves{} // A change to one post changes the CID that the next names.
+	for n, op := range a.ops {
+		a.ops[n] = withRealCIDs(op, d.account, named, d.tx.Now).Relinked(moves)
+		a.writes[n] = d.batch.View(a.writes[n].Index, a.ops[n])
+		if cid, err := a.ops[n].CID(); err == nil && !slices.Equal(a.ops[n].Record, op.Record) {
+			moves[op.URI(d.account)] = batchctx.Ref{URI: op.URI(d.account), CID: cid}
+		}
+	}
+	return a, nil
+}
+
+// withdraw answers a request that only deletes a draft which has yet to leave, by
+// rejecting that draft. It reports whether the request was one.
+func (d *decision) withdraw() (bool, error) {
+	op := d.Request.Ops[0]
+	if len(d.Request.Ops) > 1 || op.Action != operation.Delete {
+		return false, nil
+	}
+	n, err := draftAt(d.tx, op.URI(d.account))
+	if n == nil || !slices.Contains(n.batch.Waiting(d.tx.Now), n.item) {
+		return false, err
+	}
+	if n.batch.IsGate(n.item) && n.batch.Items[*n.batch.Items[n.item].Follows].Decision.Type == journal.TypeApprove {
+		return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
+	}
+	d.tx.Append(journal.Entry{Type: journal.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: "the agent", Reason: "it deleted the draft"})
+	d.matches = matches{{op: op, state: journal.Sent}}
+	return true, nil
+}
+
+// accepted returns the answer that a PDS would give, for a request whose writes wait.
+func (w *write) accepted(waiting *RefusedError) (*Response, error) {
+	var results []operation.Result
+	for _, m := range w.matches {
+		results = append(results, m.result)
+	}
+	body, err := w.Request.Response(w.account, results)
+	var fields map[string]jsontext.Value
+	if err == nil {
+		err = json.Unmarshal(body, &fields)
+	}
+	if err == nil {
+		fields["bskyguard"], err = json.Marshal(map[string]string{"state": string(waiting.state), "batch": waiting.Batch}, json.Deterministic(true))
+	}
+	if err == nil {
+		body, err = json.Marshal(fields, json.Deterministic(true))
+	}
+	if err != nil {
+		return nil, errors.Join(waiting, err)
+	}
+	return &Response{Status: 200, Body: body}, nil
+}
+
+// futureResult returns what the caller of item i is told while it waits.
+func futureResult(b *journal.Batch, i int) operation.Result {
+	it := &b.Items[i]
+	if it.Action == operation.Message {
+		return operation.Result{ID: fmt.Sprintf("%s-%d", b.ID, i+1), Rev: b.ID, SentAt: it.Added.Format(syntax.AtprotoDatetimeLayout)}
+	}
+	cid, _ := it.CID() // It was checked when it was sealed.
+	return operation.Result{URI: b.Operation(i).URI(b.Account).String(), CID: cid}
+}
+
+// waitingPosts returns those of the account's posts at uris that wait, as if fetched.
+func (e *Engine) waitingPosts(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]*batchctx.Fetched, error) {
+	posts := map[syntax.ATURI]*batchctx.Fetched{}
+	if len(uris) == 0 {
+		return posts, nil
+	}
+	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		for _, uri := range uris {
+			n, err := draftAt(tx, uri)
+			if err != nil {
+				return err
+			}
+			if n != nil && n.state(tx.Now) != journal.Sent {
+				ref := batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}
+				if posts[uri], err = operation.ReadFetched(ref, n.batch.Items[n.item].Record); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return posts, Unavailable(err)
+}
+
+// onCurrentProfile returns the request of a pin, applied to the profile as it stands.
+// The PDS turns it down if that changes meanwhile.
+func onCurrentProfile(ctx context.Context, f *lookup.Finder, account syntax.DID, r operation.Request) (operation.Request, error) {
+	stored, err := f.Profile(ctx, account)
+	if err != nil {
+		return r, Unavailable(err)
+	}
+	if stored == nil {
+		r.Ops[0] = r.Ops[0].PinnedOn(nil)
+		r.SetSwap(jsontext.Value("null"))
+		return r, nil
+	}
+	r.Ops[0] = r.Ops[0].PinnedOn(stored.Record)
+	swap, err := json.Marshal(stored.Ref.CID)
+	r.SetSwap(swap)
+	return r, Unavailable(err)
+}

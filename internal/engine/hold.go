@@ -1,0 +1,253 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
+)
+
+// A write that the guards allow may still have to wait: for the owner, or for its
+// time. That is decided at the seal, and again before the write. The second decision
+// can hold what the first let go, and never the reverse.
+
+const (
+	// draftingSlack is how far a record's createdAt may be from its seal, and still
+	// be taken for the time of drafting and not a date that the caller meant.
+	draftingSlack = 5 * time.Minute
+	// maxSendAt is how far ahead an item can be scheduled.
+	maxSendAt = 366 * 24 * time.Hour
+	// gateGrace is how soon after a post its first gate follows it without waiting.
+	gateGrace = time.Minute
+)
+
+// A hold is what a group of items waits for.
+type hold struct {
+	policy.Hold
+	sendAt time.Time
+	// onlyGates is set while the group has nothing but gates that follow their posts.
+	onlyGates bool
+}
+
+// holdsOf returns the hold of each of writes, which are items of b. Those that go out
+// together wait together: the posts of a thread, or all of them if oneRequest is set.
+func (s *Settings) holdsOf(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, results []batchctx.Result, oneRequest bool) (map[int]*hold, error) {
+	holds := map[int]*hold{}
+	for _, w := range writes {
+		it := &b.Items[w.Index]
+		switch {
+		case oneRequest && len(holds) > 0:
+			holds[w.Index] = holds[writes[0].Index]
+		case it.Follows != nil && holds[*it.Follows] != nil && it.Added.Equal(b.Items[*it.Follows].Added):
+			holds[w.Index] = holds[*it.Follows]
+		default:
+			holds[w.Index] = &hold{onlyGates: true}
+		}
+		h := holds[w.Index]
+		follows, err := followsItsPost(tx, b, w.Index)
+		if err != nil {
+			return nil, Unavailable(err)
+		}
+		if follows {
+			continue
+		}
+		h.onlyGates = false
+		h.Hold = h.Stricter(s.Policy.HoldFor(b.Account, w, results))
+		// The owner's own code does not vouch for a remote agent's reason to reach a bot.
+		h.Ask = h.Ask || it.Ask != "" || s.Remote && it.AllowBot != ""
+		h.sendAt = latest(h.sendAt, it.SendAt)
+	}
+	return holds, nil
+}
+
+// followsItsPost reports whether item i is a gate that needs no decision of its own: it
+// only restricts, and its post has yet to leave, or had just left and has no such gate.
+func followsItsPost(tx *journal.Tx, b *journal.Batch, i int) (bool, error) {
+	it := &b.Items[i]
+	post := it.RestrictedPost(b.Account)
+	if post == "" || b.IsGate(i) {
+		return post != "", nil
+	}
+	posted, err := tx.LastClaimAt(b.Account, post)
+	if posted == nil || it.Added.Sub(posted.At) > gateGrace {
+		return false, err
+	}
+	isNew := slices.ContainsFunc(posted.Writes, func(w journal.Write) bool { return w.IsNewPost() && w.URI(b.Account) == post })
+	earlier, err := tx.LastClaimAt(b.Account, it.URI(b.Account))
+	return isNew && (earlier == nil || earlier.Batch == b.ID), err
+}
+
+// markHolds says in an entry that is yet to be recorded which of its drafts wait, and
+// until when. check is the run of the guards that gave results. It returns the batch
+// as it is with that entry.
+func (e *Engine) markHolds(tx *journal.Tx, entry *journal.Entry, check policy.Check, results []batchctx.Result) (*journal.Batch, error) {
+	b, first := check.Batch, entry.ItemOf(0)
+	writes := slices.DeleteFunc(slices.Clone(check.Writes), func(w batchctx.Write) bool { return w.Index < first })
+	holds, err := e.holdsOf(tx, b, writes, results, entry.Auto != "")
+	if err != nil {
+		return nil, err
+	}
+	entry.Checks, entry.Approval = results, false
+	for _, h := range holds {
+		entry.Approval = entry.Approval || h.Ask
+	}
+	for n, w := range writes {
+		d, h := &entry.Drafts[n], holds[w.Index]
+		d.Exempt, d.Rule, d.NotBefore = entry.Approval && !h.Ask, h.Rule, e.firstTime(*h, tx.Now)
+		if !h.Ask && d.NotBefore.IsZero() && entry.Type != journal.TypeAttach {
+			if d.Whole {
+				d.Blobs = nil // Its caller has just uploaded them.
+			}
+			continue
+		}
+		if err := checkSize(d, w, true); err != nil {
+			return nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", n+1, err), n)
+		}
+		e.prepareToWait(d, entry.At, check)
+	}
+	if entry.Type == journal.TypeSeal {
+		return journal.NewBatch(entry), nil
+	}
+	b, err = tx.Batch(entry.Batch)
+	if err != nil {
+		return nil, Unavailable(err)
+	}
+	b.Apply(entry)
+	return b, nil
+}
+
+// firstTime returns when a new draft is to go under h, or the zero time for at once.
+func (s *Settings) firstTime(h hold, now time.Time) time.Time {
+	at := latest(h.sendAt, now)
+	if !h.Ask && !h.onlyGates {
+		at = s.Policy.AfterQuietHours(latest(at, now.Add(h.Delay)))
+	}
+	if !at.After(now) {
+		return time.Time{}
+	}
+	return at
+}
+
+// prepareToWait gives a draft what it needs to be sent by someone else, later.
+func (e *Engine) prepareToWait(d *journal.Draft, now time.Time, check policy.Check) {
+	if d.Action == operation.Create {
+		d.Redate = now.Sub(d.CreatedAt()).Abs() < draftingSlack
+		if d.RKey == "" {
+			d.RKey = e.Ledger.NewID()
+		}
+	}
+	if !d.IsProfile() {
+		return
+	}
+	// If the profile was not looked up, the put is taken for what it says.
+	stored, err := check.Post(d.URI(check.Batch.Account))
+	var record []byte
+	if stored != nil {
+		record = stored.Record
+	}
+	d.Pin = err == nil && d.OnlyPins(record)
+}
+
+// checkSendAt refuses a time that its author is unlikely to have meant.
+func checkSendAt(sendAt, now time.Time, expiry time.Duration) error {
+	switch {
+	case sendAt.IsZero():
+		return nil
+	case now.Sub(sendAt) > expiry:
+		return fmt.Errorf("its time to be sent, %s, has passed, since it is %s; give a later one, or none", plain.Time(sendAt), plain.Time(now))
+	case sendAt.Sub(now) > maxSendAt:
+		return fmt.Errorf("its time to be sent, %s, is over a year ahead, since it is %s; give an earlier one", plain.Time(sendAt), plain.Time(now))
+	}
+	return nil
+}
+
+// holdAgain records the holds that the policy now puts on items which were free to go,
+// and returns the error for the first that is leaving.
+func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) error {
+	b, now := d.batch, d.tx.Now
+	if b.Undo {
+		return nil
+	}
+	writes := slices.DeleteFunc(slices.Clone(check.Writes), func(w batchctx.Write) bool { return !slices.Contains(check.Due, w.Index) })
+	holds, err := d.holdsOf(d.tx, b, writes, results, false)
+	if err != nil {
+		return err
+	}
+	asks := map[*hold]bool{}
+	for _, w := range writes {
+		it, h := &b.Items[w.Index], holds[w.Index]
+		isUnseen := slices.ContainsFunc(journal.Asks(results, w.Index), func(f batchctx.Ruling) bool { return !it.HasShown(f) })
+		if h.Ask && !b.IsGate(w.Index) && (isUnseen || it.Decision.Type != journal.TypeApprove) {
+			asks[h] = true
+		}
+	}
+	ask := journal.Entry{Type: journal.TypeAsk, Checks: results}
+	for _, w := range writes {
+		it, h := &b.Items[w.Index], holds[w.Index]
+		if asks[h] {
+			if !b.IsGate(w.Index) {
+				ask.Items = append(ask.Items, w.Index)
+			}
+			continue
+		}
+		if leaves := d.leavesAt(it, *h); leaves.After(now) {
+			schedule := journal.Entry{Type: journal.TypeSchedule, Items: []int{w.Index}, Until: leaves}
+			if !h.Ask && it.Decision.Type != journal.TypeApprove {
+				schedule.Rule = h.Rule
+			}
+			d.record(schedule)
+		}
+	}
+	if ask.Items != nil {
+		ask.Checked = ask.Items
+		d.record(ask)
+	}
+	for _, i := range check.Leaving {
+		if state := b.Standing(i, now); state == journal.AwaitingApproval || state == journal.Scheduled {
+			return refuseByState(b, i, now)
+		}
+	}
+	return nil
+}
+
+// leavesAt returns when an item may go under h, which asks for nothing new.
+func (d *decision) leavesAt(it *journal.Item, h hold) time.Time {
+	now := d.tx.Now
+	if h.onlyGates {
+		return now
+	}
+	leaves := now
+	if it.Decision.Type != journal.TypeApprove { // A delay is only the time to object in.
+		leaves = latest(now, it.Added.Add(h.Delay))
+	}
+	afterQuiet := d.Policy.AfterQuietHours(leaves)
+	// The owner may choose a time within the quiet hours.
+	if chosen := it.Decision.Until; !chosen.IsZero() && d.Policy.AfterQuietHours(chosen).Equal(afterQuiet) {
+		return leaves
+	}
+	return afterQuiet
+}
+
+// dated returns item i's operation with the time at which it is sent, if it has
+// waited since its createdAt. Under the time of drafting it would appear far down
+// its readers' feeds.
+func dated(b *journal.Batch, i int, op operation.Op, now time.Time) operation.Op {
+	it := &b.Items[i]
+	isOfDrafting := it.Added.Sub(op.CreatedAt()).Abs() < draftingSlack
+	if it.Redate && isOfDrafting && now.Sub(it.Added) > time.Second {
+		return op.Redated(now)
+	}
+	return op
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
