@@ -69,7 +69,7 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 	require.NoError(t, json.Unmarshal([]byte(readLedgerFile(t, "testdata/"+format+".receipts.json")), &want))
 
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		mustCopy(t, open(), frozenLedger(t, format))
+		mustCopy(t, open(), ledgertest.Open(t, writeLedgerFile(t, readLedgerFile(t, "testdata/"+format+".jsonl"))))
 		l, seen := open(), map[ledgerfile.State]bool{}
 		l.SetClock(func() time.Time { return want.At })
 		for _, receipt := range want.Receipts {
@@ -79,6 +79,10 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 			require.NoError(t, err)
 			got, err := json.Marshal(r)
 			require.NoError(t, err)
+			if r.Items[0].CID == journal.ErasedCID { // It could confirm a guess at the text.
+				receipt = regexp.MustCompile(`"cid": ?"\w+"`).ReplaceAll(receipt, []byte(`"cid":"erased"`))
+			}
+			got = regexp.MustCompile(`,"futureUri":"[^"]*"`).ReplaceAll(got, nil) // Those releases gave a draft no address.
 			assert.JSONEq(t, string(receipt), string(got))
 			for _, it := range r.Items {
 				seen[it.State] = true
@@ -90,7 +94,7 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 
 func TestFormatOneGivesTheSameReceipts(t *testing.T) {
 	eachFrozenCopy(t, "format1", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
-		assert.Len(t, seen, len(ledgerfile.States()))
+		assert.Len(t, seen, 8, "every state that release 0.1 has")
 		bots, err := l.Bots(t.Context())
 		require.NoError(t, err)
 		require.Len(t, bots, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
 // A Ledger records batches, decisions and outcomes for any number of accounts.
@@ -38,21 +40,26 @@ var ErrDamaged = journal.ErrDamaged
 //
 // Open takes as long at any size, so damage may be found only by the call that
 // reads it. A ledger on a full or read-only disk opens for reading.
-func Open(path string) (*Ledger, error) {
+//
+// A ledger of release 0.1 or 0.2 is first upgraded, which takes longer. Those
+// releases can then no longer use it.
+func Open(path string) (*Ledger, error) { return OpenContext(context.Background(), path) }
+
+// OpenContext is [Open] with options. ctx covers only the opening; if it ends during
+// an upgrade, the ledger is left as it was.
+func OpenContext(ctx context.Context, path string, opts ...Option) (*Ledger, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	j, err := openFile(context.Background(), path)
+	j, err := migrate.OpenFile(ctx, path, migrate.NewOptions(opts))
 	return (*Ledger)(j), err
 }
 
-func openFile(ctx context.Context, path string) (*journal.Journal, error) {
-	j, err := sqlite.Open(ctx, path)
-	if errors.Is(err, sqlite.ErrNotDatabase) {
-		return nil, fmt.Errorf("%w, or is one of an earlier release, which this one cannot read yet; it was left as it is", err)
-	}
-	return j, err
-}
+// An Option changes how a ledger is opened.
+type Option func(*migrate.Options)
+
+// WithLogger has the progress of an upgrade logged to log, in place of [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(o *migrate.Options) { o.Log = log } }
 
 // checkPath does not repeat a URL, which may hold a password.
 func checkPath(path string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
 // A Loss is a damaged entry or image that [Repair] could not save. Type, Batch and
@@ -28,7 +29,10 @@ func Repair(ctx context.Context, path string) ([]Loss, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	lost, err := sqlite.Repair(ctx, path)
+	lost, err := migrate.RepairFile(ctx, path, migrate.Options{})
+	if err == nil && lost == nil {
+		lost, err = sqlite.Repair(ctx, path)
+	}
 	var losses []Loss
 	for _, l := range lost {
 		losses = append(losses, Loss{Line: int(l.Seq), Type: l.Type, Batch: l.Batch, DID: l.DID, Cause: l.Cause})

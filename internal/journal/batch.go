@@ -71,8 +71,9 @@ type Decision struct {
 	By     string
 	Reason string
 
-	Until      time.Time // when an approved item is to go, if the owner chose that
-	ReplacedBy string    // the batch of the edit that rejected it
+	Until         time.Time // when an approved item is to go, if the owner chose that
+	ReplacedBy    string    // the batch of the edit that rejected it
+	IgnoresPauses bool      // as in an Entry
 }
 
 // NewBatch returns the batch that a seal entry begins.
@@ -136,7 +137,7 @@ func (b *Batch) Apply(e *Entry) {
 		b.each(e.Items, func(_ int, it *Item) { it.refused, it.reopened, it.Checks = false, e.At, e.Checks })
 	case TypeApprove, TypeReject:
 		b.each(e.Items, func(_ int, it *Item) {
-			it.Decision = Decision{Type: e.Type, At: e.At, By: e.By, Reason: e.Reason, Until: e.Until, ReplacedBy: e.ReplacedBy}
+			it.Decision = Decision{Type: e.Type, At: e.At, By: e.By, Reason: e.Reason, Until: e.Until, ReplacedBy: e.ReplacedBy, IgnoresPauses: e.IgnoresPauses}
 			if !e.Until.IsZero() {
 				it.due = e.Until
 			}

@@ -92,6 +92,9 @@ type Entry struct {
 	Replaces   string `json:"replaces,omitempty"`
 	ReplacedBy string `json:"replacedBy,omitempty"`
 
+	// IgnoresPauses marks an approval whose time runs during a pause too.
+	IgnoresPauses bool `json:"ignoresPauses,omitzero"`
+
 	Writes    []Write `json:"writes,omitempty"`
 	Positions []int   `json:"positions,omitempty"` // of Items among the joined claim's writes
 
@@ -213,7 +216,7 @@ func (d *Draft) createdURI(account syntax.DID) syntax.ATURI {
 // reason, and is replaced there so that the entry is not lost.
 func (e Entry) Encode() ([]byte, error) {
 	e.At = e.At.UTC()
-	if err := e.validate(); err != nil {
+	if err := e.Validate(); err != nil {
 		return nil, err
 	}
 	return json.Marshal(&e, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
@@ -225,7 +228,7 @@ func Decode(body []byte) (*Entry, error) {
 	if err := json.Unmarshal(body, e); err != nil {
 		return nil, err
 	}
-	if err := e.validate(); err != nil {
+	if err := e.Validate(); err != nil {
 		return nil, err
 	}
 	return e, nil
@@ -262,7 +265,8 @@ func (e *Entry) size() int {
 	return max(size, len(e.body))
 }
 
-func (e *Entry) validate() error {
+// Validate returns an error unless e has all that its type needs.
+func (e *Entry) Validate() error {
 	if e.At.IsZero() {
 		return errors.New("it has no time")
 	}

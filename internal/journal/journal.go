@@ -36,6 +36,7 @@ type Journal struct {
 	closed          atomic.Bool
 	unrecordedPause atomic.Pointer[Pause]
 	process         *process
+	readOnly        error // why it refuses writes, if it does
 }
 
 // New returns the journal in db, without reading it.
@@ -63,6 +64,9 @@ func (j *Journal) SetClock(now func() time.Time) {
 		j.clock.Store(&now)
 	}
 }
+
+// RefuseWrites makes every later write fail with why. Call it before j is shared.
+func (j *Journal) RefuseWrites(why error) { j.readOnly = why }
 
 // Now returns the time by the journal's clock.
 func (j *Journal) Now() time.Time { return (*j.clock.Load())().UTC() }
@@ -146,6 +150,9 @@ func ask[T any](ctx context.Context, j *Journal, question func(*Tx) (T, error)) 
 func (j *Journal) transact(ctx context.Context, mode Mode, ahead func(*Tx), fn func(*Tx) error) error {
 	if err := j.Opened(); err != nil {
 		return err
+	}
+	if mode != Read && j.readOnly != nil {
+		return j.readOnly
 	}
 	if mode != Read {
 		select {

@@ -77,7 +77,7 @@ func (b *Batch) expiry(i int, now time.Time) time.Time {
 		from = latest(from, it.Decision.At)
 	}
 	var pauses []period
-	if b.GoesUnasked(i) {
+	if b.GoesUnasked(i) && !it.Decision.IgnoresPauses {
 		pauses = b.pauses
 	}
 	expires := afterRunning(from, b.TTL, pauses, now)

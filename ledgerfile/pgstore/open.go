@@ -2,14 +2,16 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/migrate"
+	"github.com/bskyguard/bskyguard/internal/migrate/postgres"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -24,38 +26,51 @@ import (
 //
 // Tables that a later release has upgraded are refused with an error that wraps
 // [ledgerfile.ErrNewerFormat].
-func Open(ctx context.Context, url string) (*ledgerfile.Ledger, error) {
+// Those of release 0.1 or 0.2 are upgraded, and those releases can then no longer use them.
+func Open(ctx context.Context, url string, opts ...ledgerfile.Option) (*ledgerfile.Ledger, error) {
+	j, _, err := open(ctx, url, migrate.NewOptions(opts))
+	return (*ledgerfile.Ledger)(j), err
+}
+
+// open also returns what an upgrade lost, if o lets it repair.
+func open(ctx context.Context, url string, o migrate.Options) (*journal.Journal, []journal.Loss, error) {
 	config, err := parseURL(url)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	db := &database{name: describe(config), holdLimit: tune(config)}
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
-		return nil, fmt.Errorf("ledger %s: %w", db.name, err)
+		return nil, nil, fmt.Errorf("ledger %s: %w", db.name, err)
 	}
+	var upgraded postgres.Result
 	version, err := db.install(ctx)
 	if err == nil && version < journal.Format {
-		err = upgrade(ctx, db.pool, journal.New(db))
+		upgraded, err = db.upgrade(ctx, o)
 	}
 	if err != nil {
 		db.pool.Close()
-		return nil, fmt.Errorf("ledger %s: opening it: %w", db.name, err)
+		return nil, nil, fmt.Errorf("ledger %s: opening it: %w", db.name, err)
+	}
+	if upgraded.ReadOnly != nil {
+		return upgraded.ReadOnly, nil, db.Close()
 	}
 	j, err := journal.Open(ctx, db)
-	return (*ledgerfile.Ledger)(j), err
+	return j, upgraded.Losses, err
 }
 
 // Repair is [ledgerfile.Repair] for the ledger in the database at url. It also builds
 // again the tables that follow from the entries, and holds up writers meanwhile.
 func Repair(ctx context.Context, url string) ([]ledgerfile.Loss, error) {
-	l, err := Open(ctx, url)
+	j, lost, err := open(ctx, url, migrate.Options{Repair: true})
 	if err != nil {
 		return nil, err
 	}
-	defer l.Close()
-	scratch := sqlite.Temporary()
-	defer scratch.Close()
-	lost, err := (*journal.Journal)(l).Repair(ctx, scratch)
+	defer j.Close()
+	if lost == nil {
+		scratch := sqlite.Temporary()
+		defer scratch.Close()
+		lost, err = j.Repair(ctx, scratch)
+	}
 	var losses []ledgerfile.Loss
 	for _, loss := range lost {
 		losses = append(losses, ledgerfile.Loss{Line: int(loss.Seq), Type: loss.Type, Batch: loss.Batch, DID: loss.DID, Cause: loss.Cause})
@@ -63,9 +78,17 @@ func Repair(ctx context.Context, url string) ([]ledgerfile.Loss, error) {
 	return losses, err
 }
 
-// upgrade moves the rows of an earlier schema into j, whose tables exist.
-func upgrade(context.Context, *pgxpool.Pool, *journal.Journal) error {
-	return errors.New("its tables are those of an earlier release, which this one cannot read yet; they were left as they are")
+// upgrade replaces the tables of an earlier release.
+func (db *database) upgrade(ctx context.Context, o migrate.Options) (postgres.Result, error) {
+	conn, err := db.pool.Acquire(ctx)
+	if err != nil {
+		return postgres.Result{}, err
+	}
+	defer conn.Release()
+	run := func(ctx context.Context, statements []*journal.Statement) error {
+		return send(ctx, conn, new(pgx.Batch), statements)
+	}
+	return postgres.Upgrade(ctx, conn, postgres.Target{Name: db.name, Create: tablesSQL(), Run: run}, o)
 }
 
 // install creates the tables if they are missing, and returns their version.
@@ -87,25 +110,9 @@ func (db *database) install(ctx context.Context) (version int, err error) {
 const viewSQL = `CREATE OR REPLACE VIEW bskyguard_entries AS
 	SELECT seq AS n, replace(replace(body, $$\\$$, $$\u005c$$), $$\u0000$$, $$\ufffd$$)::jsonb AS entry FROM guard_entries`
 
-// installSQL is sent as one query, so the server finishes it, and frees the lock,
-// whatever becomes of the client. Where the tables exist it needs no privilege.
-func installSQL() string {
-	format := strconv.Itoa(journal.Format)
-	return `BEGIN ISOLATION LEVEL READ COMMITTED;
-SELECT pg_advisory_xact_lock(` + lockClass + `, 0); -- Replicas that start together take turns.
-DO $install$
-DECLARE
-	has text[] := ARRAY(SELECT tablename FROM pg_catalog.pg_tables WHERE schemaname = ANY (current_schemas(false)));
-BEGIN
-	IF 'bskyguard_schema' = ANY (has) THEN
-		IF 'guard_entries' = ANY (has) OR (SELECT max(version) FROM bskyguard_schema) >= ` + format + ` THEN
-			RETURN;
-		END IF;
-	END IF;
-	IF getdatabaseencoding() <> 'UTF8' THEN
-		RAISE 'the database''s encoding is %, which cannot hold every text; create one with ENCODING UTF8', getdatabaseencoding();
-	END IF;
-` + journal.Schema + `
+// tablesSQL makes all of the ledger but the table that holds its version.
+func tablesSQL() string {
+	return journal.Schema + `
 	CREATE FUNCTION guard_append_only() RETURNS trigger LANGUAGE plpgsql AS $refuse$
 	BEGIN
 		IF current_setting('bskyguard.rewrite', true) = 'on' THEN
@@ -116,12 +123,25 @@ BEGIN
 	$refuse$;
 	CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON guard_entries
 		FOR EACH STATEMENT EXECUTE FUNCTION guard_append_only();
+` + viewSQL + `;`
+}
 
-	IF NOT 'bskyguard_schema' = ANY (has) THEN
-		CREATE TABLE bskyguard_schema (version integer NOT NULL);
-		INSERT INTO bskyguard_schema VALUES (` + format + `);
-		` + viewSQL + `;
+// installSQL is sent as one query, so the server finishes it, and frees the lock,
+// whatever becomes of the client. Where there is a ledger it needs no privilege.
+func installSQL() string {
+	return `BEGIN ISOLATION LEVEL READ COMMITTED;
+SELECT pg_advisory_xact_lock(` + lockClass + `, 0); -- Replicas that start together take turns.
+DO $install$
+BEGIN
+	IF EXISTS (SELECT FROM pg_catalog.pg_tables WHERE tablename = 'bskyguard_schema' AND schemaname = ANY (current_schemas(false))) THEN
+		RETURN;
 	END IF;
+	IF getdatabaseencoding() <> 'UTF8' THEN
+		RAISE 'the database''s encoding is %, which cannot hold every text; create one with ENCODING UTF8', getdatabaseencoding();
+	END IF;
+` + tablesSQL() + `
+	CREATE TABLE bskyguard_schema (version integer NOT NULL);
+	INSERT INTO bskyguard_schema VALUES (` + strconv.Itoa(journal.Format) + `);
 END
 $install$;
 COMMIT`

@@ -179,8 +179,11 @@ func (db *database) take(ctx context.Context, mode journal.Mode) (*conn, error) 
 		return c, nil
 	}
 	c, err := db.connect(ctx)
-	if mode == journal.Read && db.path != "" && cannotWrite(err) {
-		c, err = connectReadOnly(ctx, db.path)
+	if mode == journal.Read && db.path != "" && CannotWrite(err) {
+		whyNotWritable := err
+		if c, err = connectReadOnly(ctx, db.path); err != nil {
+			err = errors.Join(whyNotWritable, err)
+		}
 	}
 	if err != nil {
 		<-db.slots
@@ -325,13 +328,14 @@ func explain(ctx context.Context, err error) error {
 		return fmt.Errorf("waiting for the ledger: %w", ctx.Err())
 	case isAny(err, sqlite3.CORRUPT, sqlite3.NOTADB, sqlite3.IOERR_DATA):
 		return fmt.Errorf("%w (%w)", journal.ErrDamaged, err)
-	case cannotWrite(err):
+	case CannotWrite(err):
 		return fmt.Errorf("it cannot be written, so nothing can be sent; is its disk full or read-only? (%w)", err)
 	}
 	return err
 }
 
-func cannotWrite(err error) bool {
+// CannotWrite reports whether err says that the disk is full or may only be read.
+func CannotWrite(err error) bool {
 	return isAny(err, sqlite3.FULL, sqlite3.READONLY, sqlite3.CANTOPEN, sqlite3.IOERR_WRITE, sqlite3.IOERR_SHMOPEN, sqlite3.IOERR_SHMSIZE)
 }
 

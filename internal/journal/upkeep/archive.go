@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
 // An archive is a ledger file of its own. The ledger names it in an entry before it
@@ -20,7 +20,7 @@ func withArchive(ctx context.Context, path string, use func(*journal.Journal) er
 	if _, err := os.Stat(path); err != nil { // Opening it would make an empty one.
 		return errors.Unwrap(err)
 	}
-	archive, err := sqlite.Open(ctx, path)
+	archive, err := migrate.OpenFile(ctx, path, migrate.Options{})
 	if err != nil {
 		return err
 	}

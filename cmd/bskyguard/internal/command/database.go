@@ -18,11 +18,11 @@ func isDatabase(location string) bool {
 	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
 }
 
-func openDatabase(ctx context.Context, url string, create bool) (*ledgerfile.Ledger, error) {
+func openDatabase(ctx context.Context, url string, create bool, opts ...ledgerfile.Option) (*ledgerfile.Ledger, error) {
 	if !create && lacksLedger(ctx, url) {
 		return nil, fmt.Errorf("%w in that database", errNoLedger)
 	}
-	ledger, err := pgstore.Open(ctx, url)
+	ledger, err := pgstore.Open(ctx, url, opts...)
 	if _, down := errors.AsType[*net.OpError](err); down {
 		return nil, exitError{err, exitTryAgain}
 	}

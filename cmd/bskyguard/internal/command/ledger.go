@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -46,10 +47,12 @@ func (a *app) open(ctx context.Context, create bool) error {
 }
 
 func (a *app) openAt(ctx context.Context, location string, create bool) (*ledgerfile.Ledger, error) {
-	defer a.progress("opening the ledger").stop()
+	p := a.progress("opening the ledger")
+	defer p.stop()
+	log := ledgerfile.WithLogger(slog.New(afterProgress{a.logger(slog.LevelInfo).Handler(), p}))
 	if isDatabase(location) {
 		isNew := create && lacksLedger(ctx, location)
-		ledger, err := openDatabase(ctx, location, create)
+		ledger, err := openDatabase(ctx, location, create, log)
 		if isNew && err == nil {
 			a.warn("made a new ledger in that database; %s", newLedgerWarning)
 		}
@@ -59,11 +62,22 @@ func (a *app) openAt(ctx context.Context, location string, create bool) (*ledger
 		return nil, err
 	}
 	_, missing := os.Stat(location)
-	ledger, err := ledgerfile.Open(location)
+	ledger, err := ledgerfile.OpenContext(ctx, location, log)
 	if missing != nil && err == nil {
 		a.warn("made a new ledger at %s; %s", location, newLedgerWarning)
 	}
 	return ledger, err
+}
+
+// afterProgress erases a line of progress before it logs.
+type afterProgress struct {
+	slog.Handler
+	line *progress
+}
+
+func (h afterProgress) Handle(ctx context.Context, r slog.Record) error {
+	h.line.stop()
+	return h.Handler.Handle(ctx, r)
 }
 
 func checkFile(path string, create bool) error {

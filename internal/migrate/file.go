@@ -1,0 +1,318 @@
+package migrate
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/gofrs/flock"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+)
+
+// These end the names of files beside the ledger.
+const (
+	lockSuffix    = ".lock"
+	blobsSuffix   = ".blobs"
+	damagedSuffix = ".damaged"
+	// workSuffix is the directory in which the new ledger is built. It is removed
+	// after the old files, so beside a new ledger it says that some may remain.
+	workSuffix = ".upgrading"
+)
+
+// oldSuffixes are those of all the files that the old releases made, but the lock.
+var oldSuffixes = []string{
+	blobsSuffix, damagedSuffix, ".index", ".index.lock", ".index.new", ".repairing", ".rewrites", ".rewriting", ".rewriting.lock",
+}
+
+// OpenFile is [sqlite.Open], but first upgrades a ledger in an old format. Where
+// that cannot be written, it returns what the ledger holds now, only for reading.
+func OpenFile(ctx context.Context, path string, o Options) (*journal.Journal, error) {
+	f := locate(path)
+	if !f.needsLock() {
+		return sqlite.Open(ctx, path)
+	}
+	j, _, err := f.upgradeAndOpen(ctx, o)
+	switch {
+	case !cannotWrite(err):
+		return j, err
+	case !f.isOld():
+		return sqlite.Open(ctx, path)
+	}
+	u, readErr := f.begin(ctx, o)
+	if readErr == nil {
+		j, readErr = u.ReadOnly(ctx, err)
+	}
+	return j, f.named(readErr)
+}
+
+// RepairFile upgrades a ledger in an old format in spite of damaged rows, and
+// returns those. It leaves any other file as it is.
+func RepairFile(ctx context.Context, path string, o Options) ([]journal.Loss, error) {
+	f := locate(path)
+	if !f.needsLock() || !f.isOld() {
+		return nil, nil
+	}
+	o.Repair = true
+	j, losses, err := f.upgradeAndOpen(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return losses, j.Close()
+}
+
+// A file is the place of a ledger, in any format.
+type file struct {
+	path string
+}
+
+// locate follows links, as the old releases did to find their lock.
+func locate(path string) file {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return file{path: path}
+}
+
+func (f file) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("ledger %s: upgrading it: %w", f.path, err)
+}
+
+func (f file) has(suffix string) bool {
+	_, err := os.Lstat(f.path + suffix)
+	return err == nil
+}
+
+// start returns the first bytes of a regular file, and whether they may be those
+// of an old ledger: they are not a database's, even with a damaged header.
+func (f file) start() (_ []byte, mayBeOld bool) {
+	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	in, err := os.Open(f.path)
+	if err != nil {
+		return nil, false
+	}
+	defer in.Close()
+	start, err := io.ReadAll(io.LimitReader(in, 64<<10))
+	isDatabase := bytes.HasPrefix(start, []byte("SQLite format")) || bytes.Contains(start, []byte("CREATE TABLE guard_"))
+	return start, err == nil && (bytes.HasPrefix(trim(start), []byte("{")) || !isDatabase)
+}
+
+func (f file) isOld() bool {
+	_, mayBeOld := f.start()
+	return mayBeOld
+}
+
+// needsLock reports whether an old release or an upgrade has been at work here,
+// or the file is a copy of an old ledger.
+func (f file) needsLock() bool {
+	if f.has(lockSuffix) || f.has(workSuffix) {
+		return true
+	}
+	start, mayBeOld := f.start()
+	if !mayBeOld || len(start) == 0 {
+		return false
+	}
+	firstRow, _, _ := bytes.Cut(trim(start), []byte("\n"))
+	_, err := decode(firstRow)
+	return err == nil || looksLikeRows(trim(start))
+}
+
+// upgradeAndOpen does whatever is left to do once it has the old lock. Another
+// process may have upgraded the ledger meanwhile, or died near the end of that.
+func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *journal.Journal, losses []journal.Loss, err error) {
+	lock := flock.New(f.path+lockSuffix, flock.SetPermissions(0o600))
+	waiting := time.AfterFunc(progressEvery, func() {
+		o.log().Info("waiting for another process, which may be upgrading the ledger", "ledger", f.path)
+	})
+	_, err = lock.TryLockContext(ctx, time.Millisecond)
+	waiting.Stop()
+	if err != nil {
+		return nil, nil, f.named(err)
+	}
+	defer lock.Close()
+
+	if f.isOld() {
+		if losses, err = f.upgrade(ctx, o); err != nil {
+			return nil, nil, f.named(err)
+		}
+	}
+	if err := f.removeOldFiles(); err != nil {
+		return nil, nil, f.named(err)
+	}
+	j, err := sqlite.Open(ctx, f.path)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Whoever waits for the lock finds a database, and has no more use for it.
+	_ = lock.Close()
+	_ = os.Remove(lock.Path())
+	return j, losses, nil
+}
+
+// upgrade builds the new ledger, and renames it over the old one.
+func (f file) upgrade(ctx context.Context, o Options) ([]journal.Loss, error) {
+	// A rename would get round a file's being read-only.
+	old, err := os.OpenFile(f.path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := old.Stat()
+	if err = errors.Join(err, old.Close()); err != nil {
+		return nil, err
+	}
+	u, err := f.begin(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	work := f.path + workSuffix
+	built := filepath.Join(work, "ledger")
+	if err := os.RemoveAll(work); err != nil {
+		return nil, err
+	}
+	err = build(ctx, u, built, info)
+	if err == nil {
+		err = f.replaceWith(built)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(work))
+	}
+	return u.Done(), syncDir(f.path)
+}
+
+// build makes the new ledger at path, with the owner and the mode of the old one.
+func build(ctx context.Context, u *Upgrade, path string, old fs.FileInfo) error {
+	j, err := sqlite.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(u.Fill(ctx, j), j.Close()); err != nil {
+		return err
+	}
+	// Closing does not report a failure to move the log into the file.
+	if _, err := os.Stat(path + "-wal"); err == nil {
+		return fmt.Errorf("the new ledger could not be finished: %w", errNoRoom)
+	}
+	if err := errors.Join(copyOwner(path, old), os.Chmod(path, old.Mode().Perm())); err != nil {
+		return err
+	}
+	return u.TidyArchives()
+}
+
+func (f file) replaceWith(built string) error {
+	// If a backup was put in the place of a database, SQLite would apply that
+	// database's log to the new one.
+	if err := errors.Join(os.RemoveAll(f.path+"-wal"), os.RemoveAll(f.path+"-shm"), syncDir(f.path)); err != nil {
+		return err
+	}
+	return os.Rename(built, f.path)
+}
+
+// removeOldFiles removes what an upgrade has made needless, some of which holds texts.
+func (f file) removeOldFiles() error {
+	if !f.has(workSuffix) {
+		return nil
+	}
+	if !f.has(filepath.Join(workSuffix, "ledger")) { // Otherwise it never took effect.
+		for _, suffix := range oldSuffixes {
+			if err := os.RemoveAll(f.path + suffix); err != nil {
+				return err
+			}
+		}
+	}
+	if err := syncDir(f.path); err != nil {
+		return err
+	}
+	return os.RemoveAll(f.path + workSuffix)
+}
+
+func (f file) begin(ctx context.Context, o Options) (*Upgrade, error) {
+	info, err := os.Stat(f.path)
+	if err != nil {
+		return nil, err
+	}
+	setAside, err := os.ReadFile(f.path + damagedSuffix)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	// A process that cannot take the lock reads only what is there now.
+	rows := func(yield func([]byte, error) bool) { f.readRows(info.Size(), yield) }
+	return Begin(ctx, Old{Name: f.path, Rows: rows, Blobs: f.readBlobs, SetAside: setAside}, o)
+}
+
+func (f file) readRows(size int64, yield func([]byte, error) bool) {
+	in, err := os.Open(f.path)
+	if err != nil {
+		yield(nil, err)
+		return
+	}
+	defer in.Close()
+	lines := bufio.NewScanner(io.LimitReader(in, size))
+	lines.Buffer(make([]byte, 256<<10), math.MaxInt)
+	lines.Split(splitAfterNewline)
+	for lines.Scan() {
+		if !yield(lines.Bytes(), nil) {
+			return
+		}
+	}
+	if err := lines.Err(); err != nil {
+		yield(nil, err)
+	}
+}
+
+func splitAfterNewline(data []byte, atEOF bool) (int, []byte, error) {
+	advance, _, err := bufio.ScanLines(data, atEOF)
+	if advance == 0 {
+		return 0, nil, err
+	}
+	return advance, data[:advance], err
+}
+
+// readBlobs visits the files that are named by a CID. The others are a lock, and
+// what a crash left of a new file.
+func (f file) readBlobs(visit func(cid string, data []byte) error) error {
+	files, err := os.ReadDir(f.path + blobsSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, blob := range files {
+		if _, err := syntax.ParseCID(blob.Name()); err != nil {
+			continue
+		}
+		data, err := os.ReadFile(filepath.Join(f.path+blobsSuffix, blob.Name()))
+		if errors.Is(err, fs.ErrNotExist) { // A sweep does not take the ledger's lock.
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := visit(blob.Name(), data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errNoRoom = errors.New("is its disk full?")
+
+// cannotWrite reports whether err says that the disk is full or may only be read.
+func cannotWrite(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errNoRoom) || isFullOrReadOnly(err) || sqlite.CannotWrite(err)
+}

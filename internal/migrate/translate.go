@@ -1,0 +1,263 @@
+package migrate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/plain"
+)
+
+// archivedBatch is the batch, with no seal, of the rows in which 0.2's compact
+// restated the replies and the label checks of what it archived.
+const archivedBatch = "archived"
+
+var errNotLedger = errors.New("it is not a bskyguard ledger")
+
+// A translation turns the old rows into entries, in order. Beside that it folds
+// the rows as they are into batches, to learn each batch's receipt.
+type translation struct {
+	*Upgrade
+	emit func(*journal.Entry) error
+	now  time.Time
+
+	line     int       // the number of the current row
+	at       time.Time // of the latest sound row, or else now
+	isLedger bool      // some row has looked like one of a ledger
+
+	open     map[string]*journal.Batch // those whose receipts may yet change
+	archived map[string]*journal.Entry // the claims of archivedBatch that await their outcomes
+}
+
+func (u *Upgrade) translate(now time.Time, emit func(*journal.Entry) error) error {
+	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*journal.Batch{}, archived: map[string]*journal.Entry{}}
+	for row, err := range u.old.Rows {
+		if err != nil {
+			return err
+		}
+		t.line++
+		if err := t.row(row); err != nil {
+			return err
+		}
+		u.progress("reading rows", t.line, u.rows)
+	}
+	for _, b := range t.open {
+		if err := t.noteReceipt(b); err != nil {
+			return err
+		}
+	}
+	for row := range bytes.Lines(u.old.SetAside) {
+		if err := t.keepDamaged(trim(row), "it was set aside before the ledger was upgraded"); err != nil {
+			return err
+		}
+	}
+	if len(u.losses) == 0 {
+		return nil
+	}
+	if !t.isLedger {
+		return errNotLedger
+	}
+	// The lost row may have been a pause, a verdict or an opt-out.
+	reason := "a repair lost " + plain.Count(len(u.losses), "row") + "; check what was lost before you unpause"
+	return emit(&journal.Entry{At: now, Type: journal.TypePause, By: "repair", Reason: reason})
+}
+
+func (t *translation) row(line []byte) error {
+	row := trim(line)
+	if len(row) == 0 {
+		return nil
+	}
+	e, err := decode(row)
+	t.isLedger = t.isLedger || err == nil || looksLikeRows(row)
+	switch {
+	case err == nil:
+		t.at = e.At
+		return t.entry(e)
+	case errors.Is(err, journal.ErrNewerFormat):
+		return fmt.Errorf("line %d: %w", t.line, err)
+	case t.isLedger && !bytes.HasSuffix(line, []byte("\n")) && isTorn(row):
+		return t.keepDamaged(row, "a crash cut it short before it was synced")
+	case t.repair:
+		return t.lose(row, err)
+	case !t.isLedger:
+		return fmt.Errorf("%w, or else %w: line %d: %w", errNotLedger, journal.ErrDamaged, t.line, err)
+	}
+	return fmt.Errorf("%w: line %d: %w", journal.ErrDamaged, t.line, err)
+}
+
+func (t *translation) entry(e *journal.Entry) error {
+	if e.Batch == archivedBatch {
+		return t.restated(e)
+	}
+	if e.Type == journal.TypeLost && e.Batch == "" {
+		return t.upkeepRecord(e)
+	}
+	b := t.open[e.Batch]
+	switch {
+	case b != nil && e.Type == journal.TypeSeal: // A line that is there twice.
+		return t.closeIfLast(b)
+	case b != nil:
+		b.Apply(e)
+	case e.Type == journal.TypeSeal:
+		b = journal.NewBatch(e)
+		t.open[b.ID] = b
+	}
+
+	// An upgrade must not revive an approval that its owner saw expire.
+	e.IgnoresPauses = e.Type == journal.TypeApprove
+	renewHashes(e, b)
+	for _, d := range e.Drafts {
+		for _, cid := range d.Blobs {
+			t.blobOwners[cid] = e.Account
+		}
+	}
+	if b != nil {
+		if err := t.closeIfLast(b); err != nil {
+			return err
+		}
+	}
+	return t.emit(e)
+}
+
+// closeIfLast lets go of b after its last row, unless a damaged row that is yet to
+// come could have been about it.
+func (t *translation) closeIfLast(b *journal.Batch) error {
+	if t.line < t.lastRow[b.ID] || t.repair && !b.Finished(t.at) {
+		return nil
+	}
+	delete(t.open, b.ID)
+	return t.noteReceipt(b)
+}
+
+func (t *translation) noteReceipt(b *journal.Batch) (err error) {
+	t.receipts[b.ID], err = hashReceipt(b, t.now)
+	return err
+}
+
+// renewHashes gives e's operations the keys of this release, which leave out
+// cashtags. Of an erased text it removes every hash, since one would confirm a
+// guess. b is e's batch, or nil.
+func renewHashes(e *journal.Entry, b *journal.Batch) {
+	for i := range e.Drafts {
+		d := &e.Drafts[i]
+		if d.Erased {
+			d.Key, e.Auto, d.Record = "", "", withoutCIDs(d.Record)
+		} else {
+			d.Key = d.Op.Key(e.Account)
+		}
+	}
+	for i := range e.Writes {
+		w := &e.Writes[i]
+		if w.Erased {
+			w.Key, w.CID, w.Record = "", erasedCID(w.CID), withoutCIDs(w.Record)
+		} else {
+			w.Key = w.Op.Key(e.Account)
+		}
+	}
+	for n, i := range e.Items {
+		if b != nil && n < len(e.Results) && 0 <= i && i < len(b.Items) && b.Items[i].Erased {
+			e.Results[n].CID = erasedCID(e.Results[n].CID)
+		}
+	}
+}
+
+// erasedCID keeps the absence of a CID, as in a message.
+func erasedCID(cid string) string {
+	if cid == "" {
+		return ""
+	}
+	return journal.ErasedCID
+}
+
+var cidField = regexp.MustCompile(`"cid":"b[a-z2-7]+"`)
+
+// withoutCIDs is for an erased reply, whose parent may be an erased post too.
+func withoutCIDs(record []byte) []byte {
+	return cidField.ReplaceAll(record, []byte(`"cid":"`+journal.ErasedCID+`"`))
+}
+
+// restated translates a row of archivedBatch.
+func (t *translation) restated(e *journal.Entry) error {
+	switch claim := t.archived[e.Claim]; {
+	case e.Type == journal.TypeClaim:
+		t.archived[e.Claim] = e
+	case e.Type == journal.TypeOutcome && claim != nil && len(e.Results) == len(claim.Writes):
+		delete(t.archived, e.Claim)
+		replies := map[string]string{}
+		for n, w := range claim.Writes {
+			replies[e.Results[n].URI] = w.Parent
+		}
+		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: claim.Account, Replies: replies})
+	case e.ChecksOwnLabel():
+		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: e.Account, LabelChecked: true})
+	}
+	return nil
+}
+
+// upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
+// archives and its erasures.
+func (t *translation) upkeepRecord(e *journal.Entry) error {
+	if id := e.Labels["archive"]; id != "" && e.Target != "" {
+		a, isConfirmed := archive{e.Target, id}, !e.Until.IsZero()
+		t.archives[a] = t.archives[a] || isConfirmed
+		if !isConfirmed {
+			return nil
+		}
+		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeArchive, Target: e.Target, Until: e.Until})
+	}
+	if strings.HasPrefix(e.Reason, "erase removed ") {
+		e.Type = journal.TypeErasure
+	}
+	return t.emit(e)
+}
+
+// keepDamaged puts what is left of a row where erase can reach it.
+func (t *translation) keepDamaged(row []byte, reason string) error {
+	if len(row) == 0 {
+		return nil
+	}
+	return t.emit(&journal.Entry{At: t.at, Type: journal.TypeLost, Text: string(row), Reason: reason})
+}
+
+// lose stands in for a damaged row. Its entries bear the time of the row before,
+// since a later one would make the batches around them look expired.
+func (t *translation) lose(row []byte, cause error) error {
+	t.losses = append(t.losses, newLoss(t.line, row, cause))
+	for _, b := range t.suspects(row) {
+		e := &journal.Entry{At: t.at, Type: journal.TypeLost, Batch: b.ID, Reason: "a row could not be read"}
+		b.Apply(e)
+		if err := t.emit(e); err != nil {
+			return err
+		}
+	}
+	return t.keepDamaged(row, "it could not be read")
+}
+
+// suspects returns the batches that a damaged row may have held a claim of. Unless
+// it still says what it was, that is all which had something to send.
+func (t *translation) suspects(row []byte) []*journal.Batch {
+	if kind, id, ok := cutShort(row); ok {
+		b := t.open[id]
+		switch {
+		case slices.Contains([]journal.Type{journal.TypeSeal, journal.TypeBot, journal.TypeClear, journal.TypeSkip, journal.TypeLint}, kind):
+			return nil
+		case b != nil && kind == journal.TypeOutcome && len(b.In(t.at, journal.Unknown)) > 0:
+			return nil // Its items stay unknown by themselves.
+		case b != nil:
+			return []*journal.Batch{b}
+		}
+	}
+	var all []*journal.Batch
+	for _, id := range slices.Sorted(maps.Keys(t.open)) {
+		if b := t.open[id]; len(b.In(t.at, journal.AwaitingApproval, journal.Ready, journal.Failed)) > 0 {
+			all = append(all, b)
+		}
+	}
+	return all
+}
