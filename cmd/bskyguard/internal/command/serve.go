@@ -119,7 +119,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) error {
 		out.Owner = urlOf(owner)
 		tasks = append(tasks, s.serveOn(owner, h))
 	}
-	tasks = append(tasks, s.notifiers(set, out.Owner, a.location)...)
+	tasks = append(tasks, s.notifiers(set, out.Owner)...)
 
 	did, _ := s.login.Account()
 	s.log.Info("serving", "account", did, "url", out.URL, "owner", out.Owner, "approval", s.policy.Current().Approval)

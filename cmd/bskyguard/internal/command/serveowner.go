@@ -56,13 +56,13 @@ func (s *service) page(set serveSettings, metrics http.Handler) (http.Handler, e
 }
 
 // notifiers returns a task for each destination. pageURL is where the page
-// listens, or "", and location is the ledger's.
-func (s *service) notifiers(set serveSettings, pageURL, location string) (tasks []task) {
+// listens, or "".
+func (s *service) notifiers(set serveSettings, pageURL string) (tasks []task) {
 	if set.owner.url != nil {
 		pageURL = set.owner.url.String()
 	}
 	_, handle := s.login.Account()
-	c := notify.Config{Ledger: s.ledger, Health: s.login.Health, Policy: s.policy, Account: handle, PageURL: pageURL, Dir: set.login.Dir, Location: hidePasswords(location), Log: s.log}
+	c := notify.Config{Ledger: s.ledger, Health: s.login.Health, Policy: s.policy, Account: handle, PageURL: pageURL, Log: s.log}
 	for _, d := range set.owner.notify {
 		tasks = append(tasks, func(ctx context.Context) error { c.Run(ctx, d); return nil })
 	}

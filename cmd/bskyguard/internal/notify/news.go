@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/backlog"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -20,6 +19,11 @@ const (
 	pileSize   = 5
 	pileWindow = time.Hour
 )
+
+// settleTime is how long an outcome may be unknown before it is the owner's
+// concern. Every write is unknown while it is in flight, and the sender finds
+// most of those whose answer was lost.
+const settleTime = 20 * time.Second
 
 // told is what one destination has heard. It holds only what still stands, so it
 // does not grow with the ledger.
@@ -42,7 +46,8 @@ func (t told) equal(u told) bool {
 // reason, since it goes through someone else's servers, and since a service may
 // read markup in it.
 func (c Config) news(ctx context.Context, before told) (message string, after told, err error) {
-	open, err := backlog.Read(ctx, c.Ledger)
+	now := c.Ledger.Now()
+	waiting, unknown, err := c.backlog(ctx, now)
 	if err != nil {
 		return "", before, err
 	}
@@ -67,20 +72,20 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 		lines = append(lines, strings.TrimSpace("The policy file has a mistake, so the previous policy still applies. The log names the line. "+c.PageURL))
 	}
 
-	var fresh []backlog.Entry
-	if after.Waiting, fresh = untold(open.Waiting, before.Waiting); fresh != nil {
-		say(waitingSentence(fresh, backlog.Count(open.Waiting)), "/", "review")
+	var fresh []ledgerfile.Receipt
+	if after.Waiting, fresh = untold(waiting, before.Waiting); fresh != nil {
+		say(waitingSentence(fresh, count(waiting)), "/", "review")
 	}
-	if after.Unknown, fresh = untold(open.Unknown, before.Unknown); fresh != nil {
-		say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(backlog.Count(open.Unknown), "write")), "/history?state=unknown", "settle")
+	if after.Unknown, fresh = untold(unknown, before.Unknown); fresh != nil {
+		say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(count(unknown), "write")), "/history?state=unknown", "settle")
 	}
-	if open.Now.Sub(before.Refusals) >= pileWindow {
+	if now.Sub(before.Refusals) >= pileWindow {
 		guards, piled, err := c.pile(ctx)
 		if err != nil {
 			return "", before, err
 		}
 		if piled {
-			after.Refusals = open.Now
+			after.Refusals = now
 			say(fmt.Sprintf("Refusals are piling up: %d or more within an hour, by %s.", pileSize, plain.Line(plain.List(guards))), "/history?state=refused", "log")
 		}
 	}
@@ -90,23 +95,56 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	return c.Account + ": " + strings.Join(lines, "\n"), after, nil
 }
 
-// untold returns the IDs of all entries, and the entries whose IDs are not in known.
-func untold(entries []backlog.Entry, known []string) (ids []string, fresh []backlog.Entry) {
-	for _, e := range entries {
-		ids = append(ids, e.Batch.ID)
-		if _, found := slices.BinarySearch(known, e.Batch.ID); !found {
-			fresh = append(fresh, e)
+// backlog returns the batches that need the owner, each with only the items that do.
+func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []ledgerfile.Receipt, err error) {
+	if waiting, err = c.Ledger.Pending(ctx); err != nil {
+		return nil, nil, err
+	}
+	if unknown, err = c.Ledger.Unsettled(ctx); err != nil {
+		return nil, nil, err
+	}
+	waits := func(it ledgerfile.ReceiptItem) bool { return it.State == ledgerfile.AwaitingApproval }
+	isOverdue := func(it ledgerfile.ReceiptItem) bool {
+		return it.State == ledgerfile.Unknown && now.Sub(it.Attempt.At) >= settleTime
+	}
+	return narrow(waiting, waits), narrow(unknown, isOverdue), nil
+}
+
+// narrow keeps the items that keep picks, and the batches that have one.
+func narrow(batches []ledgerfile.Receipt, keep func(ledgerfile.ReceiptItem) bool) (kept []ledgerfile.Receipt) {
+	for _, r := range batches {
+		r.Items = slices.DeleteFunc(r.Items, func(it ledgerfile.ReceiptItem) bool { return !keep(it) })
+		if len(r.Items) > 0 {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func count(batches []ledgerfile.Receipt) (items int) {
+	for _, r := range batches {
+		items += len(r.Items)
+	}
+	return items
+}
+
+// untold returns the IDs of all batches, and the batches whose IDs are not in known.
+func untold(batches []ledgerfile.Receipt, known []string) (ids []string, fresh []ledgerfile.Receipt) {
+	for _, r := range batches {
+		ids = append(ids, r.Batch)
+		if _, found := slices.BinarySearch(known, r.Batch); !found {
+			fresh = append(fresh, r)
 		}
 	}
 	slices.Sort(ids)
 	return ids, fresh
 }
 
-func waitingSentence(fresh []backlog.Entry, total int) string {
-	n := backlog.Count(fresh)
+func waitingSentence(fresh []ledgerfile.Receipt, total int) string {
+	n := count(fresh)
 	sentence := fmt.Sprintf("%d new drafts wait for your approval", n)
-	if b := fresh[0].Batch; n == 1 {
-		sentence = fmt.Sprintf("A draft %s waits for your approval", b.Items[fresh[0].Items[0]].Read(b.Account).Kind)
+	if n == 1 {
+		sentence = fmt.Sprintf("A draft %s waits for your approval", fresh[0].Items[0].Kind)
 	}
 	if total > n {
 		sentence += fmt.Sprintf(" (%d in all)", total)

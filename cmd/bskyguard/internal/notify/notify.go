@@ -8,12 +8,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -41,11 +37,6 @@ type Config struct {
 	Account string       // opens each message
 	PageURL string       // "" if there is no page
 
-	// Dir keeps what was told, in a file for each destination and Location. A row
-	// in the ledger would stop an agent of release 0.1 that shares it.
-	Dir      string
-	Location string // of the ledger
-
 	Log *slog.Logger
 }
 
@@ -53,8 +44,8 @@ type Config struct {
 // own, so that one that is down neither holds up another nor makes it repeat.
 func (c Config) Run(ctx context.Context, d *Destination) {
 	log := c.Log.With("notifier", d.name)
-	file := filepath.Join(c.Dir, fmt.Sprintf("told-%.8x.json", sha256.Sum256([]byte(c.Location+"\n"+d.url))))
-	before, err := load(file)
+	note := fmt.Sprintf("told %.8x", sha256.Sum256([]byte(c.Account+"\n"+d.url))) // The URL may hold a token.
+	before, err := c.load(ctx, note)
 	if err != nil {
 		log.Warn("what was told is lost, and may be told again", "err", err)
 	}
@@ -76,7 +67,7 @@ func (c Config) Run(ctx context.Context, d *Destination) {
 		}
 		if !after.equal(before) {
 			before = after
-			if err := save(file, after); err != nil {
+			if err := c.save(context.WithoutCancel(ctx), note, after); err != nil {
 				log.Warn("what was told is not saved, and a restart will repeat it", "err", err)
 			}
 		}
@@ -92,22 +83,19 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-func load(file string) (t told, err error) {
-	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return t, nil
-	} else if err != nil {
+func (c Config) load(ctx context.Context, note string) (t told, err error) {
+	data, err := c.Ledger.Note(ctx, note)
+	if err != nil || data == "" {
 		return t, err
 	}
-	err = json.Unmarshal(data, &t)
+	err = json.Unmarshal([]byte(data), &t)
 	return t, err
 }
 
-// save writes in place. A file that a crash tore costs one repeated message.
-func save(file string, t told) error {
+func (c Config) save(ctx context.Context, note string, t told) error {
 	data, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(file, data, 0o600)
+	return c.Ledger.SetNote(ctx, note, string(data))
 }

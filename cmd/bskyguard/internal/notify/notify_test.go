@@ -65,7 +65,7 @@ func inShop(t *testing.T, test func(*testing.T, *shop)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &shop{pds: mockpds.NewServer(), ledger: ledgerfile.Memory()}
 		s.account = s.pds.Account("shop.test")
-		c := Config{Ledger: s.ledger, Account: "shop.test", PageURL: "https://guard.test", Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(&s.log, nil))}
+		c := Config{Ledger: s.ledger, Account: "shop.test", PageURL: "https://guard.test", Log: slog.New(slog.NewTextHandler(&s.log, nil))}
 		c.Health = func() error {
 			if s.loginDied.Load() {
 				return &session.Failure{TurnedDown: true}
