@@ -39,7 +39,22 @@ func (c *console) print(format string, args ...any) {
 	fmt.Fprintln(c, visible(fmt.Sprintf(format, args...)))
 }
 
-func visible(s string) string { return plain.Line(preview.Mark(s).String()) }
+// No draft can make a line or a listing longer than these, in bytes before escaping.
+const (
+	maxLine    = 12_000 // more than the longest message that the platform takes
+	maxExcerpt = 1_200  // of a text or a reason, in a listing of many
+)
+
+func visible(s string) string { return plain.Line(preview.Mark(shorten(s, maxLine)).String()) }
+
+// shorten cuts s to at most limit bytes, and says how much is left out.
+func shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	start := strings.ToValidUTF8(s[:limit], "")
+	return fmt.Sprintf("%s... [%d more bytes are not shown]", start, len(s)-len(start))
+}
 
 // printLines writes each line of text after prefix, so that none of them can
 // pass for the program's own.

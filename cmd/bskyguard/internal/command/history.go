@@ -80,9 +80,9 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	for _, r := range receipts {
 		a.print("%s %s", r.Sealed.Format(time.RFC3339), r.Summary())
 		for _, it := range r.Items {
-			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, it.State, cmp.Or(it.Text, it.Target, string(it.Record)))
+			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, it.State, shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
 			if it.Reason != "" {
-				a.print("     (%s)", it.Reason)
+				a.print("     (%s)", shorten(it.Reason, maxExcerpt))
 			}
 		}
 	}

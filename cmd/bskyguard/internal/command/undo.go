@@ -99,7 +99,7 @@ func (a *app) printUndoList(list ledgerfile.UndoList) {
 			if it.Result != section.result {
 				continue
 			}
-			a.print("  %s %s: %s", it.At.Format(time.RFC3339), it.Kind, cmp.Or(it.Text, it.Target, it.URI.String()))
+			a.print("  %s %s: %s", it.At.Format(time.RFC3339), it.Kind, shorten(cmp.Or(it.Text, it.Target, it.URI.String()), maxExcerpt))
 			if it.Reason != "" {
 				a.print("     (%s)", it.Reason)
 			}
