@@ -36,6 +36,12 @@ func (r Replayed) Violations() []batchctx.Violation { return journal.Violations(
 // policy made of earlier ones. Replay records nothing and uses no network: what
 // needs the platform is in a Result's Undecided.
 func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) error {
+	return ReplaySince(ctx, time.Time{}, visit, opts...)
+}
+
+// ReplaySince is [Replay] for the batches sealed at or after since. The guards
+// still see all that came before, so it reads the whole ledger.
+func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) error, opts ...Option) error {
 	e, err := newConfig(opts).engine(lookup.Platform{})
 	if err != nil {
 		return err
@@ -43,7 +49,7 @@ func Replay(ctx context.Context, visit func(Replayed) error, opts ...Option) err
 	offline := e.Finder()
 	scratch := sqlite.Temporary()
 	defer scratch.Close()
-	return e.Ledger.Replay(ctx, scratch, func(tx *journal.Tx, b *journal.Batch) error {
+	return e.Ledger.Replay(ctx, scratch, since, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
 		found := e.Policy.Gather(ctx, offline, b.Account, writes, b.All(), 0)
 		results, _ := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})

@@ -144,11 +144,27 @@ func (l *Ledger) Pending(ctx context.Context) ([]Receipt, error) {
 
 // Approved returns the account's batches with an item that the owner approved,
 // that is not known to be sent and that can still go out, oldest first.
-func (l *Ledger) Approved(ctx context.Context, account syntax.DID) (all []Receipt, err error) {
+func (l *Ledger) Approved(ctx context.Context, account syntax.DID) ([]Receipt, error) {
+	return l.receiptsOf(ctx, account, (*journal.Tx).ApprovedBatches)
+}
+
+// ExpiredApprovals returns the account's batches with an item that the owner
+// approved and that is [Expired], oldest first. Another approval lets it go out.
+func (l *Ledger) ExpiredApprovals(ctx context.Context, account syntax.DID) ([]Receipt, error) {
+	return l.receiptsOf(ctx, account, (*journal.Tx).ExpiredApprovals)
+}
+
+func (l *Ledger) receiptsOf(ctx context.Context, account syntax.DID, query func(*journal.Tx, syntax.DID) ([]*journal.Batch, error)) (all []Receipt, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		for _, b := range tx.Approved(account) {
+		batches, err := query(tx, account)
+		if err != nil {
+			return err
+		}
+		for _, b := range batches {
 			r := newReceipt(b, tx.Now)
-			r.readAttempts(tx)
+			if err := r.readAttempts(tx); err != nil {
+				return err
+			}
 			all = append(all, r)
 		}
 		return nil

@@ -50,7 +50,10 @@ func (l *Ledger) ClearBot(ctx context.Context, did syntax.DID, reason string) er
 // Bots returns the accounts whose latest verdict is that they are bots, ordered
 // by DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
 func (l *Ledger) Bots(ctx context.Context) (bots []batchctx.Verdict, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error { bots = tx.Bots(); return nil })
+	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+		bots, err = tx.AllBots()
+		return err
+	})
 	return bots, err
 }
 
@@ -68,13 +71,18 @@ func (p Person) Bot() bool { return p.Verdict != nil && p.Verdict.Bot }
 // Person returns did's verdict and opt-out. It knows nothing of self-labels.
 func (l *Ledger) Person(ctx context.Context, did syntax.DID) (p Person, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		if verdict, ok := tx.Verdict(did); ok {
+		verdict, hasVerdict, err := tx.VerdictOn(did)
+		if err != nil {
+			return err
+		}
+		if hasVerdict {
 			p.Verdict = &verdict
 		}
-		if optOut, ok := tx.OptOut(did); ok {
+		optOut, hasOptOut, err := tx.OptOutOf(did)
+		if hasOptOut {
 			p.OptOut = &optOut
 		}
-		return nil
+		return err
 	})
 	return p, err
 }

@@ -13,9 +13,12 @@ import (
 // and in the last day: 3 for each attempt at a create, 2 for a put and 1 for a
 // delete. Writes that did not go through this ledger are not counted.
 func (l *Ledger) PointsSpent(ctx context.Context, account syntax.DID) (hour, day int, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		hour, day = tx.Spent(account, time.Hour), tx.Spent(account, 24*time.Hour)
-		return nil
+	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+		if hour, err = tx.PointsSpent(account, time.Hour); err != nil {
+			return err
+		}
+		day, err = tx.PointsSpent(account, 24*time.Hour)
+		return err
 	})
 	return hour, day, err
 }
@@ -42,14 +45,19 @@ func (c Counts) Items(state State) (n int) {
 // Counts returns the ledger's totals.
 func (l *Ledger) Counts(ctx context.Context) (c Counts, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		c = Counts{Days: map[time.Time]map[State]int{}, Refusals: tx.Refusals()}
-		for day, states := range tx.Counts() {
+		days, err := tx.ItemCounts()
+		if err != nil {
+			return err
+		}
+		c.Days = map[time.Time]map[State]int{}
+		for day, states := range days {
 			c.Days[day] = map[State]int{}
 			for state, n := range states {
 				c.Days[day][State(state)] = n
 			}
 		}
-		return nil
+		c.Refusals, err = tx.RefusalCounts()
+		return err
 	})
 	return c, err
 }

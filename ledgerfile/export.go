@@ -15,48 +15,48 @@ import (
 )
 
 // Export writes the history from since on as JSON Lines, for grading offline.
-// The zero time means all. It streams, in the order of [Ledger.History].
+// The zero time means all. It streams the items, oldest first, and then the rest.
 //
 // A line's "type" is "item", "skip", or "lint" for a message given to
 // [Ledger.LintMessage]. An item has the fields of a [ReceiptItem], with what
 // each guard made of it under "coverage" and the violations under "findings".
 func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error {
 	out := bufio.NewWriter(w)
-	err := l.history(ctx, since,
-		func(e *journal.Entry) error {
-			if e.Type != journal.TypeSkip && e.Type != journal.TypeLint {
-				return nil
+	err := l.journal().BatchesBetween(ctx, since, time.Time{}, func(b *journal.Batch) error {
+		for _, it := range newReceipt(b, l.Now()).Items {
+			if err := exportItem(b, it).write(out); err != nil {
+				return err
 			}
-			return exportEntry(e).write(out)
-		},
-		func(b *journal.Batch, now time.Time) error {
-			for _, it := range newReceipt(b, now).Items {
-				if err := exportItem(b, it).write(out); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = l.skipsAndMessages(ctx, since, func(e *journal.Entry) error { return exportEntry(e).write(out) })
 	if err != nil {
 		return err
 	}
 	return out.Flush()
 }
 
-// ExportEntries writes the entries recorded at or after since as JSON Lines, in
-// the order that they were recorded. The zero time means all. It streams.
+// ExportEntries writes the entries recorded at or after since as JSON Lines, by
+// their times. The zero time means all, in the order that they were recorded.
 func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time) error {
 	out := bufio.NewWriter(w)
-	err := l.journal().Entries(ctx, func(e *journal.Entry) error {
-		if e.At.Before(since) {
-			return nil
-		}
+	write := func(e *journal.Entry) error {
 		row, err := e.Encode()
 		if err != nil {
 			return err
 		}
 		return writeLine(out, row)
-	})
+	}
+	var err error
+	if since.IsZero() {
+		err = l.journal().Entries(ctx, write)
+	} else {
+		err = l.journal().EntriesBetween(ctx, since, time.Time{}, write)
+	}
 	if err != nil {
 		return err
 	}

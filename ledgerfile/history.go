@@ -13,18 +13,16 @@ import (
 // History calls visit with the receipt of each batch sealed at or after since,
 // and stops at its first error. The zero time means all.
 //
-// It streams, so batches come roughly in the order that they finished; sort by
-// [Receipt.Sealed] if order matters. The ledger is not locked meanwhile.
+// Batches come oldest first, and earlier ones are not read. The ledger is not
+// locked meanwhile.
 func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receipt) error) error {
-	return l.history(ctx, since,
-		func(*journal.Entry) error { return nil },
-		func(b *journal.Batch, now time.Time) error {
-			r, err := l.receipt(ctx, b, now)
-			if err != nil {
-				return err
-			}
-			return visit(r)
-		})
+	return l.journal().BatchesBetween(ctx, since, time.Time{}, func(b *journal.Batch) error {
+		r, err := l.receipt(ctx, b, l.Now())
+		if err != nil {
+			return err
+		}
+		return visit(r)
+	})
 }
 
 // A Filter chooses batches for [Ledger.Newest]. The zero Filter chooses all.
@@ -42,7 +40,7 @@ type Filter struct {
 // further than the caller does, and the ledger is not locked meanwhile.
 func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error] {
 	indexed := f.State
-	if indexed == Ready || indexed == Expired { // These depend on the time.
+	if indexed == Expired { // No entry says so.
 		indexed = ""
 	}
 	return func(yield func(Receipt, error) bool) {
@@ -50,7 +48,7 @@ func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error]
 			if b.Sealed.Before(f.Since) {
 				return false
 			}
-			if indexed != f.State && len(b.In(now, journal.State(f.State))) == 0 {
+			if f.State != "" && f.State != Failed && len(b.In(now, journal.State(f.State))) == 0 {
 				return true
 			}
 			r, err := l.receipt(ctx, b, now)
@@ -65,8 +63,9 @@ func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error]
 // Answered reports whether the account has a reply to the post at uri that was
 // sent and not deleted, or whose outcome is unknown.
 func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.ATURI) (answered bool, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
-		answered, err = tx.Answered(account, uri.String(), nil)
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		replies, err := tx.RepliesTo(account, uri)
+		answered = len(replies) > 0
 		return err
 	})
 	return answered, err
@@ -76,28 +75,13 @@ func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.AT
 // cheap enough to poll, and fails if the ledger cannot be read.
 func (l *Ledger) Version(ctx context.Context) (version int64, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		version = tx.Rows()
+		version = tx.LastSeq()
 		return nil
 	})
 	return version, err
 }
 
-func (l *Ledger) history(ctx context.Context, since time.Time, entry func(*journal.Entry) error, batch func(b *journal.Batch, now time.Time) error) error {
-	var now time.Time
-	if err := l.journal().View(ctx, func(tx *journal.Tx) error { now = tx.Now; return nil }); err != nil {
-		return err
-	}
-	return l.journal().History(ctx,
-		func(e *journal.Entry) error {
-			if e.At.Before(since) {
-				return nil
-			}
-			return entry(e)
-		},
-		func(b *journal.Batch) error {
-			if b.Sealed.Before(since) {
-				return nil
-			}
-			return batch(b, now)
-		})
+// skipsAndMessages visits the skips and the checked messages from since on.
+func (l *Ledger) skipsAndMessages(ctx context.Context, since time.Time, visit func(*journal.Entry) error) error {
+	return l.journal().EntriesBetween(ctx, since, time.Time{}, visit, journal.TypeSkip, journal.TypeLint)
 }

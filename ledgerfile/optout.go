@@ -37,18 +37,21 @@ func (l *Ledger) RemoveOptOut(ctx context.Context, did syntax.DID, reason string
 	if err := checkOptOutDID(did); err != nil {
 		return false, err
 	}
-	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
-		if _, removed = tx.OptOut(did); removed {
+	err = l.journal().Update(ctx, func(tx *journal.Tx) (err error) {
+		if _, removed, err = tx.OptOutOf(did); removed {
 			tx.Append(journal.Entry{Type: journal.TypeOptIn, DID: did, Reason: reason})
 		}
-		return nil
+		return err
 	})
 	return removed && err == nil, err
 }
 
 // OptOuts returns the opt-outs that stand, ordered by DID.
 func (l *Ledger) OptOuts(ctx context.Context) (all []batchctx.OptOut, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error { all = tx.OptOuts(); return nil })
+	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+		all, err = tx.AllOptOuts()
+		return err
+	})
 	return all, err
 }
 

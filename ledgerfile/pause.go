@@ -20,10 +20,11 @@ type Pause struct {
 // Paused returns the pause that is in force, or nil.
 func (l *Ledger) Paused(ctx context.Context) (pause *Pause, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		if p := tx.Paused(); p != nil {
+		p, err := tx.PauseInForce()
+		if p != nil {
 			pause = &Pause{By: p.By, Reason: p.Reason, At: p.At}
 		}
-		return nil
+		return err
 	})
 	return pause, err
 }
@@ -49,9 +50,10 @@ func (l *Ledger) Unpause(ctx context.Context, by string) error {
 		return err
 	}
 	return l.journal().Update(ctx, func(tx *journal.Tx) error {
-		if tx.Paused() != nil {
+		pause, err := tx.PauseInForce()
+		if pause != nil {
 			tx.Append(journal.Entry{Type: journal.TypeUnpause, By: by})
 		}
-		return nil
+		return err
 	})
 }

@@ -144,24 +144,25 @@ func (l *Ledger) receipt(ctx context.Context, b *journal.Batch, now time.Time) (
 	if r.Count(Unknown) == 0 {
 		return r, nil
 	}
-	err := l.journal().View(ctx, func(tx *journal.Tx) error {
-		r.readAttempts(tx)
-		return nil
-	})
-	return r, err
+	return r, l.journal().View(ctx, r.readAttempts)
 }
 
 // readAttempts adds what only their claims know of r's unknown items.
-func (r Receipt) readAttempts(tx *journal.Tx) {
+func (r Receipt) readAttempts(tx *journal.Tx) error {
 	for i := range r.Items {
 		it := &r.Items[i]
 		if it.State != Unknown {
 			continue
 		}
-		if c := tx.Claim(it.Attempt.ID); c != nil {
+		c, err := tx.ClaimByID(it.Attempt.ID)
+		if err != nil {
+			return err
+		}
+		if c != nil {
 			it.Attempt.At, it.Attempt.InFlight = c.At, c.InFlight()
 		}
 	}
+	return nil
 }
 
 func newReceipt(b *journal.Batch, now time.Time) Receipt {
@@ -230,9 +231,6 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 // Blob returns a file that the ledger keeps for a draft, such as an image that
 // awaits approval. It never returns bytes that do not have that CID.
 func (l *Ledger) Blob(ctx context.Context, cid string) ([]byte, error) {
-	if _, err := l.Version(ctx); err != nil {
-		return nil, err
-	}
 	return l.journal().Blob(ctx, cid)
 }
 

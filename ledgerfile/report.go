@@ -78,74 +78,83 @@ type Bucket struct {
 	_ struct{}
 }
 
-// Report counts states, refusals, lint findings, coverage and lengths. It
-// streams the ledger, holding only unfinished batches, and does not lock it
-// meanwhile.
+// Report counts states, refusals, lint findings, coverage and lengths. It reads
+// only the period that it covers, and does not lock the ledger meanwhile.
 func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error) {
-	total, groups := newTally("", ""), map[string]*tally{}
-	weak := weaknesses{}
-	count := func(labels map[string]string, add func(*tally)) error {
-		add(total)
-		if opts.By == "" {
-			return nil
-		}
-		value := labels[opts.By]
-		if groups[value] == nil {
-			if len(groups) == maxGroups {
-				return fmt.Errorf("label %q has more than %d values; report by another, or export the history", opts.By, maxGroups)
-			}
-			groups[value] = newTally(value, fmt.Sprintf(" where %s is %q", opts.By, value))
-		}
-		add(groups[value])
-		return nil
-	}
-	history := l.history
+	r := &reporter{by: opts.By, now: l.Now(), total: newTally("", ""), groups: map[string]*tally{}, weak: weaknesses{}}
+	var err error
 	if opts.Latest > 0 {
-		history = l.latest(opts.Latest)
+		err = l.latest(ctx, opts, r.addBatch)
+	} else if err = l.journal().BatchesBetween(ctx, opts.Since, time.Time{}, r.addBatch); err == nil {
+		err = l.skipsAndMessages(ctx, opts.Since, r.addEntry)
 	}
-	err := history(ctx, opts.Since,
-		func(e *journal.Entry) error {
-			switch e.Type {
-			case journal.TypeSkip:
-				return count(e.Labels, func(t *tally) { t.Skips++ })
-			case journal.TypeLint:
-				return count(e.Labels, func(t *tally) { t.addMessage(e) })
-			}
-			return nil
-		},
-		func(b *journal.Batch, now time.Time) error {
-			if b.Undo { // The rate guard never sees one, and would be called out for it.
-				return nil
-			}
-			for _, it := range newReceipt(b, now).Items {
-				if err := count(it.Labels, func(t *tally) { t.addItem(b, it, weak.of(b)) }); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
 	if err != nil {
 		return Report{}, err
 	}
-	r := Report{Since: opts.Since, By: opts.By, Total: total.group(total)}
-	for _, value := range slices.Sorted(maps.Keys(groups)) {
-		r.Groups = append(r.Groups, groups[value].group(total))
+	report := Report{Since: opts.Since, By: opts.By, Total: r.total.group(r.total)}
+	for _, value := range slices.Sorted(maps.Keys(r.groups)) {
+		report.Groups = append(report.Groups, r.groups[value].group(r.total))
 	}
-	return r, nil
+	return report, nil
 }
 
-// latest returns a stand-in for l.history that visits only the newest n batches.
-func (l *Ledger) latest(n int) func(context.Context, time.Time, func(*journal.Entry) error, func(*journal.Batch, time.Time) error) error {
-	return func(ctx context.Context, since time.Time, _ func(*journal.Entry) error, batch func(*journal.Batch, time.Time) error) (failure error) {
-		err := l.journal().Older(ctx, "", "", func(b *journal.Batch, now time.Time) bool {
-			if b.Sealed.Before(since) {
-				return false
-			}
-			n, failure = n-1, batch(b, now)
-			return n > 0 && failure == nil
-		})
-		return cmp.Or(err, failure)
+// latest visits the newest opts.Latest batches.
+func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*journal.Batch) error) (failure error) {
+	left := opts.Latest
+	err := l.journal().Older(ctx, "", "", func(b *journal.Batch, _ time.Time) bool {
+		if b.Sealed.Before(opts.Since) {
+			return false
+		}
+		left--
+		failure = visit(b)
+		return left > 0 && failure == nil
+	})
+	return cmp.Or(err, failure)
+}
+
+// A reporter is a Report in the making.
+type reporter struct {
+	by     string
+	now    time.Time
+	total  *tally
+	groups map[string]*tally
+	weak   weaknesses
+}
+
+func (r *reporter) addBatch(b *journal.Batch) error {
+	if b.Undo { // The rate guard never sees one, and would be called out for it.
+		return nil
 	}
+	for _, it := range newReceipt(b, r.now).Items {
+		if err := r.count(it.Labels, func(t *tally) { t.addItem(b, it, r.weak.of(b)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reporter) addEntry(e *journal.Entry) error {
+	if e.Type == journal.TypeSkip {
+		return r.count(e.Labels, func(t *tally) { t.Skips++ })
+	}
+	return r.count(e.Labels, func(t *tally) { t.addMessage(e) })
+}
+
+// count adds something to the total, and to the group that its labels put it in.
+func (r *reporter) count(labels map[string]string, add func(*tally)) error {
+	add(r.total)
+	if r.by == "" {
+		return nil
+	}
+	value := labels[r.by]
+	if r.groups[value] == nil {
+		if len(r.groups) == maxGroups {
+			return fmt.Errorf("label %q has more than %d values; report by another, or export the history", r.by, maxGroups)
+		}
+		r.groups[value] = newTally(value, fmt.Sprintf(" where %s is %q", r.by, value))
+	}
+	add(r.groups[value])
+	return nil
 }
 
 // Callouts returns every [Coverage.Callout], those of the groups first.

@@ -39,7 +39,10 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 		settled := map[string]bool{}
 		for _, i := range items {
 			it := b.Items[i]
-			c := tx.Claim(it.Claim)
+			c, err := tx.ClaimByID(it.Claim)
+			if err != nil {
+				return err
+			}
 			switch {
 			case c == nil || c.State != journal.Unknown: // A repair set rows of the claim aside.
 				e := journal.Entry{Type: journal.TypeOutcome, Batch: b.ID, Claim: it.Claim, Items: []int{i}, State: journal.State(state), By: by, Reason: reason}
@@ -49,7 +52,10 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 				tx.Append(e)
 			case !settled[c.ID]:
 				settled[c.ID] = true
-				tx.Settle(c, journal.Outcome{State: journal.State(state), Results: c.Expected(), By: by, Reason: reason, Unreported: true})
+				outcome := journal.Outcome{State: journal.State(state), Results: c.Expected(), By: by, Reason: reason, Unreported: true}
+				if _, err := tx.RecordOutcome(c, outcome); err != nil {
+					return err
+				}
 			}
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"time"
 )
 
@@ -93,15 +94,24 @@ func (j *Journal) Rows(ctx context.Context, visit func(body []byte) error) error
 }
 
 // EntriesBetween visits, oldest first, the entries that were recorded at or after
-// from and before to. A zero time is no bound. No transaction is open during a visit.
-func (j *Journal) EntriesBetween(ctx context.Context, from, to time.Time, visit func(*Entry) error) error {
+// from and before to, and that have one of types if any is given. A zero time is no
+// bound. No transaction is open during a visit.
+func (j *Journal) EntriesBetween(ctx context.Context, from, to time.Time, visit func(*Entry) error, types ...Type) error {
+	ofType := ""
+	if len(types) > 0 {
+		var names []string
+		for _, t := range types {
+			names = append(names, "'"+string(t)+"'")
+		}
+		ofType = ` AND type IN (` + strings.Join(names, ", ") + `)`
+	}
 	if to.IsZero() {
 		to = forever()
 	}
 	last := Entry{At: from}
 	for {
 		page, err := ask(ctx, j, func(tx *Tx) ([]*Entry, error) {
-			return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND at <= $3 ORDER BY at, seq LIMIT $4`, last.At, last.seq, to, entriesPerPage)
+			return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND at <= $3`+ofType+` ORDER BY at, seq LIMIT $4`, last.At, last.seq, to, entriesPerPage)
 		})
 		if err != nil || len(page) == 0 {
 			return err
@@ -161,19 +171,20 @@ func inSteps(entries iter.Seq2[*Entry, error], write func([]*Entry) error) error
 	return write(step)
 }
 
-// Replay visits every batch as it was sealed, with a view of the ledger as it stood
-// just before. It builds those views in scratch, which must be empty.
-func (j *Journal) Replay(ctx context.Context, scratch *Journal, visit func(*Tx, *Batch) error) error {
+// Replay visits each batch from since on as it was sealed, with a view of the ledger
+// as it stood just before. It builds those views in scratch, which must be empty.
+func (j *Journal) Replay(ctx context.Context, scratch *Journal, since time.Time, visit func(*Tx, *Batch) error) error {
 	var earlier []*Entry
 	return j.Entries(ctx, func(e *Entry) error {
-		if e.Type == TypeSeal || len(earlier) == entriesPerImport {
+		isReplayed := e.Type == TypeSeal && !e.At.Before(since)
+		if isReplayed || len(earlier) == entriesPerImport {
 			if err := scratch.importStep(ctx, WriteNoSync, earlier); err != nil {
 				return err
 			}
 			earlier = nil
 		}
 		earlier = append(earlier, e)
-		if e.Type != TypeSeal {
+		if !isReplayed {
 			return nil
 		}
 		return scratch.View(ctx, func(tx *Tx) error {

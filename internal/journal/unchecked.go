@@ -195,11 +195,3 @@ func (j *Journal) PutBlob(ctx context.Context, data []byte) (string, error) {
 	b, err := j.KeepBlob(ctx, "", bytes.NewReader(data), 0)
 	return b.CID, err
 }
-
-// History is Entries and then BatchesBetween.
-func (j *Journal) History(ctx context.Context, entry func(*Entry) error, batch func(*Batch) error) error {
-	if err := j.Entries(ctx, entry); err != nil {
-		return err
-	}
-	return j.BatchesBetween(ctx, time.Time{}, time.Time{}, batch)
-}

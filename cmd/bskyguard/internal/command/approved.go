@@ -1,12 +1,18 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	policies "github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -25,6 +31,27 @@ func (a *app) resumeAll(ctx context.Context, opts []guardedxrpc.Option) error {
 	}
 	if receipts == nil {
 		a.mentionPause(ctx)
+	}
+	return cmp.Or(err, a.mentionExpired(context.WithoutCancel(ctx), *c.AccountDID))
+}
+
+// An expired approval is named for this long, so that the list does not only grow.
+const mentionExpiredFor = 7 * 24 * time.Hour
+
+// mentionExpired names what the owner approved, and might take for sent.
+func (a *app) mentionExpired(ctx context.Context, account syntax.DID) error {
+	receipts, err := a.ledger.ExpiredApprovals(ctx, account)
+	for _, r := range receipts {
+		var items []string
+		for _, it := range r.Items {
+			if it.State == ledgerfile.Expired && it.Draft.Approved && a.ledger.Now().Sub(it.Draft.Expires) < mentionExpiredFor {
+				items = append(items, strconv.Itoa(it.Index+1))
+			}
+		}
+		if items != nil {
+			a.warn("batch %s has %s that expired, NOT SENT; to let that go out: bskyguard approve %[1]s %[3]s",
+				r.Batch, plain.Count(len(items), "approved item"), strings.Join(items, " "))
+		}
 	}
 	return err
 }

@@ -55,10 +55,9 @@ func (a *app) replay(ctx context.Context, cmd *cli.Command) error {
 	}
 	out := replayed{Undecided: map[string]int{}, Changed: []change{}}
 	p := a.progress("replaying batches")
-	err = guardedxrpc.Replay(ctx, func(r guardedxrpc.Replayed) error {
-		if p.done.Add(1); !r.Sealed.Before(from) {
-			out.add(r)
-		}
+	err = guardedxrpc.ReplaySince(ctx, from, func(r guardedxrpc.Replayed) error {
+		p.done.Add(1)
+		out.add(r)
 		return nil
 	}, append(opts, guardedxrpc.WithLedger(a.ledger))...)
 	if p.stop(); err != nil {
