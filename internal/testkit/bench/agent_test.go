@@ -21,11 +21,12 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-func tempPath(tb testing.TB) string { return filepath.Join(tb.TempDir(), "ledger.jsonl") }
+func tempPath(tb testing.TB) string { return filepath.Join(tb.TempDir(), "ledger.db") }
 
 func open(tb testing.TB, path string) *ledgerfile.Ledger {
 	l, err := ledgerfile.Open(path)
 	require.NoError(tb, err)
+	tb.Cleanup(func() { require.NoError(tb, l.Close()) })
 	return l
 }
 

@@ -1,10 +1,9 @@
 package bench_test
 
 import (
-	"bufio"
 	"bytes"
-	"fmt"
-	"os"
+	"flag"
+	"iter"
 	"regexp"
 	"slices"
 	"testing"
@@ -18,14 +17,19 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
+var large = flag.Int("entries", 1_000_000, "the size of the large ledger")
+
+// small is the size of the ledger that the large one is compared with.
+const small = 1000
+
 // pace is the time between creates that just fits Bluesky's 35,000 points a day.
 const pace = 7500 * time.Millisecond
 
 // work has a real client do 100 jobs of an agent that writes as fast as it may,
 // and returns the rows that it left and the time that passed.
 func work(tb testing.TB) (rows [][]byte, took time.Duration) {
-	s, a, path, start := newStage(), author{}, tempPath(tb), time.Now()
-	ctx, ledger := tb.Context(), open(tb, path)
+	s, a, start := newStage(), author{}, time.Now()
+	ctx, ledger := tb.Context(), open(tb, tempPath(tb))
 	ledger.SetClock(func() time.Time { return start.Add(took) })
 	client := guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal())
 	for job := range 100 {
@@ -52,52 +56,64 @@ func work(tb testing.TB) (rows [][]byte, took time.Duration) {
 		}
 		took += time.Duration(creates) * pace
 	}
-	data, err := os.ReadFile(path)
-	require.NoError(tb, err)
-	return slices.Collect(bytes.Lines(data)), took
+	return rowsOf(tb, ledger), took
+}
+
+// rowsOf returns the JSON of each entry.
+func rowsOf(tb testing.TB, l *ledgerfile.Ledger) [][]byte {
+	var all bytes.Buffer
+	require.NoError(tb, l.ExportEntries(tb.Context(), &all, time.Time{}))
+	return slices.Collect(bytes.Lines(all.Bytes()))
 }
 
 // names matches what must differ between two copies of a row: DIDs, keys, and
 // the TIDs of batches, claims and records.
 var names = regexp.MustCompile(`did:plc:\w{24}|\b[0-9a-f]{32}\b|\b[2-7a-z]{13}"`)
 
-// history returns the path of a ledger of n rows that ends now. Sending them all
+// history returns the path of a ledger of n entries that ends now. Sending them all
 // would take many minutes, so it repeats the rows of work under new names.
 func history(tb testing.TB, n int) string {
 	rows, period := work(tb)
-	return repeat(tb, rows, period, n)
+	return store(tb, repeat(rows, period, n))
 }
 
-// repeat returns the path of a ledger of n rows that ends now, and is made of
-// copies of rows that lie period apart. It has no index yet.
-func repeat(tb testing.TB, rows [][]byte, period time.Duration, n int) string {
+// store returns the path of a new ledger that holds entries.
+func store(tb testing.TB, entries iter.Seq2[*journal.Entry, error]) string {
+	path := tempPath(tb)
+	ledger := open(tb, path)
+	require.NoError(tb, (*journal.Journal)(ledger).Import(tb.Context(), entries))
+	require.NoError(tb, ledger.Close())
+	return path
+}
+
+// repeat yields n entries that end now, and are copies of rows that lie period apart.
+func repeat(rows [][]byte, period time.Duration, n int) iter.Seq2[*journal.Entry, error] {
 	agent := []byte(newStage().agent().DID)
-	times, places := make([]time.Time, len(rows)), make([][][]int, len(rows))
+	places := make([][][]int, len(rows))
 	for i, row := range rows {
-		e, err := journal.Decode(row)
-		require.NoError(tb, err)
-		times[i] = e.At
 		places[i] = slices.DeleteFunc(names.FindAllIndex(row, -1), func(at []int) bool { return bytes.Equal(row[at[0]:at[1]], agent) })
 	}
-
-	path := tempPath(tb)
-	f, err := os.Create(path)
-	require.NoError(tb, err)
-	defer f.Close()
-	w, shift := bufio.NewWriter(f), time.Since(times[len(times)-1])
-	for left := n - 1; left >= 0; left-- {
-		ago, i := left/len(rows), len(rows)-1-left%len(rows)
-		for _, at := range places[i] {
-			rename(rows[i][at[0]:at[1]], ago)
+	return func(yield func(*journal.Entry, error) bool) {
+		last, err := journal.Decode(rows[len(rows)-1])
+		if err != nil {
+			yield(nil, err)
+			return
 		}
-		version, _, _ := bytes.Cut(rows[i], []byte(`,`))
-		_, rest, _ := bytes.Cut(rows[i], []byte(`Z",`))
-		at := times[i].Add(shift - time.Duration(ago)*period)
-		fmt.Fprintf(w, `%s,"at":"%s",%s`, version, at.Format(time.RFC3339Nano), rest)
+		shift := time.Since(last.At)
+		for left := n - 1; left >= 0; left-- {
+			ago, i := left/len(rows), len(rows)-1-left%len(rows)
+			for _, at := range places[i] {
+				rename(rows[i][at[0]:at[1]], ago)
+			}
+			e, err := journal.Decode(rows[i])
+			if err == nil {
+				e.At = e.At.Add(shift - time.Duration(ago)*period)
+			}
+			if !yield(e, err) {
+				return
+			}
+		}
 	}
-	require.NoError(tb, w.Flush())
-	require.NoError(tb, f.Sync())
-	return path
 }
 
 // rename overwrites four characters of a name with the number of its copy, in

@@ -2,92 +2,96 @@ package bench_test
 
 import (
 	"bufio"
+	"log/slog"
 	"os"
-	"runtime"
+	"os/exec"
 	"testing"
+	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-const million = 1_000_000
+const day = 24 * time.Hour
 
-// BenchmarkLedgerSize compares Send of one reply with 1,000,000 rows and with 1,000.
-func BenchmarkLedgerSize(b *testing.B) {
-	s := newStage()
-	with := func(name string, rows int) side {
-		client, a := guard(s.client(), open(b, history(b, rows))), author{}
-		return side{name, func() func() {
-			items := a.replies(s.posts(1))
-			return func() { send(b, client, items...) }
-		}}
+// BenchmarkUpgrade compares upgrading a large ledger in format 1 with the first
+// opening of the same file by release 0.2, which builds its index.
+func BenchmarkUpgrade(b *testing.B) {
+	release, original := testbed.Release(b, "0.2"), oldHistory(b, *large)
+	linked := func() string {
+		path := tempPath(b)
+		require.NoError(b, os.Link(original, path))
+		return path
 	}
-	compare(b, with("million", million), with("thousand", 1000))
-}
-
-// BenchmarkFirstOpen compares building the index of 1,000,000 rows with decoding
-// them, and the cost of a row with its cost in a ledger of 100,000.
-func BenchmarkFirstOpen(b *testing.B) {
-	large, small := history(b, million), history(b, million/10)
-	build := func(path string) {
-		require.NoError(b, os.RemoveAll(path+".index"))
-		open(b, path)
-	}
-	opening := side{"open", ready(func() { build(large) })}
-	b.Run("decode", func(b *testing.B) {
-		compare(b, opening, side{"decode", ready(func() { decode(b, large) })})
-
-		require.NoError(b, os.Remove(large+".index"))
-		before := held()
-		ledger := open(b, large)
-		b.ReportMetric(held()-before, "held-MB")
-		runtime.KeepAlive(ledger)
-		for unit, path := range map[string]string{"file-MB": large, "index-MB": large + ".index"} {
-			info, err := os.Stat(path)
-			require.NoError(b, err)
-			b.ReportMetric(float64(info.Size())/1e6, unit)
-		}
-	})
-	b.Run("linear", func(b *testing.B) {
-		compare(b, opening, side{"ten-tenths", ready(func() {
-			for range 10 {
-				build(small)
+	compare(b,
+		side{"upgrade", func() func() {
+			path := linked()
+			return func() {
+				_, process := peak(func() {
+					l, err := ledgerfile.OpenContext(b.Context(), path, ledgerfile.WithLogger(slog.New(slog.DiscardHandler)))
+					require.NoError(b, err)
+					require.NoError(b, l.Close())
+				})
+				info, err := os.Stat(path)
+				require.NoError(b, err)
+				b.ReportMetric(float64(info.Size())/1e6, "file-MB")
+				b.ReportMetric(process, "peak-process-MB")
 			}
-		})})
-	})
+		}},
+		side{"index", func() func() {
+			log := exec.CommandContext(b.Context(), release, "--ledger", linked(), "log", "--limit", "1")
+			return func() {
+				out, err := log.CombinedOutput()
+				require.NoError(b, err, "%s", out)
+			}
+		}})
 }
 
-// decode is the least that any reader does: each line into a struct, with the
-// decoder that the ledger uses, keeping nothing.
-func decode(b *testing.B, path string) {
-	f, err := os.Open(path)
+// oldHistory is history in format 1, where a row is an entry with a version.
+func oldHistory(b *testing.B, n int) string {
+	path := tempPath(b)
+	f, err := os.Create(path)
 	require.NoError(b, err)
 	defer f.Close()
-	lines := bufio.NewScanner(f)
-	lines.Buffer(make([]byte, 256<<10), 0)
-	for lines.Scan() {
-		if err := json.Unmarshal(lines.Bytes(), new(journal.Entry)); err != nil {
-			b.Fatal(err)
-		}
+	w := bufio.NewWriter(f)
+	rows, period := work(b)
+	for e, err := range repeat(rows, period, n) {
+		require.NoError(b, err)
+		row, err := e.Encode()
+		require.NoError(b, err)
+		_, _ = w.WriteString(`{"v":1,` + string(row[1:]) + "\n") // Flush reports the error.
 	}
-	require.NoError(b, lines.Err())
+	require.NoError(b, w.Flush())
+	require.NoError(b, f.Sync())
+	return path
 }
 
-// BenchmarkReport opens 1,000,000 rows and reports on them by a label, as the
-// report command does.
+// BenchmarkReport opens a large ledger and reports on its last week by a label, as
+// the report command does. The time depends on what that week holds, so one ledger
+// spans a year, and the other was written as fast as Bluesky allows.
 func BenchmarkReport(b *testing.B) {
-	path := history(b, million)
-	open(b, path) // This builds the index.
-	heap, process := peak(func() {
-		for b.Loop() {
-			r, err := open(b, path).Report(b.Context(), ledgerfile.ReportOptions{By: "source"})
-			require.NoError(b, err)
-			b.ReportMetric(float64(r.Total.Items), "items")
-		}
-	})
-	b.ReportMetric(heap, "peak-held-MB")
-	b.ReportMetric(process, "peak-process-MB")
+	rows, fastest := work(b)
+	copies := time.Duration(max(1, *large/len(rows)))
+	for _, c := range []struct {
+		name   string
+		period time.Duration
+	}{{"year", 365 * day / copies}, {"fastest", fastest}} {
+		b.Run(c.name, func(b *testing.B) {
+			path := store(b, repeat(rows, c.period, *large))
+			var items int
+			_, process := peak(func() {
+				for b.Loop() {
+					ledger := open(b, path)
+					r, err := ledger.Report(b.Context(), ledgerfile.ReportOptions{Since: time.Now().Add(-7 * day), By: "source"})
+					require.NoError(b, err)
+					require.NoError(b, ledger.Close())
+					items = r.Total.Items
+				}
+			})
+			b.ReportMetric(float64(items), "items")
+			b.ReportMetric(process, "peak-process-MB")
+		})
+	}
 }

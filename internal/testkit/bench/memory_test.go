@@ -1,13 +1,10 @@
 package bench_test
 
 import (
-	"bytes"
 	"net/http"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -45,10 +41,10 @@ func BenchmarkLongRun(b *testing.B) {
 }
 
 // BenchmarkUnknown measures the memory of a process that opens a ledger of 100,000
-// unknown posts, which has no index yet, and sends one more.
+// unknown posts and sends one more.
 func BenchmarkUnknown(b *testing.B) {
 	const items, copies = 100, 1000
-	s, a, path := newStage(), author{}, tempPath(b)
+	s, a, ledger := newStage(), author{}, open(b, tempPath(b))
 	c := s.client()
 	c.Client.Transport = roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		if r.Method == http.MethodPost {
@@ -56,19 +52,15 @@ func BenchmarkUnknown(b *testing.B) {
 		}
 		return s.pds.RoundTrip(r)
 	})
-	client := guardedxrpc.Wrap(c, guardedxrpc.WithLedger(open(b, path)), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(0, time.Millisecond))
+	client := guardedxrpc.Wrap(c, guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(0, time.Millisecond))
 	for range items {
 		require.ErrorIs(b, create(b.Context(), client, a.text(), nil), guardedxrpc.ErrOutcomeUnknown)
 	}
-	data, err := os.ReadFile(path)
-	require.NoError(b, err)
-	rows := slices.Collect(bytes.Lines(data))
-	path = repeat(b, rows, items*pace, copies*len(rows))
+	rows := rowsOf(b, ledger)
+	path := store(b, repeat(rows, items*pace, copies*len(rows)))
 
-	var ledger *ledgerfile.Ledger
 	for b.Loop() {
-		require.NoError(b, os.RemoveAll(path+".index"))
-		ledger = nil
+		require.NoError(b, ledger.Close())
 		heap, process := peak(func() {
 			ledger = open(b, path)
 			send(b, guard(s.client(), ledger), a.replies(s.posts(1))...)

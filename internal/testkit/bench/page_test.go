@@ -15,7 +15,7 @@ import (
 )
 
 // BenchmarkOwnerPage compares fetching each screen of the owner's page with
-// 1,000,000 rows and with 1,000. Five drafts wait in each ledger.
+// a large ledger and a small one. Five drafts wait in each.
 func BenchmarkOwnerPage(b *testing.B) {
 	const password = "the-owner-s-own-password"
 	program, err := testbed.Build(b.Context(), b.TempDir())
@@ -53,10 +53,10 @@ func BenchmarkOwnerPage(b *testing.B) {
 			})}
 		}
 	}
-	large, small := serve("million", million), serve("thousand", 1000)
+	long, short := serve("large", *large), serve("small", small)
 	for _, screen := range [][2]string{
 		{"inbox", "/"}, {"history", "/history"}, {"sent", "/history?state=sent"}, {"failed", "/history?state=failed"}, {"report", "/report"}, {"metrics", "/metrics"},
 	} {
-		b.Run(screen[0], func(b *testing.B) { compare(b, large(screen[1]), small(screen[1])) })
+		b.Run(screen[0], func(b *testing.B) { compare(b, long(screen[1]), short(screen[1])) })
 	}
 }

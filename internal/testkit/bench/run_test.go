@@ -13,8 +13,7 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// An aged ledger has an index, as it would after its first use, and one draft
-// that awaits approval.
+// An aged ledger has one draft that awaits approval.
 type aged struct {
 	path   string
 	oldest string // the ID of its first batch
@@ -31,15 +30,16 @@ func age(b *testing.B, s *stage, rows int) aged {
 	}), found)
 	_, err := guardedxrpc.Seal(b.Context(), guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.RequireApproval()), batchctx.Post("May I?"))
 	require.NoError(b, err)
+	require.NoError(b, ledger.Close())
 	return l
 }
 
 // BenchmarkRun compares what a cron job or a command does, from opening the
-// ledger to closing it, with 1,000,000 rows and with 1,000. It leaves out the
+// ledger to closing it, with a large ledger and a small one. It leaves out the
 // start of the process, which would flatter the ratio.
 func BenchmarkRun(b *testing.B) {
 	s, a := newStage(), author{written: 1000}
-	large, small := age(b, s, million), age(b, s, 1000)
+	long, short := age(b, s, *large), age(b, s, small)
 	run := func(name string, work func(*testing.B, *ledgerfile.Ledger, aged)) {
 		b.Run(name, func(b *testing.B) {
 			with := func(name string, l aged) side {
@@ -49,7 +49,7 @@ func BenchmarkRun(b *testing.B) {
 					require.NoError(b, ledger.Close())
 				})}
 			}
-			compare(b, with("million", large), with("thousand", small))
+			compare(b, with("large", long), with("small", short))
 		})
 	}
 	run("status", func(b *testing.B, ledger *ledgerfile.Ledger, l aged) {
@@ -64,8 +64,9 @@ func BenchmarkRun(b *testing.B) {
 	run("log", func(b *testing.B, ledger *ledgerfile.Ledger, _ aged) {
 		for _, err := range ledger.Newest(b.Context(), ledgerfile.Filter{}) {
 			require.NoError(b, err)
-			break
+			return
 		}
+		require.Fail(b, "no batch")
 	})
 	run("once-per-parent", func(b *testing.B, ledger *ledgerfile.Ledger, _ aged) {
 		client := guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithGuard(guards.OncePerParent{}))

@@ -31,11 +31,11 @@ func nameOf(it ledgerfile.ReceiptItem) string { return cmp.Or(it.Text, it.Target
 func idOf(it ledgerfile.ReceiptItem) string { return cmp.Or(it.URI.String(), it.MessageID) }
 
 // gather ends the faults and settles the ledger, which sends nothing. It then
-// reads the ledger from its file, and the PDS with no guard.
+// reads the ledger afresh, and the PDS with no guard.
 func (s *stage) gather(ctx context.Context) (evidence, error) {
 	s.calm()
 	e := evidence{asked: s.jobs, told: s.told, ledger: map[string][]ledgerfile.ReceiptItem{}}
-	ledger, err := ledgerfile.Open(s.brief.Ledger)
+	ledger, err := openLedger(ctx, s.brief.Ledger)
 	if err != nil {
 		return e, err
 	}

@@ -33,7 +33,7 @@ type gateway struct {
 
 func (s *stage) startGateway(ctx context.Context, dir string) error {
 	policy, urlFile := filepath.Join(dir, "policy.toml"), filepath.Join(dir, "gateway.url")
-	if err := os.WriteFile(policy, fmt.Appendf(nil, "[guards.loop]\nmax = %d\n", math.MaxInt32), 0o600); err != nil {
+	if err := os.WriteFile(policy, fmt.Appendf(nil, "[guards.loop]\nmax = %d\n[guards.repeat]\nmode = 'off'\nreason = %q\n", math.MaxInt32, noRepeatGuard), 0o600); err != nil {
 		return err
 	}
 	setup := testbed.Setup{

@@ -1,10 +1,11 @@
-// Soak sends thousands of writes from several processes on one ledger file,
+// Soak sends thousands of writes from several processes on one ledger,
 // while requests fail and the processes are killed. A quarter of the writes go
 // through a gateway, which is killed too. It then compares the ledger with what
 // the PDS stores, and exits 1 if they disagree.
 //
 //	go run ./internal/testkit/soak
 //	scripts/referencenet/run go run ./internal/testkit/soak
+//	scripts/postgres go run ./internal/testkit/soak -postgres
 //
 // The second form writes to the reference PDS, through a proxy that makes the
 // faults. The seed fixes the writes and the random draws. Which request meets
@@ -32,6 +33,7 @@ type settings struct {
 	faults, kills     float64
 	seed              uint64
 	reference         testbed.Hosts // zero for the mock
+	postgres          string        // the URL of the ledger's server; "" for a file
 	program           string        // the command, for the gateway; "" leaves that route out
 }
 
@@ -58,9 +60,15 @@ func command() error {
 	flag.Uint64Var(&set.seed, "seed", 1, "seed of the writes, faults and kills")
 	rounds := flag.Int("rounds", 1, "runs to make, three at a time, each with the next seed and its own account and ledger")
 	limit := flag.Duration("limit", 30*time.Minute, "time after which the run fails")
+	postgres := flag.Bool("postgres", false, "keep the ledger in the database of scripts/postgres, and not in a file")
 	flag.Parse()
 	if flag.NArg() > 0 || min(set.writes, set.processes, *rounds) < 1 || min(set.faults, set.kills) < 0 || max(set.faults, set.kills) >= 1 {
 		return errors.New("it takes only flags; -writes, -processes and -rounds must be positive, and -faults and -kills from 0 to under 1")
+	}
+	if *postgres {
+		if set.postgres = os.Getenv("BSKYGUARD_TEST_POSTGRES"); set.postgres == "" {
+			return errors.New("-postgres needs a database: run it under scripts/postgres")
+		}
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -94,7 +102,7 @@ func runRounds(ctx context.Context, set settings, rounds int, dir string, total 
 		g.Go(func() error {
 			own := filepath.Join(dir, strconv.FormatUint(round.seed, 10))
 			if err := soak(ctx, round, own, total); err != nil {
-				fmt.Printf("seed %d: %v (the ledger is kept in %s)\n", round.seed, err, own)
+				fmt.Printf("seed %d: %v (its files are kept in %s)\n", round.seed, err, own)
 				return errors.New("a round failed")
 			}
 			return os.RemoveAll(own)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -43,14 +44,18 @@ func TestASmallSoakIsClean(t *testing.T) {
 	reference, _ := testbed.Reference()
 	program, err := testbed.Build(t.Context(), t.TempDir())
 	require.NoError(t, err)
-	s := played(t, settings{writes: 60, processes: 4, faults: 0.2, kills: 0.2, seed: 1, reference: reference, program: program})
-	v := audited(t, s)
-	require.Empty(t, v.defects)
-	require.NoError(t, v.report(io.Discard))
-	require.Equal(t, 60, v.stored+v.deleted+v.unsent[ledgerfile.Unknown]+v.unsent[ledgerfile.Failed])
-	require.Positive(t, s.faults.injected.Load())
-	require.Positive(t, s.killed.Load())
-	require.Positive(t, s.gateway.killed)
+	run := func(t *testing.T, postgres string) {
+		s := played(t, settings{writes: 60, processes: 4, faults: 0.2, kills: 0.2, seed: 1, reference: reference, postgres: postgres, program: program})
+		v := audited(t, s)
+		require.Empty(t, v.defects)
+		require.NoError(t, v.report(io.Discard))
+		require.Equal(t, 60, v.stored+v.deleted+v.unsent[ledgerfile.Unknown]+v.unsent[ledgerfile.Failed])
+		require.Positive(t, s.faults.injected.Load())
+		require.Positive(t, s.killed.Load())
+		require.Positive(t, s.gateway.killed)
+	}
+	t.Run("file", func(t *testing.T) { run(t, "") })
+	t.Run("postgres", func(t *testing.T) { run(t, ledgertest.Server(t)) })
 }
 
 func TestTheAuditCatches(t *testing.T) {
@@ -96,10 +101,8 @@ func TestTheAuditCatches(t *testing.T) {
 			require.Equal(t, 1, r.Count(ledgerfile.Failed))
 			agent(s).Post("Declined.")
 		}, []defect{falseState}},
-		"a ledger that lost its second half": {func(t *testing.T, s *stage) {
-			info, err := os.Stat(s.brief.Ledger)
-			require.NoError(t, err)
-			require.NoError(t, os.Truncate(s.brief.Ledger, info.Size()/2))
+		"a ledger that was lost": {func(t *testing.T, s *stage) {
+			s.brief.Ledger = ledgertest.File(t)
 		}, []defect{lostRow}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http/httptest"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -52,7 +51,10 @@ func newStage(ctx context.Context, set settings, dir string) (_ *stage, err erro
 	if err != nil {
 		return nil, err
 	}
-	s.brief = brief{Host: hosts.Home, Auth: s.agent.Auth, Ledger: filepath.Join(dir, "ledger.jsonl"), Began: syntax.DatetimeNow().String()}
+	s.brief = brief{Host: hosts.Home, Auth: s.agent.Auth, Began: syntax.DatetimeNow().String()}
+	if s.brief.Ledger, err = newLedger(dir, set.postgres); err != nil {
+		return nil, err
+	}
 	s.jobs = plan(rand.New(rand.NewPCG(set.seed, 0)), set.writes, s.mock != nil, set.program != "")
 	if err := s.postTargets(ctx, reader); err != nil {
 		return nil, err

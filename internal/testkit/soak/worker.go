@@ -31,7 +31,7 @@ type worker struct {
 	missed atomic.Bool  // an answer of the gateway's, in this job
 	skew   atomic.Int64 // of ledger's clock, as a time.Duration
 
-	// The second client has its own handle on the ledger file, and the true time.
+	// The second client has its own handle on the ledger, and the true time.
 	secondLedger *ledgerfile.Ledger
 	second       *xrpc.Client
 
@@ -48,11 +48,11 @@ func work() error {
 	if err != nil {
 		return err
 	}
-	if w.ledger, err = ledgerfile.Open(w.Ledger); err != nil {
+	if w.ledger, err = openLedger(ctx, w.Ledger); err != nil {
 		return err
 	}
 	defer w.ledger.Close()
-	if w.secondLedger, err = ledgerfile.Open(w.Ledger); err != nil {
+	if w.secondLedger, err = openLedger(ctx, w.Ledger); err != nil {
 		return err
 	}
 	defer w.secondLedger.Close()
@@ -73,10 +73,13 @@ func work() error {
 	}
 }
 
+const noRepeatGuard = "some posts are asked for twice, and the guard would hide any other duplicate"
+
 func (w *worker) connect(ledger *ledgerfile.Ledger, opts ...guardedxrpc.Option) *xrpc.Client {
 	return guardedxrpc.Wrap(&xrpc.Client{Host: w.Host, Auth: &w.Auth}, append([]guardedxrpc.Option{
 		guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(w.Retries, time.Millisecond),
 		guardedxrpc.WithWriteLimits(math.MaxInt, math.MaxInt), guardedxrpc.WithGuard(guards.Loop{Max: math.MaxInt}),
+		guardedxrpc.WithoutGuard("repeat", noRepeatGuard),
 	}, opts...)...)
 }
 
