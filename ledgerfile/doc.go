@@ -14,10 +14,10 @@
 // decide them. [Ledger.Pause] stops every process that shares the ledger from
 // writing.
 //
-// A ledger is append-only, apart from the bskyguard command's compact and erase.
+// A ledger is append-only, apart from [Ledger.Compact] and [Ledger.Erase].
 // An item's [State] is not stored but derived from the entries, so an error, a
 // [Receipt] and the command line cannot disagree.
 //
-// [Open] keeps the entries in a JSON Lines file, [Memory] in the process, and
+// [Open] keeps the entries in an SQLite file, [Memory] in the process, and
 // package pgstore in PostgreSQL.
 package ledgerfile

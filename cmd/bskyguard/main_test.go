@@ -1,7 +1,6 @@
 package main_test
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -18,7 +17,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
-	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -207,13 +205,7 @@ func entries(ts *testscript.TestScript, _ bool, args []string) {
 	l, err := ledgerfile.Open(ts.MkAbs(args[0]))
 	ts.Check(err)
 	defer l.Close()
-	ts.Check((*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
-		for line := range strings.Lines(ts.ReadFile(args[1])) {
-			if !yield(journal.Decode([]byte(line))) {
-				return
-			}
-		}
-	}))
+	ts.Check(ledgertest.TryImport(l, ts.ReadFile(args[1])))
 }
 
 // damage FILE OLD NEW replaces some bytes of a file.

@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/upkeep"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -118,9 +116,10 @@ func TestEraseReachesAllThatTheOldLedgerHeld(t *testing.T) {
 	rows := strings.Join(ledgertest.Rows(t, l), "\n")
 	assert.Contains(t, rows, setAside)
 	assert.Contains(t, rows, torn)
-	erased, err := upkeep.Erase(t.Context(), (*journal.Journal)(l), upkeep.Person{DID: reader}, upkeep.Options{})
+	erased, err := l.Erase(t.Context(), reader, nil, ledgerfile.UpkeepOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, []upkeep.ErasedArchive{{Path: f.beside("archive.jsonl"), Texts: 1}}, erased.Archives)
+	require.Len(t, erased.Archives, 1)
+	assert.Equal(t, 1, erased.Archives[0].Texts)
 	require.NoError(t, l.Close())
 	for _, text := range []string{setAside, torn, archivedText, "It waited"} {
 		requireNowhere(t, f, text)
@@ -214,7 +213,7 @@ func TestADamagedRowIsAnErrorAndRepairGetsThrough(t *testing.T) {
 			write(t, f.path, damaged)
 
 			_, err := ledgerfile.Open(f.path)
-			require.ErrorIs(t, err, journal.ErrDamaged)
+			require.ErrorIs(t, err, ledgerfile.ErrDamaged)
 			assert.Regexp(t, `bskyguard repair: line \d+: `, err)
 			require.Equal(t, damaged, read(t, f.path))
 

@@ -79,13 +79,18 @@ func Hold(t testing.TB, l *ledgerfile.Ledger) (finish func() error) {
 // Import appends entries that are given as JSON Lines.
 func Import(t testing.TB, l *ledgerfile.Ledger, lines string) {
 	t.Helper()
-	require.NoError(t, (*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
+	require.NoError(t, TryImport(l, lines))
+}
+
+// TryImport is [Import] for a caller with no test at hand.
+func TryImport(l *ledgerfile.Ledger, lines string) error {
+	return (*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
 		for line := range strings.Lines(lines) {
 			if !yield(journal.Decode([]byte(line))) {
 				return
 			}
 		}
-	}))
+	})
 }
 
 // Bytes returns all that the ledger file at path and the files beside it hold.

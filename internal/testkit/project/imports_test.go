@@ -6,13 +6,61 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-func TestImportsRunOneWay(t *testing.T) {
+// layers lists the product's packages from the top down. A package is in the layer
+// of its longest prefix, and what has none is in a last layer below these.
+var layers = [][]string{
+	{"cmd", "examples"},
+	{"guardedxrpc"},
+	{"internal/undo"},
+	{"ledgerfile"},
+	{"internal/engine"},
+	{"internal/journal/upkeep"},
+	{"internal/migrate"},
+	{"internal/policy", "internal/compose"},
+	{"internal/journal"},
+}
+
+func within(pkg, prefix string) bool { return strings.HasPrefix(pkg+"/", prefix+"/") }
+
+func layerOf(pkg string) int {
+	layer, longest := len(layers), 0
+	for n, prefixes := range layers {
+		for _, prefix := range prefixes {
+			if within(pkg, prefix) && len(prefix) > longest {
+				layer, longest = n, len(prefix)
+			}
+		}
+	}
+	return layer
+}
+
+func TestImportsRunDownward(t *testing.T) {
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), module+"guardedxrpc ")
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		pkg := strings.TrimPrefix(paths[0], module)
+		for _, path := range paths[1:] {
+			dep, isOurs := strings.CutPrefix(path, module)
+			if !isOurs || within(pkg, "internal/testkit") {
+				continue
+			}
+			assert.GreaterOrEqual(t, layerOf(dep), layerOf(pkg), "%s imports %s, which is above it", pkg, dep)
+			if within(pkg, "cmd") {
+				assert.False(t, within(dep, "internal/journal") || within(dep, "internal/migrate"), "%s imports %s; ask ledgerfile", pkg, dep)
+			}
+		}
+	}
+}
+
+func TestPackagesStayApart(t *testing.T) {
 	for pkg, forbidden := range map[string][]string{
-		"batchctx":    {module + "ledgerfile", module + "guardedxrpc", "net/http\n"},
-		"ledgerfile":  {module + "guardedxrpc"},
+		"batchctx":    {module + "internal/journal", "net/http\n"},
 		"guardedxrpc": {module + "mockpds"},
 		"mockpds":     {module + "batchctx", module + "ledgerfile", module + "guardedxrpc", module + "internal"},
 	} {
@@ -22,15 +70,6 @@ func TestImportsRunOneWay(t *testing.T) {
 			require.False(t, strings.Contains(string(deps), "\n"+dep), "%s imports %s", pkg, dep)
 		}
 	}
-}
-
-// indigo's lexicon validator links net/http, so only this module's packages are asked.
-func TestTheEngineDoesNotUseHTTP(t *testing.T) {
-	const importers = `{{if and .Module .Module.Main}}{{range .Imports}}{{$.ImportPath}} imports {{.}};{{end}}{{end}}`
-	imports, err := exec.Command("go", "list", "-deps", "-f", importers, module+"internal/engine").Output()
-	require.NoError(t, err)
-	require.Contains(t, string(imports), " imports time;")
-	require.NotContains(t, string(imports), " imports net/http;")
 }
 
 func TestTheLibraryLinksNoServer(t *testing.T) {

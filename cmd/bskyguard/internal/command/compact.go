@@ -3,16 +3,17 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/upkeep"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 func (a *app) compactCommand() *cli.Command {
@@ -32,18 +33,17 @@ func (a *app) compact(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	ledger, err := a.openToRewrite(ctx, cmd)
+	if err := a.openToRewrite(ctx, cmd); err != nil {
+		return err
+	}
+	path, err := a.archivePath(cmd)
 	if err != nil {
 		return err
 	}
-	path, err := a.archivePath(cmd, ledger)
-	if err != nil {
-		return err
-	}
-	run := func(doing string, dryRun bool) (upkeep.Compaction, error) {
+	run := func(doing string, dryRun bool) (ledgerfile.Compaction, error) {
 		p := a.progress(doing)
 		defer p.stop()
-		c, err := upkeep.Compact(ctx, ledger, before, path, upkeep.Options{DryRun: dryRun, Progress: func() { p.done.Add(1) }})
+		c, err := a.ledger.Compact(ctx, before, path, ledgerfile.UpkeepOptions{DryRun: dryRun, Progress: func() { p.done.Add(1) }})
 		if errors.Is(err, fs.ErrExist) && cmd.IsSet("archive") {
 			err = exitError{err, exitBadInput}
 		}
@@ -70,7 +70,7 @@ func (a *app) compact(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printCompaction("Moved", done, before)
-	dropped, err := ledger.SweepBlobs(ctx)
+	dropped, err := a.ledger.DropUnusedBlobs(ctx)
 	if dropped > 0 && !a.json {
 		a.print("Dropped %s that no draft needs.", plain.Count(dropped, "image"))
 	}
@@ -78,9 +78,9 @@ func (a *app) compact(ctx context.Context, cmd *cli.Command) error {
 }
 
 // archivePath returns --archive, or else a name that no other archive has.
-func (a *app) archivePath(cmd *cli.Command, ledger *journal.Journal) (string, error) {
+func (a *app) archivePath(cmd *cli.Command) (string, error) {
 	if cmd.IsSet("archive") {
-		return filepath.Abs(cmd.String("archive"))
+		return cmd.String("archive"), nil
 	}
 	stem, err := a.locate()
 	if err != nil {
@@ -89,10 +89,11 @@ func (a *app) archivePath(cmd *cli.Command, ledger *journal.Journal) (string, er
 	if isDatabase(stem) {
 		stem = "bskyguard"
 	}
-	return filepath.Abs(strings.TrimSuffix(stem, filepath.Ext(stem)) + ".archive-" + ledger.Now().Format(time.DateOnly) + "-" + ledger.NewID() + ".db")
+	now := a.ledger.Now()
+	return fmt.Sprintf("%s.archive-%s-%s.db", strings.TrimSuffix(stem, filepath.Ext(stem)), now.Format(time.DateOnly), syntax.NewTIDFromTime(now, 0)), nil
 }
 
-func (a *app) printCompaction(verb string, c upkeep.Compaction, asked time.Time) {
+func (a *app) printCompaction(verb string, c ledgerfile.Compaction, asked time.Time) {
 	switch {
 	case a.json:
 		a.printJSON(c)

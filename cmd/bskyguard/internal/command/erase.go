@@ -4,11 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
-	"github.com/bskyguard/bskyguard/internal/journal/upkeep"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 func (a *app) eraseCommand() *cli.Command {
@@ -26,29 +27,31 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	ledger, err := a.openToRewrite(ctx, cmd)
-	if err != nil {
+	if err := a.openToRewrite(ctx, cmd); err != nil {
 		return err
 	}
-	who, others := upkeep.Person{DID: did, Convos: cmd.StringSlice("convo")}, []string(nil)
-	run := func(doing string, dryRun bool) (upkeep.Erasure, error) {
+	convos := cmd.StringSlice("convo")
+	var others []string // conversations that they are not in
+	run := func(doing string, dryRun bool) (ledgerfile.Erasure, error) {
 		p := a.progress(doing)
 		defer p.stop()
-		e, err := upkeep.Erase(ctx, ledger, who, upkeep.Options{DryRun: dryRun, Progress: func() { p.done.Add(1) }})
+		e, err := a.ledger.Erase(ctx, did, convos, ledgerfile.UpkeepOptions{DryRun: dryRun, Progress: func() { p.done.Add(1) }})
 		e.UnknownConvos = slices.DeleteFunc(e.UnknownConvos, func(id string) bool { return slices.Contains(others, id) })
 		return e, rewriteError(err)
 	}
 
 	plan, err := run("reading the ledger", true)
 	if err == nil && len(plan.UnknownConvos) > 0 && hasCredentials() {
-		others = a.sortConvos(ctx, &who, plan.UnknownConvos)
+		var theirs []string
+		theirs, others = a.sortConvos(ctx, did, plan.UnknownConvos)
+		convos = append(convos, theirs...)
 		plan, err = run("reading the ledger", true)
 	}
 	if err != nil {
 		return err
 	}
 	if dryRun := cmd.Bool("dry-run"); dryRun || !cmd.Bool("yes") {
-		if a.printErasure("To erase:", who, plan); dryRun {
+		if a.printErasure("To erase:", did, plan); dryRun {
 			return nil
 		}
 		if yes, err := a.confirm(ctx, "Erase for good?", "changed", "goes ahead"); !yes {
@@ -59,7 +62,7 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	a.printErasure("Erased", who, done)
+	a.printErasure("Erased", did, done)
 	if a.json {
 		return nil
 	}
@@ -70,32 +73,32 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 	return nil
 }
 
-// sortConvos asks the platform who is in some conversations. It adds to who those
-// that they are in, and returns those that they are not.
-func (a *app) sortConvos(ctx context.Context, who *upkeep.Person, ids []string) (others []string) {
+// sortConvos asks the platform who is in some conversations. It returns those that
+// did is in, and those that did is not.
+func (a *app) sortConvos(ctx context.Context, did syntax.DID, ids []string) (theirs, others []string) {
 	source := a.background(ctx)
 	for _, id := range ids {
 		c := &preview.Conversation{ID: id}
-		source.Fill(ctx, &preview.Draft{Account: preview.Person{DID: who.DID}, Conversation: c})
+		source.Fill(ctx, &preview.Draft{Account: preview.Person{DID: did}, Conversation: c})
 		switch {
-		case slices.ContainsFunc(c.Members, func(p preview.Person) bool { return p.DID == who.DID }):
-			who.Convos = append(who.Convos, id)
+		case slices.ContainsFunc(c.Members, func(p preview.Person) bool { return p.DID == did }):
+			theirs = append(theirs, id)
 		case len(c.Members) == 2: // A group's members are not all listed.
 			others = append(others, id)
 		}
 	}
-	return others
+	return theirs, others
 }
 
-func (a *app) printErasure(verb string, who upkeep.Person, e upkeep.Erasure) {
+func (a *app) printErasure(verb string, did syntax.DID, e ledgerfile.Erasure) {
 	if a.json {
 		a.printJSON(struct {
 			DID string `json:"did"`
-			upkeep.Erasure
-		}{who.DID.String(), e})
+			ledgerfile.Erasure
+		}{did.String(), e})
 		return
 	}
-	a.print("%s %s addressed to %s.", verb, plain.Count(e.Texts, "text"), who.DID)
+	a.print("%s %s addressed to %s.", verb, plain.Count(e.Texts, "text"), did)
 	if e.Rejected > 0 {
 		a.print("That rejects %s that could still be sent.", plain.Count(e.Rejected, "draft"))
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // This file has what compact and erase share: both rewrite the ledger.
@@ -18,16 +18,15 @@ func rewriteFlags() []cli.Flag {
 	}
 }
 
-func (a *app) openToRewrite(ctx context.Context, cmd *cli.Command) (*journal.Journal, error) {
+func (a *app) openToRewrite(ctx context.Context, cmd *cli.Command) error {
 	if err := a.checkCanConfirm(cmd); err != nil {
-		return nil, err
+		return err
 	}
-	err := a.open(ctx, mustExist)
-	return (*journal.Journal)(a.ledger), err
+	return a.open(ctx, mustExist)
 }
 
 func rewriteError(err error) error {
-	if errors.Is(err, journal.ErrRewriting) {
+	if errors.Is(err, ledgerfile.ErrRewriting) {
 		return exitError{err, exitTryAgain}
 	}
 	return err
