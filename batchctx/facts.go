@@ -51,6 +51,9 @@ type Facts interface {
 	// Recent yields the account's sent and unknown writes of the last
 	// hour, newest first, apart from those in the batch being checked.
 	Recent() iter.Seq[Past]
+	// Activity is Recent without each write's Text and Links. It costs far less, so
+	// a guard that only counts should use it.
+	Activity() iter.Seq[Past]
 	// Texts returns the account's latest other addressed texts, newest first:
 	// those sent or unknown within window and, while the batch is being sealed,
 	// the drafts that await approval or are approved and unsent. A batch that

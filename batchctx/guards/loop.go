@@ -40,7 +40,7 @@ func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 	r.Note = fmt.Sprintf("max %d", limit)
 
 	earlier := map[syntax.DID][]time.Time{} // newest first
-	for p := range facts.Recent() {
+	for p := range facts.Activity() {
 		for _, did := range p.Recipients {
 			earlier[did] = append(earlier[did], p.At)
 		}

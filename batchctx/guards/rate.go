@@ -87,7 +87,7 @@ func (c hourlyCap) check(r *batchctx.Result, writes []batchctx.Write, facts batc
 	}
 	// Once the cap is full, older writes change nothing.
 	var earlier []time.Time // newest first
-	for p := range facts.Recent() {
+	for p := range facts.Activity() {
 		for range c.count(p.Kind, len(p.Mentions)) {
 			earlier = append(earlier, p.At)
 		}

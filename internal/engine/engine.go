@@ -69,8 +69,12 @@ func (e *Engine) usePolicy(p *policy.Policy) {
 // locked runs fn with the ledger locked, and returns fn's error once what it
 // appended is durable. So a refusal is recorded just as a pass is.
 func (e *Engine) locked(ctx context.Context, fn func(*journal.Tx) error) error {
+	return e.lockedWith(ctx, journal.Options{}, fn)
+}
+
+func (e *Engine) lockedWith(ctx context.Context, o journal.Options, fn func(*journal.Tx) error) error {
 	var verdict error
-	err := e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+	err := e.Ledger.UpdateWith(ctx, o, func(tx *journal.Tx) error {
 		verdict = fn(tx)
 		return nil
 	})

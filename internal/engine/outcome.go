@@ -119,7 +119,12 @@ func outcomeOf(d Delivery, results []operation.Result, found evidence, c *journa
 func (e *Engine) recordOutcome(ctx context.Context, c *journal.Claim, o journal.Outcome, found evidence) journal.Outcome {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
 	defer cancel()
-	err := e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+	// If a power cut loses the outcome, the claim is unknown again, and is looked for.
+	options := journal.Options{NoSync: true, Ahead: func(tx *journal.Tx) {
+		_, _ = tx.ClaimByID(c.ID)
+		_, _ = tx.Batch(c.Batch)
+	}}
+	err := e.Ledger.UpdateWith(ctx, options, func(tx *journal.Tx) error {
 		if results := found.results(tx, c); results != nil {
 			o.State, o.Results, o.Reason = journal.Sent, results, foundReason
 		}

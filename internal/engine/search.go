@@ -52,7 +52,7 @@ func searchForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, c
 	cids, err := storedCIDs(ctx, f, c, creates)
 	var other error
 	for i, w := range creates {
-		if cids[i] == w.CID {
+		if journal.SameRecord(cids[i], w.CID) {
 			return evidence{stored: true}
 		} else if cids[i] != "" {
 			other = fmt.Errorf("a different record is at %s; a person must resolve it", w.URI(c.Account))
@@ -71,7 +71,7 @@ func searchForChanges(ctx context.Context, f *lookup.Finder, c *journal.Claim) e
 	}
 	for i, w := range c.Writes {
 		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later journal.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
-		if !overwritten && cids[i] != w.CID {
+		if !overwritten && !journal.SameRecord(cids[i], w.CID) {
 			return evidence{absent: true, reason: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
 		}
 	}

@@ -120,9 +120,10 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 	if err := e.begin(ctx, w); err != nil {
 		return nil, err
 	}
+	options := journal.Options{Ahead: func(tx *journal.Tx) { e.askAhead(tx, w) }}
 	for {
 		var next step
-		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
+		err := e.lockedWith(ctx, options, func(tx *journal.Tx) (err error) {
 			d := &decision{Engine: e, write: w, tx: tx}
 			next, err = d.decide()
 			d.noteFutureResults(err)

@@ -21,7 +21,9 @@ func (tx *Tx) ClaimsByContent(account syntax.DID, content string, since time.Tim
 }
 
 func (tx *Tx) claimsSince(account syntax.DID, where, value string, since time.Time) ([]*Claim, error) {
-	claims, err := tx.claimsWithIDs(claimsOfWrites+where+` AND c.state <> 'failed' AND c.tried >= $3`, account, value, minuteOf(since))
+	// Every window of up to a day is the same query, which can be asked ahead.
+	from := tx.Now.Add(-max(day, tx.Now.Sub(since)))
+	claims, err := tx.claimsWithIDs(claimsOfWrites+where+` AND c.state <> 'failed' AND c.tried >= $3`, account, value, minuteOf(from))
 	// A time far ahead was written by a wrong clock, and would never lapse.
 	return slices.DeleteFunc(claims, func(c *Claim) bool { return !c.Tried.After(since) || c.Tried.After(tx.Now.Add(day)) }), err
 }

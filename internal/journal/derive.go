@@ -10,6 +10,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
 // derivedTables are those that follow from the entries.
@@ -247,8 +248,14 @@ func (d *derivation) addToClaim(e *Entry) error {
 
 func (d *derivation) insertWrites(c *Claim) {
 	for n, w := range c.Writes {
-		d.tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, '')`,
-			c.seq, n, w.Item, w.Action, w.Key, w.ContentKey(c.Account), w.URI(c.Account), w.Parent)
+		var content string
+		var mentions []syntax.DID
+		if operation.HasText(w.Kind) && !w.Erased {
+			read := w.Read(c.Account)
+			content, mentions = operation.ContentKey(read), richtext.Mentioned(read, c.Account)
+		}
+		d.tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, '')`,
+			c.seq, n, w.Item, w.Action, w.Kind, w.Key, content, w.URI(c.Account), w.Parent, w.Addressed, joinDIDs(w.To), joinDIDs(mentions))
 	}
 }
 
@@ -318,7 +325,7 @@ func (d *derivation) writeClaim(c *Claim) {
 	case old == nil || old.seq != c.seq:
 		addressed := slices.ContainsFunc(c.Writes, func(w Write) bool { return w.Addressed })
 		topLevel := slices.ContainsFunc(c.Writes, func(w Write) bool { return w.IsNewPost() && w.Parent == "" })
-		d.tx.queue(`INSERT INTO guard_claims VALUES ($1, $2, $3, $4, $5, $6, $7)`, c.seq, c.ID, c.Account, c.State, c.Tried, addressed, topLevel)
+		d.tx.queue(`INSERT INTO guard_claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, c.seq, c.ID, c.Batch, c.Account, c.State, c.Tried, addressed, topLevel)
 	case old.Attempts == c.Attempts: // Leaving tried alone spares its indexes.
 		d.tx.queue(`UPDATE guard_claims SET state = $2 WHERE seq = $1`, c.seq, c.State)
 	default:

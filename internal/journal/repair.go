@@ -203,7 +203,7 @@ func (tx *Tx) appendLosses(losses []Loss) error {
 			continue
 		}
 		tx.Append(Entry{Type: TypeLost, Reason: reason, Text: l.remains})
-		open, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3) AND seal < $4`, AwaitingApproval, Ready, Failed, l.Seq)
+		open, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3, $4) AND seal < $5`, AwaitingApproval, Scheduled, Ready, Failed, l.Seq)
 		if err != nil {
 			return err
 		}

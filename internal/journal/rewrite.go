@@ -64,7 +64,7 @@ func (w Rewriter) Replace(e *Entry) error {
 	}
 	for n, write := range e.Writes {
 		if write.Erased {
-			w.queue(`UPDATE guard_writes SET key = '', content = '' WHERE claim = $1 AND n = $2`, e.seq, n)
+			w.queue(`UPDATE guard_writes SET key = '', content = '', mentions = '' WHERE claim = $1 AND n = $2`, e.seq, n)
 		}
 	}
 	return nil

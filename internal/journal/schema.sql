@@ -102,6 +102,7 @@ CREATE TABLE guard_attachments (
 CREATE TABLE guard_claims (
     seq       BIGINT PRIMARY KEY, -- of its claim entry
     id        TEXT   NOT NULL,
+    batch     TEXT   NOT NULL,
     account   TEXT   NOT NULL,
     state     TEXT   NOT NULL,
     tried     BIGINT NOT NULL, -- when its latest attempt began
@@ -113,15 +114,19 @@ CREATE INDEX guard_claims_addressed ON guard_claims (account, tried, seq) WHERE 
 CREATE INDEX guard_claims_top_level ON guard_claims (account, tried, seq) WHERE top_level = 1;
 
 CREATE TABLE guard_writes (
-    claim   BIGINT NOT NULL, -- guard_claims.seq
-    n       BIGINT NOT NULL, -- its position in the claim
-    item    BIGINT NOT NULL,
-    action  TEXT   NOT NULL,
-    key     TEXT   NOT NULL,
-    content TEXT   NOT NULL,
-    uri     TEXT   NOT NULL,
-    parent  TEXT   NOT NULL,
-    message TEXT   NOT NULL, -- its ID, once it is sent
+    claim      BIGINT NOT NULL, -- guard_claims.seq
+    n          BIGINT NOT NULL, -- its position in the claim
+    item       BIGINT NOT NULL,
+    action     TEXT   NOT NULL,
+    kind       TEXT   NOT NULL,
+    key        TEXT   NOT NULL,
+    content    TEXT   NOT NULL,
+    uri        TEXT   NOT NULL,
+    parent     TEXT   NOT NULL,
+    addressed  BIGINT NOT NULL,
+    recipients TEXT   NOT NULL, -- DIDs, with a space between them
+    mentions   TEXT   NOT NULL, -- likewise
+    message    TEXT   NOT NULL, -- its ID, once it is sent
     PRIMARY KEY (claim, n)
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_writes_key     ON guard_writes (key)     WHERE key > '';

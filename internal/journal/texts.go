@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -34,6 +35,59 @@ func (tx *Tx) RecentWrites(account syntax.DID, skip WriteFilter) iter.Seq2[batch
 			}
 		}
 	}
+}
+
+// RecentActivity is RecentWrites without Text and Links, and so reads no entry. skip
+// sees only a claim's Batch and State, and a write's Key and Kind.
+func (tx *Tx) RecentActivity(account syntax.DID, skip WriteFilter) iter.Seq2[batchctx.Past, error] {
+	const page = 100 // claims, which is more than the rate guard needs for a post
+	since, until := tx.Now.Add(-time.Hour).Truncate(time.Microsecond), tx.Now.Add(time.Hour)
+	return func(yield func(batchctx.Past, error) bool) {
+		tried, seq := minuteOf(until).Add(time.Minute), int64(math.MaxInt64)
+		for claims := page; claims == page; {
+			rows, err := tx.query(`SELECT c.seq, c.tried, c.batch, c.state, w.key, w.kind, w.uri, w.parent, w.addressed, w.recipients, w.mentions
+				FROM (SELECT seq, tried, batch, state FROM guard_claims
+					WHERE account = $1 AND tried >= $2 AND tried <= $3 AND (tried < $3 OR seq < $4) AND state <> 'failed'
+					ORDER BY tried DESC, seq DESC LIMIT $5) c
+				CROSS JOIN guard_writes w WHERE w.claim = c.seq ORDER BY c.tried DESC, c.seq DESC, w.n DESC`,
+				account, minuteOf(since), tried, seq, page)
+			if err != nil {
+				yield(batchctx.Past{}, err)
+				return
+			}
+			claims = 0
+			for _, r := range rows {
+				if r.Int(0) != seq {
+					claims, seq, tried = claims+1, r.Int(0), r.time(1)
+				}
+				p := batchctx.Past{
+					At: tried, Batch: r.Text(2), Kind: batchctx.Kind(r.Text(5)), URI: syntax.ATURI(r.Text(6)), Parent: syntax.ATURI(r.Text(7)),
+					Addressed: r.Int(8) == 1, Recipients: splitDIDs(r.Text(9)), Mentions: splitDIDs(r.Text(10)),
+				}
+				if !tried.After(since) || !tried.Before(until) || skip(&Claim{Batch: p.Batch, State: State(r.Text(3))}, &Write{Key: r.Text(4), Kind: p.Kind}) {
+					continue
+				}
+				if !yield(p, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func joinDIDs(dids []syntax.DID) string {
+	names := make([]string, len(dids))
+	for i, did := range dids {
+		names[i] = did.String()
+	}
+	return strings.Join(names, " ")
+}
+
+func splitDIDs(joined string) (dids []syntax.DID) {
+	for name := range strings.FieldsSeq(joined) {
+		dids = append(dids, syntax.DID(name))
+	}
+	return dids
 }
 
 // past returns the claim's write i as guards see it.

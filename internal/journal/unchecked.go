@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -151,17 +150,6 @@ func (tx *Tx) LatestEdit(b *Batch, i int) (*Batch, int) { return unchecked2(tx.L
 
 // Rows is LastSeq.
 func (tx *Tx) Rows() int64 { return tx.LastSeq() }
-
-// Recent is RecentWrites without its error.
-func (tx *Tx) Recent(account syntax.DID, skip WriteFilter) iter.Seq[batchctx.Past] {
-	return func(yield func(batchctx.Past) bool) {
-		for p, err := range tx.RecentWrites(account, skip) {
-			if err != nil || !yield(p) {
-				return
-			}
-		}
-	}
-}
 
 // Answered reports whether RepliesTo has one that is not in except.
 func (tx *Tx) Answered(account syntax.DID, parent string, except []string) (bool, error) {

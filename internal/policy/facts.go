@@ -72,7 +72,24 @@ func (f *facts) same(c *journal.Claim, w *journal.Write) bool {
 	return c.Batch == f.Batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
 }
 
-func (f *facts) Recent() iter.Seq[batchctx.Past] { return f.tx.Recent(f.Account(), f.same) }
+func (f *facts) Recent() iter.Seq[batchctx.Past] {
+	return untilError(f.tx.RecentWrites(f.Account(), f.same))
+}
+
+func (f *facts) Activity() iter.Seq[batchctx.Past] {
+	return untilError(f.tx.RecentActivity(f.Account(), f.same))
+}
+
+// untilError hides a failed read from a guard. It fails the transaction all the same.
+func untilError(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
+	return func(yield func(batchctx.Past) bool) {
+		for p, err := range writes {
+			if err != nil || !yield(p) {
+				return
+			}
+		}
+	}
+}
 
 func (f *facts) Texts(window time.Duration) []batchctx.Past {
 	return journal.Others{Tx: f.tx, Batch: f.Batch, Same: f.same}.Texts(window)

@@ -220,7 +220,7 @@ func (l undoList) compareWithStored(ctx context.Context, e *engine.Engine) error
 			case it.Result != ledgerfile.UndoToDelete || it.URI.Collection() != collection:
 			case stored[it.URI] == "":
 				it.Result = ledgerfile.UndoGone
-			case stored[it.URI] != l.sent[it.URI]:
+			case !journal.SameRecord(stored[it.URI], l.sent[it.URI]):
 				it.Result, it.Reason = ledgerfile.UndoKept, "it was written over after it was sent"
 			}
 		}

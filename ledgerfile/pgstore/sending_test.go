@@ -1,8 +1,10 @@
 package pgstore_test
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,4 +78,17 @@ func TestAClaimWhoseCommitBreaks(t *testing.T) {
 			assert.Len(t, s.Agent.Posts(), 1)
 		})
 	}
+}
+
+func TestAPostIsFourRoundTrips(t *testing.T) {
+	s, p := ledgertest.NewStory(t), newProxy(t, ledgertest.Postgres(t))
+	l, now := ledgertest.Open(t, p.url), time.Now()
+	l.SetClock(func() time.Time { return now })
+	// The first few describe each statement, and the rest fill the rate guard's hour.
+	for n := range 70 {
+		p.trips.Store(0)
+		require.NoError(t, s.Post(t, l, fmt.Sprint("Post ", n)))
+	}
+	assert.EqualValues(t, 4, p.trips.Load())
+	assert.Len(t, s.Agent.Posts(), 70)
 }

@@ -98,6 +98,17 @@ func TestAClaimIsOnTheDiskBeforeItsRequestLeaves(t *testing.T) {
 	assert.EqualValues(t, 3, checked.Load())
 }
 
+func TestAPostIsOneSync(t *testing.T) {
+	d, s := watchDisk(t), ledgertest.NewStory(t)
+	l := ledgertest.Open(t, ledgertest.File(t))
+	require.NoError(t, s.Post(t, l, "It begins the log."))
+	d.syncs.Store(0)
+	for _, text := range []string{"One.", "Two.", "Three."} {
+		require.NoError(t, s.Post(t, l, text))
+	}
+	assert.EqualValues(t, 3, d.syncs.Load())
+}
+
 func TestADecisionIsInTheFileItself(t *testing.T) {
 	s, path := ledgertest.NewStory(t), ledgertest.File(t)
 	agents, owners := ledgertest.Open(t, path), ledgertest.Open(t, path)
@@ -154,7 +165,7 @@ func history(account syntax.DID, n int) iter.Seq2[*journal.Entry, error] {
 			key := journal.BlobCID([]byte(id))
 			entries := []*journal.Entry{
 				{Type: journal.TypeSeal, Account: account, Auto: key, TTL: 3600_000, Drafts: []journal.Draft{{Op: op, Key: key}}},
-				{Type: journal.TypeClaim, Account: account, Claim: id, Writes: []journal.Write{{Op: op, Key: key, CID: key, Parent: parent, Addressed: parent != ""}}},
+				{Type: journal.TypeClaim, Account: account, Claim: id, Writes: []journal.Write{{Op: op, Key: key, CID: key, Kind: batchctx.KindPost, Parent: parent, Addressed: parent != ""}}},
 				{Type: journal.TypeOutcome, Claim: id, Items: []int{0}, State: journal.Sent, Results: []operation.Result{{URI: op.URI(account).String(), CID: key}}},
 			}
 			if i%50 == 0 { // It expires unsent.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -139,4 +140,18 @@ func TestErasingReachesWhatRepairSaved(t *testing.T) {
 	assert.Equal(t, 1, s.eraseAlice().Damaged)
 	assert.NotContains(t, s.everything(), "zebra")
 	assert.Equal(t, 2, strings.Count(strings.Join(ledgertest.Rows(t, s.ledger), ""), "A word for Bob"))
+}
+
+func TestAnErasedPostCanStillBeSettledAndUndone(t *testing.T) {
+	s, ctx := newShop(t, ledgertest.File(t)), t.Context()
+	absent := s.lose(batchctx.Reply(s.alice.Post("And?").URI, "This zebra never arrived"))
+	sent := s.send(batchctx.Reply(s.alice.Post("Well?").URI, "A zebra")).Batch
+	s.eraseAlice()
+	s.wait(time.Minute)
+
+	_, _ = guardedxrpc.Settle(ctx, s.client())
+	assert.Equal(t, []ledgerfile.State{ledgerfile.Unknown}, ledgertest.States(t, s.ledger, absent))
+	_, err := guardedxrpc.Undo(ctx, s.client(), ledgerfile.UndoScope{Batch: sent}, "owner", nil)
+	require.NoError(t, err)
+	assert.Empty(t, s.agent.Posts())
 }

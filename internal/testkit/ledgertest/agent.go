@@ -5,6 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/api/bsky"
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/bluesky-social/indigo/xrpc"
 	"github.com/stretchr/testify/require"
 
@@ -73,4 +77,13 @@ func (s Story) Received() (texts []string) {
 		texts = append(texts, m.Text)
 	}
 	return texts
+}
+
+// Post makes a post by plain XRPC, as a program that knows nothing of the guard does.
+func (s Story) Post(t testing.TB, l *ledgerfile.Ledger, text string) error {
+	post := &bsky.FeedPost{Text: text, CreatedAt: syntax.DatetimeNow().String()}
+	_, err := atproto.RepoCreateRecord(t.Context(), s.Client(l, guardedxrpc.AutoSeal()), &atproto.RepoCreateRecord_Input{
+		Repo: s.Agent.DID.String(), Collection: "app.bsky.feed.post", Record: &lexutil.LexiconTypeDecoder{Val: post},
+	})
+	return err
 }

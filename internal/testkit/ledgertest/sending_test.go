@@ -1,7 +1,9 @@
 package ledgertest_test
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -116,5 +119,25 @@ func TestACopyKnowsWhatWasSent(t *testing.T) {
 			assert.Equal(t, ledgertest.MessageTexts(3), s.Received())
 			assert.Equal(t, slices.Repeat([]ledgerfile.State{ledgerfile.Sent}, 3), ledgertest.States(t, to(), r.Batch))
 		})
+	})
+}
+
+func TestRefusedDraftsAddOnlySoMuchInADay(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
+		s, l := ledgertest.NewStory(t), open()
+		refuse := func(n int) (isRecorded bool) {
+			before := len(ledgertest.Rows(t, l))
+			require.ErrorIs(t, s.Post(t, l, fmt.Sprint(n, strings.Repeat(" too long", 100_000))), guardedxrpc.ErrRefused)
+			return len(ledgertest.Rows(t, l)) > before
+		}
+		assert.True(t, refuse(0))
+		for n := range 5 {
+			refuse(1 + n)
+		}
+		assert.Less(t, len(strings.Join(ledgertest.Rows(t, l), "")), journal.RefusedQuota)
+		require.NoError(t, s.Post(t, l, "What passes still goes."))
+
+		l.SetClock(func() time.Time { return time.Now().Add(25 * time.Hour) })
+		assert.True(t, refuse(9))
 	})
 }
