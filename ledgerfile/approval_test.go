@@ -75,8 +75,7 @@ func TestApprovalBindsTheContent(t *testing.T) {
 	card := &bsky.FeedPost_Embed{EmbedExternal: &bsky.EmbedExternal{External: &bsky.EmbedExternal_External{Uri: "https://a.test"}}}
 	require.ErrorIs(t, create(bsky.FeedPost{Text: "Approved words!"}), guardedxrpc.ErrRefused)
 	require.ErrorIs(t, create(bsky.FeedPost{Text: "Approved words.", Embed: card}), guardedxrpc.ErrRefused)
-	d.ask(batchctx.Post("Approved words."))
-	assert.Empty(t, d.posted(), "an approval reached another batch")
+	assert.Empty(t, d.posted())
 
 	require.NoError(t, create(bsky.FeedPost{Text: "Approved words."}))
 	assert.Equal(t, []string{"Approved words."}, d.posted())

@@ -101,7 +101,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) error {
 	var tasks []task
 	if agent != nil {
 		g, err := gateway.New(gateway.Config{
-			Login: s.login, Client: s.client, Identifier: set.login.Identifier, AgentPassword: set.agentPassword,
+			Login: s.login, Client: s.client, Ledger: s.ledger, Identifier: set.login.Identifier, AgentPassword: set.agentPassword,
 			Dir: set.login.Dir, Services: s.policy.Current().Services, MCP: s.tools().Handler(), Log: s.log,
 			Observe: measures.Observe,
 		})

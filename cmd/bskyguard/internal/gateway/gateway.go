@@ -21,6 +21,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // MCPPath is where the gateway serves the MCP tools.
@@ -31,6 +32,8 @@ type Config struct {
 	Login *session.Keeper
 	// Client is signed by Login, and guarded with AutoSeal.
 	Client *atclient.APIClient
+	// Ledger is Client's.
+	Ledger *ledgerfile.Ledger
 	// Identifier is a name that the agent may log in with, besides the
 	// account's handle and DID.
 	Identifier    string

@@ -65,9 +65,10 @@ var listed = func() map[string]method {
 	add(post, KindUpload, loggedIn, (*Gateway).upload, "com.atproto.repo.uploadBlob")
 	add(get, KindRead, public, (*Gateway).readIdentity,
 		"com.atproto.repo.describeRepo", "com.atproto.identity.resolveDid", "com.atproto.identity.resolveIdentity")
+	add(get, KindRead, public, (*Gateway).getRecord, "com.atproto.repo.getRecord")
 	add(get, KindRead, public, (*Gateway).read,
 		"com.atproto.identity.resolveHandle", "com.atproto.server.describeServer",
-		"com.atproto.repo.getRecord", "com.atproto.repo.listRecords",
+		"com.atproto.repo.listRecords",
 		"com.atproto.sync.getBlob", "com.atproto.sync.listBlobs", "com.atproto.sync.getRecord", "com.atproto.sync.getBlocks",
 		"com.atproto.sync.getRepo", "com.atproto.sync.getRepoStatus", "com.atproto.sync.getLatestCommit")
 	add(get, KindRead, loggedIn, (*Gateway).read,
