@@ -21,8 +21,16 @@ import (
 // [Ledger.LintMessage]. An item has the fields of a [ReceiptItem], with what
 // each guard made of it under "coverage" and the violations under "findings".
 func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error {
+	return l.ExportAccount(ctx, w, since, "")
+}
+
+// ExportAccount is [Ledger.Export] without what other accounts wrote or skipped.
+func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
 	out := bufio.NewWriter(w)
 	err := l.journal().BatchesBetween(ctx, since, time.Time{}, func(b *journal.Batch) error {
+		if isAnothers(b.Account, account) {
+			return nil
+		}
 		for _, it := range newReceipt(b, l.Now()).Items {
 			if err := exportItem(b, it).write(out); err != nil {
 				return err
@@ -33,7 +41,12 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error
 	if err != nil {
 		return err
 	}
-	err = l.skipsAndMessages(ctx, since, func(e *journal.Entry) error { return exportEntry(e).write(out) })
+	err = l.skipsAndMessages(ctx, since, func(e *journal.Entry) error {
+		if isAnothers(e.Account, account) {
+			return nil
+		}
+		return exportEntry(e).write(out)
+	})
 	if err != nil {
 		return err
 	}

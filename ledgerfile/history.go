@@ -29,9 +29,10 @@ func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receip
 type Filter struct {
 	// State keeps the batches with an item in it. [Failed] also keeps those with
 	// an item that failed and then expired.
-	State  State
-	Since  time.Time // leaves out batches sealed before it
-	Before string    // starts after the batch with this ID, as for a second page
+	State   State
+	Since   time.Time  // leaves out batches sealed before it
+	Before  string     // starts after the batch with this ID, as for a second page
+	Account syntax.DID // keeps that account's batches
 
 	_ struct{}
 }
@@ -44,7 +45,7 @@ func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error]
 		indexed = ""
 	}
 	return func(yield func(Receipt, error) bool) {
-		err := l.journal().Older(ctx, journal.State(indexed), f.Before, func(b *journal.Batch, now time.Time) bool {
+		err := l.journal().Older(ctx, f.Account, journal.State(indexed), f.Before, func(b *journal.Batch, now time.Time) bool {
 			if b.Sealed.Before(f.Since) {
 				return false
 			}
@@ -69,6 +70,16 @@ func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.AT
 		return err
 	})
 	return answered, err
+}
+
+// BusyAccounts returns the accounts that may have something for [Ledger.Approved] or
+// [Ledger.Unsettled]. It reads no batch, so one program can poll it for many accounts.
+func (l *Ledger) BusyAccounts(ctx context.Context) (accounts []syntax.DID, err error) {
+	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		accounts, err = tx.BusyAccounts()
+		return err
+	})
+	return accounts, err
 }
 
 // Version returns a number that changes whenever something is recorded. It is

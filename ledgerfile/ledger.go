@@ -77,11 +77,14 @@ func checkPath(path string) error {
 func Memory() *Ledger { return (*Ledger)(sqlite.Memory()) }
 
 // DefaultPath returns the file that a guarded client uses when it is given no
-// ledger: $BSKYGUARD_LEDGER, or else bskyguard/ledger.jsonl under
-// [os.UserConfigDir].
+// ledger: $BSKYGUARD_LEDGER, or else ledger.jsonl in $BSKYGUARD_HOME, which by
+// default is bskyguard under [os.UserConfigDir].
 func DefaultPath() (string, error) {
 	if path := os.Getenv("BSKYGUARD_LEDGER"); path != "" {
 		return path, nil
+	}
+	if home := strings.TrimSpace(os.Getenv("BSKYGUARD_HOME")); home != "" {
+		return filepath.Join(home, "ledger.jsonl"), nil
 	}
 	dir, err := os.UserConfigDir()
 	if err != nil {

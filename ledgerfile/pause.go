@@ -3,7 +3,10 @@ package ledgerfile
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
@@ -13,20 +16,37 @@ type Pause struct {
 	By     string    `json:"by,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 	At     time.Time `json:"at,omitzero"`
+	// Account is the one account that is paused, or "" if all are.
+	Account syntax.DID `json:"account,omitempty"`
 
 	_ struct{}
 }
 
-// Paused returns the pause that is in force, or nil.
-func (l *Ledger) Paused(ctx context.Context) (pause *Pause, err error) {
+// Paused returns the pause of the whole ledger, or nil.
+func (l *Ledger) Paused(ctx context.Context) (*Pause, error) { return l.PausedFor(ctx, "") }
+
+// PausedFor returns the pause that stops an account's writes: that of the whole
+// ledger, or else the account's own, or nil.
+func (l *Ledger) PausedFor(ctx context.Context, account syntax.DID) (*Pause, error) {
+	pauses, err := l.Pauses(ctx)
+	for _, p := range pauses {
+		if p.Account == "" || p.Account == account {
+			return &p, nil
+		}
+	}
+	return nil, err
+}
+
+// Pauses returns every pause that is in force, that of the whole ledger first.
+func (l *Ledger) Pauses(ctx context.Context) (pauses []Pause, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		p, err := tx.PauseInForce()
-		if p != nil {
-			pause = &Pause{By: p.By, Reason: p.Reason, At: p.At}
+		all, err := tx.PausesInForce()
+		for _, p := range all {
+			pauses = append(pauses, Pause{By: p.By, Reason: p.Reason, At: p.At, Account: p.Account})
 		}
 		return err
 	})
-	return pause, err
+	return pauses, err
 }
 
 // Pause stops every process that shares the ledger from starting a write, until
@@ -36,23 +56,32 @@ func (l *Ledger) Paused(ctx context.Context) (pause *Pause, err error) {
 //
 // On a full disk it returns an error that says whether the pause holds all the same.
 func (l *Ledger) Pause(ctx context.Context, by, reason string) error {
+	return l.PauseAccount(ctx, "", by, reason)
+}
+
+// PauseAccount is [Ledger.Pause] for the writes of one account, until [Ledger.UnpauseAccount].
+func (l *Ledger) PauseAccount(ctx context.Context, account syntax.DID, by, reason string) error {
 	if err := errors.Join(required("who pauses", by), required("the reason for a pause", reason)); err != nil {
 		return err
 	}
-	return l.journal().Pause(ctx, by, reason)
+	return l.journal().Pause(ctx, account, by, reason)
 }
 
-// Unpause ends a pause, and does nothing if there is none. It sends nothing:
+// Unpause ends the pause of the whole ledger, if there is one. It sends nothing:
 // what was tried during the pause goes out only if it is resumed or tried again.
 // It records by, which must not be blank.
-func (l *Ledger) Unpause(ctx context.Context, by string) error {
+func (l *Ledger) Unpause(ctx context.Context, by string) error { return l.UnpauseAccount(ctx, "", by) }
+
+// UnpauseAccount is [Ledger.Unpause] for an account's own pause. Neither ends the
+// other's pause.
+func (l *Ledger) UnpauseAccount(ctx context.Context, account syntax.DID, by string) error {
 	if err := required("who unpauses", by); err != nil {
 		return err
 	}
 	return l.journal().Update(ctx, func(tx *journal.Tx) error {
-		pause, err := tx.PauseInForce()
-		if pause != nil {
-			tx.Append(journal.Entry{Type: journal.TypeUnpause, By: by})
+		pauses, err := tx.PausesInForce()
+		if slices.ContainsFunc(pauses, func(p journal.Pause) bool { return p.Account == account }) {
+			tx.Append(journal.Entry{Type: journal.TypeUnpause, Account: account, By: by})
 		}
 		return err
 	})

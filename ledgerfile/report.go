@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/richtext"
@@ -27,6 +29,8 @@ type ReportOptions struct {
 	// Latest, if above zero, keeps only so many of the newest batches, and counts
 	// no skips or messages. Such a report does not slow as the ledger grows.
 	Latest int
+	// Account, if set, leaves out what other accounts wrote or skipped.
+	Account syntax.DID
 
 	_ struct{}
 }
@@ -81,7 +85,7 @@ type Bucket struct {
 // Report counts states, refusals, lint findings, coverage and lengths. It reads
 // only the period that it covers, and does not lock the ledger meanwhile.
 func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error) {
-	r := &reporter{by: opts.By, now: l.Now(), total: newTally("", ""), groups: map[string]*tally{}, weak: weaknesses{}}
+	r := &reporter{account: opts.Account, by: opts.By, now: l.Now(), total: newTally("", ""), groups: map[string]*tally{}, weak: weaknesses{}}
 	var err error
 	if opts.Latest > 0 {
 		err = l.latest(ctx, opts, r.addBatch)
@@ -101,7 +105,7 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 // latest visits the newest opts.Latest batches.
 func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*journal.Batch) error) (failure error) {
 	left := opts.Latest
-	err := l.journal().Older(ctx, "", "", func(b *journal.Batch, _ time.Time) bool {
+	err := l.journal().Older(ctx, opts.Account, "", "", func(b *journal.Batch, _ time.Time) bool {
 		if b.Sealed.Before(opts.Since) {
 			return false
 		}
@@ -112,17 +116,22 @@ func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*jou
 	return cmp.Or(err, failure)
 }
 
+// isAnothers reports whether narrowing to only, which may be "", leaves out what account did.
+func isAnothers(account, only syntax.DID) bool { return only != "" && account != "" && account != only }
+
 // A reporter is a Report in the making.
 type reporter struct {
-	by     string
-	now    time.Time
-	total  *tally
-	groups map[string]*tally
-	weak   weaknesses
+	account syntax.DID
+	by      string
+	now     time.Time
+	total   *tally
+	groups  map[string]*tally
+	weak    weaknesses
 }
 
 func (r *reporter) addBatch(b *journal.Batch) error {
-	if b.Undo { // The rate guard never sees one, and would be called out for it.
+	// The rate guard never sees an undo, and would be called out for it.
+	if b.Undo || isAnothers(b.Account, r.account) {
 		return nil
 	}
 	for _, it := range newReceipt(b, r.now).Items {
@@ -134,6 +143,9 @@ func (r *reporter) addBatch(b *journal.Batch) error {
 }
 
 func (r *reporter) addEntry(e *journal.Entry) error {
+	if isAnothers(e.Account, r.account) {
+		return nil
+	}
 	if e.Type == journal.TypeSkip {
 		return r.count(e.Labels, func(t *tally) { t.Skips++ })
 	}

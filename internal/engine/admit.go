@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -97,14 +99,14 @@ func (d *decision) maySend(a attempt) error {
 	if b.Undo { // The owner pauses first, and then takes back what went out.
 		return d.missingGuard
 	}
-	return cmp.Or(paused(d.tx), d.missingGuard)
+	return cmp.Or(paused(d.tx, b.Account), d.missingGuard)
 }
 
-// paused returns the error for the pause that is in force, or nil.
-func paused(tx *journal.Tx) error {
-	p := tx.Paused()
+// paused returns the error for a pause that holds for the account, or nil.
+func paused(tx *journal.Tx, account syntax.DID) error {
+	p, err := tx.PauseInForce(account)
 	if p == nil {
-		return nil
+		return err
 	}
 	return fmt.Errorf("%w (%s)", ErrPaused, plain.Line(fmt.Sprintf("%s, at %s: %s", p.By, plain.Time(p.At), p.Reason)))
 }

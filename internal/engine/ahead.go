@@ -15,7 +15,7 @@ func (e *Engine) askAhead(tx *journal.Tx, w *write) {
 	for _, key := range w.keys {
 		_, _ = tx.ClaimsByKey(account, key, tx.Now.Add(-repeatWindow))
 	}
-	_, _ = tx.PauseInForce()
+	_, _ = tx.PauseInForce(account)
 	e.fitsAt(tx, account, 0)
 	e.Policy.AskAhead(tx, account, w.Request.Ops)
 }

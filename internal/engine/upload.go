@@ -21,7 +21,7 @@ func (e *Engine) uploadPart(ctx context.Context, c Client, b *journal.Batch, p P
 	if p.unknown || !slices.ContainsFunc(p.items, func(i int) bool { return len(b.Items[i].Blobs) > 0 }) {
 		return nil
 	}
-	if err := e.locked(ctx, paused); err != nil {
+	if err := e.locked(ctx, func(tx *journal.Tx) error { return paused(tx, b.Account) }); err != nil {
 		return err
 	}
 	return e.upload(ctx, c.Upload, b, p.items)

@@ -103,6 +103,16 @@ func (tx *Tx) ApprovedBatches(account syntax.DID) ([]*Batch, error) {
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Approved(tx.Now)) == 0 }), err
 }
 
+// BusyAccounts returns the accounts that may have an item that is [Batch.Approved] or Unknown.
+func (tx *Tx) BusyAccounts() (accounts []syntax.DID, err error) {
+	rows, err := tx.query(`SELECT account FROM guard_items WHERE `+mayBeUnexpired+` AND approved = 1 AND due <= $2
+		UNION SELECT account FROM guard_items WHERE state = $3`, minuteOf(tx.Now), tx.Now, Unknown)
+	for _, r := range rows {
+		accounts = append(accounts, syntax.DID(r.Text(0)))
+	}
+	return accounts, err
+}
+
 // ExpiredApprovals returns, oldest first, the account's batches with items that the
 // owner approved and that expired unsent.
 func (tx *Tx) ExpiredApprovals(account syntax.DID) ([]*Batch, error) {

@@ -79,7 +79,7 @@ func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
 		var got []string
 		for cursor, more := "", true; more; cursor = got[len(got)-1] {
 			more = false
-			require.NoError(t, j.Older(ctx, state, cursor, func(b *journal.Batch, _ time.Time) bool {
+			require.NoError(t, j.Older(ctx, "", state, cursor, func(b *journal.Batch, _ time.Time) bool {
 				got = append(got, b.ID)
 				more = len(got)%7 == 0
 				return !more

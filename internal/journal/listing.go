@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
 // A listing is read a page in each transaction, so that it holds neither many
@@ -85,7 +87,7 @@ func (j *Journal) EachOpen(ctx context.Context, state State, visit func(b *Batch
 
 // olderThan pages backwards from start, or from the newest if that is nil, through
 // the batches with an item whose stored state is state, or through all for "".
-func olderThan(start *Batch, state State) pager {
+func olderThan(start *Batch, account syntax.DID, state State) pager {
 	if start == nil {
 		start = &Batch{Sealed: forever(), seq: math.MaxInt64}
 	}
@@ -94,11 +96,12 @@ func olderThan(start *Batch, state State) pager {
 			last = start
 		}
 		if state == "" {
-			page, err = tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed <= $1 AND (sealed < $1 OR seq < $2)
-				ORDER BY sealed DESC, seq DESC LIMIT $3`, last.Sealed, last.seq, batchesPerPage/2)
+			page, err = tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed <= $1 AND (sealed < $1 OR seq < $2) AND $4 IN ('', account)
+				ORDER BY sealed DESC, seq DESC LIMIT $3`, last.Sealed, last.seq, batchesPerPage/2, account)
 			slices.SortFunc(page, bySealTime)
 		} else {
-			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeStored(state)+` AND seal < $2 ORDER BY seal DESC LIMIT $3`, state, last.seq, batchesPerPage/2)
+			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeStored(state)+` AND seal < $2 AND $4 IN ('', account)
+				ORDER BY seal DESC LIMIT $3`, state, last.seq, batchesPerPage/2, account)
 		}
 		slices.Reverse(page)
 		return page, err
@@ -115,17 +118,17 @@ func mayBeStored(state State) string {
 }
 
 // Older visits batches, newest first, while visit wants more. It starts after the
-// batch with the ID cursor, or at the newest if that is "". Its cost does not depend
-// on how many batches it leaves out.
+// batch with the ID cursor, or at the newest if that is "". An account other than ""
+// keeps that account's batches.
 //
 // A state other than "" keeps the batches with an item in it, and may not be
 // Expired. Ready and Failed also keep those whose item has since expired.
-func (j *Journal) Older(ctx context.Context, state State, cursor string, visit func(b *Batch, now time.Time) (more bool)) (err error) {
+func (j *Journal) Older(ctx context.Context, account syntax.DID, state State, cursor string, visit func(b *Batch, now time.Time) (more bool)) (err error) {
 	var start *Batch
 	if cursor != "" {
 		if start, err = j.Batch(ctx, cursor); err != nil {
 			return err
 		}
 	}
-	return j.list(ctx, olderThan(start, state), func(b *Batch, now time.Time) (bool, error) { return visit(b, now), nil })
+	return j.list(ctx, olderThan(start, account, state), func(b *Batch, now time.Time) (bool, error) { return visit(b, now), nil })
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,40 +9,56 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
 // A Pause is the owner's word that no write may start.
 type Pause struct {
 	At         time.Time
 	By, Reason string
+	Account    syntax.DID // "" for every account
 }
 
-// PauseInForce returns the pause of the whole ledger, or nil.
-func (tx *Tx) PauseInForce() (*Pause, error) {
+// PausesInForce returns the pause of the whole ledger first, and then those of accounts.
+func (tx *Tx) PausesInForce() ([]Pause, error) {
 	if p := tx.journal.waitingPause(); p != nil {
-		return p, nil
+		return []Pause{*p}, nil
 	}
-	e, err := first(tx.entries(`seq IN (SELECT seq FROM guard_pauses WHERE ended = 0 AND account = '')`))
-	if e == nil {
-		return nil, err
+	entries, err := tx.entries(`seq IN (SELECT seq FROM guard_pauses WHERE ended = 0)`)
+	var pauses []Pause
+	for _, e := range entries {
+		pauses = append(pauses, Pause{e.At, e.By, e.Reason, e.Account})
 	}
-	return &Pause{e.At, e.By, e.Reason}, nil
+	slices.SortFunc(pauses, func(a, b Pause) int { return cmp.Compare(a.Account, b.Account) })
+	return pauses, err
+}
+
+// PauseInForce returns the pause of the whole ledger, or else the account's own, or nil.
+func (tx *Tx) PauseInForce(account syntax.DID) (*Pause, error) {
+	pauses, err := tx.PausesInForce()
+	for _, p := range pauses {
+		if p.Account == "" || p.Account == account {
+			return &p, nil
+		}
+	}
+	return nil, err
 }
 
 // pauseSuffix names an empty file beside the ledger that stands for a pause which
 // could not be recorded. A full disk has room for an empty file.
 const pauseSuffix = ".paused"
 
-// Pause records a pause. If the ledger cannot be written it returns an error, but
-// the pause holds all the same, and is recorded before anything else is.
-func (j *Journal) Pause(ctx context.Context, by, reason string) error {
-	err := j.Append(ctx, Entry{Type: TypePause, By: by, Reason: reason})
+// Pause records a pause of an account, or of all for "". If the ledger cannot be written
+// it returns an error, but a pause of all holds, and is recorded before anything else is.
+func (j *Journal) Pause(ctx context.Context, account syntax.DID, by, reason string) error {
+	err := j.Append(ctx, Entry{Type: TypePause, Account: account, By: by, Reason: reason})
 	if err == nil || ctx.Err() != nil || j.Opened() != nil || j.closed.Load() {
 		return err
 	}
-	j.unrecordedPause.Store(&Pause{j.Now(), by, reason})
+	j.unrecordedPause.Store(&Pause{At: j.Now(), By: by, Reason: reason})
 	if path := j.db.Path(); path != "" && os.WriteFile(path+pauseSuffix, nil, 0o600) == nil {
-		return fmt.Errorf("the pause holds, and will be recorded when that is possible: %w", err)
+		return fmt.Errorf("the pause holds, and will be recorded when that is possible, as one of every account: %w", err)
 	}
 	return fmt.Errorf("the pause holds only while this program runs, so pause again when the ledger can be written: %w", err)
 }
@@ -55,7 +72,7 @@ func (j *Journal) waitingPause() *Pause {
 	if p := j.unrecordedPause.Load(); p != nil || err != nil {
 		return p
 	}
-	return &Pause{info.ModTime().UTC(), "the owner", "paused while the ledger could not be written"}
+	return &Pause{At: info.ModTime().UTC(), By: "the owner", Reason: "paused while the ledger could not be written"}
 }
 
 // forgetWaitingPause follows the recording of p, which may be nil.

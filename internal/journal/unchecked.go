@@ -23,9 +23,6 @@ func unchecked2[A, B any](a A, b B, _ error) (A, B) { return a, b }
 // Claim is ClaimByID without its error.
 func (tx *Tx) Claim(id string) *Claim { return unchecked(tx.ClaimByID(id)) }
 
-// Paused is PauseInForce without its error.
-func (tx *Tx) Paused() *Pause { return unchecked(tx.PauseInForce()) }
-
 // Open is BatchesIn without its error.
 func (tx *Tx) Open(state State) []*Batch { return unchecked(tx.BatchesIn(state)) }
 

@@ -44,6 +44,7 @@ func prefixed(prefix, rest string) keyShape {
 // keyShapes has only keys that their issuer marks, since a rule for any long random
 // string would find CIDs and links.
 var keyShapes = []keyShape{
+	prefixed("bskyguard_", `[A-Z2-7]{26}`),                                           // an agent's password, of which the gateway may have only the hash
 	prefixed("sk-", `(?:(?:ant|proj|svcacct|admin|or)-[\w-]{32,}|[A-Za-z0-9]{32,})`), // Anthropic, OpenAI, OpenRouter, DeepSeek
 	prefixed("xai-", `[A-Za-z0-9]{40,}`),
 	prefixed("pplx-", `[A-Za-z0-9]{40,}`), // Perplexity

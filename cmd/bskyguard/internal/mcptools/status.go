@@ -53,7 +53,7 @@ func (s *Server) status(ctx context.Context, _ *mcp.CallToolRequest, in statusIn
 		out.Batches = all[out.LeftOut:]
 		lines = append(lines, fmt.Sprintf("Batches that await the owner or have an unknown outcome: %d.", len(all)))
 	}
-	pause, err := s.Ledger.Paused(ctx)
+	pause, err := s.Ledger.PausedFor(ctx, s.account)
 	if err != nil {
 		return nil, nil, err
 	}
