@@ -4,24 +4,28 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/engine"
+	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // Check returns what each guard and lint makes of items, with the error that
 // [Seal] would return. It records nothing and authorises nothing, so it suits a
 // draft that has yet to be paid for with a model call or a review.
 func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (results []batchctx.Result, err error) {
-	s, err := login(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	results, _, err = s.Check(ctx, s.account, items)
-	return results, err
+	f, err := DryRun(ctx, c, items...)
+	return f.Results, err
 }
 
 // CheckOffline is [Check] with no client and no network, under the guards and
@@ -31,15 +35,105 @@ func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (re
 // If account is "", the ledger's history of that account cannot count. A handle
 // shows as "did:unresolved:" and the handle.
 func CheckOffline(ctx context.Context, account syntax.DID, items []batchctx.Item, opts ...Option) (results []batchctx.Result, err error) {
+	f, err := DryRunOffline(ctx, account, items, opts...)
+	return f.Results, err
+}
+
+// A Forecast is what [Seal] would make of some items.
+type Forecast struct {
+	Results []batchctx.Result `json:"results"`
+	Items   []Prospect        `json:"items"` // with any gates at the end
+
+	_ struct{}
+}
+
+// A Prospect is what would become of one item.
+type Prospect struct {
+	// Index is its place in the batch, from 0. Items that name a waiting draft join
+	// that draft's batch, after what it holds.
+	Index int           `json:"index"`
+	Kind  batchctx.Kind `json:"kind"`
+	Text  string        `json:"text,omitempty"`
+	Gate  bool          `json:"gate,omitempty"` // it is decided with its post
+
+	// State is Ready if it would go at once, and otherwise Scheduled,
+	// AwaitingApproval or Refused.
+	State  ledgerfile.State `json:"state"`
+	SendAt time.Time        `json:"sendAt,omitzero"`
+	// Causes names the house rules and guards whose findings on it lead to State.
+	Causes []string `json:"causes,omitempty"`
+
+	_ struct{}
+}
+
+// String says what would happen, as in "would ask (money)".
+func (p Prospect) String() string {
+	s := "would send"
+	switch p.State {
+	case ledgerfile.Refused:
+		s = "would refuse"
+	case ledgerfile.AwaitingApproval:
+		s = "would ask"
+	case ledgerfile.Scheduled:
+		s = "would delay until " + plain.Time(p.SendAt)
+	}
+	if p.Causes != nil {
+		s += " (" + plain.Line(strings.Join(p.Causes, ", ")) + ")"
+	}
+	return s
+}
+
+// DryRun is [Check], and also says which items would go at once, wait or be scheduled.
+func DryRun(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (Forecast, error) {
+	s, err := login(ctx, c)
+	if err != nil {
+		return Forecast{}, err
+	}
+	return forecast(ctx, s.Engine, s.account, items)
+}
+
+// DryRunOffline is to [DryRun] as [CheckOffline] is to [Check]. What a guard or a
+// rule could not judge counts as passed.
+func DryRunOffline(ctx context.Context, account syntax.DID, items []batchctx.Item, opts ...Option) (Forecast, error) {
 	e, err := newConfig(opts).engine(lookup.Platform{})
 	if err != nil {
-		return nil, err
+		return Forecast{}, err
 	}
-	results, _, err = e.Check(ctx, cmp.Or(account, lookup.Unresolved+"self"), items)
-	if results != nil && errors.Is(err, ErrUnavailable) {
-		return results, nil
+	f, err := forecast(ctx, e, cmp.Or(account, lookup.Unresolved+"self"), items)
+	if f.Results != nil && errors.Is(err, ErrUnavailable) {
+		return f, nil
 	}
-	return results, err
+	return f, err
+}
+
+func forecast(ctx context.Context, e *engine.Engine, account syntax.DID, items []batchctx.Item) (Forecast, error) {
+	results, b, err := e.Check(ctx, account, items)
+	if b == nil {
+		return Forecast{}, err
+	}
+	return Forecast{Results: results, Items: prospects(engine.ProspectsOf(b, results), results)}, err
+}
+
+func prospects(found []engine.Prospect, results []batchctx.Result) (all []Prospect) {
+	for _, p := range found {
+		all = append(all, Prospect{
+			Index: p.Index, Kind: p.Kind, Text: p.Text, Gate: p.IsGate,
+			State: ledgerfile.State(p.State), SendAt: p.SendAt, Causes: causes(p, results),
+		})
+	}
+	return all
+}
+
+func causes(p engine.Prospect, results []batchctx.Result) (names []string) {
+	then := map[journal.State]string{journal.AwaitingApproval: batchctx.ThenAsk, journal.Scheduled: batchctx.ThenDelay, journal.Ready: batchctx.ThenSend}[p.State]
+	refuses := func(v batchctx.Violation) bool { return journal.Names(v, p.Index) }
+	decides := func(r batchctx.Ruling) bool { return r.Then == then && journal.Names(r.Violation, p.Index) }
+	for _, r := range results {
+		if !r.Observed && (slices.ContainsFunc(r.Violations, refuses) || slices.ContainsFunc(r.Rulings, decides)) {
+			names = append(names, strings.TrimPrefix(r.Guard, policy.RulePrefix))
+		}
+	}
+	return names
 }
 
 // KnownBot says what the known-bot guard would make of an account, named by its

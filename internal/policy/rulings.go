@@ -16,8 +16,11 @@ import (
 )
 
 // AllRules names the result that says which items the house rules judged. Each rule
-// that matches has a result of its own, named "rule" and its name.
-const AllRules = "house rules"
+// that matches has a result of its own, named RulePrefix and its name.
+const (
+	AllRules   = "house rules"
+	RulePrefix = "rule "
+)
 
 // Gather looks up what p's guards and rules will ask about the writes that are due.
 func (p *Policy) Gather(ctx context.Context, f *lookup.Finder, account syntax.DID, writes []batchctx.Write, due []int, needs batchctx.Need) lookup.Findings {
@@ -54,7 +57,7 @@ func (p *Policy) runHouseRules(f *facts) []batchctx.Result {
 			all.Pass(w)
 		}
 		for _, m := range matches {
-			name := "rule " + m.Rule
+			name := RulePrefix + m.Rule
 			i := slices.IndexFunc(matched, func(r batchctx.Result) bool { return r.Guard == name })
 			if i < 0 {
 				i, matched = len(matched), append(matched, batchctx.Result{Guard: name, Measured: f.Due})

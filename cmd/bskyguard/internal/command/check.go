@@ -39,7 +39,7 @@ type checked struct {
 	Lines      []int                `json:"lines"`  // of each item's row
 	Violations []batchctx.Violation `json:"violations"`
 	Undecided  []string             `json:"undecided"` // guards that could not judge every item
-	Results    []batchctx.Result    `json:"results"`
+	guardedxrpc.Forecast
 	failure
 }
 
@@ -49,11 +49,11 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	path := cmd.Args().First()
-	p, err := a.readPlan(ctx, path)
+	p, err := a.readPlan(ctx, cmd)
 	if err != nil {
 		return err
 	}
-	out := checked{Online: hasCredentials() && !cmd.Bool("offline"), Ledger: true, Lines: p.Lines}
+	out := checked{Online: hasCredentials() && !cmd.Bool("offline"), Ledger: true}
 	if out.Online && cmd.IsSet("account") {
 		return badInput("--account is for --offline; online, the account is the one that logs in")
 	}
@@ -64,14 +64,16 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	} else if err != nil {
 		return err
 	}
+	var forecast guardedxrpc.Forecast
 	if out.Online {
-		out.Results, err = a.checkOnline(ctx, p, opts)
+		forecast, err = a.checkOnline(ctx, p, opts)
 	} else {
-		out.Results, err = guardedxrpc.CheckOffline(ctx, syntax.DID(cmd.String("account")), p.Items, append(opts, guardedxrpc.WithLedger(a.ledger))...)
+		forecast, err = guardedxrpc.DryRunOffline(ctx, syntax.DID(cmd.String("account")), p.Items, append(opts, guardedxrpc.WithLedger(a.ledger))...)
 	}
-	if len(out.Results) == 0 && err != nil {
+	if len(forecast.Items) == 0 {
 		return badRows(path, p, err)
 	}
+	out.Forecast, out.Lines = forecast, p.LinesInBatch(forecast.Items[len(forecast.Items)-1].Index+1)
 	for _, r := range out.Results {
 		if !r.Observed {
 			out.Violations = append(out.Violations, r.Violations...)
@@ -88,13 +90,13 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	return err
 }
 
-func (a *app) checkOnline(ctx context.Context, p plan.Plan, opts []guardedxrpc.Option) ([]batchctx.Result, error) {
+func (a *app) checkOnline(ctx context.Context, p plan.Plan, opts []guardedxrpc.Option) (guardedxrpc.Forecast, error) {
 	c, err := a.connect(ctx, opts...)
 	if err != nil {
-		return nil, err
+		return guardedxrpc.Forecast{}, err
 	}
 	defer a.progress("checking " + plain.Count(len(p.Items), "item")).stop()
-	return guardedxrpc.Check(ctx, c, p.Items...)
+	return guardedxrpc.DryRun(ctx, c, p.Items...)
 }
 
 func (a *app) printChecked(out checked) {
@@ -115,8 +117,16 @@ func (a *app) printChecked(out checked) {
 			}
 			a.print("%s %s: %s%s", word, r.Guard, v.Message, linesOf(out.Lines, v.Items))
 		}
+		for _, v := range r.Rulings {
+			a.print("%s %s: %s%s", v.Then, r.Guard, v.Message, linesOf(out.Lines, v.Items))
+		}
 	}
-	items, mode := plain.Count(len(out.Lines), "item"), "offline"
+	for _, item := range out.Items {
+		if !item.Gate && item.State != ledgerfile.Refused {
+			a.print("%d. %s%s: %s", item.Index+1, item.Kind, linesOf(out.Lines, []int{item.Index}), item)
+		}
+	}
+	items, mode := plain.Count(len(out.Items), "item"), "offline"
 	if out.Online {
 		mode = "online"
 	}
@@ -137,6 +147,8 @@ func verdictOf(r batchctx.Result) string {
 		parts = append(parts, "flagged")
 	case len(r.Violations) > 0:
 		parts = append(parts, "refused")
+	case len(r.Rulings) > 0:
+		parts = append(parts, "matched")
 	case len(measured) > 0:
 		parts = append(parts, "passed "+plain.Count(len(measured), "item"))
 	}

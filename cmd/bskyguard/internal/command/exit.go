@@ -28,7 +28,7 @@ const exitHelp = `Exit codes:
   1    some other failure
   2    a bad argument, setting or input file; nothing was sent or recorded
   3    refused, rejected or expired
-  4    awaiting approval
+  4    awaiting approval, or scheduled
   5    paused, held by the write limits, rate-limited or unavailable; try again later
   6    the outcome is unknown; settle it, and do not send the plan again
   130  interrupted`
@@ -59,6 +59,8 @@ func exitCode(ctx context.Context, err error) int {
 		return chosen.code
 	case noHelpTopic, errors.Is(err, ledgerfile.ErrNoBatch):
 		return exitBadInput
+	case errors.Is(err, guardedxrpc.ErrScheduled):
+		return exitAwaiting
 	case errors.Is(err, guardedxrpc.ErrRefused):
 		return exitRefused
 	case errors.Is(err, guardedxrpc.ErrUnavailable):

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/urfave/cli/v3"
+
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -27,10 +29,23 @@ A post, reply or thread may add:
   "images": [{"path": FILE, "alt": TEXT}], "quote": POST, "langs": [LANG, ...],
   "card": {"uri": URL, "title": TEXT, "description": TEXT}, "shortLinks": true
 A post or reply with "split": true becomes a thread if its text is too long.
-Any row may add "allowBot": REASON and "labels": {NAME: VALUE}. Any other field is refused.`
+A post or thread may add "replies": "nobody", or a list of "mentioned", "following", "followers".
+Any row may add "sendAt": TIME, "ask": REASON, "allowBot": REASON and "labels": {NAME: VALUE}.
+Any other field is refused.`
 
-func (a *app) readPlan(ctx context.Context, path string) (plan.Plan, error) {
-	return readInput(ctx, a, path, func(r io.Reader) (plan.Plan, error) { return plan.Read(r, filepath.Dir(path)) })
+// readPlan reads the plan that cmd names, with its times in the zone of cmd's policy.
+func (a *app) readPlan(ctx context.Context, cmd *cli.Command) (plan.Plan, error) {
+	file, err := filePolicy(cmd)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	path := cmd.Args().First()
+	p, err := readInput(ctx, a, path, func(r io.Reader) (plan.Plan, error) { return plan.Read(r, filepath.Dir(path), file.Timezone) })
+	// Whoever asks to wait for the owner does not want it sent at once.
+	if err == nil && cmd.IsSet("wait") && !cmd.Bool("require-approval") && !file.MayHold() && !p.Asks {
+		return p, badInput("--wait is for a batch that awaits approval; add --require-approval")
+	}
+	return p, err
 }
 
 // badRows turns the library's refusal of items that it cannot read into an error
@@ -41,11 +56,12 @@ func badRows(path string, p plan.Plan, err error) error {
 		return err
 	}
 	var faults textfile.Faults
+	lines := p.LinesInBatch(0)
 	for _, v := range refusal.Violations {
-		if len(v.Items) == 0 {
+		if len(v.Items) == 0 || v.Items[0] >= len(lines) {
 			return badFile(path, errors.New(v.Message))
 		}
-		faults.Add(p.Lines[v.Items[0]], errors.New(v.Message))
+		faults.Add(lines[v.Items[0]], errors.New(v.Message))
 	}
 	return badFile(path, faults.Err())
 }
@@ -54,7 +70,9 @@ func badRows(path string, p plan.Plan, err error) error {
 func linesOf(lines, items []int) string {
 	var at []int
 	for _, i := range items {
-		at = append(at, lines[i])
+		if i < len(lines) && lines[i] > 0 {
+			at = append(at, lines[i])
+		}
 	}
 	switch at = slices.Compact(slices.Sorted(slices.Values(at))); len(at) {
 	case 0:

@@ -86,12 +86,12 @@ func policy(cmd *cli.Command) ([]guardedxrpc.Option, error) {
 // guardOptions returns the options for --policy and for the flags that refine it.
 func guardOptions(cmd *cli.Command) (opts []guardedxrpc.Option, err error) {
 	// p follows the options, so that a bad flag is reported before a login.
-	p := policies.Default()
-	if path := cmd.String("policy"); cmd.IsSet("policy") {
-		if p, err = policies.ReadFile(path); err != nil {
-			return nil, badInput("%w", err)
-		}
-		opts = append(opts, guardedxrpc.WithPolicyFile(path))
+	p, err := filePolicy(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if cmd.IsSet("policy") {
+		opts = append(opts, guardedxrpc.WithPolicyFile(cmd.String("policy")))
 	}
 	set := func(g batchctx.Guard, mode policies.Mode) {
 		option := guardedxrpc.WithGuard(g)
@@ -145,9 +145,14 @@ func guardOptions(cmd *cli.Command) (opts []guardedxrpc.Option, err error) {
 	return opts, nil
 }
 
-// asksForApproval reports whether a flag or the policy file holds anything back
-// for the owner.
-func asksForApproval(cmd *cli.Command) bool {
+// filePolicy returns the policy in cmd's --policy, before any flag refines it.
+func filePolicy(cmd *cli.Command) (*policies.Policy, error) {
+	if !cmd.IsSet("policy") {
+		return policies.Default(), nil
+	}
 	p, err := policies.ReadFile(cmd.String("policy"))
-	return cmd.Bool("require-approval") || err == nil && p.Approval != policies.ApproveNone
+	if err != nil {
+		return nil, badInput("%w", err)
+	}
+	return p, nil
 }

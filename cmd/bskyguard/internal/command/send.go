@@ -35,12 +35,8 @@ func (a *app) send(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	// Whoever asks to wait for the owner does not want it sent at once.
-	if cmd.IsSet("wait") && !asksForApproval(cmd) {
-		return badInput("--wait is for a batch that awaits approval; add --require-approval")
-	}
 	path := cmd.Args().First()
-	p, err := a.readPlan(ctx, path)
+	p, err := a.readPlan(ctx, cmd)
 	if err != nil {
 		return err
 	}
@@ -59,10 +55,11 @@ func (a *app) send(ctx context.Context, cmd *cli.Command) error {
 	if sending.stop(); r.Batch == "" {
 		return badRows(path, p, err)
 	}
+	lines := p.LinesInBatch(len(r.Items))
 	if cmd.IsSet("wait") && errors.Is(err, guardedxrpc.ErrAwaitingApproval) {
 		r, err = a.finish(ctx, r, cmd.Duration("wait"), opts)
 	}
-	return a.printOutcome(ctx, r, p.Lines, err)
+	return a.printOutcome(ctx, r, lines, err)
 }
 
 func (a *app) resumeCommand() *cli.Command {
@@ -209,6 +206,8 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 		return exit(exitTryAgain, "%w\nTo try what is left: bskyguard resume %s", err, r.Batch)
 	case errors.Is(err, guardedxrpc.ErrAwaitingApproval):
 		return exit(exitAwaiting, "batch %s awaits approval; decide with: bskyguard review %[1]s\nThen: bskyguard resume %[1]s", r.Batch)
+	case errors.Is(err, guardedxrpc.ErrScheduled):
+		return exit(exitAwaiting, "batch %s is scheduled. A running serve sends it when it is due; otherwise run this then: bskyguard resume --all", r.Batch)
 	}
 	return err
 }

@@ -94,7 +94,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 
 func (s *service) tools() *mcptools.Server {
 	return mcptools.New(mcptools.Config{
-		Client: s.client, Ledger: s.ledger, Secrets: s.login.Secrets, Version: version(), Log: s.log,
+		Client: s.client, Ledger: s.ledger, Policy: s.policy, Secrets: s.login.Secrets, Version: version(), Log: s.log,
 	})
 }
 

@@ -221,6 +221,31 @@ func TestASendThatIsRepeatedGoesOutOnce(t *testing.T) {
 	assert.Equal(t, []string{"We have oolong."}, s.texts())
 }
 
+func TestAModelSchedulesAsksAndClosesReplies(t *testing.T) {
+	s := newShop(t)
+	a, path := s.servePolicy(approveNone)
+	m := a.tools()
+	tomorrow := time.Now().UTC().AddDate(0, 0, 2).Format(time.DateOnly)
+	later := items(row{"kind": "post", "text": "Oolong at nine.", "sendAt": tomorrow + "T09:00"})
+	assert.Contains(t, m.fails("send", later), "has no zone")
+
+	a.logsAfter(reloaded, write(path, `timezone = "Asia/Tokyo"`))
+	assert.Contains(t, m.works("check", later).text, "would delay until")
+	scheduled := m.works("send", later)
+	assert.Equal(t, tomorrow+"T00:00:00Z", scheduled.Items[0].SendAt.Format(time.RFC3339))
+	assert.Contains(t, scheduled.Message, "scheduled, NOT SENT")
+	assert.Equal(t, scheduled.Batch, m.works("send", later).Batch)
+
+	asked := m.works("send", items(row{"kind": "post", "text": "Free oolong.", "ask": "is it free?"}))
+	assert.Equal(t, 1, asked.Count(ledgerfile.AwaitingApproval))
+	require.Empty(t, s.texts())
+
+	soon := m.works("send", items(row{"kind": "post", "text": "Oolong soon.", "replies": "nobody", "sendAt": time.Now().Add(time.Second)}))
+	getsSent(t, s.owner(), soon.Batch)
+	assert.Equal(t, []string{"Oolong soon."}, s.texts())
+	assert.Contains(t, string(s.account.Records("app.bsky.feed.threadgate")[0].Value), `"allow":[]`)
+}
+
 func TestReadingMarksWhatNeedsNoAnswer(t *testing.T) {
 	s := newShop(t)
 	m, owner := s.serve(policy(t, approveAll)).tools(), s.owner()

@@ -18,7 +18,7 @@ import (
 var itemsSchema jsontext.Value
 
 // readItems returns the plan in a call's arguments. Its Lines number the rows.
-func readItems(arguments []byte) (plan.Plan, error) {
+func (s *Server) readItems(arguments []byte) (plan.Plan, error) {
 	var in struct {
 		Items jsontext.Value `json:"items"`
 	}
@@ -27,7 +27,7 @@ func readItems(arguments []byte) (plan.Plan, error) {
 	if err != nil || in.Items.Kind() != '[' {
 		return plan.Plan{}, errors.New(`give one argument, "items", a list of rows such as [{"kind": "post", "text": "Hello."}]`)
 	}
-	p, err := plan.FromArray(in.Items)
+	p, err := plan.FromArray(in.Items, s.Policy.Current().Timezone)
 	if err != nil {
 		return p, fmt.Errorf("the items cannot be used (line 1 is the first row):\n%w", err)
 	}

@@ -3,6 +3,7 @@ package mcptools
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -23,26 +24,30 @@ func checkTool() *mcp.Tool {
 
 // checked is the result of check.
 type checked struct {
-	Refused    bool                 `json:"refused"`
-	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
-	Lints      []batchctx.Violation `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
+	Refused    bool                   `json:"refused"`
+	Items      []guardedxrpc.Prospect `json:"items,omitempty" jsonschema:"what send would do with each: ready means that it would go at once"`
+	Violations []batchctx.Violation   `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
+	Lints      []batchctx.Violation   `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
 }
 
 func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	p, err := readItems(req.Params.Arguments)
+	p, err := s.readItems(req.Params.Arguments)
 	if err != nil {
 		return notSent(err)
 	}
-	results, err := guardedxrpc.Check(ctx, s.Client, p.Items...)
-	out := checked{Violations: violationsOf(err)}
+	forecast, err := guardedxrpc.DryRun(ctx, s.Client, p.Items...)
+	out := checked{Items: forecast.Items, Violations: violationsOf(err)}
 	if out.Refused = out.Violations != nil; err != nil && !out.Refused {
 		return notSent(err)
 	}
 	lines := []string{"NOT SENT: this was only a check. The guards pass " + plain.Count(len(p.Items), "item") + "."}
+	for _, item := range out.Items {
+		lines = append(lines, fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
+	}
 	if out.Refused {
 		lines = append([]string{"NOT SENT: send would refuse this. Redraft it."}, describe("Refused", out.Violations)...)
 	}
-	for _, r := range results {
+	for _, r := range forecast.Results {
 		if r.Observed {
 			out.Lints = append(out.Lints, forModel(r.Violations)...)
 		}
@@ -57,7 +62,7 @@ func sendTool() *mcp.Tool {
 		Description: "Publish a batch of posts, replies, direct messages or other writes as the account, and return its receipt. " +
 			"If a guard refuses one item, none is sent, and the error says how to redraft. " +
 			`Only an item in the state "sent" is published. One that is "awaiting_approval" is NOT SENT: ` +
-			"it goes out by itself if the owner approves, so do not send it again. status tells you what became of it.",
+			`it goes out by itself if the owner approves, as a "scheduled" one does at its time, so do not send it again. ` + "status tells you what became of it.",
 	}
 }
 
@@ -68,7 +73,7 @@ type sent struct {
 }
 
 func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	p, err := readItems(req.Params.Arguments)
+	p, err := s.readItems(req.Params.Arguments)
 	if err != nil {
 		return notSent(err)
 	}
@@ -85,13 +90,16 @@ func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	if r.Count(ledgerfile.AwaitingApproval) > 0 {
 		lines = append(lines, "What awaits approval goes out by itself if the owner approves. Do not send it again.")
 	}
+	if r.Count(ledgerfile.Scheduled) > 0 {
+		lines = append(lines, "What is scheduled goes out by itself when it is due, unless the owner stops it. Do not send it again.")
+	}
 	if r.Count(ledgerfile.Unknown) > 0 {
 		lines = append(lines, "What is unknown may have been published. Do not write it anew; ask status in a minute or two.")
 	}
 	if r.Count(ledgerfile.Ready)+r.Count(ledgerfile.Failed) > 0 && err != nil {
 		lines = append(lines, err.Error(), "What is ready or failed will not go out by itself. Send only those items again, later.")
 	}
-	done := r.Count(ledgerfile.Sent) + r.Count(ledgerfile.AwaitingApproval)
+	done := r.Count(ledgerfile.Sent) + r.Count(ledgerfile.AwaitingApproval) + r.Count(ledgerfile.Scheduled)
 	return result(err != nil && done < len(r.Items), out, lines)
 }
 

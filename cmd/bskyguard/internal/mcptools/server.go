@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -41,6 +42,7 @@ type Config struct {
 	// Client is logged in and guarded with Ledger.
 	Client *atclient.APIClient
 	Ledger *ledgerfile.Ledger
+	Policy *policy.Live // that Client is guarded under
 	// Secrets returns the tokens and passwords that must not reach Ledger.
 	Secrets func(context.Context) []string
 	Version string

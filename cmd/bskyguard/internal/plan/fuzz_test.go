@@ -23,11 +23,11 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 			return
 		}
 		text = strings.ReplaceAll(text, "$POST", post)
-		want, fault := plan.Read(strings.NewReader(text), "")
+		want, fault := plan.Read(strings.NewReader(text), "", nil)
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		require.NoError(t, err)
 		for _, saved := range []string{"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), wide} {
-			got, err := plan.Read(strings.NewReader(saved), "")
+			got, err := plan.Read(strings.NewReader(saved), "", nil)
 			require.Equal(t, fault == nil, err == nil, "%v, and %v", fault, err)
 			require.Equal(t, want, got)
 		}
@@ -46,7 +46,7 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 				array = []json.RawMessage{value}
 			}
 			for _, row := range array {
-				alone, err := plan.Read(strings.NewReader(string(row)), "")
+				alone, err := plan.Read(strings.NewReader(string(row)), "", nil)
 				require.NoError(t, err)
 				items = append(items, alone.Items...)
 			}

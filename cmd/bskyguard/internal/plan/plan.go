@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -30,16 +32,27 @@ var errTooMany = fmt.Errorf("a plan holds at most %d items; split it", MaxItems)
 type Plan struct {
 	Items []batchctx.Item
 	Lines []int // where each item's row starts, from 1
+	Asks  bool  // some row asks for the owner
+
+	gateLines []int // of the rows that limit replies, each of which adds an item when it is sealed
+}
+
+// LinesInBatch returns the line of each of the n items of the batch that p became.
+// It is 0 for an item that was there before, in a waiting batch that p joined.
+func (p Plan) LinesInBatch(n int) []int {
+	own := slices.Concat(p.Lines, p.gateLines)
+	return append(make([]int, max(n-len(own), 0)), own...)
 }
 
 // Read returns the whole plan or, if any row is bad, an error that names the
-// lines. A relative path to an image starts from dir.
-func Read(r io.Reader, dir string) (Plan, error) {
+// lines. A relative path to an image starts from dir. A time with no offset is
+// read in zone, and is refused if that is nil.
+func Read(r io.Reader, dir string, zone *time.Location) (Plan, error) {
 	text, err := textfile.Read(r, MaxMiB)
 	if err != nil {
 		return Plan{}, err
 	}
-	b := builder{files: imageFiles{allowed: true, dir: dir}}
+	b := builder{files: imageFiles{allowed: true, dir: dir}, zone: zone}
 	rows := scanner{text: text, decoder: newDecoder(strings.NewReader(text)), line: 1}
 	for {
 		value, err := rows.next()
@@ -58,7 +71,7 @@ func Read(r io.Reader, dir string) (Plan, error) {
 
 // FromArray is like [Read] for one JSON array, whose rows count as its lines. It
 // opens no file, so the plan may come from someone who has no right to this machine's.
-func FromArray(array jsontext.Value) (Plan, error) {
+func FromArray(array jsontext.Value, zone *time.Location) (Plan, error) {
 	if len(array) > MaxMiB<<20 {
 		return Plan{}, fmt.Errorf("it is over the limit of %d MiB; split it", MaxMiB)
 	}
@@ -66,7 +79,7 @@ func FromArray(array jsontext.Value) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	var b builder
+	b := builder{zone: zone}
 	for i, value := range rows {
 		if !b.add(i+1, value) {
 			break
@@ -79,14 +92,24 @@ func FromArray(array jsontext.Value) (Plan, error) {
 type builder struct {
 	plan   Plan
 	files  imageFiles
+	zone   *time.Location
 	faults textfile.Faults
 }
 
 // add reads a row, and reports whether to read on.
 func (b *builder) add(line int, value jsontext.Value) bool {
-	items, err := readRow(value, &b.files)
+	r, err := parseRow(value, &b.files)
+	var items []batchctx.Item
+	if err == nil {
+		items, err = r.read(b.zone)
+	}
 	if err != nil {
 		b.faults.Add(line, err)
+		return !b.faults.Full()
+	}
+	b.plan.Asks = b.plan.Asks || r.has("ask")
+	if r.has("replies") {
+		b.plan.gateLines = append(b.plan.gateLines, line)
 	}
 	if len(b.plan.Items)+len(items) > MaxItems {
 		b.faults.Add(line, errTooMany)
@@ -95,7 +118,7 @@ func (b *builder) add(line int, value jsontext.Value) bool {
 	for _, item := range items {
 		b.plan.Items, b.plan.Lines = append(b.plan.Items, item), append(b.plan.Lines, line)
 	}
-	return !b.faults.Full()
+	return true
 }
 
 func (b *builder) result() (Plan, error) {

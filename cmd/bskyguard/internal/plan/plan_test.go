@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +18,7 @@ import (
 const post = "at://did:plc:reader/app.bsky.feed.post/3kpost"
 
 func read(text string) (plan.Plan, error) {
-	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), "")
+	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), "", nil)
 }
 
 func one(item batchctx.Item) []batchctx.Item { return []batchctx.Item{item} }
@@ -107,6 +108,45 @@ func TestAnUnknownFieldIsRefusedWhateverItHolds(t *testing.T) {
 	}
 }
 
+func TestTimeAskAndReplies(t *testing.T) {
+	nine, hi := time.Date(2027, 7, 1, 7, 0, 0, 0, time.UTC), batchctx.Post("Hi")
+	thread := batchctx.Thread("", "a", "b")
+	for row, want := range map[string][]batchctx.Item{
+		`{"kind":"post","text":"Hi","send_at":"2027-07-01T07:00:00Z"}`:    one(hi.SendAt(nine)),
+		`{"kind":"post","text":"Hi","sendAt":"2027-07-01 09:00"}`:         one(hi.SendAt(nine)),
+		`{"kind":"post","text":"Hi","sendAt":null,"ask":false}`:           one(hi),
+		`{"kind":"message","convo":"c","text":"Hi","ask":"not sure"}`:     one(batchctx.Message("c", "Hi").Ask("not sure")),
+		`{"kind":"post","text":"Hi","replies":"Nobody"}`:                  one(hi.WithReplies()),
+		`{"kind":"post","text":"Hi","replies":["mentioned","Followers"]}`: one(hi.WithReplies(batchctx.Mentioned, batchctx.Followers)),
+		`{"kind":"thread","texts":["a","b"],"replies":"following","sendAt":"2027-07-01T09:00:00+02:00"}`: {
+			thread[0].WithReplies(batchctx.Following).SendAt(nine), thread[1].SendAt(nine),
+		},
+	} {
+		p, err := plan.Read(strings.NewReader(row), "", time.FixedZone("", 2*60*60))
+		require.NoError(t, err, row)
+		assert.Equal(t, want, p.Items, row)
+	}
+	for field, want := range map[string]string{
+		`"sendAt":"2027-07-01T09:00:00"`:   "has no zone, and the policy has no timezone",
+		`"sendAt":"tomorrow"`:              "is not a date and a time",
+		`"sendAt":1814425200`:              "is not a date and a time",
+		`"sendAt":""`:                      "is not a date and a time",
+		`"sendAt":"0001-01-01T00:00:00Z"`:  "in the year 1",
+		`"ask":true`:                       "must be the reason",
+		`"replies":[]`:                     `write "replies": "nobody"`,
+		`"replies":false`:                  `write "replies": "nobody"`,
+		`"replies":["nobody","followers"]`: `write "replies": "nobody"`,
+	} {
+		_, err := read(`{"kind":"post","text":"Hi",` + field + `}`)
+		assert.ErrorContains(t, err, want, field)
+	}
+
+	p, err := read(`{"kind":"post","text":"a","replies":"nobody"}` + "\n" + `{"kind":"post","text":"b"}`)
+	require.NoError(t, err)
+	assert.Equal(t, []int{1, 2, 1}, p.LinesInBatch(3))
+	assert.Equal(t, []int{0, 1, 2, 1}, p.LinesInBatch(4))
+}
+
 func TestEveryBadRowIsNamed(t *testing.T) {
 	_, err := read("[\n{},\n{\"kind\":\"post\",\"text\":\"a\"},\n{}\n]")
 	require.Error(t, err)
@@ -180,10 +220,10 @@ func TestLimits(t *testing.T) {
 	_, err = read(`{"kind":"post",` + labels.String() + `"text":"a"}`)
 	require.EqualError(t, err, "line 1: an object holds at most 64 fields")
 
-	_, err = plan.FromArray([]byte("[" + strings.Repeat("{},", plan.MaxItems) + "not read"))
+	_, err = plan.FromArray([]byte("["+strings.Repeat("{},", plan.MaxItems)+"not read"), nil)
 	require.EqualError(t, err, "a plan holds at most 200 items; split it")
 
-	_, err = plan.Read(io.MultiReader(strings.NewReader(row), endless{}), "")
+	_, err = plan.Read(io.MultiReader(strings.NewReader(row), endless{}), "", nil)
 	require.ErrorContains(t, err, "over the limit of 16 MiB")
 
 	_, err = read(strings.Repeat("[", 100_000))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,10 +13,11 @@ import (
 
 // How messages show the fields of a post.
 const (
-	imagesExample = `"images": [{"path": FILE, "alt": TEXT}]`
-	cardExample   = `"card": {"uri": URL, "title": TEXT, "description": TEXT}`
-	langsExample  = `"langs": ["en"]`
-	textsExample  = `"texts": [TEXT, {"text": TEXT, "images": […]}]`
+	imagesExample  = `"images": [{"path": FILE, "alt": TEXT}]`
+	cardExample    = `"card": {"uri": URL, "title": TEXT, "description": TEXT}`
+	langsExample   = `"langs": ["en"]`
+	repliesExample = `"replies": "nobody", or a list of "mentioned", "following" and "followers"`
+	textsExample   = `"texts": [TEXT, {"text": TEXT, "images": […]}]`
 )
 
 // postText lets a post that shows something else go without a text.
@@ -33,7 +35,7 @@ func (r *row) post(parent string) []batchctx.Item {
 	if parent != "" {
 		item = batchctx.Reply(parent, text)
 	}
-	item = r.wording(r.embed(item))
+	item = r.gate(r.wording(r.embed(item)))
 	if !r.flag("split") {
 		return []batchctx.Item{item}
 	}
@@ -44,7 +46,7 @@ func (r *row) post(parent string) []batchctx.Item {
 	return item.Split()
 }
 
-// thread puts the row's embed on the first post, and its wording on them all.
+// thread puts the row's embed and gate on the first post, and its wording on them all.
 func (r *row) thread() []batchctx.Item {
 	var parent string
 	if r.fields["parent"] != nil {
@@ -61,7 +63,7 @@ func (r *row) thread() []batchctx.Item {
 		return nil
 	}
 	items := batchctx.Thread(parent, texts...)
-	items[0] = r.embed(items[0])
+	items[0] = r.gate(r.embed(items[0]))
 	for i, part := range parts {
 		items[i] = part.wording(part.embed(r.wording(items[i])))
 		if part.err != nil {
@@ -92,6 +94,28 @@ func (r *row) wording(item batchctx.Item) batchctx.Item {
 		item = item.WithShortLinks()
 	}
 	return item
+}
+
+// gate returns item closed to replies as the row says. An empty value could mean
+// nobody or anybody, so it is refused.
+func (r *row) gate(item batchctx.Item) batchctx.Item {
+	if r.fields["replies"] == nil {
+		return item
+	}
+	var who []batchctx.Replier
+	for _, name := range r.texts("replies", repliesExample) {
+		who = append(who, batchctx.Replier(fold(name)))
+	}
+	if slices.Equal(who, []batchctx.Replier{"nobody"}) {
+		return item.WithReplies()
+	}
+	isUnknown := func(group batchctx.Replier) bool {
+		return group != batchctx.Mentioned && group != batchctx.Following && group != batchctx.Followers
+	}
+	if who == nil || slices.ContainsFunc(who, isUnknown) {
+		r.fail("write %s; to let anyone reply, leave it out", repliesExample)
+	}
+	return item.WithReplies(who...)
 }
 
 // languageTag puts the language of a tag such as "EN-GB" in lower case, as the platform requires.

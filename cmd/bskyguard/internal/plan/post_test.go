@@ -19,7 +19,7 @@ func readBesideFiles(t *testing.T, text string) (plan.Plan, error) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "a.png"), []byte("abc"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "huge.png"), nil, 0o600))
 	require.NoError(t, os.Truncate(filepath.Join(dir, "huge.png"), 40_000_000))
-	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), dir)
+	return plan.Read(strings.NewReader(strings.ReplaceAll(text, "$POST", post)), dir, nil)
 }
 
 func TestPostFields(t *testing.T) {
@@ -82,6 +82,6 @@ func TestBadPostFields(t *testing.T) {
 }
 
 func TestAnArrayFromElsewhereNamesNoFile(t *testing.T) {
-	_, err := plan.FromArray([]byte(`[{"kind":"post","text":"Hi"},{"kind":"post","images":[{"path":"post_test.go"}]}]`))
+	_, err := plan.FromArray([]byte(`[{"kind":"post","text":"Hi"},{"kind":"post","images":[{"path":"post_test.go"}]}]`), nil)
 	assert.ErrorContains(t, err, "line 2: an image cannot be read: no file is read here")
 }

@@ -5,25 +5,27 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/houserules"
 )
 
 const kinds = "post, reply, thread, repost, message, record, put or delete"
 
 var (
 	// commonFields are those of any row.
-	commonFields = []string{"kind", "allowBot", "labels"}
+	commonFields = []string{"kind", "sendAt", "ask", "allowBot", "labels"}
 	// postFields add to the text of a post.
 	postFields = []string{"images", "card", "quote", "langs", "shortLinks"}
 	// kindFields are the other fields of each kind of row.
 	kindFields = map[string][]string{
-		"post":    slices.Concat([]string{"text", "split"}, postFields),
+		"post":    slices.Concat([]string{"text", "split", "replies"}, postFields),
 		"reply":   slices.Concat([]string{"parent", "text", "split"}, postFields),
-		"thread":  slices.Concat([]string{"parent", "texts"}, postFields),
+		"thread":  slices.Concat([]string{"parent", "texts", "replies"}, postFields),
 		"repost":  {"subject"},
 		"message": {"convo", "text", "quote", "shortLinks", "record"},
 		"record":  {"collection", "record"},
@@ -46,12 +48,11 @@ type row struct {
 	err    error // the first fault
 }
 
-func readRow(value jsontext.Value, files *imageFiles) ([]batchctx.Item, error) {
-	r, err := parseRow(value, files)
-	if err != nil {
-		return nil, err
-	}
+// read returns the row's items, each with the fields that any row can have.
+func (r *row) read(zone *time.Location) ([]batchctx.Item, error) {
 	items := r.items()
+	sendAt := r.sendAt(zone)
+	ask := r.reason("ask", "asking the owner")
 	allowBot := r.reason("allowBot", "writing to a bot")
 	labels := r.labels()
 	if r.err != nil {
@@ -60,6 +61,12 @@ func readRow(value jsontext.Value, files *imageFiles) ([]batchctx.Item, error) {
 	for i := range items {
 		for name, value := range labels {
 			items[i] = items[i].WithLabel(name, value)
+		}
+		if !sendAt.IsZero() {
+			items[i] = items[i].SendAt(sendAt)
+		}
+		if ask != "" {
+			items[i] = items[i].Ask(ask)
 		}
 		if allowBot != "" {
 			items[i] = items[i].AllowBot(allowBot)
@@ -157,6 +164,21 @@ func (r *row) record() jsontext.Value {
 		r.fail("a field of the record is given twice")
 	}
 	return record
+}
+
+// sendAt refuses an empty time, which is a variable that was not set: the row
+// would otherwise go at once.
+func (r *row) sendAt(zone *time.Location) time.Time {
+	if r.fields["sendAt"] == nil {
+		return time.Time{}
+	}
+	t, err := houserules.ParseTime(asText(r.fields["sendAt"]), zone)
+	if err != nil {
+		r.fail(`"sendAt": %w`, err)
+	} else if t.IsZero() {
+		r.fail(`"sendAt" is in the year 1; leave it out to send at once`)
+	}
+	return t
 }
 
 // labels keeps a value that is not a string as its JSON.
