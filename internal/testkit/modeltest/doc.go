@@ -8,5 +8,6 @@
 //   - what was deleted stays deleted
 //   - a like leaves exactly one record
 //   - the ledger agrees with the PDS, and nothing is stored unsealed
+//   - no stored record names a URI or CID that is not stored, and no post goes without its gate
 //   - batches keep within the budget, and the budget refills
 package modeltest
