@@ -52,7 +52,10 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 	return e.Ledger.Replay(ctx, scratch, since, func(tx *journal.Tx, b *journal.Batch) error {
 		writes := b.Views(b.All())
 		found := e.Policy.Gather(ctx, offline, b.Account, writes, b.All(), 0)
-		results, _ := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
+		results, _, err := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
+		if err != nil {
+			return err
+		}
 		return visit(Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
 			WasRefused: b.State(0, b.Sealed) == journal.Refused,

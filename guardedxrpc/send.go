@@ -98,10 +98,11 @@ func ResumeAll(ctx context.Context, c lexutil.LexClient, only ...string) ([]ledg
 	batches := only
 	if len(only) == 0 {
 		err := s.Ledger.View(ctx, func(tx *journal.Tx) error {
-			for _, b := range tx.Approved(s.account) {
+			approved, err := tx.ApprovedBatches(s.account)
+			for _, b := range approved {
 				batches = append(batches, b.ID)
 			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return nil, engine.Unavailable(err)

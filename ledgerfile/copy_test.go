@@ -66,6 +66,8 @@ func TestARestoredCopySendsNothingThatWasDecidedSince(t *testing.T) {
 		message := approved(t, s, src, batchctx.Message(s.Convo, "D"))
 		sealed, err := s.Client(src).Seal(ctx, batchctx.Message(s.Convo, "E, which needs no approval"))
 		require.NoError(t, err)
+		later, err := s.Client(src).Send(ctx, batchctx.Post("F, which has a time").SendAt(time.Now().Add(time.Hour)))
+		require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
 		mustCopy(t, open(), src)
 
 		require.NoError(t, src.Reject(ctx, rejected, "owner", "no"))
@@ -80,7 +82,7 @@ func TestARestoredCopySendsNothingThatWasDecidedSince(t *testing.T) {
 
 		restored := open()
 		_, _ = guardedxrpc.ResumeAll(ctx, s.Client(restored))
-		for _, batch := range []string{sent, undone, rejected, message, sealed.ID()} {
+		for _, batch := range []string{sent, undone, rejected, message, sealed.ID(), later.Batch} {
 			r, err := s.Client(restored).Resume(ctx, batch)
 			require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
 			assert.Contains(t, r.Items[0].Reason, "this ledger is a copy")

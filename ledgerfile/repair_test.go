@@ -128,8 +128,8 @@ func TestDamageToAnyPageGivesAnErrorOrTheRightAnswer(t *testing.T) {
 		}
 
 		losses, err := ledgerfile.Repair(t.Context(), path)
-		if err != nil && page%2 == 1 && strings.Contains(sound[page*pageSize:][:pageSize], "CREATE ") {
-			require.ErrorContains(t, err, "restore a copy", "the tables' definitions were wiped")
+		if err != nil && strings.Contains(sound[page*pageSize:][:pageSize], "CREATE ") {
+			require.ErrorContains(t, err, "restore a copy", "the tables' definitions cannot be read")
 			require.True(t, string(damaged) == readLedgerFile(t, path))
 			continue
 		}

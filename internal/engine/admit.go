@@ -62,10 +62,14 @@ func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
 			return m.claim != nil && m.claim.ID == again.ID && b.Items[m.item].Position == position
 		})
 		uri := prior.URI(b.Account)
+		isDeleted, err := d.tx.MayBeDeleted(again, uri)
+		if err != nil {
+			return a, err
+		}
 		switch {
 		case n < 0:
 			return a, outcomeUnknown(b.ID, fmt.Errorf("it left in one request with other writes; resume batch %s to send them all", again.Batch))
-		case prior.Action == operation.Create && d.tx.Deleted(again, uri):
+		case prior.Action == operation.Create && isDeleted:
 			return a, outcomeUnknown(b.ID, fmt.Errorf("%s was deleted through this ledger, so it is not sent again; a person can resolve it", uri))
 		case prior.Erased:
 			return a, outcomeUnknown(b.ID, fmt.Errorf("its text was erased, so it is not sent again; a person can resolve batch %s", again.Batch))
@@ -156,7 +160,10 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 		states = possibleStates
 	}
 	check.Writes, check.Due = a.scope(d.tx.Now, states)
-	results, unasked := d.Policy.Run(d.tx, check)
+	results, unasked, err := d.Policy.Run(d.tx, check)
+	if err != nil {
+		return step{}, err
+	}
 	if unasked != nil {
 		d.gathered = found
 		return step{action: lookAfter, sent: unasked}, nil
@@ -250,7 +257,10 @@ func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) 
 		return cmp.Or[error](err, refusal)
 	}
 	check.Writes = b.Views(b.In(d.tx.Now, possibleStates...))
-	asSealed, _ := d.Policy.Run(d.tx, check)
+	asSealed, _, err := d.Policy.Run(d.tx, check)
+	if err != nil {
+		return err
+	}
 	e := journal.Entry{Type: journal.TypeRefusal, At: d.tx.Now, Checked: check.Due, Checks: results}
 	for _, i := range check.Due {
 		// Before a batch's first write, one violation refuses all of it.

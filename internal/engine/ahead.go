@@ -16,6 +16,6 @@ func (e *Engine) askAhead(tx *journal.Tx, w *write) {
 		_, _ = tx.ClaimsByKey(account, key, tx.Now.Add(-repeatWindow))
 	}
 	_, _ = tx.PauseInForce(account)
-	e.fitsAt(tx, account, 0)
+	_, _ = e.fitsAt(tx, account, 0)
 	e.Policy.AskAhead(tx, account, w.Request.Ops)
 }

@@ -64,7 +64,9 @@ func (d *decision) decide() (step, error) {
 	found := d.gathered
 	d.gathered = nil
 	if d.unfinished == nil {
-		d.noteUnfinished()
+		if err := d.noteUnfinished(); err != nil {
+			return step{}, err
+		}
 	}
 	if first, err := d.chooseBatch(); err != nil || first.action != 0 {
 		return first, err
@@ -90,7 +92,9 @@ func (d *decision) decide() (step, error) {
 	if d.pending == nil && d.mustUpload(a, d.tx.Now) {
 		return step{action: upload, attempt: a}, nil
 	}
-	a.needs = d.Policy.Needs(d.tx, d.batch)
+	if a.needs, err = d.Policy.Needs(d.tx, d.batch); err != nil {
+		return step{}, err
+	}
 	if found = found.usableFor(a); found == nil {
 		return step{action: gather, attempt: a}, nil
 	}
@@ -107,7 +111,7 @@ func (d *decision) chooseBatch() (step, error) {
 		if err != nil {
 			return step{}, LedgerError(d.Batch, err)
 		}
-		d.batch = b.Clone()
+		d.batch = b
 		return step{}, CheckAccount(b, d.account)
 	}
 	d.useOps(d.asked)
@@ -237,12 +241,12 @@ func (d *decision) await(next step) {
 	}
 	for _, c := range claims {
 		if c != nil && d.awaited[c.ID] == nil && !d.Part.forAnother {
-			d.awaited[c.ID] = d.Ledger.Attend(c.ID)
+			d.awaited[c.ID] = d.Ledger.Await(c.ID)
 		}
 	}
 }
 
 // isAwaitedByAnother reports whether another call in this process waits for a claim.
 func (d *decision) isAwaitedByAnother(claim string) bool {
-	return d.awaited[claim] == nil && d.Ledger.Attended(claim)
+	return d.awaited[claim] == nil && d.Ledger.IsAwaited(claim)
 }

@@ -64,11 +64,13 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	// The batch is read afresh under the lock, both before the lookups and after.
 	var seal *journal.Entry
 	err = e.locked(ctx, func(tx *journal.Tx) (err error) {
-		if old, err = tx.Batch(batchID); err == nil {
-			if id = ed.doneAlready(tx, old); id == "" {
-				seal, err = ed.seal(e.Settings, old, e.Ledger.NewID(), tx.Now)
-			}
+		if old, err = tx.Batch(batchID); err != nil {
+			return err
 		}
+		if id, err = ed.doneAlready(tx, old); err != nil || id != "" {
+			return err
+		}
+		seal, err = ed.seal(e.Settings, old, e.Ledger.NewID(), tx.Now)
 		return err
 	})
 	if err != nil || id != "" {
@@ -80,8 +82,8 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}
-		if id = ed.doneAlready(tx, old); id != "" {
-			return nil
+		if id, err = ed.doneAlready(tx, old); err != nil || id != "" {
+			return err
 		}
 		if moved, err := ed.thread(old, tx.Now); err != nil {
 			return err
@@ -111,12 +113,12 @@ func hasText(b *journal.Batch, item int) error {
 }
 
 // doneAlready returns the batch that the same edit made earlier, or "".
-func (ed edit) doneAlready(tx *journal.Tx, old *journal.Batch) string {
-	b, n := tx.Replacement(old, ed.item)
+func (ed edit) doneAlready(tx *journal.Tx, old *journal.Batch) (string, error) {
+	b, n, err := tx.EditOf(old, ed.item)
 	if b == nil || b.Items[n].Read(b.Account).Text != ed.op.Read(b.Account).Text {
-		return ""
+		return "", err
 	}
-	return b.ID
+	return b.ID, nil
 }
 
 // thread returns the item and the other unsent posts of its thread, in order. They

@@ -93,9 +93,9 @@ func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []looku
 // then with the ledger still locked. It first fetches what the guards need.
 func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check policy.Check, then func(*journal.Tx, []batchctx.Result) error) error {
 	var needs batchctx.Need
-	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
-		needs = p.Needs(tx, check.Batch)
-		return nil
+	err := e.Ledger.View(ctx, func(tx *journal.Tx) (err error) {
+		needs, err = p.Needs(tx, check.Batch)
+		return err
 	})
 	if err != nil {
 		return Unavailable(err)
@@ -104,10 +104,10 @@ func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Poli
 	check.Since = map[lookup.Sent]lookup.Since{}
 	for {
 		var unasked []lookup.Sent
-		err := e.locked(ctx, func(tx *journal.Tx) error {
+		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
 			var results []batchctx.Result
-			if results, unasked = p.Run(tx, check); unasked != nil {
-				return nil
+			if results, unasked, err = p.Run(tx, check); err != nil || unasked != nil {
+				return err
 			}
 			return then(tx, results)
 		})
@@ -157,9 +157,9 @@ func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdi
 		return v, Unavailable(err)
 	}
 	isRecorded := false
-	err = e.Ledger.View(ctx, func(tx *journal.Tx) error {
-		v, isRecorded = tx.Verdict(did)
-		return nil
+	err = e.Ledger.View(ctx, func(tx *journal.Tx) (err error) {
+		v, isRecorded, err = tx.VerdictOn(did)
+		return err
 	})
 	if err == nil && !isRecorded {
 		v.Bot, err = f.LabelsItselfBot(ctx, did)

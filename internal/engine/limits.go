@@ -83,9 +83,9 @@ func (d *decision) fitBudget(due []int) error {
 	if err := d.checkPoints(b.ID, points); err != nil || points == 0 {
 		return err
 	}
-	until := d.fitsAt(d.tx, b.Account, points)
-	if !until.After(d.tx.Now) {
-		return nil
+	until, err := d.fitsAt(d.tx, b.Account, points)
+	if err != nil || !until.After(d.tx.Now) {
+		return err
 	}
 	if !until.Equal(b.Held) {
 		d.record(journal.Entry{Type: journal.TypeHold, Until: until})
@@ -94,13 +94,16 @@ func (d *decision) fitBudget(due []int) error {
 }
 
 // fitsAt returns when the account can pay points, or the zero time if it can now.
-func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) time.Time {
-	hourly := tx.Fits(account, time.Hour, s.Hourly-points)
-	daily := tx.Fits(account, 24*time.Hour, s.Daily-points)
-	if daily.After(hourly) {
-		return daily
+func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) (time.Time, error) {
+	hourly, err := tx.FitsAt(account, time.Hour, s.Hourly-points)
+	if err != nil {
+		return hourly, err
 	}
-	return hourly
+	daily, err := tx.FitsAt(account, 24*time.Hour, s.Daily-points)
+	if daily.After(hourly) {
+		return daily, err
+	}
+	return hourly, err
 }
 
 // checkRoom returns an error if recording some items of b would let a remote agent

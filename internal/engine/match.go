@@ -125,12 +125,17 @@ func newMatcher(d *decision) *matcher {
 // pair finds the item for s among candidates.
 func (m *matcher) pair(s *match, candidates []int) error {
 	s.item = -1
+	best := 0
 	for _, i := range candidates {
 		if m.taken[i] || !m.asksFor(*s, i) {
 			continue
 		}
-		if s.item < 0 || m.rank(s.op, i) < m.rank(s.op, s.item) {
-			s.item = i
+		rank, err := m.rank(s.op, i)
+		if err != nil {
+			return err
+		}
+		if s.item < 0 || rank < best {
+			s.item, best = i, rank
 		}
 	}
 	if s.item < 0 {
@@ -158,18 +163,22 @@ func (m *matcher) asksFor(s match, i int) bool {
 // rank orders the items that an operation matches equally well, lowest first. A
 // repeat after an unclear answer must not spend a second, identical item, and a
 // call that is no repeat must not share an item with another.
-func (m *matcher) rank(op operation.Op, item int) int {
+func (m *matcher) rank(op operation.Op, item int) (int, error) {
 	it, state := &m.batch.Items[item], m.batch.State(item, m.tx.Now)
-	if c := m.tx.Claim(it.Claim); c != nil && it.MayBeStored() {
+	c, err := m.tx.ClaimByID(it.Claim)
+	if err != nil {
+		return 0, err
+	}
+	if c != nil && it.MayBeStored() {
 		lacksResult := state == journal.Unknown || c.Unreported(it.Position)
 		if lacksResult && !m.isAwaitedByAnother(c.ID) && !m.choseOtherKey(op, m.batch.Operation(item).RKey) {
-			return -1
+			return -1, nil
 		}
 	}
 	return slices.Index([]journal.State{
 		journal.Failed, journal.Ready, journal.Unknown, journal.Sent,
 		journal.Scheduled, journal.AwaitingApproval, journal.Expired, journal.Rejected, journal.Refused,
-	}, state)
+	}, state), nil
 }
 
 // fillIn says where the item of s stands, or why nothing can come of asking for it.
@@ -185,10 +194,11 @@ func (m *matcher) fillIn(s *match) error {
 	case journal.Sent:
 		return m.useResult(s)
 	case journal.Unknown:
-		if c := m.tx.Claim(it.Claim); c != nil && c.State == journal.Unknown {
-			s.claim, s.result = new(*c), it.Result
+		c, err := m.tx.ClaimByID(it.Claim)
+		if c != nil && c.State == journal.Unknown {
+			s.claim, s.result = c, it.Result
 		}
-		return nil
+		return err
 	case journal.Ready, journal.Failed:
 		if p := it.Follows; p != nil && !m.taken[*p] && b.State(*p, now) != journal.Sent {
 			if m.asked != nil {
@@ -219,24 +229,36 @@ func (m *matcher) useResult(s *match) error {
 			return Refuse(m.batch.ID, RuleSeal, fmt.Sprintf("item %d was sent as %s, which has been deleted since; to send it again, seal a new batch", s.item+1, it.Result.URI), s.item)
 		}
 	}
-	if c := m.tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) && !m.Part.forAnother {
+	c, err := m.tx.ClaimByID(it.Claim)
+	if c != nil && c.Unreported(it.Position) && !m.Part.forAnother {
 		m.entries = append(m.entries, reportEntry(s.item, c, it.Position, s.result))
 	}
-	return nil
+	return err
 }
 
 // findEarlier looks for a write under another batch that s repeats. If that is
 // unknown, the item joins its claim. If it is sent, the item takes its result.
 func (m *matcher) findEarlier(s *match) error {
-	for _, c := range m.equalClaims(s.key) {
+	claims, err := m.equalClaims(s.key)
+	if err != nil {
+		return err
+	}
+	for _, c := range claims {
 		for position, prior := range c.Writes {
 			if prior.Key != s.key || m.held[claimWrite{c.ID, position}] {
 				continue
 			}
-			e := m.earlierClaim(s.op, c, position, c.State)
+			e, err := m.earlierClaim(s.op, c, position, c.State)
+			if err != nil {
+				return err
+			}
+			wasDraft, err := policy.WasUnreportedDraft(m.tx, c, position)
+			if err != nil {
+				return err
+			}
 			e.mayBeResent = e.mayBeResent && e.isSameRecord
 			// A draft is a write of its own, and its caller is answered from its own batch.
-			if c.State == journal.Sent && (m.batch.WasHeld(s.item) || c.Unreported(position) && policy.WasDraft(m.tx, c, position)) {
+			if c.State == journal.Sent && (m.batch.WasHeld(s.item) || wasDraft) {
 				e.caller = hasResult
 			}
 			repeats, first, err := m.repeats(e, c)
@@ -244,8 +266,7 @@ func (m *matcher) findEarlier(s *match) error {
 				return err
 			}
 			if repeats {
-				m.join(s, c, position)
-				return nil
+				return m.join(s, c, position)
 			}
 			if first.action != 0 && s.first.action == 0 {
 				s.first = first
@@ -256,24 +277,30 @@ func (m *matcher) findEarlier(s *match) error {
 		return nil
 	}
 	// Once a record is deleted, nothing could show that it was ever stored.
-	if c := m.tx.Creating(m.account, s.op.URI(m.account)); c != nil && m.searches[c.ID].attempts == 0 {
-		s.first = step{action: search, claim: new(*c)}
+	c, err := m.tx.ClaimCreating(m.account, s.op.URI(m.account))
+	if c != nil && m.searches[c.ID].attempts == 0 {
+		s.first = step{action: search, claim: c}
 	}
-	return nil
+	return err
 }
 
 // join makes the item of s stand for the write at position in c.
-func (m *matcher) join(s *match, c *journal.Claim, position int) {
+func (m *matcher) join(s *match, c *journal.Claim, position int) error {
+	results, err := m.tx.ResultsOf(c)
+	if err != nil {
+		return err
+	}
 	m.held[claimWrite{c.ID, position}] = true
-	s.first, s.state, s.result = step{}, c.State, m.tx.Results(c)[position]
+	s.first, s.state, s.result = step{}, c.State, results[position]
 	if c.State == journal.Sent {
 		m.entries = append(m.entries, reportEntry(s.item, c, position, s.result))
-		return
+		return nil
 	}
 	s.claim = new(*c)
 	m.entries = append(m.entries, journal.Entry{
 		Type: journal.TypeJoin, Claim: c.ID, Items: []int{s.item}, Positions: []int{position}, Results: []operation.Result{s.result},
 	})
+	return nil
 }
 
 // reportEntry says that an item's caller now has the result of the write at

@@ -124,27 +124,7 @@ func (e *Engine) recordOutcome(ctx context.Context, c *journal.Claim, o journal.
 		_, _ = tx.ClaimByID(c.ID)
 		_, _ = tx.Batch(c.Batch)
 	}}
-	err := e.Ledger.UpdateWith(ctx, options, func(tx *journal.Tx) error {
-		if results := found.results(tx, c); results != nil {
-			o.State, o.Results, o.Reason = journal.Sent, results, foundReason
-		}
-		state := tx.Settle(c, o)
-		// Another sender may have seen it through, and this caller is told so.
-		if current := tx.Claim(c.ID); current != nil && current.State == journal.Sent {
-			o.State, o.Results = journal.Sent, tx.Results(current)
-			for position, write := range c.Writes {
-				if current.Unreported(position) && !o.Unreported {
-					report := reportEntry(write.Item, c, position, o.Results[position])
-					report.Batch = c.Batch
-					tx.Append(report)
-				}
-			}
-		}
-		if o.State != journal.Sent {
-			o.State = state
-		}
-		return nil
-	})
+	err := e.Ledger.UpdateWith(ctx, options, func(tx *journal.Tx) error { return appendOutcome(tx, c, &o, found) })
 	if err != nil {
 		e.Log.ErrorContext(ctx, "outcome not recorded", "batch", c.Batch, "state", o.State, "err", err)
 		if o.State == journal.Failed && c.Attempts > 1 {
@@ -152,6 +132,42 @@ func (e *Engine) recordOutcome(ctx context.Context, c *journal.Claim, o journal.
 		}
 	}
 	return o
+}
+
+// appendOutcome appends o, and changes it to what the ledger then has.
+func appendOutcome(tx *journal.Tx, c *journal.Claim, o *journal.Outcome, found evidence) error {
+	results, err := found.results(tx, c)
+	if err != nil {
+		return err
+	}
+	if results != nil {
+		o.State, o.Results, o.Reason = journal.Sent, results, foundReason
+	}
+	state, err := tx.RecordOutcome(c, *o)
+	if err != nil {
+		return err
+	}
+	current, err := tx.ClaimByID(c.ID)
+	if current == nil || current.State != journal.Sent {
+		if o.State != journal.Sent {
+			o.State = state
+		}
+		return err
+	}
+
+	// Another sender has seen it through, and this caller is told so.
+	if results, err = tx.ResultsOf(current); err != nil {
+		return err
+	}
+	o.State, o.Results = journal.Sent, results
+	for position, write := range c.Writes {
+		if current.Unreported(position) && !o.Unreported {
+			report := reportEntry(write.Item, c, position, results[position])
+			report.Batch = c.Batch
+			tx.Append(report)
+		}
+	}
+	return nil
 }
 
 // endingOf returns what the caller is told after an attempt that left its claim

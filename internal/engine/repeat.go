@@ -146,8 +146,14 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 	ops := slices.Clone(d.asked)
 	for n, i := range items {
 		it := &b.Items[i]
-		c := d.tx.Claim(it.Claim)
-		e := d.earlierItem(ops[n], b, i, c)
+		c, err := d.tx.ClaimByID(it.Claim)
+		if err != nil {
+			return false, step{}, err
+		}
+		e, err := d.earlierItem(ops[n], b, i, c)
+		if err != nil {
+			return false, step{}, err
+		}
 		e.isSameRecord = e.isSameRecord || isSameRecord(ops[n], first.Items[firstItems[n]].Op)
 		// A new batch can join the claim and send it again, which this one no longer may.
 		if e.state == journal.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
@@ -215,11 +221,12 @@ func (d *decision) afterEdits(b *journal.Batch, items []int) (*journal.Batch, []
 }
 
 // earlierItem describes item i of b, which equals op. c is its claim, or nil.
-func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *journal.Claim) earlier {
+func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *journal.Claim) (e earlier, err error) {
 	it, state := &b.Items[i], b.State(i, d.tx.Now)
-	var e earlier
 	if c != nil && (it.MayBeStored() || state == journal.Failed) {
-		e = d.earlierClaim(op, c, it.Position, state)
+		if e, err = d.earlierClaim(op, c, it.Position, state); err != nil {
+			return e, err
+		}
 	} else {
 		e = d.earlierWrite(op, b.Operation(i), state)
 		e.caller, e.sent = lacksResult, lookup.Sent{Convo: op.Convo, Result: it.Result}
@@ -235,37 +242,41 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 		e.age = d.tx.Now.Sub(it.Settled)
 	}
 	if op.IsTopLevelPost() && (e.wasAccepted && state != journal.Rejected || e.isDraft && state == journal.Sent) {
-		e.laterPost = d.hasPostedSince(b, i, e.wasAccepted)
+		e.laterPost, err = d.hasPostedSince(b, i, e.wasAccepted)
 	}
-	return e
+	return e, err
 }
 
 // hasPostedSince reports whether the agent has moved on from item i of b: it asked for
 // another top-level post later, and that has gone out too, or was asked for only after
 // the agent could know that this one had. An agent with several drafts that wait asks
 // about each in turn, and has not moved on.
-func (d *decision) hasPostedSince(b *journal.Batch, i int, wasAccepted bool) bool {
+func (d *decision) hasPostedSince(b *journal.Batch, i int, wasAccepted bool) (bool, error) {
 	known := b.Items[i].Settled
 	if wasAccepted {
 		known = b.Items[i].Added
 	}
-	if draft, _ := d.tx.LatestPostDraft(d.account); draft != nil && draft.ID != b.ID && draft.Replaces == "" && draft.Sealed.After(known) {
-		return true
+	draft, err := d.tx.LatestPostDraft(d.account)
+	if err != nil {
+		return false, err
 	}
-	c, _ := d.tx.LatestPostClaim(d.account) // A failed read fails the transaction.
+	if draft != nil && draft.ID != b.ID && draft.Replaces == "" && draft.Sealed.After(known) {
+		return true, nil
+	}
+	c, err := d.tx.LatestPostClaim(d.account)
 	if c == nil {
-		return false
+		return false, err
 	}
-	latest, err := d.tx.Batch(c.Batch)
-	return err == nil && latest.After(b)
+	latest, err := d.tx.FindBatch(c.Batch)
+	return latest != nil && latest.After(b), err
 }
 
 // earlierClaim describes the write at position in c, which equals op.
-func (d *decision) earlierClaim(op operation.Op, c *journal.Claim, position int, state journal.State) earlier {
-	e := d.earlierWrite(op, c.Writes[position].Op, state)
+func (d *decision) earlierClaim(op operation.Op, c *journal.Claim, position int, state journal.State) (e earlier, err error) {
+	e = d.earlierWrite(op, c.Writes[position].Op, state)
 	e.age, e.caller = d.tx.Now.Sub(c.Tried), d.callerOf(c, position)
-	e.sent = policy.SentBy(d.tx, c, position)
-	return e
+	e.sent, err = policy.SentBy(d.tx, c, position)
+	return e, err
 }
 
 // earlierWrite fills in what follows from the two operations alone.
@@ -324,25 +335,34 @@ func (d *decision) callerOf(c *journal.Claim, position int) caller {
 
 // noteUnfinished remembers, at a call's first decision, the equal claims that no
 // call in this process is waiting for.
-func (d *decision) noteUnfinished() {
+func (d *decision) noteUnfinished() error {
 	d.unfinished = map[string]journal.Claim{}
 	for _, key := range d.keys {
-		for _, c := range d.equalClaims(key) {
+		claims, err := d.equalClaims(key)
+		if err != nil {
+			return err
+		}
+		for _, c := range claims {
 			if !d.isAwaitedByAnother(c.ID) {
 				d.unfinished[c.ID] = *c
 			}
 		}
 	}
+	return nil
 }
 
 // equalClaims returns the recent claims that hold a write with key: those that
 // are sent and then those that are unknown, each oldest first.
-func (d *decision) equalClaims(key string) []*journal.Claim {
+func (d *decision) equalClaims(key string) ([]*journal.Claim, error) {
 	if claims, ok := d.equal[key]; ok {
-		return claims
+		return claims, nil
+	}
+	claims, err := d.tx.ClaimsByKey(d.account, key, d.tx.Now.Add(-repeatWindow))
+	if err != nil {
+		return nil, err
 	}
 	var sent, unknown []*journal.Claim
-	for _, c := range slices.Backward(d.tx.ClaimsWithKey(d.account, key, d.tx.Now.Add(-repeatWindow))) {
+	for _, c := range slices.Backward(claims) {
 		if c.State == journal.Sent {
 			sent = append(sent, c)
 		} else {
@@ -353,5 +373,5 @@ func (d *decision) equalClaims(key string) []*journal.Claim {
 		d.equal = map[string][]*journal.Claim{}
 	}
 	d.equal[key] = append(sent, unknown...)
-	return d.equal[key]
+	return d.equal[key], nil
 }

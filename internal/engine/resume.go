@@ -156,7 +156,11 @@ func (e *Engine) readForResume(ctx context.Context, id string) (b *journal.Batch
 		}
 		for _, i := range b.In(tx.Now, journal.Sent) {
 			it := &b.Items[i]
-			if c := tx.Claim(it.Claim); c != nil && c.Unreported(it.Position) {
+			c, err := tx.ClaimByID(it.Claim)
+			if err != nil {
+				return err
+			}
+			if c != nil && c.Unreported(it.Position) {
 				report := reportEntry(i, c, it.Position, it.Result)
 				report.Batch = id
 				tx.Append(report)

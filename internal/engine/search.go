@@ -135,22 +135,38 @@ func sameMessage(sent, view jsontext.Value) bool {
 }
 
 // results returns what c stored, or nil if the evidence does not prove that.
-func (s evidence) results(tx *journal.Tx, c *journal.Claim) (results []operation.Result) {
+func (s evidence) results(tx *journal.Tx, c *journal.Claim) (results []operation.Result, _ error) {
 	if s.stored {
-		return c.Expected()
+		return c.Expected(), nil
 	}
 	for i, candidates := range s.messages {
 		// An equal message whose sender is still waiting may be the one seen.
-		if slices.ContainsFunc(tx.Unknown(c.Account, c.Writes[i].Key), func(other *journal.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
-			return nil
+		equal, err := tx.UnknownClaims(c.Account, c.Writes[i].Key)
+		if err != nil || slices.ContainsFunc(equal, func(other *journal.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
+			return nil, err
 		}
-		free := slices.IndexFunc(candidates, func(m operation.Result) bool { return !tx.Credited(c.Account, m.ID) && !slices.Contains(results, m) })
-		if free < 0 {
-			return nil
+		message, err := firstUnclaimed(tx, c, candidates, results)
+		if message == nil {
+			return nil, err
 		}
-		results = append(results, candidates[free])
+		results = append(results, *message)
 	}
-	return results
+	return results, nil
+}
+
+// firstUnclaimed returns the first of messages that is neither another claim's result
+// nor in taken, or nil.
+func firstUnclaimed(tx *journal.Tx, c *journal.Claim, messages, taken []operation.Result) (*operation.Result, error) {
+	for _, m := range messages {
+		isClaimed, err := tx.MessageIsClaimed(c.Account, m.ID)
+		if err != nil {
+			return nil, err
+		}
+		if !isClaimed && !slices.Contains(taken, m) {
+			return &m, nil
+		}
+	}
+	return nil, nil
 }
 
 const foundReason = "found on the platform after an unclear answer"

@@ -53,8 +53,12 @@ func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []
 	var claims []*journal.Claim
 	err = e.Ledger.View(ctx, func(tx *journal.Tx) error {
 		for _, id := range ids {
-			if c := tx.Claim(id); c != nil {
-				claims = append(claims, new(*c))
+			c, err := tx.ClaimByID(id)
+			if err != nil {
+				return err
+			}
+			if c != nil {
+				claims = append(claims, c)
 			}
 		}
 		return nil
@@ -92,9 +96,10 @@ func (e *Engine) settle(ctx context.Context, c *journal.Claim, found evidence) e
 		return nil
 	}
 	return e.locked(ctx, func(tx *journal.Tx) error {
-		if results := found.results(tx, c); results != nil {
-			tx.Settle(c, journal.Outcome{State: journal.Sent, Results: results, Reason: foundReason, Unreported: true})
+		results, err := found.results(tx, c)
+		if results != nil {
+			_, err = tx.RecordOutcome(c, journal.Outcome{State: journal.Sent, Results: results, Reason: foundReason, Unreported: true})
 		}
-		return nil
+		return err
 	})
 }

@@ -22,7 +22,10 @@ func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source st
 			if points > min(e.Hourly, e.Daily) {
 				break
 			}
-			until := e.fitsAt(tx, account, points)
+			until, err := e.fitsAt(tx, account, points)
+			if err != nil {
+				return err
+			}
 			if until.After(tx.Now) && drafts == nil {
 				return &HeldError{Batch: source, Points: points, Until: until}
 			}

@@ -41,8 +41,8 @@ func (tx *Tx) batchesWithIDs(ids string, args ...any) ([]*Batch, error) {
 
 func oldestFirst(a, b *Batch) int { return cmp.Compare(a.seq, b.seq) }
 
-// findBatch returns the batch id, or nil.
-func (tx *Tx) findBatch(id string) (*Batch, error) {
+// FindBatch returns the batch id, or nil.
+func (tx *Tx) FindBatch(id string) (*Batch, error) {
 	if b := tx.batches[id]; b != nil {
 		return b.Clone(), nil
 	}
@@ -54,7 +54,7 @@ func (tx *Tx) findBatch(id string) (*Batch, error) {
 
 // Batch returns the batch id.
 func (tx *Tx) Batch(id string) (*Batch, error) {
-	b, err := tx.findBatch(id)
+	b, err := tx.FindBatch(id)
 	if b == nil && err == nil {
 		return nil, fmt.Errorf("batch %q: %w", id, ErrNoBatch)
 	}

@@ -95,7 +95,7 @@ func (tx *Tx) HasClaims(account syntax.DID) (bool, error) {
 // ResultsOf returns what a sent claim stored, one result for each write.
 func (tx *Tx) ResultsOf(c *Claim) ([]operation.Result, error) {
 	results := c.Expected()
-	b, err := tx.findBatch(c.Batch)
+	b, err := tx.FindBatch(c.Batch)
 	if b == nil {
 		return results, err
 	}
@@ -158,13 +158,15 @@ func (tx *Tx) claimsAround(account syntax.DID, window time.Duration, where strin
 
 // EachTried visits, newest first, the account's claims whose latest attempt began
 // at or after since. It reads a page of them in each transaction.
-func (j *Journal) EachTried(ctx context.Context, account syntax.DID, since time.Time, visit func(*Tx, *Claim)) (err error) {
+func (j *Journal) EachTried(ctx context.Context, account syntax.DID, since time.Time, visit func(*Tx, *Claim) error) (err error) {
 	cur := claimCursor{account: account, where: `TRUE`, since: since, until: forever()}
 	for !cur.done && err == nil {
 		err = j.View(ctx, func(tx *Tx) error {
 			page, err := cur.nextPage(tx)
 			for _, c := range page {
-				visit(tx, c)
+				if err := visit(tx, c); err != nil {
+					return err
+				}
 			}
 			return err
 		})

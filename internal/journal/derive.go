@@ -91,6 +91,9 @@ func (d *derivation) add(e *Entry) error {
 	case TypeOptIn:
 		tx.queue(`DELETE FROM guard_opt_outs WHERE did = $1`, e.DID)
 	case TypeKept:
+		for _, did := range e.Contacts {
+			d.addContact(e.Account, did)
+		}
 		for uri, parent := range e.Replies {
 			d.addReply(e.Account, uri, parent, "")
 			d.addContact(e.Account, syntax.DID(syntax.ATURI(parent).Authority()))
@@ -112,7 +115,7 @@ func (d *derivation) addToBatch(e *Entry) error {
 		d.batches[e.Batch] = NewBatch(e)
 		d.insertBatch(e)
 	default:
-		b, err := d.tx.findBatch(e.Batch)
+		b, err := d.tx.FindBatch(e.Batch)
 		if b == nil { // Its seal may have been lost to damage.
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 // EditOf returns the batch and the item that an edit put in the place of item i of
 // b, or nil.
 func (tx *Tx) EditOf(b *Batch, i int) (_ *Batch, item int, _ error) {
-	edit, err := tx.findBatch(b.Items[i].Decision.ReplacedBy)
+	edit, err := tx.FindBatch(b.Items[i].Decision.ReplacedBy)
 	// An edit is sealed later, so following them always ends.
 	if edit == nil || !edit.After(b) {
 		return nil, 0, err

@@ -119,7 +119,8 @@ type Entry struct {
 	By     string            `json:"by,omitempty"`
 	Reason string            `json:"reason,omitempty"`
 
-	Replies      map[string]string `json:"replies,omitempty"` // the parent of each archived reply, by URI
+	Replies      map[string]string `json:"replies,omitempty"`  // the parent of each archived reply, by URI
+	Contacts     []syntax.DID      `json:"contacts,omitempty"` // whom archived batches wrote to
 	LabelChecked bool              `json:"labelChecked,omitzero"`
 
 	// These are set once it is stored.

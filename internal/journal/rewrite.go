@@ -53,7 +53,7 @@ func (w Rewriter) Replace(e *Entry) error {
 		if !d.Erased {
 			continue
 		}
-		b, err := w.findBatch(e.Batch)
+		b, err := w.FindBatch(e.Batch)
 		if b == nil {
 			return err
 		}

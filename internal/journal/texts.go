@@ -146,7 +146,7 @@ func (tx *Tx) sampleSent(s *textSample, b *Batch, same WriteFilter, window time.
 			return err
 		}
 		if onlyEarlier && c.seq > b.seq {
-			other, err := tx.findBatch(c.Batch)
+			other, err := tx.FindBatch(c.Batch)
 			if err != nil {
 				return err
 			}

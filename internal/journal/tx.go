@@ -65,6 +65,9 @@ func (tx *Tx) Append(e Entry) {
 // LastSeq returns the number of the newest entry. It changes with every append.
 func (tx *Tx) LastSeq() int64 { return tx.head.lastSeq }
 
+// Err returns the first error that any question had.
+func (tx *Tx) Err() error { return tx.readErr }
+
 // queue adds a statement to those that run with the commit.
 func (tx *Tx) queue(sql string, args ...any) {
 	tx.queued = append(tx.queued, statement(sql, args...))

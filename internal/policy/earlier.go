@@ -23,17 +23,24 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 	}
 	if f.Sealing {
 		isEqual := func(it *journal.Item) bool { return it.ContentKey(account) == content }
-		if b, i := f.firstDraft(f.tx.DraftsWithContent(account, content), isEqual); b != nil {
-			return f.past(b, i), nil
+		drafts, err := f.tx.DraftsByContent(account, content)
+		if err != nil {
+			return nil, err
+		}
+		if b, i := f.firstDraft(drafts, isEqual); b != nil {
+			return f.past(b, i)
 		}
 	}
-	claims := f.tx.ClaimsWithContent(account, content, f.tx.Now.Add(-window))
+	claims, err := f.tx.ClaimsByContent(account, content, f.tx.Now.Add(-window))
+	if err != nil {
+		return nil, err
+	}
 	for _, c := range claims[:min(len(claims), maxEqualWrites)] {
 		for position, prior := range slices.Backward(c.Writes) {
-			if prior.ContentKey(account) != content || f.isItself(w, c, position) {
+			if prior.ContentKey(account) != content {
 				continue
 			}
-			if p, err := f.ifItStands(c, position); p != nil || err != nil {
+			if p, err := f.ifItStands(w, c, position); p != nil || err != nil {
 				return p, err
 			}
 		}
@@ -43,58 +50,73 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 
 // isItself reports whether the write at position in c is w itself, or one whose
 // result w will be given in place of being sent.
-func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) bool {
+func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) (bool, error) {
 	prior := c.Writes[position]
 	if c.Batch == f.Batch.ID || w.URI != "" && w.URI == prior.URI(c.Account) {
-		return true
+		return true, nil
 	}
 	if w.Index < 0 || w.Index >= len(f.Batch.Items) {
-		return false
+		return false, nil
 	}
 	it := &f.Batch.Items[w.Index]
 	switch {
 	case it.MayBeStored() && it.Claim == c.ID:
-		return true
+		return true, nil
 	case prior.Key != it.Key:
-		return false
+		return false, nil
 	case slices.Contains(f.Leaving, w.Index):
-		return false // The engine has found that it is a new write.
+		return false, nil // The engine has found that it is a new write.
 	case c.State == journal.Unknown:
-		return true
+		return true, nil
 	case f.Sealing && f.asksOwner:
-		return false // The owner is not to be asked about what has gone already.
+		return false, nil // The owner is not to be asked about what has gone already.
 	}
-	return prior.Kind == batchctx.KindReply || c.Unreported(position) && !WasDraft(f.tx, c, position)
+	wasDraft, err := WasUnreportedDraft(f.tx, c, position)
+	return prior.Kind == batchctx.KindReply || c.Unreported(position) && !wasDraft, err
 }
 
-// WasDraft reports whether the write at position in c had to wait before it left.
-func WasDraft(tx *journal.Tx, c *journal.Claim, position int) bool {
-	b, err := tx.Batch(c.Batch) // A failed read fails the transaction.
+// WasUnreportedDraft reports whether the write at position in c had to wait before it
+// left, and its caller has yet to hear that it did.
+func WasUnreportedDraft(tx *journal.Tx, c *journal.Claim, position int) (bool, error) {
+	if !c.Unreported(position) {
+		return false, nil
+	}
+	b, err := tx.FindBatch(c.Batch)
 	item := c.Writes[position].Item
-	return err == nil && item < len(b.Items) && b.WasHeld(item)
+	return b != nil && item < len(b.Items) && b.WasHeld(item), err
 }
 
-// ifItStands returns the write at position in c, unless it has been deleted or,
-// if it is a message, answered.
-func (f *facts) ifItStands(c *journal.Claim, position int) (*batchctx.Past, error) {
+// ifItStands returns the write at position in c, unless it is w itself, has been
+// deleted or, if it is a message, has been answered.
+func (f *facts) ifItStands(w batchctx.Write, c *journal.Claim, position int) (*batchctx.Past, error) {
+	if isItself, err := f.isItself(w, c, position); isItself || err != nil {
+		return nil, err
+	}
 	prior := c.Writes[position]
-	if f.tx.SurelyDeleted(c, prior.URI(c.Account)) {
-		return nil, nil
+	if isDeleted, err := f.tx.IsDeleted(c, prior.URI(c.Account)); isDeleted || err != nil {
+		return nil, err
 	}
 	// An unknown record that is not there may yet arrive.
 	if c.State == journal.Sent || prior.Action == operation.Message {
-		since := f.since(SentBy(f.tx, c, position))
+		sent, err := SentBy(f.tx, c, position)
+		if err != nil {
+			return nil, err
+		}
+		since := f.since(sent)
 		if since.Err != nil || since.Changed || since.Answered {
 			return nil, since.Err
 		}
 	}
-	b, err := f.tx.Batch(c.Batch)
+	b, err := f.tx.FindBatch(c.Batch)
 	if err != nil {
 		return nil, err
 	}
-	p := f.past(b, prior.Item)
+	if b == nil || prior.Item >= len(b.Items) { // Its draft was lost to damage.
+		return &batchctx.Past{Batch: c.Batch, At: c.Tried, Kind: prior.Kind, Parent: syntax.ATURI(prior.Parent), URI: prior.URI(c.Account)}, nil
+	}
+	p, err := f.past(b, prior.Item)
 	p.At = c.Tried
-	return p, nil
+	return p, err
 }
 
 // since returns what has happened after a write. If that has not been looked up, it
@@ -108,10 +130,14 @@ func (f *facts) since(sent lookup.Sent) lookup.Since {
 }
 
 // SentBy names the write at position in c for [lookup.Finder.Since].
-func SentBy(tx *journal.Tx, c *journal.Claim, position int) lookup.Sent {
-	w, results := c.Writes[position], tx.Results(c)
+func SentBy(tx *journal.Tx, c *journal.Claim, position int) (lookup.Sent, error) {
+	results, err := tx.ResultsOf(c)
+	if err != nil {
+		return lookup.Sent{}, err
+	}
+	w := c.Writes[position]
 	if w.Action != operation.Message {
-		return lookup.Sent{Result: results[position]}
+		return lookup.Sent{Result: results[position]}, nil
 	}
 	// The messages of one request count as sent together.
 	sent := lookup.Sent{Convo: w.Convo}
@@ -123,7 +149,7 @@ func SentBy(tx *journal.Tx, c *journal.Claim, position int) lookup.Sent {
 	if sent.ID == "" {
 		sent.Result = w.Predecessor(c)
 	}
-	return sent
+	return sent, nil
 }
 
 // Answered implements [batchctx.Facts].
@@ -131,20 +157,31 @@ func (f *facts) Answered(w batchctx.Write) (*batchctx.Past, error) {
 	account := f.Batch.Account
 	if f.Sealing {
 		answers := func(it *journal.Item) bool { return it.Read(account).Parent.URI == w.Parent.URI }
-		if b, i := f.firstDraft(f.tx.DraftsAnswering(account, w.Parent.URI), answers); b != nil {
-			return f.past(b, i), nil
+		drafts, err := f.tx.DraftsByParent(account, w.Parent.URI)
+		if err != nil {
+			return nil, err
+		}
+		if b, i := f.firstDraft(drafts, answers); b != nil {
+			return f.past(b, i)
 		}
 	}
-	for _, reply := range f.tx.Replies(account, w.Parent.URI) {
-		c := f.tx.Claim(reply.Claim)
+	replies, err := f.tx.RepliesTo(account, w.Parent.URI)
+	if err != nil {
+		return nil, err
+	}
+	for _, reply := range replies {
+		c, err := f.tx.ClaimByID(reply.Claim)
+		if err != nil {
+			return nil, err
+		}
 		if c == nil { // Its batch was archived.
 			return &batchctx.Past{Kind: batchctx.KindReply, Parent: w.Parent.URI, URI: reply.URI}, nil
 		}
 		position := slices.IndexFunc(c.Writes, func(prior journal.Write) bool { return prior.URI(account) == reply.URI })
-		if position < 0 || f.isItself(w, c, position) {
+		if position < 0 {
 			continue
 		}
-		if p, err := f.ifItStands(c, position); p != nil || err != nil {
+		if p, err := f.ifItStands(w, c, position); p != nil || err != nil {
 			return p, err
 		}
 	}
@@ -166,13 +203,17 @@ func (f *facts) firstDraft(batches []*journal.Batch, want func(*journal.Item) bo
 }
 
 // past returns item i of b as guards see an earlier write.
-func (f *facts) past(b *journal.Batch, i int) *batchctx.Past {
+func (f *facts) past(b *journal.Batch, i int) (*batchctx.Past, error) {
 	it := &b.Items[i]
 	w := it.Read(b.Account)
 	p := &batchctx.Past{
 		Batch: b.ID, At: b.Sealed, Kind: w.Kind, Text: w.Text, Addressed: w.Addressed, Parent: w.Parent.URI,
 		URI: syntax.ATURI(it.Result.URI), Waiting: !it.MayBeStored(),
 	}
-	p.Latest = w.Kind == batchctx.KindPost && !f.tx.HasLaterPost(b, i, f.Sealing)
-	return p
+	if w.Kind != batchctx.KindPost {
+		return p, nil
+	}
+	isFollowed, err := f.tx.IsFollowedByPost(b, i, f.Sealing)
+	p.Latest = !isFollowed
+	return p, err
 }

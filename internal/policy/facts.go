@@ -59,8 +59,8 @@ func (f *facts) Post(uri syntax.ATURI) (*batchctx.Fetched, error) {
 }
 
 func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
-	v, ok := f.tx.Verdict(did)
-	if !ok {
+	v, ok, err := f.tx.VerdictOn(did)
+	if err == nil && !ok {
 		v.Bot, err = f.LabelsItselfBot(did)
 	}
 	return v, err
@@ -80,7 +80,7 @@ func (f *facts) Activity() iter.Seq[batchctx.Past] {
 	return untilError(f.tx.RecentActivity(f.Account(), f.same))
 }
 
-// untilError hides a failed read from a guard. It fails the transaction all the same.
+// untilError hides a failed read from a guard. Run returns it.
 func untilError(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
 	return func(yield func(batchctx.Past) bool) {
 		for p, err := range writes {
@@ -92,20 +92,25 @@ func untilError(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] 
 }
 
 func (f *facts) Texts(window time.Duration) []batchctx.Past {
-	return journal.Others{Tx: f.tx, Batch: f.Batch, Same: f.same}.Texts(window)
+	texts, _ := f.tx.ComparableTexts(f.Batch, f.same, window) // Run returns the error.
+	return texts
 }
 
 func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
 	// With nobody to look for, it is no failure that a message's recipients are unknown.
-	if !f.tx.HasOptOuts() {
-		return nil, nil
+	if exist, err := f.tx.AnyOptOuts(); !exist {
+		return nil, err
 	}
 	reached, err := f.Targets(w)
 	bystanders, bystandersErr := f.Bystanders(w, f.Writes)
 	reached, err = append(reached, bystanders...), errors.Join(err, bystandersErr)
 	slices.Sort(reached)
 	for _, did := range slices.Compact(reached) {
-		if o, ok := f.tx.OptOut(did); ok {
+		o, ok, err := f.tx.OptOutOf(did)
+		if err != nil {
+			return nil, err
+		}
+		if ok {
 			found = append(found, o)
 		}
 	}

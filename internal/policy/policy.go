@@ -176,17 +176,25 @@ func (p *Policy) Removed() map[string]string {
 
 // Needs returns the facts that are worth asking the platform for on behalf of a
 // batch: those that some guard needs, whether it refuses or only observes.
-func (p *Policy) Needs(tx *journal.Tx, b *journal.Batch) (needs batchctx.Need) {
+func (p *Policy) Needs(tx *journal.Tx, b *journal.Batch) (needs batchctx.Need, _ error) {
 	for _, r := range p.rules {
+		isSilent, err := r.isSilent(tx, b)
+		if err != nil {
+			return 0, err
+		}
 		// A trial can end between the lookups and the check.
-		if (r.mode != Off || !r.until.IsZero()) && !r.resting(tx, b) {
+		if (r.mode != Off || !r.until.IsZero()) && !isSilent {
 			needs |= r.needs()
 		}
 	}
-	if needs&batchctx.NeedAncestors != 0 && !tx.HasOptOuts() {
+	if needs&batchctx.NeedAncestors == 0 {
+		return needs, nil
+	}
+	hasOptOuts, err := tx.AnyOptOuts()
+	if !hasOptOuts {
 		needs &^= batchctx.NeedAncestors
 	}
-	return needs
+	return needs, err
 }
 
 func (p *Policy) find(name string) *rule {

@@ -29,9 +29,13 @@ type Check struct {
 // Run shows every guard the writes, and returns what each said of those that are
 // due. If unasked is not nil, the results depend on what has happened after those
 // earlier writes: add that to c.Since, and run it again.
-func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unasked []lookup.Sent) {
+func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unasked []lookup.Sent, _ error) {
 	b := c.Batch
-	if edits := tx.Replacements(b); edits != nil {
+	edits, err := tx.EditedWrites(b)
+	if err != nil {
+		return nil, nil, err
+	}
+	if edits != nil {
 		c.Writes = slices.SortedFunc(slices.Values(append(edits, c.Writes...)), func(a, b batchctx.Write) int { return a.Index - b.Index })
 	}
 	f := newFacts(tx, c)
@@ -48,8 +52,12 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 		if rule.mode == Off || b.Undo && rule.isBuiltin() && rule.name == (guards.Rate{}).Name() {
 			continue
 		}
+		isSilent, err := rule.isSilent(tx, b)
+		if err != nil {
+			return nil, nil, err
+		}
 		var raw batchctx.Result
-		if !rule.resting(tx, b) {
+		if !isSilent {
 			raw = check(rule, c.Writes, f)
 		}
 		r := batchctx.Result{
@@ -78,7 +86,8 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 	if !b.Undo { // The rules are for the agent, and an undo is the owner's own.
 		results = append(results, p.runHouseRules(f)...)
 	}
-	return results, f.unasked
+	// A guard may have passed over a failed read.
+	return results, f.unasked, tx.Err()
 }
 
 // check turns a guard's panic into a failure to decide, so that a broken lint

@@ -114,10 +114,13 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 			err = engine.Unavailable(err)
 		}
 	} else {
-		err = engine.Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) {
+		err = engine.Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) error {
 			for position, w := range slices.Backward(c.Writes) {
-				l.add(tx, c, position, c.Batch, w.Item)
+				if err := l.add(tx, c, position, c.Batch, w.Item); err != nil {
+					return err
+				}
 			}
+			return nil
 		}))
 	}
 	if err == nil {
@@ -138,14 +141,23 @@ func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
 		return err
 	}
 	for _, item := range slices.Backward(named.All()) {
-		b, i := tx.LatestEdit(named, item) // An edited item went out in the owner's words.
+		b, i, err := tx.LastEditOf(named, item) // An edited item went out in the owner's words.
+		if err != nil {
+			return err
+		}
 		it := &b.Items[i]
-		c, state := tx.Claim(it.Claim), b.State(i, tx.Now)
+		c, err := tx.ClaimByID(it.Claim)
+		if err != nil {
+			return err
+		}
+		state := b.State(i, tx.Now)
 		other := undoItem(b.ID, i, it.Read(account))
 		other.At, other.Reason, other.URI = b.Sealed, b.Reason(i, tx.Now), syntax.ATURI(it.Result.URI)
 		switch {
 		case c != nil && c.State != journal.Failed && it.MayBeStored():
-			l.add(tx, c, it.Position, b.ID, i)
+			if err := l.add(tx, c, it.Position, b.ID, i); err != nil {
+				return err
+			}
 			continue
 		case state == journal.Unknown:
 			other.Result = ledgerfile.UndoUnknown
@@ -167,17 +179,21 @@ func undoItem(batch string, index int, w batchctx.Write) ledgerfile.UndoItem {
 }
 
 // add lists one write of a claim, going by the ledger alone.
-func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch string, index int) {
+func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch string, index int) error {
 	w := c.Writes[position]
 	if c.State == journal.Failed || c.Tried.After(l.Scope.Until) {
-		return
+		return nil
 	}
 	it := undoItem(batch, index, w.Read(c.Account))
 	it.At, it.Result = c.Tried, ledgerfile.UndoKept
+	isDeleted, err := tx.IsDeleted(c, it.URI)
+	if err != nil {
+		return err
+	}
 	switch {
 	case w.Action == operation.Delete:
-		if b, err := tx.Batch(c.Batch); err == nil && b.Undo {
-			return
+		if b, err := tx.FindBatch(c.Batch); err != nil || b != nil && b.Undo {
+			return err
 		}
 		it.Reason = "what was deleted cannot be brought back"
 	case w.Action == operation.Message:
@@ -186,12 +202,16 @@ func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch str
 		it.Reason = "it was a put, which may have replaced a record"
 	case !slices.Contains([]string{operation.Posts, operation.Likes, operation.Reposts, operation.Follows}, w.Collection):
 		it.Reason = "only posts, likes, reposts and follows are deleted"
-	case tx.SurelyDeleted(c, it.URI):
+	case isDeleted:
 		it.Result = ledgerfile.UndoGone
 	case c.State == journal.Unknown:
 		it.Result, it.Reason = ledgerfile.UndoUnknown, "it was not found, but may yet arrive"
 	default:
-		result := tx.Results(c)[position]
+		results, err := tx.ResultsOf(c)
+		if err != nil {
+			return err
+		}
+		result := results[position]
 		it.Result, it.URI = ledgerfile.UndoToDelete, cmp.Or(syntax.ATURI(result.URI), it.URI)
 		// Of two creates under one rkey, only the later can still be there.
 		if _, listed := l.sent[it.URI]; listed {
@@ -201,6 +221,7 @@ func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch str
 		}
 	}
 	l.Items = append(l.Items, it)
+	return nil
 }
 
 // compareWithStored leaves to delete only the records that are still what the

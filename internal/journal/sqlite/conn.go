@@ -41,13 +41,25 @@ func connect(ctx context.Context, name string, prepare func(*conn) error) (*conn
 	c := &conn{Conn: raw, prepared: map[string]*sqlite3.Stmt{}}
 	c.SetInterrupt(ctx)
 	if err = c.BusyTimeout(24 * time.Hour); err == nil {
-		err = prepare(c)
+		err = c.whileBusy(func() error { return prepare(c) })
 	}
 	if err != nil {
 		_ = c.close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// whileBusy repeats what SQLite does not wait for: a change of journal mode, and a
+// checkpoint while another is under way.
+func (c *conn) whileBusy(try func() error) error {
+	for {
+		err := try()
+		if !errors.Is(err, sqlite3.BUSY) || c.GetInterrupt().Err() != nil {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func connectPrivate(ctx context.Context, name string) (*conn, error) {
@@ -63,7 +75,7 @@ func connectFile(ctx context.Context, name string) (*conn, error) {
 		}
 		isNew, err := c.isNew()
 		if err == nil && isNew {
-			err = c.createFile(ctx)
+			err = c.createFile()
 		}
 		if err != nil {
 			return err
@@ -109,21 +121,13 @@ func (c *conn) isNew() (bool, error) {
 }
 
 // createFile sets up an empty file. Other processes may be doing the same.
-func (c *conn) createFile(ctx context.Context) error {
+func (c *conn) createFile() error {
 	// Eight spare bytes in each page make the driver keep a checksum there.
 	if _, err := c.FileControl("main", sqlite3.FCNTL_RESERVE_BYTES, 8); err != nil {
 		return err
 	}
-	for {
-		// A change of journal mode does not wait for its lock.
-		err := c.Exec(`PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL`)
-		if err == nil {
-			break
-		}
-		if !errors.Is(err, sqlite3.BUSY) || ctx.Err() != nil {
-			return err
-		}
-		time.Sleep(time.Millisecond)
+	if err := c.Exec(`PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL`); err != nil {
+		return err
 	}
 	if err := c.createTables(); err != nil {
 		return err
@@ -167,8 +171,10 @@ func (c *conn) begin(ctx context.Context, mode journal.Mode) error {
 }
 
 func (c *conn) emptyLog() error {
-	_, _, err := c.WALCheckpoint("main", sqlite3.CHECKPOINT_TRUNCATE)
-	return err
+	return c.whileBusy(func() error {
+		_, _, err := c.WALCheckpoint("main", sqlite3.CHECKPOINT_TRUNCATE)
+		return err
+	})
 }
 
 // value returns the first row of a query that always has one.

@@ -86,6 +86,9 @@ func (x *eraser) note(e *journal.Entry) error {
 		w := d.Read(e.Account)
 		if !d.Erased && (x.addressed(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
 			x.mark(e.Batch, i, w)
+			if cid, _ := d.CID(); cid != "" { // The agent may have been given it.
+				x.cids[cid] = true
+			}
 		}
 		// A run that was killed may have erased the draft and left its images.
 		if d.Erased || x.erases(e.Batch, i) {

@@ -154,7 +154,8 @@ func (g *group) entries(w journal.Rewriter) ([]*journal.Entry, error) {
 }
 
 // addKept adds to each account's kept entry what guards need of a batch at any age:
-// its replies that are still there, and that the account's own label was judged.
+// its replies that are still there, whom it wrote to, and that the account's own label
+// was judged.
 func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries []*journal.Entry) {
 	of := func(account syntax.DID) *journal.Entry {
 		if kept[account] == nil {
@@ -162,7 +163,20 @@ func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries [
 		}
 		return kept[account]
 	}
+	claims := map[string]*journal.Entry{}
 	for _, e := range entries {
+		if e.Type == journal.TypeClaim {
+			claims[e.Claim] = e
+		}
+		if c := claims[e.Claim]; c != nil && e.State == journal.Sent {
+			for _, w := range c.Writes {
+				for _, did := range w.To {
+					if k := of(c.Account); !slices.Contains(k.Contacts, did) {
+						k.Contacts = append(k.Contacts, did)
+					}
+				}
+			}
+		}
 		if e.ChecksOwnLabel() {
 			of(e.Account).LabelChecked = true
 		}

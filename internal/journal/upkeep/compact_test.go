@@ -190,3 +190,17 @@ func TestAnApprovalThatAPauseKeepsAliveIsNotArchived(t *testing.T) {
 	s.wait(20 * day)
 	assert.Equal(t, 1, s.compact().Kept.Unfinished)
 }
+
+func TestWhoeverWasWrittenToIsNoStrangerInACopyOfACompactedLedger(t *testing.T) {
+	s, copied := newShop(t, ledgertest.File(t)), ledgerfile.Memory()
+	s.send(batchctx.Message(s.agent.Convo(s.alice), "Hello."))
+	s.wait(10 * day)
+	require.Equal(t, 1, s.compact().Batches)
+	_, err := ledgerfile.Copy(t.Context(), copied, s.ledger)
+	require.NoError(t, err)
+	require.NoError(t, (*journal.Journal)(copied).View(t.Context(), func(tx *journal.Tx) error {
+		isKnown, err := tx.HasWrittenTo(s.agent.DID, s.alice.DID)
+		assert.True(t, isKnown)
+		return err
+	}))
+}

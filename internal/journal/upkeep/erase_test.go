@@ -1,6 +1,8 @@
 package upkeep_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -154,4 +156,18 @@ func TestAnErasedPostCanStillBeSettledAndUndone(t *testing.T) {
 	_, err := guardedxrpc.Undo(ctx, s.client(), ledgerfile.UndoScope{Batch: sent}, "owner", nil)
 	require.NoError(t, err)
 	assert.Empty(t, s.agent.Posts())
+}
+
+func TestErasingReachesWhatHeldADraft(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	rules := filepath.Join(t.TempDir(), "policy.toml")
+	require.NoError(t, os.WriteFile(rules, []byte("[[rule]]\nname = 'animals'\npattern = 'z.bra'\nthen = 'ask'\n"), 0o600))
+	c := s.client(guardedxrpc.WithPolicyFile(rules))
+	_, err := c.Send(t.Context(), batchctx.Reply(s.alice.Post("Well?").URI, "A zebra").Ask("may I name the zebra?"))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	_, err = c.Send(t.Context(), batchctx.Reply(s.alice.Post("When?").URI, "Tomorrow, a zebra").SendAt(s.now().Add(day)))
+	require.Error(t, err)
+
+	assert.Equal(t, 2, s.eraseAlice().Rejected)
+	assert.False(t, strings.Contains(s.everything(), "zebra"))
 }

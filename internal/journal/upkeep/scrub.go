@@ -63,7 +63,7 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 		var text string
 		if s.about(i) {
 			text = d.Read(e.Account).Text
-			d.Op, d.Key, e.Auto, s.changed = d.Erase(), "", "", true
+			d.Op, d.Key, d.Swap, e.Auto, s.changed = d.Erase(), "", nil, "", true
 		}
 		s.references(&d.Op, s.about(i) || x.open[e.Batch] == nil)
 		s.labels(d.Labels, s.about(i), text)
