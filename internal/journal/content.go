@@ -29,10 +29,10 @@ func (tx *Tx) claimsSince(account syntax.DID, where, value string, since time.Ti
 }
 
 // LatestPostClaim returns the account's newest sent or unknown claim that creates
-// a top-level post, or nil.
+// a top-level post, or nil. It goes by the order of entries, since clocks may differ.
 func (tx *Tx) LatestPostClaim(account syntax.DID) (*Claim, error) {
-	return first(tx.claimsWithIDs(`SELECT id FROM guard_claims WHERE account = $1 AND top_level = 1 AND state <> 'failed' AND tried < $2
-		ORDER BY tried DESC, seq DESC LIMIT 1`, account, minuteOf(tx.Now.Add(day))))
+	return first(tx.claimsWithIDs(`SELECT id FROM guard_claims WHERE account = $1 AND top_level = 1 AND state <> 'failed'
+		ORDER BY seq DESC LIMIT 1`, account))
 }
 
 // DraftsByContent returns, newest first, the account's batches in which an item

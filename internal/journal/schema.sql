@@ -111,7 +111,7 @@ CREATE TABLE guard_claims (
 );
 CREATE INDEX guard_claims_tried     ON guard_claims (account, tried, seq);
 CREATE INDEX guard_claims_addressed ON guard_claims (account, tried, seq) WHERE addressed = 1;
-CREATE INDEX guard_claims_top_level ON guard_claims (account, tried, seq) WHERE top_level = 1;
+CREATE INDEX guard_claims_top_level ON guard_claims (account, seq)        WHERE top_level = 1;
 
 CREATE TABLE guard_writes (
     claim      BIGINT NOT NULL, -- guard_claims.seq
