@@ -243,3 +243,13 @@ func TestAWaitingPutDoesNotWriteOverWhatChangedMeanwhile(t *testing.T) {
 	require.ErrorContains(t, err, "InvalidSwap")
 	assert.Contains(t, string(b.agent.Records(profiles)[0].Value), "Owner's")
 }
+
+func TestAPinThatIsSealedByHandWaitsAsAPin(t *testing.T) {
+	w := newWorld(t)
+	pin := &bsky.ActorProfile{PinnedPost: strong(w.agent.Post("Pin me."))}
+	r, err := w.client(guardedxrpc.RequireApproval()).Send(w.ctx, batchctx.Put(profiles, "self", pin))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	assert.True(t, r.Items[0].Draft.Pin)
+	w.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Equal(t, 1, w.requireWholeLinks())
+}

@@ -78,7 +78,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	}
 	b := journal.NewBatch(seal)
 	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
-	err = e.runGuards(ctx, f, e.Policy, check, func(tx *journal.Tx, results []batchctx.Result) (err error) {
+	err = e.runGuards(ctx, f, e.Policy, &check, func(tx *journal.Tx, results []batchctx.Result) (err error) {
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}

@@ -90,8 +90,8 @@ func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []looku
 }
 
 // runGuards runs p's guards over items as they were sealed, and hands the results to
-// then with the ledger still locked. It first fetches what the guards need.
-func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check policy.Check, then func(*journal.Tx, []batchctx.Result) error) error {
+// then with the ledger still locked. It first fetches what the guards need, into check.
+func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check *policy.Check, then func(*journal.Tx, []batchctx.Result) error) error {
 	var needs batchctx.Need
 	err := e.Ledger.View(ctx, func(tx *journal.Tx) (err error) {
 		needs, err = p.Needs(tx, check.Batch)
@@ -106,7 +106,7 @@ func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Poli
 		var unasked []lookup.Sent
 		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
 			var results []batchctx.Result
-			if results, unasked, err = p.Run(tx, check); err != nil || unasked != nil {
+			if results, unasked, err = p.Run(tx, *check); err != nil || unasked != nil {
 				return err
 			}
 			return then(tx, results)

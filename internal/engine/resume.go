@@ -185,7 +185,7 @@ func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool
 	items := slices.Concat(cleared, b.In(e.Ledger.Now(), possibleStates...))
 	slices.Sort(items)
 	check := policy.Check{Batch: b, Writes: b.Views(items), Due: cleared}
-	err = e.runGuards(ctx, e.Finder(), p, check, func(tx *journal.Tx, results []batchctx.Result) error {
+	err = e.runGuards(ctx, e.Finder(), p, &check, func(tx *journal.Tx, results []batchctx.Result) error {
 		current, err := tx.Batch(b.ID)
 		if err != nil {
 			return Unavailable(err)

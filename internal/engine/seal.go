@@ -92,7 +92,7 @@ func (e *Engine) judge(ctx context.Context, seal *journal.Entry, then func(*jour
 	if err := cmp.Or(Unavailable(err), verdict); err != nil {
 		return err
 	}
-	return e.runGuards(ctx, e.finder, e.Policy, check, func(tx *journal.Tx, results []batchctx.Result) error {
+	return e.runGuards(ctx, e.finder, e.Policy, &check, func(tx *journal.Tx, results []batchctx.Result) error {
 		if entry.Type == journal.TypeAttach {
 			now, _, err := place(tx)
 			if err != nil {
