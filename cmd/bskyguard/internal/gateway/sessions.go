@@ -1,12 +1,21 @@
 package gateway
 
 import (
+	"crypto/pbkdf2"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/golang-jwt/jwt/v5"
 )
 
 const maxLoginBytes = 16 << 10
@@ -77,4 +86,101 @@ func (g *Gateway) isAccount(name string) bool {
 	did, handle := g.Login.Account()
 	name = strings.TrimPrefix(strings.TrimSpace(name), "@")
 	return name == did.String() || strings.EqualFold(name, handle) || strings.EqualFold(name, g.Identifier)
+}
+
+// The scopes and lifetimes are a PDS's, since some clients read them.
+const (
+	accessScope     = "com.atproto.access"
+	refreshScope    = "com.atproto.refresh"
+	accessLifetime  = 2 * time.Hour
+	refreshLifetime = 90 * 24 * time.Hour
+
+	audience = "did:web:bskyguard.invalid"
+)
+
+// tokens issues and verifies the agent's tokens. They are JWTs whose key comes
+// from the agent's password, so they outlast a restart, work on every gateway
+// that has that password, and all end when it is changed. The account's password
+// has no part in the key, or the agent could test guesses of it against a token.
+type tokens struct {
+	account syntax.DID
+	key     []byte
+	ended   string // a directory with an empty file for each session that was deleted
+}
+
+type claims struct {
+	jwt.RegisteredClaims
+	Scope   string `json:"scope"`
+	Session string `json:"sid"` // the same in every token that one login leads to
+}
+
+func newTokens(account syntax.DID, agentPassword, dir string) (*tokens, error) {
+	key, err := pbkdf2.Key(sha256.New, agentPassword, []byte("bskyguard gateway "+account), 100_000, sha256.Size)
+	t := &tokens{account: account, key: key, ended: filepath.Join(dir, "ended")}
+	if err := errors.Join(err, os.MkdirAll(t.ended, 0o700)); err != nil {
+		return nil, err
+	}
+	// A session needs no remembering once its last token has expired.
+	files, err := os.ReadDir(t.ended)
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > refreshLifetime {
+			_ = os.Remove(filepath.Join(t.ended, file.Name())) // It can wait for the next start.
+		}
+	}
+	return t, err
+}
+
+func (t *tokens) issue(session, scope string, lifetime time.Duration) string {
+	now := time.Now()
+	token := jwt.NewWithClaims(jwt.SigningMethodHS256, struct {
+		claims
+		Audience string `json:"aud"` // Clients expect a string, and the library would write a list.
+	}{claims{jwt.RegisteredClaims{
+		Subject: t.account.String(), ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(lifetime)),
+	}, scope, session}, audience})
+	signed, _ := token.SignedString(t.key) // It fails only for a key of the wrong type.
+	return signed
+}
+
+// verify returns the session of a token that has the scope. Its errors are a
+// PDS's, from which a client knows whether to refresh or to log in again.
+func (t *tokens) verify(token, scope string) (session string, _ *apiError) {
+	if token == "" {
+		return "", unauthorized("AuthMissing", "log in with com.atproto.server.createSession and the agent's password")
+	}
+	var c claims
+	_, err := jwt.ParseWithClaims(token, &c, func(*jwt.Token) (any, error) { return t.key, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	switch {
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return "", badRequest("ExpiredToken", "the token has expired")
+	case err != nil:
+		return "", badRequest("InvalidToken", "the token is not one of this gateway's; log in again")
+	case c.Scope != scope:
+		return "", badRequest("InvalidToken", "this method takes a token with the scope "+scope)
+	}
+	if _, err := os.Stat(t.markOf(c.Session)); err == nil {
+		return "", badRequest("ExpiredToken", "the session has been ended; log in again")
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return "", storageFailure(err)
+	}
+	return c.Session, nil
+}
+
+// end makes every token of a session fail from now on.
+func (t *tokens) end(session string) *apiError {
+	if err := os.WriteFile(t.markOf(session), nil, 0o600); err != nil {
+		return storageFailure(err)
+	}
+	return nil
+}
+
+// markOf does not use the session as the file's name, since an agent that knows
+// its password can sign any claims.
+func (t *tokens) markOf(session string) string {
+	return filepath.Join(t.ended, fmt.Sprintf("%.16x", sha256.Sum256([]byte(session))))
+}
+
+func storageFailure(err error) *apiError {
+	return &apiError{status: http.StatusServiceUnavailable, Name: "GuardUnavailable", Message: "the gateway cannot use its directory of sessions", cause: err.Error()}
 }
