@@ -165,7 +165,7 @@ func WithoutGuard(name, reason string) Option {
 
 // AllowProcedure lets a procedure that the guard does not read pass unchecked
 // and unrecorded. The procedures that write records and messages cannot be
-// allowed.
+// allowed. Allowing com.atproto.repo.uploadBlob sends files with their metadata.
 func AllowProcedure(nsid string) Option {
 	return func(c *config) error {
 		if _, err := syntax.ParseNSID(nsid); err != nil {

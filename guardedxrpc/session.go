@@ -132,8 +132,8 @@ func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route
 }
 
 // Upload implements [engine.Client].
-func (s *session) Upload(ctx context.Context, mime string, data []byte) error {
-	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, bytes.NewReader(data), nil)
+func (s *session) Upload(ctx context.Context, mime string, blob engine.Blob) error {
+	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, blob.NewReader(), nil)
 }
 
 var errLogInAgain = errors.New(httplookup.LogInAgain)

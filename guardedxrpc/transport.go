@@ -6,14 +6,16 @@ import (
 	"sync/atomic"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // A Transport is the guard, as an [http.RoundTripper]. It takes the host and
 // the credentials from each request.
 //
 // GET and HEAD pass, as do requests outside /xrpc/ and the procedures for
-// sessions, blobs and private settings. A write of a record or a message needs
-// its sealed item. Any other procedure is refused; see [AllowProcedure].
+// sessions and private settings, and a blob without its metadata. A write of a
+// record or a message needs its sealed item. Any other procedure is refused; see
+// [AllowProcedure].
 //
 // A Transport is safe for concurrent use. The zero value sends nothing.
 type Transport struct {
@@ -23,8 +25,9 @@ type Transport struct {
 	direct     http.RoundTripper // base, less any layer that sends a request twice
 	retryReads bool              // as indigo does for a client with no http.Client
 	lookups    *http.Client
-	signer     *atclient.APIClient    // signs the lookups of an OAuth session
-	password   atomic.Pointer[string] // of the latest login
+	signer     *atclient.APIClient          // signs the lookups of an OAuth session
+	password   atomic.Pointer[string]       // of the latest login
+	replaced   *lru.Cache[string, struct{}] // the CIDs that uploads had before they were cleaned
 }
 
 // NewTransport returns a guard over base, for code that speaks HTTP itself. A
@@ -38,6 +41,7 @@ func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
 	if t.base == nil {
 		t.base = defaultTransport{}
 	}
+	t.replaced, _ = lru.New[string, struct{}](maxReplaced) // It fails only for a size below 1.
 	t.direct = withoutRetries(t.base)
 	t.lookups = &http.Client{Transport: t.retryingReads(), Timeout: defaultTimeout}
 	return t

@@ -1,8 +1,6 @@
 package guardedxrpc
 
 import (
-	"bytes"
-	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"context"
@@ -10,140 +8,161 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
-	"sync"
 
-	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
+	"github.com/bskyguard/bskyguard/internal/picture"
 )
 
 const (
 	uploadBlob = "com.atproto.repo.uploadBlob"
-	// maxKeptUpload is the size of the largest upload that is kept for approval.
-	maxKeptUpload = 100 << 20
+	// maxReplaced is how many uploads a transport remembers having cleaned.
+	maxReplaced = 256
 )
 
-// pass sends on a request that is no write. If it is an upload, and a draft that
-// names the blob may have to wait for the owner, it keeps a copy.
+// pass sends on a request that is no write.
 func (t *Transport) pass(req *http.Request) (*http.Response, error) {
-	ctx := req.Context()
 	_, nsid, _ := cutXRPC(req.URL.EscapedPath())
-	keep := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && t.invalid == nil && t.current().Policy.MayHold() &&
-		req.Body != nil && req.Body != http.NoBody && !marksOf(ctx).isKept && !passedAbove(req)
+	isUpload := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && req.Body != nil && req.Body != http.NoBody
+	if !isUpload || marksOf(req.Context()).isKept || passedAbove(req) {
+		return t.direct.RoundTrip(markPassed(req))
+	}
+
 	req = markPassed(req) // It is a copy, whose body may be replaced.
-	if !keep {
+	req.Header = req.Header.Clone()
+	resp, err := t.upload(req)
+	if errors.Is(err, picture.ErrPosition) {
+		err = badRequest("the upload was not sent: %v", picture.ErrPosition)
+	}
+	return resp, err
+}
+
+// upload sends a file of the agent's, without what it says of its author. If a
+// draft that names it may have to wait for the owner, it is kept in the ledger
+// first, and sent from there.
+func (t *Transport) upload(req *http.Request) (*http.Response, error) {
+	if err := t.cleanUpload(req); err != nil {
+		closeBody(req)
+		return nil, err
+	}
+	if t.invalid != nil || !t.current().Policy.MayHold() {
 		return t.direct.RoundTrip(req)
 	}
 
-	copied := copyBody(req)
-	resp, err := t.direct.RoundTrip(req)
-	if err != nil || resp == nil || resp.StatusCode != http.StatusOK {
-		return resp, err
-	}
-	data, err := copied.blob(req.Header.Get("Content-Encoding"))
+	e, err := t.engine(t.platformOf(req, ""))
 	if err != nil {
-		t.settings.Log.WarnContext(ctx, "an upload is not kept, so the PDS may drop it while its draft awaits approval", "err", err)
-		return resp, nil
-	}
-	e, err := t.engine(lookup.Platform{})
-	if err == nil {
-		err = e.KeepUpload(ctx, data)
-	}
-	if err != nil {
-		_ = cmp.Or[io.ReadCloser](resp.Body, http.NoBody).Close()
+		closeBody(req)
 		return nil, err
 	}
-	return resp, nil
+	blob, err := e.KeepUpload(req.Context(), req.Body, req.ContentLength)
+	closeBody(req)
+	if err != nil {
+		return nil, err
+	}
+	setBody(req, blob)
+	resp, err := t.direct.RoundTrip(req)
+	if err != nil || resp == nil || resp.StatusCode != http.StatusOK {
+		e.DropUpload(req.Context(), blob)
+	}
+	return resp, err
 }
 
-// A bodyCopy is what has been read of a request's body. net/http reads that in
-// another goroutine, which may outlast the response.
-type bodyCopy struct {
-	mu       sync.Mutex
-	data     []byte
-	tooLarge bool
-	readings int // net/http starts over if a connection turns out to be closed
-}
+// cleanUpload replaces req's body with the file as it may be published. It goes by
+// the bytes, whatever type the request declares, as a PDS does.
+func (t *Transport) cleanUpload(req *http.Request) error {
+	encoding, size := req.Header.Get("Content-Encoding"), req.ContentLength
+	if size == 0 || encoding != "" {
+		size = -1
+	}
+	open := func(body io.ReadCloser) (io.ReadCloser, int64, error) {
+		file, err := t.cleanFile(body, encoding, size)
+		return readCloser{file, body}, file.Size, err
+	}
 
-// copyBody replaces req's body with one that is copied as it is read.
-func copyBody(req *http.Request) *bodyCopy {
-	c := new(bodyCopy)
-	req.Body = c.start(req.Body)
+	var err error
+	if req.Body, req.ContentLength, err = open(req.Body); err != nil {
+		return err
+	}
+	req.Header.Del("Content-Encoding")
+	// net/http starts over if a connection turns out to be closed.
 	if again := req.GetBody; again != nil {
 		req.GetBody = func() (io.ReadCloser, error) {
 			body, err := again()
-			if err != nil {
-				return nil, err
+			if err == nil {
+				body, _, err = open(body)
 			}
-			return c.start(body), nil
+			return body, err
 		}
 	}
-	return c
+	return nil
 }
 
-func (c *bodyCopy) start(body io.ReadCloser) io.ReadCloser {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.data, c.tooLarge, c.readings = nil, false, c.readings+1
-	return &copyingReader{ReadCloser: body, to: c, reading: c.readings}
-}
-
-type copyingReader struct {
-	io.ReadCloser
-	to      *bodyCopy
-	reading int
-}
-
-func (r *copyingReader) Read(p []byte) (int, error) {
-	n, err := r.ReadCloser.Read(p)
-	c := r.to
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case r.reading != c.readings:
-	case c.tooLarge || len(c.data)+n > maxKeptUpload:
-		c.data, c.tooLarge = nil, true
-	default:
-		c.data = append(c.data, p[:n]...)
-	}
-	return n, err
-}
-
-// blob returns the bytes that the PDS stored, which has undone their encoding.
-func (c *bodyCopy) blob(encoding string) (data []byte, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	errTooLarge := fmt.Errorf("it is over the limit of %d MiB", maxKeptUpload>>20)
-	if c.tooLarge {
-		return nil, errTooLarge
-	}
-	var inflated io.Reader
+func (t *Transport) cleanFile(body io.Reader, encoding string, size int64) (picture.Upload, error) {
+	var err error
 	switch strings.ToLower(encoding) {
 	case "", "identity":
-		return c.data, nil
 	case "gzip":
-		inflated, err = gzip.NewReader(bytes.NewReader(c.data))
+		body, err = gzip.NewReader(body)
 	case "deflate":
-		inflated, err = zlib.NewReader(bytes.NewReader(c.data))
+		body, err = zlib.NewReader(body)
 	default:
-		err = errors.New("its Content-Encoding is neither gzip nor deflate")
+		err = errors.New("it is neither gzip nor deflate")
 	}
 	if err != nil {
-		return nil, err
+		return picture.Upload{}, badRequest("the upload's Content-Encoding %.40q cannot be undone (%v); send it uncompressed", encoding, err)
 	}
-	if data, err = io.ReadAll(io.LimitReader(inflated, maxKeptUpload+1)); len(data) > maxKeptUpload {
-		return nil, errTooLarge
+	if t.allowed[strings.ToLower(uploadBlob)] {
+		return picture.Upload{Reader: body, Size: size}, nil
 	}
-	return data, err
+
+	file, err := picture.Clean(body, size)
+	if err != nil {
+		return file, fmt.Errorf("reading the upload: %w", err)
+	}
+	if file.Replaces != "" {
+		t.replaced.Add(file.Replaces, struct{}{})
+	}
+	return file, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+var blobLink = regexp.MustCompile(`"\$link"\s*:\s*"(bafkrei[a-z2-7]+)"`)
+
+// checkBlobLinks refuses a write whose caller worked out a blob's CID from a file
+// that was then cleaned. The PDS would not find that blob, and under approval it
+// would say so only after the owner had been asked.
+func (t *Transport) checkBlobLinks(body []byte) error {
+	if t.replaced.Len() == 0 {
+		return nil
+	}
+	for _, link := range blobLink.FindAllSubmatch(body, -1) {
+		if id := string(link[1]); t.replaced.Contains(id) {
+			return badRequest("blob %s was uploaded without its metadata, and so has another CID and size; use the blob that uploadBlob returned", id)
+		}
+	}
+	return nil
+}
+
+func setBody(req *http.Request, blob engine.Blob) {
+	req.ContentLength = blob.Size
+	req.Body = io.NopCloser(blob.NewReader())
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(blob.NewReader()), nil }
 }
 
 // uploadFor uploads a blob where the caller's write is going, and as that caller.
 // Under OAuth it has a proof of its own, which leaves the write's unused.
-func (t *Transport) uploadFor(ctx context.Context, caller *http.Request, mime string, data []byte) error {
-	req, err := http.NewRequestWithContext(markKept(ctx), http.MethodPost, hostOf(caller)+xrpcPath+uploadBlob, bytes.NewReader(data))
+func (t *Transport) uploadFor(ctx context.Context, caller *http.Request, mime string, blob engine.Blob) error {
+	req, err := http.NewRequestWithContext(markKept(ctx), http.MethodPost, hostOf(caller)+xrpcPath+uploadBlob, nil)
 	if err != nil {
 		return err
 	}
+	setBody(req, blob)
 	req.Host = caller.Host
 	copyHeaders(req, caller)
 	req.Header.Set("Content-Type", mime)

@@ -2,13 +2,16 @@ package guardedxrpc_test
 
 import (
 	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
 	"io"
-	"log/slog"
-	"math/rand/v2"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/bluesky-social/indigo/api/atproto"
@@ -19,6 +22,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/picture"
 )
 
 func TestApprovedImagesAreUploadedWithEveryLogin(t *testing.T) {
@@ -44,12 +48,7 @@ func TestApprovedImagesAreUploadedWithEveryLogin(t *testing.T) {
 		own, sealed := rawPNG(s.T, 3, 2), rawPNG(s.T, 4, 2)
 		var out atproto.RepoUploadBlob_Output
 		require.NoError(s, c.LexDo(s.ctx, http.MethodPost, "image/png", "com.atproto.repo.uploadBlob", nil, bytes.NewReader(own), &out))
-		post := func() error {
-			embed := &bsky.FeedPost_Embed{EmbedImages: &bsky.EmbedImages{Images: []*bsky.EmbedImages_Image{{Image: out.Blob, Alt: "Grey"}}}}
-			record := &lexutil.LexiconTypeDecoder{Val: &bsky.FeedPost{Text: "Rye.", CreatedAt: time.Now().UTC().Format(time.RFC3339), Embed: embed}}
-			_, err := atproto.RepoCreateRecord(s.ctx, c, &atproto.RepoCreateRecord_Input{Repo: s.agent.Auth.Did, Collection: posts, Record: record})
-			return err
-		}
+		post := func() error { return postImage(s.ctx, c, s.agent.Auth.Did, "Rye.", out.Blob) }
 		require.ErrorIs(s, post(), guardedxrpc.ErrAwaitingApproval)
 		_, err := guardedxrpc.Send(s.ctx, c, batchctx.Post("Spelt, too.").WithImage(sealed, "Grey"))
 		require.ErrorIs(s, err, guardedxrpc.ErrAwaitingApproval)
@@ -75,22 +74,114 @@ func TestApprovedImagesAreUploadedWithEveryLogin(t *testing.T) {
 	})
 }
 
-func TestAnUploadOverTheLimitPassesAndIsNotKept(t *testing.T) {
-	const size = 100<<20 + 1
+func sampleFile(t *testing.T, name string) []byte {
+	file, err := os.ReadFile("../internal/picture/testdata/" + name)
+	require.NoError(t, err)
+	return file
+}
+
+func uploadAs(ctx context.Context, c lexutil.LexClient, contentType string, file io.Reader) (*lexutil.LexBlob, error) {
+	var out atproto.RepoUploadBlob_Output
+	err := c.LexDo(ctx, http.MethodPost, contentType, "com.atproto.repo.uploadBlob", nil, file, &out)
+	return out.Blob, err
+}
+
+func postImage(ctx context.Context, c lexutil.LexClient, repo, text string, blob *lexutil.LexBlob) error {
+	embed := &bsky.FeedPost_Embed{EmbedImages: &bsky.EmbedImages{Images: []*bsky.EmbedImages_Image{{Image: blob, Alt: "A pattern"}}}}
+	record := &lexutil.LexiconTypeDecoder{Val: &bsky.FeedPost{Text: text, CreatedAt: time.Now().UTC().Format(time.RFC3339), Embed: embed}}
+	_, err := atproto.RepoCreateRecord(ctx, c, &atproto.RepoCreateRecord_Input{Repo: repo, Collection: posts, Record: record})
+	return err
+}
+
+func TestAnUploadedPhotoIsPublishedWithoutItsPosition(t *testing.T) {
+	everyLogin(t, func(s scene) {
+		c := s.connect(guardedxrpc.AutoSeal())
+		for name, contentType := range map[string]string{"sideways.jpg": "image/jpeg", "sideways.png": "application/octet-stream", "sideways.webp": "text/html"} {
+			photo := sampleFile(s.T, name)
+			require.Contains(s, string(photo), "PRIVATE place")
+			blob, err := uploadAs(s.ctx, c, contentType, bytes.NewReader(photo))
+			require.NoError(s, err)
+			require.NoError(s, postImage(s.ctx, c, s.agent.Auth.Did, name, blob))
+
+			published, err := atproto.SyncGetBlob(s.ctx, s.agent.Client(), blob.Ref.String(), s.agent.Auth.Did)
+			require.NoError(s, err)
+			want, err := picture.Prepare(photo, picture.MaxBytes)
+			require.NoError(s, err)
+			require.Equal(s, want.Data, published, name)
+		}
+
+		_, err := uploadAs(s.ctx, c, "image/avif", bytes.NewReader(sampleFile(s.T, "located.avif")))
+		require.ErrorIs(s, err, guardedxrpc.ErrRefused)
+		require.ErrorContains(s, err, "GPS position")
+	})
+}
+
+func TestACompressedUploadIsCleanedToo(t *testing.T) {
 	w := newWorld(t)
-	var received int64
-	var log bytes.Buffer
-	c := w.agent.Client()
-	c.Client = &http.Client{Transport: transportFunc(func(r *http.Request) (_ *http.Response, err error) {
-		received, err = io.Copy(io.Discard, r.Body)
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, err
-	})}
-	guardedxrpc.Wrap(c, guardedxrpc.RequireApproval(), guardedxrpc.WithLedger(w.ledger), guardedxrpc.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-	_, err := atproto.RepoUploadBlob(w.ctx, c, io.LimitReader(rand.NewChaCha8([32]byte{}), size))
+	var compressed bytes.Buffer
+	zip := gzip.NewWriter(&compressed)
+	_, err := zip.Write(sampleFile(t, "sideways.jpg"))
+	require.NoError(t, errors.Join(err, zip.Close()))
+	c := guardedxrpc.Wrap(w.agent.Client(), guardedxrpc.WithLedger(w.ledger))
+
+	c.Headers = map[string]string{"Content-Encoding": "br"}
+	_, err = atproto.RepoUploadBlob(w.ctx, c, bytes.NewReader(compressed.Bytes()))
+	require.ErrorContains(t, err, "send it uncompressed")
+	require.Empty(t, w.pds.Requests())
+
+	c.Headers["Content-Encoding"] = "gzip"
+	out, err := atproto.RepoUploadBlob(w.ctx, c, &compressed)
 	require.NoError(t, err)
-	require.EqualValues(t, size, received)
-	require.Contains(t, log.String(), "over the limit of 100 MiB")
-	kept, err := (*journal.Journal)(w.ledger).Blobs(w.ctx)
+	want, err := picture.Prepare(sampleFile(t, "sideways.jpg"), picture.MaxBytes)
 	require.NoError(t, err)
-	require.Empty(t, kept)
+	require.Equal(t, want.CID, out.Blob.Ref.String())
+}
+
+func TestACallerThatWorksOutTheCIDItselfIsToldBeforeTheOwnerIsAsked(t *testing.T) {
+	w := newWorld(t)
+	photo := sampleFile(t, "sideways.jpg")
+	asItIs := w.client(guardedxrpc.AllowProcedure("com.atproto.repo.uploadBlob"))
+	original, err := uploadAs(w.ctx, asItIs, "image/jpeg", bytes.NewReader(photo))
+	require.NoError(t, err)
+	require.Equal(t, journal.BlobCID(photo), original.Ref.String())
+
+	c := w.client(guardedxrpc.AutoSeal(), guardedxrpc.RequireApproval())
+	cleaned, err := uploadAs(w.ctx, c, "image/jpeg", bytes.NewReader(photo))
+	require.NoError(t, err)
+	require.ErrorContains(t, postImage(w.ctx, c, w.agent.Handle, "Ours.", original), "use the blob that uploadBlob returned")
+	require.ErrorIs(t, postImage(w.ctx, c, w.agent.Handle, "Ours.", cleaned), guardedxrpc.ErrAwaitingApproval)
+
+	kept, err := w.ledger.Blob(w.ctx, cleaned.Ref.String())
+	require.NoError(t, err)
+	require.NotContains(t, string(kept), "PRIVATE")
+}
+
+func TestAnUploadThatNoDraftNamesMakesWayAfterTenMinutes(t *testing.T) {
+	w := newWorld(t)
+	c := w.client(guardedxrpc.AutoSeal(), guardedxrpc.RequireApproval())
+	named, err := uploadAs(w.ctx, c, "image/png", bytes.NewReader(rawPNG(t, 3, 2)))
+	require.NoError(t, err)
+	require.ErrorIs(t, postImage(w.ctx, c, w.agent.Handle, "Ours.", named), guardedxrpc.ErrAwaitingApproval)
+	unnamed, err := uploadAs(w.ctx, c, "image/png", bytes.NewReader(rawPNG(t, 4, 2)))
+	require.NoError(t, err)
+
+	// It claims to be just small enough to fit beside the first, and then breaks off.
+	uploadLarge := func() error {
+		plain := guardedxrpc.Wrap(w.agent.Client(), guardedxrpc.RequireApproval(), guardedxrpc.WithLedger(w.ledger))
+		body := io.MultiReader(bytes.NewReader(make([]byte, 100)), iotest.ErrReader(io.ErrClosedPipe))
+		req, err := http.NewRequestWithContext(w.ctx, http.MethodPost, plain.Host+"/xrpc/com.atproto.repo.uploadBlob", body)
+		require.NoError(t, err)
+		req.ContentLength = 512<<20 - named.Size
+		req.Header.Set("Authorization", "Bearer "+plain.Auth.AccessJwt)
+		_, err = plain.Client.Do(req) //nolint:bodyclose // It always fails.
+		return err
+	}
+	require.ErrorIs(t, uploadLarge(), guardedxrpc.ErrTooManyWaiting)
+	w.pass(11 * time.Minute)
+	require.ErrorIs(t, uploadLarge(), io.ErrClosedPipe)
+
+	_, err = w.ledger.Blob(w.ctx, named.Ref.String())
+	require.NoError(t, err)
+	_, err = w.ledger.Blob(w.ctx, unnamed.Ref.String())
+	require.Error(t, err)
 }

@@ -33,13 +33,18 @@ func (t *Transport) write(req *http.Request, route operation.Route) (*http.Respo
 	call := engine.Call{
 		OneAttempt: signed(req),
 		Deliver:    func(ctx context.Context, body []byte) engine.Delivery { return t.deliver(ctx, req, body) },
-		Upload:     func(ctx context.Context, mime string, data []byte) error { return t.uploadFor(ctx, req, mime, data) },
+		Upload: func(ctx context.Context, mime string, blob engine.Blob) error {
+			return t.uploadFor(ctx, req, mime, blob)
+		},
 	}
 	if err == nil {
 		call.Request, err = operation.Parse(route, body)
 	}
 	if err != nil {
 		return nil, badRequest("the body of %s cannot be checked: %v", route, err)
+	}
+	if err := t.checkBlobLinks(body); err != nil {
+		return nil, err
 	}
 
 	batch, sealed := batchctx.FromContext(ctx)

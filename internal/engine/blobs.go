@@ -1,34 +1,176 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atdata"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
-// A PDS deletes a blob that no record has come to name, within hours. So the
-// blobs of a draft are kept beside the ledger, and upload.go sends them.
+// A PDS deletes a blob that no record has come to name, within hours. So the blobs
+// of a draft are kept in the ledger, and uploaded just before it is sent.
 
-// KeepUpload keeps a blob that the client has uploaded itself, in case a draft
-// that names it has to wait.
-func (e *Engine) KeepUpload(ctx context.Context, data []byte) error {
-	_, err := e.Ledger.PutBlob(ctx, data)
-	if errors.Is(err, journal.ErrNoBlobStore) {
-		return nil // Its draft may not have to wait, and listUploads speaks if it does.
-	} else if err != nil {
-		return Unavailable(fmt.Errorf("keeping the upload for the owner's approval: %w", err))
-	}
-	e.dropBlobs(ctx)
-	return nil
+const (
+	// blobQuota is how many bytes of blobs are kept for one account.
+	blobQuota = 512 << 20
+	// uploadGrace is how long an agent has to name an upload in a draft, before
+	// it may be dropped to make room for another.
+	uploadGrace = 10 * time.Minute
+)
+
+// An Uploader stores a blob in the account's repo.
+type Uploader func(ctx context.Context, mime string, blob Blob) error
+
+// A Blob is a file to upload, which may be too large to hold in memory.
+type Blob struct {
+	Size int64
+
+	cid  string
+	open func() (io.Reader, error)
 }
 
-// listUploads gives each waiting draft that came as a whole record the kept blobs
-// that it names. Any other that it names is taken to be on the PDS for good.
+// NewReader returns a reader of the blob. It can seek only to the start, which is
+// what indigo needs to send a request again.
+func (b Blob) NewReader() io.ReadSeeker { return &blobReader{open: b.open} }
+
+type blobReader struct {
+	open func() (io.Reader, error)
+
+	mu sync.Mutex // net/http may still be reading when indigo starts over
+	r  io.Reader  // nil before the first read
+}
+
+func (b *blobReader) Read(p []byte) (_ int, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.r == nil {
+		if b.r, err = b.open(); err != nil {
+			return 0, err
+		}
+	}
+	return b.r.Read(p)
+}
+
+func (b *blobReader) Seek(offset int64, whence int) (int64, error) {
+	if offset != 0 || whence != io.SeekStart {
+		return 0, errors.ErrUnsupported
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.r = nil
+	return 0, nil
+}
+
+// blob returns the file that was sealed under a CID.
+func (e *Engine) blob(ctx context.Context, id string) (Blob, error) {
+	if file, held := e.files[id]; held {
+		return Blob{Size: int64(len(file.Data)), cid: id, open: func() (io.Reader, error) { return bytes.NewReader(file.Data), nil }}, nil
+	}
+	_, size, err := e.Ledger.OpenBlob(ctx, id)
+	return Blob{Size: size, cid: id, open: func() (io.Reader, error) {
+		r, _, err := e.Ledger.OpenBlob(ctx, id)
+		return r, err
+	}}, err
+}
+
+// KeepUpload keeps a file that the client is uploading itself, in case a draft that
+// names it has to wait. size is negative if it is not known.
+func (e *Engine) KeepUpload(ctx context.Context, file io.Reader, size int64) (Blob, error) {
+	// A client that cannot say whose it is shares one quota with all others like it.
+	account, _ := e.Finder().Account(ctx, "")
+	kept, err := e.keep(ctx, account, file, size, blobQuota)
+	if err != nil {
+		return Blob{}, err
+	}
+	blob, err := e.blob(ctx, kept.CID)
+	return blob, Unavailable(err)
+}
+
+// DropUpload gives back the room of an upload that the PDS did not take.
+func (e *Engine) DropUpload(ctx context.Context, blob Blob) {
+	e.dropBlobs(context.WithoutCancel(ctx), blob.cid)
+}
+
+// keep stores a file, within a quota unless that is 0.
+func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size, quota int64) (journal.BlobInfo, error) {
+	var kept journal.BlobInfo
+	var err error
+	if quota > 0 {
+		err = e.makeRoom(ctx, account, size)
+	}
+	if err == nil {
+		kept, err = e.Ledger.KeepBlob(ctx, account, file, quota)
+	}
+	if errors.Is(err, journal.ErrBlobQuota) {
+		return kept, fmt.Errorf("%w: the files that are kept for them may take %d MiB for each account, and this one does not fit; "+
+			"try again once the owner has decided some and %d minutes have passed since their upload",
+			ErrTooManyWaiting, quota>>20, uploadGrace/time.Minute)
+	}
+	if err != nil {
+		return kept, cannotKeep(err)
+	}
+	return kept, nil
+}
+
+// makeRoom sweeps the blobs. If a file of some size might not fit, it also drops
+// those of the account's that are past their grace and that no unfinished batch names.
+// It returns journal.ErrBlobQuota if the file is known not to fit even then.
+func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) error {
+	blobs, err := e.Ledger.Blobs(ctx)
+	if err != nil {
+		return err
+	}
+	needed := size
+	if size < 0 {
+		needed = blobQuota / 2
+	}
+	var old []string
+	for _, b := range blobs {
+		if b.Account != account {
+			continue
+		}
+		needed += b.Size
+		if e.Ledger.Now().Sub(b.Used) > uploadGrace {
+			old = append(old, b.CID)
+		}
+	}
+	if needed <= blobQuota {
+		old = nil
+	}
+	e.dropBlobs(ctx, old...)
+	used, err := e.Ledger.BlobBytes(ctx, account)
+	if err == nil && used+size > blobQuota {
+		return journal.ErrBlobQuota
+	}
+	return err
+}
+
+// keepBlobs makes the blobs of a seal durable, before the seal is.
+func (e *Engine) keepBlobs(ctx context.Context, seal *journal.Entry) error {
+	var quota int64
+	if e.Policy.MayHold() {
+		quota = blobQuota
+	}
+	for _, file := range e.files {
+		if _, err := e.keep(ctx, seal.Account, bytes.NewReader(file.Data), int64(len(file.Data)), quota); err != nil {
+			return err
+		}
+	}
+	return e.listUploads(ctx, seal)
+}
+
+// listUploads gives each draft that came as a whole record the kept blobs that it
+// names. Any other that it names is taken to be on the PDS for good.
 func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
@@ -37,9 +179,11 @@ func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
 		}
 		for _, ref := range blobRefs(d) {
 			id := ref.Ref.String()
-			if err := e.Ledger.TouchBlob(ctx, id); err != nil && !errors.Is(err, journal.ErrNoBlob) {
-				return cannotKeep(i, err)
-			} else if err == nil && !slices.Contains(d.Blobs, id) {
+			err := e.Ledger.TouchBlob(ctx, id)
+			if err != nil && !errors.Is(err, journal.ErrNoBlob) {
+				return cannotKeep(err)
+			}
+			if err == nil && !slices.Contains(d.Blobs, id) {
 				d.Blobs = append(d.Blobs, id)
 			}
 		}
@@ -47,29 +191,14 @@ func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
 	return nil
 }
 
-// keepBlobs makes the blobs of a seal durable, before the seal is. Where the
-// ledger cannot keep any, an image that need not wait is sent from this call's memory.
-func (e *Engine) keepBlobs(ctx context.Context, seal *journal.Entry) error {
-	kept := map[string]bool{}
-	for i, d := range seal.Drafts {
-		for _, id := range d.Blobs {
-			if kept[id] {
-				continue
-			}
-			_, err := e.Ledger.PutBlob(ctx, e.files[id].Data)
-			if waits := seal.Approval && !d.Exempt; err != nil && (waits || !errors.Is(err, journal.ErrNoBlobStore)) {
-				return cannotKeep(i, err)
-			}
-			kept[id] = err == nil
-		}
-	}
-	return e.listUploads(ctx, seal)
+func cannotKeep(err error) error {
+	return Unavailable(fmt.Errorf("keeping a file until it is sent: %w", err))
 }
 
 // confirmBlobs follows an attempt to seal. Another process may have dropped one of
 // the files just before the seal came to name it, so each is kept once more. Then
 // they are dropped if no batch that can be sent names them after all.
-func (e *Engine) confirmBlobs(ctx context.Context) {
+func (e *Engine) confirmBlobs(ctx context.Context, account syntax.DID) {
 	if len(e.files) == 0 {
 		return
 	}
@@ -78,11 +207,72 @@ func (e *Engine) confirmBlobs(ctx context.Context) {
 		ids = append(ids, id)
 		err := e.Ledger.TouchBlob(ctx, id)
 		if errors.Is(err, journal.ErrNoBlob) {
-			_, err = e.Ledger.PutBlob(ctx, file.Data)
+			_, err = e.Ledger.KeepBlob(ctx, account, bytes.NewReader(file.Data), 0)
 		}
 		e.logUpkeep(ctx, err)
 	}
 	e.dropBlobs(ctx, ids...)
+}
+
+// uploadPart uploads the blobs of a part that Resume is about to send. Each gets a
+// request of its own through the client, and so uses none of the write's time. An
+// unknown part is left to uploadAttempt, since it may well be stored already.
+func (e *Engine) uploadPart(ctx context.Context, c Client, b *journal.Batch, p Part) error {
+	if p.unknown || !slices.ContainsFunc(p.items, func(i int) bool { return len(b.Items[i].Blobs) > 0 }) {
+		return nil
+	}
+	if err := e.locked(ctx, func(tx *journal.Tx) error { return paused(tx, b.Account) }); err != nil {
+		return err
+	}
+	return e.upload(ctx, c.Upload, b, p.items)
+}
+
+// mustUpload reports whether an attempt has blobs that the PDS is yet to be given.
+// A new draft is only checked and kept, so its blobs wait too.
+func (w *write) mustUpload(a attempt, now time.Time) bool {
+	return (!w.Part.resumes() || w.Part.unknown) && slices.ContainsFunc(a.writes, func(view batchctx.Write) bool {
+		i := view.Index
+		return len(a.batch.Items[i].Blobs) > 0 && !w.uploaded[i] && a.batch.Standing(i, now) != journal.AwaitingApproval
+	})
+}
+
+// uploadAttempt uploads the blobs of an attempt, as the write's own caller.
+func (e *Engine) uploadAttempt(ctx context.Context, w *write, a attempt) error {
+	w.uploaded = map[int]bool{}
+	for _, i := range a.items() {
+		w.uploaded[i] = true
+	}
+	return e.upload(ctx, w.Upload, a.batch, a.items())
+}
+
+// upload gives the PDS the blobs of items, once each. A blob goes with the type
+// that its record states, which a narrow OAuth scope requires.
+func (e *Engine) upload(ctx context.Context, send Uploader, b *journal.Batch, items []int) error {
+	done := map[string]bool{}
+	for _, i := range items {
+		d := &b.Items[i].Draft
+		if len(d.Blobs) == 0 {
+			continue
+		}
+		for _, ref := range blobRefs(d) {
+			id := ref.Ref.String()
+			if done[id] || !slices.Contains(d.Blobs, id) {
+				continue
+			}
+			blob, err := e.blob(ctx, id)
+			if err == nil {
+				err = send(ctx, ref.MimeType, blob)
+			}
+			if errors.Is(err, journal.ErrNoBlob) || errors.Is(err, journal.ErrBlobChanged) {
+				err = fmt.Errorf("%w; restore it from a backup, or seal the item again", err)
+			}
+			if err != nil {
+				return Unavailable(fmt.Errorf("uploading an image of item %d: %w", i+1, err))
+			}
+			done[id] = true
+		}
+	}
+	return nil
 }
 
 // releaseBlobs follows an attempt to send items. The blobs of a whole record are
@@ -92,7 +282,8 @@ func (e *Engine) releaseBlobs(ctx context.Context, b *journal.Batch, items []int
 	hasBlobs := false
 	for _, i := range items {
 		it := &b.Items[i]
-		if hasBlobs = hasBlobs || len(it.Blobs) > 0; !it.Whole {
+		hasBlobs = hasBlobs || len(it.Blobs) > 0
+		if !it.Whole {
 			ids = append(ids, it.Blobs...)
 		}
 	}
@@ -107,13 +298,9 @@ func (e *Engine) dropBlobs(ctx context.Context, ids ...string) {
 
 // logUpkeep notes a failure that must not change the result of a call.
 func (e *Engine) logUpkeep(ctx context.Context, err error) {
-	if err != nil && !errors.Is(err, journal.ErrNoBlobStore) {
-		e.Log.WarnContext(ctx, "the blobs beside the ledger could not be tidied", "err", err)
+	if err != nil {
+		e.Log.WarnContext(ctx, "the blobs in the ledger could not be tidied", "err", err)
 	}
-}
-
-func cannotKeep(item int, err error) error {
-	return Unavailable(fmt.Errorf("keeping the image of item %d until it is sent: %w", item+1, err))
 }
 
 // blobRefs returns the blobs that a draft's record names.

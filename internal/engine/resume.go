@@ -26,7 +26,7 @@ type Client interface {
 	// the answer. If chat is set, that is where the request goes.
 	Post(ctx context.Context, batchID string, p Part, route operation.Route, body []byte, chat *lookup.Service) ([]byte, error)
 	// Upload stores a blob in the account's repo.
-	Upload(ctx context.Context, mime string, data []byte) error
+	Upload(ctx context.Context, mime string, blob Blob) error
 	// TurnsAway reports whether err is a server's answer that the next
 	// request would get too.
 	TurnsAway(err error) bool

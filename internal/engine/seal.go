@@ -20,7 +20,7 @@ import (
 // and "" if nothing was recorded. If the same items already wait for the owner, it
 // returns their batch.
 func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.Item) (batchID string, err error) {
-	defer e.confirmBlobs(ctx)
+	defer e.confirmBlobs(ctx, account)
 	seal, missing, err := e.compose(ctx, account, items)
 	if err != nil {
 		return "", err

@@ -30,6 +30,7 @@ var senders = map[string]string{
 
 	"guardedxrpc.RoundTrip": "passes reads",
 	"guardedxrpc.pass":      "passes what classify lets by",
+	"guardedxrpc.upload":    "carries only uploadBlob, which classify lets by",
 	"guardedxrpc.uploadFor": "carries only uploadBlob, which classify lets by",
 	"guardedxrpc.Do":        "goes through the guarded client",
 	"guardedxrpc.Upload":    "goes through the guarded client",

@@ -47,7 +47,13 @@ func (g *Gateway) upload(w http.ResponseWriter, c call) *apiError {
 	}
 	ctx, cancel := allowStreaming(w, c)
 	defer cancel()
-	return g.forward(ctx, w, c, http.MaxBytesReader(w, c.Body, maxUploadBytes), upstreamFailure)
+	body := io.NopCloser(http.MaxBytesReader(w, c.Body, maxUploadBytes))
+	failure := g.forward(ctx, w, c, body, upstreamFailure)
+	if failure != nil && failure.status < http.StatusInternalServerError {
+		// Many clients read no answer until they have sent all, and would see only a broken pipe.
+		_, _ = io.Copy(io.Discard, body)
+	}
+	return failure
 }
 
 // setting passes on a procedure that reaches nobody else.
