@@ -87,26 +87,43 @@ func (j *Journal) writeBlob(ctx context.Context, b *BlobInfo, r io.Reader, quota
 		if isLast {
 			mode, b.CID = WriteSync, cidOfSum(sum.Sum(nil))
 		}
-		err = j.transact(ctx, mode, nil, func(tx *Tx) error { return tx.addChunk(*b, n, chunk.Bytes(), quota) })
+		var fits bool
+		err = j.transact(ctx, mode, nil, func(tx *Tx) (err error) {
+			if fits, err = tx.claimRoom(*b, quota); fits {
+				tx.addChunk(*b, n, chunk.Bytes())
+			}
+			return err
+		})
+		if err == nil && !fits {
+			return ErrBlobQuota
+		}
 		if err != nil || isLast {
 			return err
 		}
 	}
 }
 
+// claimRoom reports whether b fits in its account's quota. If not, b stops counting
+// at once, or every blob that is arriving beside it would be refused too.
+func (tx *Tx) claimRoom(b BlobInfo, quota int64) (bool, error) {
+	if quota == 0 {
+		return true, nil
+	}
+	others, err := tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs
+		WHERE account = $1 AND id <> $2 AND (cid = '' OR cid <> $3)`, b.Account, b.id, b.CID)
+	if err != nil {
+		return false, err
+	}
+	if others+b.Size > quota {
+		tx.queue(`UPDATE guard_blobs SET size = 0 WHERE id = $1`, b.id)
+		return false, nil
+	}
+	return true, nil
+}
+
 // addChunk adds to a blob. The last chunk brings its CID, and the blob then takes
 // the place of the account's earlier copy, which may be damaged.
-func (tx *Tx) addChunk(b BlobInfo, n int, data []byte, quota int64) error {
-	if quota > 0 {
-		others, err := tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs
-			WHERE account = $1 AND id <> $2 AND (cid = '' OR cid <> $3)`, b.Account, b.id, b.CID)
-		if err != nil {
-			return err
-		}
-		if others+b.Size > quota {
-			return ErrBlobQuota
-		}
-	}
+func (tx *Tx) addChunk(b BlobInfo, n int, data []byte) {
 	if b.CID != "" {
 		tx.queue(`DELETE FROM guard_chunks WHERE blob_id IN (SELECT id FROM guard_blobs WHERE cid = $1 AND account = $2)`, b.CID, b.Account)
 		tx.queue(`DELETE FROM guard_blobs WHERE cid = $1 AND account = $2`, b.CID, b.Account)
@@ -115,7 +132,6 @@ func (tx *Tx) addChunk(b BlobInfo, n int, data []byte, quota int64) error {
 	if len(data) > 0 {
 		tx.queue(`INSERT INTO guard_chunks VALUES ($1, $2, $3)`, b.id, n, data)
 	}
-	return nil
 }
 
 func (tx *Tx) blobs(where string, args ...any) (blobs []BlobInfo, _ error) {

@@ -10,8 +10,8 @@ import (
 )
 
 // maxCleaned is the size of the largest upload that is cleaned, which takes it
-// whole into memory. It is four times what a post's image may be.
-const maxCleaned = 4 * MaxBytes
+// whole into memory. It is over twice what a post's image may be.
+const maxCleaned = 5_000_000
 
 // ErrPosition is the error of an upload that says where it was made, and from
 // which that cannot be removed.
@@ -42,10 +42,16 @@ func Clean(file io.Reader, size int64) (Upload, error) {
 		return Upload{Reader: &searcher{r: r}, Size: size}, nil
 	}
 
-	data, err := io.ReadAll(io.LimitReader(r, maxCleaned+1))
-	if err != nil {
+	// A buffer that grew as it filled would take twice the memory.
+	room := size
+	if room < 0 {
+		room = maxCleaned + 1
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, room+bytes.MinRead))
+	if _, err := buffer.ReadFrom(io.LimitReader(r, maxCleaned+1)); err != nil {
 		return Upload{}, err
 	}
+	data := buffer.Bytes()
 	if len(data) <= maxCleaned {
 		if s, err := strip(data); err == nil {
 			clean := Upload{Reader: bytes.NewReader(s.data), Size: int64(len(s.data))}

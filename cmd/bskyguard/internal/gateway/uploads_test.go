@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -79,9 +80,11 @@ func serveVideos(t *testing.T) (*shop, *agent, *atomic.Int64) {
 	return s, s.serve(policy(t, approveAll)), arrived
 }
 
-// uploadVideo sends bytes that differ for each n, with no Content-Length.
+// uploadVideo sends bytes that differ for each n. They take the most memory that
+// an upload can, since they begin like a JPEG and have no Content-Length.
 func (a *agent) uploadVideo(n byte) answer {
-	return a.do(http.MethodPost, uploadBlob, io.LimitReader(rand.NewChaCha8([32]byte{n}), videoSize), "Content-Type", "video/mp4")
+	file := io.MultiReader(strings.NewReader("\xff\xd8"), rand.NewChaCha8([32]byte{n}))
+	return a.do(http.MethodPost, uploadBlob, io.LimitReader(file, videoSize), "Content-Type", "video/mp4")
 }
 
 // staysSmall checks the most memory that the gateway's process has had.
@@ -124,8 +127,6 @@ func TestUploadsAtOnceAreNotHeldInMemory(t *testing.T) {
 		uploads.Go(func() { assert.Contains(t, []string{"200", "429 RateLimitExceeded"}, a.uploadVideo(n).String()) })
 	}
 	uploads.Wait()
-	t.Logf("%d were within the quota", arrived.Load())
-	assert.Positive(t, arrived.Load())
-	assert.LessOrEqual(t, arrived.Load(), int64(5))
+	assert.EqualValues(t, 5, arrived.Load(), "as many as the quota has room for")
 	a.staysSmall()
 }
