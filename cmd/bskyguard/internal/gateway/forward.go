@@ -27,6 +27,9 @@ const (
 
 	maxWriteBytes  = 1_000_000   // the PDS's own limit
 	maxUploadBytes = 300_000_000 // that of a video
+	// maxUploads bounds memory, since an image is held there to be cleaned. A
+	// further upload waits its turn.
+	maxUploads = 4
 )
 
 // upstreamFailure is the error's name where the PDS gave no answer to a request
@@ -47,6 +50,11 @@ func (g *Gateway) upload(w http.ResponseWriter, c call) *apiError {
 	}
 	ctx, cancel := allowStreaming(w, c)
 	defer cancel()
+	if err := g.uploads.Acquire(ctx, 1); err != nil {
+		return failureOf(err, upstreamFailure)
+	}
+	defer g.uploads.Release(1)
+
 	body := io.NopCloser(http.MaxBytesReader(w, c.Body, maxUploadBytes))
 	failure := g.forward(ctx, w, c, body, upstreamFailure)
 	if failure != nil && failure.status < http.StatusInternalServerError {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/felixge/httpsnoop"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
@@ -67,13 +68,14 @@ type Gateway struct {
 	Config
 	password *password.Checker
 	tokens   *tokens
+	uploads  *semaphore.Weighted
 }
 
 // New returns the gateway that c describes.
 func New(c Config) (*Gateway, error) {
 	did, _ := c.Login.Account()
 	tokens, err := newTokens(did, c.AgentPassword, c.Dir)
-	return &Gateway{Config: c, password: password.NewChecker(c.AgentPassword), tokens: tokens}, err
+	return &Gateway{Config: c, password: password.NewChecker(c.AgentPassword), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
 }
 
 // ServeHTTP implements [http.Handler].
