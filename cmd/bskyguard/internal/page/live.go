@@ -27,7 +27,7 @@ type versionKey struct{}
 func (p *page) ifChanged(h handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		entries, err := p.Ledger.Version(r.Context())
-		version := fmt.Sprintf("%s-%d-%d-%t", p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.Login.Health() == nil)
+		version := fmt.Sprintf("%s-%d-%d-%t-%t", p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.Login.Health() == nil, p.policyFault() == nil)
 		// A handler that needs the ledger reports its failure, and signing out does not need it.
 		if err == nil && r.Header.Get(seenHeader) == version {
 			w.WriteHeader(http.StatusNoContent)

@@ -51,7 +51,7 @@ type Config struct {
 
 	// Policy is the gateway's. It is nil if no agent is served, and the page then
 	// shows the policy of the newest batch.
-	Policy                    *policy.Policy
+	Policy                    *policy.Live
 	HourlyPoints, DailyPoints int
 
 	Password string

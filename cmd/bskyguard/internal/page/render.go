@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 )
 
@@ -31,8 +32,9 @@ type frame struct {
 
 	business
 	LoginFailure *session.Failure
-	LedgerFault  string // why nothing can be recorded
-	Notice       string // says what came of the form that led here
+	LedgerFault  string   // why nothing can be recorded
+	PolicyFault  []string // the lines of what is wrong with the policy file
+	Notice       string   // says what came of the form that led here
 }
 
 // parseScreens returns a template for each file in templates/screens, which
@@ -96,8 +98,21 @@ func (p *page) frame(r *http.Request, name string, screen any) (f frame, err err
 	if err := p.unwritable(r.Context()); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		f.LedgerFault = p.explain(err)
 	}
+	f.PolicyFault = p.policyFault()
 	f.business, err = p.readBusiness(r.Context())
 	return f, err
+}
+
+// policyFault returns nothing while the policy file is the one in force.
+func (p *page) policyFault() []string {
+	if p.Policy == nil {
+		return nil
+	}
+	fault := p.Policy.Fault()
+	if fault == nil {
+		return nil
+	}
+	return strings.Split(preview.Clip(fault.Err.Error()), "\n")
 }
 
 // here returns the request's screen without the news of an earlier form. A screen

@@ -126,15 +126,9 @@ type modeView struct {
 }
 
 func (p *page) policyInForce(ctx context.Context) (policyView, error) {
-	inForce, ownGuards := p.Policy, []string(nil)
-	if inForce == nil {
-		recorded, err := p.newestPolicy(ctx)
-		if err == nil {
-			inForce, ownGuards, err = policy.Restore(recorded, nil)
-		}
-		if err != nil {
-			return policyView{}, err
-		}
+	inForce, ownGuards, err := p.currentPolicy(ctx)
+	if err != nil {
+		return policyView{}, err
 	}
 	inForce = inForce.At(p.Ledger.Now())
 	v := policyView{FromBatch: p.Policy == nil, Approval: inForce.Approval, Expiry: plain.Duration(inForce.Expiry), Weaker: inForce.Weaker()}
@@ -148,19 +142,25 @@ func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 			v.Modes = append(v.Modes, modeView{mode, in})
 		}
 	}
-	var err error
 	v.Settings, err = settings(inForce.Record())
 	return v, err
 }
 
-// newestPolicy returns the policy that the agent's newest batch recorded.
-func (p *page) newestPolicy(ctx context.Context) (jsontext.Value, error) {
+// currentPolicy returns the gateway's or, with none, the one that the agent's newest
+// batch recorded. ownGuards are those of its guards that are Go code in the agent.
+func (p *page) currentPolicy(ctx context.Context) (current *policy.Policy, ownGuards []string, err error) {
+	if p.Policy != nil {
+		return p.Policy.Current(), nil, nil
+	}
 	for r, err := range p.Ledger.Newest(ctx, ledgerfile.Filter{}) {
-		if err != nil || !r.Undo {
-			return jsontext.Value(r.Policy), err
+		if err != nil {
+			return nil, nil, err
+		}
+		if !r.Undo {
+			return policy.Restore(jsontext.Value(r.Policy), nil)
 		}
 	}
-	return nil, nil
+	return policy.Default(), nil, nil
 }
 
 // settings words the thresholds in a recorded policy.

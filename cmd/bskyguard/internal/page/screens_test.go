@@ -3,6 +3,8 @@ package page_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -159,4 +161,19 @@ func TestABotThatLabelsItselfIsListedAndCanBeAllowed(t *testing.T) {
 	s.send(s.reply("Beep again.", "Welcome."))
 	assert.Equal(t, []string{"Welcome."}, s.posted())
 	assert.Contains(t, s.get("/people").text, "Nobody is listed")
+}
+
+func TestThePageFollowsThePolicyFile(t *testing.T) {
+	s := prepareShop(t)
+	t.Setenv("BSKYGUARD_AGENT_PASSWORD", agentPassword)
+	file := filepath.Join(t.TempDir(), "policy.toml")
+	save := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
+	save(`approval = "all"`)
+	s.start("--addr", ":0", "--policy", file)
+
+	save(`aproval = "none"`)
+	report := s.await("/report", "aproval").text
+	assert.Regexp(t, `the previous policy still applies.*Waits for youEvery write`, report)
+	save(`approval = "none"`)
+	assert.NotContains(t, s.await("/report", "Waits for youNothing").text, "has a mistake")
 }

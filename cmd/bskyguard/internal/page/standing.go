@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -98,17 +97,10 @@ func (p *page) nextStep(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused 
 
 // nextTry is for an approved item that failed, or that a guard refuses for a time.
 func (p *page) nextTry(it ledgerfile.ReceiptItem) string {
-	now := p.Ledger.Now()
-	if it.State != ledgerfile.Refused {
-		return "It will be tried again until it expires " + within(it.Draft.Expires, now) + "."
+	if it.State == ledgerfile.Refused {
+		return "It will be tried again once it would pass."
 	}
-	var clears time.Time
-	for _, v := range it.Draft.Refusals {
-		if v.Clears.After(clears) {
-			clears = v.Clears
-		}
-	}
-	return "It will be tried again " + within(clears, now) + "."
+	return "It will be tried again until it expires " + within(it.Draft.Expires, p.Ledger.Now()) + "."
 }
 
 // agentsOwnGuards names the guards in force on a batch that are Go code in its agent.

@@ -27,6 +27,8 @@ const tints = 5
 func (p *page) functions() template.FuncMap {
 	return template.FuncMap{
 		"ago":     func(t time.Time) string { return ago(t, p.Ledger.Now()) },
+		"within":  func(t time.Time) string { return within(t, p.Ledger.Now()) },
+		"toCome":  func(t time.Time) bool { return t.After(p.Ledger.Now()) },
 		"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"exactly": func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
 		"mark":    preview.Mark,

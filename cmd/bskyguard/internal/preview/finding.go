@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -20,6 +21,7 @@ const (
 type Finding struct {
 	Guard   string
 	Phrases []Phrase
+	Clears  time.Time // when the same draft would pass, if waiting helps
 }
 
 // A Phrase is a run of a finding. If it has a Person or a Post, show that in place
@@ -66,7 +68,7 @@ func Findings(violations []batchctx.Violation) (all []Finding) {
 		if len(wording) == 0 {
 			wording = reword(v)
 		}
-		f := Finding{Guard: Clip(v.Guard)}
+		f := Finding{Guard: Clip(v.Guard), Clears: v.Clears}
 		for _, p := range wording[:min(len(wording), maxPhrases)] {
 			f.Phrases = append(f.Phrases, newPhrase(p))
 		}
