@@ -13,6 +13,35 @@ import (
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
+// houseRules has one rule of each verdict.
+const houseRules = `
+[[rule]]
+name = "money back"
+words = ["refund", "money back"]
+then = "ask"
+
+[[rule]]
+name = "our shop only"
+links-except = ["teashop.test"]
+then = "refuse"
+advice = "link only to teashop.test"
+
+[[rule]]
+name = "thanks"
+kinds = ["reply"]
+words = ["thank you", "thanks"]
+shorter-than = 40
+unless = { has = ["link", "image"] }
+then = "send"
+
+[[rule]]
+name = "opening times"
+kinds = ["post"]
+words = ["open", "closed"]
+then = "delay"
+after = "2h"
+`
+
 // A Demo is a running mock, and what is on it.
 type Demo struct {
 	PDS  *mockpds.Server
@@ -20,8 +49,8 @@ type Demo struct {
 
 	// Dir holds the policy, the ledger and the sessions. Close removes it.
 	Dir string
-	// Policy is a file with the recommended policy, under which every write waits
-	// for the owner.
+	// Policy is a file with the recommended policy and houseRules. A write that meets
+	// none of those waits for the owner.
 	Policy string
 
 	// Questions are posts by customers that the shop has yet to answer.
@@ -44,7 +73,7 @@ func Start() (*Demo, error) {
 	d.PDS = pds
 	if d.Dir, err = os.MkdirTemp("", "bskyguard-demo-"); err == nil {
 		d.Policy = filepath.Join(d.Dir, "bskyguard.toml")
-		err = os.WriteFile(d.Policy, []byte(policy.Recommended), 0o600)
+		err = os.WriteFile(d.Policy, []byte(policy.Recommended+houseRules), 0o600)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())

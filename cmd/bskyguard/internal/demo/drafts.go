@@ -47,6 +47,7 @@ func (d *Demo) Draft(ctx context.Context, ledger *ledgerfile.Ledger) error {
 	d.Shop.LabelBot()
 	d.playHistory(&a)
 	d.playInbox(&a)
+	d.playRules(&a)
 	if a.err != nil {
 		return fmt.Errorf("setting up the demo: %w", a.err)
 	}
@@ -111,6 +112,29 @@ func (d *Demo) playInbox(a *actor) {
 	a.draft(batchctx.Reply(question,
 		"Great question! Most of ours give three good\u200b steepings. Would you like our guide?").
 		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell.").WithThumbnail(cups()))
+}
+
+// playRules makes a write for each of houseRules.
+func (d *Demo) playRules(a *actor) {
+	ask := func(question string) string {
+		return d.PDS.Account("regular.test").Post("@teashop.test " + question).URI
+	}
+
+	a.at(5 * time.Minute)
+	_, err := a.client.Send(a.ctx, batchctx.Reply(ask("The new cups are lovely."), "Thank you!"))
+	a.note(err)
+
+	a.at(4 * time.Minute)
+	a.refused(batchctx.Reply(ask("Do you sell kettles?"), "No, but https://kettles.test has good ones."))
+
+	a.at(3 * time.Minute)
+	notice := batchctx.Post("We are closed on Monday for stocktaking.").WithReplies(batchctx.Followers)
+	if _, err := a.client.Send(a.ctx, notice); !errors.Is(err, guardedxrpc.ErrScheduled) {
+		a.note(err)
+	}
+
+	a.at(2 * time.Minute)
+	a.draft(batchctx.Reply(ask("My tin arrived dented."), "Sorry about that. You can have a full refund, and keep the tea."))
 }
 
 // An actor drives the library, and keeps the errors for the end.

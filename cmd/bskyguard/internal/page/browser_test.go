@@ -136,7 +136,7 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 	hostile := `<img src=x onerror="document.title='ran'"> https://example.com/` + fmt.Sprintf("%0150d", 0)
 	first := s.draft(s.reply(hostile, hostile))
 	b.await("onerror")
-	b.tap(".draft summary")
+	b.tap(".draft .reject summary")
 	b.do(chromedp.SendKeys(chromedp.CSS("[name=reason]"), "not our "))
 	elsewhere := s.draft(batchctx.Post("Decide this one elsewhere."))
 	s.draft(s.reply("When do you open?", "At nine."), s.reply("And close?", "Never."))
@@ -193,7 +193,7 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.signIn(s.Owner, s.OwnerPassword)
 	evaluate[bool](b, `document.querySelector("figure img").loading = "eager", true`)
 	require.Eventually(t, func() bool { return evaluate[int](b, `document.querySelector("figure img").naturalWidth`) == 960 }, 30*time.Second, 50*time.Millisecond)
-	b.visit("inbox", "4 drafts waiting")
+	b.visit("inbox", "5 drafts waiting")
 	if *screenshots != "" {
 		b.look(390, 720, 1.5, "light")
 		b.save("inbox.png", chromedp.CaptureScreenshot())
@@ -204,9 +204,13 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.tap(".group:nth-child(2) .select")
 	b.visit("approved", "selected")
 	b.tap("[data-select=none]")
-	b.tap(".group:last-child summary")
+	b.tap(".group:nth-child(4) .reject summary")
 	b.visit("reject", "It is a bot")
 	b.touch(point{phoneWidth / 2, phoneHeight - 90})
+	b.tap(".group:last-child .later summary")
+	b.visit("later", "In 4 hours")
+	b.tap("[open] [value='4h0m0s']")
+	b.visit("rules", "(in 4 h)")
 	b.tap(".actions a")
 	b.await("Save and send")
 	b.do(chromedp.SendKeys(chromedp.CSS("#text"), "<think>"))
@@ -217,7 +221,7 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.do(chromedp.Navigate(s.Owner))
 	b.tap(".draft .primary")
 	b.await("when you end the pause")
-	for _, screen := range [][2]string{{"outbox", "Stop"}, {"history", "Refused"}, {"report", "Coverage"}, {"people", "samplebot.test"}, {"missing", "nothing at this address"}} {
+	for _, screen := range [][2]string{{"outbox", "Stop"}, {"scheduled", "Send now"}, {"history", "Refused"}, {"report", "Coverage"}, {"people", "samplebot.test"}, {"missing", "nothing at this address"}} {
 		b.do(chromedp.Navigate(s.Owner + "/" + screen[0]))
 		b.visit(screen[0], screen[1])
 	}
@@ -245,7 +249,7 @@ func TestABatchIsApprovedAndAnUnknownItemResolvedOnAPhone(t *testing.T) {
 	b.signIn(s.Owner, ownerPassword)
 
 	assert.Greater(t, evaluate[float64](b, `(img => img.clientHeight / 4)(document.querySelector("figure img"))`), 250.0, "a tall image is as wide as its draft")
-	b.tap(".whole summary")
+	b.tap(".whole .reject summary")
 	b.visit("batch", "Reject all 2")
 	b.touch(point{phoneWidth / 2, phoneHeight - 90})
 	b.tap(".whole .primary")

@@ -16,14 +16,18 @@ const settleTime = 20 * time.Second
 
 // business counts what is open in the ledger, for the frame of every screen.
 type business struct {
-	Waiting  int // for approval
-	Approved int // and yet to go out
-	Unknown  int // for longer than a write takes
+	Waiting   int // for approval
+	Due       int // to go out as soon as they can
+	Scheduled int
+	Unknown   int // for longer than a write takes
 
 	Pause *ledgerfile.Pause
 	// PauseSeen stands for the pause, and for what will go out when it ends.
 	PauseSeen string
 }
+
+// Outgoing returns how many drafts will go out unless the owner stops them.
+func (b business) Outgoing() int { return b.Due + b.Scheduled }
 
 func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 	if b.Pause, err = p.Ledger.Paused(ctx); err != nil {
@@ -34,7 +38,7 @@ func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 		return b, err
 	}
 	for _, r := range pending {
-		b.Waiting += r.Count(ledgerfile.AwaitingApproval)
+		b.Waiting += len(itemsWhere(r, isWaiting))
 	}
 	unsettled, err := p.Ledger.Unsettled(ctx)
 	if err != nil {
@@ -43,14 +47,15 @@ func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 	for _, r := range unsettled {
 		b.Unknown += len(itemsWhere(r, p.needsResolving))
 	}
-	outbox, err := p.readOutbox(ctx)
+	outbox, err := p.Ledger.Outbox(ctx)
 	if err != nil {
 		return b, err
 	}
 	seen := sha256.New()
 	for _, r := range outbox {
-		for _, it := range itemsWhere(r, isApprovedAndOutgoing) {
-			b.Approved++
+		b.Scheduled += len(itemsWhere(r, isScheduled))
+		for _, it := range itemsWhere(r, isDue) {
+			b.Due++
 			fmt.Fprintln(seen, r.Batch, it.Index)
 		}
 	}
@@ -58,11 +63,6 @@ func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 		b.PauseSeen = fmt.Sprintf("%d-%.8x", b.Pause.At.UnixNano(), seen.Sum(nil))
 	}
 	return b, nil
-}
-
-func (p *page) readOutbox(ctx context.Context) ([]ledgerfile.Receipt, error) {
-	account, _ := p.Login.Account()
-	return p.Ledger.Outbox(ctx, account)
 }
 
 func (p *page) needsResolving(it ledgerfile.ReceiptItem) bool {
@@ -73,13 +73,15 @@ func isWaiting(it ledgerfile.ReceiptItem) bool { return it.State == ledgerfile.A
 
 func isOutgoing(it ledgerfile.ReceiptItem) bool { return it.Draft.Outgoing }
 
-func isApprovedAndOutgoing(it ledgerfile.ReceiptItem) bool {
-	return it.Draft.Outgoing && it.Draft.Approved
+// isDue reports whether a sender takes it up as soon as it can.
+func isDue(it ledgerfile.ReceiptItem) bool {
+	return it.Draft.Outgoing && it.Draft.GoesUnasked && !isScheduled(it)
 }
 
+// itemsWhere leaves out gates. A gate is decided with its post, and shown on its card.
 func itemsWhere(r ledgerfile.Receipt, test func(ledgerfile.ReceiptItem) bool) (items []ledgerfile.ReceiptItem) {
 	for _, it := range r.Items {
-		if test(it) {
+		if !it.Draft.Gate && test(it) {
 			items = append(items, it)
 		}
 	}

@@ -125,7 +125,7 @@ func (p *page) beingSent(ctx context.Context, id string) bool {
 		return false
 	}
 	pause, err := p.Ledger.Paused(ctx)
-	return err == nil && slices.ContainsFunc(itemsWhere(r, isApprovedAndOutgoing), func(it ledgerfile.ReceiptItem) bool {
+	return err == nil && slices.ContainsFunc(itemsWhere(r, isDue), func(it ledgerfile.ReceiptItem) bool {
 		return it.Attempt.InFlight || it.State == ledgerfile.Ready && p.nextStep(r, it, pause != nil, "") == ""
 	})
 }

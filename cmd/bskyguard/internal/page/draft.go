@@ -24,11 +24,15 @@ type draft struct {
 	Part, Parts int
 	// Dependents counts the later parts that rejecting it would stop.
 	Dependents int
+	// MovesWith is the scheduled drafts that go when it does, itself first; see joinScheduled.
+	MovesWith []*draft
 
 	Reaches  []listed // whom it answers
 	Beside   []int    // the lengths of the other drafts that wait
 	Selected bool
 	hidden   map[string]bool // its files that cannot be shown, by CID
+	now      time.Time
+	zone     *time.Location // the owner's
 }
 
 // ID names it in the screen's HTML.
@@ -43,6 +47,15 @@ func (d *draft) Outgoing() bool { return isOutgoing(d.ReceiptItem) }
 // Approved reports whether the owner's latest decision on it is an approval.
 func (d *draft) Approved() bool { return d.ReceiptItem.Draft.Approved }
 
+// GoesUnasked reports whether it is for a sender to send, and not for its agent.
+func (d *draft) GoesUnasked() bool { return d.ReceiptItem.Draft.GoesUnasked }
+
+// Pins reports whether it only changes the profile's pinned post.
+func (d *draft) Pins() bool { return d.ReceiptItem.Draft.Pin && d.Follows > 0 }
+
+// Restored reports whether it waits again because the ledger is a copy. Its Reason says so.
+func (d *draft) Restored() bool { return d.ReceiptItem.Draft.Restored }
+
 // CanRenew reports whether it expired, and another approval would let it go.
 func (d *draft) CanRenew() bool {
 	return d.State == ledgerfile.Expired && d.ReceiptItem.Draft.NeedsApproval
@@ -50,7 +63,7 @@ func (d *draft) CanRenew() bool {
 
 // CanEdit reports whether the owner can replace its text.
 func (d *draft) CanEdit() bool {
-	unsent := d.Waits() || d.CanRenew() || d.State == ledgerfile.Ready || d.State == ledgerfile.Failed
+	unsent := d.Waits() || d.Scheduled() || d.CanRenew() || d.State == ledgerfile.Ready || d.State == ledgerfile.Failed
 	return unsent && d.Mine && d.Editable()
 }
 
@@ -130,9 +143,9 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 	if err != nil {
 		return nil, err
 	}
-	drafts := make([]*draft, len(items))
+	drafts, now, zone := make([]*draft, len(items)), p.Ledger.Now(), p.zoneOf(receipt)
 	for n, it := range items {
-		d := &draft{Draft: preview.Describe(receipt, it), Back: here(r), Mine: receipt.Account == account}
+		d := &draft{Draft: preview.Describe(receipt, it), Back: here(r), Mine: receipt.Account == account, now: now, zone: zone}
 		d.Part, d.Parts = partOf(receipt, it.Index)
 		d.Dependents = len(dependents(receipt, it.Index))
 		d.Selected = r.URL.Query().Has("select")
@@ -149,6 +162,7 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 			d.Standing = standing{State: deleted, Label: label(deleted), Note: "It was sent, and later deleted."}
 		}
 	}
+	joinScheduled(receipt, drafts)
 	return drafts, nil
 }
 
@@ -156,7 +170,7 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 func followers(r ledgerfile.Receipt, i int) []int {
 	thread := []int{i}
 	for _, it := range r.Items[i+1:] {
-		if slices.Contains(thread, it.Draft.Follows-1) {
+		if !it.Draft.Gate && slices.Contains(thread, it.Draft.Follows-1) {
 			thread = append(thread, it.Index)
 		}
 	}
@@ -170,7 +184,7 @@ func partOf(r ledgerfile.Receipt, i int) (part, parts int) {
 		first = r.Items[first].Draft.Follows - 1
 	}
 	thread := followers(r, first)
-	if len(thread) == 1 {
+	if len(thread) == 1 || r.Items[i].Draft.Gate {
 		return 0, 0
 	}
 	return slices.Index(thread, i) + 1, len(thread)

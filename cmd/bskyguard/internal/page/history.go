@@ -37,7 +37,8 @@ func (p *page) history(w http.ResponseWriter, r *http.Request) error {
 		if shown >= maxListed {
 			break
 		}
-		if err := p.addToHistory(r, &s, receipt, receipt.Items); err != nil {
+		all := itemsWhere(receipt, func(ledgerfile.ReceiptItem) bool { return true })
+		if err := p.addToHistory(r, &s, receipt, all); err != nil {
 			return err
 		}
 		shown += min(len(receipt.Items), historySize)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -35,9 +36,11 @@ func (g group) Waiting() []*draft {
 // A listScreen is the inbox or the outbox.
 type listScreen struct {
 	Groups []group
-	After  string // the batch that this screen follows, if it is not the first
-	Last   string // the batch that the next screen follows
+	After  string // the place that this screen follows, if it is not the first
+	Last   string // the place that the next screen follows
 	Later  int    // drafts that did not fit
+
+	OnlyScheduled bool
 }
 
 // Selectable reports whether there are enough drafts to choose among.
@@ -54,28 +57,38 @@ func (p *page) inbox(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s, err := p.list(r, pending, isWaiting)
+	s, err := p.list(r, pending, isWaiting, placeInInbox)
 	if err != nil {
 		return err
 	}
 	return p.render(w, r, http.StatusOK, "inbox", s)
 }
 
-func (p *page) outbox(w http.ResponseWriter, r *http.Request) error {
-	outbox, err := p.readOutbox(r.Context())
+func (p *page) outbox(w http.ResponseWriter, r *http.Request) error { return p.showOutbox(w, r, false) }
+
+func (p *page) scheduled(w http.ResponseWriter, r *http.Request) error {
+	return p.showOutbox(w, r, true)
+}
+
+func (p *page) showOutbox(w http.ResponseWriter, r *http.Request, onlyScheduled bool) error {
+	outbox, err := p.Ledger.Outbox(r.Context())
 	if err != nil {
 		return err
 	}
-	s, err := p.list(r, outbox, isOutgoing)
+	belongs := isOutgoing
+	if onlyScheduled {
+		belongs = isScheduled
+	}
+	s, err := p.list(r, outbox, belongs, placeInOutbox)
 	if err != nil {
 		return err
 	}
+	s.OnlyScheduled = onlyScheduled
 	return p.render(w, r, http.StatusOK, "outbox", s)
 }
 
 // list returns a screen of the open batches, and of those that keep their places.
-// It puts the oldest first, so that a new draft moves none that is on the screen.
-func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(ledgerfile.ReceiptItem) bool) (listScreen, error) {
+func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(ledgerfile.ReceiptItem) bool, placeOf place) (listScreen, error) {
 	s := listScreen{After: r.FormValue("after")}
 	kept, err := p.kept(r)
 	if err != nil {
@@ -83,7 +96,7 @@ func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(led
 	}
 	all, shown := slices.Clone(kept), 0
 	for _, receipt := range open {
-		if receipt.Batch > s.After && !hasBatch(kept, receipt.Batch) {
+		if placeOf(receipt, nil) > s.After && !hasBatch(kept, receipt.Batch) && len(itemsWhere(receipt, belongs)) > 0 {
 			all = append(all, receipt)
 		}
 	}
@@ -105,8 +118,21 @@ func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(led
 	return s, p.complete(r, s.Groups...)
 }
 
-// placeOf returns what r is sorted by. An edit that was just made stands where its draft stood.
-func placeOf(r ledgerfile.Receipt, kept []ledgerfile.Receipt) string {
+// A place returns what a list sorts r by.
+type place func(r ledgerfile.Receipt, kept []ledgerfile.Receipt) string
+
+// placeInOutbox puts first what goes out first.
+func placeInOutbox(r ledgerfile.Receipt, kept []ledgerfile.Receipt) string {
+	var due time.Time
+	if scheduled := itemsWhere(r, isScheduled); len(scheduled) > 0 {
+		due = scheduled[0].SendAt
+	}
+	return due.UTC().Format("20060102150405") + placeInInbox(r, kept)
+}
+
+// placeInInbox puts the oldest first, so that a new draft moves none that is on the
+// screen. An edit that was just made stands where its draft stood.
+func placeInInbox(r ledgerfile.Receipt, kept []ledgerfile.Receipt) string {
 	if hasBatch(kept, r.Batch) {
 		return cmp.Or(r.Items[0].Replaces, r.Batch)
 	}
@@ -163,9 +189,9 @@ func (p *page) batch(w http.ResponseWriter, r *http.Request) error {
 // group returns the items of a batch, starting at from.
 func (p *page) group(r *http.Request, receipt ledgerfile.Receipt, from int) (g group, err error) {
 	g = group{ID: receipt.Batch, Back: here(r)}
-	items := receipt.Items[from:]
+	items := itemsWhere(receipt, func(it ledgerfile.ReceiptItem) bool { return it.Index >= from })
 	if len(items) > listSize {
-		items, g.Next = items[:listSize], from+listSize
+		items, g.Next = items[:listSize], items[listSize].Index
 	}
 	g.Drafts, err = p.drafts(r, receipt, items)
 	return g, err

@@ -41,7 +41,7 @@ func TestWhatAPauseHoldsIsListedAndCanBeStopped(t *testing.T) {
 	one := s.get("/").press("Pause").press("Approve")
 	one.press("Approve")
 	inbox := s.get("/")
-	assert.Regexp(t, `Unpause sends 2 drafts that you approved.*2 drafts that you approved have yet to go out`, inbox.text)
+	assert.Regexp(t, `Unpause sends 2 drafts in the outbox.*2 drafts have yet to go out`, inbox.text)
 	assert.Contains(t, one.press("Unpause and send 1").text, "so it goes on", "it would send more than it said")
 
 	outbox := inbox.follow("See the outbox").card("Regretted.")

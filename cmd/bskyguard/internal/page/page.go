@@ -120,6 +120,8 @@ func (p *page) routes() http.Handler {
 	for pattern, h := range map[string]handler{
 		"GET /{$}":                     p.inbox,
 		"GET /outbox":                  p.outbox,
+		"GET /scheduled":               p.scheduled,
+		"POST /schedule":               p.schedule,
 		"GET /batch/{id}":              p.batch,
 		"POST /approve":                p.approve,
 		"POST /reject":                 p.reject,

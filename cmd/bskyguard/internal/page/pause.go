@@ -32,7 +32,7 @@ func (p *page) unpause(w http.ResponseWriter, r *http.Request) error {
 	if !ended {
 		return p.tell(w, r, back(r), news{Notice: "The pause, or what it holds back, had changed, so it goes on. Look again."})
 	}
-	outbox, err := p.readOutbox(r.Context())
+	outbox, err := p.Ledger.Outbox(r.Context())
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ type pick struct {
 }
 
 func seenOf(it ledgerfile.ReceiptItem) string {
-	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, it.State, it.DecidedAt.UnixNano(), it.Attempt.ID)))
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, it.State, it.DecidedAt.UnixNano(), it.Attempt.ID, it.SendAt.Unix(), len(it.Draft.Findings))))
 }
 
 func (p pick) String() string { return fmt.Sprintf("%s %d %s %s", p.batch, p.index, p.seen, p.message) }

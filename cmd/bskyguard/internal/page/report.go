@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/bskyguard/bskyguard/internal/houserules"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -28,7 +29,7 @@ const (
 
 // chartStates are stacked from the bottom up.
 var chartStates = []ledgerfile.State{
-	ledgerfile.Sent, deleted, ledgerfile.Ready, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
+	ledgerfile.Sent, deleted, ledgerfile.Ready, ledgerfile.Scheduled, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
 	ledgerfile.Expired, ledgerfile.Refused, ledgerfile.Failed, ledgerfile.Unknown,
 }
 
@@ -112,12 +113,14 @@ func lengthsChart(buckets []ledgerfile.Bucket) chart {
 }
 
 type policyView struct {
-	FromBatch bool // it is the newest batch's, and not the gateway's
-	Approval  policy.Approval
-	Expiry    string
-	Modes     []modeView
-	Settings  []string // that differ from the default
-	Weaker    []policy.Weakness
+	FromBatch  bool // it is the newest batch's, and not the gateway's
+	Approval   policy.Approval
+	Expiry     string
+	Rules      []houserules.Rule
+	QuietHours string
+	Modes      []modeView
+	Settings   []string // that differ from the default
+	Weaker     []policy.Weakness
 }
 
 type modeView struct {
@@ -132,12 +135,19 @@ func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 	}
 	inForce = inForce.At(p.Ledger.Now())
 	v := policyView{FromBatch: p.Policy == nil, Approval: inForce.Approval, Expiry: plain.Duration(inForce.Expiry), Weaker: inForce.Weaker()}
+	if inForce.QuietHours != (houserules.QuietHours{}) {
+		v.QuietHours = fmt.Sprintf("%s, %s time", inForce.QuietHours, inForce.Timezone)
+	}
+	// A policy that a batch recorded has only a hash of its rules, and shows none.
+	if rules, err := inForce.HouseRules(); err == nil {
+		v.Rules = rules.Rules()
+	}
 	var names []string
 	for _, b := range policy.Builtins() {
 		names = append(names, b.Guard.Name())
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(append(names, ownGuards...))))
-	for _, mode := range []policy.Mode{policy.Refuse, policy.Observe, policy.Off} {
+	for _, mode := range []policy.Mode{policy.Refuse, policy.Ask, policy.Observe, policy.Off} {
 		if in := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return inForce.Mode(name) != mode }); len(in) > 0 {
 			v.Modes = append(v.Modes, modeView{mode, in})
 		}

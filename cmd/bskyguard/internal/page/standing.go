@@ -33,11 +33,16 @@ func (p *page) standingOf(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, pause
 		s.Label = "Waiting"
 	case it.State == ledgerfile.Unknown:
 		return p.standingOfUnknown(r, it, paused)
+	case it.State == ledgerfile.Scheduled:
+		s.Note = p.whoSends(r, it)
+		if paused {
+			s.Note = "A pause holds it too."
+		}
 	case it.State == ledgerfile.Ready:
 		s.Label, s.Note = "Not sent yet", p.nextStep(r, it, paused, "It is about to go out.")
 	case it.Draft.Outgoing:
 		s.Note = strings.TrimSpace(wordFailure(it) + " " + p.nextStep(r, it, paused, p.nextTry(it)))
-		if it.Draft.Approved {
+		if it.Draft.GoesUnasked {
 			s.State, s.Label = ledgerfile.Ready, "Trying again"
 		}
 	case it.ReplacedBy != "":
@@ -73,15 +78,10 @@ func (p *page) standingOfUnknown(r ledgerfile.Receipt, it ledgerfile.ReceiptItem
 // nextStep says what an outgoing item is waiting for, or returns otherwise if
 // nothing keeps the sender from it.
 func (p *page) nextStep(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused bool, otherwise string) string {
-	account, _ := p.Login.Account()
 	now := p.Ledger.Now()
-	switch lacks := agentsOwnGuards(r); {
-	case !it.Draft.Approved:
-		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, now) + "."
-	case len(lacks) > 0:
-		return fmt.Sprintf("Its agent must send it, since only the agent has %s.", plain.List(lacks))
-	case r.Account != account:
-		return "It is another account's, so its own agent must send it."
+	switch sender := p.whoSends(r, it); {
+	case sender != "":
+		return sender
 	case paused:
 		return "It goes out when you end the pause."
 	case p.Login.Health() != nil:
@@ -93,6 +93,20 @@ func (p *page) nextStep(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused 
 		return "It goes out " + within(r.HeldUntil, now) + ", when Bluesky's limit on writes has room."
 	}
 	return otherwise
+}
+
+// whoSends says that an outgoing item is left to its agent, or returns "".
+func (p *page) whoSends(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) string {
+	account, _ := p.Login.Account()
+	switch lacks := agentsOwnGuards(r); {
+	case !it.Draft.GoesUnasked:
+		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, p.Ledger.Now()) + "."
+	case len(lacks) > 0:
+		return fmt.Sprintf("Its agent must send it, since only the agent has %s.", plain.List(lacks))
+	case r.Account != account:
+		return "It is another account's, so its own agent must send it."
+	}
+	return ""
 }
 
 // nextTry is for an approved item that failed, or that a guard refuses for a time.

@@ -64,7 +64,7 @@ func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
 			b.doubleTap(".draft .primary", "View on Bluesky", next)
 			assert.Equal(t, []string{"Answer 0."}, s.posted())
 
-			b.doubleTap(".draft summary", "Reject this draft", "[open] [name=mark]")
+			b.doubleTap(".draft .reject summary", "Reject this draft", "[open] [name=mark]")
 			assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batches[1], 0).State)
 			b.doubleTap("[open] [name=mark]", "Your reason", ".draft .primary")
 			assert.Equal(t, ledgerfile.Rejected, s.item(batches[1], 0).State)

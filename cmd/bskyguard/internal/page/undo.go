@@ -131,7 +131,7 @@ func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error
 
 // outgoingIn returns the drafts that could go out after an undo of scope.
 func (p *page) outgoingIn(r *http.Request, scope ledgerfile.UndoScope) (all []*draft, err error) {
-	outbox, err := p.readOutbox(r.Context())
+	outbox, err := p.Ledger.Outbox(r.Context())
 	if err != nil {
 		return nil, err
 	}

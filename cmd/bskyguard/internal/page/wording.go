@@ -26,13 +26,15 @@ const tints = 5
 // value that they pass on is escaped.
 func (p *page) functions() template.FuncMap {
 	return template.FuncMap{
-		"ago":     func(t time.Time) string { return ago(t, p.Ledger.Now()) },
-		"within":  func(t time.Time) string { return within(t, p.Ledger.Now()) },
-		"toCome":  func(t time.Time) bool { return t.After(p.Ledger.Now()) },
-		"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"exactly": func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
-		"mark":    preview.Mark,
-		"clip":    preview.Clip,
+		"ago":       func(t time.Time) string { return ago(t, p.Ledger.Now()) },
+		"within":    func(t time.Time) string { return within(t, p.Ledger.Now()) },
+		"toCome":    func(t time.Time) bool { return t.After(p.Ledger.Now()) },
+		"duration":  plain.Duration,
+		"laterForm": newLaterForm,
+		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"exactly":   func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) },
+		"mark":      preview.Mark,
+		"clip":      preview.Clip,
 		"count": func(n int, noun string) string {
 			return strings.Replace(plain.Count(n, noun), fmt.Sprint(n), number(n), 1)
 		},

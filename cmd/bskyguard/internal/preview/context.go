@@ -41,6 +41,8 @@ type Post struct {
 	Media
 	Quote *Post  // which is not fetched
 	Note  string // why it could not be fetched
+	// Unsent says that it is a draft of the same batch, so there is nothing to fetch.
+	Unsent bool
 }
 
 func postAt(uri syntax.ATURI) *Post {

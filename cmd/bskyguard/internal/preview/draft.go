@@ -37,8 +37,12 @@ type Draft struct {
 	Langs     []string
 	Invisible string // what it holds that a reader would not see, or ""
 
-	// At most one of these four is set.
-	Follows      int   // the item before it in its thread, counted from 1
+	Limits []string // on replies and quotes, as sentences
+
+	// Follows is the item of its batch that it names and so waits for, counted from 1.
+	Follows int
+
+	// At most one of these three is set, and none if that would be the item that it follows.
 	Post         *Post // that it answers, likes, reposts or deletes
 	Conversation *Conversation
 	Person       *Person // whom it follows
@@ -48,6 +52,7 @@ type Draft struct {
 	Other      []Field // of its record, that nothing above shows
 
 	Refusals []Finding // that name it
+	Holds    []Finding // that made it wait for the owner, or delayed it
 	Lints    []Finding
 	// Cut is set if the item holds more than a Draft has room for.
 	Cut bool
@@ -83,6 +88,7 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 	d := Draft{ReceiptItem: item, Batch: r.Batch, Sealed: r.Sealed, Account: Person{DID: r.Account}}
 	d.Text, d.Target, d.Collection = room.take(w.Text), room.take(item.Target), room.take(w.Collection)
 	d.Reason, d.AllowBot, d.DecidedBy = Clip(item.Reason), room.take(item.AllowBot), Clip(item.DecidedBy)
+	d.Rule, d.Ask, d.Limits = Clip(item.Rule), room.take(item.Ask), limitsOn(r, item.Index, room)
 	d.Links = links(w.Write, len(d.Text), room)
 	d.Media = readMedia(w.Record, r.Account, "", room)
 	d.Invisible = Clip(invisible(append(d.Media.words(), d.Text)...))
@@ -92,7 +98,7 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 	if w.Overwrites {
 		d.Overwrites = room.take(w.Collection + "/" + w.URI.RecordKey().String())
 	}
-	d.readTarget()
+	d.readTarget(r)
 	d.readRest(room)
 	d.Labels = map[string]string{}
 	for name := range within(room, slices.Sorted(maps.Keys(item.Labels))) {
@@ -103,15 +109,26 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 	refusals := slices.DeleteFunc(slices.Clone(w.Refusals), func(v batchctx.Violation) bool {
 		return len(v.Items) > 0 && !slices.Contains(v.Items, item.Index)
 	})
-	d.Refusals, d.Lints = Findings(refusals), Findings(w.Lints)
-	d.Body = mark(d.Text, d.Links, marksOn(item.Index, refusals, w.Lints))
+	var holds []batchctx.Violation
+	for _, ruling := range w.Findings {
+		holds = append(holds, ruling.Violation)
+	}
+	d.Refusals, d.Holds, d.Lints = Findings(refusals), Findings(holds), Findings(w.Lints)
+	d.Body = mark(d.Text, d.Links, marksOn(item.Index, refusals, holds, w.Lints))
 	return d
 }
 
-func (d *Draft) readTarget() {
+func (d *Draft) readTarget(r ledgerfile.Receipt) {
+	var followed ledgerfile.ReceiptItem
+	if d.Follows = d.Draft.Follows; d.Follows > 0 {
+		followed = r.Items[d.Follows-1]
+	}
+	quotesIt := d.Follows > 0 && d.Quote != nil && d.Quote.URI == followed.Draft.URI
+	if quotesIt && followed.State != ledgerfile.Sent {
+		d.Quote.Text, d.Quote.Unsent = Mark(newRoom().take(followed.Text)), true
+	}
 	switch {
-	case d.Draft.Follows > 0:
-		d.Follows = d.Draft.Follows
+	case d.Follows > 0 && (!quotesIt || d.Target == followed.Draft.URI.String()) && d.Kind != batchctx.KindMessage:
 	case d.Kind == batchctx.KindMessage:
 		d.Conversation = &Conversation{ID: d.Target}
 	case d.Kind == batchctx.KindFollow:

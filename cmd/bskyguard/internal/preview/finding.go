@@ -20,6 +20,7 @@ const (
 // A Finding is what a guard said, in the owner's words.
 type Finding struct {
 	Guard   string
+	IsRule  bool // it is a house rule's, whose words name the rule
 	Phrases []Phrase
 	Clears  time.Time // when the same draft would pass, if waiting helps
 }
@@ -69,6 +70,7 @@ func Findings(violations []batchctx.Violation) (all []Finding) {
 			wording = reword(v)
 		}
 		f := Finding{Guard: Clip(v.Guard), Clears: v.Clears}
+		f.IsRule = strings.HasPrefix(v.Guard, "rule ") && len(v.Owner) > 0
 		for _, p := range wording[:min(len(wording), maxPhrases)] {
 			f.Phrases = append(f.Phrases, newPhrase(p))
 		}

@@ -74,7 +74,7 @@ func (s *Source) FillSince(ctx context.Context, d *Draft, since time.Time) {
 		})
 	}
 	for _, p := range []*Post{d.Post, d.Quote} {
-		if p != nil && p.URL() != "" {
+		if p != nil && p.URL() != "" && !p.Unsent {
 			do(func() { *p = recall(ctx, &s.posts, p.URI.String(), since, func() Post { return s.post(ctx, p.URI) }) })
 		}
 	}
@@ -87,7 +87,7 @@ func (s *Source) FillSince(ctx context.Context, d *Draft, since time.Time) {
 	for _, l := range d.Links {
 		people = append(people, l.Mention)
 	}
-	for _, f := range slices.Concat(d.Refusals, d.Lints) {
+	for _, f := range slices.Concat(d.Refusals, d.Holds, d.Lints) {
 		people = append(people, f.People()...)
 	}
 	for _, p := range people {

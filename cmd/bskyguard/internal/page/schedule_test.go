@@ -1,0 +1,115 @@
+package page_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+const houseRules = `
+timezone = "Europe/London"
+
+[guards.stock-opening]
+mode = "ask"
+
+[[rule]]
+name = "money"
+words = ["refund"]
+then = "ask"
+
+[[rule]]
+name = "news"
+words = ["news"]
+then = "delay"
+after = "3h"
+`
+
+// underRules gives the shop's agent houseRules for a policy.
+func (s *shop) underRules() *shop {
+	file := filepath.Join(s.t.TempDir(), "policy.toml")
+	require.NoError(s.t, os.WriteFile(file, []byte(houseRules), 0o600))
+	s.agent = s.client(guardedxrpc.WithPolicyFile(file))
+	return s
+}
+
+// schedule returns the ID of a batch that waits for its time.
+func (s *shop) schedule(items ...batchctx.Item) string {
+	r, err := s.agent.Send(s.t.Context(), items...)
+	require.ErrorIs(s.t, err, guardedxrpc.ErrScheduled)
+	return r.Batch
+}
+
+func TestACardSaysWhatHeldItAndMarksTheWords(t *testing.T) {
+	s := newShop(t).underRules()
+	s.draft(batchctx.Post("A full REFUND for all.").WithReplies(batchctx.Mentioned, batchctx.Followers))
+	s.draft(s.reply("Open?", "Great question! At nine."))
+	s.draft(batchctx.Post("Half price?").Ask("is that <b>too</b> much?"))
+	inbox := s.get("/")
+	assert.Contains(t, inbox.text, "3 drafts waiting", "a gate is not a draft of its own")
+
+	money := inbox.card("for all")
+	assert.Contains(t, money.text, "Your rule “money” holds it")
+	assert.Contains(t, money.text, "Only people it mentions and your followers can reply to it.")
+	assert.Equal(t, "REFUND", textOf(money.find("u", "")))
+	assert.Contains(t, inbox.card("At nine").text, "Stock opening:")
+	assert.Contains(t, inbox.card("Half price").text, "The agent asks you: is that <b>too</b> much?")
+	money.press("Approve")
+	s.awaitPosted("A full REFUND for all.")
+	assert.Len(t, s.account.Records("app.bsky.feed.threadgate"), 1)
+}
+
+func TestScheduledDraftsAreListedAndCanBeSentEditedOrCancelled(t *testing.T) {
+	s := newShop(t).underRules()
+	tomorrow := time.Now().Add(24 * time.Hour).Truncate(time.Minute)
+	edited := s.schedule(batchctx.Post("Tomorrow's loaf.").SendAt(tomorrow))
+	s.schedule(batchctx.Thread("", "Big news.", "And more.")...)
+	cancelled := s.schedule(batchctx.Post("Old news."))
+
+	list := s.get("/outbox").follow("Scheduled · 4")
+	assert.Regexp(t, `Big news.*Your rule “news” delays it.*\(in 3 h\), unless you cancel it.*Old news.*Tomorrow's loaf`, list.text)
+	list.card("Old news").press("Cancel")
+	assert.Equal(t, ledgerfile.Rejected, s.item(cancelled, 0).State)
+
+	after := list.card("loaf").follow("Edit").press("Save and approve", "text", "Tomorrow's rye.")
+	assert.Regexp(t, `^Scheduled`, after.card("rye").text)
+	assert.WithinDuration(t, tomorrow, s.item(s.item(edited, 0).ReplacedBy, 0).SendAt, 0)
+	assert.Empty(t, s.posted())
+
+	list.press("Send 2 now")
+	s.awaitPosted("Big news.", "And more.")
+	assert.Contains(t, list.press("Send 2 now").text, stale)
+}
+
+func TestADraftIsApprovedForLaterInTheOwnersZone(t *testing.T) {
+	s := newShop(t).underRules()
+	batch := s.draft(batchctx.Post("A refund."))
+	inbox := s.get("/")
+	assert.Contains(t, inbox.text, "In Europe/London time")
+
+	london, err := time.LoadLocation("Europe/London")
+	require.NoError(t, err)
+	summer := time.Date(time.Now().Year(), time.July, 1, 9, 0, 0, 0, london)
+	if summer.Before(time.Now()) {
+		summer = summer.AddDate(1, 0, 0)
+	}
+	// The second is a time that the clocks skip.
+	for _, at := range []string{"2020-01-01T09:00", "2027-03-28T01:30", "2999-01-01T09:00", ""} {
+		assert.Equal(t, http.StatusUnprocessableEntity, inbox.press("Approve for later", "at", at).status, at)
+	}
+	require.Equal(t, ledgerfile.AwaitingApproval, s.item(batch, 0).State)
+
+	scheduled := inbox.press("Approve for later", "at", summer.Format("2006-01-02T15:04"))
+	assert.Contains(t, scheduled.text, "1 Jul, 09:00 BST")
+	assert.WithinDuration(t, summer, s.item(batch, 0).SendAt, 0)
+	assert.Contains(t, scheduled.press("In 4 hours").text, "(in 4 h)")
+	assert.Empty(t, s.posted())
+}
