@@ -7,10 +7,30 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
+
+// Outbox returns every account's batches with an item that is [Draft.Outgoing], oldest first.
+func (l *Ledger) Outbox(ctx context.Context) (all []Receipt, err error) {
+	var batches []*journal.Batch
+	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+		batches, err = tx.SendableBatches()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range batches {
+		r, err := l.receipt(ctx, b, l.Now())
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(r.Items, func(it ReceiptItem) bool { return it.Draft.Outgoing }) {
+			all = append(all, r)
+		}
+	}
+	return all, nil
+}
 
 // isOutgoing reports whether item i of b could go out with no further word from the owner.
 func isOutgoing(b *journal.Batch, i int, now time.Time) bool {
@@ -30,11 +50,6 @@ func isOutgoing(b *journal.Batch, i int, now time.Time) bool {
 		return slices.Contains(b.Approved(clears), i)
 	}
 	return false
-}
-
-// Outbox returns the batches with an item that is [Draft.Outgoing], oldest first.
-func (l *Ledger) Outbox(ctx context.Context, account syntax.DID) ([]Receipt, error) {
-	return l.Approved(ctx, account)
 }
 
 // Stop rejects those of items that are [Draft.Outgoing] or [AwaitingApproval], and

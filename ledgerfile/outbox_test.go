@@ -23,7 +23,7 @@ func TestWhatIsBeingTriedAgainIsListedAndCanBeStopped(t *testing.T) {
 		d.pds.Inject("com.atproto.repo.applyWrites", fault)
 		require.Error(t, d.resume(batch))
 		d.requireStates(batch, state)
-		outbox, err := d.owner.Outbox(t.Context(), d.agent.DID)
+		outbox, err := d.owner.Outbox(t.Context())
 		require.NoError(t, err)
 		require.Len(t, outbox, 1)
 

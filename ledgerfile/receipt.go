@@ -99,6 +99,11 @@ type Draft struct {
 	NeedsApproval bool
 	Approved      bool      // the owner's latest decision is an approval
 	Expires       time.Time // unless it awaits approval, it cannot be sent after this
+	// GoesUnasked is set if whoever sends what was approved sends it too: it was
+	// approved, or scheduled. Otherwise only its agent does.
+	GoesUnasked bool
+	// Restored is set if it was unsent when the ledger was copied, and so needs a new approval.
+	Restored bool
 	// Outgoing is set while it could go out with no further word from the owner:
 	// it is ready, or may be tried again. See [Ledger.Stop].
 	Outgoing bool
@@ -203,6 +208,7 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 	d := Draft{
 		Write: it.Read(b.Account), Overwrites: it.Action == operation.Put, Blobs: slices.Clone(it.Blobs),
 		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == journal.TypeApprove, Expires: b.Expires(i),
+		GoesUnasked: b.GoesUnasked(i), Restored: it.WasRestored(),
 		Outgoing: isOutgoing(b, i, now), Gate: b.IsGate(i), Pin: it.Pin, Findings: slices.Clone(it.Findings),
 	}
 	d.Index, d.Record = i, slices.Clone(d.Record)

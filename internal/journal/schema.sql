@@ -133,6 +133,7 @@ CREATE INDEX guard_writes_key     ON guard_writes (key)     WHERE key > '';
 CREATE INDEX guard_writes_content ON guard_writes (content) WHERE content > '';
 CREATE INDEX guard_writes_uri     ON guard_writes (uri)     WHERE uri > '';
 CREATE INDEX guard_writes_parent  ON guard_writes (parent)  WHERE parent > '';
+CREATE INDEX guard_writes_deletes ON guard_writes (claim)   WHERE action = 'delete';
 CREATE INDEX guard_writes_message ON guard_writes (message) WHERE message > '';
 
 -- The replies that were sent and not deleted, also those of archived batches.

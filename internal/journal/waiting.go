@@ -130,3 +130,6 @@ func latest(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+// WasRestored reports whether the item was unsent when the ledger was copied.
+func (it *Item) WasRestored() bool { return it.restored }

@@ -50,7 +50,7 @@ func (s *service) page(set serveSettings, metrics http.Handler) (http.Handler, e
 		Password: set.ownerPassword, Dir: set.login.Dir, URL: set.owner.url, Metrics: metrics, Log: s.log,
 	}
 	if set.agentAddr != "" {
-		c.Policy = s.policy.Current()
+		c.Policy = s.policy
 	}
 	return page.New(c)
 }
