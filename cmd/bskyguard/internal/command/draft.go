@@ -32,6 +32,9 @@ func (a *app) printDraft(d preview.Draft) {
 	if d.Text != "" {
 		a.printLines("   | ", d.Body.String())
 	}
+	for _, words := range d.Body.Found() {
+		a.print("   marked %s", quoted(words))
+	}
 	a.printAttached(d)
 	a.printNotes(d)
 	for _, p := range []*preview.Post{d.Post, d.Quote} {
@@ -43,10 +46,11 @@ func (a *app) printDraft(d preview.Draft) {
 }
 
 func (a *app) printTarget(d preview.Draft) {
-	switch c := d.Conversation; {
-	case d.Follows > 0:
+	if d.Follows > 0 {
 		a.print("   follows item %d", d.Follows)
-	case d.Kind == batchctx.KindReply:
+	}
+	switch c := d.Conversation; {
+	case d.Post != nil && d.Kind == batchctx.KindReply:
 		a.printPost("answers", d.Post)
 	case d.Post != nil:
 		a.printPost("of", d.Post)
@@ -150,6 +154,21 @@ func (a *app) printAttached(d preview.Draft) {
 }
 
 func (a *app) printNotes(d preview.Draft) {
+	for _, rider := range d.Riders {
+		a.print("   with it: %s", rider.Words)
+	}
+	for _, f := range d.Holds {
+		a.print("   held by %s: %s", f.Guard, f)
+	}
+	if d.Ask != "" {
+		a.print("   the agent asks: %s", d.Ask)
+	}
+	if !d.SendAt.IsZero() {
+		a.print("   due at %s", plain.Time(d.SendAt))
+	}
+	if d.Draft.Restored {
+		a.print("   WARNING: %s", d.Reason)
+	}
 	if d.AllowBot != "" {
 		a.print("   allowed to reach a known bot: %s", d.AllowBot)
 	}

@@ -122,7 +122,7 @@ func (r *reviewer) batch(ctx context.Context, receipt ledgerfile.Receipt) (appro
 		r.source.Fill(ctx, &d)
 		fetching.stop()
 		r.printDraft(d)
-		decideErr := r.decide(ctx, d, len(drafts))
+		decideErr := r.decide(ctx, d, len(receipt.Items))
 		if errors.Is(decideErr, io.EOF) || ctx.Err() != nil {
 			return approved, cmp.Or(decideErr, context.Cause(ctx))
 		}
@@ -159,7 +159,11 @@ func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error
 		}
 		switch strings.ToLower(answer) {
 		case "a", "approve", "y", "yes":
-			return r.ledger.Approve(ctx, d.Batch, r.by, d.Index)
+			var decided []int
+			for _, it := range d.Decided() {
+				decided = append(decided, it.Index)
+			}
+			return r.ledger.Approve(ctx, d.Batch, r.by, decided...)
 		case "e", "edit":
 			if !d.Editable() {
 				continue

@@ -29,6 +29,7 @@ const settleTime = 20 * time.Second
 // does not grow with the ledger.
 type told struct {
 	Waiting  []string  `json:"waiting"` // batches
+	Delayed  []string  `json:"delayed,omitempty"`
 	Unknown  []string  `json:"unknown"`
 	Refusals time.Time `json:"refusals,omitzero"`
 	Login    bool      `json:"login,omitzero"`
@@ -36,18 +37,23 @@ type told struct {
 }
 
 func (t told) equal(u told) bool {
-	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Unknown, u.Unknown) && t.Refusals.Equal(u.Refusals) && t.Login == u.Login && t.Policy == u.Policy
+	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Delayed, u.Delayed) && slices.Equal(t.Unknown, u.Unknown) &&
+		t.Refusals.Equal(u.Refusals) && t.Login == u.Login && t.Policy == u.Policy
 }
 
 // news returns a message of what is not in before, or "", and what has been told
 // once that is sent.
 //
-// A message is made of counts, kinds and guards' names. It quotes no draft and no
+// A message is made of counts, kinds, times and guards' names. It quotes no draft and no
 // reason, since it goes through someone else's servers, and since a service may
 // read markup in it.
 func (c Config) news(ctx context.Context, before told) (message string, after told, err error) {
 	now := c.Ledger.Now()
 	waiting, unknown, err := c.backlog(ctx, now)
+	if err != nil {
+		return "", before, err
+	}
+	delayed, err := c.delayed(ctx)
 	if err != nil {
 		return "", before, err
 	}
@@ -76,6 +82,9 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	if after.Waiting, fresh = untold(waiting, before.Waiting); fresh != nil {
 		say(waitingSentence(fresh, count(waiting)), "/", "review")
 	}
+	if after.Delayed, fresh = untold(delayed, before.Delayed); fresh != nil {
+		say(c.delayedSentence(fresh, now), "/scheduled", "status "+fresh[0].Batch)
+	}
 	if after.Unknown, fresh = untold(unknown, before.Unknown); fresh != nil {
 		say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(count(unknown), "write")), "/history?state=unknown", "settle")
 	}
@@ -103,7 +112,9 @@ func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []
 	if unknown, err = c.Ledger.Unsettled(ctx); err != nil {
 		return nil, nil, err
 	}
-	waits := func(it ledgerfile.ReceiptItem) bool { return it.State == ledgerfile.AwaitingApproval }
+	waits := func(it ledgerfile.ReceiptItem) bool {
+		return it.State == ledgerfile.AwaitingApproval && !it.Draft.Gate
+	}
 	isOverdue := func(it ledgerfile.ReceiptItem) bool {
 		return it.State == ledgerfile.Unknown && now.Sub(it.Attempt.At) >= settleTime
 	}

@@ -56,6 +56,7 @@ func (c Config) Run(ctx context.Context, d *Destination) {
 		if err != nil {
 			continue // The sender logs a ledger that cannot be read.
 		}
+		var hold time.Duration
 		if message == "" {
 			group = firstWait
 		} else if err := d.send(message); err != nil {
@@ -63,13 +64,16 @@ func (c Config) Run(ctx context.Context, d *Destination) {
 			wait, retry = retry, min(2*retry, longestRetry)
 			continue
 		} else {
-			wait, group, retry = group, min(waitGrowth*group, longestWait), firstRetry
+			wait, hold, group, retry = 0, group, min(waitGrowth*group, longestWait), firstRetry
 		}
 		if !after.equal(before) {
 			before = after
 			if err := c.save(context.WithoutCancel(ctx), note, after); err != nil {
 				log.Warn("what was told is not saved, and a restart will repeat it", "err", err)
 			}
+		}
+		if !c.holdBack(ctx, hold, before) {
+			return
 		}
 	}
 }

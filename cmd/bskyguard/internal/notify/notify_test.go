@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -153,5 +155,26 @@ func TestNewsWaitsForAServiceThatIsDown(t *testing.T) {
 		s.stop()
 		assert.Contains(t, s.log.String(), "notification not sent")
 		assert.NotContains(t, s.log.String(), "TOKEN")
+	})
+}
+
+func TestADelayedDraftIsToldWhileThereIsTimeToObject(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "policy.toml")
+	require.NoError(t, os.WriteFile(file, []byte("[[rule]]\nname = \"news\"\nkinds = [\"post\"]\nthen = \"delay\"\nafter = \"8m\"\n"), 0o600))
+	inShop(t, func(t *testing.T, s *shop) {
+		s.send(t, guardedxrpc.ErrScheduled, batchctx.Post("Tomorrow.").SendAt(time.Now().Add(24*time.Hour)))
+		s.send(t, guardedxrpc.ErrScheduled, batchctx.Post("Big news."), guardedxrpc.WithPolicyFile(file))
+		want := "shop.test: A draft post goes out unless you object by Sat 00:08 UTC (in 8m). https://guard.test/scheduled"
+		assert.Equal(t, []string{want}, s.after(time.Second))
+
+		// A flood makes the hold longer than the delay.
+		for n := range 90 {
+			s.draft(t, batchctx.Post(fmt.Sprint("Number ", n)))
+			s.after(5 * time.Second)
+		}
+		s.send(t, guardedxrpc.ErrScheduled, batchctx.Post("More news."), guardedxrpc.WithPolicyFile(file))
+		messages := s.after(125 * time.Second)
+		require.Len(t, messages, 1)
+		assert.Contains(t, messages[0], "(in 6m)")
 	})
 }

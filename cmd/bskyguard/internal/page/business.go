@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -78,10 +79,10 @@ func isDue(it ledgerfile.ReceiptItem) bool {
 	return it.Draft.Outgoing && it.Draft.GoesUnasked && !isScheduled(it)
 }
 
-// itemsWhere leaves out gates. A gate is decided with its post, and shown on its card.
+// itemsWhere leaves out gates and pins, which are lines on their post's card.
 func itemsWhere(r ledgerfile.Receipt, test func(ledgerfile.ReceiptItem) bool) (items []ledgerfile.ReceiptItem) {
 	for _, it := range r.Items {
-		if !it.Draft.Gate && test(it) {
+		if !preview.IsRider(r, it) && test(it) {
 			items = append(items, it)
 		}
 	}

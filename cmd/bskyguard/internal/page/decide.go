@@ -76,13 +76,13 @@ func (p *page) actOnEach(ctx context.Context, r *http.Request, verb string, act 
 	for _, c := range choices {
 		notice, err = act(ctx, c)
 		if s, ok := errors.AsType[setback](err); ok {
-			notice, left = string(s), left+len(c.picks)
+			notice, left = string(s), left+c.cards(c.indexes())
 			continue
 		}
 		if err != nil {
 			return nil, "", err
 		}
-		done += len(c.picks)
+		done += c.cards(c.indexes())
 	}
 	switch {
 	case len(choices) > 1 && left > 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -117,7 +118,7 @@ func (d *draft) Overtaken() bool {
 	return slices.ContainsFunc(d.Conversation.Messages, func(m preview.Message) bool { return m.Unanswered })
 }
 
-// Pick is the value by which a form names it.
+// Pick is the value by which a form names it, and its pins.
 func (d *draft) Pick() string {
 	p := pick{batch: d.Batch, index: d.Index, seen: seenOf(d.ReceiptItem)}
 	if d.Conversation != nil {
@@ -125,7 +126,11 @@ func (d *draft) Pick() string {
 			p.message = m.ID
 		}
 	}
-	return p.String()
+	picks := []string{p.String()}
+	for _, pin := range d.Decided()[1:] {
+		picks = append(picks, pick{batch: d.Batch, index: pin.Index, seen: seenOf(pin)}.String())
+	}
+	return strings.Join(picks, pickSeparator)
 }
 
 func (d *draft) compareLength(others []*draft) {
@@ -170,7 +175,7 @@ func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledge
 func followers(r ledgerfile.Receipt, i int) []int {
 	thread := []int{i}
 	for _, it := range r.Items[i+1:] {
-		if !it.Draft.Gate && slices.Contains(thread, it.Draft.Follows-1) {
+		if !preview.IsRider(r, it) && slices.Contains(thread, it.Draft.Follows-1) {
 			thread = append(thread, it.Index)
 		}
 	}
@@ -184,7 +189,7 @@ func partOf(r ledgerfile.Receipt, i int) (part, parts int) {
 		first = r.Items[first].Draft.Follows - 1
 	}
 	thread := followers(r, first)
-	if len(thread) == 1 || r.Items[i].Draft.Gate {
+	if len(thread) == 1 || !slices.Contains(thread, i) {
 		return 0, 0
 	}
 	return slices.Index(thread, i) + 1, len(thread)

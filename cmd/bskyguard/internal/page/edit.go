@@ -88,7 +88,7 @@ func (p *page) saveEdit(ctx context.Context, r *http.Request) (batch string, err
 	if err != nil {
 		return "", err
 	}
-	if len(choices) != 1 || len(choices[0].picks) != 1 {
+	if len(choices) != 1 {
 		return "", errBadForm
 	}
 	c, text := choices[0], typedText(r.PostForm)

@@ -21,6 +21,9 @@ type pick struct {
 	message string // the latest that someone else had written in its conversation
 }
 
+// pickSeparator lets one tick box stand for several items.
+const pickSeparator = ";"
+
 func seenOf(it ledgerfile.ReceiptItem) string {
 	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, it.State, it.DecidedAt.UnixNano(), it.Attempt.ID, it.SendAt.Unix(), len(it.Draft.Findings))))
 }
@@ -47,7 +50,11 @@ type choice struct {
 
 // choices returns what r's form picked, in the order of the screen.
 func (p *page) choices(ctx context.Context, r *http.Request) (all []choice, err error) {
-	for _, value := range r.PostForm["pick"] {
+	var values []string
+	for _, joined := range r.PostForm["pick"] {
+		values = append(values, strings.Split(joined, pickSeparator)...)
+	}
+	for _, value := range values {
 		picked, err := parsePick(value)
 		if err != nil {
 			return nil, err
@@ -73,6 +80,11 @@ func (c choice) indexes() (items []int) {
 		items = append(items, picked.index)
 	}
 	return items
+}
+
+// cards returns how many drafts the owner sees in some items of c.
+func (c choice) cards(items []int) int {
+	return len(itemsWhere(c.Receipt, func(it ledgerfile.ReceiptItem) bool { return slices.Contains(items, it.Index) }))
 }
 
 // isCurrent reports whether each item still stands as the owner saw it.

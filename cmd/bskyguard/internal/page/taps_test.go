@@ -123,6 +123,11 @@ func TestNothingMovesUnderAFingerInABrowser(t *testing.T) {
 		require.NoError(t, s.ledger.Reject(t.Context(), batches[6], "terminal", "no"))
 	})
 	assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batches[8], 0).State)
+
+	// What joins a batch is shown, since Approve all would cover it.
+	stays(approve(8), "An afterthought.", func() {
+		s.draft(batchctx.Reply(s.item(batches[1], 0).FutureURI.String(), "An afterthought."))
+	})
 }
 
 func TestSigningOutClearsAnotherTabInABrowser(t *testing.T) {

@@ -187,7 +187,7 @@ func (p *page) stopPicked(ctx context.Context, r *http.Request) (notice string, 
 		if err != nil {
 			return "", err
 		}
-		count += len(stopped)
+		count += c.cards(stopped)
 	}
 	notice = "Stopped " + plain.Count(count, "draft") + "."
 	if count < len(r.PostForm["pick"]) {

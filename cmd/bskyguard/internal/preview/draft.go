@@ -37,7 +37,7 @@ type Draft struct {
 	Langs     []string
 	Invisible string // what it holds that a reader would not see, or ""
 
-	Limits []string // on replies and quotes, as sentences
+	Riders []Rider
 
 	// Follows is the item of its batch that it names and so waits for, counted from 1.
 	Follows int
@@ -73,11 +73,12 @@ type Link struct {
 	start, end int
 }
 
-// Load returns a draft for each item of r.
-func Load(r ledgerfile.Receipt) []Draft {
-	drafts := make([]Draft, len(r.Items))
-	for i, item := range r.Items {
-		drafts[i] = Describe(r, item)
+// Load returns a draft for each item of r that is not a [Rider].
+func Load(r ledgerfile.Receipt) (drafts []Draft) {
+	for _, item := range r.Items {
+		if !IsRider(r, item) {
+			drafts = append(drafts, Describe(r, item))
+		}
 	}
 	return drafts
 }
@@ -88,7 +89,7 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 	d := Draft{ReceiptItem: item, Batch: r.Batch, Sealed: r.Sealed, Account: Person{DID: r.Account}}
 	d.Text, d.Target, d.Collection = room.take(w.Text), room.take(item.Target), room.take(w.Collection)
 	d.Reason, d.AllowBot, d.DecidedBy = Clip(item.Reason), room.take(item.AllowBot), Clip(item.DecidedBy)
-	d.Rule, d.Ask, d.Limits = Clip(item.Rule), room.take(item.Ask), limitsOn(r, item.Index, room)
+	d.Rule, d.Ask, d.Riders = Clip(item.Rule), room.take(item.Ask), ridersOn(r, item.Index, room)
 	d.Links = links(w.Write, len(d.Text), room)
 	d.Media = readMedia(w.Record, r.Account, "", room)
 	d.Invisible = Clip(invisible(append(d.Media.words(), d.Text)...))
@@ -110,8 +111,10 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 		return len(v.Items) > 0 && !slices.Contains(v.Items, item.Index)
 	})
 	var holds []batchctx.Violation
-	for _, ruling := range w.Findings {
-		holds = append(holds, ruling.Violation)
+	for _, decided := range d.Decided() {
+		for _, ruling := range decided.Draft.Findings {
+			holds = append(holds, ruling.Violation)
+		}
 	}
 	d.Refusals, d.Holds, d.Lints = Findings(refusals), Findings(holds), Findings(w.Lints)
 	d.Body = mark(d.Text, d.Links, marksOn(item.Index, refusals, holds, w.Lints))

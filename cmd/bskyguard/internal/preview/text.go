@@ -76,6 +76,19 @@ func (t Text) String() string {
 	return b.String()
 }
 
+// Found returns the runs that findings are about.
+func (t Text) Found() (words []string) {
+	for i, s := range t {
+		switch {
+		case s.Found && i > 0 && t[i-1].Found:
+			words[len(words)-1] += s.Text
+		case s.Found:
+			words = append(words, s.Text)
+		}
+	}
+	return words
+}
+
 // invisible says what texts hide, or returns "".
 func invisible(texts ...string) string {
 	var (

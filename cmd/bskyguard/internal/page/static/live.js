@@ -52,9 +52,9 @@ function merge(doc) {
     const fresh = doc.getElementById(el.id);
     if (fresh) current = update(el, fresh) && current;
   }
+  if (!doc.getElementById("none")) document.getElementById("none")?.remove();
   for (const list of all("[data-list]")) {
-    if (!doc.getElementById("none")) document.getElementById("none")?.remove();
-    for (const fresh of [...doc.getElementById(list.id).children]) {
+    for (const fresh of [...(doc.getElementById(list.id)?.children ?? [])]) {
       if (!document.getElementById(fresh.id)) remember(list.appendChild(fresh));
     }
   }

@@ -16,14 +16,42 @@ var repliers = map[string]string{
 	"followerRule":  "your followers",
 }
 
-// limitsOn words the gates that go out with item i of r, and are decided with it.
-func limitsOn(r ledgerfile.Receipt, i int, room *room) (limits []string) {
-	for _, it := range r.Items {
-		if it.Draft.Gate && it.Draft.Follows == i+1 && room.left >= 0 {
-			limits = append(limits, room.take(wordGate(it.Draft)))
+// IsRider reports whether an item is shown and decided with the draft that it follows,
+// and not by itself. A gate always is. A pin is, for as long as the two stand alike.
+func IsRider(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) bool {
+	return it.Draft.Follows > 0 && (it.Draft.Gate || it.Draft.Pin && it.State == r.Items[it.Draft.Follows-1].State)
+}
+
+// A Rider is a gate or a pin, in words.
+type Rider struct {
+	Item  ledgerfile.ReceiptItem
+	Words string
+}
+
+func ridersOn(r ledgerfile.Receipt, i int, room *room) (riders []Rider) {
+	for it := range within(room, r.Items) {
+		if it.Draft.Follows != i+1 || !IsRider(r, it) {
+			continue
+		}
+		words := "Pins this post to your profile."
+		if it.Draft.Gate {
+			words = wordGate(it.Draft)
+		}
+		riders = append(riders, Rider{it, room.take(words)})
+	}
+	return riders
+}
+
+// Decided returns the items that a decision on d is to name: its own, and its pins. The
+// ledger adds its gates.
+func (d Draft) Decided() []ledgerfile.ReceiptItem {
+	items := []ledgerfile.ReceiptItem{d.ReceiptItem}
+	for _, rider := range d.Riders {
+		if !rider.Item.Draft.Gate {
+			items = append(items, rider.Item)
 		}
 	}
-	return limits
+	return items
 }
 
 func wordGate(gate ledgerfile.Draft) string {
@@ -37,13 +65,13 @@ func wordGate(gate ledgerfile.Draft) string {
 	_ = json.Unmarshal(gate.Record, &record) // The guards have checked its shape.
 	switch {
 	case gate.Collection != operation.Threadgates && len(record.Embedding) > 0:
-		return "Nobody can quote it."
+		return "Quotes off."
 	case gate.Collection != operation.Threadgates:
 		return "Anyone can quote it."
 	case record.Allow == nil:
 		return "Anyone can reply to it."
 	case len(*record.Allow) == 0:
-		return "Nobody can reply to it."
+		return "Replies off."
 	}
 	var who []string
 	for _, allowed := range *record.Allow {
