@@ -6,7 +6,7 @@ import (
 )
 
 // release is the version that this source is, or is on its way to.
-const release = "v0.2.0"
+const release = "v0.3.0"
 
 func version() string {
 	var stamped string
