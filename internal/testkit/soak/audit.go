@@ -23,6 +23,8 @@ const (
 	undeleted  defect = "deleted and still stored"
 	swallowed  defect = "successes without their own record"
 	overspent  defect = "budgets exceeded"
+	dangling   defect = "records that name what is not stored"
+	forbidden  defect = "stored against a rule or a rejection"
 )
 
 var errAudit = errors.New("the audit failed")
@@ -133,7 +135,7 @@ func (v *verdict) report(w io.Writer) error {
 	for _, state := range slices.Sorted(maps.Keys(v.unsent)) {
 		fmt.Fprintf(w, "messages that never arrived and are %s: %d\n", state, v.unsent[state])
 	}
-	for _, d := range []defect{duplicate, lostRow, falseState, astray, undeleted, swallowed, overspent} {
+	for _, d := range []defect{duplicate, lostRow, falseState, astray, undeleted, swallowed, overspent, dangling, forbidden} {
 		found := slices.Sorted(slices.Values(v.defects[d]))
 		fmt.Fprintf(w, "%s: %d\n", d, len(found))
 		for _, example := range found[:min(len(found), 10)] {

@@ -24,6 +24,7 @@ type evidence struct {
 type artifact struct {
 	id, cid string
 	parent  string // its URI and CID
+	subject string // likewise
 }
 
 func nameOf(it ledgerfile.ReceiptItem) string { return cmp.Or(it.Text, it.Target) }
@@ -73,14 +74,14 @@ func (s *stage) stored(ctx context.Context) (map[string][]artifact, error) {
 		for _, r := range records {
 			var v struct {
 				Text    string
-				Subject struct{ URI string }
+				Subject struct{ URI, CID string }
 				Reply   struct{ Parent struct{ URI, CID string } }
 			}
 			if err := json.Unmarshal(r.Value, &v); err != nil {
 				return nil, err
 			}
 			if name := cmp.Or(v.Text, v.Subject.URI); r.URI != s.brief.Root.Uri {
-				stored[name] = append(stored[name], artifact{r.URI, r.CID, v.Reply.Parent.URI + v.Reply.Parent.CID})
+				stored[name] = append(stored[name], artifact{r.URI, r.CID, v.Reply.Parent.URI + v.Reply.Parent.CID, v.Subject.URI + v.Subject.CID})
 			}
 		}
 	}

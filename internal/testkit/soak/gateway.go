@@ -25,15 +25,19 @@ type gatewayBrief struct {
 // A gateway is "bskyguard serve" on the workers' ledger, started again each time
 // that it is killed.
 type gateway struct {
+	brief  gatewayBrief
 	start  func() (*testbed.Gateway, error)
 	kill   chan struct{}
 	stop   func() error
 	killed int // final once stop has returned
 }
 
-func (s *stage) startGateway(ctx context.Context, dir string) error {
-	policy, urlFile := filepath.Join(dir, "policy.toml"), filepath.Join(dir, "gateway.url")
-	if err := os.WriteFile(policy, fmt.Appendf(nil, "[guards.loop]\nmax = %d\n[guards.repeat]\nmode = 'off'\nreason = %q\n", math.MaxInt32, noRepeatGuard), 0o600); err != nil {
+var workersPolicy = fmt.Sprintf("[guards.loop]\nmax = %d\n[guards.repeat]\nmode = 'off'\nreason = %q\n", math.MaxInt32, noRepeatGuard)
+
+// startGateway adds one to s.gateways.
+func (s *stage) startGateway(ctx context.Context, dir, name, policyText string) error {
+	policy, urlFile := filepath.Join(dir, name+".toml"), filepath.Join(dir, name+".url")
+	if err := os.WriteFile(policy, []byte(policyText), 0o600); err != nil {
 		return err
 	}
 	setup := testbed.Setup{
@@ -53,15 +57,30 @@ func (s *stage) startGateway(ctx context.Context, dir string) error {
 	}
 	stopping, stopped := make(chan struct{}), make(chan error)
 	go func() { stopped <- g.supervise(process, stopping) }()
-	g.stop, s.gateway = sync.OnceValue(func() error { close(stopping); return <-stopped }), g
+	g.stop = sync.OnceValue(func() error { close(stopping); return <-stopped })
+	s.gateways = append(s.gateways, g)
 
 	agent, err := process.LogIn(ctx)
 	if err != nil {
 		return err
 	}
-	s.brief.Gateway = gatewayBrief{URLFile: urlFile, Auth: *agent.Auth}
-	s.planGatewayKills()
+	g.brief = gatewayBrief{URLFile: urlFile, Auth: *agent.Auth}
 	return nil
+}
+
+func (s *stage) stopGateways() (err error) {
+	for _, g := range s.gateways {
+		err = errors.Join(err, g.stop())
+	}
+	return err
+}
+
+// gatewayKills is final once the gateways are stopped.
+func (s *stage) gatewayKills() (n int) {
+	for _, g := range s.gateways {
+		n += g.killed
+	}
+	return n
 }
 
 // planGatewayKills picks jobs twice as often as for a worker, since only those

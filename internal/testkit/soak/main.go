@@ -1,7 +1,8 @@
 // Soak sends thousands of writes from several processes on one ledger,
 // while requests fail and the processes are killed. A quarter of the writes go
-// through a gateway, which is killed too. It then compares the ledger with what
-// the PDS stores, and exits 1 if they disagree.
+// through a gateway, which is killed too. Then bots write threads through two
+// gateways, under house rules and approval. After each part it compares the ledger
+// with what the PDS stores, and exits 1 if they disagree.
 //
 //	go run ./internal/testkit/soak
 //	scripts/referencenet/run go run ./internal/testkit/soak
@@ -30,6 +31,7 @@ import (
 
 type settings struct {
 	writes, processes int
+	drafts            int // further writes, which wait
 	faults, kills     float64
 	seed              uint64
 	reference         testbed.Hosts // zero for the mock
@@ -54,6 +56,7 @@ func command() error {
 		set.reference, set.writes = hosts, 1_000
 	}
 	flag.IntVar(&set.writes, "writes", set.writes, "records and messages to send")
+	flag.IntVar(&set.drafts, "drafts", 250, "further writes, by bots under house rules and approval")
 	flag.IntVar(&set.processes, "processes", 4, "processes that share the ledger")
 	flag.Float64Var(&set.faults, "faults", 0.2, "share of requests that go wrong, lookups included")
 	flag.Float64Var(&set.kills, "kills", 0.05, "share of jobs after whose start the process is killed")
@@ -112,7 +115,8 @@ func runRounds(ctx context.Context, set settings, rounds int, dir string, total 
 }
 
 func soak(ctx context.Context, set settings, dir string, total *tally) error {
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	second := filepath.Join(dir, "drafts")
+	if err := os.MkdirAll(second, 0o700); err != nil {
 		return err
 	}
 	s, err := newStage(ctx, set, dir)
@@ -133,6 +137,13 @@ func soak(ctx context.Context, set settings, dir string, total *tally) error {
 	if len(v.defects) > 0 {
 		return errAudit
 	}
-	fmt.Printf("seed %d: %d writes in %d jobs, no defect, %v\n", set.seed, set.writes, len(s.jobs), time.Since(start).Round(time.Second))
+	if s, v, err = soakDrafts(ctx, set, second); err != nil {
+		return err
+	}
+	total.add(set.drafts, s, v)
+	if len(v.defects) > 0 {
+		return errAudit
+	}
+	fmt.Printf("seed %d: %d writes and %d drafts, no defect, %v\n", set.seed, set.writes, set.drafts, time.Since(start).Round(time.Second))
 	return nil
 }

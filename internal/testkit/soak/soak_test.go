@@ -52,7 +52,15 @@ func TestASmallSoakIsClean(t *testing.T) {
 		require.Equal(t, 60, v.stored+v.deleted+v.unsent[ledgerfile.Unknown]+v.unsent[ledgerfile.Failed])
 		require.Positive(t, s.faults.injected.Load())
 		require.Positive(t, s.killed.Load())
-		require.Positive(t, s.gateway.killed)
+		require.Positive(t, s.gatewayKills())
+
+		set := s.settings
+		set.drafts, set.kills = 60, 0.1
+		s, v, err := soakDrafts(t.Context(), set, t.TempDir())
+		require.NoError(t, err)
+		require.Empty(t, v.defects)
+		require.Positive(t, v.stored)
+		require.Positive(t, s.gatewayKills())
 	}
 	t.Run("file", func(t *testing.T) { run(t, "") })
 	t.Run("postgres", func(t *testing.T) { run(t, ledgertest.Server(t)) })
@@ -114,4 +122,16 @@ func TestTheAuditCatches(t *testing.T) {
 			require.Error(t, v.report(io.Discard))
 		})
 	}
+}
+
+func TestTheAuditOfDraftsCatchesWhatMustNotBeStored(t *testing.T) {
+	s, err := newStage(t.Context(), settings{}, t.TempDir())
+	require.NoError(t, err)
+	defer s.close()
+	agent := s.mock.Account(s.agent.Auth.Handle)
+	agent.Post("First.")
+	agent.Reply(agent.Post("A refund."), "Second.")
+	v, err := s.auditStories(t.Context(), []story{{"First.", "Second.", "A refund."}})
+	require.NoError(t, err)
+	require.ElementsMatch(t, []defect{forbidden, dangling, astray, falseState}, slices.Collect(maps.Keys(v.defects)))
 }

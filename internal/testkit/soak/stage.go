@@ -17,13 +17,13 @@ import (
 // A stage is the PDS, the accounts and the jobs of one run.
 type stage struct {
 	settings
-	brief   brief
-	jobs    []job
-	agent   *testbed.Account // reaches the PDS with no proxy between
-	mock    *mockpds.Server  // nil for the reference
-	proxy   *httptest.Server // nil for the mock
-	faults  *faults
-	gateway *gateway // nil if there is no program
+	brief    brief
+	jobs     []job
+	agent    *testbed.Account // reaches the PDS with no proxy between
+	mock     *mockpds.Server  // nil for the reference
+	proxy    *httptest.Server // nil for the mock
+	faults   *faults
+	gateways []*gateway
 
 	killed atomic.Int64
 	mu     sync.Mutex
@@ -71,10 +71,15 @@ func newStage(ctx context.Context, set settings, dir string) (_ *stage, err erro
 	} else {
 		s.brief.Host = s.proxy.URL
 	}
-	if set.program != "" {
-		err = s.startGateway(ctx, dir)
+	if set.program == "" || s.jobs == nil {
+		return s, nil
 	}
-	return s, err
+	if err := s.startGateway(ctx, dir, "gateway", workersPolicy); err != nil {
+		return s, err
+	}
+	s.brief.Gateway = s.gateways[0].brief
+	s.planGatewayKills()
+	return s, nil
 }
 
 // postTargets makes each a reply to the agent, since only those may be reposted.
@@ -96,11 +101,9 @@ func (s *stage) postTargets(ctx context.Context, reader *testbed.Account) (err e
 	return nil
 }
 
-// calm ends the gateway and the faults, and lets every late commit land.
+// calm ends the gateways and the faults, and lets every late commit land.
 func (s *stage) calm() {
-	if s.gateway != nil {
-		_ = s.gateway.stop() // run has reported its error.
-	}
+	_ = s.stopGateways() // The run has reported their errors.
 	if s.proxy != nil {
 		s.proxy.Close()
 	}

@@ -19,11 +19,7 @@ func (s *stage) run(ctx context.Context) error {
 	if err := s.share(ctx, raceJobs(s.processes)); err != nil {
 		return err
 	}
-	err := s.share(ctx, s.jobs)
-	if s.gateway != nil {
-		err = errors.Join(err, s.gateway.stop())
-	}
-	return err
+	return errors.Join(s.share(ctx, s.jobs), s.stopGateways())
 }
 
 // share spreads jobs over the processes. Every other process makes no retries,
@@ -58,7 +54,7 @@ func (s *stage) supervise(ctx context.Context, b brief, rng *rand.Rand, queue <-
 				p.killAfter(time.Duration(rng.Int64N(int64(killWindow))))
 			}
 			if j.KillGateway > 0 && !j.Again {
-				s.gateway.killAfter(j.KillGateway)
+				s.gateways[0].killAfter(j.KillGateway)
 			}
 			if !p.do(j, s.note) {
 				j.Again = true

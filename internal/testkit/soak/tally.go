@@ -23,7 +23,7 @@ func (t *tally) add(writes int, s *stage, v *verdict) {
 	t.requests += int(s.faults.requests.Load())
 	t.faults += int(s.faults.injected.Load())
 	t.workerKills += int(s.killed.Load())
-	t.gatewayKills += s.gateway.killed
+	t.gatewayKills += s.gatewayKills()
 	t.verdict.stored += v.stored
 	t.verdict.deleted += v.deleted
 	for state, n := range v.unsent {
@@ -36,7 +36,7 @@ func (t *tally) add(writes int, s *stage, v *verdict) {
 
 // report prints the figures, and returns an error if there is any defect.
 func (t *tally) report(w io.Writer) error {
-	fmt.Fprintf(w, "writes audited: %d\nrequests: %d\nfaults: %d\nkills of a worker: %d\nkills of the gateway: %d\n",
+	fmt.Fprintf(w, "writes audited: %d\nrequests: %d\nfaults: %d\nkills of a worker: %d\nkills of a gateway: %d\n",
 		t.writes, t.requests, t.faults, t.workerKills, t.gatewayKills)
 	return t.verdict.report(w)
 }
