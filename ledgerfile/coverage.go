@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/journal"
@@ -27,7 +29,7 @@ type Coverage struct {
 	NotRun        int `json:"notRun"`    // it was removed, or had yet to be added
 
 	Refused int     `json:"refused"` // measured items that its refusals named
-	Flagged int     `json:"flagged"` // the same, while it only observed
+	Flagged int     `json:"flagged"` // the same, for findings that refuse nothing: a lint's, or a ruling
 	Rate    float64 `json:"rate"`    // (Refused + Flagged) ÷ Measured, or 0
 
 	// Callout is a warning, or "". In a report's Total it says that the guard
@@ -51,7 +53,7 @@ const (
 
 func reachOf(r batchctx.Result, item int) reach {
 	switch {
-	case objects(r, item):
+	case objects(r, item), rulesOn(r, item):
 		return measured
 	case slices.ContainsFunc(r.Undecided, func(u batchctx.Undecided) bool { return u.Item == item }):
 		return undecided
@@ -65,6 +67,48 @@ func reachOf(r batchctx.Result, item int) reach {
 
 func objects(r batchctx.Result, item int) bool {
 	return slices.ContainsFunc(r.Violations, func(v batchctx.Violation) bool { return journal.Names(v, item) })
+}
+
+func rulesOn(r batchctx.Result, item int) bool {
+	return slices.ContainsFunc(r.Rulings, func(ruling batchctx.Ruling) bool { return journal.Names(ruling.Violation, item) })
+}
+
+// ruleNames holds the names of the house rules of each recorded policy.
+type ruleNames struct {
+	load     func(id string) (jsontext.Value, error)
+	byPolicy map[string][]string
+}
+
+// of returns nil if b's rules cannot be read. Those that matched are counted all the same.
+func (known ruleNames) of(b *journal.Batch) []string {
+	names, ok := known.byPolicy[string(b.Policy)]
+	if ok {
+		return names
+	}
+	if p, _, err := policy.Restore(b.Policy, nil); err == nil && p.LoadHouseRules(known.load) == nil {
+		set, _ := p.HouseRules() // They have just been loaded.
+		for _, r := range set.Rules() {
+			names = append(names, policy.RulePrefix+r.Name)
+		}
+	}
+	known.byPolicy[string(b.Policy)] = names
+	return names
+}
+
+// withEveryRule adds to one run's results those of the named rules that matched
+// nothing. The ledger has a single result for all of them.
+func withEveryRule(results []batchctx.Result, names []string) []batchctx.Result {
+	i := slices.IndexFunc(results, func(r batchctx.Result) bool { return r.Guard == policy.AllRules })
+	if i < 0 {
+		return results
+	}
+	all := slices.Clone(results)
+	for _, name := range names {
+		if !slices.ContainsFunc(results, func(r batchctx.Result) bool { return r.Guard == name }) {
+			all = append(all, batchctx.Result{Guard: name, Measured: results[i].Measured, Undecided: results[i].Undecided})
+		}
+	}
+	return all
 }
 
 // guardTally is a Coverage in the making.
@@ -96,6 +140,8 @@ func (g *guardTally) add(r batchctx.Result, it ReceiptItem) {
 		g.Undecided++
 	}
 	switch {
+	case rulesOn(r, it.Index):
+		g.Flagged++
 	case !objects(r, it.Index):
 	case r.Observed:
 		g.Flagged++

@@ -99,6 +99,7 @@ type finding struct {
 	Guard   string `json:"guard"`
 	Lint    bool   `json:"lint"`
 	Message string `json:"message"`
+	Then    string `json:"then,omitempty"` // of a ruling
 }
 
 func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
@@ -109,9 +110,14 @@ func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
 	}
 	for _, r := range b.Items[it.Index].Checks {
 		line.Coverage[r.Guard] = reachOf(r, it.Index)
+		for _, v := range r.Rulings {
+			if journal.Names(v.Violation, it.Index) {
+				line.Findings = append(line.Findings, finding{Guard: r.Guard, Message: v.Message, Then: v.Then})
+			}
+		}
 		for _, v := range r.Violations {
 			if journal.Names(v, it.Index) {
-				line.Findings = append(line.Findings, finding{r.Guard, r.Observed, v.Message})
+				line.Findings = append(line.Findings, finding{Guard: r.Guard, Lint: r.Observed, Message: v.Message})
 			}
 		}
 	}
@@ -125,7 +131,7 @@ func exportEntry(e *journal.Entry) exportLine {
 	}
 	for _, r := range e.Checks {
 		for _, v := range r.Violations {
-			line.Findings = append(line.Findings, finding{r.Guard, r.Observed, v.Message})
+			line.Findings = append(line.Findings, finding{Guard: r.Guard, Lint: r.Observed, Message: v.Message})
 		}
 	}
 	return line

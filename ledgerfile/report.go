@@ -8,10 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
@@ -86,6 +89,10 @@ type Bucket struct {
 // only the period that it covers, and does not lock the ledger meanwhile.
 func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error) {
 	r := &reporter{account: opts.Account, by: opts.By, now: l.Now(), total: newTally("", ""), groups: map[string]*tally{}, weak: weaknesses{}}
+	r.rules = ruleNames{byPolicy: map[string][]string{}, load: func(id string) (jsontext.Value, error) {
+		record, err := l.Note(ctx, policy.RulesNote+id)
+		return jsontext.Value(record), err
+	}}
 	var err error
 	if opts.Latest > 0 {
 		err = l.latest(ctx, opts, r.addBatch)
@@ -127,6 +134,7 @@ type reporter struct {
 	total   *tally
 	groups  map[string]*tally
 	weak    weaknesses
+	rules   ruleNames
 }
 
 func (r *reporter) addBatch(b *journal.Batch) error {
@@ -135,7 +143,7 @@ func (r *reporter) addBatch(b *journal.Batch) error {
 		return nil
 	}
 	for _, it := range newReceipt(b, r.now).Items {
-		if err := r.count(it.Labels, func(t *tally) { t.addItem(b, it, r.weak.of(b)) }); err != nil {
+		if err := r.count(it.Labels, func(t *tally) { t.addItem(b, it, r.weak.of(b), r.rules.of(b)) }); err != nil {
 			return err
 		}
 	}
@@ -207,7 +215,7 @@ func newTally(value, where string) *tally {
 	return t
 }
 
-func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness) {
+func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness, rules []string) {
 	for _, w := range weaker {
 		t.weaker[w]++
 	}
@@ -223,7 +231,7 @@ func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness) {
 			bucket.Sent++
 		}
 	}
-	for _, r := range b.Items[it.Index].Checks {
+	for _, r := range withEveryRule(b.Items[it.Index].Checks, rules) {
 		t.guard(r.Guard).add(r, it)
 	}
 	for guard, reason := range b.Removed {

@@ -44,15 +44,12 @@ func (e *Engine) policyFor(ctx context.Context, b *journal.Batch, sealed bool) (
 	p, err = e.Choice.Refine(recorded)
 	if err == nil {
 		err = p.LoadHouseRules(func(id string) (jsontext.Value, error) {
-			record, err := e.Ledger.Note(ctx, rulesNote+id)
+			record, err := e.Ledger.Note(ctx, policy.RulesNote+id)
 			return jsontext.Value(record), err
 		})
 	}
 	return p, missingGuard, Unavailable(err)
 }
-
-// rulesNote begins the name under which the ledger keeps a set of house rules.
-const rulesNote = "rules/"
 
 // keepRules gives the ledger the policy's house rules, which a seal names only by their
 // hash. A client does so once for each set.
@@ -61,7 +58,7 @@ func (e *Engine) keepRules(ctx context.Context) error {
 	if _, isKept := e.KeptRules.Load(id); id == "" || isKept {
 		return nil
 	}
-	if err := e.Ledger.SetNote(ctx, rulesNote+id, string(record)); err != nil {
+	if err := e.Ledger.SetNote(ctx, policy.RulesNote+id, string(record)); err != nil {
 		return Unavailable(err)
 	}
 	e.KeptRules.Store(id, true)

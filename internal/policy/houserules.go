@@ -26,6 +26,9 @@ type houseRules struct {
 	set    *houserules.Set // nil, like record, in a restored policy until they are loaded
 }
 
+// RulesNote, and their ID, name the note under which the ledger keeps a set of house rules.
+const RulesNote = "rules/"
+
 // HouseRules returns the policy's rules, or nil if it has none. It fails for a
 // restored policy whose rules [Policy.LoadHouseRules] has yet to load.
 func (p *Policy) HouseRules() (*houserules.Set, error) {
