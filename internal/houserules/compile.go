@@ -24,6 +24,7 @@ const (
 type Set struct {
 	rules []compiled
 	words dictionary // of all the rules, so that a text is read once
+	needs Needs
 }
 
 type compiled struct {
@@ -164,6 +165,7 @@ func (c *compiler) test(prefix string, conditions Conditions) *test {
 	if t.ShorterThan > 0 && t.ShorterThan <= t.LongerThan+1 {
 		c.check(prefix+"shorter-than", fmt.Errorf("no text is longer than %d and shorter than %d", t.LongerThan, t.ShorterThan))
 	}
+	c.set.needs.add(t)
 	return t
 }
 

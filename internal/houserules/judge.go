@@ -32,18 +32,14 @@ type Needs struct {
 }
 
 // Needs returns the facts to have ready for [Set.Judge].
-func (s *Set) Needs() (n Needs) {
-	for _, r := range s.all() {
-		n.add(r.when)
-		n.add(r.unless)
+func (s *Set) Needs() Needs {
+	if s == nil {
+		return Needs{}
 	}
-	return n
+	return s.needs
 }
 
 func (n *Needs) add(t *test) {
-	if t == nil {
-		return
-	}
 	n.Answered = n.Answered || t.ParentWords != nil
 	n.Reached = n.Reached || t.To != nil || t.Stranger != nil
 	n.HasWrittenTo = n.HasWrittenTo || t.Stranger != nil
@@ -56,17 +52,13 @@ func (n *Needs) add(t *test) {
 
 // Rules returns the rules that s was made of. The caller must not change their lists.
 func (s *Set) Rules() (rules []Rule) {
-	for _, r := range s.all() {
-		rules = append(rules, r.Rule)
-	}
-	return rules
-}
-
-func (s *Set) all() []compiled {
 	if s == nil {
 		return nil
 	}
-	return s.rules
+	for _, r := range s.rules {
+		rules = append(rules, r.Rule)
+	}
+	return rules
 }
 
 // A Match is a rule that a write met.
