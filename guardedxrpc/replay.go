@@ -11,6 +11,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 // Replayed is what a policy would have made of a batch in the ledger.
@@ -21,6 +22,10 @@ type Replayed struct {
 	Items      int               `json:"items"`      // how many it has
 	WasRefused bool              `json:"wasRefused"` // when it was sealed
 	Results    []batchctx.Result `json:"results"`
+	// Prospects says what the policy would have done with each item, and Were in
+	// which state the seal left it. Both are nil for the owner's own edits and undos.
+	Prospects []Prospect         `json:"prospects"`
+	Were      []ledgerfile.State `json:"were"`
 
 	_ struct{}
 }
@@ -29,7 +34,7 @@ type Replayed struct {
 func (r Replayed) Violations() []batchctx.Violation { return journal.Violations(r.Results) }
 
 // Replay runs the guards in opts over every batch of the ledger in opts, oldest
-// first, to show what a policy would refuse before it is adopted. It stops at
+// first, to show what a policy would refuse or hold before it is adopted. It stops at
 // visit's first error and returns that.
 //
 // Each batch is judged against the ledger as it really stood, whatever the
@@ -56,10 +61,22 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 		if err != nil {
 			return err
 		}
-		return visit(Replayed{
+		r := Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
 			WasRefused: b.State(0, b.Sealed) == journal.Refused,
 			Results:    results,
-		})
+		}
+		if b.Undo || b.Replaces != "" {
+			return visit(r)
+		}
+		instead, err := e.ProspectsInstead(tx, b, writes, results)
+		if err != nil {
+			return err
+		}
+		r.Prospects = prospects(instead, results)
+		for i := range b.Items {
+			r.Were = append(r.Were, ledgerfile.State(b.State(i, b.Sealed)))
+		}
+		return visit(r)
 	})
 }

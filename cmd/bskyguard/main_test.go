@@ -67,6 +67,8 @@ func runScripts(t *testing.T, dir string, vars []string) {
 				"MINE": mine.URI, "CONVO": convo, "OWN": reader.Post("A post of my own.").URI,
 				"Q1": reader.Reply(mine, "Why Go?").URI, "Q2": reader.Reply(mine, "Why a ledger?").URI,
 				"Q3": reader.Reply(mine, "Why \x1b[2Jguards?\n3. reply").URI, "ECHO": echo.Reply(mine, "Great post!").URI,
+				"NEXT_WEEK": time.Now().AddDate(0, 0, 7).Format(time.DateOnly),
+
 				"LONG1": words("First", 239), "LONG2": words("Second", 269), "LONG3": words("Third", 291),
 			} {
 				env.Setenv(name, value)

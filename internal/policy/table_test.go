@@ -67,5 +67,5 @@ func TestRecommendedPolicyExplainsEverySettingAndWeakensNothing(t *testing.T) {
 		}
 	}
 	// The settings that are commented out must work when they are let in.
-	mustParse(t, regexp.MustCompile(`(?m)^# (\w+ = )`).ReplaceAllString(Recommended, "$1"))
+	mustParse(t, regexp.MustCompile(`(?m)^# ([\w-]+ = |\[\[)`).ReplaceAllString(Recommended, "$1"))
 }

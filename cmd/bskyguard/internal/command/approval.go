@@ -2,10 +2,15 @@ package command
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/internal/houserules"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	policies "github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -43,15 +48,46 @@ func (a *app) approveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "approve", Usage: "let items be sent; all that await approval, if none is named", ArgsUsage: "BATCH [ITEM...]",
 		Description: "It sends nothing itself. A running serve sends what is approved, and so does resume.",
-		Flags:       []cli.Flag{byFlag()},
-		Action: a.decision(func(ctx context.Context, _ *cli.Command, batch, by string, items []int) error {
-			err := a.ledger.Approve(ctx, batch, by, items...)
+		Flags: []cli.Flag{byFlag(), &cli.StringFlag{Name: "at", Validator: notBlank,
+			Usage: "send them at `TIME`, such as 2027-02-01T09:00, or now; it also moves what is scheduled"}},
+		Action: a.decision(func(ctx context.Context, cmd *cli.Command, batch, by string, items []int) error {
+			err := a.approve(ctx, cmd.String("at"), batch, by, items)
 			if err == nil {
 				a.leftToAgent(ctx, batch)
 			}
 			return err
 		}),
 	}
+}
+
+// approve records an approval for the time that the owner typed, if any. A time with
+// no offset is in the timezone of the batch's policy.
+func (a *app) approve(ctx context.Context, typed, batch, by string, items []int) error {
+	now := a.ledger.Now()
+	switch strings.ToLower(strings.TrimSpace(typed)) {
+	case "":
+		return a.ledger.Approve(ctx, batch, by, items...)
+	case "now":
+		return a.ledger.ApproveAt(ctx, batch, by, now, items...)
+	}
+	r, err := a.ledger.Receipt(ctx, batch)
+	if err != nil {
+		return err
+	}
+	sealed, _, err := policies.Restore([]byte(r.Policy), nil)
+	if err != nil {
+		return err
+	}
+	at, err := houserules.ParseTime(typed, sealed.Timezone)
+	switch {
+	case err != nil:
+		return badInput("--at: %w", err)
+	case now.Sub(at) > time.Minute: // A mistyped date must not send it at once.
+		return badInput("--at: %s has passed; give a later time, or now", plain.Time(at))
+	case at.After(now.AddDate(1, 0, 1)):
+		return badInput("--at: %s is over a year ahead", plain.Time(at))
+	}
+	return a.ledger.ApproveAt(ctx, batch, by, at, items...)
 }
 
 func (a *app) rejectCommand() *cli.Command {

@@ -12,11 +12,13 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	policies "github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 func (a *app) replayCommand() *cli.Command {
 	return &cli.Command{
-		Name: "replay", Usage: "show what a policy would have refused, from the history and offline", Action: a.replay,
+		Name: "replay", Usage: "show what a policy would have refused, held or let go, from the history and offline", Action: a.replay,
 		Flags: append(guardFlags(), sinceFlag()),
 	}
 }
@@ -29,6 +31,25 @@ type replayed struct {
 	// Undecided counts, by guard, the items that it cannot judge offline.
 	Undecided map[string]int `json:"undecided"`
 	Changed   []change       `json:"changed"`
+	// Items are those that would end in another state, or that a rule would decide.
+	Items []replayedItem `json:"items"`
+
+	// Asked and WouldAsk count the owner's decisions. Days is the time from the first
+	// batch to the last, and at least 1.
+	Asked          int     `json:"asked"`
+	WouldAsk       int     `json:"wouldAsk"`
+	Days           float64 `json:"days"`
+	WouldAskPerDay float64 `json:"wouldAskPerDay"`
+	first          time.Time
+}
+
+type replayedItem struct {
+	Batch  string           `json:"batch"`
+	Sealed time.Time        `json:"sealed"`
+	Was    ledgerfile.State `json:"was"`
+	guardedxrpc.Prospect
+	// Unsure is set if what could not run offline may well have decided otherwise.
+	Unsure bool `json:"unsure,omitempty"`
 }
 
 // A change is a batch that the policy would have treated differently.
@@ -53,7 +74,7 @@ func (a *app) replay(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
-	out := replayed{Undecided: map[string]int{}, Changed: []change{}}
+	out := replayed{Undecided: map[string]int{}, Changed: []change{}, Items: []replayedItem{}, Days: 1}
 	p := a.progress("replaying batches")
 	err = guardedxrpc.ReplaySince(ctx, from, func(r guardedxrpc.Replayed) error {
 		p.done.Add(1)
@@ -85,12 +106,49 @@ func (out *replayed) add(r guardedxrpc.Replayed) {
 	if c.WouldRefuse != r.WasRefused {
 		out.Changed = append(out.Changed, c)
 	}
+	for i, p := range r.Prospects {
+		unsure := slices.Contains(c.Undecided, policies.AllRules) || r.WasRefused && c.Undecided != nil
+		out.addItem(replayedItem{r.Batch, r.Sealed, r.Were[i], p, unsure && p.State != ledgerfile.Refused})
+	}
+	if out.first.IsZero() {
+		out.first = r.Sealed
+	}
+	out.Days = max(out.Days, r.Sealed.Sub(out.first).Hours()/24)
+	out.WouldAskPerDay = float64(out.WouldAsk) / out.Days
+}
+
+func (out *replayed) addItem(it replayedItem) {
+	if it.Gate {
+		return
+	}
+	if it.Was == ledgerfile.AwaitingApproval {
+		out.Asked++
+	}
+	if it.State == ledgerfile.AwaitingApproval {
+		out.WouldAsk++
+	}
+	if it.State != it.Was || it.Causes != nil && it.State != ledgerfile.Refused {
+		out.Items = append(out.Items, it)
+	}
 }
 
 func (a *app) printReplayed(out replayed) {
 	if a.json {
 		a.printJSON(out)
 		return
+	}
+	were := map[ledgerfile.State]string{
+		ledgerfile.Ready: "free to go", ledgerfile.Scheduled: "scheduled", ledgerfile.AwaitingApproval: "held for the owner", ledgerfile.Refused: "refused",
+	}
+	for _, it := range out.Items {
+		would := it.String()
+		if it.Unsure {
+			would += ", as far as can be told offline"
+		}
+		a.print("%s batch %s, %s %d: %s; it was %s", it.Sealed.Format(time.RFC3339), it.Batch, it.Kind, it.Index+1, would, were[it.Was])
+		if it.Text != "" {
+			a.printLines("   | ", it.Text)
+		}
 	}
 	for _, c := range out.Changed {
 		switch when := c.Sealed.Format(time.RFC3339); {
@@ -106,6 +164,8 @@ func (a *app) printReplayed(out replayed) {
 		}
 	}
 	a.print("Batches replayed: %d. Refused then: %d. Refused by this policy: %d.", out.Batches, out.WereRefused, out.WouldRefuse)
+	a.print("Decisions for the owner: %d, or %.1f a day over %.1f days. There were %d, or %.1f a day.",
+		out.WouldAsk, out.WouldAskPerDay, out.Days, out.Asked, float64(out.Asked)/out.Days)
 	for _, guard := range slices.Sorted(maps.Keys(out.Undecided)) {
 		a.print("%s could not run offline on %s.", guard, plain.Count(out.Undecided[guard], "item"))
 	}
