@@ -59,7 +59,7 @@ func keepFacets(old batchctx.Write, text string, spelt []batchctx.Facet) []batch
 		}))
 	}
 	added := slices.DeleteFunc(spelt, func(s batchctx.Facet) bool { return overlapsAny(s, kept) })
-	all := append(kept, added...)
+	all := slices.Concat(kept, added)
 	slices.SortFunc(all, func(a, b batchctx.Facet) int { return cmp.Compare(a.Start, b.Start) })
 	return all
 }

@@ -2,6 +2,7 @@ package page_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"image"
 	"image/png"
@@ -18,7 +19,9 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
@@ -125,4 +128,26 @@ func TestAFindingWithNoWordingForTheOwnerGetsHandlesAndLinks(t *testing.T) {
 	row := s.get("/history").card("Hi.")
 	assert.Contains(t, row.text, "Nosy: @reader.test wrote a post; leave <b>them</b> be")
 	assert.Regexp(t, regexp.QuoteMeta("https://bsky.app/profile/reader.test/post/"), attribute(row.find("a", "a post"), "href"))
+}
+
+// Today such a draft is refused, but a ledger may hold one from an earlier release.
+func TestAHugeDraftFloodsNoScreenOrListing(t *testing.T) {
+	s := prepareShop(t)
+	earlier := ledgerfile.Memory()
+	r, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(earlier), guardedxrpc.RequireApproval()).
+		Send(t.Context(), record(object{"text": "Hello.", "extra": "VALUE"}))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	huge, err := json.Marshal(object{strings.Repeat("k", 4000): make([]int, 50_000)})
+	require.NoError(t, err)
+	ledgertest.Import(t, s.ledger, strings.ReplaceAll(strings.Join(ledgertest.Rows(t, earlier), "\n"), `"VALUE"`, string(huge)))
+
+	s.start()
+	assert.Contains(t, s.get("/").text, "It holds more than can be shown")
+	for _, path := range []string{"/", "/history", "/batch/" + r.Batch, "/batch/" + r.Batch + "/edit/0"} {
+		assert.Less(t, len(s.get(path).html), 100<<10, path)
+	}
+	var listing bytes.Buffer
+	require.Zero(t, command.Run(t.Context(), []string{"pending"}, nil, &listing, &listing))
+	assert.Contains(t, listing.String(), "it holds more than can be shown")
+	assert.Less(t, listing.Len(), 64<<10)
 }

@@ -29,13 +29,14 @@ type list struct {
 }
 
 var lists = map[string]list{
-	"bot":    {"bot", "the account is a bot", "marked as a bot", (*ledgerfile.Ledger).MarkBot, (*ledgerfile.Ledger).ClearBot},
-	"optout": {"optout", "the account asked to be left alone", "opted out", (*ledgerfile.Ledger).OptOut, removeOptOut},
-}
-
-func removeOptOut(l *ledgerfile.Ledger, ctx context.Context, did syntax.DID, reason string) error {
-	_, err := l.RemoveOptOut(ctx, did, reason)
-	return err
+	"bot": {"bot", "the account is a bot", "marked as a bot", (*ledgerfile.Ledger).MarkBot, (*ledgerfile.Ledger).ClearBot},
+	"optout": {
+		"optout", "the account asked to be left alone", "opted out", (*ledgerfile.Ledger).OptOut,
+		func(l *ledgerfile.Ledger, ctx context.Context, did syntax.DID, reason string) error {
+			_, err := l.RemoveOptOut(ctx, did, reason)
+			return err
+		},
+	},
 }
 
 // listed is a person, and the lists that they are on.

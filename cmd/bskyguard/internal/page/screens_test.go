@@ -171,8 +171,8 @@ func TestThePageFollowsThePolicyFile(t *testing.T) {
 	save(`approval = "all"`)
 	s.start("--addr", ":0", "--policy", file)
 
-	save(`aproval = "none"`)
-	report := s.await("/report", "aproval").text
+	save(`approvals = "none"`)
+	report := s.await("/report", "approvals").text
 	assert.Regexp(t, `the previous policy still applies.*Waits for youEvery write`, report)
 	save(`approval = "none"`)
 	assert.NotContains(t, s.await("/report", "Waits for youNothing").text, "has a mistake")

@@ -92,7 +92,7 @@ func Describe(r ledgerfile.Receipt, item ledgerfile.ReceiptItem) Draft {
 	d.Rule, d.Ask, d.Riders = Clip(item.Rule), room.take(item.Ask), ridersOn(r, item.Index, room)
 	d.Links = links(w.Write, len(d.Text), room)
 	d.Media = readMedia(w.Record, r.Account, "", room)
-	d.Invisible = Clip(invisible(append(d.Media.words(), d.Text)...))
+	d.Invisible = Clip(invisible(append(d.words(), d.Text)...))
 	if w.Quote.URI != "" {
 		d.Quote = postAt(syntax.ATURI(room.take(w.Quote.URI.String())))
 	}

@@ -62,7 +62,7 @@ func (d *Draft) readRest(room *room) {
 }
 
 func (d *Draft) shownValues() map[string]bool {
-	values := append(d.Media.words(), d.Text, d.Draft.Quote.URI.String(), d.Target, strings.TrimPrefix(d.Target, "at://"))
+	values := append(d.words(), d.Text, d.Draft.Quote.URI.String(), d.Target, strings.TrimPrefix(d.Target, "at://"))
 	for _, f := range d.Files() {
 		values = append(values, f.CID)
 	}
