@@ -22,9 +22,10 @@ const (
 // A Set is rules that are ready to judge. It never changes, so it is safe for
 // concurrent use. A nil Set has no rules.
 type Set struct {
-	rules []compiled
-	words dictionary // of all the rules, so that a text is read once
-	needs Needs
+	rules   []compiled
+	words   dictionary // of all the rules, so that a text is read once
+	needs   Needs
+	mayHold bool
 }
 
 type compiled struct {
@@ -95,6 +96,7 @@ func (c *compiler) add(r Rule) {
 		next.unless = c.test("unless.", r.Unless)
 	}
 	c.set.rules = append(c.set.rules, next)
+	c.set.mayHold = c.set.mayHold || r.Then == Ask || r.Then == Delay
 }
 
 func (c *compiler) nameError(name string) error {

@@ -61,6 +61,9 @@ func (s *Set) Rules() (rules []Rule) {
 	return rules
 }
 
+// MayHold reports whether some rule asks the owner or delays.
+func (s *Set) MayHold() bool { return s != nil && s.mayHold }
+
 // A Match is a rule that a write met.
 type Match struct {
 	Rule    string

@@ -68,9 +68,8 @@ func (p *Policy) LoadHouseRules(load func(id string) (jsontext.Value, error)) er
 
 // MayHold reports whether p can keep a write that it allows from going out at once.
 func (p *Policy) MayHold() bool {
-	holds := func(r houserules.Rule) bool { return r.Then == houserules.Ask || r.Then == houserules.Delay }
 	asks := func(r rule) bool { return r.mode == Ask }
-	return p.Approval != ApproveNone || slices.ContainsFunc(p.rules, asks) || p.QuietHours != houserules.QuietHours{} || slices.ContainsFunc(p.house.set.Rules(), holds)
+	return p.Approval != ApproveNone || slices.ContainsFunc(p.rules, asks) || p.QuietHours != houserules.QuietHours{} || p.house.set.MayHold()
 }
 
 func idOf(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(record)) }
