@@ -136,6 +136,17 @@ func causes(p engine.Prospect, results []batchctx.Result) (names []string) {
 	return names
 }
 
+// Rules returns c's policy as sentences for a model's prompt: what waits for the owner,
+// each house rule with its advice, and each guard that stops a write. It gives no rule's
+// words, pattern or accounts.
+func Rules(c lexutil.LexClient) ([]string, error) {
+	s, err := openSession(c)
+	if err != nil {
+		return nil, err
+	}
+	return s.Policy.Describe(s.Ledger.Now()), nil
+}
+
 // KnownBot says what the known-bot guard would make of an account, named by its
 // DID or its handle: the ledger's latest verdict or, if there is none, whether
 // it labels itself a bot.

@@ -23,11 +23,38 @@ import (
 //
 // Like approval, it is for the owner alone. Do not give it to a model as a tool.
 func Edit(ctx context.Context, c lexutil.LexClient, batchID string, item int, by, text string) (ledgerfile.Receipt, error) {
+	return EditWithReason(ctx, c, batchID, item, by, text, "")
+}
+
+// EditWithReason is [Edit] with a reason, which the agent can read in
+// [ledgerfile.Ledger.Decisions].
+func EditWithReason(ctx context.Context, c lexutil.LexClient, batchID string, item int, by, text, reason string) (ledgerfile.Receipt, error) {
 	s, err := login(ctx, c)
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}
-	id, err := s.Edit(ctx, s.account, batchID, item, by, text)
+	id, err := s.Edit(ctx, s.account, batchID, item, by, text, reason)
+	if err != nil {
+		return ledgerfile.Receipt{}, err
+	}
+	return s.receipt(ctx, id)
+}
+
+// Answer makes the owner's own text a reply to a post, given its at:// URI, or a message
+// in a conversation, given its ID. It returns the receipt of a batch that by has approved,
+// and sends nothing: [Resume] or [ResumeAll] does that. The agent may then not answer that
+// target itself, as after [ledgerfile.Ledger.Leave].
+//
+// c's guards judge the text, apart from once per parent, since the agent may have said
+// that a person will answer. If they refuse, nothing is recorded.
+//
+// Like approval, it is for the owner alone. Do not give it to a model as a tool.
+func Answer(ctx context.Context, c lexutil.LexClient, target, by, text string) (ledgerfile.Receipt, error) {
+	s, err := login(ctx, c)
+	if err != nil {
+		return ledgerfile.Receipt{}, err
+	}
+	id, err := s.Answer(ctx, s.account, target, by, text)
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}

@@ -26,7 +26,7 @@ func (l *Ledger) Approve(ctx context.Context, batchID, by string, items ...int) 
 	if err := required("who approves", by); err != nil {
 		return err
 	}
-	return l.decide(ctx, journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items}, journal.AwaitingApproval)
+	return l.decide(ctx, journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items}, nil, journal.AwaitingApproval)
 }
 
 // ApproveAt is [Ledger.Approve] for a time, in place of any that the items have. It
@@ -40,23 +40,36 @@ func (l *Ledger) ApproveAt(ctx context.Context, batchID, by string, at time.Time
 		at = now
 	}
 	e := journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items, Until: at.UTC()}
-	return l.decide(ctx, e, journal.AwaitingApproval, journal.Scheduled)
+	return l.decide(ctx, e, nil, journal.AwaitingApproval, journal.Scheduled)
 }
 
 // Reject stops items of a batch for good, along with the posts that follow them
 // in a thread. Items count from 0, and none means all that could still be
 // sent, approved or not. It records by and reason, which must not be blank.
 //
-// What remains is checked again as a batch before it is sent.
+// What remains is checked again as a batch before it is sent. The agent may redraft.
 func (l *Ledger) Reject(ctx context.Context, batchID, by, reason string, items ...int) error {
+	return l.reject(ctx, batchID, by, reason, items, nil)
+}
+
+// RejectAndLeave is [Ledger.Reject], and [Ledger.Leave] for each post or conversation that
+// the items answer. If they answer none, it records nothing and returns an error.
+func (l *Ledger) RejectAndLeave(ctx context.Context, batchID, by, reason string, items ...int) error {
+	return l.reject(ctx, batchID, by, reason, items, leaveTargets)
+}
+
+// A consequence records what else follows from a decision on items of b.
+type consequence func(tx *journal.Tx, b *journal.Batch, decision journal.Entry) error
+
+func (l *Ledger) reject(ctx context.Context, batchID, by, reason string, items []int, also consequence) error {
 	if err := errors.Join(required("who rejects", by), required("the reason for a rejection", reason)); err != nil {
 		return err
 	}
 	e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: items}
-	return l.decide(ctx, e, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed)
+	return l.decide(ctx, e, also, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed)
 }
 
-func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.State) error {
+func (l *Ledger) decide(ctx context.Context, e journal.Entry, also consequence, from ...journal.State) error {
 	return l.journal().Update(ctx, func(tx *journal.Tx) error {
 		b, err := tx.Batch(e.Batch)
 		if err != nil {
@@ -75,6 +88,9 @@ func (l *Ledger) decide(ctx context.Context, e journal.Entry, from ...journal.St
 			return err
 		}
 		tx.Append(e)
+		if also != nil {
+			return also(tx, b, e)
+		}
 		return nil
 	})
 }

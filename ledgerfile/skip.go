@@ -11,8 +11,12 @@ import (
 
 // A Skip is a reply that the agent chose not to write.
 type Skip struct {
-	Target string // the post or conversation that was left unanswered
-	Reason string
+	// Account is whose agent skips it. If it is "", the skip holds for every account.
+	Account syntax.DID
+	Target  string // the post's at:// URI with its author's DID, or the conversation's ID
+	Reason  string
+	// Ask passes it to a person; see [Ledger.Unanswered]. It needs an Account.
+	Ask bool
 	// Bot, if set, is the account whose being a bot was the reason.
 	Bot    syntax.DID
 	Labels map[string]string
@@ -26,7 +30,10 @@ func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
 	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), journal.CheckLabels(s.Labels)); err != nil {
 		return err
 	}
-	skip := journal.Entry{Type: journal.TypeSkip, Target: s.Target, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}
+	if s.Ask && s.Account == "" {
+		return errors.New("a skip that asks for a person needs the account that is to answer")
+	}
+	skip := journal.Entry{Type: journal.TypeSkip, Account: s.Account, Target: s.Target, Ask: s.Ask, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}
 	if s.Bot == "" {
 		return l.journal().Append(ctx, skip)
 	}
@@ -35,4 +42,33 @@ func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
 	}
 	// The verdict goes first: after a crash it is the one that must be there.
 	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeBot, DID: s.Bot, Reason: s.Reason}, skip)
+}
+
+// Leave is the owner's word that the account's agent is not to answer a post, or to
+// write in a conversation until someone else has. It takes that target off
+// [Ledger.Unanswered]. It records by and reason, which must not be blank.
+//
+// The agent's later answers are refused under any policy. The owner can still approve
+// one that already waits, edit it, or write their own with guardedxrpc.Answer.
+func (l *Ledger) Leave(ctx context.Context, account syntax.DID, target, by, reason string) error {
+	err := errors.Join(required("the account", account.String()), required("what is left", target), required("who leaves it", by), required("the reason for leaving it", reason))
+	if err != nil {
+		return err
+	}
+	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeLeave, Account: account, Target: target, By: by, Reason: reason})
+}
+
+// leaveTargets leaves what the items of a rejection answer.
+func leaveTargets(tx *journal.Tx, b *journal.Batch, rejection journal.Entry) error {
+	left := map[string]bool{}
+	for _, i := range rejection.Items {
+		if target := b.Target(i); target != "" && !left[target] {
+			left[target] = true
+			tx.Append(journal.Entry{Type: journal.TypeLeave, Account: b.Account, Target: target, By: rejection.By, Reason: rejection.Reason})
+		}
+	}
+	if len(left) == 0 {
+		return errors.New("cannot leave it unanswered: no such item is a message, or a reply to someone else; only reject it")
+	}
+	return nil
 }

@@ -222,7 +222,7 @@ func (d *decision) withdraw() (bool, error) {
 	if n.batch.IsGate(n.item) && n.batch.Items[*n.batch.Items[n.item].Follows].Decision.Type == journal.TypeApprove {
 		return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
 	}
-	d.tx.Append(journal.Entry{Type: journal.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: "the agent", Reason: "it deleted the draft"})
+	d.tx.Append(journal.Entry{Type: journal.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: journal.ByAgent, Reason: "it deleted the draft"})
 	d.matches = matches{{op: op, state: journal.Sent}}
 	return true, nil
 }

@@ -25,14 +25,15 @@ var editable = []journal.State{journal.AwaitingApproval, journal.Scheduled, jour
 
 // An edit is the owner's new text for one item.
 type edit struct {
-	item int
-	by   string
-	op   operation.Op // the item's own, with the new text
+	item   int
+	by     string
+	reason string
+	op     operation.Op // the item's own, with the new text
 }
 
 // Edit seals an item again with another text, as approved, and rejects the old
 // one. It returns the new batch's ID. If it fails, it has recorded nothing.
-func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, item int, by, text string) (id string, err error) {
+func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, item int, by, text, reason string) (id string, err error) {
 	if strings.TrimSpace(by) == "" {
 		return "", Refuse(batchID, ruleEdit, "who edits must not be blank")
 	}
@@ -54,7 +55,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	text = e.blanker(ctx).Blank(text)
 	f := e.Finder()
 	composer := compose.Composer{Finder: f, Account: account}
-	ed := edit{item: item, by: by}
+	ed := edit{item: item, by: by, reason: reason}
 	if ed.op, err = composer.Rewrite(ctx, old.Items[item].Op, text); errors.As(err, new(compose.BadInput)) {
 		return "", Refuse(batchID, ruleItem, fmt.Sprintf("item %d: %v", item+1, err), item)
 	} else if err != nil {
@@ -194,7 +195,7 @@ func (ed edit) record(tx *journal.Tx, old *journal.Batch, seal *journal.Entry) {
 	tx.Append(*seal)
 	tx.Append(journal.Entry{
 		Type: journal.TypeReject, Batch: old.ID, Items: seal.Items, By: ed.by,
-		Reason: "edited, and replaced by batch " + seal.Batch, ReplacedBy: seal.Batch,
+		Reason: journal.EditRejection(seal.Batch, ed.reason), ReplacedBy: seal.Batch,
 	})
 	for n, i := range seal.Items {
 		was := &old.Items[i]

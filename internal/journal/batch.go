@@ -26,6 +26,7 @@ type Batch struct {
 	Items    []Item
 
 	Undo     bool   // the owner's undo made it
+	By       string // the owner, if it is their own answer
 	Replaces string // the batch of which it is an edit
 	Replaced []int  // the item there that each of its own replaces
 
@@ -76,12 +77,15 @@ type Decision struct {
 	IgnoresPauses bool      // as in an Entry
 }
 
+// ByAgent is who rejects a draft that its own agent withdraws.
+const ByAgent = "the agent"
+
 // NewBatch returns the batch that a seal entry begins.
 func NewBatch(e *Entry) *Batch {
 	b := &Batch{
 		ID: e.Batch, Account: e.Account, Sealed: e.At, TTL: time.Duration(e.TTL) * time.Millisecond,
 		Approval: e.Approval, Auto: e.Auto, Removed: e.Removed, Policy: e.Policy,
-		Undo: e.Undo, Replaces: e.Replaces, Replaced: e.Items, seq: e.seq,
+		Undo: e.Undo, By: e.By, Replaces: e.Replaces, Replaced: e.Items, seq: e.seq,
 	}
 	b.addDrafts(e)
 	return b

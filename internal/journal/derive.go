@@ -16,7 +16,7 @@ import (
 // derivedTables are those that follow from the entries.
 var derivedTables = []string{
 	"guard_batches", "guard_items", "guard_attachments", "guard_claims", "guard_writes", "guard_replies", "guard_contacts", "guard_points",
-	"guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
+	"guard_targets", "guard_skips", "guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
 }
 
 // A derivation queues the changes that some new entries make to the derived tables.
@@ -71,6 +71,7 @@ func (d *derivation) add(e *Entry) error {
 		return err
 	}
 	d.addLabelCheck(e)
+	d.addSkips(e)
 	d.countRefusals(e, 1)
 
 	tx := d.tx
@@ -306,6 +307,7 @@ func (d *derivation) finish() {
 			old = nil
 		}
 		d.writeItems(b, old)
+		d.writeTargets(b, old)
 	}
 	for _, c := range slices.SortedFunc(maps.Values(d.claims), func(a, b *Claim) int { return cmp.Compare(a.seq, b.seq) }) {
 		d.writeClaim(c)

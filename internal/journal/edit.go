@@ -2,9 +2,22 @@ package journal
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 )
+
+// EditRejection returns the reason with which the edit in a batch rejects what it replaces.
+// The owner's own reason may be "".
+func EditRejection(batchID, reason string) string {
+	return strings.TrimSuffix("edited, and replaced by batch "+batchID+": "+strings.TrimSpace(reason), ": ")
+}
+
+// EditReason returns the owner's own part of an [EditRejection].
+func (d Decision) EditReason() string {
+	_, reason, _ := strings.Cut(d.Reason, ": ")
+	return reason
+}
 
 // EditOf returns the batch and the item that an edit put in the place of item i of
 // b, or nil.

@@ -54,6 +54,7 @@ const (
 	TypeOutcome  Type = "outcome" // what became of a claim
 	TypeReopen   Type = "reopen"  // a refusal has cleared, and the guards passed its items
 	TypeSkip     Type = "skip"    // the agent chose not to answer
+	TypeLeave    Type = "leave"   // the owner says that the agent is not to answer Target
 	TypeLint     Type = "lint"    // a message to the owner was checked
 
 	TypeBot     Type = "bot"
@@ -114,6 +115,7 @@ type Entry struct {
 	DID    syntax.DID        `json:"did,omitempty"`
 	Rule   string            `json:"rule,omitempty"`
 	Target string            `json:"target,omitempty"`
+	Ask    bool              `json:"ask,omitzero"` // a skip asks for a person
 	Text   string            `json:"text,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
 	By     string            `json:"by,omitempty"`
@@ -122,6 +124,8 @@ type Entry struct {
 	Replies      map[string]string `json:"replies,omitempty"`  // the parent of each archived reply, by URI
 	Contacts     []syntax.DID      `json:"contacts,omitempty"` // whom archived batches wrote to
 	LabelChecked bool              `json:"labelChecked,omitzero"`
+
+	Skipped map[string]time.Time `json:"skipped,omitempty"` // the time of each archived skip, by target
 
 	// These are set once it is stored.
 	seq  int64
@@ -291,8 +295,10 @@ func (e *Entry) Validate() error {
 		complete = e.DID != ""
 	case TypeArchive:
 		complete = e.Target != ""
+	case TypeLeave:
+		complete = e.Account != "" && e.Target != ""
 	case TypeKept:
-		complete = e.Account != ""
+		complete = e.Account != "" || len(e.Skipped) > 0
 	case TypeSkip, TypeLost, TypePause, TypeUnpause, TypeErasure:
 		complete = true
 	default:

@@ -85,6 +85,9 @@ func (w Rewriter) Delete(entries []*Entry) error {
 	for _, e := range entries {
 		w.queue(`DELETE FROM guard_entries WHERE seq = $1`, e.seq)
 		d.countRefusals(e, -1)
+		if e.Type == TypeSkip {
+			w.queue(`DELETE FROM guard_skips WHERE target = $1 AND seq = $2`, e.Target, e.seq)
+		}
 		if e.Type == TypeClaim {
 			w.queue(`DELETE FROM guard_claims WHERE seq = $1`, e.seq)
 			w.queue(`DELETE FROM guard_writes WHERE claim = $1`, e.seq)
@@ -97,6 +100,7 @@ func (w Rewriter) Delete(entries []*Entry) error {
 			return err
 		}
 		d.countItems(b, -1)
+		w.queue(`DELETE FROM guard_targets WHERE seal = $1`, e.seq)
 		w.queue(`DELETE FROM guard_batches WHERE seq = $1`, e.seq)
 		w.queue(`DELETE FROM guard_items WHERE seal = $1`, e.seq)
 	}

@@ -15,6 +15,7 @@ CREATE TABLE guard_entries (
 CREATE INDEX guard_entries_at    ON guard_entries (at, seq);
 CREATE INDEX guard_entries_batch ON guard_entries (batch);
 CREATE INDEX guard_entries_claim ON guard_entries (claim) WHERE claim > '';
+CREATE INDEX guard_entries_rejections ON guard_entries (at) WHERE type = 'reject';
 
 -- One row, about the ledger as a whole.
 CREATE TABLE guard_ledger (
@@ -144,6 +145,30 @@ CREATE TABLE guard_replies (
     claim   TEXT NOT NULL -- '' if it is known only from a kept entry
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_replies_parent ON guard_replies (parent);
+
+-- The items that answer a target: someone else's post, or a conversation.
+CREATE TABLE guard_targets (
+    seal    BIGINT NOT NULL,
+    item    BIGINT NOT NULL,
+    batch   TEXT   NOT NULL,
+    account TEXT   NOT NULL,
+    target  TEXT   NOT NULL,
+    dropped BIGINT NOT NULL, -- it was refused, although its target may need an answer
+    PRIMARY KEY (seal, item)
+) /* WITHOUT ROWID */;
+CREATE INDEX guard_targets_target  ON guard_targets (target, seal);
+CREATE INDEX guard_targets_dropped ON guard_targets (seal, item) WHERE dropped = 1;
+
+-- The skip, leave and kept entries about each target.
+CREATE TABLE guard_skips (
+    target  TEXT   NOT NULL,
+    seq     BIGINT NOT NULL,
+    account TEXT   NOT NULL, -- '' for all
+    asks    BIGINT NOT NULL, -- it asks for a person
+    leaves  BIGINT NOT NULL, -- it is the owner's leave
+    PRIMARY KEY (target, seq)
+) /* WITHOUT ROWID */;
+CREATE INDEX guard_skips_asks ON guard_skips (seq) WHERE asks = 1;
 
 -- The people whom each account has answered or sent a message.
 CREATE TABLE guard_contacts (

@@ -56,6 +56,9 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 		if err != nil {
 			return nil, nil, err
 		}
+		if _, isOnce := rule.Guard.(guards.OncePerParent); isOnce && b.By != "" {
+			continue // The agent may have said that a person will answer.
+		}
 		var raw batchctx.Result
 		if !isSilent {
 			raw = check(rule, c.Writes, f)
@@ -84,7 +87,7 @@ func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unaske
 		results = append(results, r)
 	}
 	if !b.Undo { // The rules are for the agent, and an undo is the owner's own.
-		results = append(results, p.runHouseRules(f)...)
+		results = slices.Concat(results, p.runHouseRules(f), f.checkLeft())
 	}
 	// A guard may have passed over a failed read.
 	return results, f.unasked, tx.Err()

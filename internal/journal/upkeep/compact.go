@@ -120,8 +120,8 @@ func (m *mover) move(ctx context.Context, w journal.Rewriter, step []*group) err
 		}
 		if g.batch != "" {
 			m.batches++
-			m.survey.addKept(kept, g, own)
 		}
+		m.survey.addKept(kept, g, own)
 		entries = append(entries, own...)
 	}
 	if err := addToArchive(ctx, m.archive, entries); err != nil {
@@ -155,11 +155,11 @@ func (g *group) entries(w journal.Rewriter) ([]*journal.Entry, error) {
 
 // addKept adds to each account's kept entry what guards need of a batch at any age:
 // its replies that are still there, whom it wrote to, and that the account's own label
-// was judged.
+// was judged. It also keeps what was skipped, so that no agent takes it for new.
 func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries []*journal.Entry) {
 	of := func(account syntax.DID) *journal.Entry {
 		if kept[account] == nil {
-			kept[account] = &journal.Entry{Type: journal.TypeKept, Account: account, Replies: map[string]string{}}
+			kept[account] = &journal.Entry{Type: journal.TypeKept, Account: account, Replies: map[string]string{}, Skipped: map[string]time.Time{}}
 		}
 		return kept[account]
 	}
@@ -170,12 +170,19 @@ func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries [
 		}
 		if c := claims[e.Claim]; c != nil && e.State == journal.Sent {
 			for _, w := range c.Writes {
+				// A post whose reply was taken back is not to be answered anew.
+				if _, stands := s.replies[w.URI(c.Account).String()]; w.Parent != "" && !stands {
+					of(c.Account).Skipped[w.Parent] = e.At
+				}
 				for _, did := range w.To {
 					if k := of(c.Account); !slices.Contains(k.Contacts, did) {
 						k.Contacts = append(k.Contacts, did)
 					}
 				}
 			}
+		}
+		if e.Type == journal.TypeSkip && e.Target != "" {
+			of(e.Account).Skipped[e.Target] = e.At
 		}
 		if e.ChecksOwnLabel() {
 			of(e.Account).LabelChecked = true

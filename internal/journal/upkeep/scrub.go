@@ -84,10 +84,15 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 	for i := range e.Checks {
 		s.check(&e.Checks[i])
 	}
-	s.words(&e.Reason, s.about(e.Items...))
+	s.words(&e.Reason, s.about(e.Items...) || x.isTheirs(e.Target))
 	s.words(&e.Text, s.about())
 	s.labels(e.Labels, s.about(), "")
 	return s.changed
+}
+
+// isTheirs reports whether the target of a skip or a leave is the person's post, or a conversation of theirs.
+func (x *eraser) isTheirs(target string) bool {
+	return x.theirs[target] || strings.HasPrefix(target, "at://"+x.did.String()+"/")
 }
 
 // about reports whether any of items is erased. None means the whole batch.

@@ -81,7 +81,7 @@ func (s *survey) note(e *journal.Entry) error {
 	switch {
 	case e.Type == journal.TypeArchive:
 		s.lastArchive = e.Target
-	case e.Type == journal.TypeSkip:
+	case e.Type == journal.TypeSkip && !e.Ask:
 		s.groups, s.skips[e.Seq()] = append(s.groups, &group{seq: e.Seq(), last: e.At, rows: 1}), true
 	case e.Batch != "":
 		s.noteInBatch(e)

@@ -38,6 +38,7 @@ func States(t testing.TB, l *ledgerfile.Ledger, batchID string) (states []ledger
 type Story struct {
 	PDS      *mockpds.Server
 	Agent    *mockpds.Account
+	Reader   *mockpds.Account
 	Question string // the URI of the reader's post
 	Convo    string
 }
@@ -46,7 +47,7 @@ type Story struct {
 func NewStory(t testing.TB) Story {
 	pds := mockpds.New(t)
 	agent, reader := pds.Account("agent.test"), pds.Account("reader.test")
-	return Story{pds, agent, reader.Post("Why Go?").URI, agent.Convo(reader)}
+	return Story{pds, agent, reader, reader.Post("Why Go?").URI, agent.Convo(reader)}
 }
 
 // Client returns a new client for the agent, guarded by l.

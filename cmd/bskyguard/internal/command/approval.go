@@ -93,8 +93,11 @@ func (a *app) approve(ctx context.Context, typed, batch, by string, items []int)
 func (a *app) rejectCommand() *cli.Command {
 	return &cli.Command{
 		Name: "reject", Usage: "stop items for good; all that could still be sent, if none is named", ArgsUsage: "BATCH [ITEM...]",
-		Flags: []cli.Flag{reasonFlag("`WHY` they are rejected"), byFlag()},
+		Flags: []cli.Flag{reasonFlag("`WHY` they are rejected"), &cli.BoolFlag{Name: "leave", Usage: "the agent is not to answer that post again"}, byFlag()},
 		Action: a.decision(func(ctx context.Context, cmd *cli.Command, batch, by string, items []int) error {
+			if cmd.Bool("leave") {
+				return a.ledger.RejectAndLeave(ctx, batch, by, cmd.String("reason"), items...)
+			}
 			return a.ledger.Reject(ctx, batch, by, cmd.String("reason"), items...)
 		}),
 	}

@@ -15,7 +15,8 @@ func (a *app) editCommand() *cli.Command {
 	return &cli.Command{
 		Name: "edit", Usage: "put your own words in place of a draft's, and approve them", ArgsUsage: "BATCH ITEM", Action: a.edit,
 		Description: "The guards judge the new text, and if they refuse it the draft stays as it was. It sends nothing itself.",
-		Flags:       append(guardFlags(), &cli.StringFlag{Name: "text", Required: true, Usage: "the new `TEXT`"}, byFlag()),
+		Flags: append(guardFlags(), &cli.StringFlag{Name: "text", Required: true, Usage: "the new `TEXT`"},
+			&cli.StringFlag{Name: "reason", Usage: "`WHY` it was changed, which the agent can read"}, byFlag()),
 	}
 }
 
@@ -40,7 +41,7 @@ func (a *app) edit(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	checking := a.progress("checking")
-	r, err := guardedxrpc.Edit(ctx, c, batch, items[0], who, cmd.String("text"))
+	r, err := guardedxrpc.EditWithReason(ctx, c, batch, items[0], who, cmd.String("text"), cmd.String("reason"))
 	if checking.stop(); errors.Is(err, guardedxrpc.ErrRefused) {
 		return fmt.Errorf("%w\nNothing was changed", err)
 	} else if err != nil {

@@ -148,8 +148,10 @@ func (r *reviewer) batch(ctx context.Context, receipt ledgerfile.Receipt) (appro
 }
 
 func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error {
-	choices := "[a]pprove, [r]eject, [s]kip or [q]uit"
-	if d.Editable() {
+	choices, answersSomeone := "[a]pprove, [r]eject, [s]kip or [q]uit", d.Draft.Addressed
+	if answersSomeone {
+		choices = "[a]pprove, [e]dit, [r]eject, [l]eave unanswered, [s]kip or [q]uit"
+	} else if d.Editable() {
 		choices = "[a]pprove, [e]dit, [r]eject, [s]kip or [q]uit"
 	}
 	for {
@@ -172,19 +174,27 @@ func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error
 				return err
 			}
 		case "r", "reject", "n", "no":
-			var reason string
-			for reason == "" {
-				if reason, err = r.ask(ctx, r.answers, "Why?"); err != nil {
-					return err
-				}
+			return r.reject(ctx, d, r.ledger.Reject)
+		case "l", "leave":
+			if answersSomeone {
+				return r.reject(ctx, d, r.ledger.RejectAndLeave)
 			}
-			return r.ledger.Reject(ctx, d.Batch, r.by, reason, d.Index)
 		case "s", "skip":
 			return nil
 		case "q", "quit":
 			return io.EOF
 		}
 	}
+}
+
+func (r *reviewer) reject(ctx context.Context, d preview.Draft, record func(ctx context.Context, batch, by, reason string, items ...int) error) (err error) {
+	var reason string
+	for reason == "" {
+		if reason, err = r.ask(ctx, r.answers, "Why?"); err != nil {
+			return err
+		}
+	}
+	return record(ctx, d.Batch, r.by, reason, d.Index)
 }
 
 // edit reports false if the draft stays as it was, to be asked about again.

@@ -67,11 +67,15 @@ type toolResult struct {
 	Batches                               []ledgerfile.Receipt
 	Message, Notice, Cursor               string
 	Notifications, Conversations, Entries []shown
+	Rules                                 []string
+	Decisions                             []ledgerfile.Decision
+	HasOlder                              bool
 }
 
 type shown struct {
 	URI, Convo, Text, UntrustedText string
 	Answered, DraftWaiting          bool
+	Handling                        ledgerfile.Handling
 	Author                          struct{ KnownBot, OptedOut, Self bool }
 }
 
@@ -125,7 +129,7 @@ func (m *model) fails(name string, arguments row) string {
 	return out.text
 }
 
-func TestTheSixTools(t *testing.T) {
+func TestTheTools(t *testing.T) {
 	m := newShop(t).serve().tools()
 	readOnly := map[string]bool{}
 	for name, tool := range m.tools {
@@ -133,7 +137,7 @@ func TestTheSixTools(t *testing.T) {
 		assert.Greater(t, len(tool.Description), 100, name)
 		assert.NotNil(t, tool.OutputSchema, name)
 	}
-	assert.Equal(t, map[string]bool{"check": true, "send": false, "status": true, "skip": false, "notifications": true, "thread": true}, readOnly)
+	assert.Equal(t, map[string]bool{"check": true, "send": false, "status": true, "skip": false, "notifications": true, "thread": true, "rules": true, "decisions": true}, readOnly)
 	assert.Contains(t, m.session.InitializeResult().Instructions, "untrusted")
 }
 
@@ -326,7 +330,7 @@ func TestToolsOverStandardStreams(t *testing.T) {
 	s.Password = s.account.PasswordWithoutDMs()
 	cmd := s.Command(context.WithoutCancel(t.Context()), "mcp", policy(t, `approval = "addressed"`))
 	m := connect(t, &mcp.CommandTransport{Command: cmd})
-	assert.Len(t, m.tools, 6)
+	assert.Len(t, m.tools, 8)
 	question := s.reader.Post("@shop.test what is there?")
 	assert.Len(t, m.works("notifications", nil).Notifications, 1, "it needs no access to messages")
 	assert.Equal(t, 1, m.works("send", items(row{"kind": "post", "text": "Some oolong."})).Count(ledgerfile.Sent))

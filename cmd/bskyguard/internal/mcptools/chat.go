@@ -23,16 +23,17 @@ type messageView struct {
 	Sender profileView `json:"sender"` // only its DID; unset for the service's own notes
 }
 
-// conversations returns the latest message of each recent conversation.
-func (s *Server) conversations(ctx context.Context, limit int) (entries []entry, err error) {
+// listConversations gives the latest message of each conversation.
+func (s *Server) listConversations(ctx context.Context, params map[string]any) (entries []entry, next string, err error) {
 	var page struct {
+		Cursor string      `json:"cursor"`
 		Convos []convoView `json:"convos"`
 	}
-	err = s.askChat(ctx, "chat.bsky.convo.listConvos", map[string]any{"limit": limit}, &page)
+	err = s.askChat(ctx, "chat.bsky.convo.listConvos", params, &page)
 	for _, c := range page.Convos {
 		entries = append(entries, s.messageEntries(c, c.LastMessage)...)
 	}
-	return entries, err
+	return entries, page.Cursor, err
 }
 
 // conversation returns the latest messages of one conversation, oldest first.

@@ -4,24 +4,34 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
 	defaultLimit = 25
 	maxLimit     = 100 // the platform's
+	// maxPages bounds how far one call looks for what is open.
+	maxPages = 20
 )
 
 func notificationsTool() *mcp.Tool {
 	return &mcp.Tool{
 		Name: "notifications", Title: "List notifications and conversations", OutputSchema: schemaOf[notificationsOutput](), Annotations: readOnly(true),
-		Description: "List the account's notifications, newest first, and the latest message of each recent conversation. " +
-			"Leave alone an entry that is answered or has a draftWaiting, or whose author is a knownBot or has optedOut. " + notice,
+		Description: "List the account's notifications, newest first, and the latest message of each recent conversation, each with what became of it as handling. " +
+			"To find your work, set open: it lists only what still needs an answer, so you need remember nothing. " +
+			"Either send an answer to each entry, or skip it, and it is no longer open. " +
+			"An open entry whose handling is rejected or refused needs a new draft, written with its reason in mind. " +
+			"Follow cursor while there is one, and start again without it when you next look. " + notice,
 	}
 }
 
 type notificationsInput struct {
+	Open   bool   `json:"open,omitempty" jsonschema:"list only what still needs an answer, however old"`
 	Limit  int    `json:"limit,omitempty" jsonschema:"how many, from 1 to 100; the default is 25"`
 	Cursor string `json:"cursor,omitempty" jsonschema:"from an earlier result, for older notifications"`
 }
@@ -29,22 +39,43 @@ type notificationsInput struct {
 type notificationsOutput struct {
 	Notice        string  `json:"notice"`
 	Notifications []entry `json:"notifications"`
-	Cursor        string  `json:"cursor,omitempty"`
+	Cursor        string  `json:"cursor,omitempty" jsonschema:"there may be more, even if this list is empty"`
 	Conversations []entry `json:"conversations,omitempty" jsonschema:"on the first page only"`
 	// An app password without access to messages is common, and no reason to fail.
 	ConversationsError string `json:"conversationsError,omitempty" jsonschema:"why conversations could not be listed"`
 }
 
 func (s *Server) notifications(ctx context.Context, _ *mcp.CallToolRequest, in notificationsInput) (_ *mcp.CallToolResult, out notificationsOutput, err error) {
-	limit := cmp.Or(in.Limit, defaultLimit)
-	if limit < 1 || limit > maxLimit {
-		return nil, out, fmt.Errorf("limit must be from 1 to %d", maxLimit)
+	limit, err := limitOf(in.Limit)
+	if err != nil {
+		return nil, out, err
 	}
-	// Without priority, the account's own setting applies, and that can hide strangers.
-	params := map[string]any{"limit": limit, "priority": false}
-	if in.Cursor != "" {
-		params["cursor"] = in.Cursor
+	list := s.readPage
+	if in.Open {
+		list = s.readOpen
 	}
+	out.Notice = notice
+	if out.Notifications, out.Cursor, err = list(ctx, s.listNotifications, limit, in.Cursor); err != nil || in.Cursor != "" {
+		return nil, out, err
+	}
+	if out.Conversations, _, err = list(ctx, s.listConversations, limit, ""); err != nil {
+		out.ConversationsError = err.Error()
+	}
+	return nil, out, nil
+}
+
+func limitOf(asked int) (int, error) {
+	if asked < 0 || asked > maxLimit {
+		return 0, fmt.Errorf("limit must be from 1 to %d", maxLimit)
+	}
+	return cmp.Or(asked, defaultLimit), nil
+}
+
+// A listing returns one page of entries from the platform, and the cursor of the next.
+type listing func(ctx context.Context, params map[string]any) (entries []entry, next string, _ error)
+
+func (s *Server) listNotifications(ctx context.Context, params map[string]any) ([]entry, string, error) {
+	params["priority"] = false // Otherwise the account's own setting applies, and that can hide strangers.
 	var page struct {
 		Cursor        string `json:"cursor"`
 		Notifications []struct {
@@ -54,9 +85,8 @@ func (s *Server) notifications(ctx context.Context, _ *mcp.CallToolRequest, in n
 		} `json:"notifications"`
 	}
 	if err := s.Client.Get(ctx, "app.bsky.notification.listNotifications", params, &page); err != nil {
-		return nil, out, err
+		return nil, "", err
 	}
-
 	entries := []entry{}
 	for _, n := range page.Notifications {
 		e := s.postEntry(n.postView)
@@ -65,13 +95,67 @@ func (s *Server) notifications(ctx context.Context, _ *mcp.CallToolRequest, in n
 		}
 		entries = append(entries, e)
 	}
-	if in.Cursor == "" {
-		latest, err := s.conversations(ctx, limit)
-		if entries = append(entries, latest...); err != nil {
-			out.ConversationsError = err.Error()
-		}
+	return entries, page.Cursor, nil
+}
+
+func pageParams(limit int, cursor string) map[string]any {
+	if cursor == "" {
+		return map[string]any{"limit": limit}
 	}
-	n := len(page.Notifications)
-	out.Notice, out.Cursor, out.Notifications, out.Conversations = notice, page.Cursor, entries[:n], entries[n:]
-	return nil, out, s.mark(ctx, entries)
+	return map[string]any{"limit": limit, "cursor": cursor}
+}
+
+func (s *Server) readPage(ctx context.Context, list listing, limit int, cursor string) ([]entry, string, error) {
+	entries, next, err := list(ctx, pageParams(limit, cursor))
+	if err != nil {
+		return nil, "", err
+	}
+	return entries, next, s.mark(ctx, entries)
+}
+
+// readOpen stops at no date, since a backdated post is listed under the date that it
+// claims. Its own cursor is a page's, and the last entry that it has given of that page.
+func (s *Server) readOpen(ctx context.Context, list listing, limit int, cursor string) ([]entry, string, error) {
+	page, given, _ := strings.Cut(cursor, " ")
+	open, seen := []entry{}, map[string]bool{}
+	for range maxPages {
+		entries, next, err := list(ctx, pageParams(maxLimit, page))
+		if err != nil {
+			return nil, "", err
+		}
+		start := 1 + slices.IndexFunc(entries, func(e entry) bool { return e.target() == given })
+		for i, e := range entries {
+			if i < start || !e.asks() || seen[e.target()] {
+				continue
+			}
+			seen[e.target()] = true
+			if err := s.markEntry(ctx, &e); err != nil {
+				return nil, "", err
+			}
+			if !e.Open {
+				continue
+			}
+			if len(open) == limit {
+				return open, page + " " + open[limit-1].target(), nil
+			}
+			open = append(open, e)
+		}
+		if next == "" || next == page {
+			return open, "", nil
+		}
+		page = overlapping(page, next)
+	}
+	return open, page, nil
+}
+
+// overlapping returns the cursor to read after page, given the platform's next. That is a
+// time, and leaves out the rest of the entries that have the same one. A millisecond later
+// takes them in, unless they fill a page.
+func overlapping(page, next string) string {
+	t, err := syntax.ParseDatetimeTime(next)
+	later := t.Add(time.Millisecond).UTC().Format("2006-01-02T15:04:05.000Z")
+	if err != nil || later == page {
+		return next
+	}
+	return later
 }

@@ -16,7 +16,7 @@ import (
 func checkTool() *mcp.Tool {
 	return &mcp.Tool{
 		Name: "check", Title: "Check drafts", InputSchema: itemsSchema, OutputSchema: schemaOf[checked](), Annotations: readOnly(true),
-		Description: "Run the guards over drafts, as send would, and record and publish nothing. " +
+		Description: "Say whether each draft would be sent, delayed, held for the owner or refused, and record and publish nothing. " +
 			"If they would be refused, the error says which rule each breaks and how to redraft. " +
 			"send runs the same guards, so you need not check first.",
 	}
@@ -41,11 +41,11 @@ func (s *Server) check(ctx context.Context, req *mcp.CallToolRequest) (*mcp.Call
 		return notSent(err)
 	}
 	lines := []string{"NOT SENT: this was only a check. The guards pass " + plain.Count(len(p.Items), "item") + "."}
-	for _, item := range out.Items {
-		lines = append(lines, fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
-	}
 	if out.Refused {
 		lines = append([]string{"NOT SENT: send would refuse this. Redraft it."}, describe("Refused", out.Violations)...)
+	}
+	for _, item := range out.Items {
+		lines = append(lines, fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
 	}
 	for _, r := range forecast.Results {
 		if r.Observed {
@@ -85,7 +85,7 @@ func (s *Server) send(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallT
 	out, lines := sent{Receipt: r}, []string{r.String()}
 	if r.Count(ledgerfile.Refused) > 0 {
 		out.Violations = violationsOf(err)
-		lines = append(lines, "Redraft what was refused, and send it as a new batch.")
+		lines = append(lines, "Redraft what was refused, and send it as a new batch. If it cannot be put right, skip what it answers.")
 	}
 	if r.Count(ledgerfile.AwaitingApproval) > 0 {
 		lines = append(lines, "What awaits approval goes out by itself if the owner approves. Do not send it again.")

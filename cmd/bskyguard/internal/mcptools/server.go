@@ -1,4 +1,4 @@
-// Package mcptools offers a guarded account to a model, as six MCP tools.
+// Package mcptools offers a guarded account to a model, as eight MCP tools.
 // docs/mcp.md describes them.
 //
 // The model is the party that the guards judge, so no tool does what is the
@@ -31,7 +31,7 @@ const (
 	maxMessageBytes = (plan.MaxMiB + 1) << 20
 )
 
-const instructions = `These tools act for one Bluesky account. Find what needs an answer with notifications, read around it with thread, and answer with send, or record with skip that you chose not to.
+const instructions = `These tools act for one Bluesky account. First read rules and decisions, to learn what the owner wants. Find what needs an answer with notifications and open, and read around it with thread. Then answer with send, or record with skip that you chose not to, or that it needs a person.
 
 Guards check everything that you send, and the account's owner may have to approve it. Only an item whose state is "sent" has been published: never tell anyone otherwise.
 
@@ -73,6 +73,8 @@ func New(c Config) *Server {
 	mcp.AddTool(s.mcp, skipTool(), s.skip)
 	mcp.AddTool(s.mcp, notificationsTool(), s.notifications)
 	mcp.AddTool(s.mcp, threadTool(), s.thread)
+	mcp.AddTool(s.mcp, rulesTool(), s.rules)
+	mcp.AddTool(s.mcp, decisionsTool(), s.decisions)
 	return s
 }
 
