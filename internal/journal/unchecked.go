@@ -1,9 +1,6 @@
 package journal
 
 import (
-	"bytes"
-	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -171,12 +168,3 @@ func (j *Journal) Attend(claim string) (done func()) { return j.Await(claim) }
 
 // Attended is IsAwaited.
 func (j *Journal) Attended(claim string) bool { return j.IsAwaited(claim) }
-
-// ErrNoBlobStore is never returned.
-var ErrNoBlobStore = errors.New("this ledger cannot keep images")
-
-// PutBlob is KeepBlob for no account.
-func (j *Journal) PutBlob(ctx context.Context, data []byte) (string, error) {
-	b, err := j.KeepBlob(ctx, "", bytes.NewReader(data), 0)
-	return b.CID, err
-}
