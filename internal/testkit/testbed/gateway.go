@@ -42,7 +42,7 @@ func (s Setup) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Env = append(append(os.Environ(),
 		"BSKYGUARD_HOST="+s.Host, "BSKYGUARD_IDENTIFIER="+s.Identifier, "BSKYGUARD_PASSWORD="+s.Password,
 		"BSKYGUARD_AGENT_PASSWORD="+AgentPassword, "BSKYGUARD_OWNER_PASSWORD=", "BSKYGUARD_PLC=",
-		"BSKYGUARD_LEDGER="+s.Ledger, "BSKYGUARD_SESSIONS="+s.Sessions, "GORACE=atexit_sleep_ms=0",
+		"BSKYGUARD_LEDGER="+s.Ledger, "BSKYGUARD_SESSIONS="+s.Sessions, "BSKYGUARD_HOME="+s.Sessions, "GORACE=atexit_sleep_ms=0",
 	), s.Env...)
 	return cmd
 }

@@ -4,8 +4,8 @@ import "fmt"
 
 // announce says where serve listens and, for a demo, how to try it.
 func (a *app) announce(out serving, set serveSettings) {
-	if set.demo != nil {
-		out.Identifier, out.Ledger = set.demo.Shop.Handle, hidePasswords(a.location)
+	if a.demo != nil {
+		out.Identifier, out.Ledger = a.demo.Shop.Handle, hidePasswords(a.location)
 		out.AgentPassword, out.OwnerPassword = printable(envAgentPassword, set.agentPassword), printable(envOwnerPassword, set.ownerPassword)
 	}
 	if a.json {
@@ -22,8 +22,8 @@ func (a *app) announce(out serving, set serveSettings) {
 		}
 	}
 	a.printTable(table)
-	if set.demo != nil {
-		a.printLines("", demoHelp(out, set.demo.Questions[0].URI))
+	if a.demo != nil {
+		a.printLines("", demoHelp(out, a.demo.Questions[0].URI))
 	}
 }
 

@@ -23,7 +23,7 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 		return err
 	}
 	defer a.mentionPause(ctx)
-	receipts, err := a.ledger.Pending(ctx)
+	receipts, err := a.waiting(ctx)
 	switch {
 	case err != nil:
 		return err

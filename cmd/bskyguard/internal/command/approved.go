@@ -70,7 +70,7 @@ func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledger
 	}
 	switch {
 	case errors.Is(err, guardedxrpc.ErrPaused):
-		err = a.stoppedByPause(ctx, err, "--all")
+		err = a.stoppedByPause(ctx, *c.AccountDID, err, "--all")
 	case err != nil && (failed && !turnedDown(err) || errors.Is(err, guardedxrpc.ErrUnavailable)):
 		err = exitError{err, exitTryAgain}
 	}

@@ -25,7 +25,7 @@ func (a *app) checkArguments(_ context.Context, cmd *cli.Command) error {
 	if cmd.IsSet("ledger") && a.location == "" {
 		return badInput("--ledger is empty")
 	}
-	return nil
+	return a.readAccountChoice(cmd)
 }
 
 // batchAndItems reads "BATCH [ITEM...]". People count items from 1, and the

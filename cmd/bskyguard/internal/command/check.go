@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -23,10 +22,6 @@ func (a *app) checkCommand() *cli.Command {
 		Description: planHelp + "\n\nWithout credentials it makes no request, and says which guards could not run.",
 		Flags: append(guardFlags(),
 			&cli.BoolFlag{Name: "offline", Usage: "make no request, even with credentials"},
-			&cli.StringFlag{Name: "account", Usage: "offline, the `DID` that would send the plan", Validator: func(s string) error {
-				_, err := syntax.ParseDID(s)
-				return err
-			}},
 		),
 	}
 }
@@ -44,6 +39,9 @@ type checked struct {
 }
 
 func (a *app) check(ctx context.Context, cmd *cli.Command) error {
+	if err := a.useAccountsPolicy(cmd); err != nil {
+		return err
+	}
 	opts, err := policy(cmd)
 	if err != nil {
 		return err
@@ -54,13 +52,13 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	out := checked{Online: hasCredentials() && !cmd.Bool("offline"), Ledger: true}
-	if out.Online && cmd.IsSet("account") {
-		return badInput("--account is for --offline; online, the account is the one that logs in")
-	}
 	// A plan can be checked before anything has ever been sent.
 	if err := a.open(ctx, mustExist); errors.Is(err, errNoLedger) {
 		a.warn("%v, so no bot verdict or earlier send was consulted", err)
 		a.ledger, out.Ledger = ledgerfile.Memory(), false
+		if err := a.narrow(ctx); err != nil {
+			return err
+		}
 	} else if err != nil {
 		return err
 	}
@@ -68,7 +66,7 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	if out.Online {
 		forecast, err = a.checkOnline(ctx, p, opts)
 	} else {
-		forecast, err = guardedxrpc.DryRunOffline(ctx, syntax.DID(cmd.String("account")), p.Items, append(opts, guardedxrpc.WithLedger(a.ledger))...)
+		forecast, err = guardedxrpc.DryRunOffline(ctx, a.only, p.Items, append(opts, guardedxrpc.WithLedger(a.ledger))...)
 	}
 	if len(forecast.Items) == 0 {
 		return badRows(path, p, err)

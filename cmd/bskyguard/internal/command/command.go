@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/demo"
 )
 
 // Main runs the program on the process's arguments and streams, and returns its
@@ -51,6 +53,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 type app struct {
 	console
 	ledgerState
+	accountChoice
+	demo  *demo.Demo // nil unless serve runs one
 	stdin io.Reader
 }
 
@@ -59,18 +63,19 @@ func (a *app) root() *cli.Command {
 		Name:    "bskyguard",
 		Usage:   "guard an agent's Bluesky writes, approve or undo them, and read its ledger",
 		Version: version(),
-		Description: "To try it without an account, run: bskyguard serve --demo\n\n" +
+		Description: "To begin, run bskyguard setup HANDLE, and then bskyguard serve.\nTo try it without an account, run: bskyguard serve --demo\n\n" +
 			"An item is one write, and a batch is items that the guards judge together. The log command\n" +
 			"prints the ID of each batch. Items are numbered from 1, except in JSON, which counts from 0.\n\n" +
-			"Commands that log in read $" + envHost + ", $" + envIdentifier + " and $" + envPassword + ".\n\n" + exitHelp,
+			"In place of setup, one account can be given by $" + envHost + ", $" + envIdentifier + " and $" + envPassword + ".\n\n" + exitHelp,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "ledger", Destination: &a.location, DefaultText: "$BSKYGUARD_LEDGER, or a file in the user's config directory",
 				Usage: "the ledger's `FILE`, or its postgres:// URL"},
+			&cli.StringFlag{Name: "account", DefaultText: "all, or the only one", Usage: "act for, or show, the account with this `HANDLE` or DID"},
 			&cli.BoolFlag{Name: "json", Destination: &a.json, Usage: "print JSON"},
 		},
 		Commands: slices.Concat(
 			category("Sending", a.checkCommand(), a.sendCommand(), a.resumeCommand(), a.settleCommand(), a.resolveCommand(), a.skipCommand()),
-			category("Serving", a.serveCommand(), a.mcpCommand()),
+			category("Serving", a.setupCommand(), a.serveCommand(), a.mcpCommand(), a.accountsCommand(), a.reviewersCommand()),
 			category("Approval", a.pendingCommand(), a.reviewCommand(), a.approveCommand(), a.editCommand(), a.rejectCommand()),
 			category("Stopping", a.pauseCommand(), a.unpauseCommand(), a.undoCommand()),
 			category("History", a.statusCommand(), a.logCommand(), a.reportCommand(), a.replayCommand(), a.exportCommand()),

@@ -1,19 +1,20 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/identity"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -35,26 +36,33 @@ const (
 
 func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
-func hasCredentials() bool { return env(envIdentifier) != "" || env(envPassword) != "" }
-
-// host returns the server's URL from the environment. There is no default, so that
-// no run reaches a server that nobody chose.
-func host() (string, error) {
-	if env(envHost) == "" {
-		return "", badInput("set $%s to the server to use, such as https://bsky.social", envHost)
-	}
-	return serverIn(envHost, "https://bsky.social")
+func hasCredentials() bool {
+	s, _ := setUp() // The login reports it.
+	return env(envIdentifier) != "" || env(envPassword) != "" || len(s.Accounts) > 0
 }
 
-// serverIn returns the URL in a variable, which may leave out https://.
-func serverIn(variable, example string) (string, error) {
-	s := env(variable)
+// host returns the URL of the server in the environment, or else of the first account
+// that was set up. There is no default, so that no run reaches a server that nobody chose.
+func host() (string, error) {
+	if env(envHost) != "" {
+		return serverURL("$"+envHost, env(envHost), "https://bsky.social")
+	}
+	s, err := setUp()
+	if len(s.Accounts) == 0 {
+		return "", cmp.Or(err, badInput("set $%s to the server to use, such as https://bsky.social", envHost))
+	}
+	return s.Accounts[0].Host, nil
+}
+
+// serverURL returns the URL in a setting, which may leave out https://.
+func serverURL(setting, s, example string) (string, error) {
+	s = strings.TrimSpace(s)
 	if !strings.Contains(s, "://") {
 		s = "https://" + s
 	}
 	u, err := url.Parse(s)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.Trim(u.RequestURI(), "/") != "" {
-		return "", badInput("$%s must be a server's URL and no more, such as %s", variable, example)
+		return "", badInput("%s must be a server's URL and no more, such as %s", setting, example)
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host), nil
 }
@@ -70,12 +78,17 @@ func publicClient() (*atclient.APIClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	//bskyguard:unguarded has no session, so it can only read
-	return &atclient.APIClient{Host: host, Client: httpClient()}, nil
+	return publicClientAt(host), nil
 }
 
-// credentials returns the login that the environment describes. It makes no request.
-func (a *app) credentials() (l session.Login, err error) {
+func publicClientAt(host string) *atclient.APIClient {
+	//bskyguard:unguarded has no session, so it can only read
+	return &atclient.APIClient{Host: host, Client: httpClient()}
+}
+
+// accountInVariables returns the account that the environment describes. Its Handle is
+// any identifier, and its DID is not known until it logs in.
+func accountInVariables() (account home.Account, err error) {
 	var missing []string
 	for _, name := range []string{envHost, envIdentifier, envPassword} {
 		if env(name) == "" {
@@ -83,30 +96,54 @@ func (a *app) credentials() (l session.Login, err error) {
 		}
 	}
 	if missing != nil {
-		return l, badInput("to log in, set %s", plain.List(missing))
+		return account, badInput("to log in, set %s, or run: bskyguard setup HANDLE", plain.List(missing))
 	}
+	account = home.Account{Handle: strings.TrimPrefix(env(envIdentifier), "@"), AppPassword: env(envPassword)}
+	account.Host, err = host()
+	return account, err
+}
+
+// isSetUp is false for the account in the variables, and for a demo's.
+func isSetUp(account home.Account) bool { return account.DID != "" }
+
+// sessionsDir returns "" if there is no place for them.
+func (a *app) sessionsDir() string {
+	if a.demo != nil {
+		return a.demo.Dir
+	}
+	return cmp.Or(env(envSessions), homeDir().Sessions())
+}
+
+// loginOf makes no request.
+func (a *app) loginOf(account home.Account) (l session.Login, err error) {
 	l = session.Login{
-		Identifier: strings.TrimPrefix(env(envIdentifier), "@"), Password: env(envPassword),
-		Dir: env(envSessions), Client: httpClient(), Warn: func(err error) { a.warn("%v", err) },
+		Host: account.Host, Identifier: cmp.Or(account.DID.String(), account.Handle), Password: account.AppPassword,
+		Dir: a.sessionsDir(), Client: httpClient(), Warn: func(err error) { a.warn("%v", err) },
 	}
 	if l.Dir == "" {
-		config, err := os.UserConfigDir()
-		if err != nil {
-			return l, badInput("set $%s to a directory to keep the session in: %w", envSessions, err)
-		}
-		l.Dir = filepath.Join(config, "bskyguard", "sessions")
-	}
-	if l.Host, err = host(); err != nil {
-		return l, err
+		return l, badInput("set $%s to a directory to keep the session in", envSessions)
 	}
 	plc := session.DefaultPLC(l.Host)
-	if env(envPLC) != "" {
-		plc, err = serverIn(envPLC, identity.DefaultPLCURL)
+	if env(envPLC) != "" && a.demo == nil {
+		plc, err = serverURL("$"+envPLC, env(envPLC), identity.DefaultPLCURL)
 	}
 	if plc != "" {
 		l.Directory = &identity.BaseDirectory{PLCURL: plc}
 	}
 	return l, err
+}
+
+// credentials returns the login of the account that the run is for.
+func (a *app) credentials() (session.Login, error) {
+	account, err := a.account()
+	if err != nil {
+		return session.Login{}, err
+	}
+	return a.loginOf(account)
+}
+
+func (a *app) errOtherAccount() error {
+	return badInput("--account names %s, but $%s is another account", a.named, envIdentifier)
 }
 
 // connect returns a client that is logged in and guarded with a.ledger.
@@ -119,6 +156,9 @@ func (a *app) connect(ctx context.Context, policy ...guardedxrpc.Option) (*atcli
 	s, err := session.Open(ctx, login)
 	if err != nil {
 		return nil, loginError(err)
+	}
+	if a.named != "" && !a.shows(s.Data.AccountDID) {
+		return nil, a.errOtherAccount()
 	}
 	c := atclient.ResumePasswordSession(s.Data, s.Save)
 	c.Host, c.Client = s.PDS, login.Client

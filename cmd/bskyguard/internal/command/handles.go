@@ -63,11 +63,18 @@ func resolve(ctx context.Context, account syntax.AtIdentifier) (syntax.DID, erro
 	if account.IsDID() {
 		return account.AsDID()
 	}
-	c, err := publicClient()
+	server, err := host()
 	if err != nil {
 		return "", fmt.Errorf("%s is a handle, and must be resolved: %w", account, err)
 	}
-	out, err := atproto.IdentityResolveHandle(ctx, c, account.String())
+	return resolveAt(ctx, server, account)
+}
+
+func resolveAt(ctx context.Context, server string, account syntax.AtIdentifier) (syntax.DID, error) {
+	if account.IsDID() {
+		return account.AsDID()
+	}
+	out, err := atproto.IdentityResolveHandle(ctx, publicClientAt(server), account.String())
 	if e, ok := errors.AsType[*atclient.APIError](err); ok && e.StatusCode == http.StatusBadRequest {
 		return "", nil
 	} else if err != nil {

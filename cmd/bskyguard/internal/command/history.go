@@ -63,7 +63,7 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
-	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: ledgerfile.State(cmd.String("state")), Since: from}, cmd.Int("limit"))
+	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: ledgerfile.State(cmd.String("state")), Since: from, Account: a.only}, cmd.Int("limit"))
 	if err != nil {
 		return err
 	}
@@ -77,10 +77,18 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	if len(receipts) == 0 {
 		a.print("No batches.")
 	}
+	mixed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Account != receipts[0].Account })
 	for _, r := range receipts {
-		a.print("%s %s", r.Sealed.Format(time.RFC3339), r.Summary())
+		heading := r.Sealed.Format(time.RFC3339) + " " + r.Summary()
+		if name := a.nameOf(r.Account); mixed || name != r.Account.String() {
+			heading += ", from " + name
+		}
+		a.print("%s", heading)
 		for _, it := range r.Items {
 			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, it.State, shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
+			if it.Draft.Approved && it.DecidedBy != "" {
+				a.print("     (approved by %s)", shorten(it.DecidedBy, maxExcerpt))
+			}
 			if it.Reason != "" {
 				a.print("     (%s)", shorten(it.Reason, maxExcerpt))
 			}
@@ -127,7 +135,7 @@ func (a *app) exportCommand() *cli.Command {
 			if cmd.Bool("entries") {
 				return a.ledger.ExportEntries(ctx, a, from)
 			}
-			return a.ledger.Export(ctx, a, from)
+			return a.ledger.ExportAccount(ctx, a, from, a.only)
 		},
 	}
 }

@@ -40,10 +40,13 @@ func (a *app) locate() (string, error) {
 // open opens the ledger that the run works on, as a.ledger. Run closes it.
 func (a *app) open(ctx context.Context, create bool) error {
 	location, err := a.locate()
-	if err == nil {
-		a.ledger, err = a.openAt(ctx, location, create)
+	if err != nil {
+		return err
 	}
-	return err
+	if a.ledger, err = a.openAt(ctx, location, create); err != nil {
+		return err
+	}
+	return a.narrow(ctx)
 }
 
 func (a *app) openAt(ctx context.Context, location string, create bool) (*ledgerfile.Ledger, error) {

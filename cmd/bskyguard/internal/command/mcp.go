@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/urfave/cli/v3"
 )
@@ -14,13 +15,21 @@ func (a *app) mcpCommand() *cli.Command {
 }
 
 func (a *app) mcp(ctx context.Context, cmd *cli.Command) error {
-	login, err := a.credentials()
+	account, err := a.account()
 	if err != nil {
 		return err
 	}
-	s, err := a.startService(ctx, cmd, login, cmd.String("policy"), env(envAgentPassword), env(envOwnerPassword))
+	if !isSetUp(account) {
+		account.Policy = cmd.String("policy")
+	}
+	s, err := a.newService(ctx, cmd, a.logger(slog.LevelInfo), account)
 	if err != nil {
 		return err
 	}
-	return s.run(ctx, func(ctx context.Context) error { return s.tools().ServeStream(ctx, a.stdin, a.stdout) })
+	if err := a.startServices(ctx, cmd, []*service{s}, env(envAgentPassword), env(envOwnerPassword)); err != nil {
+		return err
+	}
+	stop := a.runServices(ctx, []*service{s})
+	defer stop()
+	return s.tools().ServeStream(ctx, a.stdin, a.stdout)
 }

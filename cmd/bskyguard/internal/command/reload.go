@@ -20,9 +20,10 @@ const saveTime = 250 * time.Millisecond
 // openPolicy reads the policy, and watches its file for as long as ctx lasts.
 func (s *service) openPolicy(ctx context.Context, path string) (err error) {
 	var unwatched error
-	s.watcher, unwatched = watchPolicy(path)
+	s.watcher, unwatched = watchFile(path)
 	context.AfterFunc(ctx, s.watcher.close)
 	if s.policy, err = policies.OpenLive(path); err != nil {
+		s.watcher.close()
 		return badInput("%w", err)
 	}
 	if unwatched != nil {
@@ -40,18 +41,18 @@ func (s *service) reloadPolicy(ctx context.Context) {
 	s.sender.Wake()
 }
 
-// A policyWatcher notices that the policy file was saved, or that SIGHUP came.
-type policyWatcher struct {
+// A fileWatcher notices that a file was saved, or that SIGHUP came.
+type fileWatcher struct {
 	path    string
 	seen    os.FileInfo       // nil while the file is missing
 	files   *fsnotify.Watcher // nil if there is no file, or it cannot be watched
 	hangups chan os.Signal
 }
 
-// watchPolicy starts to watch path, which may be "". Call it before the file is
+// watchFile starts to watch path, which may be "". Call it before the file is
 // first read, so that no save is missed. After an error, SIGHUP still works.
-func watchPolicy(path string) (w *policyWatcher, err error) {
-	w = &policyWatcher{path: path, hangups: make(chan os.Signal, 1)}
+func watchFile(path string) (w *fileWatcher, err error) {
+	w = &fileWatcher{path: path, hangups: make(chan os.Signal, 1)}
 	signal.Notify(w.hangups, syscall.SIGHUP)
 	if path == "" {
 		return w, nil
@@ -66,7 +67,7 @@ func watchPolicy(path string) (w *policyWatcher, err error) {
 // follow watches the directory, since many editors save by renaming another file
 // over the old one. It also watches what a link leads to, and the file itself,
 // which a container may have mounted alone.
-func (w *policyWatcher) follow() error {
+func (w *fileWatcher) follow() error {
 	if target, err := filepath.EvalSymlinks(w.path); err == nil {
 		_ = w.files.Add(target) // It may be gone again, which its directory reports.
 		_ = w.files.Add(filepath.Dir(target))
@@ -75,7 +76,7 @@ func (w *policyWatcher) follow() error {
 }
 
 // changed tells a save from an event about another file in the directory.
-func (w *policyWatcher) changed() bool {
+func (w *fileWatcher) changed() bool {
 	before := w.seen
 	w.seen, _ = os.Stat(w.path)
 	if before == nil || w.seen == nil {
@@ -85,7 +86,7 @@ func (w *policyWatcher) changed() bool {
 }
 
 // run calls reload after each save and each SIGHUP, until ctx ends.
-func (w *policyWatcher) run(ctx context.Context, reload func(context.Context)) {
+func (w *fileWatcher) run(ctx context.Context, reload func(context.Context)) {
 	var (
 		events <-chan fsnotify.Event
 		lost   <-chan error
@@ -113,7 +114,7 @@ func (w *policyWatcher) run(ctx context.Context, reload func(context.Context)) {
 	}
 }
 
-func (w *policyWatcher) close() {
+func (w *fileWatcher) close() {
 	signal.Stop(w.hangups)
 	if w.files != nil {
 		_ = w.files.Close()

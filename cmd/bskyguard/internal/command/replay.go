@@ -78,7 +78,9 @@ func (a *app) replay(ctx context.Context, cmd *cli.Command) error {
 	p := a.progress("replaying batches")
 	err = guardedxrpc.ReplaySince(ctx, from, func(r guardedxrpc.Replayed) error {
 		p.done.Add(1)
-		out.add(r)
+		if a.shows(r.Account) {
+			out.add(r)
+		}
 		return nil
 	}, append(opts, guardedxrpc.WithLedger(a.ledger))...)
 	if p.stop(); err != nil {

@@ -30,7 +30,7 @@ func (a *app) report(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	p := a.progress("reading the ledger")
-	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Since: from, By: cmd.String("by")})
+	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Account: a.only, Since: from, By: cmd.String("by")})
 	if p.stop(); err != nil {
 		return err
 	}

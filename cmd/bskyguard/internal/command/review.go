@@ -94,7 +94,7 @@ func (r *reviewer) run(ctx context.Context, send bool) error {
 
 func (a *app) toReview(ctx context.Context, batch string) ([]ledgerfile.Receipt, error) {
 	if batch == "" {
-		return a.ledger.Pending(ctx)
+		return a.waiting(ctx)
 	}
 	r, err := a.ledger.Receipt(ctx, batch)
 	if !slices.ContainsFunc(r.Items, undecided) {

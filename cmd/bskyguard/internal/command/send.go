@@ -28,6 +28,9 @@ func (a *app) sendCommand() *cli.Command {
 }
 
 func (a *app) send(ctx context.Context, cmd *cli.Command) error {
+	if err := a.useAccountsPolicy(cmd); err != nil {
+		return err
+	}
 	if err := a.checkPolicyChosen(cmd, cmd.String("policy")); err != nil {
 		return err
 	}
@@ -197,7 +200,7 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 	case chosen:
 		return err
 	case errors.Is(err, guardedxrpc.ErrPaused):
-		return a.stoppedByPause(ctx, err, r.Batch)
+		return a.stoppedByPause(ctx, r.Account, err, r.Batch)
 	case errors.Is(err, guardedxrpc.ErrUnavailable) && a.goCode(ctx, r.Batch) != nil:
 		return exitError{err, exitTryAgain} // The error says who can send it, and resume cannot.
 	case r.Count(ledgerfile.Failed) > 0 && turnedDown(err) && !errors.Is(err, guardedxrpc.ErrUnavailable):

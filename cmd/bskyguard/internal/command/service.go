@@ -2,14 +2,16 @@ package command
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/urfave/cli/v3"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/mcptools"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/sender"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
@@ -22,12 +24,13 @@ import (
 // default of 2 would open a new one for most requests of a busy agent.
 const idleUpstream = 128
 
-// A service is what the commands that keep running have in common.
+// A service is what a command that keeps running has for each account.
 type service struct {
+	account home.Account
 	log     *slog.Logger
 	ledger  *ledgerfile.Ledger
 	policy  *policies.Live
-	watcher *policyWatcher
+	watcher *fileWatcher
 	login   *session.Keeper
 	// client is guarded under policy, and seals what comes without a batch.
 	client *atclient.APIClient
@@ -50,32 +53,70 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.stderr, options))
 }
 
-// startService opens the ledger and logs in. secrets are the passwords, besides
-// the account's, that no write may hold.
-func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.Login, policyFile string, secrets ...string) (s *service, err error) {
-	s = &service{log: a.logger(slog.LevelInfo)}
-	if err := a.checkPolicyChosen(cmd, policyFile); err != nil {
-		return nil, err
+// policyOf returns the file of an account's policy, or "" for the default one.
+func (a *app) policyOf(cmd *cli.Command, account home.Account) (string, error) {
+	if !isSetUp(account) {
+		return account.Policy, a.checkPolicyChosen(cmd, account.Policy)
 	}
-	if err := s.openPolicy(ctx, policyFile); err != nil {
-		return nil, err
+	if cmd.IsSet("policy") || cmd.Bool("no-policy") {
+		return "", badInput("each account that was set up has its own policy; to change it, edit %s", homeDir().PolicyFile(account))
 	}
-	// An error that ends the command is printed as any command's is.
-	a.warnings = s.log
-	defer func() { a.warnings = nil }()
-	if err := a.open(ctx, mayCreate); err != nil {
-		return nil, err
-	}
-	s.ledger = a.ledger
+	return homeDir().PolicyFile(account), nil
+}
 
+// newService reads an account's policy. It makes no request, and does not need the ledger.
+func (a *app) newService(ctx context.Context, cmd *cli.Command, log *slog.Logger, account home.Account) (*service, error) {
+	path, err := a.policyOf(cmd, account)
+	if err != nil {
+		return nil, err
+	}
+	s := &service{account: account, log: log}
+	if isSetUp(account) {
+		s.log = log.With("account", account.Handle)
+	}
+	return s, s.openPolicy(ctx, path)
+}
+
+// startServices opens the ledger if need be, and logs in to all the accounts side by
+// side. secrets are the passwords, besides the account's, that no write may hold.
+func (a *app) startServices(ctx context.Context, cmd *cli.Command, services []*service, secrets ...string) error {
+	if a.ledger == nil {
+		// An error that ends the command is printed as any command's is.
+		a.warnings = a.logger(slog.LevelInfo)
+		err := a.open(ctx, mayCreate)
+		a.warnings = nil
+		if err != nil {
+			return err
+		}
+	}
+	errs := make([]error, len(services))
+	var all sync.WaitGroup
+	for i, s := range services {
+		all.Go(func() { errs[i] = a.startService(ctx, cmd, s, secrets) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+func (a *app) startService(ctx context.Context, cmd *cli.Command, s *service, secrets []string) error {
+	login, err := a.loginOf(s.account)
+	if err != nil {
+		return err
+	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleUpstream, idleUpstream, requestTimeout
 	login.Client.Transport = transport
 	login.Warn = func(err error) { s.log.Error("session not saved", "cause", session.Describe(err)) }
-	if s.login, err = session.Keep(ctx, login, s.log, secrets...); err != nil {
-		return nil, loginError(err)
+	if isSetUp(s.account) {
+		s.login = session.KeepKnown(ctx, login, s.account.Handle, s.account.PDS, s.log, secrets...)
+	} else if s.login, err = session.Keep(ctx, login, s.log, secrets...); err != nil {
+		return loginError(err)
+	}
+	if did, _ := s.login.Account(); !a.shows(did) {
+		return a.errOtherAccount()
 	}
 
+	s.ledger = a.ledger
 	common := []guardedxrpc.Option{
 		guardedxrpc.WithLedger(s.ledger),
 		guardedxrpc.WithLivePolicy(s.policy),
@@ -88,8 +129,10 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, login session.
 	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.WithSealedPolicy())...)
 	s.sender = sender.New(s.ownerClient, s.ledger, s.log)
 	s.client = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())...)
-	s.sender.Settle(ctx)
-	return s, nil
+	if s.login.Health() == nil {
+		s.sender.Settle(ctx)
+	}
+	return nil
 }
 
 func (s *service) tools() *mcptools.Server {
@@ -99,21 +142,32 @@ func (s *service) tools() *mcptools.Server {
 }
 
 // A task runs until its context ends, and then finishes what it has in hand.
-type task func(context.Context) error
+type task func(context.Context)
 
-// run runs tasks beside the sender, until ctx ends or one of them returns. It
-// waits for them all.
-func (s *service) run(ctx context.Context, tasks ...task) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	tasks = append(tasks,
-		func(ctx context.Context) error { s.sender.Run(ctx); return nil },
-		func(ctx context.Context) error { s.login.Watch(ctx); return nil },
-		func(ctx context.Context) error { s.watcher.run(ctx, s.reloadPolicy); return nil },
-	)
-	var all errgroup.Group
-	for _, t := range tasks {
-		all.Go(func() error { defer stop(); return t(ctx) })
+// tasks returns what must run for as long as the account is served.
+func (s *service) tasks() []task {
+	return []task{
+		s.login.Watch,
+		func(ctx context.Context) { s.watcher.run(ctx, s.reloadPolicy) },
 	}
-	return all.Wait()
+}
+
+// runServices starts their tasks and some others. stop ends them all, and waits.
+func (a *app) runServices(ctx context.Context, services []*service, tasks ...task) (stop func()) {
+	var senders []*sender.Sender
+	for _, s := range services {
+		senders = append(senders, s.sender)
+		tasks = append(tasks, s.tasks()...)
+	}
+	tasks = append(tasks, func(ctx context.Context) { sender.Run(ctx, a.ledger, a.logger(slog.LevelInfo), senders...) })
+
+	ctx, cancel := context.WithCancel(ctx)
+	var all sync.WaitGroup
+	for _, t := range tasks {
+		all.Go(func() { t(ctx) })
+	}
+	return func() {
+		cancel()
+		all.Wait()
+	}
 }

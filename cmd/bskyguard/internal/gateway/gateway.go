@@ -37,13 +37,13 @@ type Config struct {
 	Ledger *ledgerfile.Ledger
 	// Identifier is a name that the agent may log in with, besides the
 	// account's handle and DID.
-	Identifier    string
-	AgentPassword string
+	Identifier string
+	Agent      password.Agent
 	// Dir is where to remember the agent's sessions that have been ended.
 	Dir string
 	// Services are what Atproto-Proxy may name, besides the AppView and chat.
-	Services []string
-	MCP      http.Handler
+	Services func() []string
+	MCP      func() http.Handler
 	Log      *slog.Logger
 	// Observe, if set, is told of each request once it has been answered.
 	Observe func(kind Kind, status int, took time.Duration)
@@ -74,8 +74,8 @@ type Gateway struct {
 // New returns the gateway that c describes.
 func New(c Config) (*Gateway, error) {
 	did, _ := c.Login.Account()
-	tokens, err := newTokens(did, c.AgentPassword, c.Dir)
-	return &Gateway{Config: c, password: password.NewChecker(c.AgentPassword), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
+	tokens, err := newTokens(did, c.Agent, c.Dir)
+	return &Gateway{Config: c, password: password.NewChecker(c.Agent), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
 }
 
 // ServeHTTP implements [http.Handler].
@@ -124,7 +124,7 @@ func (g *Gateway) serveMCP(w http.ResponseWriter, c call) *apiError {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return unauthorized("AuthenticationRequired", "send the agent's password as a bearer token")
 	}
-	g.MCP.ServeHTTP(w, c.Request)
+	g.MCP().ServeHTTP(w, c.Request)
 	return nil
 }
 

@@ -18,6 +18,8 @@ const (
 	chatService    = lookup.ChatProxy
 )
 
+const createSession = "com.atproto.server.createSession"
+
 // A method is what the gateway does with a request. Either serve or refusal is set.
 type method struct {
 	nsid    string
@@ -57,7 +59,7 @@ var listed = func() map[string]method {
 			all[strings.ToLower(nsid)] = method{nsid: nsid, verb: verb, kind: kind, access: access, serve: serve}
 		}
 	}
-	add(post, KindSession, itsOwn, (*Gateway).createSession, "com.atproto.server.createSession")
+	add(post, KindSession, itsOwn, (*Gateway).createSession, createSession)
 	add(post, KindSession, itsOwn, (*Gateway).refreshSession, "com.atproto.server.refreshSession")
 	add(post, KindSession, itsOwn, (*Gateway).deleteSession, "com.atproto.server.deleteSession")
 	add(get, KindRead, loggedIn, (*Gateway).getSession, "com.atproto.server.getSession")
@@ -142,7 +144,7 @@ func (g *Gateway) checkProxy(r *http.Request) *apiError {
 	switch named := r.Header.Values(httplookup.ProxyHeader); {
 	case len(named) > 1:
 		return refused("the request has more than one Atproto-Proxy header")
-	case len(named) == 0, named[0] == appViewService, named[0] == chatService, slices.Contains(g.Services, named[0]):
+	case len(named) == 0, named[0] == appViewService, named[0] == chatService, slices.Contains(g.Services(), named[0]):
 		return nil
 	default:
 		return refused("Atproto-Proxy may name only %s, %s, and the services that the owner lists in the policy file; %.100q is none of them",

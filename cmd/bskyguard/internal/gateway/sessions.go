@@ -1,9 +1,9 @@
 package gateway
 
 import (
-	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +16,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 )
 
 const maxLoginBytes = 16 << 10
@@ -99,9 +101,8 @@ const (
 )
 
 // tokens issues and verifies the agent's tokens. They are JWTs whose key comes
-// from the agent's password, so they outlast a restart, work on every gateway
-// that has that password, and all end when it is changed. The account's password
-// has no part in the key, or the agent could test guesses of it against a token.
+// from the agent's password. The account's password has no part in the key, or
+// the agent could test guesses of it against a token.
 type tokens struct {
 	account syntax.DID
 	key     []byte
@@ -114,8 +115,8 @@ type claims struct {
 	Session string `json:"sid"` // the same in every token that one login leads to
 }
 
-func newTokens(account syntax.DID, agentPassword, dir string) (*tokens, error) {
-	key, err := pbkdf2.Key(sha256.New, agentPassword, []byte("bskyguard gateway "+account), 100_000, sha256.Size)
+func newTokens(account syntax.DID, agent password.Agent, dir string) (*tokens, error) {
+	key, err := hex.DecodeString(agent.TokenKey)
 	t := &tokens{account: account, key: key, ended: filepath.Join(dir, "ended")}
 	if err := errors.Join(err, os.MkdirAll(t.ended, 0o700)); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ package metrics
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -24,17 +25,19 @@ var (
 
 	refusals = prometheus.NewDesc("bskyguard_refusals_total", "Recorded refusals that a guard had a part in.", []string{"guard"}, nil)
 	oldest   = prometheus.NewDesc("bskyguard_oldest_waiting_seconds", "Age of the oldest draft that awaits approval, or 0.", nil, nil)
-	spent    = prometheus.NewDesc("bskyguard_points_spent", "Write points that the account used in the last hour or day.", []string{"window"}, nil)
-	limit    = prometheus.NewDesc("bskyguard_points_limit", "Write points that the account may use in an hour or a day.", []string{"window"}, nil)
-	paused   = prometheus.NewDesc("bskyguard_paused", "1 while the owner has paused every write.", nil, nil)
-	loggedIn = prometheus.NewDesc("bskyguard_login_up", "1 unless the login to the account has failed.", nil, nil)
 )
 
 // Config is what the metrics are about.
 type Config struct {
 	Ledger                    *ledgerfile.Ledger
-	Login                     *session.Keeper
+	Accounts                  []Account
 	HourlyPoints, DailyPoints int
+}
+
+// An Account has gauges of its own.
+type Account struct {
+	Label string // "" if they are to have no account label
+	Login *session.Keeper
 }
 
 // Metrics is the handler of /metrics. It checks no password.
@@ -70,11 +73,8 @@ func (m *Metrics) Observe(kind gateway.Kind, status int, took time.Duration) {
 
 type collector Config
 
-func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{items, refusals, oldest, spent, limit, paused, loggedIn} {
-		out <- d
-	}
-}
+// Describe describes nothing, since the labels depend on the accounts.
+func (collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect fails the scrape if the ledger cannot be read. Zeros would look healthy.
 func (c collector) Collect(out chan<- prometheus.Metric) {
@@ -98,21 +98,8 @@ func (c collector) read(ctx context.Context) (all []prometheus.Metric, err error
 	if err != nil {
 		return nil, err
 	}
-	account, _ := c.Login.Account()
-	hour, day, err := c.Ledger.PointsSpent(ctx, account)
-	if err != nil {
-		return nil, err
-	}
-	pause, err := c.Ledger.Paused(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	gauge := func(d *prometheus.Desc, value int, labels ...string) {
-		all = append(all, prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value), labels...))
-	}
 	for _, state := range ledgerfile.States() {
-		gauge(items, counts.Items(state), string(state))
+		all = append(all, prometheus.MustNewConstMetric(items, prometheus.GaugeValue, float64(counts.Items(state)), string(state)))
 	}
 	for guard, n := range counts.Refusals {
 		all = append(all, prometheus.MustNewConstMetric(refusals, prometheus.CounterValue, float64(n), guard))
@@ -122,13 +109,37 @@ func (c collector) read(ctx context.Context) (all []prometheus.Metric, err error
 		age = max(age, c.Ledger.Now().Sub(r.Sealed))
 	}
 	all = append(all, prometheus.MustNewConstMetric(oldest, prometheus.GaugeValue, age.Seconds()))
-	gauge(spent, hour, "hour")
-	gauge(spent, day, "day")
-	gauge(limit, c.HourlyPoints, "hour")
-	gauge(limit, c.DailyPoints, "day")
-	gauge(paused, oneIf(pause != nil))
-	gauge(loggedIn, oneIf(c.Login.Health() == nil))
+	for _, account := range c.Accounts {
+		own, err := c.readAccount(ctx, account)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, own...)
+	}
 	return all, nil
+}
+
+func (c collector) readAccount(ctx context.Context, account Account) ([]prometheus.Metric, error) {
+	did, _ := account.Login.Account()
+	hour, day, err := c.Ledger.PointsSpent(ctx, did)
+	if err != nil {
+		return nil, err
+	}
+	pause, err := c.Ledger.PausedFor(ctx, did)
+	gauge := func(name, help, window string, value int) prometheus.Metric {
+		labels := prometheus.Labels{"account": account.Label, "window": window}
+		maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+		return prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
+	}
+	const spent, limit = "Write points that the account used in the last hour or day.", "Write points that the account may use in an hour or a day."
+	return []prometheus.Metric{
+		gauge("bskyguard_points_spent", spent, "hour", hour),
+		gauge("bskyguard_points_spent", spent, "day", day),
+		gauge("bskyguard_points_limit", limit, "hour", c.HourlyPoints),
+		gauge("bskyguard_points_limit", limit, "day", c.DailyPoints),
+		gauge("bskyguard_paused", "1 while the owner has paused the account's writes.", "", oneIf(pause != nil)),
+		gauge("bskyguard_login_up", "1 unless the login to the account has failed.", "", oneIf(account.Login.Health() == nil)),
+	}, err
 }
 
 func oneIf(b bool) int {

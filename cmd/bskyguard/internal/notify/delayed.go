@@ -22,7 +22,7 @@ func (c Config) delayed(ctx context.Context) ([]ledgerfile.Receipt, error) {
 		return nil, err
 	}
 	delays := func(r batchctx.Ruling) bool { return r.Then == batchctx.ThenDelay }
-	return narrow(scheduled, func(it ledgerfile.ReceiptItem) bool {
+	return c.narrow(scheduled, func(it ledgerfile.ReceiptItem) bool {
 		return it.State == ledgerfile.Scheduled && !it.Draft.Approved && slices.ContainsFunc(it.Draft.Findings, delays)
 	}), nil
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"strings"
+	"sync"
 
 	"github.com/nicholas-fedor/shoutrrr"
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
@@ -17,16 +19,21 @@ var scheme = regexp.MustCompile(`^[A-Za-z+]{1,20}://`)
 // A Destination is a shoutrrr URL. The URL holds a token, and shoutrrr's errors
 // quote it, so neither leaves this type.
 type Destination struct {
-	name   string
-	url    string
-	router sender // nil until the service has been reached
+	// Account is the handle or DID that it is for, or "" if it is for all.
+	Account string
+
+	name string
+	url  string
+
+	mu     sync.Mutex // held while it sends, since each account has a Run of its own
+	router sender     // nil until the service has been reached
 }
 
 type sender interface {
 	Send(message string, params *types.Params) []error
 }
 
-// Parse returns the destination of each URL.
+// Parse returns the destination of each URL, which may follow "ACCOUNT=".
 func Parse(urls []string) ([]*Destination, error) {
 	var all []*Destination
 	seen := map[string]bool{}
@@ -36,7 +43,10 @@ func Parse(urls []string) ([]*Destination, error) {
 		}
 		seen[url] = true
 		d := &Destination{name: fmt.Sprintf("URL %d", i+1), url: url}
-		if s := scheme.FindString(url); s != "" {
+		if account, rest, ok := strings.Cut(url, "="); ok && !strings.Contains(account, "/") {
+			d.Account, d.url = strings.TrimPrefix(account, "@"), rest
+		}
+		if s := scheme.FindString(d.url); s != "" {
 			d.name += " (" + s + ")"
 		}
 		// Some services log in at this point, and one that is down is tried again later.
@@ -64,6 +74,8 @@ func (d *Destination) connect() error {
 
 // send returns an error that is fit for a log.
 func (d *Destination) send(message string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	err := d.connect()
 	if err == nil {
 		err = errors.Join(d.router.Send(message, nil)...)

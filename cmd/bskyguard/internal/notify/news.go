@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -60,7 +61,7 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	var lines []string
 	say := func(sentence, path, command string) {
 		if c.PageURL != "" {
-			lines = append(lines, sentence+" "+c.PageURL+path)
+			lines = append(lines, sentence+" "+c.link(path))
 		} else {
 			lines = append(lines, sentence+" Run: bskyguard "+command)
 		}
@@ -70,7 +71,7 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	if failure, ok := errors.AsType[*session.Failure](c.Health()); ok {
 		// A server that cannot be reached is tried again within a minute, and needs no owner.
 		if after.Login = before.Login || failure.TurnedDown; after.Login && !before.Login {
-			lines = append(lines, strings.TrimSpace("The login died, and nothing can be sent. Restart bskyguard with a new app password. "+c.PageURL))
+			lines = append(lines, strings.TrimSpace("The login died, and nothing can be sent. Give bskyguard a new app password. "+c.PageURL))
 		}
 	}
 
@@ -104,6 +105,18 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	return c.Account + ": " + strings.Join(lines, "\n"), after, nil
 }
 
+// link returns the address of a screen, narrowed as the news is.
+func (c Config) link(path string) string {
+	if c.Only == "" {
+		return c.PageURL + path
+	}
+	separator := "?"
+	if strings.Contains(path, "?") {
+		separator = "&"
+	}
+	return c.PageURL + path + separator + "account=" + url.QueryEscape(c.Only.String())
+}
+
 // backlog returns the batches that need the owner, each with only the items that do.
 func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []ledgerfile.Receipt, err error) {
 	if waiting, err = c.Ledger.Pending(ctx); err != nil {
@@ -118,14 +131,14 @@ func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []
 	isOverdue := func(it ledgerfile.ReceiptItem) bool {
 		return it.State == ledgerfile.Unknown && now.Sub(it.Attempt.At) >= settleTime
 	}
-	return narrow(waiting, waits), narrow(unknown, isOverdue), nil
+	return c.narrow(waiting, waits), c.narrow(unknown, isOverdue), nil
 }
 
 // narrow keeps the items that keep picks, and the batches that have one.
-func narrow(batches []ledgerfile.Receipt, keep func(ledgerfile.ReceiptItem) bool) (kept []ledgerfile.Receipt) {
+func (c Config) narrow(batches []ledgerfile.Receipt, keep func(ledgerfile.ReceiptItem) bool) (kept []ledgerfile.Receipt) {
 	for _, r := range batches {
 		r.Items = slices.DeleteFunc(r.Items, func(it ledgerfile.ReceiptItem) bool { return !keep(it) })
-		if len(r.Items) > 0 {
+		if len(r.Items) > 0 && (c.Only == "" || c.Only == r.Account) {
 			kept = append(kept, r)
 		}
 	}
@@ -166,7 +179,7 @@ func waitingSentence(fresh []ledgerfile.Receipt, total int) string {
 // pile reports whether refusals pile up, and which guards made the latest.
 func (c Config) pile(ctx context.Context) (guards []string, piled bool, err error) {
 	n := 0
-	for r, err := range c.Ledger.Newest(ctx, ledgerfile.Filter{State: ledgerfile.Refused, Since: c.Ledger.Now().Add(-pileWindow)}) {
+	for r, err := range c.Ledger.Newest(ctx, ledgerfile.Filter{Account: c.Only, State: ledgerfile.Refused, Since: c.Ledger.Now().Add(-pileWindow)}) {
 		if err != nil {
 			return nil, false, err
 		}

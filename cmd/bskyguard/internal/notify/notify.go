@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -35,7 +37,11 @@ type Config struct {
 	Health  func() error
 	Policy  *policy.Live // may be nil
 	Account string       // opens each message
-	PageURL string       // "" if there is no page
+	// Only keeps the news to one account's batches. If it is "", all are told of.
+	Only syntax.DID
+	// Every is the time between looks at the ledger, if that is to be over half a second.
+	Every   time.Duration
+	PageURL string // "" if there is no page
 
 	Log *slog.Logger
 }
@@ -51,7 +57,7 @@ func (c Config) Run(ctx context.Context, d *Destination) {
 	}
 	group, retry := firstWait, firstRetry
 	for wait := time.Duration(0); sleep(ctx, wait); {
-		wait = pollEvery
+		wait = max(pollEvery, c.Every)
 		message, after, err := c.news(ctx, before)
 		if err != nil {
 			continue // The sender logs a ledger that cannot be read.

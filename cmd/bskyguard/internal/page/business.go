@@ -2,9 +2,10 @@ package page
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
+	"slices"
 	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -22,48 +23,45 @@ type business struct {
 	Scheduled int
 	Unknown   int // for longer than a write takes
 
-	Pause *ledgerfile.Pause
-	// PauseSeen stands for the pause, and for what will go out when it ends.
-	PauseSeen string
+	WaitingFor map[syntax.DID]int // of every account, however the screen is narrowed
+
+	Pauses []pauseView // that hold for any of the screen's accounts
+	Paused bool        // one of them holds for all of those
 }
 
 // Outgoing returns how many drafts will go out unless the owner stops them.
 func (b business) Outgoing() int { return b.Due + b.Scheduled }
 
 func (p *page) readBusiness(ctx context.Context) (b business, err error) {
-	if b.Pause, err = p.Ledger.Paused(ctx); err != nil {
-		return b, err
-	}
 	pending, err := p.Ledger.Pending(ctx)
 	if err != nil {
 		return b, err
 	}
+	b.WaitingFor = map[syntax.DID]int{}
 	for _, r := range pending {
+		b.WaitingFor[r.Account] += len(itemsWhere(r, isWaiting))
+	}
+	for _, r := range p.shown(pending) {
 		b.Waiting += len(itemsWhere(r, isWaiting))
 	}
 	unsettled, err := p.Ledger.Unsettled(ctx)
 	if err != nil {
 		return b, err
 	}
-	for _, r := range unsettled {
+	for _, r := range p.shown(unsettled) {
 		b.Unknown += len(itemsWhere(r, p.needsResolving))
 	}
 	outbox, err := p.Ledger.Outbox(ctx)
 	if err != nil {
 		return b, err
 	}
-	seen := sha256.New()
-	for _, r := range outbox {
+	for _, r := range p.shown(outbox) {
 		b.Scheduled += len(itemsWhere(r, isScheduled))
-		for _, it := range itemsWhere(r, isDue) {
-			b.Due++
-			fmt.Fprintln(seen, r.Batch, it.Index)
-		}
+		b.Due += len(itemsWhere(r, isDue))
 	}
-	if b.Pause != nil {
-		b.PauseSeen = fmt.Sprintf("%d-%.8x", b.Pause.At.UnixNano(), seen.Sum(nil))
-	}
-	return b, nil
+	b.Pauses, err = p.readPauses(ctx, outbox)
+	b.Paused = slices.ContainsFunc(b.Pauses, func(v pauseView) bool { return v.Account == "" || v.Account == p.only })
+	return b, err
 }
 
 func (p *page) needsResolving(it ledgerfile.ReceiptItem) bool {

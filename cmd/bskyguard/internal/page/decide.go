@@ -108,7 +108,9 @@ func (p *page) returnTo(w http.ResponseWriter, r *http.Request, batches []string
 
 // awaitSender returns once the sender has nothing of batches left to try.
 func (p *page) awaitSender(ctx context.Context, batches []string) {
-	p.Wake()
+	for _, a := range p.Accounts {
+		a.Wake()
+	}
 	ctx, cancel := context.WithTimeout(ctx, sendWait)
 	defer cancel()
 	for _, id := range batches {
@@ -124,7 +126,7 @@ func (p *page) beingSent(ctx context.Context, id string) bool {
 	if err != nil || ctx.Err() != nil {
 		return false
 	}
-	pause, err := p.Ledger.Paused(ctx)
+	pause, err := p.Ledger.PausedFor(ctx, r.Account)
 	return err == nil && slices.ContainsFunc(itemsWhere(r, isDue), func(it ledgerfile.ReceiptItem) bool {
 		return it.Attempt.InFlight || it.State == ledgerfile.Ready && p.nextStep(r, it, pause != nil, "") == ""
 	})
@@ -135,7 +137,7 @@ func (p *page) approve(w http.ResponseWriter, r *http.Request) error {
 		if err := p.checkSeen(ctx, c); err != nil {
 			return "", err
 		}
-		return "", p.Ledger.Approve(ctx, c.Batch, by, c.indexes()...)
+		return "", p.Ledger.Approve(ctx, c.Batch, p.by, c.indexes()...)
 	})
 }
 
@@ -146,7 +148,7 @@ func (p *page) checkSeen(ctx context.Context, c choice) error {
 	}
 	for _, picked := range c.picks {
 		it := c.Items[picked.index]
-		if it.Kind == batchctx.KindMessage && p.lookups.hasNewMessage(ctx, c.Receipt, it, picked.message) {
+		if it.Kind == batchctx.KindMessage && p.accountOf(c.Account).lookups.hasNewMessage(ctx, c.Receipt, it, picked.message) {
 			return errNewMessage
 		}
 	}
@@ -174,7 +176,7 @@ func (p *page) reject(w http.ResponseWriter, r *http.Request) error {
 				return "", err
 			}
 		}
-		return cmp.Or(notice, alsoStopped(c)), p.Ledger.Reject(ctx, c.Batch, by, reason, c.indexes()...)
+		return cmp.Or(notice, alsoStopped(c)), p.Ledger.Reject(ctx, c.Batch, p.by, reason, c.indexes()...)
 	})
 }
 
@@ -195,7 +197,7 @@ func (p *page) stop(w http.ResponseWriter, r *http.Request) error {
 
 // stopChoice does not ask that the items be as they were seen, since each try changes them.
 func (p *page) stopChoice(ctx context.Context, c choice) (notice string, err error) {
-	stopped, err := p.Ledger.Stop(ctx, c.Batch, by, "stopped before it went out", c.indexes()...)
+	stopped, err := p.Ledger.Stop(ctx, c.Batch, p.by, "stopped before it went out", c.indexes()...)
 	if err != nil {
 		return "", err
 	}
@@ -223,11 +225,11 @@ func (p *page) resolve(w http.ResponseWriter, r *http.Request) error {
 		}
 		if as == "dropped" {
 			// The sender would take up a failed item at once, so the stop comes first.
-			if _, err := p.Ledger.Stop(ctx, c.Batch, by, "it did not arrive, and is not to be sent again", c.sameRequest()...); err != nil {
+			if _, err := p.Ledger.Stop(ctx, c.Batch, p.by, "it did not arrive, and is not to be sent again", c.sameRequest()...); err != nil {
 				return "", err
 			}
 		}
-		return "", p.Ledger.Resolve(ctx, c.Batch, by, reason, state, c.indexes()...)
+		return "", p.Ledger.Resolve(ctx, c.Batch, p.by, reason, state, c.indexes()...)
 	})
 }
 

@@ -18,6 +18,7 @@ type draft struct {
 	preview.Draft
 	Back     string // the address that its forms return to
 	Mine     bool   // the page is logged in as the account that it is from
+	From     string // names that account, unless it is the only one
 	Standing standing
 
 	// Part is its place among the Parts of its thread, counted from 1. Both are
@@ -143,14 +144,16 @@ func (d *draft) compareLength(others []*draft) {
 
 // drafts returns items of a batch. It asks the platform nothing.
 func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledgerfile.ReceiptItem) ([]*draft, error) {
-	account, _ := p.Login.Account()
-	pause, err := p.Ledger.Paused(r.Context())
+	pause, err := p.Ledger.PausedFor(r.Context(), receipt.Account)
 	if err != nil {
 		return nil, err
 	}
 	drafts, now, zone := make([]*draft, len(items)), p.Ledger.Now(), p.zoneOf(receipt)
 	for n, it := range items {
-		d := &draft{Draft: preview.Describe(receipt, it), Back: here(r), Mine: receipt.Account == account, now: now, zone: zone}
+		d := &draft{Draft: preview.Describe(receipt, it), Back: here(r), Mine: p.serves(receipt.Account), now: now, zone: zone}
+		if len(p.Accounts) > 1 || !d.Mine {
+			d.From = p.nameOf(receipt.Account)
+		}
 		d.Part, d.Parts = partOf(receipt, it.Index)
 		d.Dependents = len(dependents(receipt, it.Index))
 		d.Selected = r.URL.Query().Has("select")

@@ -99,7 +99,7 @@ func (p *page) saveEdit(ctx context.Context, r *http.Request) (batch string, err
 	if err := p.checkSeen(ctx, c); err != nil {
 		return "", err
 	}
-	edited, err := guardedxrpc.Edit(ctx, p.Client, c.Batch, old.Index, by, text)
+	edited, err := guardedxrpc.Edit(ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.by, text)
 	return edited.Batch, err
 }
 

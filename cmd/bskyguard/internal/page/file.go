@@ -130,7 +130,7 @@ func (p *page) file(w http.ResponseWriter, r *http.Request) error {
 func (p *page) fetchBlob(ctx context.Context, did, cid string) ([]byte, error) {
 	request := atclient.NewAPIRequest(http.MethodGet, "com.atproto.sync.getBlob", nil)
 	request.QueryParams = url.Values{"did": {did}, "cid": {cid}}
-	return readFile(p.Client.Do(ctx, request))
+	return readFile(p.accountOf(syntax.DID(did)).Client.Do(ctx, request))
 }
 
 // An embedView is the AppView's description of a post's media.

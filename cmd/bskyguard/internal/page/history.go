@@ -53,7 +53,7 @@ func (p *page) history(w http.ResponseWriter, r *http.Request) error {
 
 func (p *page) readHistory(r *http.Request, s *historyScreen, kept []ledgerfile.Receipt) error {
 	shown, last := 0, ""
-	for receipt, err := range p.Ledger.Newest(r.Context(), ledgerfile.Filter{State: s.State, Before: s.Before}) {
+	for receipt, err := range p.Ledger.Newest(r.Context(), ledgerfile.Filter{Account: p.only, State: s.State, Before: s.Before}) {
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -95,7 +96,7 @@ func (p *page) list(r *http.Request, open []ledgerfile.Receipt, belongs func(led
 		return s, err
 	}
 	all, shown := slices.Clone(kept), 0
-	for _, receipt := range open {
+	for _, receipt := range p.shown(open) {
 		if placeOf(receipt, nil) > s.After && !hasBatch(kept, receipt.Batch) && len(itemsWhere(receipt, belongs)) > 0 {
 			all = append(all, receipt)
 		}
@@ -203,7 +204,17 @@ func (p *page) complete(r *http.Request, groups ...group) error {
 	for _, g := range groups {
 		drafts = append(drafts, g.Drafts...)
 	}
-	p.lookups.fill(r.Context(), drafts, fromScript(r))
+	// Only its own account can read a conversation, and no account waits for another's server.
+	byAccount := map[*Account][]*draft{}
+	for _, d := range drafts {
+		a := p.accountOf(d.Account.DID)
+		byAccount[a] = append(byAccount[a], d)
+	}
+	var filling sync.WaitGroup
+	for a, own := range byAccount {
+		filling.Go(func() { a.lookups.fill(r.Context(), own, fromScript(r)) })
+	}
+	filling.Wait()
 	for _, d := range drafts {
 		d.compareLength(drafts)
 		if err := p.readReaches(r.Context(), d); err != nil {

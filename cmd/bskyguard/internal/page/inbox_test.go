@@ -210,7 +210,7 @@ func TestAnEditKeepsLinksAndSaysWhatWouldDropThem(t *testing.T) {
 	require.Len(t, stored.Facets, 1)
 	assert.Equal(t, "price list", stored.Text[stored.Facets[0].Index.ByteStart:stored.Facets[0].Index.ByteEnd])
 	assert.Equal(t, "https://shop.test/prices", stored.Facets[0].Features[0].RichtextFacet_Link.Uri)
-	assert.Contains(t, s.get(editor.address).text, "You replaced it with an edit", "Back leads to how it stands")
+	assert.Contains(t, s.get(editor.address).text, "Replaced with an edit", "Back leads to how it stands")
 }
 
 func TestALongInboxIsPaged(t *testing.T) {

@@ -157,7 +157,7 @@ func (p *page) removePerson(w http.ResponseWriter, r *http.Request) error {
 	if entry == nil {
 		return p.tell(w, r, back(r), news{Notice: fmt.Sprintf("%s is not %s, so nothing was done.", p.person(ctx, did), l.status)})
 	}
-	if err := l.remove(p.Ledger, ctx, did, "removed on the "+by); err != nil {
+	if err := l.remove(p.Ledger, ctx, did, "removed on the owner's page, by "+p.subject()); err != nil {
 		return err
 	}
 	notice, err := p.wordRemoval(ctx, l, did)

@@ -24,16 +24,16 @@ type versionKey struct{}
 
 // ifChanged answers the script with no content while its screen is current. The
 // version is read before the screen is, so no change can fall between the two.
-func (p *page) ifChanged(h handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
+func ifChanged(h handler) handler {
+	return func(p *page, w http.ResponseWriter, r *http.Request) error {
 		entries, err := p.Ledger.Version(r.Context())
-		version := fmt.Sprintf("%s-%d-%d-%t-%t", p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.Login.Health() == nil, p.policyFault() == nil)
+		version := fmt.Sprintf("%s-%d-%d-%s", p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.troubles())
 		// A handler that needs the ledger reports its failure, and signing out does not need it.
 		if err == nil && r.Header.Get(seenHeader) == version {
 			w.WriteHeader(http.StatusNoContent)
 			return nil
 		}
-		return h(w, r.WithContext(context.WithValue(r.Context(), versionKey{}, version)))
+		return h(p, w, r.WithContext(context.WithValue(r.Context(), versionKey{}, version)))
 	}
 }
 

@@ -3,6 +3,7 @@ package page
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -23,24 +24,28 @@ type probe struct {
 }
 
 // unwritable returns why the ledger could not record a send, or nil.
-func (p *page) unwritable(ctx context.Context) error {
-	p.probe.mu.Lock()
-	defer p.probe.mu.Unlock()
-	if time.Since(p.probe.at) >= probeEvery {
+func (s *site) unwritable(ctx context.Context) error {
+	s.probe.mu.Lock()
+	defer s.probe.mu.Unlock()
+	if time.Since(s.probe.at) >= probeEvery {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), healthTimeout)
 		defer cancel()
-		p.probe.err = p.Ledger.Writable(ctx)
-		p.probe.at = time.Now()
+		s.probe.err = s.Ledger.Writable(ctx)
+		s.probe.at = time.Now()
 	}
-	return p.probe.err
+	return s.probe.err
 }
 
 // health needs no password, so it says which check failed and not why.
-func (p *page) health(w http.ResponseWriter, r *http.Request) {
+func (s *site) health(w http.ResponseWriter, r *http.Request) {
+	var logins error
+	for _, a := range s.Accounts {
+		logins = errors.Join(logins, a.Login.Health())
+	}
 	status, checks := http.StatusOK, map[string]string{}
 	for name, err := range map[string]error{
-		"ledger": p.unwritable(r.Context()),
-		"login":  p.Login.Health(),
+		"ledger": s.unwritable(r.Context()),
+		"login":  logins,
 	} {
 		if checks[name] = "ok"; err != nil {
 			status, checks[name] = http.StatusServiceUnavailable, "failing"
@@ -51,12 +56,20 @@ func (p *page) health(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(checks) // The caller has gone.
 }
 
-func (p *page) metrics(w http.ResponseWriter, r *http.Request) {
+func (p *page) metrics(w http.ResponseWriter, r *http.Request) error {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if p.signedIn(r) || strings.EqualFold(scheme, "Bearer") && p.password.Check(token) {
+	right := p.signedIn()
+	if !right && strings.EqualFold(scheme, "Bearer") {
+		var err error
+		if right, err = p.isPassword(r, token); err != nil {
+			return err
+		}
+	}
+	if right {
 		p.Metrics.ServeHTTP(w, r)
-		return
+		return nil
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	http.Error(w, "give the owner's password as a bearer token", http.StatusUnauthorized)
+	return nil
 }

@@ -16,20 +16,16 @@ import (
 	"net/url"
 	"sync"
 
-	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 const (
-	// by is who the ledger records for a decision made here.
-	by = "owner's page"
-
 	maxForm = 128 << 10
 
 	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; media-src 'self'; " +
@@ -41,42 +37,41 @@ var files embed.FS
 
 // Config is what the page works on.
 type Config struct {
-	Ledger *ledgerfile.Ledger
-	// Client is guarded with Ledger, and has no policy of its own, so that an edit
-	// is judged under the policy that its draft was sealed with.
-	Client *atclient.APIClient
-	Login  Login
-	// Wake tells the sender that there may be something to send.
-	Wake func()
+	Ledger   *ledgerfile.Ledger
+	Accounts []*Account // at least one
 
-	// Policy is the gateway's. It is nil if no agent is served, and the page then
-	// shows the policy of the newest batch.
-	Policy                    *policy.Live
 	HourlyPoints, DailyPoints int
 
-	Password string
+	Home     home.Dir // has the reviewers
+	Password string   // the owner's, or "" if only reviewers sign in
 	Dir      string   // keeps who is signed in
-	URL      *url.URL // at which the owner reaches the page, or nil
-	Metrics  http.Handler
-	Log      *slog.Logger
+	// Name tells this page's cookie from another's, since browsers share cookies between ports.
+	Name    string
+	URL     *url.URL // at which the owner reaches the page, or nil
+	Metrics http.Handler
+	Log     *slog.Logger
 }
 
-// A Login is the session with the account's server.
-type Login interface {
-	Account() (did syntax.DID, handle string)
-	Health() error
-}
-
+// A page is one request's view of the site.
 type page struct {
-	Config
-	password *password.Checker
-	visits   visits
-	lookups  *lookups
-	news     *lru.Cache[string, news]
-	screens  map[string]*template.Template
-	probe    probe
-	run      string // differs after a restart
+	*site
+	// Account is the one that the screen is narrowed to, or else any.
+	*Account
+	only syntax.DID // "" if the screen is for all accounts
+	by   string     // who is signed in, as the ledger is to record it, or ""
+}
 
+// A site is what all requests share.
+type site struct {
+	Config
+	visits  visits
+	guesses *rate.Limiter
+	news    *lru.Cache[string, news]
+	screens map[string]*template.Template
+	probe   probe
+	run     string // differs after a restart
+
+	signingIn sync.Mutex
 	// deciding makes one step of checking that a form is current and acting on it.
 	deciding sync.Mutex
 	pausing  sync.Mutex
@@ -85,21 +80,23 @@ type page struct {
 
 // New returns the handler of the owner's address.
 func New(c Config) (http.Handler, error) {
-	p := &page{Config: c, lookups: newLookups(c.Client, c.Ledger), password: password.NewChecker(c.Password), run: rand.Text()[:6]}
-	account, _ := c.Login.Account()
+	s := &site{Config: c, guesses: rate.NewLimiter(rate.Every(guessEvery), freeGuesses), run: rand.Text()[:6]}
+	for _, a := range c.Accounts {
+		a.lookups = newLookups(a.Client, c.Ledger)
+	}
 	var err error
-	if p.visits, err = openVisits(c.Dir, account, c.Password); err != nil {
+	if s.visits, err = openVisits(c.Dir, c.Name, c.Password); err != nil {
 		return nil, fmt.Errorf("preparing the directory of sessions: %w", err)
 	}
-	if p.news, err = lru.New[string, news](newsKept); err != nil {
+	if s.news, err = lru.New[string, news](newsKept); err != nil {
 		return nil, err
 	}
-	if p.screens, err = p.parseScreens(); err != nil {
+	if s.screens, err = s.parseScreens(); err != nil {
 		return nil, err
 	}
 
 	origins := http.NewCrossOriginProtection()
-	origins.SetDenyHandler(p.handle(func(http.ResponseWriter, *http.Request) error {
+	origins.SetDenyHandler(s.handle(func(*page, http.ResponseWriter, *http.Request) error {
 		return &problem{http.StatusForbidden, "That form came from another site", "Nothing was changed. If the page is behind a proxy, give serve its public address with --owner-url."}
 	}))
 	if c.URL != nil {
@@ -107,45 +104,47 @@ func New(c Config) (http.Handler, error) {
 			return nil, err
 		}
 	}
-	return withHeaders(origins.Handler(p.routes())), nil
+	return withHeaders(origins.Handler(s.routes())), nil
 }
 
-func (p *page) routes() http.Handler {
+func (s *site) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
-	mux.HandleFunc("GET /healthz", p.health)
-	mux.HandleFunc("GET /metrics", p.metrics)
-	mux.Handle("GET /signin", p.handle(p.signInForm))
-	mux.Handle("POST /signin", p.handle(p.signIn))
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.Handle("GET /metrics", s.handle((*page).metrics))
+	mux.Handle("GET "+LinkPath+"{token}", s.handle((*page).linkForm))
+	mux.Handle("POST "+LinkPath+"{token}", s.handle((*page).useLink))
+	mux.Handle("GET /signin", s.handle((*page).signInForm))
+	mux.Handle("POST /signin", s.handle((*page).signIn))
 	for pattern, h := range map[string]handler{
-		"GET /{$}":                     p.inbox,
-		"GET /outbox":                  p.outbox,
-		"GET /scheduled":               p.scheduled,
-		"POST /schedule":               p.schedule,
-		"GET /batch/{id}":              p.batch,
-		"POST /approve":                p.approve,
-		"POST /reject":                 p.reject,
-		"POST /stop":                   p.stop,
-		"POST /resolve":                p.resolve,
-		"GET /batch/{id}/edit/{item}":  p.editForm,
-		"POST /batch/{id}/edit/{item}": p.edit,
-		"POST /batch/{id}/keep/{item}": p.keepTyped,
-		"GET /file/{did}/{cid}":        p.file,
-		"GET /history":                 p.history,
-		"GET /report":                  p.report,
-		"GET /people":                  p.people,
-		"POST /people/add":             p.addPerson,
-		"POST /people/remove":          p.removePerson,
-		"POST /pause":                  p.pause,
-		"POST /unpause":                p.unpause,
-		"GET /undo":                    p.undoForm,
-		"GET /undo/list":               p.listUndo,
-		"POST /undo":                   p.undo,
-		"GET /frame":                   p.frameOnly,
-		"POST /signout":                p.signOut,
-		"/":                            func(http.ResponseWriter, *http.Request) error { return errNotFound },
+		"GET /{$}":                     (*page).inbox,
+		"GET /outbox":                  (*page).outbox,
+		"GET /scheduled":               (*page).scheduled,
+		"POST /schedule":               (*page).schedule,
+		"GET /batch/{id}":              (*page).batch,
+		"POST /approve":                (*page).approve,
+		"POST /reject":                 (*page).reject,
+		"POST /stop":                   (*page).stop,
+		"POST /resolve":                (*page).resolve,
+		"GET /batch/{id}/edit/{item}":  (*page).editForm,
+		"POST /batch/{id}/edit/{item}": (*page).edit,
+		"POST /batch/{id}/keep/{item}": (*page).keepTyped,
+		"GET /file/{did}/{cid}":        (*page).file,
+		"GET /history":                 (*page).history,
+		"GET /report":                  (*page).report,
+		"GET /people":                  (*page).people,
+		"POST /people/add":             (*page).addPerson,
+		"POST /people/remove":          (*page).removePerson,
+		"POST /pause":                  (*page).pause,
+		"POST /unpause":                (*page).unpause,
+		"GET /undo":                    (*page).undoForm,
+		"GET /undo/list":               (*page).listUndo,
+		"POST /undo":                   (*page).undo,
+		"GET /frame":                   (*page).frameOnly,
+		"POST /signout":                (*page).signOut,
+		"/":                            func(*page, http.ResponseWriter, *http.Request) error { return errNotFound },
 	} {
-		mux.Handle(pattern, p.handle(p.ownerOnly(p.ifChanged(h))))
+		mux.Handle(pattern, s.handle(ownerOnly(ifChanged(h))))
 	}
 	return mux
 }
@@ -165,7 +164,7 @@ func withHeaders(next http.Handler) http.Handler {
 }
 
 // A handler either answers or returns an error, which becomes a screen.
-type handler func(http.ResponseWriter, *http.Request) error
+type handler func(*page, http.ResponseWriter, *http.Request) error
 
 // A problem is an error worded for the owner.
 type problem struct {
@@ -181,8 +180,9 @@ var (
 	errTooLarge = &problem{http.StatusRequestEntityTooLarge, "That was too much text", fmt.Sprintf("A form may hold %d KiB. Nothing was changed. Go back and shorten it.", maxForm>>10)}
 )
 
-func (p *page) handle(h handler) http.Handler {
+func (s *site) handle(h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p := &page{site: s, Account: s.anyAccount(), by: s.visitor(r)}
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		err := r.ParseForm()
 		switch {
@@ -191,7 +191,7 @@ func (p *page) handle(h handler) http.Handler {
 		case err != nil:
 			err = errBadForm
 		default:
-			err = h(w, r)
+			err = h(p, w, r)
 		}
 		if err == nil || r.Context().Err() != nil {
 			return
@@ -202,7 +202,7 @@ func (p *page) handle(h handler) http.Handler {
 		} else if !ok {
 			p.Log.Error("page not shown", "route", r.Pattern, "cause", session.Describe(err))
 			shown = &problem{http.StatusServiceUnavailable, "That did not work", "Try again in a moment, and look at the server's log if it lasts."}
-			if p.signedIn(r) {
+			if p.signedIn() {
 				shown.Advice = p.explain(err) + " " + shown.Advice
 			}
 		}

@@ -12,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
 // liveScreens change by themselves. On the others only the frame does.
@@ -24,23 +23,24 @@ type frame struct {
 	Name   string // of the screen's template
 	Screen any    // that template's data
 
-	Handle   string
+	Handle   string // of the account that the screen is narrowed to, or of any
+	Accounts []accountView
+	Only     syntax.DID // "" if the screen is for all of them
+	By       string
 	SignedIn bool
 	Here     string // the address that this screen's forms return to
 	Poll     string // the address that the script fetches
 	Version  string
 
 	business
-	LoginFailure *session.Failure
-	LedgerFault  string   // why nothing can be recorded
-	PolicyFault  []string // the lines of what is wrong with the policy file
-	Notice       string   // says what came of the form that led here
+	LedgerFault string // why nothing can be recorded
+	Notice      string // says what came of the form that led here
 }
 
 // parseScreens returns a template for each file in templates/screens, which
 // defines "title" and "main".
-func (p *page) parseScreens() (map[string]*template.Template, error) {
-	shared, err := template.New("").Funcs(p.functions()).ParseFS(files, "templates/*.html")
+func (s *site) parseScreens() (map[string]*template.Template, error) {
+	shared, err := template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html")
 	if err != nil {
 		return nil, err
 	}
@@ -83,36 +83,23 @@ func (p *page) write(w http.ResponseWriter, status int, f frame) error {
 
 func (p *page) frame(r *http.Request, name string, screen any) (f frame, err error) {
 	_, handle := p.Login.Account()
-	f = frame{Name: name, Screen: screen, Handle: handle, SignedIn: name != "signin" && p.signedIn(r), Here: here(r)}
+	f = frame{Name: name, Screen: screen, Handle: handle, SignedIn: name != "signin" && name != "link" && p.signedIn(), Here: here(r)}
 	if !f.SignedIn {
 		return f, nil
 	}
+	f.Accounts, f.Only, f.By = p.accountViews(), p.only, p.subject()
 	f.Poll = "/frame?" + url.Values{"back": {f.Here}}.Encode()
 	if slices.Contains(liveScreens, name) {
 		f.Poll = f.Here
 	}
 	f.Version, _ = r.Context().Value(versionKey{}).(string)
 	f.Notice = p.newsFor(r).Notice
-	f.LoginFailure, _ = errors.AsType[*session.Failure](p.Login.Health())
 	// A ledger that is only busy is no fault.
 	if err := p.unwritable(r.Context()); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		f.LedgerFault = p.explain(err)
 	}
-	f.PolicyFault = p.policyFault()
 	f.business, err = p.readBusiness(r.Context())
 	return f, err
-}
-
-// policyFault returns nothing while the policy file is the one in force.
-func (p *page) policyFault() []string {
-	if p.Policy == nil {
-		return nil
-	}
-	fault := p.Policy.Fault()
-	if fault == nil {
-		return nil
-	}
-	return strings.Split(preview.Clip(fault.Err.Error()), "\n")
 }
 
 // here returns the request's screen without the news of an earlier form. A screen

@@ -40,8 +40,8 @@ func (f laterForm) Now() string { return f.Drafts[0].now.In(f.Zone).Format("2006
 
 // zoneOf returns the owner's zone as the policy gives it, or else UTC.
 func (p *page) zoneOf(r ledgerfile.Receipt) *time.Location {
-	if p.Policy != nil && p.Policy.Current().Timezone != nil {
-		return p.Policy.Current().Timezone
+	if live := p.accountOf(r.Account).Policy; live != nil && live.Current().Timezone != nil {
+		return live.Current().Timezone
 	}
 	if recorded, _, err := policy.Restore(jsontext.Value(r.Policy), nil); err == nil && recorded.Timezone != nil {
 		return recorded.Timezone
@@ -90,7 +90,7 @@ func (p *page) schedule(w http.ResponseWriter, r *http.Request) error {
 		if err := p.checkSeen(ctx, c); err != nil {
 			return "", err
 		}
-		return "", p.Ledger.ApproveAt(ctx, c.Batch, by, at, c.indexes()...)
+		return "", p.Ledger.ApproveAt(ctx, c.Batch, p.by, at, c.indexes()...)
 	})
 }
 

@@ -79,7 +79,7 @@ func prepareShop(t testing.TB) *shop {
 	s.account.LabelBot()
 	for name, value := range map[string]string{
 		"HOST": pds.URL(), "IDENTIFIER": s.account.Handle, "PASSWORD": s.account.Password, "OWNER_PASSWORD": ownerPassword,
-		"AGENT_PASSWORD": "", "NOTIFY": "", "LEDGER": s.path, "SESSIONS": t.TempDir(),
+		"AGENT_PASSWORD": "", "NOTIFY": "", "LEDGER": s.path, "SESSIONS": t.TempDir(), "HOME": t.TempDir(),
 	} {
 		t.Setenv("BSKYGUARD_"+name, value)
 	}

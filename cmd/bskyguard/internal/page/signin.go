@@ -1,15 +1,39 @@
 package page
 
 import (
+	"crypto/rand"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
+)
+
+// LinkPath is followed by the token of a reviewer's link.
+const LinkPath = "/signin/"
+
+// passwordHolder is who the ledger records for someone who came with the owner's password.
+const passwordHolder = "owner's page"
+
+// All who guess share freeGuesses, and after that get one for each guessEvery.
+const (
+	freeGuesses = 10
+	guessEvery  = 10 * time.Second
+)
+
+var (
+	errGuessing = &problem{http.StatusTooManyRequests, "There have been too many wrong tries", "Wait a minute, or sign in with a new link from bskyguard reviewers add."}
+	errNoLink   = &problem{http.StatusNotFound, "This link no longer works", "A link works once, for a day. Ask for a new one, from bskyguard reviewers add."}
 )
 
 type signInScreen struct {
-	Back  string
-	Wrong bool
+	HasPassword bool
+	Back        string
+	Wrong       bool
 	// Then is the address of a form that came when nobody was signed in, and Fields
 	// are its values. It is submitted again after the password.
 	Then   string
@@ -17,8 +41,8 @@ type signInScreen struct {
 }
 
 // newSignInScreen keeps the form of r, which is on its way to then.
-func newSignInScreen(r *http.Request, then string) signInScreen {
-	s := signInScreen{Back: back(r).String()}
+func (p *page) newSignInScreen(r *http.Request, then string) signInScreen {
+	s := signInScreen{HasPassword: p.Password != "", Back: back(r).String()}
 	if then == "" || then == "/signout" {
 		return s
 	}
@@ -29,19 +53,45 @@ func newSignInScreen(r *http.Request, then string) signInScreen {
 	return s
 }
 
-func (p *page) signedIn(r *http.Request) bool {
-	c, err := r.Cookie(p.visits.cookie)
-	return err == nil && p.visits.valid(c.Value)
+// visitor returns the name of whoever is signed in, or "". It reads the reviewers for
+// each request, so that one who is removed is out at once.
+func (s *site) visitor(r *http.Request) string {
+	c, err := r.Cookie(s.visits.cookie)
+	if err != nil {
+		return ""
+	}
+	id, ok := s.visits.find(c.Value)
+	if !ok {
+		return ""
+	}
+	if id == "" {
+		return passwordHolder
+	}
+	reviewers, err := s.Home.Reviewers()
+	if err != nil {
+		s.Log.Error("reviewers not read", "err", err)
+	}
+	for _, reviewer := range reviewers {
+		if reviewer.ID == id {
+			return reviewer.Name
+		}
+	}
+	return ""
 }
 
+func (p *page) signedIn() bool { return p.by != "" }
+
 // ownerOnly sends anyone else to sign in, and then on to where they were going.
-func (p *page) ownerOnly(h handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
+func ownerOnly(h handler) handler {
+	return func(p *page, w http.ResponseWriter, r *http.Request) error {
 		switch {
-		case p.signedIn(r):
-			return h(w, r)
+		case p.signedIn():
+			if err := p.narrow(r); err != nil {
+				return err
+			}
+			return h(p, w, r)
 		case r.Method == http.MethodPost:
-			return p.render(w, r, http.StatusUnauthorized, "signin", newSignInScreen(r, r.URL.Path))
+			return p.render(w, r, http.StatusUnauthorized, "signin", p.newSignInScreen(r, r.URL.Path))
 		case fromScript(r):
 			w.WriteHeader(http.StatusUnauthorized)
 			return nil
@@ -53,31 +103,104 @@ func (p *page) ownerOnly(h handler) handler {
 }
 
 func (p *page) signInForm(w http.ResponseWriter, r *http.Request) error {
-	if p.signedIn(r) {
+	if p.signedIn() {
 		return redirect(w, r, back(r).String())
 	}
-	return p.render(w, r, http.StatusOK, "signin", newSignInScreen(r, ""))
+	return p.render(w, r, http.StatusOK, "signin", p.newSignInScreen(r, ""))
 }
 
 func (p *page) signIn(w http.ResponseWriter, r *http.Request) error {
-	s := newSignInScreen(r, r.PostFormValue("then"))
+	s := p.newSignInScreen(r, r.PostFormValue("then"))
 	// A phone's keyboard adds a space after a pasted word.
-	if !p.password.Check(strings.TrimSpace(r.PostFormValue("password"))) {
-		p.Log.Warn("wrong password at the owner's page", "from", r.RemoteAddr)
-		s.Wrong = true
-		return p.render(w, r, http.StatusUnauthorized, "signin", s)
-	}
-	token, err := p.visits.begin()
+	right, err := p.isPassword(r, strings.TrimSpace(r.PostFormValue("password")))
 	if err != nil {
 		return err
 	}
-	p.setCookie(w, r, token, int(visitLifetime.Seconds()))
+	if s.Wrong = !right; s.Wrong {
+		return p.render(w, r, http.StatusUnauthorized, "signin", s)
+	}
+	token := rand.Text()
+	if err := p.visits.begin(token, ""); err != nil {
+		return err
+	}
+	p.setCookie(w, r, p.visits.cookie, token, visitLifetime)
 	if s.Then == "" {
 		return redirect(w, r, s.Back)
 	}
 	// Under this status the browser posts the same fields to the new address.
 	http.Redirect(w, r, (&url.URL{Path: s.Then}).String(), http.StatusTemporaryRedirect)
 	return nil
+}
+
+// isPassword does not look at a password while no guess is left, since the answer would
+// tell a guesser whether it was right.
+func (s *site) isPassword(r *http.Request, given string) (bool, error) {
+	s.signingIn.Lock()
+	defer s.signingIn.Unlock()
+	if s.guesses.Tokens() < 1 {
+		return false, errGuessing
+	}
+	if password.Matches(password.Hash(s.Password), given) {
+		return true, nil
+	}
+	s.guesses.Allow()
+	s.Log.Warn("wrong password at the owner's page", "from", r.RemoteAddr)
+	return false, nil
+}
+
+// linkProblem counts a wrong link as a guess. A right one always works: it is too long to
+// be guessed, and is the way in while someone is guessing the password.
+func (s *site) linkProblem(err error) error {
+	switch {
+	case !errors.Is(err, home.ErrNoLink):
+		return err
+	case s.guesses.Allow():
+		return errNoLink
+	}
+	return errGuessing
+}
+
+// linkForm uses nothing up, since a chat app fetches a link to make its preview.
+func (p *page) linkForm(w http.ResponseWriter, r *http.Request) error {
+	reviewer, err := p.Home.Invited(r.PathValue("token"))
+	if errors.Is(err, home.ErrNoLink) && p.signedIn() { // They keep the link as the page's address.
+		return redirect(w, r, "/")
+	}
+	if err != nil {
+		return p.linkProblem(err)
+	}
+	p.setCookie(w, r, p.browserCookie(), rand.Text(), time.Hour)
+	return p.render(w, r, http.StatusOK, "link", struct{ Name, Path string }{reviewer.Name, r.URL.Path})
+}
+
+// browserCookie names a random value that tells the browser which opened a link from any other.
+func (s *site) browserCookie() string { return s.visits.cookie + "-link" }
+
+// useLink makes the visit's token from the link and the browser. A second tap abandons the
+// answer to the first, and so must get the same visit.
+func (p *page) useLink(w http.ResponseWriter, r *http.Request) error {
+	link, browser := r.PathValue("token"), rand.Text()
+	if c, err := r.Cookie(p.browserCookie()); err == nil {
+		browser = c.Value
+	}
+	token := password.Hash(link + " " + browser)
+
+	ctx, cancel := detached(r)
+	defer cancel()
+	p.signingIn.Lock()
+	defer p.signingIn.Unlock()
+	if _, begun := p.visits.find(token); !begun {
+		reviewer, err := p.Home.UseLink(ctx, link)
+		if err != nil {
+			return p.linkProblem(err)
+		}
+		if err := p.visits.begin(token, reviewer.ID); err != nil {
+			return err
+		}
+		p.Log.Info("reviewer signed in", "name", reviewer.Name, "from", r.RemoteAddr)
+	}
+	p.setCookie(w, r, p.visits.cookie, token, visitLifetime)
+	return redirect(w, r, "/")
 }
 
 func (p *page) signOut(w http.ResponseWriter, r *http.Request) error {
@@ -88,13 +211,13 @@ func (p *page) signOut(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p.setCookie(w, r, "", -1)
+	p.setCookie(w, r, p.visits.cookie, "", -time.Second)
 	return redirect(w, r, "/signin")
 }
 
-func (p *page) setCookie(w http.ResponseWriter, r *http.Request, token string, seconds int) {
+func (p *page) setCookie(w http.ResponseWriter, r *http.Request, name, value string, lifetime time.Duration) {
 	http.SetCookie(w, &http.Cookie{
-		Name: p.visits.cookie, Value: token, Path: "/", MaxAge: seconds, HttpOnly: true,
+		Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true,
 		// Under Strict, the link in a notification would open signed out.
 		SameSite: http.SameSiteLaxMode,
 		// TLS ends at a proxy. Only the Origin says how the browser itself came.

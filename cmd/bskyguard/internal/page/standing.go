@@ -48,7 +48,7 @@ func (p *page) standingOf(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, pause
 	case it.ReplacedBy != "":
 		s.Label = "Edited"
 	case it.State == ledgerfile.Rejected && it.DecidedBy != "" && !it.Draft.Approved:
-		s.Note = wordRejection(it)
+		s.Note = p.wordRejection(it)
 	case it.Draft.Follows > 0 && it.State != ledgerfile.Sent && r.Items[it.Draft.Follows-1].State == it.State:
 		part, _ := partOf(r, it.Draft.Follows-1)
 		s.Note = fmt.Sprintf("It follows part %d, which is %s, so it is stopped too.", part, it.State)
@@ -84,7 +84,7 @@ func (p *page) nextStep(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused 
 		return sender
 	case paused:
 		return "It goes out when you end the pause."
-	case p.Login.Health() != nil:
+	case p.accountOf(r.Account).Login.Health() != nil:
 		return "It goes out when the login works again."
 	case it.Draft.Follows > 0 && r.Items[it.Draft.Follows-1].State != ledgerfile.Sent:
 		part, _ := partOf(r, it.Draft.Follows-1)
@@ -97,13 +97,12 @@ func (p *page) nextStep(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused 
 
 // whoSends says that an outgoing item is left to its agent, or returns "".
 func (p *page) whoSends(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) string {
-	account, _ := p.Login.Account()
 	switch lacks := agentsOwnGuards(r); {
 	case !it.Draft.GoesUnasked:
 		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, p.Ledger.Now()) + "."
 	case len(lacks) > 0:
 		return fmt.Sprintf("Its agent must send it, since only the agent has %s.", plain.List(lacks))
-	case r.Account != account:
+	case !p.serves(r.Account):
 		return "It is another account's, so its own agent must send it."
 	}
 	return ""
@@ -129,9 +128,9 @@ func agentsOwnGuards(r ledgerfile.Receipt) (names []string) {
 	return names
 }
 
-func wordRejection(it ledgerfile.ReceiptItem) string {
+func (p *page) wordRejection(it ledgerfile.ReceiptItem) string {
 	reason := preview.Clip(strings.TrimPrefix(it.Reason, "by "+it.DecidedBy+": "))
-	if it.DecidedBy == by {
+	if it.DecidedBy == passwordHolder && p.by == passwordHolder {
 		return "Your reason: " + reason
 	}
 	return fmt.Sprintf("By %s: %s", preview.Clip(it.DecidedBy), reason)

@@ -37,6 +37,7 @@ type undoScreen struct {
 	Outgoing                  []*draft          // that the undo can stop too
 	Problems                  []preview.Finding // that ended it part of the way
 	Back                      string
+	Account                   syntax.DID
 }
 
 type undoList struct {
@@ -64,7 +65,7 @@ func (l *undoList) add(it ledgerfile.UndoItem) {
 }
 
 func (p *page) newUndoScreen(ctx context.Context, list ledgerfile.UndoList) *undoScreen {
-	s := &undoScreen{Scope: list.Scope}
+	s := &undoScreen{Scope: list.Scope, Account: p.only}
 	for _, it := range list.Items {
 		switch it.Result {
 		case ledgerfile.UndoToDelete:
@@ -115,6 +116,9 @@ func (p *page) listUndo(w http.ResponseWriter, r *http.Request) error {
 // undoScope reads a batch, one of undoSpans, or the times of a list that was shown.
 func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error) {
 	scope.Batch = r.FormValue("batch")
+	if err := p.narrowToUndo(r, scope.Batch); err != nil {
+		return scope, err
+	}
 	if r.Form.Has("until") && scope.Until.UnmarshalText([]byte(r.FormValue("until"))) != nil {
 		return scope, errBadForm
 	}
@@ -129,13 +133,34 @@ func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error
 	return scope, nil
 }
 
+// narrowToUndo keeps the page to the one account that an undo is for.
+func (p *page) narrowToUndo(r *http.Request, batch string) error {
+	name := r.FormValue("account")
+	if batch != "" {
+		receipt, err := p.Ledger.Receipt(r.Context(), batch)
+		if err != nil {
+			return err
+		}
+		name = receipt.Account.String()
+	}
+	if name == "" && len(p.Accounts) == 1 {
+		name = p.did().String()
+	}
+	a := p.find(name)
+	if a == nil {
+		return errNoAccount
+	}
+	p.Account, p.only = a, a.did()
+	return nil
+}
+
 // outgoingIn returns the drafts that could go out after an undo of scope.
 func (p *page) outgoingIn(r *http.Request, scope ledgerfile.UndoScope) (all []*draft, err error) {
 	outbox, err := p.Ledger.Outbox(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	for _, receipt := range outbox {
+	for _, receipt := range p.shown(outbox) {
 		if len(all) >= maxListed || scope.Batch != "" && scope.Batch != receipt.Batch {
 			continue
 		}
@@ -164,14 +189,14 @@ func (p *page) undo(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	p.undoing.Lock()
-	list, err := guardedxrpc.Undo(ctx, p.Client, scope, by, nil)
+	list, err := guardedxrpc.Undo(ctx, p.Client, scope, p.by, nil)
 	p.undoing.Unlock()
 	s := p.newUndoScreen(r.Context(), list)
 	s.Scope, s.Back = scope, back(r).String()
 	if err != nil {
 		s.Problems = p.problems(r.Context(), err)
 	}
-	again := url.Values{"batch": {scope.Batch}, "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
+	again := url.Values{"account": {p.only.String()}, "batch": {scope.Batch}, "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
 	return p.tell(w, r, &url.URL{Path: "/undo/list", RawQuery: again.Encode()}, news{Notice: notice, Undone: s})
 }
 
@@ -183,7 +208,7 @@ func (p *page) stopPicked(ctx context.Context, r *http.Request) (notice string, 
 	}
 	count := 0
 	for _, c := range choices {
-		stopped, err := p.Ledger.Stop(ctx, c.Batch, by, "stopped by an undo", c.indexes()...)
+		stopped, err := p.Ledger.Stop(ctx, c.Batch, p.by, "stopped by an undo", c.indexes()...)
 		if err != nil {
 			return "", err
 		}

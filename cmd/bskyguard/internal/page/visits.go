@@ -2,7 +2,6 @@ package page
 
 import (
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,24 +10,23 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 )
 
 const visitLifetime = 30 * 24 * time.Hour
 
-// visits records which browsers are signed in, as an empty file for each. So a
-// visit outlasts a restart, and signing out ends it even for a copy of the cookie.
+// visits records which browsers are signed in, as a file for each. So a visit outlasts
+// a restart, and signing out ends it even for a copy of the cookie. The file holds the
+// reviewer's ID, or nothing if the visit began with the owner's password.
 //
 // A file is named by a hash of the cookie's random token and the owner's password.
 // The directory therefore reveals neither, and a new password ends every visit.
 type visits struct {
-	dir, password string
-	// cookie is named for the account, since browsers share cookies between ports.
-	cookie string
+	dir, password, cookie string
 }
 
-func openVisits(dir string, account syntax.DID, password string) (visits, error) {
-	v := visits{filepath.Join(dir, "owner"), password, fmt.Sprintf("bskyguard-%.4x", sha256.Sum256([]byte(account)))}
+func openVisits(dir, name, password string) (visits, error) {
+	v := visits{filepath.Join(dir, "owner"), password, fmt.Sprintf("bskyguard-%.4x", sha256.Sum256([]byte(name)))}
 	if err := os.MkdirAll(v.dir, 0o700); err != nil {
 		return v, err
 	}
@@ -47,12 +45,15 @@ func (v visits) file(token string) string {
 	return filepath.Join(v.dir, fmt.Sprintf("%x", mac.Sum(nil)))
 }
 
-func (v visits) begin() (token string, err error) {
-	token = rand.Text()
-	return token, os.WriteFile(v.file(token), nil, 0o600)
+func (v visits) begin(token, reviewerID string) error {
+	return home.Replace(v.file(token), []byte(reviewerID))
 }
 
-func (v visits) valid(token string) bool { return isFresh(v.file(token)) }
+// find returns the reviewer's ID of a visit that has not ended.
+func (v visits) find(token string) (reviewerID string, ok bool) {
+	id, err := os.ReadFile(v.file(token))
+	return string(id), err == nil && isFresh(v.file(token))
+}
 
 func (v visits) end(token string) error {
 	if err := os.Remove(v.file(token)); !errors.Is(err, fs.ErrNotExist) {

@@ -24,11 +24,11 @@ const tints = 5
 
 // functions are those that templates may call. None returns markup, so every
 // value that they pass on is escaped.
-func (p *page) functions() template.FuncMap {
+func (s *site) functions() template.FuncMap {
 	return template.FuncMap{
-		"ago":       func(t time.Time) string { return ago(t, p.Ledger.Now()) },
-		"within":    func(t time.Time) string { return within(t, p.Ledger.Now()) },
-		"toCome":    func(t time.Time) bool { return t.After(p.Ledger.Now()) },
+		"ago":       func(t time.Time) string { return ago(t, s.Ledger.Now()) },
+		"within":    func(t time.Time) string { return within(t, s.Ledger.Now()) },
+		"toCome":    func(t time.Time) bool { return t.After(s.Ledger.Now()) },
 		"duration":  plain.Duration,
 		"laterForm": newLaterForm,
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },

@@ -13,7 +13,7 @@ import (
 
 func TestGuessingIsSlowedAndTheRightPasswordStillWorks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := password.NewChecker("right")
+		c := password.NewChecker(password.ForAgent("did:web:shop.test", "right"))
 		took := func(given string, want bool) time.Duration {
 			start := time.Now()
 			assert.Equal(t, want, c.Check(given), given)
@@ -40,5 +40,5 @@ func TestGuessingIsSlowedAndTheRightPasswordStillWorks(t *testing.T) {
 }
 
 func TestAnEmptyPasswordOpensNothing(t *testing.T) {
-	assert.False(t, password.NewChecker("").Check(""))
+	assert.False(t, password.Matches(password.Hash(""), ""))
 }

@@ -12,6 +12,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -46,7 +48,7 @@ func New(client *atclient.APIClient, ledger *ledgerfile.Ledger, log *slog.Logger
 	return &Sender{client: client, ledger: ledger, log: log, wake: make(chan struct{}, 1)}
 }
 
-// Wake makes Run look at the ledger now. It never blocks.
+// Wake makes it look at the ledger now. It never blocks.
 func (s *Sender) Wake() {
 	select {
 	case s.wake <- struct{}{}:
@@ -54,15 +56,39 @@ func (s *Sender) Wake() {
 	}
 }
 
-// Run works until ctx ends. It then finishes the batch that it is sending.
-func (s *Sender) Run(ctx context.Context) {
+// Run makes senders work until ctx ends. Each then finishes the batch that it is sending.
+// One query tells it which have work, so an idle account costs nothing.
+func Run(ctx context.Context, ledger *ledgerfile.Ledger, log *slog.Logger, senders ...*Sender) {
+	var all sync.WaitGroup
+	defer all.Wait()
+	for _, s := range senders {
+		all.Go(func() { s.run(ctx) })
+	}
 	tick := time.NewTicker(pollEvery)
 	defer tick.Stop()
-	for ctx.Err() == nil {
-		s.poll(ctx)
+	for unreadable := false; ctx.Err() == nil; {
+		busy, err := ledger.BusyAccounts(ctx)
+		if err != nil && !unreadable && ctx.Err() == nil {
+			log.Error("ledger not read", "err", err)
+		}
+		unreadable = err != nil
+		for _, s := range senders {
+			if slices.Contains(busy, *s.client.AccountDID) {
+				s.Wake()
+			}
+		}
 		select {
 		case <-tick.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *Sender) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
 		case <-s.wake:
+			s.poll(ctx)
 		case <-ctx.Done():
 		}
 	}
@@ -118,7 +144,7 @@ func (s *Sender) read(ctx context.Context) (approved, unknown []job, err error) 
 			unknown = append(unknown, job{batch: r.Batch})
 		}
 	}
-	pause, err := s.ledger.Paused(ctx)
+	pause, err := s.ledger.PausedFor(ctx, account)
 	if err != nil || pause != nil {
 		return nil, unknown, err
 	}

@@ -40,7 +40,7 @@ func atDesk(t *testing.T, test func(*testing.T, *desk)) {
 		d.Sender = sender.New(guardedxrpc.WrapAPI(c, guardedxrpc.WithLedger(d.ledger)), d.ledger, slog.New(slog.DiscardHandler))
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan struct{})
-		go func() { defer close(done); d.Run(ctx) }()
+		go func() { defer close(done); sender.Run(ctx, d.ledger, slog.New(slog.DiscardHandler), d.Sender) }()
 		d.stop = func() { cancel(); <-done }
 		defer d.stop()
 		synctest.Wait()

@@ -8,17 +8,19 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/gofrs/flock"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 )
 
 // A file holds the session of one login host and identifier. The logins that were
@@ -81,7 +83,7 @@ func (f *file) read() Session {
 }
 
 func (f *file) write(s Session) error {
-	salt := rand.Text()
+	salt := cmp.Or(load[keptSession](f.path).Salt, rand.Text())
 	return store(f.path, keptSession{Session: s.Data, PDS: s.PDS, Salt: salt, Fingerprint: f.fingerprint(salt)})
 }
 
@@ -115,7 +117,12 @@ func (f *file) noteLimit(host string, until time.Time) error {
 // fingerprint hashes the password. The hash is slow on purpose, so that someone
 // who reads the file cannot quickly guess a password that a person chose.
 func (f *file) fingerprint(salt string) []byte {
+	known := cmp.Or(f.login.fingerprints, new(sync.Map))
+	if key, ok := known.Load(salt); ok {
+		return key.([]byte)
+	}
 	key, _ := pbkdf2.Key(sha256.New, f.login.Password, []byte(salt), 50_000, 16) // It fails only for a length that is out of range.
+	known.Store(salt, key)
 	return key
 }
 
@@ -129,17 +136,10 @@ func load[T any](path string) T {
 	return contents
 }
 
-// store replaces a file in one step, so that a crash or another run never meets
-// half a token.
 func store[T any](path string, contents T) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), "new-*") // private to its owner
-	if err != nil {
-		return fmt.Errorf("keeping the session: %w", err)
-	}
-	defer os.Remove(temp.Name())
-	err = errors.Join(json.NewEncoder(temp).Encode(contents), temp.Sync(), temp.Close())
+	data, err := json.Marshal(contents)
 	if err == nil {
-		err = os.Rename(temp.Name(), path)
+		err = home.Replace(path, data)
 	}
 	if err != nil {
 		return fmt.Errorf("keeping the session: %w", err)

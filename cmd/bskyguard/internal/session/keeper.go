@@ -29,6 +29,8 @@ const (
 	// startTries is how often Keep tries a server that is in trouble, as a
 	// network often is while its machine starts.
 	startTries = 4
+	// startWait is how long one account's slow server may delay the start of the others.
+	startWait = 5 * time.Second
 )
 
 // A Keeper holds one login for a process that runs for months. It signs requests
@@ -43,7 +45,7 @@ type Keeper struct {
 	renewal singleflight.Group
 
 	mu       sync.Mutex
-	session  *Session // with no tokens if the account has moved and the new login failed
+	session  *Session // with no tokens until a login to its PDS has worked
 	left     []string // the PDSes that the account has moved from
 	failure  *Failure // of the latest renewal
 	failures int      // in a row
@@ -62,7 +64,7 @@ type Failure struct {
 
 func (f *Failure) Error() string {
 	if f.TurnedDown {
-		return fmt.Sprintf("%v: the login to the account was turned down (%s); its owner must restart bskyguard with a new app password", guardedxrpc.ErrUnavailable, f.cause)
+		return fmt.Sprintf("%v: the login to the account was turned down (%s); its owner must give bskyguard a new app password", guardedxrpc.ErrUnavailable, f.cause)
 	}
 	return fmt.Sprintf("%v: the login to the account failed (%s); the next try is at %s", guardedxrpc.ErrUnavailable, f.cause, plain.Time(f.RetryAt))
 }
@@ -73,6 +75,7 @@ func (f *Failure) Unwrap() error { return guardedxrpc.ErrUnavailable }
 // Keep logs in as [Open] does, and returns the Keeper of that session. others
 // are further secrets that no write may hold.
 func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Keeper, error) {
+	l.fingerprints = new(sync.Map)
 	for failures := 0; ; failures++ {
 		s, err := Open(ctx, l)
 		if err == nil {
@@ -88,6 +91,18 @@ func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Ke
 		case <-ctx.Done():
 		}
 	}
+}
+
+// KeepKnown is Keep for a Login whose Identifier is a DID, and whose handle and PDS are
+// known. A login that fails or is slow is no error: it shows in Health, and is tried again.
+func KeepKnown(ctx context.Context, l Login, handle, pds string, log *slog.Logger, others ...string) *Keeper {
+	l.fingerprints = new(sync.Map)
+	k := &Keeper{login: l, log: log, others: others, session: &Session{Handle: handle, PDS: pds}}
+	k.session.Data.AccountDID = syntax.DID(l.Identifier)
+	ctx, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	_, _ = k.renew(ctx, k.current())
+	return k
 }
 
 // backoff returns the wait after a failed login that so many others came before.

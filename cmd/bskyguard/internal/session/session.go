@@ -4,7 +4,6 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -15,6 +14,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -28,6 +28,7 @@ import (
 const (
 	createSession  = "com.atproto.server.createSession"
 	refreshSession = "com.atproto.server.refreshSession"
+	deleteSession  = "com.atproto.server.deleteSession"
 	getSession     = "com.atproto.server.getSession"
 
 	// directoryTimeout is short, because a run goes on without the directory.
@@ -58,6 +59,9 @@ type Login struct {
 	Directory identity.Resolver
 	// Warn is told if rotated tokens could not be saved. The run can go on.
 	Warn func(error)
+
+	// fingerprints, if set, remembers the slow hashes of Password by their salts.
+	fingerprints *sync.Map
 }
 
 // DefaultPLC returns the directory of the public network, or "" for a host that
@@ -235,8 +239,7 @@ func (o *opening) sendPassword(ctx context.Context, host, identifier string) (an
 	if err := o.file.refusal(host); err != nil {
 		return answer{}, err
 	}
-	body, _ := json.Marshal(map[string]string{"identifier": identifier, "password": o.Password}) // Strings always can be.
-	a, err := o.ask(ctx, host, createSession, "", bytes.NewReader(body))
+	a, err := o.createSession(ctx, host, identifier)
 	if limit, ok := errors.AsType[*limitError](err); ok {
 		return a, errors.Join(err, o.file.noteLimit(host, limit.until))
 	}
@@ -270,9 +273,13 @@ func (o *opening) listedPDS(ctx context.Context) string {
 // server only if the login host is one too, so that a password or a token that was
 // meant for TLS is never sent without it.
 func (l Login) pdsIn(doc *identity.DIDDocument) string {
+	return pdsIn(doc, strings.HasPrefix(l.Host, "http://"))
+}
+
+func pdsIn(doc *identity.DIDDocument, plainHTTP bool) string {
 	id := identity.ParseIdentity(doc)
 	endpoint := strings.TrimRight(id.PDSEndpoint(), "/")
-	if strings.HasPrefix(endpoint, "https://") || strings.HasPrefix(endpoint, "http://") && strings.HasPrefix(l.Host, "http://") {
+	if strings.HasPrefix(endpoint, "https://") || strings.HasPrefix(endpoint, "http://") && plainHTTP {
 		return endpoint
 	}
 	return ""
