@@ -75,8 +75,10 @@ func (q QuietHours) Next(t time.Time, zone *time.Location) time.Time {
 func ParseTime(s string, zone *time.Location) (time.Time, error) {
 	typed := strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if t, err := time.Parse(layout+"Z07:00", typed); err == nil {
-			return t, nil
+		for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
+			if t, err := time.Parse(layout+offset, typed); err == nil {
+				return t, nil
+			}
 		}
 		if wall, err := time.Parse(layout, typed); err == nil {
 			return inZone(wall, zone)
