@@ -75,7 +75,7 @@ func (l *Live) read() (*Policy, error) {
 // keeps that program's choice. No guard gets weaker, since l may be another gateway's.
 // The current house rules and quiet hours, if there are any, replace those of the seal.
 func (l *Live) Tighten(sealed *Policy) {
-	if l == nil || !sealed.live {
+	if l == nil || l.path == "" || !sealed.live {
 		return
 	}
 	current := l.Current()

@@ -22,7 +22,7 @@ func (a *app) mcp(ctx context.Context, cmd *cli.Command) error {
 	if !isSetUp(account) {
 		account.Policy = cmd.String("policy")
 	}
-	s, err := a.newService(ctx, cmd, a.logger(slog.LevelInfo), account)
+	s, err := a.newService(ctx, cmd, a.logger(slog.LevelInfo), account, true)
 	if err != nil {
 		return err
 	}

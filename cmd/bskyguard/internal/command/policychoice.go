@@ -1,9 +1,12 @@
 package command
 
 import (
+	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 )
 
@@ -36,4 +39,39 @@ func (a *app) checkPolicyChosen(cmd *cli.Command, policyFile string) error {
 		}
 	}
 	return nil
+}
+
+// servedNote names the ledger's note of the policy file that an account was last
+// served under. The note is empty unless that policy had house rules or held anything back.
+func servedNote(account syntax.DID) string { return "served/" + account.String() }
+
+// checkNotForgotten returns an error if cmd chooses no policy for an account that
+// was last served under one.
+func (a *app) checkNotForgotten(ctx context.Context, cmd *cli.Command, policyFile string, account syntax.DID) error {
+	if policyFile != "" || cmd.Bool("no-policy") {
+		return nil
+	}
+	path, err := a.ledger.Note(ctx, servedNote(account))
+	if err != nil || path == "" {
+		return err
+	}
+	return badInput("this account was last served under the policy in %s, and no --policy names it. To go on so, add --policy %[1]s; to do without, add --no-policy", path)
+}
+
+// rememberPolicy keeps the note that checkNotForgotten reads. A ledger that cannot
+// take it cannot send either, and the owner must still be able to reach the page.
+func (s *service) rememberPolicy(ctx context.Context) {
+	if !s.servesAgent {
+		return
+	}
+	path := ""
+	p := s.policy.Current()
+	if rules, _ := p.HouseRulesRecord(); rules != "" || p.MayHold() {
+		absolute, _ := filepath.Abs(s.policy.Path()) // It is only for a message.
+		path = cmp.Or(absolute, s.policy.Path())
+	}
+	account, _ := s.login.Account()
+	if err := s.ledger.SetNote(ctx, servedNote(account), path); err != nil {
+		s.log.ErrorContext(ctx, "the ledger has no note of which policy is served", "err", err)
+	}
 }

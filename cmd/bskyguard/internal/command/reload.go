@@ -37,6 +37,7 @@ func (s *service) reloadPolicy(ctx context.Context) {
 		s.log.ErrorContext(ctx, "policy not reloaded; the previous one still applies", "err", err)
 		return
 	}
+	s.rememberPolicy(ctx)
 	s.log.InfoContext(ctx, "policy reloaded", "file", s.policy.Path(), "approval", s.policy.Current().Approval)
 	s.sender.Wake()
 }

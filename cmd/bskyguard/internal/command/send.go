@@ -53,6 +53,9 @@ func (a *app) send(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
+	if err := a.checkNotForgotten(ctx, cmd, cmd.String("policy"), *c.AccountDID); err != nil {
+		return err
+	}
 	sending := a.progress("sending " + plain.Count(len(p.Items), "item"))
 	r, err := guardedxrpc.Send(ctx, c, p.Items...)
 	if sending.stop(); r.Batch == "" {

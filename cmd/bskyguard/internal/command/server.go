@@ -45,7 +45,7 @@ func (s *server) prepare(ctx context.Context, accounts []home.Account) (all, fre
 			all = append(all, s.services[i])
 			continue
 		}
-		next, fault := s.newService(ctx, s.cmd, s.log, account)
+		next, fault := s.newService(ctx, s.cmd, s.log, account, s.set.agentAddr != "")
 		if fault != nil {
 			err = errors.Join(err, fault)
 			continue

@@ -37,6 +37,8 @@ type service struct {
 	// ownerClient has no policy of its own, and judges a batch by its seal's.
 	ownerClient *atclient.APIClient
 	sender      *sender.Sender
+	// servesAgent is false if only the owner is served. Nothing is then sealed under policy.
+	servesAgent bool
 }
 
 // serviceFlags are for the commands that start a service.
@@ -54,7 +56,10 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 }
 
 // policyOf returns the file of an account's policy, or "" for the default one.
-func (a *app) policyOf(cmd *cli.Command, account home.Account) (string, error) {
+func (a *app) policyOf(cmd *cli.Command, account home.Account, servesAgent bool) (string, error) {
+	if !isSetUp(account) && !servesAgent {
+		return account.Policy, nil
+	}
 	if !isSetUp(account) {
 		return account.Policy, a.checkPolicyChosen(cmd, account.Policy)
 	}
@@ -65,12 +70,12 @@ func (a *app) policyOf(cmd *cli.Command, account home.Account) (string, error) {
 }
 
 // newService reads an account's policy. It makes no request, and does not need the ledger.
-func (a *app) newService(ctx context.Context, cmd *cli.Command, log *slog.Logger, account home.Account) (*service, error) {
-	path, err := a.policyOf(cmd, account)
+func (a *app) newService(ctx context.Context, cmd *cli.Command, log *slog.Logger, account home.Account, servesAgent bool) (*service, error) {
+	path, err := a.policyOf(cmd, account, servesAgent)
 	if err != nil {
 		return nil, err
 	}
-	s := &service{account: account, log: log}
+	s := &service{account: account, log: log, servesAgent: servesAgent}
 	if isSetUp(account) {
 		s.log = log.With("account", account.Handle)
 	}
@@ -112,11 +117,18 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, s *service, se
 	} else if s.login, err = session.Keep(ctx, login, s.log, secrets...); err != nil {
 		return loginError(err)
 	}
-	if did, _ := s.login.Account(); !a.shows(did) {
+	did, _ := s.login.Account()
+	if !a.shows(did) {
 		return a.errOtherAccount()
 	}
-
+	if s.servesAgent {
+		if err := a.checkNotForgotten(ctx, cmd, s.policy.Path(), did); err != nil {
+			return err
+		}
+	}
 	s.ledger = a.ledger
+	s.rememberPolicy(ctx)
+
 	common := []guardedxrpc.Option{
 		guardedxrpc.WithLedger(s.ledger),
 		guardedxrpc.WithLivePolicy(s.policy),
