@@ -260,7 +260,8 @@ func (e *Entry) checksum() int64 {
 
 // size estimates the bytes of e, whether or not it has been encoded.
 func (e *Entry) size() int {
-	size := len(e.Text)
+	const perCheck = 100
+	size := len(e.Text) + perCheck*len(e.Checks)
 	for _, d := range e.Drafts {
 		size += len(d.Record)
 	}

@@ -33,7 +33,7 @@ import (
 const (
 	progressEvery = 2 * time.Second
 	// readAhead is how many entries may be translated and not yet stored.
-	readAhead = 8 << 10
+	readAhead = 4 << 10
 )
 
 // Options are the caller's settings for an upgrade.
