@@ -1,4 +1,4 @@
-package houserules_test
+package houserules
 
 import (
 	"errors"
@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	. "github.com/bskyguard/bskyguard/internal/houserules"
 )
 
 var errDown = errors.New("the server is down")

@@ -98,7 +98,8 @@ func tokenize(text string) []token {
 		for word := isInWord(first); end < len(text); end += size {
 			var r rune
 			r, size = utf8.DecodeRuneInString(text[end:])
-			if !(word && isInWord(r)) && (r < utf8.RuneSelf || !unicode.IsMark(r)) {
+			continues := word && isInWord(r) || r >= utf8.RuneSelf && unicode.IsMark(r)
+			if !continues {
 				break
 			}
 		}

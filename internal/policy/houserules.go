@@ -26,7 +26,7 @@ type houseRules struct {
 	set    *houserules.Set // nil, like record, in a restored policy until they are loaded
 }
 
-// RulesNote, and their ID, name the note under which the ledger keeps a set of house rules.
+// RulesNote begins the name under which the ledger keeps a set of house rules. Their ID ends it.
 const RulesNote = "rules/"
 
 // HouseRules returns the policy's rules, or nil if it has none. It fails for a

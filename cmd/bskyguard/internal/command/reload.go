@@ -102,7 +102,7 @@ func (w *fileWatcher) run(ctx context.Context, reload func(context.Context)) {
 			if w.changed() {
 				saved = time.After(saveTime)
 			}
-		case <-lost: // Events were dropped, and a save may have been among them.
+		case <-lost: //nolint:errcheck // Events were dropped, and a save may have been among them.
 			saved = time.After(saveTime)
 		case <-saved:
 			_ = w.follow() // The watches from before still stand.

@@ -120,7 +120,7 @@ func TestAnApprovalOutlastsAKillAndAFailure(t *testing.T) {
 	for _, method := range []string{createRecord, applyWrites} {
 		s.pds.Inject(method, mockpds.Fail(http.StatusBadRequest, "InvalidRequest"))
 	}
-	s.serve()
+	s.serve("--no-policy")
 	getsSent(t, owner, batch)
 	assert.Len(t, s.texts(), 1)
 }
