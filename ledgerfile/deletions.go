@@ -4,13 +4,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
 // Deletions say how much of [Counts] is about taking things back. Each map is by the
 // day of sealing, as [Counts.Days] is.
 type Deletions struct {
-	// Deleted counts the [Sent] items whose records were later deleted through the ledger.
+	// Deleted counts the [Sent] items whose records were later deleted, by anyone.
 	Deleted map[time.Time]int
 	// Undoing counts the items that are the deletes of the owner's undos.
 	Undoing map[time.Time]map[State]int
@@ -43,4 +44,31 @@ func (l *Ledger) Deletions(ctx context.Context, since time.Time) (d Deletions, e
 		return err
 	})
 	return d, err
+}
+
+// MarkDeleted sets Deleted in each item of r whose record is known to be gone, whether
+// it was deleted through the ledger or outside it. Such an item has no link.
+func (l *Ledger) MarkDeleted(ctx context.Context, r Receipt) error {
+	return l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+		for i := range r.Items {
+			if r.Items[i].Deleted, err = isDeleted(tx, r.Items[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func isDeleted(tx *journal.Tx, it ReceiptItem) (bool, error) {
+	if it.URI == "" || it.Kind == batchctx.KindDelete {
+		return false, nil
+	}
+	c, err := tx.ClaimByID(it.Attempt.ID)
+	if err != nil {
+		return false, err
+	}
+	if c == nil { // Another batch made the record.
+		return tx.IsGone(it.URI)
+	}
+	return tx.IsDeleted(c, it.URI)
 }

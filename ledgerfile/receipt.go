@@ -74,6 +74,8 @@ type ReceiptItem struct {
 	URI       syntax.ATURI `json:"uri,omitempty"`
 	CID       string       `json:"cid,omitempty"`
 	MessageID string       `json:"messageId,omitempty"`
+	// Deleted is set by [Ledger.MarkDeleted] if the record is no longer there.
+	Deleted bool `json:"deleted,omitempty"`
 
 	// Draft and Attempt are for a program that shows the item to its owner.
 	Draft   Draft   `json:"-"`
@@ -261,7 +263,7 @@ func (r Receipt) Count(state State) (n int) {
 // Link returns where on bsky.app a [Sent] item can be seen, or "" if it has no
 // page there. A like, repost or follow links to its subject.
 func (it ReceiptItem) Link() string {
-	if it.State != Sent || it.Kind == batchctx.KindDelete {
+	if it.State != Sent || it.Deleted || it.Kind == batchctx.KindDelete {
 		return ""
 	}
 	if it.Kind == batchctx.KindMessage {

@@ -44,6 +44,7 @@ type Report struct {
 	By     string    `json:"by,omitempty"`
 	Total  Group     `json:"total"`
 	Groups []Group   `json:"groups,omitempty"` // by Value, if By is set
+	Shares []Share   `json:"shares,omitempty"` // of the accounts whose repos have been audited
 
 	_ struct{}
 }
@@ -106,7 +107,8 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 	for _, value := range slices.Sorted(maps.Keys(r.groups)) {
 		report.Groups = append(report.Groups, r.groups[value].group(r.total))
 	}
-	return report, nil
+	report.Shares, err = l.Shares(ctx, opts.Account, opts.Since)
+	return report, err
 }
 
 // latest visits the newest opts.Latest batches.

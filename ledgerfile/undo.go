@@ -8,10 +8,12 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// An UndoScope chooses the writes that guardedxrpc.Undo takes back. Set either
-// Batch or Since. The times are those at which the writes left.
+// An UndoScope chooses the writes that guardedxrpc.Undo takes back. Set one of
+// Batch, Post and Since. The times are those at which the writes left.
 type UndoScope struct {
 	Batch string    `json:"batch,omitempty"`
+	Items []int     `json:"items,omitempty"` // of Batch, from 0; none means all
+	Post  string    `json:"post,omitempty"`  // an AT-URI or a bsky.app link
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"` // zero means now
 

@@ -48,6 +48,9 @@ func (r Receipt) Format(w Wordings) string {
 		if link := it.Link(); link != "" {
 			line += " " + link
 		}
+		if it.Deleted {
+			line += " It has since been deleted."
+		}
 		if it.Reason != "" {
 			line += " (" + it.Reason + ")"
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/bluesky-social/indigo/xrpc"
+	"github.com/ipfs/go-cid"
 )
 
 // Account is an account on a [Server]. Its methods seed and read the server's
@@ -30,7 +31,8 @@ type Account struct {
 	muted           map[*Account]bool
 	email           string
 	head            commit
-	blobs           map[string]*blob // by CID
+	blocks          map[cid.Cid]block // as getRepo last gave them
+	blobs           map[string]*blob  // by CID
 	seenAt          time.Time
 	seenThrough     syntax.TID // when seenAt was set
 }

@@ -28,6 +28,8 @@ type record struct {
 	collection, rkey                 string
 	uri, cid                         string
 	value                            stdjson.RawMessage
+	cbor                             []byte
+	rev                              syntax.TID // of the commit that stored it
 	blobs                            []atdata.Blob
 	validation                       string     // the validationStatus to report
 	order                            syntax.TID // of its first commit
@@ -89,6 +91,7 @@ func (r *record) encode(value map[string]any) (err error) {
 	if err != nil {
 		return err
 	}
+	r.cbor = cbor
 	r.cid, r.blobs, r.content = hash(cid.DagCBOR, cbor), atdata.ExtractBlobs(data), readContent(r.value)
 	return nil
 }

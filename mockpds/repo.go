@@ -21,7 +21,7 @@ type write struct {
 	record *record // only the URI matters to a delete
 }
 
-// commit names a state of a repo. There is no signed tree behind its CID.
+// commit names a state of a repo. Its CID is not that of the commit in getRepo.
 type commit struct {
 	CID string     `json:"cid"`
 	Rev syntax.TID `json:"rev"`
@@ -55,6 +55,9 @@ func (s *Server) commit(a *Account, swapCommit string, writes ...write) (commit,
 	}
 	s.releaseBlobs(released)
 	s.advance(a)
+	for _, w := range writes {
+		w.record.rev = a.head.Rev
+	}
 	return a.head, nil
 }
 

@@ -44,6 +44,10 @@ func (s *Server) queries() []route {
 			params: fields{"repo": actor, "collection": param(isNSID), "rkey": param(isRecordKey), "cid?": param(isCID)}},
 		{nsid: "com.atproto.repo.listRecords", handle: s.listRecords,
 			params: fields{"repo": actor, "collection": param(isNSID), "limit?": limit, "cursor?": str, "reverse?": flag}},
+		{nsid: "com.atproto.sync.getLatestCommit", handle: s.getLatestCommit,
+			params: fields{"did": param(isDID)}},
+		{nsid: "com.atproto.sync.getRepo", handle: s.getRepo,
+			params: fields{"did": param(isDID), "since?": str}},
 		{nsid: "com.atproto.sync.getBlob", handle: s.getBlob,
 			params: fields{"did": param(isDID), "cid": param(isCID)}},
 

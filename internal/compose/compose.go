@@ -125,7 +125,7 @@ func (c *Composer) refer(ctx context.Context, spec draft.Spec) (r references) {
 			return references{err: BadInput{err}}
 		}
 	case spec.Form == draft.Delete, spec.Form == draft.Repost, spec.Target != "":
-		if r.target.URI, r.err = parseTarget(ctx, c.Finder, spec.Target); r.err != nil || spec.Form == draft.Delete {
+		if r.target.URI, r.err = ParseTarget(ctx, c.Finder, spec.Target); r.err != nil || spec.Form == draft.Delete {
 			return r
 		}
 		if r.target.URI.Collection() != operation.Posts {

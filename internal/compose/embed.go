@@ -18,7 +18,7 @@ func (c *Composer) embed(ctx context.Context, spec draft.Embed) (e operation.Emb
 	if e, err = media(spec); err != nil || spec.Quote == "" {
 		return e, nil, err
 	}
-	uri, err := parseTarget(ctx, c.Finder, spec.Quote)
+	uri, err := ParseTarget(ctx, c.Finder, spec.Quote)
 	if err != nil {
 		return e, nil, err
 	}

@@ -18,7 +18,7 @@ func (c *Composer) prefetch(ctx context.Context, items []batchctx.Item) {
 	var wg sync.WaitGroup
 	for i, item := range items {
 		add := func(target string, fresh bool) {
-			if uri, err := parseTarget(ctx, c.Finder, target); err == nil && uri.Collection() == operation.Posts && c.Waiting[uri] == nil {
+			if uri, err := ParseTarget(ctx, c.Finder, target); err == nil && uri.Collection() == operation.Posts && c.Waiting[uri] == nil {
 				targets[i] = append(targets[i], lookup.Target{URI: uri, Fresh: fresh})
 			}
 		}

@@ -14,9 +14,9 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// parseTarget returns the AT-URI, by DID, of the record that an AT-URI or a
+// ParseTarget returns the AT-URI, by DID, of the record that an AT-URI or a
 // bsky.app post URL names.
-func parseTarget(ctx context.Context, f *lookup.Finder, target string) (syntax.ATURI, error) {
+func ParseTarget(ctx context.Context, f *lookup.Finder, target string) (syntax.ATURI, error) {
 	uri, err := TargetURI(target)
 	if err != nil {
 		return "", err

@@ -72,8 +72,12 @@ func (tx *Tx) ClaimCreating(account syntax.DID, uri syntax.ATURI) (*Claim, error
 
 const laterDeletes = claimsOfWrites + `w.uri = $2 AND w.uri > '' AND w.action = 'delete' AND c.seq > $3 AND `
 
-// IsDeleted reports whether a later claim deleted the record that c creates at uri.
+// IsDeleted reports whether the record that c creates at uri was deleted, by a later
+// claim or outside the ledger.
 func (tx *Tx) IsDeleted(c *Claim, uri syntax.ATURI) (bool, error) {
+	if gone, err := tx.exists(`SELECT 1 FROM guard_records WHERE uri = $1 AND cid = '' AND seq > $2`, uri, c.seq); gone || err != nil {
+		return gone, err
+	}
 	return tx.exists(laterDeletes+`c.state = 'sent'`, c.Account, uri, c.seq)
 }
 

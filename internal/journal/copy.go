@@ -71,10 +71,15 @@ func (j *Journal) CopyFrom(ctx context.Context, src *Journal) (added int64, _ er
 // original may have gone on to send, reject or undo whatever was unsent when it was
 // copied, so each such item goes back to the owner.
 func (tx *Tx) startUsingCopy() error {
+	tx.queue(`UPDATE guard_ledger SET is_copy = 0`)
+	return tx.AskAgainForAll()
+}
+
+// AskAgainForAll makes every item that could still go out need a new approval.
+func (tx *Tx) AskAgainForAll() error {
 	batches, err := tx.SendableBatches()
 	for _, b := range batches {
 		tx.Append(Entry{Type: TypeRestored, Batch: b.ID, Items: b.Sendable(tx.Now)})
 	}
-	tx.queue(`UPDATE guard_ledger SET is_copy = 0`)
 	return err
 }

@@ -17,6 +17,7 @@ import (
 var derivedTables = []string{
 	"guard_batches", "guard_items", "guard_attachments", "guard_claims", "guard_writes", "guard_replies", "guard_contacts", "guard_points",
 	"guard_targets", "guard_skips", "guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
+	"guard_records", "guard_outside", "guard_words",
 }
 
 // A derivation queues the changes that some new entries make to the derived tables.
@@ -72,6 +73,7 @@ func (d *derivation) add(e *Entry) error {
 	}
 	d.addLabelCheck(e)
 	d.addSkips(e)
+	d.addDraftWords(e)
 	d.countRefusals(e, 1)
 
 	tx := d.tx
@@ -91,10 +93,13 @@ func (d *derivation) add(e *Entry) error {
 		tx.queue(`INSERT INTO guard_opt_outs VALUES ($1, $2) ON CONFLICT (did) DO UPDATE SET seq = $2`, e.DID, e.seq)
 	case TypeOptIn:
 		tx.queue(`DELETE FROM guard_opt_outs WHERE did = $1`, e.DID)
+	case TypeOutside:
+		d.addOutside(e)
 	case TypeKept:
 		for _, did := range e.Contacts {
 			d.addContact(e.Account, did)
 		}
+		d.addSentRecords(e)
 		for uri, parent := range e.Replies {
 			d.addReply(e.Account, uri, parent, "")
 			d.addContact(e.Account, syntax.DID(syntax.ATURI(parent).Authority()))
@@ -246,6 +251,7 @@ func (d *derivation) addToClaim(e *Entry) error {
 	}
 	if c.State == Sent && !wasSent {
 		d.addResults(c, e.Results)
+		d.addSentRecords(e)
 	}
 	return nil
 }
@@ -268,6 +274,7 @@ func (d *derivation) addResults(c *Claim, results []operation.Result) {
 	for n, w := range c.Writes {
 		for _, did := range w.To {
 			d.addContact(c.Account, did)
+			d.addRecipient(c.Batch, w, did)
 		}
 		switch {
 		case results[n].ID != "":

@@ -64,6 +64,8 @@ const (
 	TypePause   Type = "pause"  // no write may start
 	TypeUnpause Type = "unpause"
 
+	TypeOutside Type = "outside" // the repo holds a write that did not go through the ledger
+
 	TypeRestored Type = "restored" // items were unsent when the ledger was copied
 	TypeLost     Type = "lost"     // stands where a damaged entry stood
 	TypeArchive  Type = "archive"  // compact moved batches to the file Target
@@ -126,6 +128,12 @@ type Entry struct {
 	LabelChecked bool              `json:"labelChecked,omitzero"`
 
 	Skipped map[string]time.Time `json:"skipped,omitempty"` // the time of each archived skip, by target
+	Records map[string]string    `json:"records,omitempty"` // the CID, or "" after a delete, that archived writes left at each URI
+	Began   time.Time            `json:"began,omitzero"`    // the ledger; an archive that leaves no Records lacks it
+
+	Written time.Time `json:"written,omitzero"` // an estimate of when an outside write was made
+	Alarm   string    `json:"alarm,omitempty"`
+	Own     bool      `json:"own,omitzero"` // it deleted or changed a record that the ledger sent
 
 	// These are set once it is stored.
 	seq  int64
@@ -285,6 +293,8 @@ func (e *Entry) Validate() error {
 		}
 	case TypeClaim:
 		complete = complete && e.Claim != "" && e.Account != "" && len(e.Writes) > 0
+	case TypeOutside:
+		complete = e.Account != "" && len(e.Writes) == 1
 	case TypeRetry:
 		complete = complete && e.Claim != ""
 	case TypeJoin:

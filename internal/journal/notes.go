@@ -25,8 +25,12 @@ func (j *Journal) SetNote(ctx context.Context, name, value string) error {
 func (j *Journal) setNotes(ctx context.Context, notes ...Row) error {
 	return j.transact(ctx, WriteSync, nil, func(tx *Tx) error {
 		for _, n := range notes {
-			tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2`, n.Text(0), n.Text(1))
+			tx.setNote(n.Text(0), n.Text(1))
 		}
 		return nil
 	})
+}
+
+func (tx *Tx) setNote(name, value string) {
+	tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2`, name, value)
 }

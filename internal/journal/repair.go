@@ -231,7 +231,7 @@ func (j *Journal) Repair(ctx context.Context, scratch *Journal) ([]Loss, error) 
 		if tx.head != before {
 			return errors.New("something wrote to the ledger during the repair; stop it, and repair again")
 		}
-		for _, table := range append([]string{"guard_entries"}, derivedTables...) {
+		for _, table := range append([]string{"guard_entries", "guard_nodes"}, derivedTables...) {
 			tx.queue(`DELETE FROM ` + table)
 		}
 		if err := tx.flush(); err != nil {

@@ -49,6 +49,10 @@ func (w Rewriter) Replace(e *Entry) error {
 	}
 	e.body = string(body)
 	w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
+	w.eraseRecords(e)
+	if e.Type == TypeOutside && e.Writes[0].Erased {
+		w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
+	}
 	for n, d := range e.Drafts {
 		if !d.Erased {
 			continue
@@ -59,6 +63,7 @@ func (w Rewriter) Replace(e *Entry) error {
 		}
 		w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = $1`, b.seq)
 		w.queue(`UPDATE guard_items SET key = '', content = '' WHERE seal = $1 AND item = $2`, b.seq, e.ItemOf(n))
+		w.queue(`DELETE FROM guard_words WHERE seq = $1 AND item = $2`, b.seq, e.ItemOf(n))
 		// What is appended next must be derived from the batch as it will be.
 		w.batches[e.Batch].each([]int{e.ItemOf(n)}, func(_ int, it *Item) { it.Op, it.Key = d.Op, d.Key })
 	}
@@ -79,7 +84,7 @@ func (w Rewriter) EntriesOf(batchID string) ([]*Entry, error) {
 func (w Rewriter) EntryAt(seq int64) ([]*Entry, error) { return w.entries(`seq = $1`, seq) }
 
 // Delete removes entries, which are whole batches or belong to none, and what was
-// derived from them. Sent replies and label checks stay; see [TypeKept].
+// derived from them. Sent records, replies and label checks stay; see [TypeKept].
 func (w Rewriter) Delete(entries []*Entry) error {
 	d := newDerivation(w.Tx)
 	for _, e := range entries {
@@ -103,6 +108,7 @@ func (w Rewriter) Delete(entries []*Entry) error {
 		w.queue(`DELETE FROM guard_targets WHERE seal = $1`, e.seq)
 		w.queue(`DELETE FROM guard_batches WHERE seq = $1`, e.seq)
 		w.queue(`DELETE FROM guard_items WHERE seal = $1`, e.seq)
+		w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
 	}
 	w.queue(`DELETE FROM guard_attachments WHERE NOT EXISTS (SELECT 1 FROM guard_batches WHERE seq = seal)`)
 	w.queue(`DELETE FROM guard_points WHERE minute < $1`, w.Now.Add(-2*day))
@@ -113,7 +119,7 @@ func (w Rewriter) Delete(entries []*Entry) error {
 // Clear empties the ledger.
 func (j *Journal) Clear(ctx context.Context) error {
 	return j.transact(ctx, Rewrite, nil, func(tx *Tx) error {
-		for _, table := range slices.Concat(derivedTables, []string{"guard_entries", "guard_chunks", "guard_blobs", "guard_notes"}) {
+		for _, table := range slices.Concat(derivedTables, []string{"guard_entries", "guard_chunks", "guard_blobs", "guard_notes", "guard_nodes"}) {
 			tx.queue(`DELETE FROM ` + table)
 		}
 		tx.queue(`UPDATE guard_ledger SET is_copy = 0, rewrites = rewrites + 1`)

@@ -47,8 +47,17 @@ CREATE TABLE guard_chunks (
     PRIMARY KEY (blob_id, n)
 );
 
+-- The tree of each account's repo as it was last read: keys and CIDs, and no record.
+-- It only spares a download, so copy, erase and repair drop it.
+CREATE TABLE guard_nodes (
+    account TEXT  NOT NULL,
+    cid     TEXT  NOT NULL,
+    data    BYTEA NOT NULL,
+    PRIMARY KEY (account, cid)
+);
+
 -- The tables from here on follow from the entries alone, with no clock or
--- setting; derive.go writes them. They say which entries to read, and hold no text.
+-- setting; derive.go writes them. They say which entries to read.
 
 CREATE TABLE guard_batches (
     seq          BIGINT PRIMARY KEY, -- of its seal
@@ -221,4 +230,33 @@ CREATE TABLE guard_item_counts (
 CREATE TABLE guard_refusal_counts (
     guard TEXT   PRIMARY KEY,
     n     BIGINT NOT NULL
+) /* WITHOUT ROWID */;
+
+-- What the entries say is at each address of a repo, also those of archived batches.
+CREATE TABLE guard_records (
+    uri     TEXT   PRIMARY KEY,
+    cid     TEXT   NOT NULL, -- '' if it was deleted
+    seq     BIGINT NOT NULL, -- of the entry that says so
+    outside BIGINT NOT NULL, -- that is an outside entry
+    own     BIGINT NOT NULL  -- the ledger sent a record there, and has not deleted it
+) /* WITHOUT ROWID */;
+CREATE INDEX guard_records_seq ON guard_records (seq);
+
+-- The outside entries.
+CREATE TABLE guard_outside (
+    seq     BIGINT PRIMARY KEY,
+    account TEXT   NOT NULL,
+    written BIGINT NOT NULL,
+    alarm   TEXT   NOT NULL
+);
+CREATE INDEX guard_outside_written ON guard_outside (written, seq);
+CREATE INDEX guard_outside_alarms  ON guard_outside (seq) WHERE alarm > '';
+
+-- What a search reads. It is the only derived table with texts in it.
+CREATE TABLE guard_words (
+    seq    BIGINT NOT NULL, -- of a seal or an outside entry
+    item   BIGINT NOT NULL,
+    words  TEXT   NOT NULL, -- folded
+    people TEXT   NOT NULL, -- DIDs, each between spaces
+    PRIMARY KEY (seq, item)
 ) /* WITHOUT ROWID */;

@@ -126,7 +126,7 @@ func (b *Batch) Reason(i int, now time.Time) string {
 	case state == Refused || state == Rejected || state == Expired:
 		return fmt.Sprintf("it follows item %d, which is %s", *it.Follows+1, state)
 	case state == AwaitingApproval && it.restored:
-		return "this ledger is a copy, and the original may have sent or rejected it since; look before you approve it"
+		return "this ledger is a copy or an old snapshot, and the original may have sent or rejected it since; look before you approve it"
 	case state == AwaitingApproval && b.IsOverdue(i, now) && (it.isApproved() || !b.NeedsApproval(i)):
 		return "it was due at " + plain.Time(b.Due(i)) + ", and is not sent this late without a new approval"
 	case state == AwaitingApproval && len(it.Findings) > 0:

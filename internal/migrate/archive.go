@@ -1,9 +1,17 @@
 package migrate
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"os"
+	"slices"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/internal/journal"
 )
 
 // An archive is a file that 0.2's compact moved rows to. It is an old ledger
@@ -36,4 +44,52 @@ func (u *Upgrade) TidyArchives() error {
 		}
 	}
 	return nil
+}
+
+// archiveEntries emits e, which names an archive, and then the records that the archive's
+// writes left, so that an audit knows them. One that cannot be read leaves none.
+func (t *translation) archiveEntries(e *journal.Entry) error {
+	f, err := os.Open(e.Target)
+	if err != nil {
+		return t.emit(e)
+	}
+	defer f.Close()
+	began, erased, kept := e.At, map[string]bool{}, map[syntax.DID]map[string]string{}
+	lines := bufio.NewScanner(f)
+	lines.Buffer(nil, math.MaxInt32)
+	for lines.Scan() {
+		row, err := decode(trim(lines.Bytes()))
+		if err != nil {
+			return t.emit(e)
+		}
+		if row.At.Before(began) {
+			began = row.At
+		}
+		for _, w := range row.Writes {
+			erased[w.URI(row.Account).String()] = w.Erased
+		}
+		for _, r := range row.Results {
+			if row.Type != journal.TypeOutcome || r.URI == "" || t.written[r.URI] { // What stayed in the ledger is newer.
+				continue
+			}
+			account := syntax.DID(syntax.ATURI(r.URI).Authority().String())
+			if kept[account] == nil {
+				kept[account] = map[string]string{}
+			}
+			if erased[r.URI] {
+				r.CID = journal.ErasedCID
+			}
+			kept[account][r.URI] = r.CID
+		}
+	}
+	if lines.Err() != nil {
+		return t.emit(e)
+	}
+	for _, account := range slices.Sorted(maps.Keys(kept)) {
+		if err := t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: account, Records: kept[account]}); err != nil {
+			return err
+		}
+	}
+	e.Began = began
+	return t.emit(e)
 }

@@ -33,10 +33,11 @@ type translation struct {
 
 	open     map[string]*journal.Batch // those whose receipts may yet change
 	archived map[string]*journal.Entry // the claims of archivedBatch that await their outcomes
+	written  map[string]bool           // the URIs in the outcomes so far
 }
 
 func (u *Upgrade) translate(now time.Time, emit func(*journal.Entry) error) error {
-	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*journal.Batch{}, archived: map[string]*journal.Entry{}}
+	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*journal.Batch{}, archived: map[string]*journal.Entry{}, written: map[string]bool{}}
 	for row, err := range u.old.Rows {
 		if err != nil {
 			return err
@@ -112,6 +113,9 @@ func (t *translation) entry(e *journal.Entry) error {
 	// An upgrade must not revive an approval that its owner saw expire.
 	e.IgnoresPauses = e.Type == journal.TypeApprove
 	renewHashes(e, b)
+	for _, r := range e.Results {
+		t.written[r.URI] = true
+	}
 	for _, d := range e.Drafts {
 		for _, cid := range d.Blobs {
 			t.blobOwners[cid] = e.Account
@@ -209,7 +213,7 @@ func (t *translation) upkeepRecord(e *journal.Entry) error {
 		if !isConfirmed {
 			return nil
 		}
-		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeArchive, Target: e.Target, Until: e.Until})
+		return t.archiveEntries(&journal.Entry{At: e.At, Type: journal.TypeArchive, Target: e.Target, Until: e.Until})
 	}
 	if strings.HasPrefix(e.Reason, "erase removed ") {
 		e.Type = journal.TypeErasure

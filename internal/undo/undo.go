@@ -14,6 +14,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/journal"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -97,8 +98,9 @@ type undoList struct {
 
 // List says what an undo of scope would delete, and what it would leave.
 func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerfile.UndoScope) (ledgerfile.UndoList, error) {
-	if (scope.Batch == "") == scope.Since.IsZero() {
-		return ledgerfile.UndoList{}, engine.Refuse("", engine.RuleUndo, "give either a batch or a time since when")
+	given := slices.DeleteFunc([]bool{scope.Batch != "", scope.Post != "", !scope.Since.IsZero()}, func(isSet bool) bool { return !isSet })
+	if len(given) != 1 || len(scope.Items) > 0 && scope.Batch == "" {
+		return ledgerfile.UndoList{}, engine.Refuse("", engine.RuleUndo, "give either a batch, a post or a time since when")
 	}
 	if scope.Until.IsZero() {
 		scope.Until = e.Ledger.Now()
@@ -108,28 +110,66 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 
 	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}}, map[syntax.ATURI]string{}}
 	var err error
-	if scope.Batch != "" {
+	switch {
+	case scope.Batch != "":
 		err = e.Ledger.View(ctx, func(tx *journal.Tx) error { return l.addBatch(tx, account) })
-		if !errors.Is(err, journal.ErrNoBatch) && !errors.Is(err, engine.ErrRefused) {
-			err = engine.Unavailable(err)
-		}
-	} else {
-		err = engine.Unavailable(e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) error {
+	case scope.Post != "":
+		err = l.addPost(ctx, e, account)
+	default:
+		err = e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) error {
 			for position, w := range slices.Backward(c.Writes) {
 				if err := l.add(tx, c, position, c.Batch, w.Item); err != nil {
 					return err
 				}
 			}
 			return nil
-		}))
+		})
 	}
 	if err == nil {
-		err = engine.Unavailable(l.compareWithStored(ctx, e))
+		err = l.compareWithStored(ctx, e)
 	}
-	if err != nil {
+	if errors.Is(err, journal.ErrNoBatch) || errors.Is(err, engine.ErrRefused) {
 		return ledgerfile.UndoList{}, err
 	}
+	if err != nil {
+		return ledgerfile.UndoList{}, engine.Unavailable(err)
+	}
 	return l.UndoList, nil
+}
+
+func (l *undoList) addPost(ctx context.Context, e *engine.Engine, account syntax.DID) error {
+	uri, err := compose.ParseTarget(ctx, e.Finder(), l.Scope.Post)
+	if errors.As(err, new(compose.BadInput)) {
+		return engine.Refuse("", engine.RuleUndo, err.Error())
+	}
+	if err != nil {
+		return err
+	}
+	if uri.Authority().String() != account.String() {
+		return engine.Refuse("", engine.RuleUndo, fmt.Sprintf("%s is not of the account that is logged in, %s", uri, account))
+	}
+	return e.Ledger.View(ctx, func(tx *journal.Tx) error {
+		known, err := tx.RecordsAt([]syntax.ATURI{uri})
+		if err != nil {
+			return err
+		}
+		c, err := tx.LastClaimAt(account, uri)
+		it := ledgerfile.UndoItem{Kind: batchctx.KindPost, URI: uri, Result: ledgerfile.UndoGone}
+		switch r, isKnown := known[uri]; {
+		case err != nil:
+			return err
+		case isKnown && r.CID == "" && (c == nil || c.State == journal.Sent):
+		case c != nil:
+			position := slices.IndexFunc(c.Writes, func(w journal.Write) bool { return w.URI(account) == uri })
+			return l.add(tx, c, position, c.Batch, c.Writes[position].Item)
+		case r.Own && !r.Outside && uri.Collection() == operation.Posts: // Its batch was archived.
+			it.Result, l.sent[uri] = ledgerfile.UndoToDelete, r.CID
+		default:
+			return engine.Refuse("", engine.RuleUndo, fmt.Sprintf("this ledger did not send %s; delete it in the app", uri))
+		}
+		l.Items = append(l.Items, it)
+		return nil
+	})
 }
 
 func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
@@ -140,7 +180,15 @@ func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
 	if err := engine.CheckAccount(named, account); err != nil {
 		return err
 	}
+	for _, item := range l.Scope.Items {
+		if item < 0 || item >= len(named.Items) {
+			return engine.Refuse(named.ID, engine.RuleUndo, fmt.Sprintf("the batch has no item %d", item+1))
+		}
+	}
 	for _, item := range slices.Backward(named.All()) {
+		if len(l.Scope.Items) > 0 && !slices.Contains(l.Scope.Items, item) {
+			continue
+		}
 		b, i, err := tx.LastEditOf(named, item) // An edited item went out in the owner's words.
 		if err != nil {
 			return err

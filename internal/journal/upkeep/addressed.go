@@ -64,21 +64,29 @@ type findings struct {
 // An eraser finds, from every entry of one ledger in order, the texts addressed to a person.
 type eraser struct {
 	*findings
-	items map[string][]int          // to erase, by batch
-	open  map[string]*journal.Batch // the batches that may still change
-	count int
+	items   map[string][]int          // to erase, by batch
+	open    map[string]*journal.Batch // the batches that may still change
+	outside map[int64]bool            // the outside entries to erase, by number
+	count   int
 
 	quotations *strings.Replacer
 	damaged    int
 }
 
 func newEraser(f *findings) *eraser {
-	return &eraser{findings: f, items: map[string][]int{}, open: map[string]*journal.Batch{}}
+	return &eraser{findings: f, items: map[string][]int{}, outside: map[int64]bool{}, open: map[string]*journal.Batch{}}
 }
 
 func (x *eraser) note(e *journal.Entry) error {
 	if x.convos.note(e) {
 		return errOvertaken
+	}
+	if e.Type == journal.TypeOutside {
+		if w := e.Writes[0].Read(e.Account); !e.Writes[0].Erased && x.addressed(w, e.Account) {
+			x.outside[e.Seq()], x.cids[e.Writes[0].CID] = true, true
+			x.markText(w)
+		}
+		return nil
 	}
 	for n, d := range e.Drafts {
 		i := e.ItemOf(n)
@@ -133,7 +141,12 @@ func (x *eraser) addressed(w batchctx.Write, account syntax.DID) bool {
 func (x *eraser) erases(batch string, item int) bool { return slices.Contains(x.items[batch], item) }
 
 func (x *eraser) mark(batch string, item int, w batchctx.Write) {
-	x.items[batch], x.texts[w.Text] = append(x.items[batch], item), true
+	x.items[batch] = append(x.items[batch], item)
+	x.markText(w)
+}
+
+func (x *eraser) markText(w batchctx.Write) {
+	x.texts[w.Text] = true
 	x.count++
 	for _, image := range w.Images {
 		x.texts[image.Alt] = true

@@ -71,7 +71,7 @@ func Compact(ctx context.Context, l *journal.Journal, before time.Time, path str
 	}
 
 	announce := func(w journal.Rewriter) error {
-		w.Append(journal.Entry{Type: journal.TypeArchive, Target: path, Until: s.before})
+		w.Append(journal.Entry{Type: journal.TypeArchive, Target: path, Until: s.before, Began: s.began})
 		return nil
 	}
 	if err := r.Rewrite(ctx, s.noteLate, announce); err != nil {
@@ -159,7 +159,7 @@ func (g *group) entries(w journal.Rewriter) ([]*journal.Entry, error) {
 func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries []*journal.Entry) {
 	of := func(account syntax.DID) *journal.Entry {
 		if kept[account] == nil {
-			kept[account] = &journal.Entry{Type: journal.TypeKept, Account: account, Replies: map[string]string{}, Skipped: map[string]time.Time{}}
+			kept[account] = &journal.Entry{Type: journal.TypeKept, Account: account, Replies: map[string]string{}, Skipped: map[string]time.Time{}, Records: map[string]string{}}
 		}
 		return kept[account]
 	}
@@ -188,6 +188,9 @@ func (s *survey) addKept(kept map[syntax.DID]*journal.Entry, g *group, entries [
 			of(e.Account).LabelChecked = true
 		}
 		for _, result := range e.Results {
+			if r, ok := s.records[result.URI]; ok && r.in == g {
+				of(r.account).Records[result.URI] = r.cid
+			}
 			if r, ok := s.replies[result.URI]; ok && r.in == g {
 				of(r.account).Replies[result.URI] = r.parent
 			}

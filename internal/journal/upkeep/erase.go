@@ -152,6 +152,7 @@ func eraseOnce(ctx context.Context, l *journal.Journal, x *eraser, o Options) (d
 				return err
 			}
 		}
+		w.DropAllNodes()
 		rejections, err := count(w.Tx)
 		for _, e := range rejections {
 			w.Append(e)

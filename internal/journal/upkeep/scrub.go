@@ -72,7 +72,7 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 	}
 	for i := range e.Writes {
 		w := &e.Writes[i]
-		if s.about(w.Item) {
+		if s.about(w.Item) || x.outside[e.Seq()] {
 			w.Op, w.Key, s.changed = w.Erase(), "", true
 			s.hash(&w.CID, true)
 		}
@@ -80,6 +80,10 @@ func (x *eraser) scrub(e *journal.Entry) bool {
 	}
 	for n := range min(len(e.Results), len(e.Items)) {
 		s.hash(&e.Results[n].CID, s.about(e.Items[n]))
+	}
+	for uri, cid := range e.Records {
+		s.hash(&cid, false)
+		e.Records[uri] = cid
 	}
 	for i := range e.Checks {
 		s.check(&e.Checks[i])

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ const (
 // A survey finds out, from every entry in order, which can leave the ledger.
 type survey struct {
 	now    time.Time
+	began  time.Time // the ledger, whatever has been archived
 	before time.Time // set by decide
 
 	groups      []*group // in the order of their first entries
@@ -31,6 +33,7 @@ type survey struct {
 	claims      map[string]*claim
 	latest      map[string]*group // the last batch that had to do with each subject
 	replies     map[string]reply  // sent and not deleted, by URI
+	records     map[string]record // the last write to each URI, unless that came from outside
 	lastArchive string
 	// sendable has the batches that can still go out. A pause can keep one so
 	// after the expiry that its own entries show.
@@ -67,10 +70,16 @@ type reply struct {
 	in      *group
 }
 
+type record struct {
+	account syntax.DID
+	cid     string
+	in      *group
+}
+
 func newSurvey(now time.Time) *survey {
 	return &survey{
-		now: now, batches: map[string]*group{}, skips: map[int64]bool{}, claims: map[string]*claim{}, latest: map[string]*group{},
-		replies: map[string]reply{}, sendable: map[string]bool{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
+		now: now, began: now, batches: map[string]*group{}, skips: map[int64]bool{}, claims: map[string]*claim{}, latest: map[string]*group{},
+		records: map[string]record{}, replies: map[string]reply{}, sendable: map[string]bool{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
 	}
 }
 
@@ -78,9 +87,14 @@ func newSurvey(now time.Time) *survey {
 func (s *survey) has(e *journal.Entry) bool { return s.batches[e.Batch] != nil || s.skips[e.Seq()] }
 
 func (s *survey) note(e *journal.Entry) error {
+	if t := cmp.Or(e.Began, e.At); t.Before(s.began) {
+		s.began = t
+	}
 	switch {
 	case e.Type == journal.TypeArchive:
 		s.lastArchive = e.Target
+	case e.Type == journal.TypeOutside:
+		s.noteOutside(e)
 	case e.Type == journal.TypeSkip && !e.Ask:
 		s.groups, s.skips[e.Seq()] = append(s.groups, &group{seq: e.Seq(), last: e.At, rows: 1}), true
 	case e.Batch != "":
@@ -91,10 +105,20 @@ func (s *survey) note(e *journal.Entry) error {
 
 // noteLate notes an entry that came after decide. Its batch is in use, and stays.
 func (s *survey) noteLate(e *journal.Entry) error {
+	if e.Type == journal.TypeOutside {
+		s.noteOutside(e)
+	}
 	if e.Batch != "" {
 		keep(s.noteInBatch(e))
 	}
 	return nil
+}
+
+// noteOutside notes that what the ledger left at an address is no longer there.
+func (s *survey) noteOutside(e *journal.Entry) {
+	uri := e.Writes[0].URI(e.Account).String()
+	delete(s.records, uri)
+	delete(s.replies, uri)
 }
 
 func (s *survey) noteInBatch(e *journal.Entry) *group {
@@ -166,6 +190,9 @@ func (s *survey) noteClaim(e *journal.Entry, g *group) {
 		}
 		if e.State != journal.Sent {
 			continue
+		}
+		if uri := e.Results[i].URI; uri != "" {
+			s.records[uri] = record{c.account, e.Results[i].CID, g}
 		}
 		delete(s.replies, e.Results[i].URI) // A delete or a put does away with what was there.
 		if w.Collection == operation.Posts && w.Parent != "" {

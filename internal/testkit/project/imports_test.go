@@ -14,7 +14,7 @@ import (
 // of its longest prefix, and what has none is in a last layer below these.
 var layers = [][]string{
 	{"cmd", "examples"},
-	{"guardedxrpc"},
+	{"guardedxrpc", "audit"},
 	{"internal/undo"},
 	{"ledgerfile"},
 	{"internal/engine"},
@@ -81,7 +81,7 @@ func TestTheLibraryLinksNoServer(t *testing.T) {
 	library, command := deps("guardedxrpc"), deps("cmd/bskyguard")
 	for _, dep := range []string{
 		module + "cmd/", "github.com/modelcontextprotocol/", "github.com/google/jsonschema-go", "golang.org/x/net/netutil",
-		"github.com/urfave/cli", "github.com/jackc/pgx", "github.com/nicholas-fedor/shoutrrr",
+		"github.com/ipld/go-car", "github.com/urfave/cli", "github.com/jackc/pgx", "github.com/nicholas-fedor/shoutrrr",
 		"github.com/prometheus/client_golang/prometheus/promhttp",
 	} {
 		require.True(t, strings.Contains(command, "\n"+dep), "the command does not import %s, so this checks nothing", dep)

@@ -43,6 +43,7 @@ var senders = map[string]string{
 	"guardedxrpc.platformOf":         "carries only lookups",
 	"guardedxrpc.prove":              "carries only lookups and uploads",
 	"guardedxrpc.apiSession":         "carries only lookups",
+	"audit.download":                 "makes only a GET",
 	"internal/lookup/httplookup.get": "makes only GETs",
 
 	"cmd/bskyguard/internal/page.fetchBlob":      "makes only a GET",

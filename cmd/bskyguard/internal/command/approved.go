@@ -59,6 +59,9 @@ func (a *app) mentionExpired(ctx context.Context, account syntax.DID) error {
 // sendApproved sends all that the owner approved. It prints the receipts, unless
 // the output is JSON.
 func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledgerfile.Receipt, error) {
+	if err := a.lookBeforeSending(ctx, c); err != nil {
+		return nil, err
+	}
 	sending := a.progress("sending")
 	receipts, err := guardedxrpc.ResumeAll(ctx, c)
 	sending.stop()

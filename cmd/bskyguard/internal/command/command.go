@@ -78,7 +78,7 @@ func (a *app) root() *cli.Command {
 			category("Serving", a.setupCommand(), a.serveCommand(), a.mcpCommand(), a.accountsCommand(), a.reviewersCommand()),
 			category("Approval", a.pendingCommand(), a.reviewCommand(), a.approveCommand(), a.editCommand(), a.rejectCommand()),
 			category("Stopping", a.pauseCommand(), a.unpauseCommand(), a.undoCommand()),
-			category("History", a.statusCommand(), a.logCommand(), a.reportCommand(), a.replayCommand(), a.exportCommand()),
+			category("History", a.statusCommand(), a.logCommand(), a.auditCommand(), a.reportCommand(), a.replayCommand(), a.exportCommand()),
 			category("Upkeep", a.initCommand(), a.botsCommand(), a.optOutCommand(), a.compactCommand(), a.eraseCommand(), a.repairCommand(), a.copyCommand(), a.mockCommand()),
 		),
 		Writer:         a.stdout,

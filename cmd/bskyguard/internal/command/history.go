@@ -3,10 +3,13 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -27,6 +30,9 @@ func (a *app) statusCommand() *cli.Command {
 
 func (a *app) printReceipt(ctx context.Context, batch string) error {
 	r, err := a.ledger.Receipt(ctx, batch)
+	if err == nil {
+		err = a.ledger.MarkDeleted(ctx, r)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -44,6 +50,7 @@ func (a *app) logCommand() *cli.Command {
 		Name: "log", Usage: "list the latest batches, oldest first", Action: a.log,
 		Flags: []cli.Flag{
 			sinceFlag(),
+			&cli.StringFlag{Name: "search", Usage: "list the drafts and posts that hold all of `WORDS`, or are for the account with that handle or DID", Validator: notBlank},
 			&cli.StringFlag{Name: "state", Usage: "only batches with an item in `STATE`", Validator: func(s string) error {
 				if !slices.Contains(ledgerfile.States(), ledgerfile.State(s)) {
 					return fmt.Errorf("the states are %s", plain.List(ledgerfile.States()))
@@ -63,7 +70,11 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
-	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: ledgerfile.State(cmd.String("state")), Since: from, Account: a.only}, cmd.Int("limit"))
+	state := ledgerfile.State(cmd.String("state"))
+	if cmd.IsSet("search") {
+		return a.search(ctx, ledgerfile.Query{Words: cmd.String("search"), Account: a.only, State: state, Since: from, Limit: cmd.Int("limit")})
+	}
+	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: state, Since: from, Account: a.only}, cmd.Int("limit"))
 	if err != nil {
 		return err
 	}
@@ -74,18 +85,34 @@ func (a *app) log(ctx context.Context, cmd *cli.Command) error {
 		a.printJSON(list(receipts))
 		return nil
 	}
+	var outside []ledgerfile.Write // newest first
+	if more {
+		from = receipts[0].Sealed
+	}
+	if state == "" {
+		if outside, err = a.ledger.Outside(ctx, ledgerfile.OutsideFilter{Account: a.only, Since: from, Limit: cmd.Int("limit")}); err != nil {
+			return err
+		}
+	}
+	printOutsideBefore := func(t time.Time) {
+		for ; len(outside) > 0 && (t.IsZero() || outside[len(outside)-1].At.Before(t)); outside = outside[:len(outside)-1] {
+			a.printWrite(outside[len(outside)-1])
+		}
+	}
+	defer printOutsideBefore(time.Time{})
 	if len(receipts) == 0 {
 		a.print("No batches.")
 	}
 	mixed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Account != receipts[0].Account })
 	for _, r := range receipts {
+		printOutsideBefore(r.Sealed)
 		heading := r.Sealed.Format(time.RFC3339) + " " + r.Summary()
 		if name := a.nameOf(r.Account); mixed || name != r.Account.String() {
 			heading += ", from " + name
 		}
 		a.print("%s", heading)
 		for _, it := range r.Items {
-			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, it.State, shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
+			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, stateOrDeleted(it.State, it.Deleted), shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
 			if it.Draft.Approved && it.DecidedBy != "" {
 				a.print("     (approved by %s)", shorten(it.DecidedBy, maxExcerpt))
 			}
@@ -111,10 +138,47 @@ func (a *app) latest(ctx context.Context, f ledgerfile.Filter, limit int) (recei
 		if more = len(receipts) == limit; more {
 			break
 		}
+		if err := a.ledger.MarkDeleted(ctx, r); err != nil {
+			return nil, false, err
+		}
 		receipts = append(receipts, r)
 	}
 	slices.Reverse(receipts)
 	return receipts, more, nil
+}
+
+func (a *app) search(ctx context.Context, q ledgerfile.Query) error {
+	if account, err := syntax.ParseAtIdentifier(strings.TrimPrefix(strings.TrimSpace(q.Words), "@")); err == nil {
+		// A word such as shop.example is a handle too, and needs none to be found.
+		if q.Person, err = resolve(ctx, account); err != nil {
+			a.warn("looking only for the word: %v", err)
+		}
+	}
+	limit := q.Limit
+	q.Limit++
+	found, err := a.ledger.Search(ctx, q)
+	if errors.Is(err, ledgerfile.ErrBadQuery) {
+		return badInput("%w", err)
+	}
+	if err != nil {
+		return err
+	}
+	if len(found) > limit {
+		found = found[:limit]
+		defer a.warn("there are earlier matches; --limit shows more")
+	}
+	slices.Reverse(found)
+	if a.json {
+		a.printJSON(list(found))
+		return nil
+	}
+	if len(found) == 0 {
+		a.print("Nothing matches.")
+	}
+	for _, w := range found {
+		a.printWrite(w)
+	}
+	return nil
 }
 
 func (a *app) exportCommand() *cli.Command {

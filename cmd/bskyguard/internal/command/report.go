@@ -38,6 +38,9 @@ func (a *app) report(ctx context.Context, cmd *cli.Command) error {
 		a.printJSON(r)
 		return nil
 	}
+	for _, share := range r.Shares {
+		a.print("%s: %s", a.nameOf(share.Account), share)
+	}
 	a.printGroup("All", r.Total)
 	for _, g := range r.Groups {
 		a.print("")

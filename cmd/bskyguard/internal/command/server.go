@@ -102,7 +102,7 @@ func (s *server) handlers(services []*service) (agents, page http.Handler, err e
 	}
 	measured := metrics.Config{Ledger: s.ledger, HourlyPoints: s.set.owner.hourlyPoints, DailyPoints: s.set.owner.dailyPoints}
 	for _, svc := range services {
-		account := metrics.Account{Login: svc.login}
+		account := metrics.Account{Login: svc.login, Auditor: svc.auditor}
 		if isSetUp(svc.account) {
 			account.Label = svc.account.Handle
 		}

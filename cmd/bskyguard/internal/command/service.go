@@ -11,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/urfave/cli/v3"
 
+	"github.com/bskyguard/bskyguard/audit"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/mcptools"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/sender"
@@ -39,6 +40,7 @@ type service struct {
 	sender      *sender.Sender
 	// servesAgent is false if only the owner is served. Nothing is then sealed under policy.
 	servesAgent bool
+	auditor     *audit.Auditor
 }
 
 // serviceFlags are for the commands that start a service.
@@ -139,7 +141,10 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, s *service, se
 	// What the owner approved goes under the policy that it was sealed with, which
 	// may be another agent's. A gateway's drafts must also pass the policy of today.
 	s.ownerClient = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.WithSealedPolicy())...)
+	s.auditor = a.auditor(s.login.Client())
+	s.auditor.Client.Auth, s.auditor.Log = nil, s.log // A repo is public, so it is watched even if the login dies.
 	s.sender = sender.New(s.ownerClient, s.ledger, s.log)
+	s.sender.Look = s.auditor.Look
 	s.client = guardedxrpc.WrapAPI(s.login.Client(), append(slices.Clone(common), guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())...)
 	if s.login.Health() == nil {
 		s.sender.Settle(ctx)
@@ -160,6 +165,7 @@ type task func(context.Context)
 func (s *service) tasks() []task {
 	return []task{
 		s.login.Watch,
+		s.auditor.Run,
 		func(ctx context.Context) { s.watcher.run(ctx, s.reloadPolicy) },
 	}
 }

@@ -5,19 +5,21 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 func (a *app) undoCommand() *cli.Command {
 	return &cli.Command{
-		Name: "undo", Usage: "delete the posts, likes, reposts and follows of a batch, or since a time", ArgsUsage: "[BATCH]", Action: a.undo,
+		Name: "undo", Usage: "delete the posts, likes, reposts and follows of a batch or since a time, or one post", ArgsUsage: "[BATCH|POST] [ITEM...]", Action: a.undo,
 		Description: "It shows the list and asks first. It works during a pause, and is safe to run again.",
 		Flags: append(limitFlags(),
 			&cli.StringFlag{Name: "since", Usage: "take back what was sent since `WHEN`: 90m, 24h, 7d, 2026-01-02 (UTC) or an RFC 3339 time"},
@@ -32,12 +34,12 @@ func (a *app) undoCommand() *cli.Command {
 
 func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	if cmd.Args().Present() == cmd.IsSet("since") {
-		return badInput("say what to undo: either a BATCH, or --since WHEN")
+		return badInput("say what to undo: a BATCH, a POST's address, or --since WHEN")
 	}
 	if err := a.checkCanConfirm(cmd); err != nil {
 		return err
 	}
-	from, err := since(cmd)
+	scope, err := undoScope(cmd)
 	if err != nil {
 		return err
 	}
@@ -53,7 +55,7 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	looking := a.progress("looking at what was sent")
-	list, err := guardedxrpc.ListUndo(ctx, c, ledgerfile.UndoScope{Batch: cmd.Args().First(), Since: from})
+	list, err := guardedxrpc.ListUndo(ctx, c, scope)
 	if looking.stop(); err != nil {
 		return err
 	}
@@ -80,6 +82,23 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		}{list, failureOf(err)})
 	}
 	return err
+}
+
+func undoScope(cmd *cli.Command) (scope ledgerfile.UndoScope, err error) {
+	switch first := cmd.Args().First(); {
+	case !cmd.Args().Present():
+		scope.Since, err = since(cmd)
+	case !strings.Contains(first, "/"):
+		scope.Batch, scope.Items, err = batchAndItems(cmd)
+	case cmd.Args().Len() > 1:
+		err = badInput("undo takes one post at a time")
+	default:
+		if _, err := compose.TargetURI(first); err != nil {
+			return scope, badInput("%w", err)
+		}
+		scope.Post = first
+	}
+	return scope, err
 }
 
 func (a *app) printUndoList(list ledgerfile.UndoList) {

@@ -13,12 +13,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/bskyguard/bskyguard/audit"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-const readTimeout = 10 * time.Second
+const (
+	readTimeout = 10 * time.Second
+	shareWindow = 7 * 24 * time.Hour
+)
 
 var (
 	items = prometheus.NewDesc("bskyguard_items", "Items in the ledger, by state.", []string{"state"}, nil)
@@ -36,8 +40,9 @@ type Config struct {
 
 // An Account has gauges of its own.
 type Account struct {
-	Label string // "" if they are to have no account label
-	Login *session.Keeper
+	Label   string // "" if they are to have no account label
+	Login   *session.Keeper
+	Auditor *audit.Auditor
 }
 
 // Metrics is the handler of /metrics. It checks no password.
@@ -125,24 +130,35 @@ func (c collector) readAccount(ctx context.Context, account Account) ([]promethe
 	if err != nil {
 		return nil, err
 	}
+	shares, err := c.Ledger.Shares(ctx, did, c.Ledger.Now().Add(-shareWindow))
+	if err != nil {
+		return nil, err
+	}
 	pause, err := c.Ledger.PausedFor(ctx, did)
-	gauge := func(name, help, window string, value int) prometheus.Metric {
+	gauge := func(name, help, window string, value float64) prometheus.Metric {
 		labels := prometheus.Labels{"account": account.Label, "window": window}
 		maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
-		return prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, float64(value))
+		return prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
 	}
 	const spent, limit = "Write points that the account used in the last hour or day.", "Write points that the account may use in an hour or a day."
-	return []prometheus.Metric{
-		gauge("bskyguard_points_spent", spent, "hour", hour),
-		gauge("bskyguard_points_spent", spent, "day", day),
-		gauge("bskyguard_points_limit", limit, "hour", c.HourlyPoints),
-		gauge("bskyguard_points_limit", limit, "day", c.DailyPoints),
+	all := []prometheus.Metric{
+		gauge("bskyguard_points_spent", spent, "hour", float64(hour)),
+		gauge("bskyguard_points_spent", spent, "day", float64(day)),
+		gauge("bskyguard_points_limit", limit, "hour", float64(c.HourlyPoints)),
+		gauge("bskyguard_points_limit", limit, "day", float64(c.DailyPoints)),
 		gauge("bskyguard_paused", "1 while the owner has paused the account's writes.", "", oneIf(pause != nil)),
 		gauge("bskyguard_login_up", "1 unless the login to the account has failed.", "", oneIf(account.Login.Health() == nil)),
-	}, err
+		gauge("bskyguard_audit_up", "1 unless the latest look at the account's repo failed.", "", oneIf(account.Auditor.Err() == nil)),
+	}
+	for _, share := range shares { // There is none until the repo has been read.
+		all = append(all,
+			gauge("bskyguard_guarded_ratio", "Share of the last week's writes to the repo that passed the guard.", "", share.Ratio),
+			gauge("bskyguard_outside_writes", "The last week's writes to the repo that did not.", "", float64(share.Outside)))
+	}
+	return all, err
 }
 
-func oneIf(b bool) int {
+func oneIf(b bool) float64 {
 	if b {
 		return 1
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -33,13 +34,14 @@ type told struct {
 	Delayed  []string  `json:"delayed,omitempty"`
 	Unknown  []string  `json:"unknown"`
 	Refusals time.Time `json:"refusals,omitzero"`
+	Outside  int64     `json:"outside,omitzero"` // the ID of the last write that raised an alarm
 	Login    bool      `json:"login,omitzero"`
 	Policy   bool      `json:"policy,omitzero"` // its file cannot be used
 }
 
 func (t told) equal(u told) bool {
 	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Delayed, u.Delayed) && slices.Equal(t.Unknown, u.Unknown) &&
-		t.Refusals.Equal(u.Refusals) && t.Login == u.Login && t.Policy == u.Policy
+		t.Refusals.Equal(u.Refusals) && t.Outside == u.Outside && t.Login == u.Login && t.Policy == u.Policy
 }
 
 // news returns a message of what is not in before, or "", and what has been told
@@ -77,6 +79,14 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 
 	if after.Policy = c.Policy != nil && c.Policy.Fault() != nil; after.Policy && !before.Policy {
 		lines = append(lines, strings.TrimSpace("The policy file has a mistake, so the previous policy still applies. The log names the line. "+c.PageURL))
+	}
+
+	var alarms map[ledgerfile.Alarm]int
+	if alarms, after.Outside, err = c.Ledger.Alarms(ctx, c.Only, before.Outside); err != nil {
+		return "", before, err
+	}
+	if len(alarms) > 0 {
+		say(outsideSentence(alarms), "/history?state=outside", "audit")
 	}
 
 	var fresh []ledgerfile.Receipt
@@ -174,6 +184,18 @@ func waitingSentence(fresh []ledgerfile.Receipt, total int) string {
 		sentence += fmt.Sprintf(" (%d in all)", total)
 	}
 	return sentence + "."
+}
+
+func outsideSentence(alarms map[ledgerfile.Alarm]int) string {
+	var parts []string
+	for _, alarm := range slices.Sorted(maps.Keys(alarms)) {
+		parts = append(parts, plain.Count(alarms[alarm], "write")+" "+alarm.Describe())
+	}
+	sentence := "Something went round the guard: " + plain.List(parts) + ". If that was not you, revoke the bot's old app password."
+	if alarms[ledgerfile.AlarmRestored] > 0 {
+		sentence += " The ledger may be an old snapshot, so its approved drafts need a new approval."
+	}
+	return sentence
 }
 
 // pile reports whether refusals pile up, and which guards made the latest.

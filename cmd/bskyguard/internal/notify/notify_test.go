@@ -14,10 +14,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/audit"
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
@@ -176,5 +178,31 @@ func TestADelayedDraftIsToldWhileThereIsTimeToObject(t *testing.T) {
 		messages := s.after(125 * time.Second)
 		require.Len(t, messages, 1)
 		assert.Contains(t, messages[0], "(in 6m)")
+	})
+}
+
+func TestOnlyASuspiciousOutsideWriteIsTold(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		c := s.account.Client()
+		a := &audit.Auditor{Client: &atclient.APIClient{Host: c.Host, Client: c.Client}, Ledger: s.ledger, Account: s.account.DID}
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go a.Run(ctx)
+		s.after(time.Second)
+		s.account.Post("Good morning from the owner.")
+		require.Empty(t, s.after(time.Minute))
+
+		asked := len(s.pds.Requests())
+		s.after(time.Hour)
+		require.Len(t, s.pds.Requests(), asked+120, "an idle account costs one request each half minute")
+
+		require.NoError(t, s.ledger.Pause(t.Context(), "owner", "the bot is rude"))
+		s.after(time.Second)
+		s.account.Post("Rude.")
+		require.Equal(t, []string{"shop.test: Something went round the guard: 1 write during a pause. " +
+			"If that was not you, revoke the bot's old app password. https://guard.test/history?state=outside"}, s.after(time.Minute))
+		s.stop()
+		s.start()
+		require.Empty(t, s.after(time.Hour))
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -12,14 +13,18 @@ import (
 // historySize is how many items fill a screen, and the most that it shows of one batch.
 const historySize = 25
 
-var historyFilters = []ledgerfile.State{ledgerfile.Sent, ledgerfile.Refused, ledgerfile.Rejected, ledgerfile.Failed, ledgerfile.Unknown}
+var historyFilters = []ledgerfile.State{ledgerfile.Sent, ledgerfile.Refused, ledgerfile.Rejected, ledgerfile.Failed, ledgerfile.Unknown, outside}
 
 type historyScreen struct {
 	Filters []ledgerfile.State
 	State   ledgerfile.State // "" for all
 	Before  string           // the batch that this screen follows, if it is not the first
+	Query   string
+	Problem string // with Query
 	Groups  []group
-	Next    string // the batch that the next screen follows, if there is one
+	Outside []outsideRow // newest first
+	More    bool         // a search has further matches, or there are more outside writes among the groups
+	Next    string       // the batch that the next screen follows, if there is one
 }
 
 func (p *page) history(w http.ResponseWriter, r *http.Request) error {
@@ -27,6 +32,29 @@ func (p *page) history(w http.ResponseWriter, r *http.Request) error {
 	if s.State != "" && !slices.Contains(historyFilters, s.State) {
 		return errNotFound
 	}
+	var err error
+	switch s.Query = strings.TrimSpace(r.FormValue("q")); {
+	case s.Query != "":
+		err = p.readMatches(r, &s)
+	case s.State == outside:
+		err = p.readOutside(r.Context(), &s)
+	default:
+		err = p.readBatches(r, &s)
+	}
+	if err != nil {
+		return err
+	}
+	people := peopleIn(s.Groups)
+	for _, row := range s.Outside {
+		if row.To != nil {
+			people = append(people, row.To)
+		}
+	}
+	p.lookups.names(r.Context(), people)
+	return p.render(w, r, http.StatusOK, "history", s)
+}
+
+func (p *page) readBatches(r *http.Request, s *historyScreen) error {
 	kept, err := p.kept(r)
 	if err != nil {
 		return err
@@ -38,17 +66,19 @@ func (p *page) history(w http.ResponseWriter, r *http.Request) error {
 			break
 		}
 		all := itemsWhere(receipt, func(ledgerfile.ReceiptItem) bool { return true })
-		if err := p.addToHistory(r, &s, receipt, all); err != nil {
+		if err := p.addToHistory(r, s, receipt, all); err != nil {
 			return err
 		}
 		shown += min(len(receipt.Items), historySize)
 	}
-	if err := p.readHistory(r, &s, kept); err != nil {
+	if err := p.readHistory(r, s, kept); err != nil {
 		return err
 	}
 	slices.SortStableFunc(s.Groups, func(a, b group) int { return cmp.Compare(b.ID, a.ID) })
-	p.lookups.names(r.Context(), peopleIn(s.Groups))
-	return p.render(w, r, http.StatusOK, "history", s)
+	if s.State != "" {
+		return nil
+	}
+	return p.readOutsideAmong(r.Context(), s)
 }
 
 func (p *page) readHistory(r *http.Request, s *historyScreen, kept []ledgerfile.Receipt) error {

@@ -36,7 +36,8 @@ var chartStates = []ledgerfile.State{
 type reportScreen struct {
 	Days, Items     int
 	States, Lengths chart
-	Total           ledgerfile.Group // of the newest batches
+	Total           ledgerfile.Group   // of the newest batches
+	Shares          []ledgerfile.Share // none until the repo has been read
 	Budgets         []budget
 	Policy          policyView
 }
@@ -76,6 +77,7 @@ func (p *page) report(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	s.Shares = slices.DeleteFunc(report.Shares, func(share ledgerfile.Share) bool { return share.Account != account })
 	s.Total, s.Lengths = report.Total, lengthsChart(report.Total.Lengths)
 	if s.Policy, err = p.policyInForce(r.Context()); err != nil {
 		return err

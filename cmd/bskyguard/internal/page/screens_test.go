@@ -59,7 +59,7 @@ func TestUndoDeletesOnlyWhatItShowed(t *testing.T) {
 	assert.NotContains(t, history.card("Regretted.").text, "View on Bluesky")
 	assert.Equal(t, 3, strings.Count(history.html, `class="outcome"`), "an undo has no rows of its own")
 
-	history.card("Written since.").follow("Undo").press("Delete 1 record")
+	history.card("Written since.").follow("Delete this post").press("Delete 1 record")
 	assert.Empty(t, s.posted())
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -32,6 +33,7 @@ type undoSpan struct {
 var undoSpans = []undoSpan{{10 * time.Minute, "The last 10 minutes"}, {time.Hour, "The last hour"}, {6 * time.Hour, "The last 6 hours"}, {day, "The last 24 hours"}}
 
 type undoScreen struct {
+	HasSiblings               bool // it is for one item of a batch that has more
 	Scope                     ledgerfile.UndoScope
 	ToDelete, Deleted, Others undoList
 	Outgoing                  []*draft          // that the undo can stop too
@@ -107,6 +109,13 @@ func (p *page) listUndo(w http.ResponseWriter, r *http.Request) error {
 	}
 	s := p.newUndoScreen(ctx, list)
 	s.Back = back(r).String()
+	if scope.Items != nil {
+		receipt, err := p.Ledger.Receipt(ctx, scope.Batch)
+		if err != nil {
+			return err
+		}
+		s.HasSiblings = len(receipt.Items) > 1
+	}
 	if s.Outgoing, err = p.outgoingIn(r, scope); err != nil {
 		return err
 	}
@@ -121,6 +130,13 @@ func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error
 	}
 	if r.Form.Has("until") && scope.Until.UnmarshalText([]byte(r.FormValue("until"))) != nil {
 		return scope, errBadForm
+	}
+	if r.Form.Has("item") {
+		item, err := strconv.Atoi(r.FormValue("item"))
+		if err != nil {
+			return scope, errBadForm
+		}
+		scope.Items = []int{item}
 	}
 	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == r.FormValue("last") })
 	switch {
@@ -161,7 +177,7 @@ func (p *page) outgoingIn(r *http.Request, scope ledgerfile.UndoScope) (all []*d
 		return nil, err
 	}
 	for _, receipt := range p.shown(outbox) {
-		if len(all) >= maxListed || scope.Batch != "" && scope.Batch != receipt.Batch {
+		if len(all) >= maxListed || scope.Items != nil || scope.Batch != "" && scope.Batch != receipt.Batch {
 			continue
 		}
 		drafts, err := p.drafts(r, receipt, itemsWhere(receipt, isOutgoing))
@@ -196,7 +212,7 @@ func (p *page) undo(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		s.Problems = p.problems(r.Context(), err)
 	}
-	again := url.Values{"account": {p.only.String()}, "batch": {scope.Batch}, "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
+	again := url.Values{"account": {p.only.String()}, "batch": {scope.Batch}, "item": r.Form["item"], "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
 	return p.tell(w, r, &url.URL{Path: "/undo/list", RawQuery: again.Encode()}, news{Notice: notice, Undone: s})
 }
 

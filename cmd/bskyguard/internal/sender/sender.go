@@ -30,17 +30,24 @@ const (
 	sendTimeout = 50 * time.Second
 	// settleAfter leaves a request that is still in flight to get its answer.
 	settleAfter = 2 * time.Second
+	// maxBlind is how long approved drafts wait for a repo that cannot be read.
+	maxBlind = time.Minute
 )
 
 // A Sender serves one account. Only Wake may be called while Run runs.
 type Sender struct {
+	// Look, if set, is called before approved drafts are sent. It compares the account's
+	// repo with the ledger, which may return some of them to the owner.
+	Look func(context.Context) error
+
 	client *atclient.APIClient
 	ledger *ledgerfile.Ledger
 	log    *slog.Logger
 	wake   chan struct{}
 
 	approved, unknown schedule
-	unreadable        bool // the ledger was, at the latest poll
+	blindSince        time.Time // when Look began to fail
+	unreadable        bool      // the ledger was, at the latest poll
 }
 
 // New returns a Sender whose client is logged in and guarded with ledger.
@@ -113,8 +120,9 @@ func (s *Sender) poll(ctx context.Context) {
 		return
 	}
 
-	var outage bool
-	for _, j := range s.approved.due(approved, 0) {
+	jobs := s.approved.due(approved, 0)
+	outage := len(jobs) > 0 && s.mustWaitForRepo(ctx)
+	for _, j := range jobs {
 		if ctx.Err() != nil {
 			return
 		}
@@ -129,6 +137,26 @@ func (s *Sender) poll(ctx context.Context) {
 			s.unknown.postpone(j)
 		}
 	}
+}
+
+// mustWaitForRepo looks at the repo, and reports whether that failed in a way that may soon pass.
+func (s *Sender) mustWaitForRepo(ctx context.Context) bool {
+	if s.Look == nil {
+		return false
+	}
+	err := s.Look(ctx)
+	if err == nil {
+		s.blindSince = time.Time{}
+		return false
+	}
+	if s.blindSince.IsZero() {
+		s.blindSince = time.Now()
+	}
+	answer, answered := errors.AsType[*atclient.APIError](err)
+	isFinal := answered && answer.StatusCode != http.StatusTooManyRequests && (answer.StatusCode < 500 || answer.StatusCode == http.StatusNotImplemented)
+	waits := !isFinal && time.Since(s.blindSince) < maxBlind
+	s.log.Warn("repo not read before sending", "cause", session.Describe(err), "waits", waits)
+	return waits
 }
 
 // read returns the account's batches that have something to send, and those that

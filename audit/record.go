@@ -1,0 +1,215 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/ipfs/go-cid"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/secret"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// A burst is this many posts, or this many writes of any kind, within burstWindow.
+const (
+	burstPosts  = 10
+	burstWrites = 60
+	burstWindow = 5 * time.Minute
+)
+
+// nodesPerStep bounds how long the first look holds the ledger's lock at a time.
+const nodesPerStep = 1000
+
+var errOvertaken = errors.New("another process kept recording the same changes; try again")
+
+func (l *look) checkPosition(tx *journal.Tx) error {
+	positions, err := tx.Positions()
+	if err == nil && positions[l.Account] != l.from {
+		return errOvertaken
+	}
+	return err
+}
+
+// step is one of the short transactions that record a look. Those that a power cut loses
+// are done again, since the position is the last to move.
+func (l *look) step(ctx context.Context, sync bool, fn func(*journal.Tx) error) error {
+	return l.journal().UpdateWith(ctx, journal.Options{NoSync: !sync}, func(tx *journal.Tx) error {
+		if err := l.checkPosition(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// record puts in the ledger the changes that it did not make, and then the new tree.
+func (l *look) record(ctx context.Context) error {
+	r := recorder{look: l}
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), journal.MaxAddresses) {
+		// Such a record is a copy of an older one, and the PDS keeps the two as one block.
+		fetched := map[string][]byte{}
+		for _, key := range keys {
+			if c := l.changes[key]; c.cid.Defined() && !l.isNew(c.cid) {
+				var err error
+				if fetched[key], err = l.getRecord(ctx, l.uri(key), c.cidText()); err != nil {
+					return err
+				}
+			}
+		}
+		if err := l.step(ctx, false, func(tx *journal.Tx) error { return r.recordOutside(tx, keys, fetched) }); err != nil {
+			return err
+		}
+	}
+	byName := func(a, b cid.Cid) int { return cmp.Compare(a.KeyString(), b.KeyString()) }
+	for nodes := range slices.Chunk(slices.SortedFunc(maps.Keys(l.newNodes), byName), nodesPerStep) {
+		err := l.step(ctx, false, func(tx *journal.Tx) error {
+			for _, id := range nodes {
+				tx.KeepNode(l.Account, id.String(), l.blocks[id])
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return l.step(ctx, r.found > 0, func(tx *journal.Tx) error {
+		for id := range l.oldNodes {
+			tx.DropNode(l.Account, id.String())
+		}
+		tx.SetPosition(l.Account, l.to)
+		return nil
+	})
+}
+
+// outsideKeys returns those of keys whose change the ledger cannot account for, and
+// what it has at their addresses.
+func (l *look) outsideKeys(tx *journal.Tx, keys []string) (outside []string, known map[syntax.ATURI]journal.Record, err error) {
+	var uris []syntax.ATURI
+	for _, key := range keys {
+		uris = append(uris, l.uri(key))
+	}
+	if known, err = tx.RecordsAt(uris); err != nil {
+		return nil, nil, err
+	}
+	unconfirmed, err := tx.UnconfirmedAt(uris)
+	for n, key := range keys {
+		isStored := func(recorded string) bool { return journal.SameRecord(l.changes[key].cidText(), recorded) }
+		r, isKnown := known[uris[n]]
+		switch {
+		case r.Seq > l.to.Seq: // The entry may be newer than the download. The next look checks it.
+		case isKnown && isStored(r.CID):
+		case slices.ContainsFunc(unconfirmed[uris[n]], isStored): // A claim is recorded before its request leaves.
+		default:
+			outside = append(outside, key)
+		}
+	}
+	return outside, known, err
+}
+
+// entry describes the change at key. record is its JSON, if it is not among the blocks.
+func (l *look) entry(key string, record []byte) journal.Entry {
+	c := l.changes[key]
+	op := operation.Op{Action: operation.Create}
+	op.Collection, op.RKey, _ = strings.Cut(key, "/")
+	if !c.cid.Defined() {
+		op.Action = operation.Delete
+	} else if c.existed {
+		op.Action = operation.Put
+	}
+	if l.isNew(c.cid) {
+		record = recordJSON(l.blocks[c.cid])
+	}
+	// A record that cannot be read is still reported, by its address.
+	op.Record, _ = operation.Canonical(op.Collection, []byte(secret.NewFinder(false, nil).Blank(string(record))))
+	w := op.Read(l.Account)
+
+	// A repo keeps no time of writing. The record's own is believed only if it is possible.
+	written := l.to.Rev.Time()
+	if claimed := op.CreatedAt(); claimed.After(l.after) && claimed.Before(written) {
+		written = claimed
+	}
+	return journal.Entry{
+		Type: journal.TypeOutside, Account: l.Account, Written: written.UTC(),
+		Writes: []journal.Write{{Op: op, CID: c.cidText(), Kind: w.Kind, Parent: w.Parent.URI.String()}},
+	}
+}
+
+// A recorder records outside writes, and what follows from them.
+type recorder struct {
+	*look
+	found int
+
+	// These are read at the first outside write.
+	drafts    *drafts
+	wasPaused func(account syntax.DID, from, to time.Time) bool
+	latest    []*journal.Entry // the last few outside writes
+}
+
+func (r *recorder) recordOutside(tx *journal.Tx, keys []string, fetched map[string][]byte) error {
+	keys, known, err := r.outsideKeys(tx, keys)
+	if err == nil && len(keys) > 0 && r.drafts == nil {
+		err = r.readLedger(tx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		e := r.entry(key, fetched[key])
+		alarm, err := r.drafts.compare(tx, r.journal().NewID, e.Writes[0])
+		if err != nil {
+			return err
+		}
+		e.Own, e.Alarm = known[r.uri(key)].Own, string(r.alarm(tx.Now, &e, alarm))
+		tx.Append(e)
+		r.found++
+	}
+	return nil
+}
+
+func (r *recorder) readLedger(tx *journal.Tx) (err error) {
+	if r.drafts, err = readDrafts(tx, r.Account); err != nil {
+		return err
+	}
+	if r.wasPaused, err = tx.ReadPauses(); err != nil {
+		return err
+	}
+	r.latest, err = tx.OutsideBetween(r.Account, r.after.Add(-burstWindow), time.Time{}, 0, burstWrites)
+	slices.Reverse(r.latest)
+	return err
+}
+
+// alarm returns the alarm that e raises, or "". ofDrafts is the one that the drafts gave.
+func (r *recorder) alarm(now time.Time, e *journal.Entry, ofDrafts ledgerfile.Alarm) ledgerfile.Alarm {
+	r.latest = append(r.latest[max(0, len(r.latest)-burstWrites):], e)
+	posts, writes := 0, 0
+	for _, other := range r.latest {
+		if other.Written.Sub(e.Written).Abs() > burstWindow {
+			continue
+		}
+		writes++
+		if kind := other.Writes[0].Kind; kind == batchctx.KindPost || kind == batchctx.KindReply {
+			posts++
+		}
+	}
+	// Some programs give createdAt in whole seconds.
+	latest := time.UnixMicro(min(e.Written.Add(time.Second).UnixMicro(), r.to.Rev.Time().UnixMicro()))
+	switch {
+	case ofDrafts == ledgerfile.AlarmRestored:
+		return ofDrafts
+	case r.from.Rev == "" && now.Sub(e.Written) > 24*time.Hour: // The first look can go back for months.
+		return ""
+	case r.wasPaused(r.Account, e.Written, latest):
+		return ledgerfile.AlarmPaused
+	case ofDrafts == "" && (posts >= burstPosts || writes >= burstWrites):
+		return ledgerfile.AlarmBurst
+	}
+	return ofDrafts
+}
