@@ -61,7 +61,7 @@ func runScripts(t *testing.T, dir string, vars []string) {
 			for name, value := range map[string]string{
 				"BSKYGUARD_HOST": pds.URL(), "BSKYGUARD_IDENTIFIER": agent.Handle, "BSKYGUARD_PASSWORD": agent.Password,
 				"BSKYGUARD_LEDGER": filepath.Join(env.WorkDir, "ledger.jsonl"), "BSKYGUARD_SESSIONS": filepath.Join(env.WorkDir, "sessions"),
-				"GORACE": "atexit_sleep_ms=0",
+				"BSKYGUARD_HOME": filepath.Join(env.WorkDir, "home"), "GORACE": "atexit_sleep_ms=0",
 
 				"AGENT": agent.DID.String(), "READER": reader.DID.String(), "BOT": echo.DID.String(), "NO_DMS": agent.PasswordWithoutDMs(),
 				"MINE": mine.URI, "CONVO": convo, "OWN": reader.Post("A post of my own.").URI,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -125,14 +126,14 @@ func (a *app) waiting(ctx context.Context) ([]ledgerfile.Receipt, error) {
 	return slices.DeleteFunc(all, func(r ledgerfile.Receipt) bool { return !a.shows(r.Account) }), err
 }
 
-// nameOf returns an account's handle if it was set up, and otherwise its DID.
-func (*app) nameOf(did syntax.DID) string {
+// personOf gives an account its handle, if it was set up.
+func (*app) personOf(did syntax.DID) preview.Person {
 	s, _ := setUp() // The DID will do.
-	if account, err := findAccount(s.Accounts, did.String()); err == nil {
-		return "@" + account.Handle
-	}
-	return did.String()
+	account, _ := findAccount(s.Accounts, did.String())
+	return preview.Person{DID: did, Handle: account.Handle}
 }
+
+func (a *app) nameOf(did syntax.DID) string { return a.personOf(did).String() }
 
 // account returns the one account that the run is for. It makes no request.
 func (a *app) account() (home.Account, error) {

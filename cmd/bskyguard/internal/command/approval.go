@@ -34,7 +34,7 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 		a.print("Nothing awaits approval.")
 	}
 	for _, r := range receipts {
-		a.printBatchHeading(r, preview.Person{DID: r.Account})
+		a.printBatchHeading(r, a.personOf(r.Account))
 		for _, d := range preview.Load(r) {
 			if d.State == ledgerfile.AwaitingApproval {
 				a.printDraft(d)

@@ -30,6 +30,8 @@ type seededAccount struct {
 	Handle   string     `json:"handle"`
 	DID      syntax.DID `json:"did"`
 	Password string     `json:"password"`
+	// AppPassword is for setup, which takes no main password.
+	AppPassword string `json:"appPassword"`
 }
 
 type seededPost struct {
@@ -69,6 +71,7 @@ func (a *app) mock(ctx context.Context, cmd *cli.Command) error {
 		a.print("%s", s.URL)
 		for _, account := range s.Accounts {
 			a.print("account %s %s password %s", account.Handle, account.DID, account.Password)
+			a.print("app-password %s %s", account.Handle, account.AppPassword)
 		}
 		for _, post := range s.Posts {
 			a.print("post %s %s", post.URI, post.Text)
@@ -96,7 +99,7 @@ func seed(pds *mockpds.Server, cmd *cli.Command) (seeded, error) {
 		}
 		account := pds.Account(handle.String())
 		accounts[typed] = account
-		if next := (seededAccount{account.Handle, account.DID, account.Password}); !slices.Contains(s.Accounts, next) {
+		if next := (seededAccount{account.Handle, account.DID, account.Password, account.PasswordWithoutDMs()}); !slices.Contains(s.Accounts, next) {
 			s.Accounts = append(s.Accounts, next)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
@@ -22,7 +23,7 @@ import (
 func (a *app) reviewCommand() *cli.Command {
 	return &cli.Command{
 		Name: "review", Usage: "walk through the drafts that await approval, and decide each", ArgsUsage: "[BATCH]",
-		Description: "With $" + envHost + " set, each draft is shown under the post that it answers. Editing and --send need a login.",
+		Description: "With an account set up, or $" + envHost + " set, each draft is shown under the post that it answers. Editing and --send need a login.",
 		Flags: slices.Concat(guardFlags(), limitFlags(),
 			[]cli.Flag{&cli.BoolFlag{Name: "send", Usage: "after each batch, send what you have approved"}, byFlag()}),
 		Action: a.review,
@@ -33,6 +34,7 @@ func (a *app) reviewCommand() *cli.Command {
 type reviewer struct {
 	*app
 	by      string
+	opts    []guardedxrpc.Option
 	answers *bufio.Scanner
 	source  *preview.Source
 	client  func() (*atclient.APIClient, error) // logs in when it is first called
@@ -54,8 +56,7 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
-	r := &reviewer{app: a, by: who, answers: bufio.NewScanner(a.stdin), source: a.background(ctx)}
-	r.client = sync.OnceValues(func() (*atclient.APIClient, error) { return a.connect(ctx, opts...) })
+	r := &reviewer{app: a, by: who, opts: opts, answers: bufio.NewScanner(a.stdin)}
 	if r.queue, err = a.toReview(ctx, cmd.Args().First()); err != nil {
 		return err
 	}
@@ -64,6 +65,7 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) error {
 		a.print("Nothing awaits approval.")
 		return nil
 	}
+	r.useAccount(ctx, r.queue[0].Account)
 	if cmd.Bool("send") { // The owner should not learn of a bad password after deciding.
 		if _, err := r.client(); err != nil {
 			return err
@@ -72,11 +74,21 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) error {
 	return r.run(ctx, cmd.Bool("send"))
 }
 
+// useAccount makes the next login that of a batch's own account.
+func (r *reviewer) useAccount(ctx context.Context, account syntax.DID) {
+	if r.client != nil && r.only == account {
+		return
+	}
+	r.only, r.source = account, r.background(ctx)
+	r.client = sync.OnceValues(func() (*atclient.APIClient, error) { return r.connect(ctx, r.opts...) })
+}
+
 func (r *reviewer) run(ctx context.Context, send bool) error {
 	var unsent []error
 	for stopped := false; !stopped && len(r.queue) > 0; {
 		receipt := r.queue[0]
 		r.queue = r.queue[1:]
+		r.useAccount(ctx, receipt.Account)
 		approved, err := r.batch(ctx, receipt)
 		if stopped = errors.Is(err, io.EOF); stopped {
 			r.print("Stopped. What was not decided still awaits approval.")

@@ -253,7 +253,7 @@ func (a *app) printSetup(account home.Account, out setupResult) {
 		a.print("")
 		return
 	}
-	a.printLines("", fmt.Sprintf(`Give the agent these, and nothing else. The password is not shown again.
+	a.printLines("", fmt.Sprintf(`Give the agent these, and revoke any app password that it had. This password is not shown again.
 
   Service     %[1]s
   Identifier  %[2]s
