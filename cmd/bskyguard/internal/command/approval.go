@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 func (a *app) pendingCommand() *cli.Command {
-	return &cli.Command{Name: "pending", Usage: "list the drafts that await approval", Action: a.pending}
+	return &cli.Command{Name: "pending", Usage: "list the drafts that await approval, and what needs a person", Action: a.pending}
 }
 
 func (a *app) pending(ctx context.Context, _ *cli.Command) error {
@@ -41,7 +42,13 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 			}
 		}
 	}
-	return nil
+	unanswered, err := a.ledger.Unanswered(ctx)
+	for _, u := range unanswered {
+		if a.only == "" || a.only == u.Account {
+			a.print("Needs a person: %s (%s)", plain.Line(u.Target), plain.Line(preview.Clip(cmp.Or(u.Ask, "its answer was refused: "+u.Refused.Reason))))
+		}
+	}
+	return err
 }
 
 func (a *app) approveCommand() *cli.Command {

@@ -253,6 +253,9 @@ func TestWhatTheOwnerLeavesIsRefusedByEveryWayIn(t *testing.T) {
 	// A skip finds its post however the model names it.
 	other := s.reader.Post("@shop.test and the green?")
 	assert.Equal(t, 1, open())
-	m.works("skip", row{"target": "https://bsky.app/profile/reader.test/post/" + path.Base(other.URI), "reason": "we have none"})
+	m.works("skip", row{"target": "https://bsky.app/profile/reader.test/post/" + path.Base(other.URI), "reason": "we have none", "ask": true})
 	assert.Zero(t, open())
+	out, err = s.Command(t.Context(), "pending").Output()
+	require.NoError(t, err)
+	assert.Contains(t, string(out), "Needs a person: "+other.URI+" (we have none)")
 }

@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,18 +31,19 @@ const settleTime = 20 * time.Second
 // told is what one destination has heard. It holds only what still stands, so it
 // does not grow with the ledger.
 type told struct {
-	Waiting  []string  `json:"waiting"` // batches
-	Delayed  []string  `json:"delayed,omitempty"`
-	Unknown  []string  `json:"unknown"`
-	Refusals time.Time `json:"refusals,omitzero"`
-	Outside  int64     `json:"outside,omitzero"` // the ID of the last write that raised an alarm
-	Login    bool      `json:"login,omitzero"`
-	Policy   bool      `json:"policy,omitzero"` // its file cannot be used
+	Waiting    []string  `json:"waiting"` // batches
+	Delayed    []string  `json:"delayed,omitempty"`
+	Unknown    []string  `json:"unknown"`
+	Unanswered []string  `json:"unanswered,omitempty"` // a hash of each account and target
+	Refusals   time.Time `json:"refusals,omitzero"`
+	Outside    int64     `json:"outside,omitzero"` // the ID of the last write that raised an alarm
+	Login      bool      `json:"login,omitzero"`
+	Policy     bool      `json:"policy,omitzero"` // its file cannot be used
 }
 
 func (t told) equal(u told) bool {
 	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Delayed, u.Delayed) && slices.Equal(t.Unknown, u.Unknown) &&
-		t.Refusals.Equal(u.Refusals) && t.Outside == u.Outside && t.Login == u.Login && t.Policy == u.Policy
+		slices.Equal(t.Unanswered, u.Unanswered) && t.Refusals.Equal(u.Refusals) && t.Outside == u.Outside && t.Login == u.Login && t.Policy == u.Policy
 }
 
 // news returns a message of what is not in before, or "", and what has been told
@@ -58,6 +60,9 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	}
 	delayed, err := c.delayed(ctx)
 	if err != nil {
+		return "", before, err
+	}
+	if after.Unanswered, err = c.unanswered(ctx); err != nil {
 		return "", before, err
 	}
 	var lines []string
@@ -92,6 +97,9 @@ func (c Config) news(ctx context.Context, before told) (message string, after to
 	var fresh []ledgerfile.Receipt
 	if after.Waiting, fresh = untold(waiting, before.Waiting); fresh != nil {
 		say(waitingSentence(fresh, count(waiting)), "/", "review")
+	}
+	if slices.ContainsFunc(after.Unanswered, func(id string) bool { return !slices.Contains(before.Unanswered, id) }) {
+		say(fmt.Sprintf("The agent needs a person to answer %s.", plain.Count(len(after.Unanswered), "question")), "/", "pending")
 	}
 	if after.Delayed, fresh = untold(delayed, before.Delayed); fresh != nil {
 		say(c.delayedSentence(fresh, now), "/scheduled", "status "+fresh[0].Batch)
@@ -142,6 +150,17 @@ func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []
 		return it.State == ledgerfile.Unknown && now.Sub(it.Attempt.At) >= settleTime
 	}
 	return c.narrow(waiting, waits), c.narrow(unknown, isOverdue), nil
+}
+
+// unanswered names each post and conversation that needs a person.
+func (c Config) unanswered(ctx context.Context) (ids []string, _ error) {
+	all, err := c.Ledger.Unanswered(ctx)
+	for _, u := range all {
+		if c.Only == "" || c.Only == u.Account {
+			ids = append(ids, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, u.Account, u.Target, u.At.UnixNano()))))
+		}
+	}
+	return ids, err
 }
 
 // narrow keeps the items that keep picks, and the batches that have one.

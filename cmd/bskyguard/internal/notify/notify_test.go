@@ -206,3 +206,18 @@ func TestOnlyASuspiciousOutsideWriteIsTold(t *testing.T) {
 		require.Empty(t, s.after(time.Hour))
 	})
 }
+
+func TestWhatNeedsAPersonIsToldOnce(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		reader := s.pds.Account("reader.test")
+		ask := ledgerfile.Skip{Account: s.account.DID, Target: reader.Post("My pot came broken.").URI, Reason: "a refund", Ask: true}
+		require.NoError(t, s.ledger.RecordSkip(t.Context(), ask))
+		assert.Equal(t, []string{"shop.test: The agent needs a person to answer 1 question. https://guard.test/"}, s.after(time.Second))
+		require.NoError(t, s.ledger.RecordSkip(t.Context(), ask))
+		s.stop()
+		s.start()
+		s.send(t, guardedxrpc.ErrRefused, batchctx.Reply(reader.Post("Do you ship?").URI, "NO_REPLY"))
+		assert.Empty(t, s.after(9*time.Minute))
+		assert.Equal(t, []string{"shop.test: The agent needs a person to answer 2 questions. https://guard.test/"}, s.after(2*time.Minute))
+	})
+}

@@ -18,10 +18,11 @@ const settleTime = 20 * time.Second
 
 // business counts what is open in the ledger, for the frame of every screen.
 type business struct {
-	Waiting   int // for approval
-	Due       int // to go out as soon as they can
-	Scheduled int
-	Unknown   int // for longer than a write takes
+	Waiting    int // for approval
+	Due        int // to go out as soon as they can
+	Scheduled  int
+	Unknown    int // for longer than a write takes
+	Unanswered int // posts and conversations that need a person
 
 	WaitingFor map[syntax.DID]int // of every account, however the screen is narrowed
 
@@ -31,6 +32,9 @@ type business struct {
 
 // Outgoing returns how many drafts will go out unless the owner stops them.
 func (b business) Outgoing() int { return b.Due + b.Scheduled }
+
+// InInbox returns how many things wait for the owner.
+func (b business) InInbox() int { return b.Waiting + b.Unanswered }
 
 func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 	pending, err := p.Ledger.Pending(ctx)
@@ -44,6 +48,11 @@ func (p *page) readBusiness(ctx context.Context) (b business, err error) {
 	for _, r := range p.shown(pending) {
 		b.Waiting += len(itemsWhere(r, isWaiting))
 	}
+	unanswered, err := p.unanswered(ctx)
+	if err != nil {
+		return b, err
+	}
+	b.Unanswered = len(unanswered)
 	unsettled, err := p.Ledger.Unsettled(ctx)
 	if err != nil {
 		return b, err

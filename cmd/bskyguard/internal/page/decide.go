@@ -171,12 +171,19 @@ func (p *page) reject(w http.ResponseWriter, r *http.Request) error {
 		if !c.isCurrent() {
 			return "", errStale
 		}
+		reject := p.Ledger.Reject
+		if toLeave(r, c) != nil {
+			if err := p.checkSeen(ctx, c); err != nil {
+				return "", err
+			}
+			reject = p.Ledger.RejectAndLeave
+		}
 		if marks {
 			if notice, err = p.putOn(ctx, list, did, reason); err != nil {
 				return "", err
 			}
 		}
-		return cmp.Or(notice, alsoStopped(c)), p.Ledger.Reject(ctx, c.Batch, p.by, reason, c.indexes()...)
+		return cmp.Or(notice, alsoStopped(c)), reject(ctx, c.Batch, p.by, reason, c.indexes()...)
 	})
 }
 
@@ -192,7 +199,20 @@ func alsoStopped(c choice) string {
 }
 
 func (p *page) stop(w http.ResponseWriter, r *http.Request) error {
-	return p.decide(w, r, "Stopped", p.stopChoice)
+	return p.decide(w, r, "Stopped", func(ctx context.Context, c choice) (string, error) {
+		notice, err := p.stopChoice(ctx, c)
+		if err != nil {
+			return "", err
+		}
+		targets := toLeave(r, c)
+		if targets != nil && errors.Is(p.checkSeen(ctx, c), errNewMessage) {
+			return "It is stopped. A new message has come, which the agent may answer.", nil
+		}
+		for _, target := range targets {
+			err = errors.Join(err, p.Ledger.Leave(ctx, c.Account, target, p.by, "the owner stopped its answer"))
+		}
+		return notice, err
+	})
 }
 
 // stopChoice does not ask that the items be as they were seen, since each try changes them.

@@ -18,6 +18,7 @@ import (
 type editScreen struct {
 	Draft    *draft
 	Typed    string
+	Reason   string
 	Problems []preview.Finding
 }
 
@@ -28,7 +29,7 @@ func (p *page) editForm(w http.ResponseWriter, r *http.Request) error {
 	}
 	n := p.newsFor(r)
 	if n.Typed.Has("text") {
-		return p.render(w, r, http.StatusOK, "edit", editScreen{d, typedText(n.Typed), n.Problems})
+		return p.render(w, r, http.StatusOK, "edit", editScreen{d, typedText(n.Typed), n.Typed.Get("reason"), n.Problems})
 	}
 	if !d.CanEdit() { // It is where Back leads after an edit.
 		return p.returnTo(w, r, []string{d.Batch}, d.Index, "")
@@ -99,7 +100,7 @@ func (p *page) saveEdit(ctx context.Context, r *http.Request) (batch string, err
 	if err := p.checkSeen(ctx, c); err != nil {
 		return "", err
 	}
-	edited, err := guardedxrpc.Edit(ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.by, text)
+	edited, err := guardedxrpc.EditWithReason(ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.by, text, r.PostFormValue("reason"))
 	return edited.Batch, err
 }
 
@@ -116,5 +117,5 @@ func (p *page) keepTyped(w http.ResponseWriter, r *http.Request) error {
 
 func (p *page) returnToEditor(w http.ResponseWriter, r *http.Request, problems []preview.Finding) error {
 	editor := &url.URL{Path: "/batch/" + r.PathValue("id") + "/edit/" + r.PathValue("item"), RawQuery: url.Values{"back": {back(r).String()}}.Encode()}
-	return p.tell(w, r, editor, news{Typed: url.Values{"text": {r.PostFormValue("text")}}, Problems: problems})
+	return p.tell(w, r, editor, news{Typed: url.Values{"text": {r.PostFormValue("text")}, "reason": {r.PostFormValue("reason")}}, Problems: problems})
 }

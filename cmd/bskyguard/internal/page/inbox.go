@@ -41,6 +41,7 @@ type listScreen struct {
 	Last   string // the place that the next screen follows
 	Later  int    // drafts that did not fit
 
+	Questions     []question
 	OnlyScheduled bool
 }
 
@@ -60,6 +61,9 @@ func (p *page) inbox(w http.ResponseWriter, r *http.Request) error {
 	}
 	s, err := p.list(r, pending, isWaiting, placeInInbox)
 	if err != nil {
+		return err
+	}
+	if s.Questions, err = p.questions(r); err != nil {
 		return err
 	}
 	return p.render(w, r, http.StatusOK, "inbox", s)

@@ -59,7 +59,7 @@ function merge(doc) {
     }
   }
   const { waiting, version } = doc.body.dataset;
-  if (+waiting > +app.waiting) document.getElementById("announce").textContent = `A new draft has arrived. ${waiting} waiting.`;
+  if (+waiting > +app.waiting) document.getElementById("announce").textContent = `Something new has arrived. ${waiting} waiting.`;
   document.title = (+waiting ? `(${waiting}) ` : "") + document.title.replace(/^\(\d+\) /, "");
   app.waiting = waiting;
   if (current) app.version = version;
