@@ -86,9 +86,11 @@ func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...
 // through the ledger, as by an undo.
 func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
 	err = l.journal().View(ctx, func(tx *journal.Tx) error {
-		c := tx.Claim(it.Attempt.ID)
-		deleted = c != nil && tx.SurelyDeleted(c, it.URI)
-		return nil
+		c, err := tx.ClaimByID(it.Attempt.ID)
+		if c != nil {
+			deleted, err = tx.IsDeleted(c, it.URI)
+		}
+		return err
 	})
 	return deleted, err
 }

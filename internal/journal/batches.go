@@ -71,14 +71,6 @@ func (tx *Tx) BatchOfRequest(auto string) (*Batch, error) {
 	return first(tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE request = $1 AND request > '' ORDER BY seq DESC LIMIT 1`, auto))
 }
 
-// BatchesIn returns, oldest first, the batches with an item that is
-// AwaitingApproval, Scheduled or Unknown, whichever state is. Where there may be very many,
-// [Journal.EachOpen] does not hold them all at once.
-func (tx *Tx) BatchesIn(state State) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn, state, tx.Now)
-	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
-}
-
 // mayBeIn is true of every item that is in the state $1 at the time $2, and of a few
 // others. An item that is stored as scheduled awaits approval once it is overdue.
 const mayBeIn = `(state = $1 OR state = 'scheduled' AND $1 = 'awaiting_approval' AND expires < $2)`

@@ -68,8 +68,8 @@ func (j *Journal) BatchesBetween(ctx context.Context, from, to time.Time, visit 
 	})
 }
 
-// EachOpen visits the batches that [Tx.BatchesIn] returns. No transaction is open
-// during a visit.
+// EachOpen visits, oldest first, the batches with an item in state, which is
+// AwaitingApproval, Scheduled or Unknown. No transaction is open during a visit.
 func (j *Journal) EachOpen(ctx context.Context, state State, visit func(b *Batch, now time.Time) error) error {
 	next := func(tx *Tx, last *Batch) ([]*Batch, error) {
 		if last == nil {

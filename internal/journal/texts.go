@@ -40,7 +40,7 @@ func (tx *Tx) RecentWrites(account syntax.DID, skip WriteFilter) iter.Seq2[batch
 // RecentActivity is RecentWrites without Text and Links, and so reads no entry. skip
 // sees only a claim's Batch and State, and a write's Key and Kind.
 func (tx *Tx) RecentActivity(account syntax.DID, skip WriteFilter) iter.Seq2[batchctx.Past, error] {
-	const page = 100 // claims, which is more than the rate guard needs for a post
+	const page = 64 // claims, which is more than the rate guard needs for a post
 	since, until := tx.Now.Add(-time.Hour).Truncate(time.Microsecond), tx.Now.Add(time.Hour)
 	return func(yield func(batchctx.Past, error) bool) {
 		tried, seq := minuteOf(until).Add(time.Minute), int64(math.MaxInt64)

@@ -1,5 +1,5 @@
 // Package pgstore keeps a ledger in PostgreSQL, for agents that run as replicas
-// or on hosts with no lasting disk:
+// or on hosts whose disk is not kept:
 //
 //	ledger, err := pgstore.Open(ctx, os.Getenv("DATABASE_URL"))
 //	client := guardedxrpc.New(c, guardedxrpc.WithLedger(ledger))

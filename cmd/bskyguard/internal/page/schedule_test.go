@@ -1,9 +1,11 @@
 package page_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,4 +114,24 @@ func TestADraftIsApprovedForLaterInTheOwnersZone(t *testing.T) {
 	assert.WithinDuration(t, summer, s.item(batch, 0).SendAt, 0)
 	assert.Contains(t, scheduled.press("In 4 hours").text, "(in 4 h)")
 	assert.Empty(t, s.posted())
+}
+
+func TestAPostWithItsGateAndItsPinIsOneCardAndOneDecision(t *testing.T) {
+	s := newShop(t)
+	r, err := s.agent.Send(t.Context(), batchctx.Post("New hours.").WithReplies())
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	var profile object
+	require.NoError(t, json.Unmarshal(s.account.Records("app.bsky.actor.profile")[0].Value, &profile))
+	profile["pinnedPost"] = object{"uri": r.Items[0].FutureURI, "cid": s.reader.Post("Any CID will do.").CID}
+	s.draft(batchctx.Put("app.bsky.actor.profile", "self", profile))
+
+	inbox := s.get("/")
+	assert.Regexp(t, `1 draft waiting.*New hours\. Replies off\.Pins this post`, inbox.text)
+	assert.Equal(t, 1, strings.Count(inbox.html, "<article"))
+	inbox.press("Approve")
+	s.awaitPosted("New hours.")
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Contains(t, string(s.account.Records("app.bsky.actor.profile")[0].Value), s.account.Posts()[0].CID)
+	}, 20*time.Second, 10*time.Millisecond)
+	assert.Len(t, s.account.Records("app.bsky.feed.threadgate"), 1)
 }
