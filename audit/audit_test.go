@@ -27,8 +27,8 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/upkeep"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/upkeep"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -477,7 +477,7 @@ func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 		sent := s.send(batchctx.Post("We open at nine."), batchctx.Post("We close at five."))
 		s.ledger.SetClock(nil)
 		byHand := s.reply(question, "Your order is at 12 Mill Lane.")
-		done, err := upkeep.Compact(s.ctx, (*journal.Journal)(s.ledger), time.Now().AddDate(0, 0, -30), filepath.Join(t.TempDir(), "archive"), upkeep.Options{})
+		done, err := upkeep.Compact(s.ctx, (*ledger.Store)(s.ledger), time.Now().AddDate(0, 0, -30), filepath.Join(t.TempDir(), "archive"), upkeep.Options{})
 		require.NoError(t, err)
 		require.Equal(t, 1, done.Batches)
 		s.delete(sent.Items[0].URI)
@@ -494,7 +494,7 @@ func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 		check("Your order is at 12 Mill Lane.")
 		cid := s.audit().Outside[0].CID
 
-		_, err = upkeep.Erase(s.ctx, (*journal.Journal)(s.ledger), upkeep.Person{DID: syntax.DID(syntax.ATURI(question.Uri).Authority().String())}, upkeep.Options{})
+		_, err = upkeep.Erase(s.ctx, (*ledger.Store)(s.ledger), upkeep.Person{DID: syntax.DID(syntax.ATURI(question.Uri).Authority().String())}, upkeep.Options{})
 		require.NoError(t, err)
 		s.send(batchctx.Post("After the erasure."))
 		check("")

@@ -11,14 +11,14 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/ipfs/go-cid"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A look is one comparison of the repo with the ledger.
 type look struct {
 	*Auditor
-	from journal.Position // as the ledger had it; zero before the first look
-	to   journal.Position
+	from ledger.Position // as the ledger had it; zero before the first look
+	to   ledger.Position
 	// after is a time before which nothing that it finds was written.
 	after time.Time
 
@@ -63,7 +63,7 @@ func (l *look) compareNew(ctx context.Context, head syntax.TID) error {
 		}
 	}
 	l.to.Rev, l.to.Root, l.blocks = d.rev, d.root.String(), d.blocks
-	return l.journal().View(ctx, func(tx *journal.Tx) error {
+	return l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		if err := l.checkPosition(tx); err != nil {
 			return err
 		}
@@ -116,14 +116,14 @@ func (l *look) compareTrees(nodes source, oldRoot, newRoot cid.Cid) error {
 }
 
 // compareKnown adds the keys at which the repo does not hold what the ledger says.
-func (l *look) compareKnown(known map[syntax.ATURI]journal.Record, find func(key string) (cid.Cid, error)) error {
+func (l *look) compareKnown(known map[syntax.ATURI]ledger.Record, find func(key string) (cid.Cid, error)) error {
 	for uri, r := range known {
 		key := strings.TrimPrefix(uri.String(), l.uri("").String())
 		id, err := find(key)
 		if err != nil {
 			return err
 		}
-		if c := (change{id, r.CID != ""}); journal.SameRecord(c.cidText(), r.CID) {
+		if c := (change{id, r.CID != ""}); ledger.SameRecord(c.cidText(), r.CID) {
 			delete(l.changes, key)
 		} else {
 			l.changes[key] = c
@@ -183,7 +183,7 @@ func (l *look) compareAll(ctx context.Context) error {
 		}
 	}
 	l.newNodes, l.oldNodes = tree.nodes, nil
-	return l.journal().View(ctx, func(tx *journal.Tx) error {
+	return l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		known, err := tx.RecordsAfter(l.Account, 0)
 		return errors.Join(err, l.compareKnown(known, func(key string) (cid.Cid, error) { return tree.records[key], nil }))
 	})

@@ -6,7 +6,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -41,12 +41,12 @@ func contentOf(op operation.Op, account syntax.DID) string {
 	return op.Key(account)
 }
 
-func readDrafts(tx *journal.Tx, account syntax.DID) (*drafts, error) {
+func readDrafts(tx *ledger.Tx, account syntax.DID) (*drafts, error) {
 	batches, err := tx.UnsentDrafts(account)
 	d := &drafts{account: account, byAddress: map[syntax.ATURI]item{}, byContent: map[string][]item{}, byParent: map[string][]item{}, found: map[item]bool{}}
 	for _, b := range batches {
 		for i, it := range b.Items {
-			if state := b.State(i, tx.Now); it.Action == operation.Create && state != journal.Refused && state != journal.Rejected && state != journal.Sent {
+			if state := b.State(i, tx.Now); it.Action == operation.Create && state != ledger.Refused && state != ledger.Rejected && state != ledger.Sent {
 				d.byAddress[it.URI(account)] = item{b.ID, i}
 			}
 			if it.MayBeStored() || it.Erased || b.Undo {
@@ -64,7 +64,7 @@ func readDrafts(tx *journal.Tx, account syntax.DID) (*drafts, error) {
 
 // compare records what an outside write means for the drafts, and returns the alarm
 // that it raises on their account, or "".
-func (d *drafts) compare(tx *journal.Tx, newID func() string, w journal.Write) (alarm ledgerfile.Alarm, _ error) {
+func (d *drafts) compare(tx *ledger.Tx, newID func() string, w ledger.Write) (alarm ledgerfile.Alarm, _ error) {
 	uri := w.URI(d.account)
 	if at, ok := d.byAddress[uri]; ok && w.Action != operation.Delete {
 		return ledgerfile.AlarmRestored, d.restore(tx, newID(), at, w)
@@ -93,7 +93,7 @@ func (d *drafts) compare(tx *journal.Tx, newID func() string, w journal.Write) (
 }
 
 // askAgain makes an item that waits need a new approval, and says why.
-func (d *drafts) askAgain(tx *journal.Tx, it item, message string, forOwner batchctx.Wording) error {
+func (d *drafts) askAgain(tx *ledger.Tx, it item, message string, forOwner batchctx.Wording) error {
 	b, err := tx.Batch(it.batch)
 	if err != nil || d.found[it] || !slices.Contains(b.Waiting(tx.Now), it.index) {
 		return err
@@ -102,13 +102,13 @@ func (d *drafts) askAgain(tx *journal.Tx, it item, message string, forOwner batc
 	finding := batchctx.Ruling{Then: batchctx.ThenAsk, Violation: batchctx.Violation{Guard: findingName, Items: items, Message: message, Owner: forOwner}}
 	checks := slices.DeleteFunc(slices.Clone(b.Items[it.index].Checks), func(r batchctx.Result) bool { return r.Guard == findingName })
 	checks = append(checks, batchctx.Result{Guard: findingName, Measured: items, Rulings: []batchctx.Ruling{finding}})
-	tx.Append(journal.Entry{Type: journal.TypeAsk, Batch: b.ID, Items: items, Checks: checks})
+	tx.Append(ledger.Entry{Type: ledger.TypeAsk, Batch: b.ID, Items: items, Checks: checks})
 	return nil
 }
 
 // restore records that an item is in the repo, as w, although the ledger never sent it.
 // A later state of this ledger did, and may have sent, rejected or undone any other draft.
-func (d *drafts) restore(tx *journal.Tx, claimID string, it item, w journal.Write) error {
+func (d *drafts) restore(tx *ledger.Tx, claimID string, it item, w ledger.Write) error {
 	b, err := tx.Batch(it.batch)
 	if err != nil {
 		return err
@@ -124,9 +124,9 @@ func (d *drafts) restore(tx *journal.Tx, claimID string, it item, w journal.Writ
 	if w.Record == nil {
 		w.Record = b.Items[it.index].Record
 	}
-	tx.Append(journal.Entry{Type: journal.TypeClaim, Batch: b.ID, Claim: claimID, Account: d.account, Writes: []journal.Write{w}})
-	tx.Append(journal.Entry{
-		Type: journal.TypeOutcome, Batch: b.ID, Claim: claimID, Items: []int{it.index}, State: journal.Sent, Uncharged: true,
+	tx.Append(ledger.Entry{Type: ledger.TypeClaim, Batch: b.ID, Claim: claimID, Account: d.account, Writes: []ledger.Write{w}})
+	tx.Append(ledger.Entry{
+		Type: ledger.TypeOutcome, Batch: b.ID, Claim: claimID, Items: []int{it.index}, State: ledger.Sent, Uncharged: true,
 		Results: []operation.Result{{URI: w.URI(d.account).String(), CID: w.CID}}, Reason: "it was found in the repo",
 	})
 	return nil

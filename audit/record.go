@@ -13,7 +13,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/secret"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -31,7 +31,7 @@ const nodesPerStep = 1000
 
 var errOvertaken = errors.New("another process kept recording the same changes; try again")
 
-func (l *look) checkPosition(tx *journal.Tx) error {
+func (l *look) checkPosition(tx *ledger.Tx) error {
 	positions, err := tx.Positions()
 	if err == nil && positions[l.Account] != l.from {
 		return errOvertaken
@@ -41,8 +41,8 @@ func (l *look) checkPosition(tx *journal.Tx) error {
 
 // step is one of the short transactions that record a look. Those that a power cut loses
 // are done again, since the position is the last to move.
-func (l *look) step(ctx context.Context, sync bool, fn func(*journal.Tx) error) error {
-	return l.journal().UpdateWith(ctx, journal.Options{NoSync: !sync}, func(tx *journal.Tx) error {
+func (l *look) step(ctx context.Context, sync bool, fn func(*ledger.Tx) error) error {
+	return l.ledger().UpdateWith(ctx, ledger.Options{NoSync: !sync}, func(tx *ledger.Tx) error {
 		if err := l.checkPosition(tx); err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func (l *look) step(ctx context.Context, sync bool, fn func(*journal.Tx) error) 
 // record puts in the ledger the changes that it did not make, and then the new tree.
 func (l *look) record(ctx context.Context) error {
 	r := recorder{look: l}
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), journal.MaxAddresses) {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxAddresses) {
 		// Such a record is a copy of an older one, and the PDS keeps the two as one block.
 		fetched := map[string][]byte{}
 		for _, key := range keys {
@@ -64,13 +64,13 @@ func (l *look) record(ctx context.Context) error {
 				}
 			}
 		}
-		if err := l.step(ctx, false, func(tx *journal.Tx) error { return r.recordOutside(tx, keys, fetched) }); err != nil {
+		if err := l.step(ctx, false, func(tx *ledger.Tx) error { return r.recordOutside(tx, keys, fetched) }); err != nil {
 			return err
 		}
 	}
 	byName := func(a, b cid.Cid) int { return cmp.Compare(a.KeyString(), b.KeyString()) }
 	for nodes := range slices.Chunk(slices.SortedFunc(maps.Keys(l.newNodes), byName), nodesPerStep) {
-		err := l.step(ctx, false, func(tx *journal.Tx) error {
+		err := l.step(ctx, false, func(tx *ledger.Tx) error {
 			for _, id := range nodes {
 				tx.KeepNode(l.Account, id.String(), l.blocks[id])
 			}
@@ -80,7 +80,7 @@ func (l *look) record(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.step(ctx, r.found > 0, func(tx *journal.Tx) error {
+	return l.step(ctx, r.found > 0, func(tx *ledger.Tx) error {
 		for id := range l.oldNodes {
 			tx.DropNode(l.Account, id.String())
 		}
@@ -91,7 +91,7 @@ func (l *look) record(ctx context.Context) error {
 
 // outsideKeys returns those of keys whose change the ledger cannot account for, and
 // what it has at their addresses.
-func (l *look) outsideKeys(tx *journal.Tx, keys []string) (outside []string, known map[syntax.ATURI]journal.Record, err error) {
+func (l *look) outsideKeys(tx *ledger.Tx, keys []string) (outside []string, known map[syntax.ATURI]ledger.Record, err error) {
 	var uris []syntax.ATURI
 	for _, key := range keys {
 		uris = append(uris, l.uri(key))
@@ -101,7 +101,7 @@ func (l *look) outsideKeys(tx *journal.Tx, keys []string) (outside []string, kno
 	}
 	unconfirmed, err := tx.UnconfirmedAt(uris)
 	for n, key := range keys {
-		isStored := func(recorded string) bool { return journal.SameRecord(l.changes[key].cidText(), recorded) }
+		isStored := func(recorded string) bool { return ledger.SameRecord(l.changes[key].cidText(), recorded) }
 		r, isKnown := known[uris[n]]
 		switch {
 		case r.Seq > l.to.Seq: // The entry may be newer than the download. The next look checks it.
@@ -115,7 +115,7 @@ func (l *look) outsideKeys(tx *journal.Tx, keys []string) (outside []string, kno
 }
 
 // entry describes the change at key. record is its JSON, if it is not among the blocks.
-func (l *look) entry(key string, record []byte) journal.Entry {
+func (l *look) entry(key string, record []byte) ledger.Entry {
 	c := l.changes[key]
 	op := operation.Op{Action: operation.Create}
 	op.Collection, op.RKey, _ = strings.Cut(key, "/")
@@ -136,9 +136,9 @@ func (l *look) entry(key string, record []byte) journal.Entry {
 	if claimed := op.CreatedAt(); claimed.After(l.after) && claimed.Before(written) {
 		written = claimed
 	}
-	return journal.Entry{
-		Type: journal.TypeOutside, Account: l.Account, Written: written.UTC(),
-		Writes: []journal.Write{{Op: op, CID: c.cidText(), Kind: w.Kind, Parent: w.Parent.URI.String()}},
+	return ledger.Entry{
+		Type: ledger.TypeOutside, Account: l.Account, Written: written.UTC(),
+		Writes: []ledger.Write{{Op: op, CID: c.cidText(), Kind: w.Kind, Parent: w.Parent.URI.String()}},
 	}
 }
 
@@ -150,10 +150,10 @@ type recorder struct {
 	// These are read at the first outside write.
 	drafts    *drafts
 	wasPaused func(account syntax.DID, from, to time.Time) bool
-	latest    []*journal.Entry // the last few outside writes
+	latest    []*ledger.Entry // the last few outside writes
 }
 
-func (r *recorder) recordOutside(tx *journal.Tx, keys []string, fetched map[string][]byte) error {
+func (r *recorder) recordOutside(tx *ledger.Tx, keys []string, fetched map[string][]byte) error {
 	keys, known, err := r.outsideKeys(tx, keys)
 	if err == nil && len(keys) > 0 && r.drafts == nil {
 		err = r.readLedger(tx)
@@ -163,7 +163,7 @@ func (r *recorder) recordOutside(tx *journal.Tx, keys []string, fetched map[stri
 	}
 	for _, key := range keys {
 		e := r.entry(key, fetched[key])
-		alarm, err := r.drafts.compare(tx, r.journal().NewID, e.Writes[0])
+		alarm, err := r.drafts.compare(tx, r.ledger().NewID, e.Writes[0])
 		if err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (r *recorder) recordOutside(tx *journal.Tx, keys []string, fetched map[stri
 	return nil
 }
 
-func (r *recorder) readLedger(tx *journal.Tx) (err error) {
+func (r *recorder) readLedger(tx *ledger.Tx) (err error) {
 	if r.drafts, err = readDrafts(tx, r.Account); err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func (r *recorder) readLedger(tx *journal.Tx) (err error) {
 }
 
 // alarm returns the alarm that e raises, or "". ofDrafts is the one that the drafts gave.
-func (r *recorder) alarm(now time.Time, e *journal.Entry, ofDrafts ledgerfile.Alarm) ledgerfile.Alarm {
+func (r *recorder) alarm(now time.Time, e *ledger.Entry, ofDrafts ledgerfile.Alarm) ledgerfile.Alarm {
 	r.latest = append(r.latest[max(0, len(r.latest)-burstWrites):], e)
 	posts, writes := 0, 0
 	for _, other := range r.latest {

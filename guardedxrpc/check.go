@@ -13,7 +13,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -125,9 +125,9 @@ func prospects(found []engine.Prospect, results []batchctx.Result) (all []Prospe
 }
 
 func causes(p engine.Prospect, results []batchctx.Result) (names []string) {
-	then := map[journal.State]string{journal.AwaitingApproval: batchctx.ThenAsk, journal.Scheduled: batchctx.ThenDelay, journal.Ready: batchctx.ThenSend}[p.State]
-	refuses := func(v batchctx.Violation) bool { return journal.Names(v, p.Index) }
-	decides := func(r batchctx.Ruling) bool { return r.Then == then && journal.Names(r.Violation, p.Index) }
+	then := map[ledger.State]string{ledger.AwaitingApproval: batchctx.ThenAsk, ledger.Scheduled: batchctx.ThenDelay, ledger.Ready: batchctx.ThenSend}[p.State]
+	refuses := func(v batchctx.Violation) bool { return ledger.Names(v, p.Index) }
+	decides := func(r batchctx.Ruling) bool { return r.Then == then && ledger.Names(r.Violation, p.Index) }
 	for _, r := range results {
 		if !r.Observed && (slices.ContainsFunc(r.Violations, refuses) || slices.ContainsFunc(r.Rulings, decides)) {
 			names = append(names, strings.TrimPrefix(r.Guard, policy.RulePrefix))

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -47,7 +47,7 @@ func (c *config) engine(p lookup.Platform) (*engine.Engine, error) {
 	}
 	l, err := c.ledger()
 	if err == nil {
-		err = (*journal.Journal)(l).Opened()
+		err = (*ledger.Store)(l).Opened()
 	}
-	return &engine.Engine{Settings: c.current(), Ledger: (*journal.Journal)(l), Platform: p, Cache: &c.cache, KeptRules: &c.keptRules}, engine.Unavailable(err)
+	return &engine.Engine{Settings: c.current(), Ledger: (*ledger.Store)(l), Platform: p, Cache: &c.cache, KeptRules: &c.keptRules}, engine.Unavailable(err)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -31,7 +31,7 @@ type Replayed struct {
 }
 
 // Violations returns the violations for which the policy would have refused.
-func (r Replayed) Violations() []batchctx.Violation { return journal.Violations(r.Results) }
+func (r Replayed) Violations() []batchctx.Violation { return ledger.Violations(r.Results) }
 
 // Replay runs the guards in opts over every batch of the ledger in opts, oldest
 // first, to show what a policy would refuse or hold before it is adopted. It stops at
@@ -54,7 +54,7 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 	offline := e.Finder()
 	scratch := sqlite.Temporary()
 	defer scratch.Close()
-	return e.Ledger.Replay(ctx, scratch, since, func(tx *journal.Tx, b *journal.Batch) error {
+	return e.Ledger.Replay(ctx, scratch, since, func(tx *ledger.Tx, b *ledger.Batch) error {
 		writes := b.Views(b.All())
 		found := e.Policy.Gather(ctx, offline, b.Account, writes, b.All(), 0)
 		results, _, err := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
@@ -63,7 +63,7 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 		}
 		r := Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
-			WasRefused: b.State(0, b.Sealed) == journal.Refused,
+			WasRefused: b.State(0, b.Sealed) == ledger.Refused,
 			Results:    results,
 		}
 		if b.Undo || b.Replaces != "" {

@@ -12,7 +12,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -97,7 +97,7 @@ func ResumeAll(ctx context.Context, c lexutil.LexClient, only ...string) ([]ledg
 	}
 	batches := only
 	if len(only) == 0 {
-		err := s.Ledger.View(ctx, func(tx *journal.Tx) error {
+		err := s.Ledger.View(ctx, func(tx *ledger.Tx) error {
 			approved, err := tx.ApprovedBatches(s.account)
 			for _, b := range approved {
 				batches = append(batches, b.ID)

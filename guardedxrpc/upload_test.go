@@ -21,7 +21,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/picture"
 )
 
@@ -143,7 +143,7 @@ func TestACallerThatWorksOutTheCIDItselfIsToldBeforeTheOwnerIsAsked(t *testing.T
 	asItIs := w.client(guardedxrpc.AllowProcedure("com.atproto.repo.uploadBlob"))
 	original, err := uploadAs(w.ctx, asItIs, "image/jpeg", bytes.NewReader(photo))
 	require.NoError(t, err)
-	require.Equal(t, journal.BlobCID(photo), original.Ref.String())
+	require.Equal(t, ledger.BlobCID(photo), original.Ref.String())
 
 	c := w.client(guardedxrpc.AutoSeal(), guardedxrpc.RequireApproval())
 	cleaned, err := uploadAs(w.ctx, c, "image/jpeg", bytes.NewReader(photo))

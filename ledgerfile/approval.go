@@ -9,7 +9,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -26,7 +26,7 @@ func (l *Ledger) Approve(ctx context.Context, batchID, by string, items ...int) 
 	if err := required("who approves", by); err != nil {
 		return err
 	}
-	return l.decide(ctx, journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items}, nil, journal.AwaitingApproval)
+	return l.decide(ctx, ledger.Entry{Type: ledger.TypeApprove, Batch: batchID, By: by, Items: items}, nil, ledger.AwaitingApproval)
 }
 
 // ApproveAt is [Ledger.Approve] for a time, in place of any that the items have. It
@@ -39,8 +39,8 @@ func (l *Ledger) ApproveAt(ctx context.Context, batchID, by string, at time.Time
 	if now := l.Now(); at.Before(now) {
 		at = now
 	}
-	e := journal.Entry{Type: journal.TypeApprove, Batch: batchID, By: by, Items: items, Until: at.UTC()}
-	return l.decide(ctx, e, nil, journal.AwaitingApproval, journal.Scheduled)
+	e := ledger.Entry{Type: ledger.TypeApprove, Batch: batchID, By: by, Items: items, Until: at.UTC()}
+	return l.decide(ctx, e, nil, ledger.AwaitingApproval, ledger.Scheduled)
 }
 
 // Reject stops items of a batch for good, along with the posts that follow them
@@ -59,24 +59,24 @@ func (l *Ledger) RejectAndLeave(ctx context.Context, batchID, by, reason string,
 }
 
 // A consequence records what else follows from a decision on items of b.
-type consequence func(tx *journal.Tx, b *journal.Batch, decision journal.Entry) error
+type consequence func(tx *ledger.Tx, b *ledger.Batch, decision ledger.Entry) error
 
 func (l *Ledger) reject(ctx context.Context, batchID, by, reason string, items []int, also consequence) error {
 	if err := errors.Join(required("who rejects", by), required("the reason for a rejection", reason)); err != nil {
 		return err
 	}
-	e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: items}
-	return l.decide(ctx, e, also, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed)
+	e := ledger.Entry{Type: ledger.TypeReject, Batch: batchID, By: by, Reason: reason, Items: items}
+	return l.decide(ctx, e, also, ledger.AwaitingApproval, ledger.Scheduled, ledger.Ready, ledger.Failed)
 }
 
-func (l *Ledger) decide(ctx context.Context, e journal.Entry, also consequence, from ...journal.State) error {
-	return l.journal().Update(ctx, func(tx *journal.Tx) error {
+func (l *Ledger) decide(ctx context.Context, e ledger.Entry, also consequence, from ...ledger.State) error {
+	return l.ledger().Update(ctx, func(tx *ledger.Tx) error {
 		b, err := tx.Batch(e.Batch)
 		if err != nil {
 			return err
 		}
-		if e.Type == journal.TypeApprove && b.Approval {
-			from = append(from, journal.Expired)
+		if e.Type == ledger.TypeApprove && b.Approval {
+			from = append(from, ledger.Expired)
 			if len(e.Items) == 0 {
 				e.Items = slices.DeleteFunc(b.In(tx.Now, from...), func(i int) bool { return !b.WasHeld(i) })
 			}
@@ -97,9 +97,9 @@ func (l *Ledger) decide(ctx context.Context, e journal.Entry, also consequence, 
 
 // withGates returns the items of a decision, with the gates of the posts among them. A
 // gate cannot be rejected alone, since its post would go out open.
-func withGates(b *journal.Batch, now time.Time, e journal.Entry) ([]int, error) {
+func withGates(b *ledger.Batch, now time.Time, e ledger.Entry) ([]int, error) {
 	items := slices.Clone(e.Items)
-	for _, i := range b.In(now, journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed, journal.Expired) {
+	for _, i := range b.In(now, ledger.AwaitingApproval, ledger.Scheduled, ledger.Ready, ledger.Failed, ledger.Expired) {
 		if !b.IsGate(i) {
 			continue
 		}
@@ -107,7 +107,7 @@ func withGates(b *journal.Batch, now time.Time, e journal.Entry) ([]int, error) 
 		switch hasGate, hasPost := slices.Contains(items, i), slices.Contains(items, post); {
 		case hasPost && !hasGate:
 			items = append(items, i)
-		case hasGate && !hasPost && e.Type == journal.TypeReject && !b.Items[post].MayBeStored():
+		case hasGate && !hasPost && e.Type == ledger.TypeReject && !b.Items[post].MayBeStored():
 			return nil, fmt.Errorf("item %d is the gate of item %d, and goes or stays with it; reject that post", i+1, post+1)
 		}
 	}
@@ -117,14 +117,14 @@ func withGates(b *journal.Batch, now time.Time, e journal.Entry) ([]int, error) 
 
 // Scheduled returns the batches with an item that is [Scheduled], oldest first.
 func (l *Ledger) Scheduled(ctx context.Context) ([]Receipt, error) {
-	return l.receipts(ctx, journal.Scheduled)
+	return l.receipts(ctx, ledger.Scheduled)
 }
 
 // Draft returns the receipt and the item of the draft that has, or had, a record's
 // address as its FutureURI. After an edit that is the owner's version. ok is false if
 // no draft has had it.
 func (l *Ledger) Draft(ctx context.Context, uri syntax.ATURI) (r Receipt, item int, ok bool, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		batches, err := tx.BatchesWithAddress(uri)
 		if ok = len(batches) > 0; ok {
 			r, item = newReceipt(batches[0], tx.Now), batches[0].ItemAt(uri)
@@ -135,7 +135,7 @@ func (l *Ledger) Draft(ctx context.Context, uri syntax.ATURI) (r Receipt, item i
 }
 
 // pick returns items if each is in one of states. No items means all that are.
-func pick(b *journal.Batch, now time.Time, items []int, states ...journal.State) ([]int, error) {
+func pick(b *ledger.Batch, now time.Time, items []int, states ...ledger.State) ([]int, error) {
 	if len(items) == 0 {
 		if items = b.In(now, states...); len(items) == 0 {
 			return nil, fmt.Errorf("batch %s has no item that is %s", b.ID, states[0])
@@ -155,23 +155,23 @@ func pick(b *journal.Batch, now time.Time, items []int, states ...journal.State)
 // Pending returns the batches with an item that is [AwaitingApproval], oldest
 // first.
 func (l *Ledger) Pending(ctx context.Context) ([]Receipt, error) {
-	return l.receipts(ctx, journal.AwaitingApproval)
+	return l.receipts(ctx, ledger.AwaitingApproval)
 }
 
 // Approved returns the account's batches with an item that the owner approved,
 // that is not known to be sent and that can still go out, oldest first.
 func (l *Ledger) Approved(ctx context.Context, account syntax.DID) ([]Receipt, error) {
-	return l.receiptsOf(ctx, account, (*journal.Tx).ApprovedBatches)
+	return l.receiptsOf(ctx, account, (*ledger.Tx).ApprovedBatches)
 }
 
 // ExpiredApprovals returns the account's batches with an item that the owner
 // approved and that is [Expired], oldest first. Another approval lets it go out.
 func (l *Ledger) ExpiredApprovals(ctx context.Context, account syntax.DID) ([]Receipt, error) {
-	return l.receiptsOf(ctx, account, (*journal.Tx).ExpiredApprovals)
+	return l.receiptsOf(ctx, account, (*ledger.Tx).ExpiredApprovals)
 }
 
-func (l *Ledger) receiptsOf(ctx context.Context, account syntax.DID, query func(*journal.Tx, syntax.DID) ([]*journal.Batch, error)) (all []Receipt, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+func (l *Ledger) receiptsOf(ctx context.Context, account syntax.DID, query func(*ledger.Tx, syntax.DID) ([]*ledger.Batch, error)) (all []Receipt, err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		batches, err := query(tx, account)
 		if err != nil {
 			return err

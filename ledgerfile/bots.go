@@ -8,7 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // MarkBot records the verdict that did is a bot. From then on the known-bot
@@ -28,14 +28,14 @@ type BotMark struct {
 
 // MarkBots records several verdicts at once. If one is invalid it records none.
 func (l *Ledger) MarkBots(ctx context.Context, marks ...BotMark) error {
-	entries := make([]journal.Entry, len(marks))
+	entries := make([]ledger.Entry, len(marks))
 	for i, m := range marks {
 		if err := checkVerdict(m.DID, m.Reason); err != nil {
 			return err
 		}
-		entries[i] = journal.Entry{Type: journal.TypeBot, DID: m.DID, Reason: m.Reason}
+		entries[i] = ledger.Entry{Type: ledger.TypeBot, DID: m.DID, Reason: m.Reason}
 	}
-	return l.journal().Append(ctx, entries...)
+	return l.ledger().Append(ctx, entries...)
 }
 
 // ClearBot records the verdict that did may be answered. It outranks earlier
@@ -44,13 +44,13 @@ func (l *Ledger) ClearBot(ctx context.Context, did syntax.DID, reason string) er
 	if err := checkVerdict(did, reason); err != nil {
 		return err
 	}
-	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeClear, DID: did, Reason: reason})
+	return l.ledger().Append(ctx, ledger.Entry{Type: ledger.TypeClear, DID: did, Reason: reason})
 }
 
 // Bots returns the accounts whose latest verdict is that they are bots, ordered
 // by DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
 func (l *Ledger) Bots(ctx context.Context) (bots []batchctx.Verdict, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		bots, err = tx.AllBots()
 		return err
 	})
@@ -70,7 +70,7 @@ func (p Person) Bot() bool { return p.Verdict != nil && p.Verdict.Bot }
 
 // Person returns did's verdict and opt-out. It knows nothing of self-labels.
 func (l *Ledger) Person(ctx context.Context, did syntax.DID) (p Person, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		verdict, hasVerdict, err := tx.VerdictOn(did)
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ import (
 // could still go out become [AwaitingApproval], because src may have sent or
 // rejected them since. Reading it changes nothing.
 func Copy(ctx context.Context, dst, src *Ledger) (rows int64, err error) {
-	rows, err = dst.journal().CopyFrom(ctx, src.journal())
+	rows, err = dst.ledger().CopyFrom(ctx, src.ledger())
 	if err != nil {
 		return rows, fmt.Errorf("copying the ledger: %w", err)
 	}

@@ -6,14 +6,14 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // PointsSpent returns the write points that account has used in the last hour
 // and in the last day: 3 for each attempt at a create, 2 for a put and 1 for a
 // delete. Writes that did not go through this ledger are not counted.
 func (l *Ledger) PointsSpent(ctx context.Context, account syntax.DID) (hour, day int, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		if hour, err = tx.PointsSpent(account, time.Hour); err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (c Counts) Items(state State) (n int) {
 
 // Counts returns the ledger's totals.
 func (l *Ledger) Counts(ctx context.Context) (c Counts, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		days, err := tx.ItemCounts()
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
@@ -66,11 +66,11 @@ func reachOf(r batchctx.Result, item int) reach {
 }
 
 func objects(r batchctx.Result, item int) bool {
-	return slices.ContainsFunc(r.Violations, func(v batchctx.Violation) bool { return journal.Names(v, item) })
+	return slices.ContainsFunc(r.Violations, func(v batchctx.Violation) bool { return ledger.Names(v, item) })
 }
 
 func rulesOn(r batchctx.Result, item int) bool {
-	return slices.ContainsFunc(r.Rulings, func(ruling batchctx.Ruling) bool { return journal.Names(ruling.Violation, item) })
+	return slices.ContainsFunc(r.Rulings, func(ruling batchctx.Ruling) bool { return ledger.Names(ruling.Violation, item) })
 }
 
 // ruleNames holds the names of the house rules of each recorded policy.
@@ -80,7 +80,7 @@ type ruleNames struct {
 }
 
 // of returns nil if b's rules cannot be read. Those that matched are counted all the same.
-func (known ruleNames) of(b *journal.Batch) []string {
+func (known ruleNames) of(b *ledger.Batch) []string {
 	names, ok := known.byPolicy[string(b.Policy)]
 	if ok {
 		return names

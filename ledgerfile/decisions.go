@@ -8,7 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A Decision is the owner's rejection or edit of a draft.
@@ -32,7 +32,7 @@ type Decision struct {
 // account's drafts. A since that is not zero leaves out those before it.
 func (l *Ledger) Decisions(ctx context.Context, account syntax.DID, since time.Time, limit int) (all []Decision, err error) {
 	limit = max(limit, 0)
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		// Some rejections are not the owner's, so it may take more than limit of them.
 		for n := limit; ; n *= 2 {
 			batches, err := tx.RejectedBatches(account, since, n)
@@ -51,10 +51,10 @@ func (l *Ledger) Decisions(ctx context.Context, account syntax.DID, since time.T
 }
 
 // decisionsIn also counts the rejected items, whether or not it lists them.
-func decisionsIn(tx *journal.Tx, batches []*journal.Batch, since time.Time) (all []Decision, rejections int, _ error) {
+func decisionsIn(tx *ledger.Tx, batches []*ledger.Batch, since time.Time) (all []Decision, rejections int, _ error) {
 	for _, b := range batches {
 		for i := range b.Items {
-			if made := b.Items[i].Decision; made.Type != journal.TypeReject || made.At.Before(since) {
+			if made := b.Items[i].Decision; made.Type != ledger.TypeReject || made.At.Before(since) {
 				continue
 			}
 			rejections++
@@ -71,10 +71,10 @@ func decisionsIn(tx *journal.Tx, batches []*journal.Batch, since time.Time) (all
 }
 
 // decisionOn returns the decision on a rejected item, if it is the owner's word on a draft of the agent's.
-func decisionOn(tx *journal.Tx, b *journal.Batch, i int) (d Decision, ok bool, err error) {
+func decisionOn(tx *ledger.Tx, b *ledger.Batch, i int) (d Decision, ok bool, err error) {
 	it := &b.Items[i]
 	w, made := it.Read(b.Account), it.Decision
-	if b.Undo || b.By != "" || b.IsGate(i) || it.Erased || made.By == journal.ByAgent {
+	if b.Undo || b.By != "" || b.IsGate(i) || it.Erased || made.By == ledger.ByAgent {
 		return d, false, nil
 	}
 	d = Decision{At: made.At, Status: StatusRejected, Batch: b.ID, Item: i, Kind: w.Kind, Target: b.Target(i), Draft: w.Text, Reason: made.Reason}

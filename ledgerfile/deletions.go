@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // Deletions say how much of [Counts] is about taking things back. Each map is by the
@@ -22,7 +22,7 @@ type Deletions struct {
 // Deletions counts among the items that were sealed at or after since.
 func (l *Ledger) Deletions(ctx context.Context, since time.Time) (d Deletions, err error) {
 	dayOf := func(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		d = Deletions{Deleted: map[time.Time]int{}, Undoing: map[time.Time]map[State]int{}}
 		deleted, err := tx.DeletedItems(since)
 		if err != nil {
@@ -49,7 +49,7 @@ func (l *Ledger) Deletions(ctx context.Context, since time.Time) (d Deletions, e
 // MarkDeleted sets Deleted in each item of r whose record is known to be gone, whether
 // it was deleted through the ledger or outside it. Such an item has no link.
 func (l *Ledger) MarkDeleted(ctx context.Context, r Receipt) error {
-	return l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	return l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		for i := range r.Items {
 			if r.Items[i].Deleted, err = isDeleted(tx, r.Items[i]); err != nil {
 				return err
@@ -59,7 +59,7 @@ func (l *Ledger) MarkDeleted(ctx context.Context, r Receipt) error {
 	})
 }
 
-func isDeleted(tx *journal.Tx, it ReceiptItem) (bool, error) {
+func isDeleted(tx *ledger.Tx, it ReceiptItem) (bool, error) {
 	if it.URI == "" || it.Kind == batchctx.KindDelete {
 		return false, nil
 	}

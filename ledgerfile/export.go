@@ -10,7 +10,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -27,7 +27,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error
 // ExportAccount is [Ledger.Export] without what other accounts wrote or skipped.
 func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
 	out := bufio.NewWriter(w)
-	err := l.journal().BatchesBetween(ctx, since, time.Time{}, func(b *journal.Batch) error {
+	err := l.ledger().BatchesBetween(ctx, since, time.Time{}, func(b *ledger.Batch) error {
 		if isAnothers(b.Account, account) {
 			return nil
 		}
@@ -41,7 +41,7 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 	if err != nil {
 		return err
 	}
-	err = l.skipsAndMessages(ctx, since, func(e *journal.Entry) error {
+	err = l.skipsAndMessages(ctx, since, func(e *ledger.Entry) error {
 		if isAnothers(e.Account, account) {
 			return nil
 		}
@@ -57,7 +57,7 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 // their times. The zero time means all, in the order that they were recorded.
 func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time) error {
 	out := bufio.NewWriter(w)
-	write := func(e *journal.Entry) error {
+	write := func(e *ledger.Entry) error {
 		row, err := e.Encode()
 		if err != nil {
 			return err
@@ -66,9 +66,9 @@ func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time
 	}
 	var err error
 	if since.IsZero() {
-		err = l.journal().Entries(ctx, write)
+		err = l.ledger().Entries(ctx, write)
 	} else {
-		err = l.journal().EntriesBetween(ctx, since, time.Time{}, write)
+		err = l.ledger().EntriesBetween(ctx, since, time.Time{}, write)
 	}
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ type finding struct {
 	Then    string `json:"then,omitempty"` // of a ruling
 }
 
-func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
+func exportItem(b *ledger.Batch, it ReceiptItem) exportLine {
 	line := exportLine{
 		Type: "item", At: b.Sealed, Batch: b.ID, Account: b.Account, itemJSON: new(it.json()),
 		Text: it.Text, Target: it.Target, Reason: it.Reason, Labels: it.Labels,
@@ -111,12 +111,12 @@ func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
 	for _, r := range b.Items[it.Index].Checks {
 		line.Coverage[r.Guard] = reachOf(r, it.Index)
 		for _, v := range r.Rulings {
-			if journal.Names(v.Violation, it.Index) {
+			if ledger.Names(v.Violation, it.Index) {
 				line.Findings = append(line.Findings, finding{Guard: r.Guard, Message: v.Message, Then: v.Then})
 			}
 		}
 		for _, v := range r.Violations {
-			if journal.Names(v, it.Index) {
+			if ledger.Names(v, it.Index) {
 				line.Findings = append(line.Findings, finding{Guard: r.Guard, Lint: r.Observed, Message: v.Message})
 			}
 		}
@@ -124,7 +124,7 @@ func exportItem(b *journal.Batch, it ReceiptItem) exportLine {
 	return line
 }
 
-func exportEntry(e *journal.Entry) exportLine {
+func exportEntry(e *ledger.Entry) exportLine {
 	line := exportLine{
 		Type: string(e.Type), At: e.At, Batch: e.Batch, Account: e.Account,
 		Text: e.Text, Target: e.Target, Reason: e.Reason, Labels: e.Labels, Bot: e.DID,

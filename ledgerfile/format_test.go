@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -30,7 +30,7 @@ func frozenLedger(t *testing.T, format string) *ledgerfile.Ledger {
 
 // formatEntryTypes reads the constants, so that a new one cannot be overlooked.
 func formatEntryTypes(t *testing.T) (types []string) {
-	sources, err := filepath.Glob("../internal/journal/*.go")
+	sources, err := filepath.Glob("../internal/ledger/*.go")
 	require.NoError(t, err)
 	for _, source := range sources {
 		for _, m := range regexp.MustCompile(`\bType = "(\w+)"`).FindAllStringSubmatch(readLedgerFile(t, source), -1) {
@@ -79,7 +79,7 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 			require.NoError(t, err)
 			got, err := json.Marshal(r)
 			require.NoError(t, err)
-			if r.Items[0].CID == journal.ErasedCID { // It could confirm a guess at the text.
+			if r.Items[0].CID == ledger.ErasedCID { // It could confirm a guess at the text.
 				receipt = regexp.MustCompile(`"cid": ?"\w+"`).ReplaceAll(receipt, []byte(`"cid":"erased"`))
 			}
 			got = regexp.MustCompile(`,"futureUri":"[^"]*"`).ReplaceAll(got, nil) // Those releases gave a draft no address.
@@ -126,7 +126,7 @@ func TestFrozenLedgersLoseNoField(t *testing.T) {
 func TestFrozenKeysAreStillMadeTheSameWay(t *testing.T) {
 	for _, format := range frozenFormats {
 		drafts := 0
-		require.NoError(t, (*journal.Journal)(frozenLedger(t, format)).Entries(t.Context(), func(e *journal.Entry) error {
+		require.NoError(t, (*ledger.Store)(frozenLedger(t, format)).Entries(t.Context(), func(e *ledger.Entry) error {
 			for _, d := range e.Drafts {
 				if !d.Erased { // Its key is that of the text that it had.
 					assert.Equal(t, d.Key, d.Op.Key(e.Account), "%s", d.Record)
@@ -144,7 +144,7 @@ func TestFormatIsDocumented(t *testing.T) {
 	for _, name := range formatEntryTypes(t) {
 		assert.True(t, strings.Contains(page, "\n| `"+name+"` |"), "type %s", name)
 	}
-	for _, name := range formatFields(reflect.TypeFor[journal.Entry]()) {
+	for _, name := range formatFields(reflect.TypeFor[ledger.Entry]()) {
 		assert.True(t, strings.Contains(page, "`"+name+"`"), "field %s", name)
 	}
 }

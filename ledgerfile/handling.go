@@ -8,7 +8,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A Status says what became of a post or a conversation that the account could answer.
@@ -49,7 +49,7 @@ func (h Handling) IsOpen() bool {
 // conversation, given its ID and the time at which the other person last wrote in it.
 // An agent that asks this before it drafts needs no memory of its own.
 func (l *Ledger) Handling(ctx context.Context, account syntax.DID, target string, wrote time.Time) (h Handling, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		h, err = handlingOf(tx, account, target, wrote)
 		return err
 	})
@@ -77,7 +77,7 @@ func (s step) rank() int {
 	return 0
 }
 
-func handlingOf(tx *journal.Tx, account syntax.DID, target string, wrote time.Time) (Handling, error) {
+func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Time) (Handling, error) {
 	drafts, err := draftSteps(tx, account, target)
 	if err != nil {
 		return Handling{}, err
@@ -110,11 +110,11 @@ func handlingOf(tx *journal.Tx, account syntax.DID, target string, wrote time.Ti
 }
 
 // hasOutsideReply reports whether one of replies did not go through the ledger, and so is a person's.
-func hasOutsideReply(replies []journal.Reply) bool {
-	return slices.ContainsFunc(replies, func(r journal.Reply) bool { return r.Claim == "" })
+func hasOutsideReply(replies []ledger.Reply) bool {
+	return slices.ContainsFunc(replies, func(r ledger.Reply) bool { return r.Claim == "" })
 }
 
-func draftSteps(tx *journal.Tx, account syntax.DID, target string) (steps []step, _ error) {
+func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step, _ error) {
 	batches, err := tx.BatchesAnswering(account, target)
 	if err != nil {
 		return nil, err
@@ -144,32 +144,32 @@ func draftSteps(tx *journal.Tx, account syntax.DID, target string) (steps []step
 	return steps, nil
 }
 
-func statusOf(b *journal.Batch, i int, now time.Time) Status {
+func statusOf(b *ledger.Batch, i int, now time.Time) Status {
 	switch state := b.State(i, now); {
-	case state == journal.Sent && (b.Replaces != "" || b.By != ""):
+	case state == ledger.Sent && (b.Replaces != "" || b.By != ""):
 		return StatusEdited
-	case state == journal.Sent:
+	case state == ledger.Sent:
 		return StatusSent
-	case state == journal.Scheduled:
+	case state == ledger.Scheduled:
 		return StatusScheduled
-	case state == journal.AwaitingApproval, state == journal.Unknown, b.GoesUnasked(i) && slices.Contains(b.Sendable(now), i):
+	case state == ledger.AwaitingApproval, state == ledger.Unknown, b.GoesUnasked(i) && slices.Contains(b.Sendable(now), i):
 		return StatusWaiting
-	case state == journal.Rejected:
+	case state == ledger.Rejected:
 		return StatusRejected
-	case state == journal.Refused:
+	case state == ledger.Refused:
 		return StatusRefused
 	}
 	return StatusFailed
 }
 
-func skipSteps(tx *journal.Tx, account syntax.DID, target string, drafts []step) (steps []step, _ error) {
+func skipSteps(tx *ledger.Tx, account syntax.DID, target string, drafts []step) (steps []step, _ error) {
 	entries, err := tx.SkipsOf(account, target)
 	for _, e := range entries {
 		s := step{Handling{Status: StatusSkipped, Reason: e.Reason}, e.At}
 		if e.Ask {
 			s.Status = StatusEscalated
 		}
-		if e.Type == journal.TypeLeave {
+		if e.Type == ledger.TypeLeave {
 			steps = slices.DeleteFunc(steps, func(ask step) bool { return ask.Status == StatusEscalated })
 			// The owner may have left it in rejecting a draft.
 			if i := slices.IndexFunc(drafts, func(d step) bool { return d.Status == StatusRejected && d.at.Equal(e.At) }); i >= 0 {
@@ -207,7 +207,7 @@ func (u Unanswered) IsPost() bool { return strings.HasPrefix(u.Target, "at://") 
 // asked with [Skip.Ask], or whose answer was refused and not redrafted within ten
 // minutes. It stays until the owner calls guardedxrpc.Answer or [Ledger.Leave].
 func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		candidates, err := asksAndRefusals(tx)
 		if err != nil {
 			return err
@@ -237,7 +237,7 @@ func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
 	return all, err
 }
 
-func asksAndRefusals(tx *journal.Tx) (all []Unanswered, _ error) {
+func asksAndRefusals(tx *ledger.Tx) (all []Unanswered, _ error) {
 	asks, err := tx.OpenAsks()
 	if err != nil {
 		return nil, err
@@ -245,7 +245,7 @@ func asksAndRefusals(tx *journal.Tx) (all []Unanswered, _ error) {
 	for _, e := range asks {
 		all = append(all, Unanswered{Account: e.Account, Target: e.Target, At: e.At, Ask: e.Reason})
 	}
-	err = tx.DroppedAnswers(func(b *journal.Batch, i int) {
+	err = tx.DroppedAnswers(func(b *ledger.Batch, i int) {
 		if at := b.Items[i].Added; tx.Now.Sub(at) >= redraftTime {
 			all = append(all, Unanswered{Account: b.Account, Target: b.Target(i), At: at, Refused: newReceipt(b, tx.Now).Items[i], Batch: b.ID})
 		}

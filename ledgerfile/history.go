@@ -7,7 +7,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // History calls visit with the receipt of each batch sealed at or after since,
@@ -16,7 +16,7 @@ import (
 // Batches come oldest first, and earlier ones are not read. The ledger is not
 // locked meanwhile.
 func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receipt) error) error {
-	return l.journal().BatchesBetween(ctx, since, time.Time{}, func(b *journal.Batch) error {
+	return l.ledger().BatchesBetween(ctx, since, time.Time{}, func(b *ledger.Batch) error {
 		r, err := l.receipt(ctx, b, l.Now())
 		if err != nil {
 			return err
@@ -45,11 +45,11 @@ func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error]
 		indexed = ""
 	}
 	return func(yield func(Receipt, error) bool) {
-		err := l.journal().Older(ctx, f.Account, journal.State(indexed), f.Before, func(b *journal.Batch, now time.Time) bool {
+		err := l.ledger().Older(ctx, f.Account, ledger.State(indexed), f.Before, func(b *ledger.Batch, now time.Time) bool {
 			if b.Sealed.Before(f.Since) {
 				return false
 			}
-			if f.State != "" && f.State != Failed && len(b.In(now, journal.State(f.State))) == 0 {
+			if f.State != "" && f.State != Failed && len(b.In(now, ledger.State(f.State))) == 0 {
 				return true
 			}
 			r, err := l.receipt(ctx, b, now)
@@ -64,7 +64,7 @@ func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error]
 // Answered reports whether the account has a reply to the post at uri that was
 // sent and not deleted, or whose outcome is unknown.
 func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.ATURI) (answered bool, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		replies, err := tx.RepliesTo(account, uri)
 		answered = len(replies) > 0
 		return err
@@ -75,7 +75,7 @@ func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.AT
 // BusyAccounts returns the accounts that may have something for [Ledger.Approved] or
 // [Ledger.Unsettled]. It reads no batch, so one program can poll it for many accounts.
 func (l *Ledger) BusyAccounts(ctx context.Context) (accounts []syntax.DID, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		accounts, err = tx.BusyAccounts()
 		return err
 	})
@@ -85,7 +85,7 @@ func (l *Ledger) BusyAccounts(ctx context.Context) (accounts []syntax.DID, err e
 // Version returns a number that changes whenever something is recorded. It is
 // cheap enough to poll, and fails if the ledger cannot be read.
 func (l *Ledger) Version(ctx context.Context) (version int64, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		version = tx.LastSeq()
 		return nil
 	})
@@ -93,6 +93,6 @@ func (l *Ledger) Version(ctx context.Context) (version int64, err error) {
 }
 
 // skipsAndMessages visits the skips and the checked messages from since on.
-func (l *Ledger) skipsAndMessages(ctx context.Context, since time.Time, visit func(*journal.Entry) error) error {
-	return l.journal().EntriesBetween(ctx, since, time.Time{}, visit, journal.TypeSkip, journal.TypeLint)
+func (l *Ledger) skipsAndMessages(ctx context.Context, since time.Time, visit func(*ledger.Entry) error) error {
+	return l.ledger().EntriesBetween(ctx, since, time.Time{}, visit, ledger.TypeSkip, ledger.TypeLint)
 }

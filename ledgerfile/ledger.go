@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
@@ -22,18 +22,18 @@ import (
 // its own entries are durable. A Ledger is safe for concurrent use, and its
 // storage may be shared by several processes. The methods of a nil or zero
 // Ledger return an error.
-type Ledger journal.Journal
+type Ledger ledger.Store
 
 // ErrNoBatch is wrapped by the error for a batch ID that the ledger lacks.
-var ErrNoBatch = journal.ErrNoBatch
+var ErrNoBatch = ledger.ErrNoBatch
 
 // ErrNewerFormat is wrapped by the error for a ledger that a later release of
 // this library has written to.
-var ErrNewerFormat = journal.ErrNewerFormat
+var ErrNewerFormat = ledger.ErrNewerFormat
 
 // ErrDamaged is wrapped by the error for a ledger that is not as it was written.
 // Nothing is sent on the strength of what is damaged; see [Repair].
-var ErrDamaged = journal.ErrDamaged
+var ErrDamaged = ledger.ErrDamaged
 
 // Open opens the ledger file at path, creating it and its directory, private
 // to their owner, if need be. The file is an SQLite database, whatever its name.
@@ -95,16 +95,16 @@ func DefaultPath() (string, error) {
 
 // SetClock replaces time.Now for the ledger and every client that uses it, so
 // that a test can make an hour pass. Nil restores it.
-func (l *Ledger) SetClock(now func() time.Time) { l.journal().SetClock(now) }
+func (l *Ledger) SetClock(now func() time.Time) { l.ledger().SetClock(now) }
 
 // Writable returns why the ledger could not record a send, such as a full disk, or
 // nil. It is for health checks, and finds out by writing.
-func (l *Ledger) Writable(ctx context.Context) error { return l.journal().Writable(ctx) }
+func (l *Ledger) Writable(ctx context.Context) error { return l.ledger().Writable(ctx) }
 
 // Close releases the ledger. A client that still uses it can send nothing.
-func (l *Ledger) Close() error { return l.journal().Close() }
+func (l *Ledger) Close() error { return l.ledger().Close() }
 
-func (l *Ledger) journal() *journal.Journal { return (*journal.Journal)(l) }
+func (l *Ledger) ledger() *ledger.Store { return (*ledger.Store)(l) }
 
 // required rejects the blank value of an argument that goes on the record.
 func required(name, value string) error {

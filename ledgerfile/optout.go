@@ -8,7 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // OptOut records that did asked to be left alone. From then on the opt-out guard
@@ -21,14 +21,14 @@ func (l *Ledger) OptOut(ctx context.Context, did syntax.DID, reason string) erro
 // OptOutAll records several opt-outs at once, as of now. If one is invalid it
 // records none.
 func (l *Ledger) OptOutAll(ctx context.Context, optOuts ...batchctx.OptOut) error {
-	entries := make([]journal.Entry, len(optOuts))
+	entries := make([]ledger.Entry, len(optOuts))
 	for i, o := range optOuts {
 		if err := errors.Join(checkOptOutDID(o.DID), required("the reason for an opt-out", o.Reason)); err != nil {
 			return err
 		}
-		entries[i] = journal.Entry{Type: journal.TypeOptOut, DID: o.DID, Reason: o.Reason}
+		entries[i] = ledger.Entry{Type: ledger.TypeOptOut, DID: o.DID, Reason: o.Reason}
 	}
-	return l.journal().Append(ctx, entries...)
+	return l.ledger().Append(ctx, entries...)
 }
 
 // RemoveOptOut withdraws did's opt-out, and reports whether it had one. The
@@ -37,9 +37,9 @@ func (l *Ledger) RemoveOptOut(ctx context.Context, did syntax.DID, reason string
 	if err := checkOptOutDID(did); err != nil {
 		return false, err
 	}
-	err = l.journal().Update(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().Update(ctx, func(tx *ledger.Tx) (err error) {
 		if _, removed, err = tx.OptOutOf(did); removed {
-			tx.Append(journal.Entry{Type: journal.TypeOptIn, DID: did, Reason: reason})
+			tx.Append(ledger.Entry{Type: ledger.TypeOptIn, DID: did, Reason: reason})
 		}
 		return err
 	})
@@ -48,7 +48,7 @@ func (l *Ledger) RemoveOptOut(ctx context.Context, did syntax.DID, reason string
 
 // OptOuts returns the opt-outs that stand, ordered by DID.
 func (l *Ledger) OptOuts(ctx context.Context) (all []batchctx.OptOut, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		all, err = tx.AllOptOuts()
 		return err
 	})

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // Outbox returns every account's batches with an item that is [Draft.Outgoing], oldest first.
 func (l *Ledger) Outbox(ctx context.Context) (all []Receipt, err error) {
-	var batches []*journal.Batch
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	var batches []*ledger.Batch
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		batches, err = tx.SendableBatches()
 		return err
 	})
@@ -33,14 +33,14 @@ func (l *Ledger) Outbox(ctx context.Context) (all []Receipt, err error) {
 }
 
 // isOutgoing reports whether item i of b could go out with no further word from the owner.
-func isOutgoing(b *journal.Batch, i int, now time.Time) bool {
+func isOutgoing(b *ledger.Batch, i int, now time.Time) bool {
 	switch b.State(i, now) {
-	case journal.Ready, journal.Scheduled, journal.Failed:
+	case ledger.Ready, ledger.Scheduled, ledger.Failed:
 		return true
-	case journal.Unknown:
+	case ledger.Unknown:
 		standing := b.Standing(i, now)
-		return standing == journal.Ready || standing == journal.Scheduled || standing == journal.Failed
-	case journal.Refused:
+		return standing == ledger.Ready || standing == ledger.Scheduled || standing == ledger.Failed
+	case ledger.Refused:
 		clears := now
 		for _, v := range b.Refusal(i) {
 			if v.Clears.After(clears) {
@@ -62,15 +62,15 @@ func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...
 	if err := errors.Join(required("who stops it", by), required("the reason for stopping it", reason)); err != nil {
 		return nil, err
 	}
-	err = l.journal().Update(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().Update(ctx, func(tx *ledger.Tx) error {
 		b, err := tx.Batch(batchID)
 		if err != nil {
 			return err
 		}
 		stopped = slices.DeleteFunc(b.All(), func(i int) bool {
-			return !slices.Contains(items, i) || !isOutgoing(b, i, tx.Now) && b.State(i, tx.Now) != journal.AwaitingApproval
+			return !slices.Contains(items, i) || !isOutgoing(b, i, tx.Now) && b.State(i, tx.Now) != ledger.AwaitingApproval
 		})
-		e := journal.Entry{Type: journal.TypeReject, Batch: batchID, By: by, Reason: reason, Items: stopped}
+		e := ledger.Entry{Type: ledger.TypeReject, Batch: batchID, By: by, Reason: reason, Items: stopped}
 		if e.Items, err = withGates(b, tx.Now, e); len(e.Items) > 0 {
 			tx.Append(e)
 		}
@@ -85,7 +85,7 @@ func (l *Ledger) Stop(ctx context.Context, batchID, by, reason string, items ...
 // Deleted reports whether the record that a [Sent] item made was later deleted
 // through the ledger, as by an undo.
 func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		c, err := tx.ClaimByID(it.Attempt.ID)
 		if c != nil {
 			deleted, err = tx.IsDeleted(c, it.URI)

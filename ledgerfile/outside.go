@@ -10,7 +10,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -64,7 +64,7 @@ func (a Alarm) Describe() string {
 }
 
 // OutsideWrite is for package audit, and describes an outside entry.
-func OutsideWrite(e *journal.Entry) Write {
+func OutsideWrite(e *ledger.Entry) Write {
 	sent := e.Writes[0]
 	read := sent.Read(e.Account)
 	w := Write{
@@ -76,7 +76,7 @@ func OutsideWrite(e *journal.Entry) Write {
 }
 
 // outsideWrite is OutsideWrite, and knows whether the record is still there.
-func outsideWrite(tx *journal.Tx, e *journal.Entry) (Write, error) {
+func outsideWrite(tx *ledger.Tx, e *ledger.Entry) (Write, error) {
 	w := OutsideWrite(e)
 	deleted, err := tx.IsGone(w.URI)
 	if deleted && w.Kind != batchctx.KindDelete {
@@ -98,7 +98,7 @@ type OutsideFilter struct {
 // Outside returns, newest first, what was written outside the ledger, as far as
 // package audit has looked.
 func (l *Ledger) Outside(ctx context.Context, f OutsideFilter) (writes []Write, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		entries, err := tx.OutsideBetween(f.Account, f.Since, f.Until, f.Before, f.Limit)
 		for _, e := range entries {
 			w, err := outsideWrite(tx, e)
@@ -116,7 +116,7 @@ func (l *Ledger) Outside(ctx context.Context, f OutsideFilter) (writes []Write, 
 // and have an ID above after. It also returns the after to give next time.
 func (l *Ledger) Alarms(ctx context.Context, account syntax.DID, after int64) (counts map[Alarm]int, last int64, err error) {
 	counts = map[Alarm]int{}
-	err = l.journal().View(ctx, func(tx *journal.Tx) (err error) {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
 		var found map[string]int
 		found, last, err = tx.Alarms(account, after)
 		for alarm, n := range found {
@@ -140,7 +140,7 @@ type Share struct {
 // Shares counts the writes at or after since, for each account whose repo has been
 // audited, or unless only is "" for that one.
 func (l *Ledger) Shares(ctx context.Context, only syntax.DID, since time.Time) (shares []Share, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		positions, err := tx.Positions()
 		for account := range positions {
 			if only != "" && account != only {

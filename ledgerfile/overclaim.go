@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/overclaim"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -67,8 +67,8 @@ func (l *Ledger) LintMessage(ctx context.Context, batchID, message string) ([]ba
 	for _, it := range r.Items[1:] {
 		maps.DeleteFunc(labels, func(key, value string) bool { return it.Labels[key] != value })
 	}
-	return findings, l.journal().Append(ctx, journal.Entry{
-		Type: journal.TypeLint, Batch: r.Batch, Account: r.Account, Text: message, Labels: labels,
+	return findings, l.ledger().Append(ctx, ledger.Entry{
+		Type: ledger.TypeLint, Batch: r.Batch, Account: r.Account, Text: message, Labels: labels,
 		Checks: []batchctx.Result{{Guard: overclaimLint, Observed: true, Violations: findings}},
 	})
 }

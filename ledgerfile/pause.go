@@ -8,7 +8,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A Pause is the owner's word that no write may start.
@@ -39,7 +39,7 @@ func (l *Ledger) PausedFor(ctx context.Context, account syntax.DID) (*Pause, err
 
 // Pauses returns every pause that is in force, that of the whole ledger first.
 func (l *Ledger) Pauses(ctx context.Context) (pauses []Pause, err error) {
-	err = l.journal().View(ctx, func(tx *journal.Tx) error {
+	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 		all, err := tx.PausesInForce()
 		for _, p := range all {
 			pauses = append(pauses, Pause{By: p.By, Reason: p.Reason, At: p.At, Account: p.Account})
@@ -64,7 +64,7 @@ func (l *Ledger) PauseAccount(ctx context.Context, account syntax.DID, by, reaso
 	if err := errors.Join(required("who pauses", by), required("the reason for a pause", reason)); err != nil {
 		return err
 	}
-	return l.journal().Pause(ctx, account, by, reason)
+	return l.ledger().Pause(ctx, account, by, reason)
 }
 
 // Unpause ends the pause of the whole ledger, if there is one. It sends nothing:
@@ -78,10 +78,10 @@ func (l *Ledger) UnpauseAccount(ctx context.Context, account syntax.DID, by stri
 	if err := required("who unpauses", by); err != nil {
 		return err
 	}
-	return l.journal().Update(ctx, func(tx *journal.Tx) error {
+	return l.ledger().Update(ctx, func(tx *ledger.Tx) error {
 		pauses, err := tx.PausesInForce()
-		if slices.ContainsFunc(pauses, func(p journal.Pause) bool { return p.Account == account }) {
-			tx.Append(journal.Entry{Type: journal.TypeUnpause, Account: account, By: by})
+		if slices.ContainsFunc(pauses, func(p ledger.Pause) bool { return p.Account == account }) {
+			tx.Append(ledger.Entry{Type: ledger.TypeUnpause, Account: account, By: by})
 		}
 		return err
 	})

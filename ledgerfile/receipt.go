@@ -12,7 +12,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -129,15 +129,15 @@ type Attempt struct {
 
 // Receipt returns the receipt of a batch as it now stands.
 func (l *Ledger) Receipt(ctx context.Context, batchID string) (Receipt, error) {
-	b, err := l.journal().Batch(ctx, batchID)
+	b, err := l.ledger().Batch(ctx, batchID)
 	if err != nil {
 		return Receipt{}, err
 	}
 	return l.receipt(ctx, b, l.Now())
 }
 
-func (l *Ledger) receipts(ctx context.Context, state journal.State) (all []Receipt, err error) {
-	err = l.journal().EachOpen(ctx, state, func(b *journal.Batch, now time.Time) error {
+func (l *Ledger) receipts(ctx context.Context, state ledger.State) (all []Receipt, err error) {
+	err = l.ledger().EachOpen(ctx, state, func(b *ledger.Batch, now time.Time) error {
 		r, err := l.receipt(ctx, b, now)
 		all = append(all, r)
 		return err
@@ -146,16 +146,16 @@ func (l *Ledger) receipts(ctx context.Context, state journal.State) (all []Recei
 }
 
 // receipt returns b's receipt. Only an unknown item makes it read the ledger.
-func (l *Ledger) receipt(ctx context.Context, b *journal.Batch, now time.Time) (Receipt, error) {
+func (l *Ledger) receipt(ctx context.Context, b *ledger.Batch, now time.Time) (Receipt, error) {
 	r := newReceipt(b, now)
 	if r.Count(Unknown) == 0 {
 		return r, nil
 	}
-	return r, l.journal().View(ctx, r.readAttempts)
+	return r, l.ledger().View(ctx, r.readAttempts)
 }
 
 // readAttempts adds what only their claims know of r's unknown items.
-func (r Receipt) readAttempts(tx *journal.Tx) error {
+func (r Receipt) readAttempts(tx *ledger.Tx) error {
 	for i := range r.Items {
 		it := &r.Items[i]
 		if it.State != Unknown {
@@ -172,7 +172,7 @@ func (r Receipt) readAttempts(tx *journal.Tx) error {
 	return nil
 }
 
-func newReceipt(b *journal.Batch, now time.Time) Receipt {
+func newReceipt(b *ledger.Batch, now time.Time) Receipt {
 	r := Receipt{
 		Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Undo: b.Undo, Items: make([]ReceiptItem, len(b.Items)),
 		Policy: json.RawMessage(slices.Clone(b.Policy)), HeldUntil: b.Held,
@@ -205,11 +205,11 @@ func newReceipt(b *journal.Batch, now time.Time) Receipt {
 	return r
 }
 
-func newDraft(b *journal.Batch, i int, now time.Time) Draft {
+func newDraft(b *ledger.Batch, i int, now time.Time) Draft {
 	it := &b.Items[i]
 	d := Draft{
 		Write: it.Read(b.Account), Overwrites: it.Action == operation.Put, Blobs: slices.Clone(it.Blobs),
-		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == journal.TypeApprove, Expires: b.Expires(i),
+		NeedsApproval: b.NeedsApproval(i), Approved: it.Decision.Type == ledger.TypeApprove, Expires: b.Expires(i),
 		GoesUnasked: b.GoesUnasked(i), Restored: it.WasRestored(),
 		Outgoing: isOutgoing(b, i, now), Gate: b.IsGate(i), Pin: it.Pin, Findings: slices.Clone(it.Findings),
 	}
@@ -217,17 +217,17 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 	if it.Follows != nil {
 		d.Follows = *it.Follows + 1
 	}
-	if b.State(i, now) == journal.Refused {
+	if b.State(i, now) == ledger.Refused {
 		d.Refusals = b.Refusal(i)
 	}
 	for _, r := range it.Checks {
 		for _, ruling := range r.Rulings {
-			if ruling.Then == batchctx.ThenDelay && journal.Names(ruling.Violation, i) {
+			if ruling.Then == batchctx.ThenDelay && ledger.Names(ruling.Violation, i) {
 				d.Findings = append(d.Findings, ruling)
 			}
 		}
 		for _, v := range r.Violations {
-			if r.Observed && journal.Names(v, i) {
+			if r.Observed && ledger.Names(v, i) {
 				v.Guard = r.Guard
 				d.Lints = append(d.Lints, v)
 			}
@@ -239,15 +239,15 @@ func newDraft(b *journal.Batch, i int, now time.Time) Draft {
 // Blob returns a file that the ledger keeps for a draft, such as an image that
 // awaits approval. It never returns bytes that do not have that CID.
 func (l *Ledger) Blob(ctx context.Context, cid string) ([]byte, error) {
-	return l.journal().Blob(ctx, cid)
+	return l.ledger().Blob(ctx, cid)
 }
 
 // Now returns the time by the ledger's clock; see [Ledger.SetClock].
 func (l *Ledger) Now() time.Time {
-	if l.journal().Opened() != nil {
+	if l.ledger().Opened() != nil {
 		return time.Now().UTC()
 	}
-	return l.journal().Now()
+	return l.ledger().Now()
 }
 
 // Count returns how many items are in state.

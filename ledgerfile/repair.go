@@ -3,7 +3,7 @@ package ledgerfile
 import (
 	"context"
 
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 

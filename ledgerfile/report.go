@@ -13,7 +13,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -97,7 +97,7 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 	var err error
 	if opts.Latest > 0 {
 		err = l.latest(ctx, opts, r.addBatch)
-	} else if err = l.journal().BatchesBetween(ctx, opts.Since, time.Time{}, r.addBatch); err == nil {
+	} else if err = l.ledger().BatchesBetween(ctx, opts.Since, time.Time{}, r.addBatch); err == nil {
 		err = l.skipsAndMessages(ctx, opts.Since, r.addEntry)
 	}
 	if err != nil {
@@ -112,9 +112,9 @@ func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error)
 }
 
 // latest visits the newest opts.Latest batches.
-func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*journal.Batch) error) (failure error) {
+func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*ledger.Batch) error) (failure error) {
 	left := opts.Latest
-	err := l.journal().Older(ctx, opts.Account, "", "", func(b *journal.Batch, _ time.Time) bool {
+	err := l.ledger().Older(ctx, opts.Account, "", "", func(b *ledger.Batch, _ time.Time) bool {
 		if b.Sealed.Before(opts.Since) {
 			return false
 		}
@@ -139,7 +139,7 @@ type reporter struct {
 	rules   ruleNames
 }
 
-func (r *reporter) addBatch(b *journal.Batch) error {
+func (r *reporter) addBatch(b *ledger.Batch) error {
 	// The rate guard never sees an undo, and would be called out for it.
 	if b.Undo || isAnothers(b.Account, r.account) {
 		return nil
@@ -152,11 +152,11 @@ func (r *reporter) addBatch(b *journal.Batch) error {
 	return nil
 }
 
-func (r *reporter) addEntry(e *journal.Entry) error {
+func (r *reporter) addEntry(e *ledger.Entry) error {
 	if isAnothers(e.Account, r.account) {
 		return nil
 	}
-	if e.Type == journal.TypeSkip {
+	if e.Type == ledger.TypeSkip {
 		return r.count(e.Labels, func(t *tally) { t.Skips++ })
 	}
 	return r.count(e.Labels, func(t *tally) { t.addMessage(e) })
@@ -217,7 +217,7 @@ func newTally(value, where string) *tally {
 	return t
 }
 
-func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness, rules []string) {
+func (t *tally) addItem(b *ledger.Batch, it ReceiptItem, weaker []Weakness, rules []string) {
 	for _, w := range weaker {
 		t.weaker[w]++
 	}
@@ -242,7 +242,7 @@ func (t *tally) addItem(b *journal.Batch, it ReceiptItem, weaker []Weakness, rul
 	}
 }
 
-func (t *tally) addMessage(e *journal.Entry) {
+func (t *tally) addMessage(e *ledger.Entry) {
 	t.Messages++
 	if slices.ContainsFunc(e.Checks, func(r batchctx.Result) bool { return len(r.Violations) > 0 }) {
 		t.Overclaims++

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // Unsettled returns the batches with an item that is [Unknown], oldest first.
 func (l *Ledger) Unsettled(ctx context.Context) ([]Receipt, error) {
-	return l.receipts(ctx, journal.Unknown)
+	return l.receipts(ctx, ledger.Unknown)
 }
 
 // Resolve takes a person's word for what became of [Unknown] items: state is
@@ -28,12 +28,12 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 	if err := errors.Join(required("who resolves", by), required("the reason for a resolution", reason)); err != nil {
 		return err
 	}
-	return l.journal().Update(ctx, func(tx *journal.Tx) error {
+	return l.ledger().Update(ctx, func(tx *ledger.Tx) error {
 		b, err := tx.Batch(batchID)
 		if err != nil {
 			return err
 		}
-		if items, err = pick(b, tx.Now, items, journal.Unknown); err != nil {
+		if items, err = pick(b, tx.Now, items, ledger.Unknown); err != nil {
 			return fmt.Errorf("cannot resolve: %w", err)
 		}
 		settled := map[string]bool{}
@@ -44,15 +44,15 @@ func (l *Ledger) Resolve(ctx context.Context, batchID, by, reason string, state 
 				return err
 			}
 			switch {
-			case c == nil || c.State != journal.Unknown: // A repair set rows of the claim aside.
-				e := journal.Entry{Type: journal.TypeOutcome, Batch: b.ID, Claim: it.Claim, Items: []int{i}, State: journal.State(state), By: by, Reason: reason}
+			case c == nil || c.State != ledger.Unknown: // A repair set rows of the claim aside.
+				e := ledger.Entry{Type: ledger.TypeOutcome, Batch: b.ID, Claim: it.Claim, Items: []int{i}, State: ledger.State(state), By: by, Reason: reason}
 				if state == Sent {
 					e.Results = []operation.Result{it.Result}
 				}
 				tx.Append(e)
 			case !settled[c.ID]:
 				settled[c.ID] = true
-				outcome := journal.Outcome{State: journal.State(state), Results: c.Expected(), By: by, Reason: reason, Unreported: true}
+				outcome := ledger.Outcome{State: ledger.State(state), Results: c.Expected(), By: by, Reason: reason, Unreported: true}
 				if _, err := tx.RecordOutcome(c, outcome); err != nil {
 					return err
 				}

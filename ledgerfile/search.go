@@ -9,7 +9,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 const (
@@ -44,9 +44,9 @@ func (q Query) keeps(w Write) bool {
 func (l *Ledger) Search(ctx context.Context, q Query) (found []Write, err error) {
 	words := strings.Fields(cmp.Or(q.Words, q.Person.String()))
 	limit := cmp.Or(max(q.Limit, 0), 50)
-	var last *journal.Hit
+	var last *ledger.Hit
 	for more := true; more && err == nil && len(found) < limit; {
-		err = l.journal().View(ctx, func(tx *journal.Tx) error {
+		err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
 			if len(words) == 0 || len(words) > maxQueryWords || len(q.Words) > maxQueryBytes {
 				return ErrBadQuery
 			}
@@ -72,8 +72,8 @@ func (l *Ledger) Search(ctx context.Context, q Query) (found []Write, err error)
 	return found, err
 }
 
-func writeOf(tx *journal.Tx, hit journal.Hit) (Write, error) {
-	if hit.Entry.Type == journal.TypeOutside {
+func writeOf(tx *ledger.Tx, hit ledger.Hit) (Write, error) {
+	if hit.Entry.Type == ledger.TypeOutside {
 		return outsideWrite(tx, hit.Entry)
 	}
 	b, err := tx.Batch(hit.Entry.Batch)

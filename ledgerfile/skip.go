@@ -6,7 +6,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A Skip is a reply that the agent chose not to write.
@@ -27,21 +27,21 @@ type Skip struct {
 // RecordSkip records s and, if s.Bot is set, a bot verdict with the same
 // reason. Target and Reason must not be blank.
 func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
-	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), journal.CheckLabels(s.Labels)); err != nil {
+	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), ledger.CheckLabels(s.Labels)); err != nil {
 		return err
 	}
 	if s.Ask && s.Account == "" {
 		return errors.New("a skip that asks for a person needs the account that is to answer")
 	}
-	skip := journal.Entry{Type: journal.TypeSkip, Account: s.Account, Target: s.Target, Ask: s.Ask, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}
+	skip := ledger.Entry{Type: ledger.TypeSkip, Account: s.Account, Target: s.Target, Ask: s.Ask, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}
 	if s.Bot == "" {
-		return l.journal().Append(ctx, skip)
+		return l.ledger().Append(ctx, skip)
 	}
 	if err := checkVerdict(s.Bot, s.Reason); err != nil {
 		return err
 	}
 	// The verdict goes first: after a crash it is the one that must be there.
-	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeBot, DID: s.Bot, Reason: s.Reason}, skip)
+	return l.ledger().Append(ctx, ledger.Entry{Type: ledger.TypeBot, DID: s.Bot, Reason: s.Reason}, skip)
 }
 
 // Leave is the owner's word that the account's agent is not to answer a post, or to
@@ -55,16 +55,16 @@ func (l *Ledger) Leave(ctx context.Context, account syntax.DID, target, by, reas
 	if err != nil {
 		return err
 	}
-	return l.journal().Append(ctx, journal.Entry{Type: journal.TypeLeave, Account: account, Target: target, By: by, Reason: reason})
+	return l.ledger().Append(ctx, ledger.Entry{Type: ledger.TypeLeave, Account: account, Target: target, By: by, Reason: reason})
 }
 
 // leaveTargets leaves what the items of a rejection answer.
-func leaveTargets(tx *journal.Tx, b *journal.Batch, rejection journal.Entry) error {
+func leaveTargets(tx *ledger.Tx, b *ledger.Batch, rejection ledger.Entry) error {
 	left := map[string]bool{}
 	for _, i := range rejection.Items {
 		if target := b.Target(i); target != "" && !left[target] {
 			left[target] = true
-			tx.Append(journal.Entry{Type: journal.TypeLeave, Account: b.Account, Target: target, By: rejection.By, Reason: rejection.Reason})
+			tx.Append(ledger.Entry{Type: ledger.TypeLeave, Account: b.Account, Target: target, By: rejection.By, Reason: rejection.Reason})
 		}
 	}
 	if len(left) == 0 {

@@ -7,13 +7,13 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/upkeep"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/upkeep"
 )
 
 // ErrRewriting is wrapped by the error for long work that a compaction, an erasure
 // or a repair got in the way of. Try it again.
-var ErrRewriting = journal.ErrRewriting
+var ErrRewriting = ledger.ErrRewriting
 
 // UpkeepOptions are for [Ledger.Compact] and [Ledger.Erase]. With DryRun they only
 // say what they would do. Progress, if set, is called for each entry that is read.
@@ -32,20 +32,20 @@ type Erasure = upkeep.Erasure
 // new ledger file at the path archive. What a guard still needs stays. Others may
 // use the ledger meanwhile.
 func (l *Ledger) Compact(ctx context.Context, before time.Time, archive string, o UpkeepOptions) (Compaction, error) {
-	if err := l.journal().Opened(); err != nil {
+	if err := l.ledger().Opened(); err != nil {
 		return Compaction{}, err
 	}
 	archive, err := filepath.Abs(archive)
 	if err != nil {
 		return Compaction{}, err
 	}
-	return upkeep.Compact(ctx, l.journal(), before, archive, o)
+	return upkeep.Compact(ctx, l.ledger(), before, archive, o)
 }
 
 // DropUnusedBlobs deletes the kept files that no unfinished batch names and that have
 // not been used for a day, and counts them. Sending does the same from time to time.
 func (l *Ledger) DropUnusedBlobs(ctx context.Context) (int, error) {
-	return l.journal().SweepBlobs(ctx)
+	return l.ledger().SweepBlobs(ctx)
 }
 
 // Erase removes the texts addressed to did from the ledger, and from those of its
@@ -53,5 +53,5 @@ func (l *Ledger) DropUnusedBlobs(ctx context.Context) (int, error) {
 // did has been sent a message; convos names any others. Others may use the ledger
 // meanwhile.
 func (l *Ledger) Erase(ctx context.Context, did syntax.DID, convos []string, o UpkeepOptions) (Erasure, error) {
-	return upkeep.Erase(ctx, l.journal(), upkeep.Person{DID: did, Convos: convos}, o)
+	return upkeep.Erase(ctx, l.ledger(), upkeep.Person{DID: did, Convos: convos}, o)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
@@ -24,7 +24,7 @@ type Weakness struct {
 // weaknesses holds those of each recorded policy, since most seals share one.
 type weaknesses map[string][]Weakness
 
-func (known weaknesses) of(b *journal.Batch) []Weakness {
+func (known weaknesses) of(b *ledger.Batch) []Weakness {
 	all, ok := known[string(b.Policy)]
 	if ok {
 		return all

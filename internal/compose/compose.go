@@ -13,7 +13,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/draft"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/picture"
@@ -31,7 +31,7 @@ type Composer struct {
 
 // A Composition is the drafts made of some items, or what is wrong with them.
 type Composition struct {
-	Drafts []journal.Draft
+	Drafts []ledger.Draft
 	// Files has the images that the drafts name in their Blobs, by CID. They
 	// must be uploaded before those drafts are written.
 	Files map[string]picture.Picture
@@ -55,7 +55,7 @@ type references struct {
 // which an item could not even be read.
 func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Composition, failed error) {
 	c.prefetch(ctx, items)
-	refs, drafts := make([]references, len(items)), make([]journal.Draft, len(items))
+	refs, drafts := make([]references, len(items)), make([]ledger.Draft, len(items))
 	var wg sync.WaitGroup
 	for i, item := range items {
 		wg.Go(func() {
@@ -69,7 +69,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 
 	// Rkeys are given in order, and a thread's later posts name the earlier.
 	threads := threads{}
-	var gates []journal.Draft
+	var gates []ledger.Draft
 	out.Files = map[string]picture.Picture{}
 	for i, item := range items {
 		spec, r := draft.Item(item).Spec(), refs[i]
@@ -85,7 +85,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 		if err == nil && spec.Replies != nil {
 			var gate operation.Op
 			gate, err = c.threadgate(drafts[i].Op, spec.Replies)
-			gates = append(gates, journal.Draft{Op: gate})
+			gates = append(gates, ledger.Draft{Op: gate})
 		}
 		switch {
 		case errors.As(err, new(BadInput)):
@@ -191,8 +191,8 @@ func (c *Composer) owns(uri syntax.ATURI) bool {
 	return owner == c.Account.String() || strings.Contains(owner+c.Account.String(), lookup.Unresolved)
 }
 
-func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (journal.Draft, error) {
-	d := journal.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Ask: spec.Ask, SendAt: spec.SendAt, Whole: spec.Record != nil}
+func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (ledger.Draft, error) {
+	d := ledger.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Ask: spec.Ask, SendAt: spec.SendAt, Whole: spec.Record != nil}
 	var err error
 	switch uri := r.target.URI; spec.Form {
 	case draft.Text:

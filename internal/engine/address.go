@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -26,22 +26,22 @@ import (
 // A namedDraft is a draft, now or once, that a write names by its address.
 type namedDraft struct {
 	uri   syntax.ATURI
-	batch *journal.Batch // the one that holds its latest edit
+	batch *ledger.Batch // the one that holds its latest edit
 	item  int
 	// givenCIDs are those that it had before it was sent, one for each edit.
 	givenCIDs []string
-	earlier   []*journal.Batch // all that have held it, newest first
+	earlier   []*ledger.Batch // all that have held it, newest first
 }
 
-func (n namedDraft) state(now time.Time) journal.State { return n.batch.State(n.item, now) }
+func (n namedDraft) state(now time.Time) ledger.State { return n.batch.State(n.item, now) }
 
 // canNeverGo reports whether the record will not exist, unless the owner steps in.
 func (n namedDraft) canNeverGo(now time.Time) bool {
-	return slices.Contains([]journal.State{journal.Rejected, journal.Refused, journal.Expired}, n.state(now))
+	return slices.Contains([]ledger.State{ledger.Rejected, ledger.Refused, ledger.Expired}, n.state(now))
 }
 
 // draftAt returns the draft that has had the address uri, or nil.
-func draftAt(tx *journal.Tx, uri syntax.ATURI) (*namedDraft, error) {
+func draftAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
 	batches, err := tx.BatchesWithAddress(uri)
 	if len(batches) == 0 {
 		return nil, Unavailable(err)
@@ -56,7 +56,7 @@ func draftAt(tx *journal.Tx, uri syntax.ATURI) (*namedDraft, error) {
 
 // draftsNamedBy returns the drafts that ops name, in the order of their addresses. It
 // leaves out the records that ops themselves create.
-func draftsNamedBy(tx *journal.Tx, account syntax.DID, ops []operation.Op) (named []namedDraft, _ error) {
+func draftsNamedBy(tx *ledger.Tx, account syntax.DID, ops []operation.Op) (named []namedDraft, _ error) {
 	links := operation.Moves{}
 	for _, op := range ops {
 		maps.Copy(links, op.OwnLinks(account))
@@ -83,7 +83,7 @@ func draftsNamedBy(tx *journal.Tx, account syntax.DID, ops []operation.Op) (name
 func withRealCIDs(op operation.Op, account syntax.DID, named []namedDraft, now time.Time) operation.Op {
 	links, moves := op.OwnLinks(account), operation.Moves{}
 	for _, n := range named {
-		if n.state(now) == journal.Sent && slices.Contains(n.givenCIDs, links[n.uri].CID) {
+		if n.state(now) == ledger.Sent && slices.Contains(n.givenCIDs, links[n.uri].CID) {
 			result := n.batch.Items[n.item].Result
 			moves[n.uri] = batchctx.Ref{URI: syntax.ATURI(result.URI), CID: result.CID}
 		}
@@ -93,7 +93,7 @@ func withRealCIDs(op operation.Op, account syntax.DID, named []namedDraft, now t
 
 // entryFor returns the entry that records the drafts of seal, and the batch as it would
 // then be. That is seal itself, unless it names a draft that is not yet stored.
-func entryFor(seal *journal.Entry, named []namedDraft, now time.Time) (*journal.Entry, *journal.Batch, error) {
+func entryFor(seal *ledger.Entry, named []namedDraft, now time.Time) (*ledger.Entry, *ledger.Batch, error) {
 	entry := *seal
 	entry.At, entry.Drafts = now, slices.Clone(seal.Drafts)
 	for i := range entry.Drafts {
@@ -103,24 +103,24 @@ func entryFor(seal *journal.Entry, named []namedDraft, now time.Time) (*journal.
 			d.Key = d.Op.Key(seal.Account)
 		}
 	}
-	var parent *journal.Batch
+	var parent *ledger.Batch
 	for _, n := range named {
 		if n.canNeverGo(now) {
 			return nil, nil, Refuse("", RuleSeal, n.absence(now))
 		}
-		if n.state(now) != journal.Sent && (parent == nil || n.batch.After(parent)) {
+		if n.state(now) != ledger.Sent && (parent == nil || n.batch.After(parent)) {
 			parent = n.batch
 		}
 	}
 	if parent == nil {
-		return &entry, journal.NewBatch(&entry), nil
+		return &entry, ledger.NewBatch(&entry), nil
 	}
 
 	first := len(parent.Items)
 	if first+len(entry.Drafts) > operation.MaxOps {
 		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("batch %s, which it has to wait for, would have over %d items; send it once that batch has gone", parent.ID, operation.MaxOps))
 	}
-	attach := journal.Entry{Type: journal.TypeAttach, At: now, Batch: parent.ID, Account: seal.Account, Auto: seal.Auto, Drafts: entry.Drafts}
+	attach := ledger.Entry{Type: ledger.TypeAttach, At: now, Batch: parent.ID, Account: seal.Account, Auto: seal.Auto, Drafts: entry.Drafts}
 	for i := range attach.Drafts {
 		d := &attach.Drafts[i]
 		attach.Items = append(attach.Items, first+i)
@@ -154,7 +154,7 @@ func (n namedDraft) absence(now time.Time) string {
 
 // refusedAlone returns the seal of drafts whose attachment the guards refused. They are
 // recorded as a batch of their own, so that the draft which they name is left as it was.
-func refusedAlone(seal, attach *journal.Entry) *journal.Entry {
+func refusedAlone(seal, attach *ledger.Entry) *ledger.Entry {
 	first := attach.ItemOf(0)
 	own := func(items []int) (shifted []int) {
 		for _, i := range items {
@@ -191,9 +191,9 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 		switch {
 		case n.canNeverGo(d.tx.Now):
 			v := batchctx.Violation{Guard: RuleSeal, Items: a.items(), Message: n.absence(d.tx.Now), Owner: batchctx.Say("It points to a draft that was not sent.")}
-			d.record(journal.Entry{Type: journal.TypeRefusal, Items: a.items(), Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
+			d.record(ledger.Entry{Type: ledger.TypeRefusal, Items: a.items(), Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
 			return a, &RefusedError{Batch: d.batch.ID, Violations: []batchctx.Violation{v}}
-		case n.state(d.tx.Now) != journal.Sent:
+		case n.state(d.tx.Now) != ledger.Sent:
 			return a, Unavailable(fmt.Errorf("it names %s, a draft in batch %s that has yet to be sent", n.uri, n.batch.ID))
 		}
 	}
@@ -219,11 +219,11 @@ func (d *decision) withdraw() (bool, error) {
 	if n == nil || !slices.Contains(n.batch.Waiting(d.tx.Now), n.item) {
 		return false, err
 	}
-	if n.batch.IsGate(n.item) && n.batch.Items[*n.batch.Items[n.item].Follows].Decision.Type == journal.TypeApprove {
+	if n.batch.IsGate(n.item) && n.batch.Items[*n.batch.Items[n.item].Follows].Decision.Type == ledger.TypeApprove {
 		return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
 	}
-	d.tx.Append(journal.Entry{Type: journal.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: journal.ByAgent, Reason: "it deleted the draft"})
-	d.matches = matches{{op: op, state: journal.Sent}}
+	d.tx.Append(ledger.Entry{Type: ledger.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: ledger.ByAgent, Reason: "it deleted the draft"})
+	d.matches = matches{{op: op, state: ledger.Sent}}
 	return true, nil
 }
 
@@ -251,7 +251,7 @@ func (w *write) accepted(waiting *RefusedError) (*Response, error) {
 }
 
 // futureResult returns what the caller of item i is told while it waits.
-func futureResult(b *journal.Batch, i int) operation.Result {
+func futureResult(b *ledger.Batch, i int) operation.Result {
 	it := &b.Items[i]
 	if it.Action == operation.Message {
 		return operation.Result{ID: fmt.Sprintf("%s-%d", b.ID, i+1), Rev: b.ID, SentAt: it.Added.Format(syntax.AtprotoDatetimeLayout)}
@@ -266,13 +266,13 @@ func (e *Engine) waitingPosts(ctx context.Context, uris []syntax.ATURI) (map[syn
 	if len(uris) == 0 {
 		return posts, nil
 	}
-	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
+	err := e.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		for _, uri := range uris {
 			n, err := draftAt(tx, uri)
 			if err != nil {
 				return err
 			}
-			if n != nil && n.state(tx.Now) != journal.Sent {
+			if n != nil && n.state(tx.Now) != ledger.Sent {
 				ref := batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}
 				if posts[uri], err = operation.ReadFetched(ref, n.batch.Items[n.item].Record); err != nil {
 					return err

@@ -10,7 +10,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -19,11 +19,11 @@ import (
 // An attempt is what leaves in one request: either the operations that were
 // never sent, or one earlier claim again.
 type attempt struct {
-	batch   *journal.Batch
+	batch   *ledger.Batch
 	matches []int // the place of each operation in the caller's request
 	ops     []operation.Op
 	writes  []batchctx.Write // what guards see of ops
-	again   *journal.Claim
+	again   *ledger.Claim
 	// isAttached is set if the operations only join the batch of a draft that they name.
 	isAttached bool
 	needs      batchctx.Need // the facts to gather before it
@@ -39,9 +39,9 @@ func (a attempt) items() []int {
 
 // planAttempt returns the attempt that repeats a claim's own bytes or, if again
 // is nil, the one that sends every operation not yet sent.
-func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
+func (d *decision) planAttempt(again *ledger.Claim) (attempt, error) {
 	b := d.batch
-	a := attempt{batch: b, again: again, isAttached: d.pending != nil && d.pending.Type == journal.TypeAttach}
+	a := attempt{batch: b, again: again, isAttached: d.pending != nil && d.pending.Type == ledger.TypeAttach}
 	add := func(n int, op operation.Op) {
 		a.matches = append(a.matches, n)
 		a.ops = append(a.ops, op)
@@ -49,7 +49,7 @@ func (d *decision) planAttempt(again *journal.Claim) (attempt, error) {
 	}
 	if again == nil {
 		for n, m := range d.matches {
-			if m.state != journal.Sent {
+			if m.state != ledger.Sent {
 				add(n, d.completed(m))
 			}
 		}
@@ -96,7 +96,7 @@ func (d *decision) completed(m match) operation.Op {
 func (d *decision) maySend(a attempt) error {
 	b, now := d.batch, d.tx.Now
 	for _, i := range a.items() {
-		if state := b.Standing(i, now); d.pending == nil && state != journal.Ready && state != journal.Failed {
+		if state := b.Standing(i, now); d.pending == nil && state != ledger.Ready && state != ledger.Failed {
 			return refuseByState(b, i, now)
 		}
 	}
@@ -107,7 +107,7 @@ func (d *decision) maySend(a attempt) error {
 }
 
 // paused returns the error for a pause that holds for the account, or nil.
-func paused(tx *journal.Tx, account syntax.DID) error {
+func paused(tx *ledger.Tx, account syntax.DID) error {
 	p, err := tx.PauseInForce(account)
 	if p == nil {
 		return err
@@ -118,14 +118,14 @@ func paused(tx *journal.Tx, account syntax.DID) error {
 // The states of the items that guards judge together: those that are cleared to
 // go or have gone, and also those that the owner may yet clear.
 var (
-	clearedStates  = []journal.State{journal.Scheduled, journal.Ready, journal.Failed, journal.Sent, journal.Unknown}
-	possibleStates = append([]journal.State{journal.AwaitingApproval}, clearedStates...)
+	clearedStates  = []ledger.State{ledger.Scheduled, ledger.Ready, ledger.Failed, ledger.Sent, ledger.Unknown}
+	possibleStates = append([]ledger.State{ledger.AwaitingApproval}, clearedStates...)
 )
 
 // scope returns the batch's items in states, with a's as they are to be sent,
 // and which of them the guards must pass now: a's and, before the batch's first
 // write, every other that is to leave with them.
-func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx.Write, due []int) {
+func (a attempt) scope(now time.Time, states []ledger.State) (writes []batchctx.Write, due []int) {
 	b, leaving := a.batch, a.items()
 	writes, due = slices.Clone(a.writes), a.items()
 	moves := b.Moves()
@@ -140,7 +140,7 @@ func (a attempt) scope(now time.Time, states []journal.State) (writes []batchctx
 		}
 		writes = append(writes, b.View(i, b.Operation(i).Relinked(moves)))
 		it := &b.Items[i]
-		leavesLater := it.IsAttached || it.Pin || b.State(i, now) == journal.Scheduled
+		leavesLater := it.IsAttached || it.Pin || b.State(i, now) == ledger.Scheduled
 		if !b.Started && !a.isAttached && !it.MayBeStored() && !leavesLater {
 			due = append(due, i)
 		}
@@ -168,7 +168,7 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 		d.gathered = found
 		return step{action: lookAfter, sent: unasked}, nil
 	}
-	if len(journal.Violations(results)) > 0 {
+	if len(ledger.Violations(results)) > 0 {
 		return step{}, d.recordRefusal(check, results)
 	}
 	if err := policy.Undecided(results); err != nil {
@@ -182,7 +182,7 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 		claim := *a.again
 		claim.Attempts++
 		d.keepBatch()
-		d.tx.Append(journal.Entry{Type: journal.TypeRetry, Batch: claim.Batch, Claim: claim.ID})
+		d.tx.Append(ledger.Entry{Type: ledger.TypeRetry, Batch: claim.Batch, Claim: claim.ID})
 		return step{action: deliver, attempt: a, claim: &claim}, nil
 	}
 	claim, err := d.claimEntry(a, found)
@@ -196,7 +196,7 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 		return step{}, err
 	}
 	d.record(claim)
-	return step{action: deliver, attempt: a, claim: journal.NewClaim(&claim)}, nil
+	return step{action: deliver, attempt: a, claim: ledger.NewClaim(&claim)}, nil
 }
 
 // hold records what has to wait of an attempt that the guards allow, and returns the
@@ -222,8 +222,8 @@ func (d *decision) hold(check policy.Check, results []batchctx.Result) error {
 }
 
 // claimEntry returns the entry that claims a new attempt, less its checks.
-func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error) {
-	e := journal.Entry{Type: journal.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.Ledger.NewID(), Account: d.account}
+func (d *decision) claimEntry(a attempt, found *gathered) (ledger.Entry, error) {
+	e := ledger.Entry{Type: ledger.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.Ledger.NewID(), Account: d.account}
 	if removed := d.Policy.At(d.tx.Now).Removed(); !maps.Equal(removed, d.batch.Removed) {
 		e.Removed = removed
 	}
@@ -234,7 +234,7 @@ func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error)
 		}
 		w := a.writes[n]
 		to, _ := found.Recipients(w) // If that lookup failed, a guard that needed it has said so.
-		e.Writes = append(e.Writes, journal.Write{
+		e.Writes = append(e.Writes, ledger.Write{
 			Item: w.Index, Op: op, Key: d.matches[a.matches[n]].key, CID: cid,
 			Kind: w.Kind, Parent: w.Parent.URI.String(), Addressed: w.Addressed, To: to, After: found.latestMessages[op.Convo],
 		})
@@ -247,7 +247,7 @@ func (d *decision) claimEntry(a attempt, found *gathered) (journal.Entry, error)
 // and so can one that an approval still to come would cure.
 func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) error {
 	b := d.batch
-	refusal := &RefusedError{Batch: b.ID, Violations: journal.Violations(results)}
+	refusal := &RefusedError{Batch: b.ID, Violations: ledger.Violations(results)}
 	if d.pending != nil {
 		if _, err := d.markHolds(d.tx, d.pending, check, results); err != nil {
 			return err
@@ -261,11 +261,11 @@ func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) 
 	if err != nil {
 		return err
 	}
-	e := journal.Entry{Type: journal.TypeRefusal, At: d.tx.Now, Checked: check.Due, Checks: results}
+	e := ledger.Entry{Type: ledger.TypeRefusal, At: d.tx.Now, Checked: check.Due, Checks: results}
 	for _, i := range check.Due {
 		// Before a batch's first write, one violation refuses all of it.
-		refuses := func(v batchctx.Violation) bool { return !b.Started || journal.Names(v, i) }
-		if slices.ContainsFunc(journal.Violations(asSealed), refuses) {
+		refuses := func(v batchctx.Violation) bool { return !b.Started || ledger.Names(v, i) }
+		if slices.ContainsFunc(ledger.Violations(asSealed), refuses) {
 			e.Items = append(e.Items, i)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -20,32 +20,32 @@ import (
 // No HTTP and no platform are needed to drive a write.
 func TestWhatIsRecordedBeforeAWriteLeaves(t *testing.T) {
 	for name, tt := range map[string]struct {
-		before   []journal.Entry
+		before   []ledger.Entry
 		text     string
 		approval policy.Approval
 		points   int
 
-		recorded []journal.Type
+		recorded []ledger.Type
 		err      error
 	}{
-		"a claim":                    {text: "Hi.", points: 3, recorded: []journal.Type{journal.TypeSeal, journal.TypeClaim}},
-		"a refusal":                  {text: strings.Repeat("a", 301), points: 3, recorded: []journal.Type{journal.TypeSeal}, err: ErrRefused},
-		"a draft for the owner":      {text: "Hi.", points: 3, approval: policy.ApproveAll, recorded: []journal.Type{journal.TypeSeal}, err: ErrAwaitingApproval},
-		"nothing in a pause":         {before: []journal.Entry{{Type: journal.TypePause}}, text: "Hi.", points: 3, err: ErrPaused},
+		"a claim":                    {text: "Hi.", points: 3, recorded: []ledger.Type{ledger.TypeSeal, ledger.TypeClaim}},
+		"a refusal":                  {text: strings.Repeat("a", 301), points: 3, recorded: []ledger.Type{ledger.TypeSeal}, err: ErrRefused},
+		"a draft for the owner":      {text: "Hi.", points: 3, approval: policy.ApproveAll, recorded: []ledger.Type{ledger.TypeSeal}, err: ErrAwaitingApproval},
+		"nothing in a pause":         {before: []ledger.Entry{{Type: ledger.TypePause}}, text: "Hi.", points: 3, err: ErrPaused},
 		"nothing that can never fit": {text: "Hi.", points: 2, err: ErrRefused},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ledger := sqlite.Memory()
-			require.NoError(t, ledger.Append(t.Context(), tt.before...))
+			store := sqlite.Memory()
+			require.NoError(t, store.Append(t.Context(), tt.before...))
 			s := &Settings{Policy: policy.Default(), Hourly: tt.points, Daily: tt.points}
 			s.Policy.Approval = cmp.Or(tt.approval, policy.ApproveNone)
-			e := &Engine{Settings: s, Ledger: ledger, Cache: new(lookup.Cache), KeptRules: new(sync.Map)}
+			e := &Engine{Settings: s, Ledger: store, Cache: new(lookup.Cache), KeptRules: new(sync.Map)}
 
 			op, err := operation.NewRecord(operation.Op{Action: operation.Create, Collection: operation.Posts}, []byte(`{"text":"`+tt.text+`"}`))
 			require.NoError(t, err)
-			var recorded []journal.Type
+			var recorded []ledger.Type
 			note := func() {
-				require.NoError(t, ledger.Entries(t.Context(), func(e *journal.Entry) error { recorded = append(recorded, e.Type); return nil }))
+				require.NoError(t, store.Entries(t.Context(), func(e *ledger.Entry) error { recorded = append(recorded, e.Type); return nil }))
 			}
 			_, err = e.Write(t.Context(), Call{
 				Request: operation.Request{Route: operation.CreateRecord, Repo: "did:web:agent.test", Ops: []operation.Op{op}},

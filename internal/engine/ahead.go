@@ -1,11 +1,11 @@
 package engine
 
-import "github.com/bskyguard/bskyguard/internal/journal"
+import "github.com/bskyguard/bskyguard/internal/ledger"
 
 // askAhead asks what a decision about a plain write asks of the ledger, so that a
 // remote one can answer it all in one round trip. A question that is missing here is
 // still answered, in a round trip of its own.
-func (e *Engine) askAhead(tx *journal.Tx, w *write) {
+func (e *Engine) askAhead(tx *ledger.Tx, w *write) {
 	account := w.account
 	if w.seal == nil {
 		_, _ = tx.Batch(w.Batch)

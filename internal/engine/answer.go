@@ -9,7 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // Answer seals the owner's own text for a post or a conversation, as approved, and takes
@@ -31,19 +31,19 @@ func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, tex
 		return "", err
 	}
 	seal.By = by
-	err = e.judge(ctx, seal, func(tx *journal.Tx, entry *journal.Entry, b *journal.Batch) error {
+	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
 		if err := verdictOn("", entry.Checks, missing); err != nil {
 			return err
 		}
 		i, draft := entry.ItemOf(0), &entry.Drafts[0]
 		draft.Ask, draft.NotBefore = "", time.Time{}
 		if answered := b.Target(i); answered != "" {
-			tx.Append(journal.Entry{Type: journal.TypeLeave, Account: account, Target: answered, By: by, Reason: "the owner answers it"})
+			tx.Append(ledger.Entry{Type: ledger.TypeLeave, Account: account, Target: answered, By: by, Reason: "the owner answers it"})
 		}
 		tx.Append(*entry)
 		// The owner has yet to see a guard's finding, but needs no rule's warning of their own words.
-		if !slices.ContainsFunc(journal.Asks(entry.Checks, i), func(f batchctx.Ruling) bool { return f.Rule == "" }) {
-			tx.Append(journal.Entry{Type: journal.TypeApprove, Batch: b.ID, Items: []int{i}, By: by})
+		if !slices.ContainsFunc(ledger.Asks(entry.Checks, i), func(f batchctx.Ruling) bool { return f.Rule == "" }) {
+			tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: b.ID, Items: []int{i}, By: by})
 		}
 		id = b.ID
 		return nil

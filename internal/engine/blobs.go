@@ -14,7 +14,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // A PDS deletes a blob that no record has come to name, within hours. So the blobs
@@ -102,8 +102,8 @@ func (e *Engine) DropUpload(ctx context.Context, blob Blob) {
 }
 
 // keep stores a file, within a quota unless that is 0.
-func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size, quota int64) (journal.BlobInfo, error) {
-	var kept journal.BlobInfo
+func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size, quota int64) (ledger.BlobInfo, error) {
+	var kept ledger.BlobInfo
 	var err error
 	if quota > 0 {
 		err = e.makeRoom(ctx, account, size)
@@ -111,7 +111,7 @@ func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, s
 	if err == nil {
 		kept, err = e.Ledger.KeepBlob(ctx, account, file, quota)
 	}
-	if errors.Is(err, journal.ErrBlobQuota) {
+	if errors.Is(err, ledger.ErrBlobQuota) {
 		return kept, fmt.Errorf("%w: the files that are kept for them may take %d MiB for each account, and this one does not fit; "+
 			"try again once the owner has decided some and %d minutes have passed since their upload",
 			ErrTooManyWaiting, quota>>20, uploadGrace/time.Minute)
@@ -124,7 +124,7 @@ func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, s
 
 // makeRoom sweeps the blobs. If a file of some size might not fit, it also drops
 // those of the account's that are past their grace and that no unfinished batch names.
-// It returns journal.ErrBlobQuota if the file is known not to fit even then.
+// It returns ledger.ErrBlobQuota if the file is known not to fit even then.
 func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) error {
 	blobs, err := e.Ledger.Blobs(ctx)
 	if err != nil {
@@ -150,13 +150,13 @@ func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) e
 	e.dropBlobs(ctx, old...)
 	used, err := e.Ledger.BlobBytes(ctx, account)
 	if err == nil && used+size > blobQuota {
-		return journal.ErrBlobQuota
+		return ledger.ErrBlobQuota
 	}
 	return err
 }
 
 // keepBlobs makes the blobs of a seal durable, before the seal is.
-func (e *Engine) keepBlobs(ctx context.Context, seal *journal.Entry) error {
+func (e *Engine) keepBlobs(ctx context.Context, seal *ledger.Entry) error {
 	var quota int64
 	if e.Policy.MayHold() {
 		quota = blobQuota
@@ -171,7 +171,7 @@ func (e *Engine) keepBlobs(ctx context.Context, seal *journal.Entry) error {
 
 // listUploads gives each draft that came as a whole record the kept blobs that it
 // names. Any other that it names is taken to be on the PDS for good.
-func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
+func (e *Engine) listUploads(ctx context.Context, seal *ledger.Entry) error {
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
 		if !d.Whole {
@@ -180,7 +180,7 @@ func (e *Engine) listUploads(ctx context.Context, seal *journal.Entry) error {
 		for _, ref := range blobRefs(d) {
 			id := ref.Ref.String()
 			err := e.Ledger.TouchBlob(ctx, id)
-			if err != nil && !errors.Is(err, journal.ErrNoBlob) {
+			if err != nil && !errors.Is(err, ledger.ErrNoBlob) {
 				return cannotKeep(err)
 			}
 			if err == nil && !slices.Contains(d.Blobs, id) {
@@ -206,7 +206,7 @@ func (e *Engine) confirmBlobs(ctx context.Context, account syntax.DID) {
 	for id, file := range e.files {
 		ids = append(ids, id)
 		err := e.Ledger.TouchBlob(ctx, id)
-		if errors.Is(err, journal.ErrNoBlob) {
+		if errors.Is(err, ledger.ErrNoBlob) {
 			_, err = e.Ledger.KeepBlob(ctx, account, bytes.NewReader(file.Data), 0)
 		}
 		e.logUpkeep(ctx, err)
@@ -217,11 +217,11 @@ func (e *Engine) confirmBlobs(ctx context.Context, account syntax.DID) {
 // uploadPart uploads the blobs of a part that Resume is about to send. Each gets a
 // request of its own through the client, and so uses none of the write's time. An
 // unknown part is left to uploadAttempt, since it may well be stored already.
-func (e *Engine) uploadPart(ctx context.Context, c Client, b *journal.Batch, p Part) error {
+func (e *Engine) uploadPart(ctx context.Context, c Client, b *ledger.Batch, p Part) error {
 	if p.unknown || !slices.ContainsFunc(p.items, func(i int) bool { return len(b.Items[i].Blobs) > 0 }) {
 		return nil
 	}
-	if err := e.locked(ctx, func(tx *journal.Tx) error { return paused(tx, b.Account) }); err != nil {
+	if err := e.locked(ctx, func(tx *ledger.Tx) error { return paused(tx, b.Account) }); err != nil {
 		return err
 	}
 	return e.upload(ctx, c.Upload, b, p.items)
@@ -232,7 +232,7 @@ func (e *Engine) uploadPart(ctx context.Context, c Client, b *journal.Batch, p P
 func (w *write) mustUpload(a attempt, now time.Time) bool {
 	return (!w.Part.resumes() || w.Part.unknown) && slices.ContainsFunc(a.writes, func(view batchctx.Write) bool {
 		i := view.Index
-		return len(a.batch.Items[i].Blobs) > 0 && !w.uploaded[i] && a.batch.Standing(i, now) != journal.AwaitingApproval
+		return len(a.batch.Items[i].Blobs) > 0 && !w.uploaded[i] && a.batch.Standing(i, now) != ledger.AwaitingApproval
 	})
 }
 
@@ -247,7 +247,7 @@ func (e *Engine) uploadAttempt(ctx context.Context, w *write, a attempt) error {
 
 // upload gives the PDS the blobs of items, once each. A blob goes with the type
 // that its record states, which a narrow OAuth scope requires.
-func (e *Engine) upload(ctx context.Context, send Uploader, b *journal.Batch, items []int) error {
+func (e *Engine) upload(ctx context.Context, send Uploader, b *ledger.Batch, items []int) error {
 	done := map[string]bool{}
 	for _, i := range items {
 		d := &b.Items[i].Draft
@@ -263,7 +263,7 @@ func (e *Engine) upload(ctx context.Context, send Uploader, b *journal.Batch, it
 			if err == nil {
 				err = send(ctx, ref.MimeType, blob)
 			}
-			if errors.Is(err, journal.ErrNoBlob) || errors.Is(err, journal.ErrBlobChanged) {
+			if errors.Is(err, ledger.ErrNoBlob) || errors.Is(err, ledger.ErrBlobChanged) {
 				err = fmt.Errorf("%w; restore it from a backup, or seal the item again", err)
 			}
 			if err != nil {
@@ -277,7 +277,7 @@ func (e *Engine) upload(ctx context.Context, send Uploader, b *journal.Batch, it
 
 // releaseBlobs follows an attempt to send items. The blobs of a whole record are
 // left to a later sweep, since the agent that uploaded them may name them again.
-func (e *Engine) releaseBlobs(ctx context.Context, b *journal.Batch, items []int) {
+func (e *Engine) releaseBlobs(ctx context.Context, b *ledger.Batch, items []int) {
 	var ids []string
 	hasBlobs := false
 	for _, i := range items {
@@ -304,7 +304,7 @@ func (e *Engine) logUpkeep(ctx context.Context, err error) {
 }
 
 // blobRefs returns the blobs that a draft's record names.
-func blobRefs(d *journal.Draft) []atdata.Blob {
+func blobRefs(d *ledger.Draft) []atdata.Blob {
 	record, err := atdata.UnmarshalJSON(d.Record)
 	if err != nil {
 		return nil // It is a delete, or will be refused for not being atproto data.

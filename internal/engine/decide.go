@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -37,7 +37,7 @@ const (
 // decision returns an error in its place.
 type step struct {
 	action  action
-	claim   *journal.Claim
+	claim   *ledger.Claim
 	sent    []lookup.Sent
 	attempt attempt
 }
@@ -46,15 +46,15 @@ type step struct {
 type decision struct {
 	*Engine // whose own methods, which wait for I/O, are not for a decision
 	*write
-	tx *journal.Tx
+	tx *ledger.Tx
 
 	// batch is the decision's own copy. Unlike the transaction, it shows at once
 	// what the decision records.
-	batch *journal.Batch
+	batch *ledger.Batch
 	// pending is the entry that adds the request's drafts to batch, if it is not yet in
 	// the ledger: a seal, or an attachment to an earlier batch.
-	pending *journal.Entry
-	equal   map[string][]*journal.Claim // by key, as far as they have been read
+	pending *ledger.Entry
+	equal   map[string][]*ledger.Claim // by key, as far as they have been read
 }
 
 // decide appends what must be recorded, and returns the next step. It starts from
@@ -159,7 +159,7 @@ func (d *decision) noteFutureResults(err error) {
 	d.matches = nil
 	for _, i := range d.Part.items {
 		m := match{item: i, state: d.batch.State(i, d.tx.Now), result: futureResult(d.batch, i)}
-		if m.state == journal.Sent {
+		if m.state == ledger.Sent {
 			m.result = d.batch.Items[i].Result
 		}
 		d.matches = append(d.matches, m)
@@ -170,12 +170,12 @@ func (d *decision) noteFutureResults(err error) {
 // earlier send has done what is asked. Only then does it turn to sending, where a
 // claim that stored nothing goes again before anything new.
 func (w *write) next(now time.Time) (step, error) {
-	var again *journal.Claim
+	var again *ledger.Claim
 	for _, m := range w.matches {
 		if m.first.action != 0 {
 			return m.first, nil
 		}
-		if m.state != journal.Unknown {
+		if m.state != ledger.Unknown {
 			continue
 		}
 		if m.claim == nil {
@@ -198,7 +198,7 @@ func (w *write) next(now time.Time) (step, error) {
 	}
 
 	switch {
-	case w.matches.all(journal.Sent):
+	case w.matches.all(ledger.Sent):
 		return step{action: answer}, nil
 	case w.OneAttempt && w.attempts > 0:
 		return step{}, Unavailable(errors.New("the rest needs a new OAuth proof; make the call again"))
@@ -209,7 +209,7 @@ func (w *write) next(now time.Time) (step, error) {
 }
 
 // record appends an entry about the batch.
-func (d *decision) record(e journal.Entry) {
+func (d *decision) record(e ledger.Entry) {
 	d.keepBatch()
 	e.Batch, e.At = d.batch.ID, d.tx.Now
 	d.tx.Append(e)
@@ -232,7 +232,7 @@ func (d *decision) keepBatch() {
 // that none of them takes one for its own. Resume does not wait in the name of a
 // caller that it only acts for.
 func (d *decision) await(next step) {
-	var claims []*journal.Claim
+	var claims []*ledger.Claim
 	if next.action == deliver {
 		claims = append(claims, next.claim)
 	}

@@ -7,21 +7,21 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 
 // claimOf returns a claim whose first attempt began age ago and has no answer.
-func claimOf(action operation.Action, age time.Duration) *journal.Claim {
-	return journal.NewClaim(&journal.Entry{Claim: "claim", At: noon.Add(-age), Writes: []journal.Write{{Op: operation.Op{Action: action}}}})
+func claimOf(action operation.Action, age time.Duration) *ledger.Claim {
+	return ledger.NewClaim(&ledger.Entry{Claim: "claim", At: noon.Add(-age), Writes: []ledger.Write{{Op: operation.Op{Action: action}}}})
 }
 
 func TestNextStep(t *testing.T) {
 	young, old, put := claimOf(operation.Create, time.Second), claimOf(operation.Create, time.Minute), claimOf(operation.Put, time.Minute)
-	sent, ready := match{state: journal.Sent}, match{state: journal.Ready}
-	unknown := func(c *journal.Claim) match { return match{state: journal.Unknown, claim: c} }
+	sent, ready := match{state: ledger.Sent}, match{state: ledger.Ready}
+	unknown := func(c *ledger.Claim) match { return match{state: ledger.Unknown, claim: c} }
 	searched := func(found evidence) map[string]evidence { return map[string]evidence{"claim": found} }
 	absent := searched(evidence{attempts: 1, absent: true})
 
@@ -32,7 +32,7 @@ func TestNextStep(t *testing.T) {
 	}{
 		"all is sent":           {write: write{matches: matches{sent, sent}}, want: step{action: answer}},
 		"part is not sent":      {write: write{matches: matches{sent, ready}}, want: step{action: gather}},
-		"something comes first": {write: write{matches: matches{sent, {state: journal.Sent, first: step{action: lookAfter}}}}, want: step{action: lookAfter}},
+		"something comes first": {write: write{matches: matches{sent, {state: ledger.Sent, first: step{action: lookAfter}}}}, want: step{action: lookAfter}},
 		"a sender is waiting":   {write: write{matches: matches{ready, unknown(young)}}, want: step{action: waitForSender, claim: young}},
 		"a sender seems dead":   {write: write{matches: matches{unknown(old)}}, want: step{action: search, claim: old}},
 		"the clock stands still": {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/compose"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
@@ -21,7 +21,7 @@ import (
 const ruleEdit = "edit"
 
 // editable is the states of an item that has certainly not gone out, and yet could.
-var editable = []journal.State{journal.AwaitingApproval, journal.Scheduled, journal.Ready, journal.Failed, journal.Expired}
+var editable = []ledger.State{ledger.AwaitingApproval, ledger.Scheduled, ledger.Ready, ledger.Failed, ledger.Expired}
 
 // An edit is the owner's new text for one item.
 type edit struct {
@@ -38,7 +38,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		return "", Refuse(batchID, ruleEdit, "who edits must not be blank")
 	}
 	old, err := e.Ledger.Batch(ctx, batchID)
-	if errors.Is(err, journal.ErrNoBatch) {
+	if errors.Is(err, ledger.ErrNoBatch) {
 		return "", err
 	} else if err != nil {
 		return "", Unavailable(err)
@@ -63,8 +63,8 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	}
 
 	// The batch is read afresh under the lock, both before the lookups and after.
-	var seal *journal.Entry
-	err = e.locked(ctx, func(tx *journal.Tx) (err error) {
+	var seal *ledger.Entry
+	err = e.locked(ctx, func(tx *ledger.Tx) (err error) {
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}
@@ -77,9 +77,9 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if err != nil || id != "" {
 		return id, err
 	}
-	b := journal.NewBatch(seal)
+	b := ledger.NewBatch(seal)
 	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
-	err = e.runGuards(ctx, f, e.Policy, &check, func(tx *journal.Tx, results []batchctx.Result) (err error) {
+	err = e.runGuards(ctx, f, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) (err error) {
 		if old, err = tx.Batch(batchID); err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	return id, err
 }
 
-func hasText(b *journal.Batch, item int) error {
+func hasText(b *ledger.Batch, item int) error {
 	if item < 0 || item >= len(b.Items) {
 		return Refuse(b.ID, ruleEdit, fmt.Sprintf("there is no item %d; the batch has %d", item+1, len(b.Items)))
 	}
@@ -114,7 +114,7 @@ func hasText(b *journal.Batch, item int) error {
 }
 
 // doneAlready returns the batch that the same edit made earlier, or "".
-func (ed edit) doneAlready(tx *journal.Tx, old *journal.Batch) (string, error) {
+func (ed edit) doneAlready(tx *ledger.Tx, old *ledger.Batch) (string, error) {
 	b, n, err := tx.EditOf(old, ed.item)
 	if b == nil || b.Items[n].Read(b.Account).Text != ed.op.Read(b.Account).Text {
 		return "", err
@@ -124,9 +124,9 @@ func (ed edit) doneAlready(tx *journal.Tx, old *journal.Batch) (string, error) {
 
 // thread returns the item and the other unsent posts of its thread, in order. They
 // move together, because each names the one before by the hash of its record.
-func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) {
+func (ed edit) thread(b *ledger.Batch, now time.Time) (items []int, err error) {
 	first := ed.item
-	for p := b.Items[first].Follows; p != nil && b.State(*p, now) != journal.Sent; p = b.Items[first].Follows {
+	for p := b.Items[first].Follows; p != nil && b.State(*p, now) != ledger.Sent; p = b.Items[first].Follows {
 		first = *p
 	}
 	for i := first; i < len(b.Items); i++ {
@@ -136,7 +136,7 @@ func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) 
 		switch state := b.State(i, now); {
 		case slices.Contains(editable, state):
 			items = append(items, i)
-		case state == journal.Unknown:
+		case state == ledger.Unknown:
 			refusal := Refuse(b.ID, ruleEdit, fmt.Sprintf("item %d may have been sent; settle it first", i+1), i)
 			refusal.Violations[0].Owner = batchctx.Say("It, or another part of its thread, may have been sent. Resolve that in the history first.")
 			return nil, refusal
@@ -155,12 +155,12 @@ func (ed edit) thread(b *journal.Batch, now time.Time) (items []int, err error) 
 }
 
 // seal returns the new batch's entry, less its checks.
-func (ed edit) seal(s *Settings, old *journal.Batch, id string, now time.Time) (*journal.Entry, error) {
+func (ed edit) seal(s *Settings, old *ledger.Batch, id string, now time.Time) (*ledger.Entry, error) {
 	items, err := ed.thread(old, now)
 	if err != nil {
 		return nil, err
 	}
-	drafts, moves := make([]journal.Draft, len(items)), old.Moves()
+	drafts, moves := make([]ledger.Draft, len(items)), old.Moves()
 	for n, i := range items {
 		d := old.Items[i].Draft
 		if i == ed.item {
@@ -175,7 +175,7 @@ func (ed edit) seal(s *Settings, old *journal.Batch, id string, now time.Time) (
 		}
 		drafts[n] = d
 	}
-	seal, err := s.newSeal(journal.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items})
+	seal, err := s.newSeal(ledger.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items})
 	if err != nil {
 		return nil, err
 	}
@@ -191,24 +191,24 @@ func (ed edit) seal(s *Settings, old *journal.Batch, id string, now time.Time) (
 
 // record appends the edit. In this order, a crash that keeps only the first rows
 // loses no draft, and leaves no two approved.
-func (ed edit) record(tx *journal.Tx, old *journal.Batch, seal *journal.Entry) {
+func (ed edit) record(tx *ledger.Tx, old *ledger.Batch, seal *ledger.Entry) {
 	tx.Append(*seal)
-	tx.Append(journal.Entry{
-		Type: journal.TypeReject, Batch: old.ID, Items: seal.Items, By: ed.by,
-		Reason: journal.EditRejection(seal.Batch, ed.reason), ReplacedBy: seal.Batch,
+	tx.Append(ledger.Entry{
+		Type: ledger.TypeReject, Batch: old.ID, Items: seal.Items, By: ed.by,
+		Reason: ledger.EditRejection(seal.Batch, ed.reason), ReplacedBy: seal.Batch,
 	})
 	for n, i := range seal.Items {
 		was := &old.Items[i]
-		approval := journal.Entry{Type: journal.TypeApprove, Batch: seal.Batch, Items: []int{n}, By: ed.by}
+		approval := ledger.Entry{Type: ledger.TypeApprove, Batch: seal.Batch, Items: []int{n}, By: ed.by}
 		if was.Decision.Until.After(tx.Now) {
 			approval.Until = was.Decision.Until
 		}
 		// The owner has not seen a new finding, but needs no rule's warning of their own words.
-		if slices.ContainsFunc(journal.Asks(seal.Checks, n), func(f batchctx.Ruling) bool { return !was.HasShown(f) && (f.Rule == "" || i != ed.item) }) {
+		if slices.ContainsFunc(ledger.Asks(seal.Checks, n), func(f batchctx.Ruling) bool { return !was.HasShown(f) && (f.Rule == "" || i != ed.item) }) {
 			continue
 		}
 		if i != ed.item {
-			if state := old.State(i, tx.Now); seal.Drafts[n].Exempt || state == journal.AwaitingApproval || state == journal.Expired {
+			if state := old.State(i, tx.Now); seal.Drafts[n].Exempt || state == ledger.AwaitingApproval || state == ledger.Expired {
 				continue
 			}
 			approval.By = cmp.Or(was.Decision.By, ed.by)

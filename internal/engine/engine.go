@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/picture"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -44,7 +44,7 @@ type Settings struct {
 // outlasts the call is in the ledger and the cache.
 type Engine struct {
 	*Settings
-	Ledger    *journal.Journal
+	Ledger    *ledger.Store
 	Platform  lookup.Platform // the zero Platform makes every check offline
 	Cache     *lookup.Cache
 	KeptRules *sync.Map // the IDs of the house rules that this client has given the ledger
@@ -68,13 +68,13 @@ func (e *Engine) usePolicy(p *policy.Policy) {
 
 // locked runs fn with the ledger locked, and returns fn's error once what it
 // appended is durable. So a refusal is recorded just as a pass is.
-func (e *Engine) locked(ctx context.Context, fn func(*journal.Tx) error) error {
-	return e.lockedWith(ctx, journal.Options{}, fn)
+func (e *Engine) locked(ctx context.Context, fn func(*ledger.Tx) error) error {
+	return e.lockedWith(ctx, ledger.Options{}, fn)
 }
 
-func (e *Engine) lockedWith(ctx context.Context, o journal.Options, fn func(*journal.Tx) error) error {
+func (e *Engine) lockedWith(ctx context.Context, o ledger.Options, fn func(*ledger.Tx) error) error {
 	var verdict error
-	err := e.Ledger.UpdateWith(ctx, o, func(tx *journal.Tx) error {
+	err := e.Ledger.UpdateWith(ctx, o, func(tx *ledger.Tx) error {
 		verdict = fn(tx)
 		return nil
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -35,7 +35,7 @@ type RefusedError struct {
 	FutureURI syntax.ATURI // the address that its record will have
 	SendAt    time.Time    // when it is due, if it has a time
 
-	state journal.State // AwaitingApproval or Scheduled, if it waits
+	state ledger.State // AwaitingApproval or Scheduled, if it waits
 }
 
 func (e *RefusedError) Error() string {
@@ -62,9 +62,9 @@ func (e *RefusedError) Is(target error) bool {
 // waiting returns the error that says what the write waits for, or nil.
 func (e *RefusedError) waiting() error {
 	switch e.state {
-	case journal.AwaitingApproval:
+	case ledger.AwaitingApproval:
 		return ErrAwaitingApproval
-	case journal.Scheduled:
+	case ledger.Scheduled:
 		return ErrScheduled
 	}
 	return nil
@@ -103,27 +103,27 @@ func Refuse(batch, rule, message string, items ...int) *RefusedError {
 }
 
 // refuseByState is the refusal of item i, whose state lets nothing be sent.
-func refuseByState(b *journal.Batch, i int, now time.Time) *RefusedError {
+func refuseByState(b *ledger.Batch, i int, now time.Time) *RefusedError {
 	state := b.Standing(i, now)
-	if state == journal.Refused {
+	if state == ledger.Refused {
 		return &RefusedError{Batch: b.ID, Violations: b.Refusal(i)}
 	}
 	reason := b.Reason(i, now)
 	switch {
-	case state == journal.Scheduled:
+	case state == ledger.Scheduled:
 		return mustWaitError(b, i, state, reason, now)
-	case state == journal.AwaitingApproval && reason != "":
+	case state == ledger.AwaitingApproval && reason != "":
 		return mustWaitError(b, i, state, "it can be sent once the owner approves it ("+reason+")", now)
-	case state == journal.AwaitingApproval:
+	case state == ledger.AwaitingApproval:
 		return mustWaitError(b, i, state, "it can be sent once the owner approves it", now)
-	case state == journal.Ready && b.Items[i].Follows != nil:
-		return mustWaitError(b, i, journal.Scheduled, fmt.Sprintf("it goes right after item %d", *b.Items[i].Follows+1), now)
+	case state == ledger.Ready && b.Items[i].Follows != nil:
+		return mustWaitError(b, i, ledger.Scheduled, fmt.Sprintf("it goes right after item %d", *b.Items[i].Follows+1), now)
 	}
 	return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
 }
 
 // mustWaitError says that item i is kept, and will go later.
-func mustWaitError(b *journal.Batch, i int, state journal.State, reason string, now time.Time) *RefusedError {
+func mustWaitError(b *ledger.Batch, i int, state ledger.State, reason string, now time.Time) *RefusedError {
 	e := Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
 	e.state, e.FutureURI, e.SendAt = state, b.FutureURI(i, now), b.Due(i)
 	return e
@@ -140,7 +140,7 @@ func Unavailable(cause error) error {
 
 // LedgerError is the error for a ledger that failed, or that lacks a batch.
 func LedgerError(batch string, cause error) error {
-	if errors.Is(cause, journal.ErrNoBatch) {
+	if errors.Is(cause, ledger.ErrNoBatch) {
 		return Refuse(batch, RuleSeal, "this client's ledger has no such batch; seal and send with the same ledger")
 	}
 	return Unavailable(cause)

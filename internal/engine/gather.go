@@ -11,7 +11,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/compose"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -91,9 +91,9 @@ func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []looku
 
 // runGuards runs p's guards over items as they were sealed, and hands the results to
 // then with the ledger still locked. It first fetches what the guards need, into check.
-func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check *policy.Check, then func(*journal.Tx, []batchctx.Result) error) error {
+func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check *policy.Check, then func(*ledger.Tx, []batchctx.Result) error) error {
 	var needs batchctx.Need
-	err := e.Ledger.View(ctx, func(tx *journal.Tx) (err error) {
+	err := e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
 		needs, err = p.Needs(tx, check.Batch)
 		return err
 	})
@@ -104,7 +104,7 @@ func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Poli
 	check.Since = map[lookup.Sent]lookup.Since{}
 	for {
 		var unasked []lookup.Sent
-		err := e.locked(ctx, func(tx *journal.Tx) (err error) {
+		err := e.locked(ctx, func(tx *ledger.Tx) (err error) {
 			var results []batchctx.Result
 			if results, unasked, err = p.Run(tx, *check); err != nil || unasked != nil {
 				return err
@@ -120,7 +120,7 @@ func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Poli
 
 // checkMentions refuses a mention that the request added to a sealed text and
 // that points at someone other than the handle under it.
-func checkMentions(ctx context.Context, f *lookup.Finder, b *journal.Batch, asked batchctx.Write) error {
+func checkMentions(ctx context.Context, f *lookup.Finder, b *ledger.Batch, asked batchctx.Write) error {
 	if !slices.ContainsFunc(asked.Facets, func(f batchctx.Facet) bool { return f.Mention != "" }) {
 		return nil
 	}
@@ -157,7 +157,7 @@ func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdi
 		return v, Unavailable(err)
 	}
 	isRecorded := false
-	err = e.Ledger.View(ctx, func(tx *journal.Tx) (err error) {
+	err = e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
 		v, isRecorded, err = tx.VerdictOn(did)
 		return err
 	})

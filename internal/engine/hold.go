@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -36,7 +36,7 @@ type hold struct {
 
 // holdsOf returns the hold of each of writes, which are items of b. Those that go out
 // together wait together: the posts of a thread, or all of them if oneRequest is set.
-func (s *Settings) holdsOf(tx *journal.Tx, b *journal.Batch, writes []batchctx.Write, results []batchctx.Result, oneRequest bool) (map[int]*hold, error) {
+func (s *Settings) holdsOf(tx *ledger.Tx, b *ledger.Batch, writes []batchctx.Write, results []batchctx.Result, oneRequest bool) (map[int]*hold, error) {
 	holds := map[int]*hold{}
 	for _, w := range writes {
 		it := &b.Items[w.Index]
@@ -67,7 +67,7 @@ func (s *Settings) holdsOf(tx *journal.Tx, b *journal.Batch, writes []batchctx.W
 
 // followsItsPost reports whether item i is a gate that needs no decision of its own: it
 // only restricts, and its post has yet to leave, or had just left and has no such gate.
-func followsItsPost(tx *journal.Tx, b *journal.Batch, i int) (bool, error) {
+func followsItsPost(tx *ledger.Tx, b *ledger.Batch, i int) (bool, error) {
 	it := &b.Items[i]
 	post := it.RestrictedPost(b.Account)
 	if post == "" || b.IsGate(i) {
@@ -77,7 +77,7 @@ func followsItsPost(tx *journal.Tx, b *journal.Batch, i int) (bool, error) {
 	if posted == nil || it.Added.Sub(posted.At) > gateGrace {
 		return false, err
 	}
-	isNew := slices.ContainsFunc(posted.Writes, func(w journal.Write) bool { return w.IsNewPost() && w.URI(b.Account) == post })
+	isNew := slices.ContainsFunc(posted.Writes, func(w ledger.Write) bool { return w.IsNewPost() && w.URI(b.Account) == post })
 	earlier, err := tx.LastClaimAt(b.Account, it.URI(b.Account))
 	return isNew && (earlier == nil || earlier.Batch == b.ID), err
 }
@@ -85,7 +85,7 @@ func followsItsPost(tx *journal.Tx, b *journal.Batch, i int) (bool, error) {
 // markHolds says in an entry that is yet to be recorded which of its drafts wait, and
 // until when. check is the run of the guards that gave results. It returns the batch
 // as it is with that entry.
-func (e *Engine) markHolds(tx *journal.Tx, entry *journal.Entry, check policy.Check, results []batchctx.Result) (*journal.Batch, error) {
+func (e *Engine) markHolds(tx *ledger.Tx, entry *ledger.Entry, check policy.Check, results []batchctx.Result) (*ledger.Batch, error) {
 	b, first := check.Batch, entry.ItemOf(0)
 	writes := slices.DeleteFunc(slices.Clone(check.Writes), func(w batchctx.Write) bool { return w.Index < first })
 	holds, err := e.holdsOf(tx, b, writes, results, entry.Auto != "")
@@ -99,7 +99,7 @@ func (e *Engine) markHolds(tx *journal.Tx, entry *journal.Entry, check policy.Ch
 	for n, w := range writes {
 		d, h := &entry.Drafts[n], holds[w.Index]
 		d.Exempt, d.Rule, d.NotBefore = entry.Approval && !h.Ask, h.Rule, e.firstTime(*h, tx.Now)
-		if !h.Ask && d.NotBefore.IsZero() && entry.Type != journal.TypeAttach {
+		if !h.Ask && d.NotBefore.IsZero() && entry.Type != ledger.TypeAttach {
 			if d.Whole {
 				d.Blobs = nil // Its caller has just uploaded them.
 			}
@@ -110,8 +110,8 @@ func (e *Engine) markHolds(tx *journal.Tx, entry *journal.Entry, check policy.Ch
 		}
 		e.prepareToWait(d, entry.At, check)
 	}
-	if entry.Type == journal.TypeSeal {
-		return journal.NewBatch(entry), nil
+	if entry.Type == ledger.TypeSeal {
+		return ledger.NewBatch(entry), nil
 	}
 	b, err = tx.Batch(entry.Batch)
 	if err != nil {
@@ -134,7 +134,7 @@ func (s *Settings) firstTime(h hold, now time.Time) time.Time {
 }
 
 // prepareToWait gives a draft what it needs to be sent by someone else, later.
-func (e *Engine) prepareToWait(d *journal.Draft, now time.Time, check policy.Check) {
+func (e *Engine) prepareToWait(d *ledger.Draft, now time.Time, check policy.Check) {
 	if d.Action == operation.Create {
 		d.Redate = now.Sub(d.CreatedAt()).Abs() < draftingSlack
 		if d.RKey == "" {
@@ -181,12 +181,12 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 	asks := map[*hold]bool{}
 	for _, w := range writes {
 		it, h := &b.Items[w.Index], holds[w.Index]
-		isUnseen := slices.ContainsFunc(journal.Asks(results, w.Index), func(f batchctx.Ruling) bool { return !it.HasShown(f) })
-		if h.Ask && !b.IsGate(w.Index) && (isUnseen || it.Decision.Type != journal.TypeApprove) {
+		isUnseen := slices.ContainsFunc(ledger.Asks(results, w.Index), func(f batchctx.Ruling) bool { return !it.HasShown(f) })
+		if h.Ask && !b.IsGate(w.Index) && (isUnseen || it.Decision.Type != ledger.TypeApprove) {
 			asks[h] = true
 		}
 	}
-	ask := journal.Entry{Type: journal.TypeAsk, Checks: results}
+	ask := ledger.Entry{Type: ledger.TypeAsk, Checks: results}
 	for _, w := range writes {
 		it, h := &b.Items[w.Index], holds[w.Index]
 		if asks[h] {
@@ -196,8 +196,8 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 			continue
 		}
 		if leaves := d.leavesAt(it, *h); leaves.After(now) {
-			schedule := journal.Entry{Type: journal.TypeSchedule, Items: []int{w.Index}, Until: leaves}
-			if !h.Ask && it.Decision.Type != journal.TypeApprove {
+			schedule := ledger.Entry{Type: ledger.TypeSchedule, Items: []int{w.Index}, Until: leaves}
+			if !h.Ask && it.Decision.Type != ledger.TypeApprove {
 				schedule.Rule = h.Rule
 			}
 			d.record(schedule)
@@ -208,7 +208,7 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 		d.record(ask)
 	}
 	for _, i := range check.Leaving {
-		if state := b.Standing(i, now); state == journal.AwaitingApproval || state == journal.Scheduled {
+		if state := b.Standing(i, now); state == ledger.AwaitingApproval || state == ledger.Scheduled {
 			return refuseByState(b, i, now)
 		}
 	}
@@ -216,13 +216,13 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 }
 
 // leavesAt returns when an item may go under h, which asks for nothing new.
-func (d *decision) leavesAt(it *journal.Item, h hold) time.Time {
+func (d *decision) leavesAt(it *ledger.Item, h hold) time.Time {
 	now := d.tx.Now
 	if h.onlyGates {
 		return now
 	}
 	leaves := now
-	if it.Decision.Type != journal.TypeApprove { // A delay is only the time to object in.
+	if it.Decision.Type != ledger.TypeApprove { // A delay is only the time to object in.
 		leaves = latest(now, it.Added.Add(h.Delay))
 	}
 	afterQuiet := d.Policy.AfterQuietHours(leaves)
@@ -236,7 +236,7 @@ func (d *decision) leavesAt(it *journal.Item, h hold) time.Time {
 // dated returns item i's operation with the time at which it is sent, if it has
 // waited since its createdAt. Under the time of drafting it would appear far down
 // its readers' feeds.
-func dated(b *journal.Batch, i int, op operation.Op, now time.Time) operation.Op {
+func dated(b *ledger.Batch, i int, op operation.Op, now time.Time) operation.Op {
 	it := &b.Items[i]
 	isOfDrafting := it.Added.Sub(op.CreatedAt()).Abs() < draftingSlack
 	if it.Redate && isOfDrafting && now.Sub(it.Added) > time.Second {

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // The limits on one draft.
@@ -25,12 +25,12 @@ const (
 )
 
 // checkSize refuses a draft that would cost too much to check, to record or to show.
-func checkSize(d *journal.Draft, w batchctx.Write, waits bool) error {
+func checkSize(d *ledger.Draft, w batchctx.Write, waits bool) error {
 	switch {
-	case len(d.AllowBot) > journal.MaxNotes:
-		return fmt.Errorf("its reason for AllowBot is %d bytes and the limit is %d; shorten it", len(d.AllowBot), journal.MaxNotes)
-	case len(d.Ask) > journal.MaxNotes:
-		return fmt.Errorf("its reason for Ask is %d bytes and the limit is %d; shorten it", len(d.Ask), journal.MaxNotes)
+	case len(d.AllowBot) > ledger.MaxNotes:
+		return fmt.Errorf("its reason for AllowBot is %d bytes and the limit is %d; shorten it", len(d.AllowBot), ledger.MaxNotes)
+	case len(d.Ask) > ledger.MaxNotes:
+		return fmt.Errorf("its reason for Ask is %d bytes and the limit is %d; shorten it", len(d.Ask), ledger.MaxNotes)
 	case len(w.Facets) > maxFacets:
 		return fmt.Errorf("it has %d facets and the limit is %d; drop %d", len(w.Facets), maxFacets, len(w.Facets)-maxFacets)
 	}
@@ -40,7 +40,7 @@ func checkSize(d *journal.Draft, w batchctx.Write, waits bool) error {
 			return err
 		}
 	}
-	return journal.CheckLabels(d.Labels)
+	return ledger.CheckLabels(d.Labels)
 }
 
 func checkFields(record []byte) error {
@@ -88,13 +88,13 @@ func (d *decision) fitBudget(due []int) error {
 		return err
 	}
 	if !until.Equal(b.Held) {
-		d.record(journal.Entry{Type: journal.TypeHold, Until: until})
+		d.record(ledger.Entry{Type: ledger.TypeHold, Until: until})
 	}
 	return &HeldError{Batch: b.ID, Points: points, Until: until}
 }
 
 // fitsAt returns when the account can pay points, or the zero time if it can now.
-func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) (time.Time, error) {
+func (s *Settings) fitsAt(tx *ledger.Tx, account syntax.DID, points int) (time.Time, error) {
 	hourly, err := tx.FitsAt(account, time.Hour, s.Hourly-points)
 	if err != nil {
 		return hourly, err
@@ -108,7 +108,7 @@ func (s *Settings) fitsAt(tx *journal.Tx, account syntax.DID, points int) (time.
 
 // checkRoom returns an error if recording some items of b would let a remote agent
 // make too many drafts wait.
-func (s *Settings) checkRoom(tx *journal.Tx, b *journal.Batch, items []int) error {
+func (s *Settings) checkRoom(tx *ledger.Tx, b *ledger.Batch, items []int) error {
 	more := len(slices.DeleteFunc(slices.Clone(items), func(i int) bool { return !b.WasHeld(i) }))
 	if !s.Remote || more == 0 {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -20,19 +20,19 @@ type match struct {
 	op     operation.Op
 	key    string
 	item   int
-	state  journal.State
+	state  ledger.State
 	result operation.Result // what is stored if Sent, and what may be if Unknown
-	claim  *journal.Claim   // if Unknown, unless a repair lost the claim
+	claim  *ledger.Claim    // if Unknown, unless a repair lost the claim
 	first  step             // what must be found out before anything is sent or answered
 }
 
 type matches []match
 
-func (ms matches) any(state journal.State) bool {
+func (ms matches) any(state ledger.State) bool {
 	return slices.ContainsFunc(ms, func(m match) bool { return m.state == state })
 }
 
-func (ms matches) all(state journal.State) bool {
+func (ms matches) all(state ledger.State) bool {
 	return !slices.ContainsFunc(ms, func(m match) bool { return m.state != state })
 }
 
@@ -45,7 +45,7 @@ type matcher struct {
 
 	moves   operation.Moves     // of the request's own posts
 	held    map[claimWrite]bool // the writes that items of this batch already stand for
-	entries []journal.Entry     // to record if every operation has an item
+	entries []ledger.Entry      // to record if every operation has an item
 }
 
 // A claimWrite is one write of a claim.
@@ -91,7 +91,7 @@ func (d *decision) match() error {
 // checkGates stops a post from leaving without its gate.
 func (m *matcher) checkGates(matched matches) error {
 	b, now := m.batch, m.tx.Now
-	for _, i := range b.In(now, journal.Ready, journal.Failed) {
+	for _, i := range b.In(now, ledger.Ready, ledger.Failed) {
 		if !b.IsGate(i) || m.taken[i] {
 			continue
 		}
@@ -100,7 +100,7 @@ func (m *matcher) checkGates(matched matches) error {
 			continue
 		}
 		if b.WasHeld(post) {
-			return mustWaitError(b, post, journal.Scheduled, "it goes in one request with its gate, when its batch is resumed", now)
+			return mustWaitError(b, post, ledger.Scheduled, "it goes in one request with its gate, when its batch is resumed", now)
 		}
 		return Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d must leave in one request with its gate, item %d; send the batch with Resume", post+1, i+1), post)
 	}
@@ -170,37 +170,37 @@ func (m *matcher) rank(op operation.Op, item int) (int, error) {
 		return 0, err
 	}
 	if c != nil && it.MayBeStored() {
-		lacksResult := state == journal.Unknown || c.Unreported(it.Position)
+		lacksResult := state == ledger.Unknown || c.Unreported(it.Position)
 		if lacksResult && !m.isAwaitedByAnother(c.ID) && !m.choseOtherKey(op, m.batch.Operation(item).RKey) {
 			return -1, nil
 		}
 	}
-	return slices.Index([]journal.State{
-		journal.Failed, journal.Ready, journal.Unknown, journal.Sent,
-		journal.Scheduled, journal.AwaitingApproval, journal.Expired, journal.Rejected, journal.Refused,
+	return slices.Index([]ledger.State{
+		ledger.Failed, ledger.Ready, ledger.Unknown, ledger.Sent,
+		ledger.Scheduled, ledger.AwaitingApproval, ledger.Expired, ledger.Rejected, ledger.Refused,
 	}, state), nil
 }
 
 // fillIn says where the item of s stands, or why nothing can come of asking for it.
 func (m *matcher) fillIn(s *match) error {
 	b, now := m.batch, m.tx.Now
-	if m.pending != nil && m.pending.Type == journal.TypeAttach {
-		s.state = journal.Ready // It awaits nothing until the guards have passed it.
+	if m.pending != nil && m.pending.Type == ledger.TypeAttach {
+		s.state = ledger.Ready // It awaits nothing until the guards have passed it.
 		return nil
 	}
 	it := &b.Items[s.item]
 	s.state = b.State(s.item, now)
 	switch s.state {
-	case journal.Sent:
+	case ledger.Sent:
 		return m.useResult(s)
-	case journal.Unknown:
+	case ledger.Unknown:
 		c, err := m.tx.ClaimByID(it.Claim)
-		if c != nil && c.State == journal.Unknown {
+		if c != nil && c.State == ledger.Unknown {
 			s.claim, s.result = c, it.Result
 		}
 		return err
-	case journal.Ready, journal.Failed:
-		if p := it.Follows; p != nil && !m.taken[*p] && b.State(*p, now) != journal.Sent {
+	case ledger.Ready, ledger.Failed:
+		if p := it.Follows; p != nil && !m.taken[*p] && b.State(*p, now) != ledger.Sent {
 			if m.asked != nil {
 				return refuseByState(b, s.item, now)
 			}
@@ -258,7 +258,7 @@ func (m *matcher) findEarlier(s *match) error {
 			}
 			e.mayBeResent = e.mayBeResent && e.isSameRecord
 			// A draft is a write of its own, and its caller is answered from its own batch.
-			if c.State == journal.Sent && (m.batch.WasHeld(s.item) || wasDraft) {
+			if c.State == ledger.Sent && (m.batch.WasHeld(s.item) || wasDraft) {
 				e.caller = hasResult
 			}
 			repeats, first, err := m.repeats(e, c)
@@ -285,30 +285,30 @@ func (m *matcher) findEarlier(s *match) error {
 }
 
 // join makes the item of s stand for the write at position in c.
-func (m *matcher) join(s *match, c *journal.Claim, position int) error {
+func (m *matcher) join(s *match, c *ledger.Claim, position int) error {
 	results, err := m.tx.ResultsOf(c)
 	if err != nil {
 		return err
 	}
 	m.held[claimWrite{c.ID, position}] = true
 	s.first, s.state, s.result = step{}, c.State, results[position]
-	if c.State == journal.Sent {
+	if c.State == ledger.Sent {
 		m.entries = append(m.entries, reportEntry(s.item, c, position, s.result))
 		return nil
 	}
 	s.claim = new(*c)
-	m.entries = append(m.entries, journal.Entry{
-		Type: journal.TypeJoin, Claim: c.ID, Items: []int{s.item}, Positions: []int{position}, Results: []operation.Result{s.result},
+	m.entries = append(m.entries, ledger.Entry{
+		Type: ledger.TypeJoin, Claim: c.ID, Items: []int{s.item}, Positions: []int{position}, Results: []operation.Result{s.result},
 	})
 	return nil
 }
 
 // reportEntry says that an item's caller now has the result of the write at
 // position in c, so that an equal request after this is a new write.
-func reportEntry(item int, c *journal.Claim, position int, result operation.Result) journal.Entry {
-	return journal.Entry{
-		Type: journal.TypeOutcome, Claim: c.ID, Items: []int{item}, Positions: []int{position},
-		State: journal.Sent, Results: []operation.Result{result}, Reason: "it went out in batch " + c.Batch,
+func reportEntry(item int, c *ledger.Claim, position int, result operation.Result) ledger.Entry {
+	return ledger.Entry{
+		Type: ledger.TypeOutcome, Claim: c.ID, Items: []int{item}, Positions: []int{position},
+		State: ledger.Sent, Results: []operation.Result{result}, Reason: "it went out in batch " + c.Batch,
 	}
 }
 
@@ -335,7 +335,7 @@ func (m *matcher) notePlace(asked operation.Op, s match) {
 }
 
 // withRKey gives a create that brings no rkey the one that its item has.
-func withRKey(op operation.Op, b *journal.Batch, item int) operation.Op {
+func withRKey(op operation.Op, b *ledger.Batch, item int) operation.Op {
 	if op.RKey == "" {
 		op.RKey = b.Operation(item).RKey
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -39,7 +39,7 @@ type ending struct {
 
 // deliver sends the operations of a claim, and records what came of it. The body
 // is made from what was checked, and is never the caller's own bytes.
-func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Claim) ending {
+func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *ledger.Claim) ending {
 	request := w.Request
 	request.Ops = a.ops
 	body, err := request.Stored().Body()
@@ -57,7 +57,7 @@ func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Cl
 
 	// A later attempt can be turned down because an earlier one did arrive.
 	var found evidence
-	if answer := d.answer(); answer == journal.Unclear || answer == journal.Declined && c.Attempts > 1 {
+	if answer := d.answer(); answer == ledger.Unclear || answer == ledger.Declined && c.Attempts > 1 {
 		found = searchFor(ctx, e.Finder(), c)
 	}
 	o := outcomeOf(d, results, found, c)
@@ -65,7 +65,7 @@ func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Cl
 	o = e.recordOutcome(ctx, c, o, found)
 	for position, n := range a.matches {
 		w.matches[n].state = o.State
-		if o.State == journal.Sent {
+		if o.State == ledger.Sent {
 			w.matches[n].result = o.Results[position]
 			w.since[lookup.Sent{Result: o.Results[position]}] = lookup.Since{}
 		}
@@ -74,14 +74,14 @@ func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *journal.Cl
 }
 
 // answer says what the delivery alone proves.
-func (d Delivery) answer() journal.Answer {
+func (d Delivery) answer() ledger.Answer {
 	switch {
 	case d.Err == nil:
-		return journal.Accepted
+		return ledger.Accepted
 	case d.NeverConnected, d.status()/100 == 4:
-		return journal.Declined
+		return ledger.Declined
 	}
-	return journal.Unclear
+	return ledger.Unclear
 }
 
 // status returns 0 if no response came.
@@ -93,19 +93,19 @@ func (d Delivery) status() int {
 }
 
 // outcomeOf returns what an attempt and the search after it make of a claim.
-func outcomeOf(d Delivery, results []operation.Result, found evidence, c *journal.Claim) journal.Outcome {
-	o := journal.Outcome{State: journal.Unknown, Answer: d.answer()}
+func outcomeOf(d Delivery, results []operation.Result, found evidence, c *ledger.Claim) ledger.Outcome {
+	o := ledger.Outcome{State: ledger.Unknown, Answer: d.answer()}
 	// The PDS checks credentials before it counts points.
 	if denial, ok := errors.AsType[*lookup.Denial](d.Err); d.NeverConnected || ok && denial.WantsRefresh() {
 		o.Uncharged = true
 	}
 	switch {
-	case o.Answer == journal.Accepted:
-		o.State, o.Results = journal.Sent, results
+	case o.Answer == ledger.Accepted:
+		o.State, o.Results = ledger.Sent, results
 	case found.stored:
-		o.State, o.Results, o.Reason = journal.Sent, c.Expected(), foundReason
-	case o.Answer == journal.Declined:
-		o.State, o.Reason = journal.Failed, d.Err.Error()
+		o.State, o.Results, o.Reason = ledger.Sent, c.Expected(), foundReason
+	case o.Answer == ledger.Declined:
+		o.State, o.Reason = ledger.Failed, d.Err.Error()
 	default:
 		o.Reason = fmt.Sprintf("%v; %v", d.Err, found.reason)
 	}
@@ -116,40 +116,40 @@ func outcomeOf(d Delivery, results []operation.Result, found evidence, c *journa
 // it as the ledger has it. If the ledger fails, the claim stays unknown there,
 // and the caller is still told the truth: a write that the server accepted must
 // not look unsent.
-func (e *Engine) recordOutcome(ctx context.Context, c *journal.Claim, o journal.Outcome, found evidence) journal.Outcome {
+func (e *Engine) recordOutcome(ctx context.Context, c *ledger.Claim, o ledger.Outcome, found evidence) ledger.Outcome {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
 	defer cancel()
 	// If a power cut loses the outcome, the claim is unknown again, and is looked for.
-	options := journal.Options{NoSync: true, Ahead: func(tx *journal.Tx) {
+	options := ledger.Options{NoSync: true, Ahead: func(tx *ledger.Tx) {
 		_, _ = tx.ClaimByID(c.ID)
 		_, _ = tx.Batch(c.Batch)
 	}}
-	err := e.Ledger.UpdateWith(ctx, options, func(tx *journal.Tx) error { return appendOutcome(tx, c, &o, found) })
+	err := e.Ledger.UpdateWith(ctx, options, func(tx *ledger.Tx) error { return appendOutcome(tx, c, &o, found) })
 	if err != nil {
 		e.Log.ErrorContext(ctx, "outcome not recorded", "batch", c.Batch, "state", o.State, "err", err)
-		if o.State == journal.Failed && c.Attempts > 1 {
-			o.State = journal.Unknown
+		if o.State == ledger.Failed && c.Attempts > 1 {
+			o.State = ledger.Unknown
 		}
 	}
 	return o
 }
 
 // appendOutcome appends o, and changes it to what the ledger then has.
-func appendOutcome(tx *journal.Tx, c *journal.Claim, o *journal.Outcome, found evidence) error {
+func appendOutcome(tx *ledger.Tx, c *ledger.Claim, o *ledger.Outcome, found evidence) error {
 	results, err := found.results(tx, c)
 	if err != nil {
 		return err
 	}
 	if results != nil {
-		o.State, o.Results, o.Reason = journal.Sent, results, foundReason
+		o.State, o.Results, o.Reason = ledger.Sent, results, foundReason
 	}
 	state, err := tx.RecordOutcome(c, *o)
 	if err != nil {
 		return err
 	}
 	current, err := tx.ClaimByID(c.ID)
-	if current == nil || current.State != journal.Sent {
-		if o.State != journal.Sent {
+	if current == nil || current.State != ledger.Sent {
+		if o.State != ledger.Sent {
 			o.State = state
 		}
 		return err
@@ -159,7 +159,7 @@ func appendOutcome(tx *journal.Tx, c *journal.Claim, o *journal.Outcome, found e
 	if results, err = tx.ResultsOf(current); err != nil {
 		return err
 	}
-	o.State, o.Results = journal.Sent, results
+	o.State, o.Results = ledger.Sent, results
 	for position, write := range c.Writes {
 		if current.Unreported(position) && !o.Unreported {
 			report := reportEntry(write.Item, c, position, results[position])
@@ -172,15 +172,15 @@ func appendOutcome(tx *journal.Tx, c *journal.Claim, o *journal.Outcome, found e
 
 // endingOf returns what the caller is told after an attempt that left its claim
 // in state. whole says that the attempt was the caller's request, in its order.
-func endingOf(batch string, d Delivery, found evidence, state journal.State, whole bool) ending {
+func endingOf(batch string, d Delivery, found evidence, state ledger.State, whole bool) ending {
 	switch {
 	case d.Err == nil && whole:
 		return ending{response: d.Response}
-	case state == journal.Sent:
+	case state == ledger.Sent:
 		return ending{}
 	case d.status()/100 == 4:
 		return ending{response: d.Response} // The caller may want to refresh its token.
-	case state == journal.Failed:
+	case state == ledger.Failed:
 		return ending{err: Unavailable(d.Err), canRetry: true}
 	case found.reason == nil:
 		return ending{err: outcomeUnknown(batch, d.Err)}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -22,20 +22,20 @@ func TestWhatAnAttemptComesTo(t *testing.T) {
 		delivery Delivery
 		found    evidence
 
-		state    journal.State
+		state    ledger.State
 		relayed  bool
 		err      error
 		canRetry bool
 	}{
-		"accepted":                {delivery: Delivery{Response: &Response{Status: 200}}, state: journal.Sent, relayed: true},
-		"turned down":             {delivery: denied(400), state: journal.Failed, relayed: true},
-		"turned down, but stored": {delivery: denied(400), found: evidence{stored: true}, state: journal.Sent},
-		"never connected":         {delivery: Delivery{Err: errors.New("refused"), NeverConnected: true}, state: journal.Failed, err: ErrUnavailable, canRetry: true},
-		"lost, and stored":        {delivery: lost, found: evidence{stored: true}, state: journal.Sent},
-		"lost, and absent":        {delivery: lost, found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, canRetry: true},
-		"lost, and no search":     {delivery: lost, found: evidence{failed: true, reason: errors.New("down")}, state: journal.Unknown, err: ErrOutcomeUnknown},
-		"a 502, and absent":       {delivery: denied(502), found: absent, state: journal.Unknown, err: ErrOutcomeUnknown, canRetry: true},
-		"a redirect":              {delivery: denied(307), found: absent, state: journal.Unknown, err: ErrOutcomeUnknown},
+		"accepted":                {delivery: Delivery{Response: &Response{Status: 200}}, state: ledger.Sent, relayed: true},
+		"turned down":             {delivery: denied(400), state: ledger.Failed, relayed: true},
+		"turned down, but stored": {delivery: denied(400), found: evidence{stored: true}, state: ledger.Sent},
+		"never connected":         {delivery: Delivery{Err: errors.New("refused"), NeverConnected: true}, state: ledger.Failed, err: ErrUnavailable, canRetry: true},
+		"lost, and stored":        {delivery: lost, found: evidence{stored: true}, state: ledger.Sent},
+		"lost, and absent":        {delivery: lost, found: absent, state: ledger.Unknown, err: ErrOutcomeUnknown, canRetry: true},
+		"lost, and no search":     {delivery: lost, found: evidence{failed: true, reason: errors.New("down")}, state: ledger.Unknown, err: ErrOutcomeUnknown},
+		"a 502, and absent":       {delivery: denied(502), found: absent, state: ledger.Unknown, err: ErrOutcomeUnknown, canRetry: true},
+		"a redirect":              {delivery: denied(307), found: absent, state: ledger.Unknown, err: ErrOutcomeUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state := outcomeOf(tt.delivery, nil, tt.found, claimOf(operation.Create, 0)).State

@@ -8,7 +8,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -32,19 +32,19 @@ func (p Part) resumes() bool { return p.batch != "" }
 
 // nextPart returns, of the items not yet tried: those of an unknown claim, or
 // else all the new posts and their gates, or else the first of the rest.
-func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
-	untried := func(states ...journal.State) []int {
+func nextPart(b *ledger.Batch, now time.Time, tried map[int]bool) Part {
+	untried := func(states ...ledger.State) []int {
 		return slices.DeleteFunc(b.In(now, states...), func(i int) bool { return tried[i] })
 	}
-	if unknown := untried(journal.Unknown); len(unknown) > 0 {
+	if unknown := untried(ledger.Unknown); len(unknown) > 0 {
 		first, claim := unknown[0], b.Items[unknown[0]].Claim
 		unknown = slices.DeleteFunc(unknown, func(i int) bool { return i != first && (claim == "" || b.Items[i].Claim != claim) })
 		return Part{batch: b.ID, items: unknown, unknown: true}
 	}
 	var posts, rest []int
-	for _, i := range untried(journal.Ready, journal.Failed) {
+	for _, i := range untried(ledger.Ready, ledger.Failed) {
 		it := &b.Items[i]
-		if it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != journal.Sent {
+		if it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != ledger.Sent {
 			continue
 		}
 		if it.IsNewPost() || b.IsGate(i) && slices.Contains(posts, *it.Follows) {
@@ -60,7 +60,7 @@ func nextPart(b *journal.Batch, now time.Time, tried map[int]bool) Part {
 }
 
 // sendPart returns a result for each item of p.
-func (e *Engine) sendPart(ctx context.Context, c Client, b *journal.Batch, p Part) ([]operation.Result, error) {
+func (e *Engine) sendPart(ctx context.Context, c Client, b *ledger.Batch, p Part) ([]operation.Result, error) {
 	defer e.releaseBlobs(ctx, b, p.items)
 	if err := e.uploadPart(ctx, c, b, p); err != nil {
 		return nil, err
@@ -104,10 +104,10 @@ func (e *Engine) sendPart(ctx context.Context, c Client, b *journal.Batch, p Par
 //
 // The posts of the request name each other even while they are unknown, since
 // their claim may fail before the request is decided, and these bytes then go out.
-func (p Part) request(b *journal.Batch, now time.Time) (operation.Request, error) {
+func (p Part) request(b *ledger.Batch, now time.Time) (operation.Request, error) {
 	r := operation.Request{Repo: syntax.AtIdentifier(b.Account)}
 	moves := b.Moves()
-	hasThread := slices.ContainsFunc(b.Items, func(it journal.Item) bool { return it.Follows != nil })
+	hasThread := slices.ContainsFunc(b.Items, func(it ledger.Item) bool { return it.Follows != nil })
 	for n, i := range p.items {
 		// A millisecond apart, posts are shown in the order given.
 		at := now.Add(time.Duration(n) * time.Millisecond)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
@@ -26,7 +26,7 @@ func (e *Engine) usePolicyOf(ctx context.Context, w *write) error {
 // policyFor returns the policy to judge b by. missingGuard says that nothing of b
 // may be sent from here, because its seal names a guard in Go that this client
 // does not have.
-func (e *Engine) policyFor(ctx context.Context, b *journal.Batch, sealed bool) (p *policy.Policy, missingGuard, err error) {
+func (e *Engine) policyFor(ctx context.Context, b *ledger.Batch, sealed bool) (p *policy.Policy, missingGuard, err error) {
 	if len(b.Policy) == 0 {
 		return e.Policy, nil, nil // The client's own is the default, refined.
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -44,7 +44,7 @@ const (
 
 // earlier is what is known about a write that equals one in the request.
 type earlier struct {
-	state  journal.State
+	state  ledger.State
 	age    time.Duration // since it was last tried or decided
 	caller caller
 
@@ -76,10 +76,10 @@ func (e earlier) verdict() verdict {
 	case e.wasAccepted && e.laterPost && !e.isSameRecord:
 		return isNew
 	// It has yet to leave, and still can.
-	case e.state == journal.AwaitingApproval, e.state == journal.Scheduled, e.state == journal.Ready, e.state == journal.Failed && e.isDraft:
+	case e.state == ledger.AwaitingApproval, e.state == ledger.Scheduled, e.state == ledger.Ready, e.state == ledger.Failed && e.isDraft:
 		return isRepeat
 	// It can never leave, or nobody is still asking about it.
-	case e.state == journal.Refused, e.state == journal.Expired, e.age >= repeatWindow:
+	case e.state == ledger.Refused, e.state == ledger.Expired, e.age >= repeatWindow:
 		return isNew
 	// The caller says that it is another record.
 	case e.hasOtherKey && !e.isDraft:
@@ -90,7 +90,7 @@ func (e earlier) verdict() verdict {
 	case !anyoneRepeats && e.caller == mayBeWaiting:
 		return mustWait
 	// Nothing is known to be on the platform, so nothing there can have overtaken it.
-	case e.state == journal.Failed, e.state != journal.Sent && !e.isMessage:
+	case e.state == ledger.Failed, e.state != ledger.Sent && !e.isMessage:
 		return isRepeat
 	case e.since == nil:
 		return mustCheck
@@ -102,7 +102,7 @@ func (e earlier) verdict() verdict {
 	case e.caller == lacksResult && !e.isDraft, e.isSameRecord:
 		return isRepeat
 	// The account has said something else in between.
-	case e.state == journal.Sent && (e.laterPost || e.since.Followed):
+	case e.state == ledger.Sent && (e.laterPost || e.since.Followed):
 		return isNew
 	}
 	return isRepeat
@@ -110,7 +110,7 @@ func (e earlier) verdict() verdict {
 
 // repeats returns e's verdict as a yes or no, or else the step that will settle it.
 // c is the claim of the earlier write, if it has one.
-func (d *decision) repeats(e earlier, c *journal.Claim) (bool, step, error) {
+func (d *decision) repeats(e earlier, c *ledger.Claim) (bool, step, error) {
 	if since, ok := d.since[e.sent]; ok {
 		e.since = &since
 	}
@@ -119,7 +119,7 @@ func (d *decision) repeats(e earlier, c *journal.Claim) (bool, step, error) {
 		return false, step{action: waitForSender, claim: new(*c)}, nil
 	case v == mustCheck:
 		return false, step{action: lookAfter, sent: []lookup.Sent{e.sent}}, nil
-	case e.since != nil && e.since.Err != nil && e.state == journal.Unknown:
+	case e.since != nil && e.since.Err != nil && e.state == ledger.Unknown:
 		return true, step{}, nil // Its own search will say that the outcome is unknown.
 	case e.since != nil && e.since.Err != nil:
 		return false, step{}, Unavailable(fmt.Errorf("an equal write came earlier, and what has happened since cannot be seen: %w", e.since.Err))
@@ -141,7 +141,7 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 	}
 	isUnfinished := slices.ContainsFunc(items, func(i int) bool {
 		state := b.State(i, d.tx.Now)
-		return state == journal.Ready || state == journal.Failed || state == journal.Unknown
+		return state == ledger.Ready || state == ledger.Failed || state == ledger.Unknown
 	})
 	ops := slices.Clone(d.asked)
 	for n, i := range items {
@@ -156,10 +156,10 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 		}
 		e.isSameRecord = e.isSameRecord || isSameRecord(ops[n], first.Items[firstItems[n]].Op)
 		// A new batch can join the claim and send it again, which this one no longer may.
-		if e.state == journal.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
+		if e.state == ledger.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
 			return false, step{}, nil
 		}
-		if e.state == journal.Sent && isUnfinished {
+		if e.state == ledger.Sent && isUnfinished {
 			e.caller = lacksResult // The call as a whole failed.
 		}
 		if repeats, first, err := d.repeats(e, c); !repeats {
@@ -176,7 +176,7 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 
 // equalRequest returns the latest batch that holds a request equal to this one, and its
 // items there, or nil. That is a batch of its own, or one of a draft that it names.
-func (d *decision) equalRequest(named []namedDraft) (*journal.Batch, []int, error) {
+func (d *decision) equalRequest(named []namedDraft) (*ledger.Batch, []int, error) {
 	own, err := d.tx.BatchOfRequest(d.seal.Auto)
 	if err != nil {
 		return nil, nil, err
@@ -196,9 +196,9 @@ func (d *decision) equalRequest(named []namedDraft) (*journal.Batch, []int, erro
 }
 
 // lastItemsWithKeys returns the last run of b's items that have keys, or nil.
-func lastItemsWithKeys(b *journal.Batch, keys []string) []int {
+func lastItemsWithKeys(b *ledger.Batch, keys []string) []int {
 	for first := len(b.Items) - len(keys); first >= 0; first-- {
-		if slices.EqualFunc(b.Items[first:first+len(keys)], keys, func(it journal.Item, key string) bool { return it.Key == key }) {
+		if slices.EqualFunc(b.Items[first:first+len(keys)], keys, func(it ledger.Item, key string) bool { return it.Key == key }) {
 			return b.All()[first : first+len(keys)]
 		}
 	}
@@ -207,8 +207,8 @@ func lastItemsWithKeys(b *journal.Batch, keys []string) []int {
 
 // afterEdits returns where the owner's edits have moved items, if that is one batch.
 // Otherwise it returns them as they are.
-func (d *decision) afterEdits(b *journal.Batch, items []int) (*journal.Batch, []int, error) {
-	var edited *journal.Batch
+func (d *decision) afterEdits(b *ledger.Batch, items []int) (*ledger.Batch, []int, error) {
+	var edited *ledger.Batch
 	var moved []int
 	for _, i := range items {
 		last, n, err := d.tx.LastEditOf(b, i)
@@ -221,9 +221,9 @@ func (d *decision) afterEdits(b *journal.Batch, items []int) (*journal.Batch, []
 }
 
 // earlierItem describes item i of b, which equals op. c is its claim, or nil.
-func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *journal.Claim) (e earlier, err error) {
+func (d *decision) earlierItem(op operation.Op, b *ledger.Batch, i int, c *ledger.Claim) (e earlier, err error) {
 	it, state := &b.Items[i], b.State(i, d.tx.Now)
-	if c != nil && (it.MayBeStored() || state == journal.Failed) {
+	if c != nil && (it.MayBeStored() || state == ledger.Failed) {
 		if e, err = d.earlierClaim(op, c, it.Position, state); err != nil {
 			return e, err
 		}
@@ -235,13 +235,13 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 	e.wasAccepted = e.isDraft && d.Policy.Waiting == policy.WaitingAccept
 	e.isSameRecord = e.isSameRecord || isSameRecord(op, it.Op)
 	switch state {
-	case journal.Rejected:
+	case ledger.Rejected:
 		e.age = d.tx.Now.Sub(it.Decision.At)
 		e.sent.Result = operation.Result{SentAt: it.Decision.At.Format(syntax.AtprotoDatetimeLayout)}
-	case journal.Sent:
+	case ledger.Sent:
 		e.age = d.tx.Now.Sub(it.Settled)
 	}
-	if op.IsTopLevelPost() && (e.wasAccepted && state != journal.Rejected || e.isDraft && state == journal.Sent) {
+	if op.IsTopLevelPost() && (e.wasAccepted && state != ledger.Rejected || e.isDraft && state == ledger.Sent) {
 		e.laterPost, err = d.hasPostedSince(b, i, e.wasAccepted)
 	}
 	return e, err
@@ -251,7 +251,7 @@ func (d *decision) earlierItem(op operation.Op, b *journal.Batch, i int, c *jour
 // another top-level post later, and that has gone out too, or was asked for only after
 // the agent could know that this one had. An agent with several drafts that wait asks
 // about each in turn, and has not moved on.
-func (d *decision) hasPostedSince(b *journal.Batch, i int, wasAccepted bool) (bool, error) {
+func (d *decision) hasPostedSince(b *ledger.Batch, i int, wasAccepted bool) (bool, error) {
 	known := b.Items[i].Settled
 	if wasAccepted {
 		known = b.Items[i].Added
@@ -272,7 +272,7 @@ func (d *decision) hasPostedSince(b *journal.Batch, i int, wasAccepted bool) (bo
 }
 
 // earlierClaim describes the write at position in c, which equals op.
-func (d *decision) earlierClaim(op operation.Op, c *journal.Claim, position int, state journal.State) (e earlier, err error) {
+func (d *decision) earlierClaim(op operation.Op, c *ledger.Claim, position int, state ledger.State) (e earlier, err error) {
 	e = d.earlierWrite(op, c.Writes[position].Op, state)
 	e.age, e.caller = d.tx.Now.Sub(c.Tried), d.callerOf(c, position)
 	e.sent, err = policy.SentBy(d.tx, c, position)
@@ -280,7 +280,7 @@ func (d *decision) earlierClaim(op operation.Op, c *journal.Claim, position int,
 }
 
 // earlierWrite fills in what follows from the two operations alone.
-func (d *decision) earlierWrite(op, prior operation.Op, state journal.State) earlier {
+func (d *decision) earlierWrite(op, prior operation.Op, state ledger.State) earlier {
 	e := earlier{state: state, isMessage: op.Action == operation.Message, isSameRecord: isSameRecord(op, prior)}
 	isReply := op.IsNewPost() && op.Read(d.account).Kind == batchctx.KindReply
 	e.hasOtherKey = !isReply && d.choseOtherKey(op, prior.RKey)
@@ -292,9 +292,9 @@ func (d *decision) earlierWrite(op, prior operation.Op, state journal.State) ear
 	case op.OnePerSubject():
 		// A like with a new time is meant to replace one that was sent. One with the
 		// same bytes would be lost along with it, if an attempt at the first came late.
-		e.isUnique = state != journal.Sent || bytes.Equal(op.Record, prior.Record)
+		e.isUnique = state != ledger.Sent || bytes.Equal(op.Record, prior.Record)
 	case op.Action == operation.Put, op.Action == operation.Delete:
-		e.isUnique = state != journal.Sent // One that went through is simply done again.
+		e.isUnique = state != ledger.Sent // One that went through is simply done again.
 	}
 	return e
 }
@@ -312,18 +312,18 @@ func (w *write) choseOtherKey(op operation.Op, rkey string) bool {
 }
 
 // callerOf says where the caller of the write at position in c stands.
-func (d *decision) callerOf(c *journal.Claim, position int) caller {
+func (d *decision) callerOf(c *ledger.Claim, position int) caller {
 	atStart, wasUnfinished := d.unfinished[c.ID]
 	switch {
-	case c.State == journal.Sent && !c.Unreported(position):
+	case c.State == ledger.Sent && !c.Unreported(position):
 		return hasResult
 	case d.isAwaitedByAnother(c.ID):
 		return isWaiting
-	case c.State == journal.Failed:
+	case c.State == ledger.Failed:
 		return lacksResult
 	case !wasUnfinished:
 		return isWaiting // It was made, or was being waited for, while this call ran.
-	case c.State == journal.Sent, atStart.Attempts > 1, !atStart.InFlight():
+	case c.State == ledger.Sent, atStart.Attempts > 1, !atStart.InFlight():
 		return lacksResult
 	case !c.InFlight():
 		return isWaiting // It got an answer after this call began, so it was alive.
@@ -336,7 +336,7 @@ func (d *decision) callerOf(c *journal.Claim, position int) caller {
 // noteUnfinished remembers, at a call's first decision, the equal claims that no
 // call in this process is waiting for.
 func (d *decision) noteUnfinished() error {
-	d.unfinished = map[string]journal.Claim{}
+	d.unfinished = map[string]ledger.Claim{}
 	for _, key := range d.keys {
 		claims, err := d.equalClaims(key)
 		if err != nil {
@@ -353,7 +353,7 @@ func (d *decision) noteUnfinished() error {
 
 // equalClaims returns the recent claims that hold a write with key: those that
 // are sent and then those that are unknown, each oldest first.
-func (d *decision) equalClaims(key string) ([]*journal.Claim, error) {
+func (d *decision) equalClaims(key string) ([]*ledger.Claim, error) {
 	if claims, ok := d.equal[key]; ok {
 		return claims, nil
 	}
@@ -361,16 +361,16 @@ func (d *decision) equalClaims(key string) ([]*journal.Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	var sent, unknown []*journal.Claim
+	var sent, unknown []*ledger.Claim
 	for _, c := range slices.Backward(claims) {
-		if c.State == journal.Sent {
+		if c.State == ledger.Sent {
 			sent = append(sent, c)
 		} else {
 			unknown = append(unknown, c)
 		}
 	}
 	if d.equal == nil {
-		d.equal = map[string][]*journal.Claim{}
+		d.equal = map[string][]*ledger.Claim{}
 	}
 	d.equal[key] = append(sent, unknown...)
 	return d.equal[key], nil

@@ -11,7 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -42,7 +42,7 @@ type Progress struct {
 	// Errs holds the error of each request that failed.
 	Errs []error
 
-	batch *journal.Batch // as last read
+	batch *ledger.Batch // as last read
 	tried map[int]bool
 	holds int // how many of its requests found that an item had to wait
 }
@@ -132,9 +132,9 @@ func (p *Progress) WithUntried(errs []error, now time.Time) []error {
 	if p.batch == nil {
 		return errs
 	}
-	for _, state := range []journal.State{journal.Refused, journal.AwaitingApproval, journal.Scheduled, journal.Expired, journal.Rejected} {
+	for _, state := range []ledger.State{ledger.Refused, ledger.AwaitingApproval, ledger.Scheduled, ledger.Expired, ledger.Rejected} {
 		untried := slices.DeleteFunc(p.batch.In(now, state), func(i int) bool { return p.tried[i] })
-		isExplained := state == journal.Rejected && len(errs) > 0 || state == journal.Refused && errors.Is(errors.Join(errs...), ErrRefused)
+		isExplained := state == ledger.Rejected && len(errs) > 0 || state == ledger.Refused && errors.Is(errors.Join(errs...), ErrRefused)
 		if len(untried) > 0 && !isExplained {
 			errs = append(errs, refuseByState(p.batch, untried[0], now))
 		}
@@ -144,8 +144,8 @@ func (p *Progress) WithUntried(errs []error, now time.Time) []error {
 
 // readForResume returns a copy of a batch. Resume's caller is about to hear of every
 // item that is sent, so none of those is unreported any longer.
-func (e *Engine) readForResume(ctx context.Context, id string) (b *journal.Batch, err error) {
-	err = e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+func (e *Engine) readForResume(ctx context.Context, id string) (b *ledger.Batch, err error) {
+	err = e.Ledger.Update(ctx, func(tx *ledger.Tx) error {
 		current, err := tx.Batch(id)
 		if err != nil {
 			return err
@@ -154,7 +154,7 @@ func (e *Engine) readForResume(ctx context.Context, id string) (b *journal.Batch
 		if b.Auto != "" {
 			return nil // Its caller is the agent's own request, and not Resume.
 		}
-		for _, i := range b.In(tx.Now, journal.Sent) {
+		for _, i := range b.In(tx.Now, ledger.Sent) {
 			it := &b.Items[i]
 			c, err := tx.ClaimByID(it.Claim)
 			if err != nil {
@@ -173,7 +173,7 @@ func (e *Engine) readForResume(ctx context.Context, id string) (b *journal.Batch
 
 // reopen gives the items whose refusal has cleared with time another run of the
 // guards, and lifts the refusal if they pass. It returns b as it then stands.
-func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool) (*journal.Batch, error) {
+func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool) (*ledger.Batch, error) {
 	cleared := b.Cleared(e.Ledger.Now())
 	if len(cleared) == 0 {
 		return b, nil
@@ -185,7 +185,7 @@ func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool
 	items := slices.Concat(cleared, b.In(e.Ledger.Now(), possibleStates...))
 	slices.Sort(items)
 	check := policy.Check{Batch: b, Writes: b.Views(items), Due: cleared}
-	err = e.runGuards(ctx, e.Finder(), p, &check, func(tx *journal.Tx, results []batchctx.Result) error {
+	err = e.runGuards(ctx, e.Finder(), p, &check, func(tx *ledger.Tx, results []batchctx.Result) error {
 		current, err := tx.Batch(b.ID)
 		if err != nil {
 			return Unavailable(err)
@@ -194,11 +194,11 @@ func (e *Engine) reopen(ctx context.Context, b *journal.Batch, sealedPolicy bool
 		if !slices.Equal(b.Cleared(tx.Now), cleared) {
 			return nil // Another process got there first.
 		}
-		entry := journal.Entry{Type: journal.TypeReopen, At: tx.Now, Batch: b.ID, Items: cleared, Checked: cleared, Checks: results}
+		entry := ledger.Entry{Type: ledger.TypeReopen, At: tx.Now, Batch: b.ID, Items: cleared, Checked: cleared, Checks: results}
 		verdict := verdictOn(b.ID, results, nil)
 		switch {
 		case errors.Is(verdict, ErrRefused):
-			entry.Type = journal.TypeRefusal
+			entry.Type = ledger.TypeRefusal
 		case verdict != nil:
 			return verdict
 		}

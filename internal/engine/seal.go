@@ -10,7 +10,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/compose"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
@@ -29,12 +29,12 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 		return "", err
 	}
 	var verdict error
-	err = e.judge(ctx, seal, func(tx *journal.Tx, entry *journal.Entry, b *journal.Batch) (err error) {
+	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) (err error) {
 		if batchID, err = sameDraft(tx, b); batchID != "" || err != nil {
 			return Unavailable(err)
 		}
 		switch {
-		case len(journal.Violations(entry.Checks)) > 0:
+		case len(ledger.Violations(entry.Checks)) > 0:
 			batchID, err = recordRefused(tx, seal, entry)
 		case missing == nil && awaitsOnlyIndex(entry.Checks):
 			if err = e.checkRoom(tx, b, b.All()[entry.ItemOf(0):]); err == nil {
@@ -53,12 +53,12 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 
 // Check is Seal without the recording. It returns what each guard found, and the
 // batch as it would be.
-func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (results []batchctx.Result, batch *journal.Batch, err error) {
+func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (results []batchctx.Result, batch *ledger.Batch, err error) {
 	seal, missing, err := e.compose(ctx, account, items)
 	if err != nil {
 		return nil, nil, err
 	}
-	err = e.judge(ctx, seal, func(_ *journal.Tx, entry *journal.Entry, b *journal.Batch) error {
+	err = e.judge(ctx, seal, func(_ *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
 		results, batch = entry.Checks, b
 		return verdictOn("", results, missing)
 	})
@@ -67,23 +67,23 @@ func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx
 
 // judge runs the guards over the drafts of seal. With the ledger still locked, it gives
 // then the entry that would record them, and their batch as it would be.
-func (e *Engine) judge(ctx context.Context, seal *journal.Entry, then func(*journal.Tx, *journal.Entry, *journal.Batch) error) error {
+func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledger.Tx, *ledger.Entry, *ledger.Batch) error) error {
 	var ops []operation.Op
 	for _, d := range seal.Drafts {
 		ops = append(ops, d.Op)
 	}
-	place := func(tx *journal.Tx) (*journal.Entry, *journal.Batch, error) {
+	place := func(tx *ledger.Tx) (*ledger.Entry, *ledger.Batch, error) {
 		named, err := draftsNamedBy(tx, seal.Account, ops)
 		if err != nil {
 			return nil, nil, err
 		}
 		return entryFor(seal, named, seal.At)
 	}
-	var entry *journal.Entry
+	var entry *ledger.Entry
 	var check policy.Check
 	var verdict error
-	err := e.Ledger.View(ctx, func(tx *journal.Tx) error {
-		var b *journal.Batch
+	err := e.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		var b *ledger.Batch
 		if entry, b, verdict = place(tx); verdict == nil {
 			check = policy.Check{Batch: b, Writes: b.Views(b.In(tx.Now, possibleStates...)), Due: b.All()[entry.ItemOf(0):], Sealing: true}
 		}
@@ -92,8 +92,8 @@ func (e *Engine) judge(ctx context.Context, seal *journal.Entry, then func(*jour
 	if err := cmp.Or(Unavailable(err), verdict); err != nil {
 		return err
 	}
-	return e.runGuards(ctx, e.finder, e.Policy, &check, func(tx *journal.Tx, results []batchctx.Result) error {
-		if entry.Type == journal.TypeAttach {
+	return e.runGuards(ctx, e.finder, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) error {
+		if entry.Type == ledger.TypeAttach {
 			now, _, err := place(tx)
 			if err != nil {
 				return err
@@ -112,7 +112,7 @@ func (e *Engine) judge(ctx context.Context, seal *journal.Entry, then func(*jour
 
 // compose makes a seal entry of items, less its checks. missing is a lookup that
 // an item needed and did not get.
-func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchctx.Item) (seal *journal.Entry, missing, err error) {
+func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchctx.Item) (seal *ledger.Entry, missing, err error) {
 	switch {
 	case len(items) == 0:
 		return nil, nil, Refuse("", ruleItem, "the batch is empty; give at least one item")
@@ -146,13 +146,13 @@ func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchc
 		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("with its gates the batch has %d items, and the limit is %d; split it", len(made.Drafts), operation.MaxOps))
 	}
 	e.files = made.Files
-	seal, err = e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: account, Drafts: made.Drafts})
+	seal, err = e.newSeal(ledger.Entry{Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: account, Drafts: made.Drafts})
 	return seal, made.Missing, err
 }
 
 // newSeal completes a seal that has its ID, time, account and drafts, apart from its
 // checks and its holds. It fills in each draft's key, and the earlier one that it names.
-func (s *Settings) newSeal(seal journal.Entry) (*journal.Entry, error) {
+func (s *Settings) newSeal(seal ledger.Entry) (*ledger.Entry, error) {
 	created, replies, points := map[syntax.ATURI]int{}, map[string]int{}, 0
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
@@ -178,12 +178,12 @@ func (s *Settings) newSeal(seal journal.Entry) (*journal.Entry, error) {
 		}
 	}
 	p := s.Policy.At(seal.At)
-	seal.Type, seal.TTL, seal.Removed, seal.Policy = journal.TypeSeal, p.Expiry.Milliseconds(), p.Removed(), p.Record()
+	seal.Type, seal.TTL, seal.Removed, seal.Policy = ledger.TypeSeal, p.Expiry.Milliseconds(), p.Removed(), p.Record()
 	return &seal, s.checkPoints("", points)
 }
 
 // sameDraft returns the batch in which the drafts of b, which is new, already wait, or "".
-func sameDraft(tx *journal.Tx, b *journal.Batch) (string, error) {
+func sameDraft(tx *ledger.Tx, b *ledger.Batch) (string, error) {
 	for i := range b.Items {
 		if b.Items[i].Follows != nil || !b.WasHeld(i) {
 			continue
@@ -201,7 +201,7 @@ func sameDraft(tx *journal.Tx, b *journal.Batch) (string, error) {
 	return "", nil
 }
 
-func haveSameDrafts(a, b *journal.Batch) bool {
+func haveSameDrafts(a, b *ledger.Batch) bool {
 	if len(a.Items) != len(b.Items) {
 		return false
 	}
@@ -221,8 +221,8 @@ func haveSameDrafts(a, b *journal.Batch) bool {
 
 // recordRefused records drafts that the guards refused, and returns the ID of the batch
 // that stands for them, if the ledger keeps one. entry is seal, or its attachment.
-func recordRefused(tx *journal.Tx, seal, entry *journal.Entry) (string, error) {
-	if entry.Type == journal.TypeAttach {
+func recordRefused(tx *ledger.Tx, seal, entry *ledger.Entry) (string, error) {
+	if entry.Type == ledger.TypeAttach {
 		entry = refusedAlone(seal, entry)
 	}
 	id, err := tx.AppendRefused(entry)
@@ -232,7 +232,7 @@ func recordRefused(tx *journal.Tx, seal, entry *journal.Entry) (string, error) {
 // verdictOn returns the error for a batch that did not pass. It puts a refusal first,
 // since no lookup would lift it.
 func verdictOn(batch string, results []batchctx.Result, missing error) error {
-	if violations := journal.Violations(results); len(violations) > 0 {
+	if violations := ledger.Violations(results); len(violations) > 0 {
 		return &RefusedError{Batch: batch, Violations: violations}
 	}
 	if err := policy.Undecided(results); err != nil {
@@ -242,7 +242,7 @@ func verdictOn(batch string, results []batchctx.Result, missing error) error {
 }
 
 // CheckAccount refuses to act on the batch of another account.
-func CheckAccount(b *journal.Batch, account syntax.DID) error {
+func CheckAccount(b *ledger.Batch, account syntax.DID) error {
 	if b.Account != account {
 		return Refuse(b.ID, RuleSeal, fmt.Sprintf("the batch was sealed for %s, and this write is by %s", b.Account, account))
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -26,7 +26,7 @@ type evidence struct {
 	reason   error                // why it is not stored, or not for certain
 }
 
-func searchFor(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+func searchFor(ctx context.Context, f *lookup.Finder, c *ledger.Claim) evidence {
 	if c.Writes[0].Action == operation.Message {
 		return searchForMessages(ctx, f, c)
 	}
@@ -44,15 +44,15 @@ func searchFor(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence
 	return s
 }
 
-func creates(c *journal.Claim) []journal.Write {
-	return slices.DeleteFunc(slices.Clone(c.Writes), func(w journal.Write) bool { return w.Action != operation.Create })
+func creates(c *ledger.Claim) []ledger.Write {
+	return slices.DeleteFunc(slices.Clone(c.Writes), func(w ledger.Write) bool { return w.Action != operation.Create })
 }
 
-func searchForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, creates []journal.Write) evidence {
+func searchForCreates(ctx context.Context, f *lookup.Finder, c *ledger.Claim, creates []ledger.Write) evidence {
 	cids, err := storedCIDs(ctx, f, c, creates)
 	var other error
 	for i, w := range creates {
-		if journal.SameRecord(cids[i], w.CID) {
+		if ledger.SameRecord(cids[i], w.CID) {
 			return evidence{stored: true}
 		} else if cids[i] != "" {
 			other = fmt.Errorf("a different record is at %s; a person must resolve it", w.URI(c.Account))
@@ -64,21 +64,21 @@ func searchForCreates(ctx context.Context, f *lookup.Finder, c *journal.Claim, c
 	return evidence{absent: true, reason: errors.New("it is not on the platform yet, and can safely be tried again")}
 }
 
-func searchForChanges(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+func searchForChanges(ctx context.Context, f *lookup.Finder, c *ledger.Claim) evidence {
 	cids, err := storedCIDs(ctx, f, c, c.Writes)
 	if err != nil {
 		return evidence{failed: true, reason: err}
 	}
 	for i, w := range c.Writes {
-		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later journal.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
-		if !overwritten && !journal.SameRecord(cids[i], w.CID) {
+		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later ledger.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
+		if !overwritten && !ledger.SameRecord(cids[i], w.CID) {
 			return evidence{absent: true, reason: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
 		}
 	}
 	return evidence{stored: true}
 }
 
-func storedCIDs(ctx context.Context, f *lookup.Finder, c *journal.Claim, writes []journal.Write) ([]string, error) {
+func storedCIDs(ctx context.Context, f *lookup.Finder, c *ledger.Claim, writes []ledger.Write) ([]string, error) {
 	cids := make([]string, len(writes))
 	var g errgroup.Group
 	for i, w := range writes {
@@ -90,7 +90,7 @@ func storedCIDs(ctx context.Context, f *lookup.Finder, c *journal.Claim, writes 
 
 // searchForMessages never finds a message absent: having no key, one that is late
 // would be there twice.
-func searchForMessages(ctx context.Context, f *lookup.Finder, c *journal.Claim) evidence {
+func searchForMessages(ctx context.Context, f *lookup.Finder, c *ledger.Claim) evidence {
 	s := evidence{reason: errors.New("the conversation does not show it, and a message is never sent again on a guess; a person can resolve it")}
 	later := map[string][]lookup.Message{}
 	for _, w := range c.Writes {
@@ -135,14 +135,14 @@ func sameMessage(sent, view jsontext.Value) bool {
 }
 
 // results returns what c stored, or nil if the evidence does not prove that.
-func (s evidence) results(tx *journal.Tx, c *journal.Claim) (results []operation.Result, _ error) {
+func (s evidence) results(tx *ledger.Tx, c *ledger.Claim) (results []operation.Result, _ error) {
 	if s.stored {
 		return c.Expected(), nil
 	}
 	for i, candidates := range s.messages {
 		// An equal message whose sender is still waiting may be the one seen.
 		equal, err := tx.UnknownClaims(c.Account, c.Writes[i].Key)
-		if err != nil || slices.ContainsFunc(equal, func(other *journal.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
+		if err != nil || slices.ContainsFunc(equal, func(other *ledger.Claim) bool { return other.ID != c.ID && other.InFlight() }) {
 			return nil, err
 		}
 		message, err := firstUnclaimed(tx, c, candidates, results)
@@ -156,7 +156,7 @@ func (s evidence) results(tx *journal.Tx, c *journal.Claim) (results []operation
 
 // firstUnclaimed returns the first of messages that is neither another claim's result
 // nor in taken, or nil.
-func firstUnclaimed(tx *journal.Tx, c *journal.Claim, messages, taken []operation.Result) (*operation.Result, error) {
+func firstUnclaimed(tx *ledger.Tx, c *ledger.Claim, messages, taken []operation.Result) (*operation.Result, error) {
 	for _, m := range messages {
 		isClaimed, err := tx.MessageIsClaimed(c.Account, m.ID)
 		if err != nil {

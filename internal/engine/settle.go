@@ -10,7 +10,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // settleAtOnce is how many claims Settle searches for together. The Finder bounds
@@ -22,10 +22,10 @@ const settleAtOnce = 64
 func (e *Engine) Settle(ctx context.Context, account syntax.DID) (batches []string, err error) {
 	var claims []string
 	seen := map[string]bool{"": true}
-	err = e.Ledger.EachOpen(ctx, journal.Unknown, func(b *journal.Batch, now time.Time) error {
+	err = e.Ledger.EachOpen(ctx, ledger.Unknown, func(b *ledger.Batch, now time.Time) error {
 		if b.Account == account {
 			batches = append(batches, b.ID)
-			for _, i := range b.In(now, journal.Unknown) {
+			for _, i := range b.In(now, ledger.Unknown) {
 				if id := b.Items[i].Claim; !seen[id] {
 					seen[id], claims = true, append(claims, id)
 				}
@@ -50,8 +50,8 @@ func (e *Engine) Settle(ctx context.Context, account syntax.DID) (batches []stri
 // settleEach searches for some claims together. It records them in their own
 // order, so that of two equal messages the earlier claim gets the earlier one.
 func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []error, err error) {
-	var claims []*journal.Claim
-	err = e.Ledger.View(ctx, func(tx *journal.Tx) error {
+	var claims []*ledger.Claim
+	err = e.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		for _, id := range ids {
 			c, err := tx.ClaimByID(id)
 			if err != nil {
@@ -83,7 +83,7 @@ func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []
 }
 
 // searchAndSettle searches for what c would have stored, and settles it.
-func (e *Engine) searchAndSettle(ctx context.Context, c *journal.Claim) (evidence, error) {
+func (e *Engine) searchAndSettle(ctx context.Context, c *ledger.Claim) (evidence, error) {
 	found := searchFor(ctx, e.Finder(), c)
 	found.attempts = c.Attempts
 	return found, e.settle(ctx, c, found)
@@ -91,14 +91,14 @@ func (e *Engine) searchAndSettle(ctx context.Context, c *journal.Claim) (evidenc
 
 // settle records c as sent if the evidence proves it. Not finding a write proves
 // nothing, since it may yet arrive.
-func (e *Engine) settle(ctx context.Context, c *journal.Claim, found evidence) error {
+func (e *Engine) settle(ctx context.Context, c *ledger.Claim, found evidence) error {
 	if !found.stored && found.messages == nil {
 		return nil
 	}
-	return e.locked(ctx, func(tx *journal.Tx) error {
+	return e.locked(ctx, func(tx *ledger.Tx) error {
 		results, err := found.results(tx, c)
 		if results != nil {
-			_, err = tx.RecordOutcome(c, journal.Outcome{State: journal.Sent, Results: results, Reason: foundReason, Unreported: true})
+			_, err = tx.RecordOutcome(c, ledger.Outcome{State: ledger.Sent, Results: results, Reason: foundReason, Unreported: true})
 		}
 		return err
 	})

@@ -5,7 +5,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -13,8 +13,8 @@ import (
 // records: as many as the write limits have room for. The guards run when it is sent.
 // source is the batch that made the first, which an error names.
 func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source string, records []syntax.ATURI) (batchID string, count int, err error) {
-	err = e.locked(ctx, func(tx *journal.Tx) error {
-		var drafts []journal.Draft
+	err = e.locked(ctx, func(tx *ledger.Tx) error {
+		var drafts []ledger.Draft
 		points := 0
 		for _, uri := range records {
 			op := operation.Op{Action: operation.Delete, Collection: uri.Collection().String(), RKey: uri.RecordKey().String()}
@@ -32,15 +32,15 @@ func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source st
 			if until.After(tx.Now) {
 				break
 			}
-			drafts = append(drafts, journal.Draft{Op: op})
+			drafts = append(drafts, ledger.Draft{Op: op})
 		}
-		seal, err := e.newSeal(journal.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true})
+		seal, err := e.newSeal(ledger.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true})
 		if err != nil {
 			return err
 		}
 		seal.Approval = true
 		tx.Append(*seal)
-		tx.Append(journal.Entry{Type: journal.TypeApprove, Batch: seal.Batch, Items: journal.NewBatch(seal).All(), By: by})
+		tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: seal.Batch, Items: ledger.NewBatch(seal).All(), By: by})
 		batchID, count = seal.Batch, len(drafts)
 		return nil
 	})

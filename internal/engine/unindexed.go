@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -25,7 +25,7 @@ func awaitsOnlyIndex(checks []batchctx.Result) bool {
 
 // withCIDs returns b with the drafts of items completed, as far as their posts can be
 // seen by now. It is for the guards to say what comes of the rest.
-func withCIDs(ctx context.Context, f *lookup.Finder, b *journal.Batch, items []int) (*journal.Batch, error) {
+func withCIDs(ctx context.Context, f *lookup.Finder, b *ledger.Batch, items []int) (*ledger.Batch, error) {
 	targets := make([][]lookup.Target, len(items))
 	for n, i := range items {
 		if it := &b.Items[i]; !it.MayBeStored() {

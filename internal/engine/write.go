@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/compose"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/policy"
@@ -46,8 +46,8 @@ type Response struct {
 type write struct {
 	Call
 	account syntax.DID
-	keys    []string       // of the request's operations
-	seal    *journal.Entry // the batch made of a request that had none, until it is recorded
+	keys    []string      // of the request's operations
+	seal    *ledger.Entry // the batch made of a request that had none, until it is recorded
 	// asked is the operations of a request that came with no batch, as it had them.
 	// Request has those that they turn out to stand for, such as the owner's edit.
 	asked   []operation.Op
@@ -57,7 +57,7 @@ type write struct {
 	missingGuard error
 
 	// These are what the call has found out that is not in the ledger.
-	unfinished map[string]journal.Claim     // other calls' equal claims, as they stood when this one began
+	unfinished map[string]ledger.Claim      // other calls' equal claims, as they stood when this one began
 	waited     map[string]time.Duration     // for another sender's answer, by claim
 	searches   map[string]evidence          // by claim
 	since      map[lookup.Sent]lookup.Since // what has happened after earlier writes
@@ -103,7 +103,7 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 		// A lookup found the token expired. The write would have too, and a
 		// client refreshes its token only when it sees that answer.
 		return Relay(denial), nil
-	case err != nil && w.matches.any(journal.Unknown) && !errors.Is(err, ErrOutcomeUnknown):
+	case err != nil && w.matches.any(ledger.Unknown) && !errors.Is(err, ErrOutcomeUnknown):
 		return nil, outcomeUnknown(w.Batch, err)
 	}
 	return resp, err
@@ -120,10 +120,10 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 	if err := e.begin(ctx, w); err != nil {
 		return nil, err
 	}
-	options := journal.Options{Ahead: func(tx *journal.Tx) { e.askAhead(tx, w) }}
+	options := ledger.Options{Ahead: func(tx *ledger.Tx) { e.askAhead(tx, w) }}
 	for {
 		var next step
-		err := e.lockedWith(ctx, options, func(tx *journal.Tx) (err error) {
+		err := e.lockedWith(ctx, options, func(tx *ledger.Tx) (err error) {
 			d := &decision{Engine: e, write: w, tx: tx}
 			next, err = d.decide()
 			d.noteFutureResults(err)
@@ -157,7 +157,7 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 				clear(w.searches)
 			case end.response != nil || end.err != nil:
 				return end.response, end.err
-			case w.matches.all(journal.Sent):
+			case w.matches.all(ledger.Sent):
 				return w.answer() // It does not ask the ledger again, which may be failing.
 			}
 		}
@@ -204,17 +204,17 @@ func (e *Engine) begin(ctx context.Context, w *write) (err error) {
 // autoSeal makes the request a batch of its own. That is recorded along with its
 // claim, so that the two share one wait for the disk.
 func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
-	var drafts []journal.Draft
+	var drafts []ledger.Draft
 	fingerprint := sha256.New()
 	for i, op := range w.Request.Ops {
-		drafts = append(drafts, journal.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true, Swap: w.Request.Swap()})
+		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true, Swap: w.Request.Swap()})
 		fingerprint.Write([]byte(w.keys[i]))
 		// A post's rkey only tells its time, but another record's may be its name.
 		if op.Action == operation.Create && op.Collection != operation.Posts {
 			fingerprint.Write([]byte(op.RKey))
 		}
 	}
-	seal := journal.Entry{
+	seal := ledger.Entry{
 		Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: w.account, Drafts: drafts,
 		Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil)),
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // An archive is a file that 0.2's compact moved rows to. It is an old ledger
@@ -48,7 +48,7 @@ func (u *Upgrade) TidyArchives() error {
 
 // archiveEntries emits e, which names an archive, and then the records that the archive's
 // writes left, so that an audit knows them. One that cannot be read leaves none.
-func (t *translation) archiveEntries(e *journal.Entry) error {
+func (t *translation) archiveEntries(e *ledger.Entry) error {
 	f, err := os.Open(e.Target)
 	if err != nil {
 		return t.emit(e)
@@ -69,7 +69,7 @@ func (t *translation) archiveEntries(e *journal.Entry) error {
 			erased[w.URI(row.Account).String()] = w.Erased
 		}
 		for _, r := range row.Results {
-			if row.Type != journal.TypeOutcome || r.URI == "" || t.written[r.URI] { // What stayed in the ledger is newer.
+			if row.Type != ledger.TypeOutcome || r.URI == "" || t.written[r.URI] { // What stayed in the ledger is newer.
 				continue
 			}
 			account := syntax.DID(syntax.ATURI(r.URI).Authority().String())
@@ -77,7 +77,7 @@ func (t *translation) archiveEntries(e *journal.Entry) error {
 				kept[account] = map[string]string{}
 			}
 			if erased[r.URI] {
-				r.CID = journal.ErasedCID
+				r.CID = ledger.ErasedCID
 			}
 			kept[account][r.URI] = r.CID
 		}
@@ -86,7 +86,7 @@ func (t *translation) archiveEntries(e *journal.Entry) error {
 		return t.emit(e)
 	}
 	for _, account := range slices.Sorted(maps.Keys(kept)) {
-		if err := t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: account, Records: kept[account]}); err != nil {
+		if err := t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: account, Records: kept[account]}); err != nil {
 			return err
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/gofrs/flock"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 )
 
 // These end the names of files beside the ledger.
@@ -37,7 +37,7 @@ var oldSuffixes = []string{
 
 // OpenFile is [sqlite.Open], but first upgrades a ledger in an old format. Where
 // that cannot be written, it returns what the ledger holds now, only for reading.
-func OpenFile(ctx context.Context, path string, o Options) (*journal.Journal, error) {
+func OpenFile(ctx context.Context, path string, o Options) (*ledger.Store, error) {
 	f := locate(path)
 	if !f.needsLock() {
 		return sqlite.Open(ctx, path)
@@ -58,7 +58,7 @@ func OpenFile(ctx context.Context, path string, o Options) (*journal.Journal, er
 
 // RepairFile upgrades a ledger in an old format in spite of damaged rows, and
 // returns those. It leaves any other file as it is.
-func RepairFile(ctx context.Context, path string, o Options) ([]journal.Loss, error) {
+func RepairFile(ctx context.Context, path string, o Options) ([]ledger.Loss, error) {
 	f := locate(path)
 	if !f.needsLock() || !f.isOld() {
 		return nil, nil
@@ -134,7 +134,7 @@ func (f file) needsLock() bool {
 
 // upgradeAndOpen does whatever is left to do once it has the old lock. Another
 // process may have upgraded the ledger meanwhile, or died near the end of that.
-func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *journal.Journal, losses []journal.Loss, err error) {
+func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *ledger.Store, losses []ledger.Loss, err error) {
 	lock := flock.New(f.path+lockSuffix, flock.SetPermissions(0o600))
 	waiting := time.AfterFunc(progressEvery, func() {
 		o.log().Info("waiting for another process, which may be upgrading the ledger", "ledger", f.path)
@@ -165,7 +165,7 @@ func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *journal.Journal
 }
 
 // upgrade builds the new ledger, and renames it over the old one.
-func (f file) upgrade(ctx context.Context, o Options) ([]journal.Loss, error) {
+func (f file) upgrade(ctx context.Context, o Options) ([]ledger.Loss, error) {
 	// A rename would get round a file's being read-only.
 	old, err := os.OpenFile(f.path, os.O_RDWR, 0)
 	if err != nil {

@@ -25,8 +25,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -80,7 +80,7 @@ type Upgrade struct {
 	receipts   map[string][sha256.Size]byte // the hash of each batch's, by the old rows
 	blobOwners map[string]syntax.DID
 	archives   map[archive]bool // whether each was confirmed
-	losses     []journal.Loss
+	losses     []ledger.Loss
 }
 
 // Begin reads through old, and returns its upgrade.
@@ -104,14 +104,14 @@ func Begin(ctx context.Context, old Old, o Options) (*Upgrade, error) {
 
 // Fill gives the empty ledger j all that the old one holds, and checks that every
 // receipt is the same in both. After an error j must be thrown away.
-func (u *Upgrade) Fill(ctx context.Context, j *journal.Journal) error {
+func (u *Upgrade) Fill(ctx context.Context, j *ledger.Store) error {
 	now := j.Now()
 	u.receipts, u.blobOwners, u.archives = map[string][sha256.Size]byte{}, map[string]syntax.DID{}, map[archive]bool{}
 	if err := u.copyEntries(ctx, j, now); err != nil {
 		return err
 	}
 	err := u.old.Blobs(func(cid string, data []byte) error {
-		if journal.BlobCID(data) != cid { // The old release would not have sent it either.
+		if ledger.BlobCID(data) != cid { // The old release would not have sent it either.
 			u.log.Warn("a draft's image is damaged, and is left out of the upgraded ledger", "cid", cid)
 			return nil
 		}
@@ -126,7 +126,7 @@ func (u *Upgrade) Fill(ctx context.Context, j *journal.Journal) error {
 
 // ReadOnly returns a ledger that holds all that the old one does, and that refuses
 // every write. cause is why the old one cannot be upgraded where it is.
-func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*journal.Journal, error) {
+func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*ledger.Store, error) {
 	j := sqlite.Memory() // There may be no room for a temporary file either.
 	if err := u.Fill(ctx, j); err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -138,19 +138,19 @@ func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*journal.Journal, 
 
 // Done logs that the new ledger has taken the old one's place, and returns what a
 // repair lost.
-func (u *Upgrade) Done() []journal.Loss {
+func (u *Upgrade) Done() []ledger.Loss {
 	u.log.Info("upgraded the ledger; bskyguard 0.1 and 0.2 can no longer use it",
 		"ledger", u.old.Name, "rows", u.rows, "took", time.Since(u.started).Round(time.Millisecond))
 	return u.losses
 }
 
 // copyEntries translates on one processor while it stores on another.
-func (u *Upgrade) copyEntries(ctx context.Context, j *journal.Journal, now time.Time) error {
-	entries := make(chan *journal.Entry, readAhead)
+func (u *Upgrade) copyEntries(ctx context.Context, j *ledger.Store, now time.Time) error {
+	entries := make(chan *ledger.Entry, readAhead)
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error {
 		defer close(entries)
-		return u.translate(now, func(e *journal.Entry) error {
+		return u.translate(now, func(e *ledger.Entry) error {
 			select {
 			case entries <- e:
 				return nil
@@ -160,7 +160,7 @@ func (u *Upgrade) copyEntries(ctx context.Context, j *journal.Journal, now time.
 		})
 	})
 	both.Go(func() error {
-		return j.Import(ctx, func(yield func(*journal.Entry, error) bool) {
+		return j.Import(ctx, func(yield func(*ledger.Entry, error) bool) {
 			for e := range entries {
 				if !yield(e, nil) {
 					return
@@ -172,9 +172,9 @@ func (u *Upgrade) copyEntries(ctx context.Context, j *journal.Journal, now time.
 }
 
 // checkReceipts reads every batch back from j.
-func (u *Upgrade) checkReceipts(ctx context.Context, j *journal.Journal, now time.Time) error {
+func (u *Upgrade) checkReceipts(ctx context.Context, j *ledger.Store, now time.Time) error {
 	checked := 0
-	err := j.BatchesBetween(ctx, time.Time{}, time.Time{}, func(b *journal.Batch) error {
+	err := j.BatchesBetween(ctx, time.Time{}, time.Time{}, func(b *ledger.Batch) error {
 		sum, err := hashReceipt(b, now)
 		if err != nil {
 			return err
@@ -193,12 +193,12 @@ func (u *Upgrade) checkReceipts(ctx context.Context, j *journal.Journal, now tim
 }
 
 // hashReceipt returns a hash of all that b's receipt is made from.
-func hashReceipt(b *journal.Batch, now time.Time) ([sha256.Size]byte, error) {
+func hashReceipt(b *ledger.Batch, now time.Time) ([sha256.Size]byte, error) {
 	type item struct {
-		State    journal.State
+		State    ledger.State
 		Reason   string
-		Draft    journal.Draft
-		Decision journal.Decision
+		Draft    ledger.Draft
+		Decision ledger.Decision
 		Result   operation.Result
 	}
 	receipt := struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
@@ -77,7 +77,7 @@ func TestADamagedRowInPostgresChangesNothingUntilARepair(t *testing.T) {
 	f := newFixture(t, "0.2").moveToPostgres(t)
 	require.NoError(t, ledgertest.Exec(f.path, `ALTER TABLE bskyguard_ledger DISABLE TRIGGER append_only; UPDATE bskyguard_ledger SET entry = left(entry, 50) WHERE n = 20`))
 	_, err := pgstore.Open(t.Context(), f.path)
-	require.ErrorIs(t, err, journal.ErrDamaged)
+	require.ErrorIs(t, err, ledger.ErrDamaged)
 	assert.Regexp(t, `line 20: `, err)
 	assert.ErrorContains(t, ledgertest.Exec(f.path, `SELECT FROM guard_entries`), "does not exist")
 

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 var (
@@ -39,15 +39,15 @@ func batchOf(row []byte) string {
 }
 
 // decode reads a row that is not blank. It is today's entry with a version, "v".
-func decode(row []byte) (*journal.Entry, error) {
+func decode(row []byte) (*ledger.Entry, error) {
 	var old struct {
 		V int `json:"v"`
-		journal.Entry
+		ledger.Entry
 	}
 	err := json.Unmarshal(row, &old)
 	switch {
 	case old.V > 2:
-		return nil, fmt.Errorf("%w (the row has format %d)", journal.ErrNewerFormat, old.V)
+		return nil, fmt.Errorf("%w (the row has format %d)", ledger.ErrNewerFormat, old.V)
 	case err != nil:
 		return nil, err
 	case old.V < 1:
@@ -75,17 +75,17 @@ func looksLikeRows(data []byte) bool {
 
 // cutShort reads the header of a row that is sound as far as it goes. Any other
 // damage may have run over a newline and into the next row.
-func cutShort(row []byte) (kind journal.Type, batch string, ok bool) {
+func cutShort(row []byte) (kind ledger.Type, batch string, ok bool) {
 	m := rowHeader.FindSubmatch(row)
 	_, err := jsontext.NewDecoder(bytes.NewReader(row)).ReadValue()
 	if m == nil || !errors.Is(err, io.ErrUnexpectedEOF) {
 		return "", "", false
 	}
-	return journal.Type(m[1]), string(m[2]), true
+	return ledger.Type(m[1]), string(m[2]), true
 }
 
 // newLoss returns what can still be read of a damaged row.
-func newLoss(line int, row []byte, cause error) journal.Loss {
+func newLoss(line int, row []byte, cause error) ledger.Loss {
 	found := map[string]string{}
 	for _, m := range readableField.FindAllSubmatch(row, -1) {
 		if name := string(m[1]); found[name] == "" {
@@ -95,5 +95,5 @@ func newLoss(line int, row []byte, cause error) journal.Loss {
 	if found["batch"] != "" {
 		found["did"] = "" // It is from a mention, not a verdict.
 	}
-	return journal.Loss{Seq: int64(line), Type: found["type"], Batch: found["batch"], DID: found["did"], Cause: cause.Error()}
+	return ledger.Loss{Seq: int64(line), Type: found["type"], Batch: found["batch"], DID: found["did"], Cause: cause.Error()}
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -24,20 +24,20 @@ var errNotLedger = errors.New("it is not a bskyguard ledger")
 // the rows as they are into batches, to learn each batch's receipt.
 type translation struct {
 	*Upgrade
-	emit func(*journal.Entry) error
+	emit func(*ledger.Entry) error
 	now  time.Time
 
 	line     int       // the number of the current row
 	at       time.Time // of the latest sound row, or else now
 	isLedger bool      // some row has looked like one of a ledger
 
-	open     map[string]*journal.Batch // those whose receipts may yet change
-	archived map[string]*journal.Entry // the claims of archivedBatch that await their outcomes
-	written  map[string]bool           // the URIs in the outcomes so far
+	open     map[string]*ledger.Batch // those whose receipts may yet change
+	archived map[string]*ledger.Entry // the claims of archivedBatch that await their outcomes
+	written  map[string]bool          // the URIs in the outcomes so far
 }
 
-func (u *Upgrade) translate(now time.Time, emit func(*journal.Entry) error) error {
-	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*journal.Batch{}, archived: map[string]*journal.Entry{}, written: map[string]bool{}}
+func (u *Upgrade) translate(now time.Time, emit func(*ledger.Entry) error) error {
+	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*ledger.Batch{}, archived: map[string]*ledger.Entry{}, written: map[string]bool{}}
 	for row, err := range u.old.Rows {
 		if err != nil {
 			return err
@@ -66,7 +66,7 @@ func (u *Upgrade) translate(now time.Time, emit func(*journal.Entry) error) erro
 	}
 	// The lost row may have been a pause, a verdict or an opt-out.
 	reason := "a repair lost " + plain.Count(len(u.losses), "row") + "; check what was lost before you unpause"
-	return emit(&journal.Entry{At: now, Type: journal.TypePause, By: "repair", Reason: reason})
+	return emit(&ledger.Entry{At: now, Type: ledger.TypePause, By: "repair", Reason: reason})
 }
 
 func (t *translation) row(line []byte) error {
@@ -80,38 +80,38 @@ func (t *translation) row(line []byte) error {
 	case err == nil:
 		t.at = e.At
 		return t.entry(e)
-	case errors.Is(err, journal.ErrNewerFormat):
+	case errors.Is(err, ledger.ErrNewerFormat):
 		return fmt.Errorf("line %d: %w", t.line, err)
 	case t.isLedger && !bytes.HasSuffix(line, []byte("\n")) && isTorn(row):
 		return t.keepDamaged(row, "a crash cut it short before it was synced")
 	case t.repair:
 		return t.lose(row, err)
 	case !t.isLedger:
-		return fmt.Errorf("%w, or else %w: line %d: %w", errNotLedger, journal.ErrDamaged, t.line, err)
+		return fmt.Errorf("%w, or else %w: line %d: %w", errNotLedger, ledger.ErrDamaged, t.line, err)
 	}
-	return fmt.Errorf("%w: line %d: %w", journal.ErrDamaged, t.line, err)
+	return fmt.Errorf("%w: line %d: %w", ledger.ErrDamaged, t.line, err)
 }
 
-func (t *translation) entry(e *journal.Entry) error {
+func (t *translation) entry(e *ledger.Entry) error {
 	if e.Batch == archivedBatch {
 		return t.restated(e)
 	}
-	if e.Type == journal.TypeLost && e.Batch == "" {
+	if e.Type == ledger.TypeLost && e.Batch == "" {
 		return t.upkeepRecord(e)
 	}
 	b := t.open[e.Batch]
 	switch {
-	case b != nil && e.Type == journal.TypeSeal: // A line that is there twice.
+	case b != nil && e.Type == ledger.TypeSeal: // A line that is there twice.
 		return t.closeIfLast(b)
 	case b != nil:
 		b.Apply(e)
-	case e.Type == journal.TypeSeal:
-		b = journal.NewBatch(e)
+	case e.Type == ledger.TypeSeal:
+		b = ledger.NewBatch(e)
 		t.open[b.ID] = b
 	}
 
 	// An upgrade must not revive an approval that its owner saw expire.
-	e.IgnoresPauses = e.Type == journal.TypeApprove
+	e.IgnoresPauses = e.Type == ledger.TypeApprove
 	renewHashes(e, b)
 	for _, r := range e.Results {
 		t.written[r.URI] = true
@@ -131,7 +131,7 @@ func (t *translation) entry(e *journal.Entry) error {
 
 // closeIfLast lets go of b after its last row, unless a damaged row that is yet to
 // come could have been about it.
-func (t *translation) closeIfLast(b *journal.Batch) error {
+func (t *translation) closeIfLast(b *ledger.Batch) error {
 	if t.line < t.lastRow[b.ID] || t.repair && !b.Finished(t.at) {
 		return nil
 	}
@@ -139,7 +139,7 @@ func (t *translation) closeIfLast(b *journal.Batch) error {
 	return t.noteReceipt(b)
 }
 
-func (t *translation) noteReceipt(b *journal.Batch) (err error) {
+func (t *translation) noteReceipt(b *ledger.Batch) (err error) {
 	t.receipts[b.ID], err = hashReceipt(b, t.now)
 	return err
 }
@@ -147,7 +147,7 @@ func (t *translation) noteReceipt(b *journal.Batch) (err error) {
 // renewHashes gives e's operations the keys of this release, which leave out
 // cashtags. Of an erased text it removes every hash, since one would confirm a
 // guess. b is e's batch, or nil.
-func renewHashes(e *journal.Entry, b *journal.Batch) {
+func renewHashes(e *ledger.Entry, b *ledger.Batch) {
 	for i := range e.Drafts {
 		d := &e.Drafts[i]
 		if d.Erased {
@@ -176,47 +176,47 @@ func erasedCID(cid string) string {
 	if cid == "" {
 		return ""
 	}
-	return journal.ErasedCID
+	return ledger.ErasedCID
 }
 
 var cidField = regexp.MustCompile(`"cid":"b[a-z2-7]+"`)
 
 // withoutCIDs is for an erased reply, whose parent may be an erased post too.
 func withoutCIDs(record []byte) []byte {
-	return cidField.ReplaceAll(record, []byte(`"cid":"`+journal.ErasedCID+`"`))
+	return cidField.ReplaceAll(record, []byte(`"cid":"`+ledger.ErasedCID+`"`))
 }
 
 // restated translates a row of archivedBatch.
-func (t *translation) restated(e *journal.Entry) error {
+func (t *translation) restated(e *ledger.Entry) error {
 	switch claim := t.archived[e.Claim]; {
-	case e.Type == journal.TypeClaim:
+	case e.Type == ledger.TypeClaim:
 		t.archived[e.Claim] = e
-	case e.Type == journal.TypeOutcome && claim != nil && len(e.Results) == len(claim.Writes):
+	case e.Type == ledger.TypeOutcome && claim != nil && len(e.Results) == len(claim.Writes):
 		delete(t.archived, e.Claim)
 		replies := map[string]string{}
 		for n, w := range claim.Writes {
 			replies[e.Results[n].URI] = w.Parent
 		}
-		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: claim.Account, Replies: replies})
+		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: claim.Account, Replies: replies})
 	case e.ChecksOwnLabel():
-		return t.emit(&journal.Entry{At: e.At, Type: journal.TypeKept, Account: e.Account, LabelChecked: true})
+		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: e.Account, LabelChecked: true})
 	}
 	return nil
 }
 
 // upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
 // archives and its erasures.
-func (t *translation) upkeepRecord(e *journal.Entry) error {
+func (t *translation) upkeepRecord(e *ledger.Entry) error {
 	if id := e.Labels["archive"]; id != "" && e.Target != "" {
 		a, isConfirmed := archive{e.Target, id}, !e.Until.IsZero()
 		t.archives[a] = t.archives[a] || isConfirmed
 		if !isConfirmed {
 			return nil
 		}
-		return t.archiveEntries(&journal.Entry{At: e.At, Type: journal.TypeArchive, Target: e.Target, Until: e.Until})
+		return t.archiveEntries(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: e.Target, Until: e.Until})
 	}
 	if strings.HasPrefix(e.Reason, "erase removed ") {
-		e.Type = journal.TypeErasure
+		e.Type = ledger.TypeErasure
 	}
 	return t.emit(e)
 }
@@ -226,7 +226,7 @@ func (t *translation) keepDamaged(row []byte, reason string) error {
 	if len(row) == 0 {
 		return nil
 	}
-	return t.emit(&journal.Entry{At: t.at, Type: journal.TypeLost, Text: string(row), Reason: reason})
+	return t.emit(&ledger.Entry{At: t.at, Type: ledger.TypeLost, Text: string(row), Reason: reason})
 }
 
 // lose stands in for a damaged row. Its entries bear the time of the row before,
@@ -234,7 +234,7 @@ func (t *translation) keepDamaged(row []byte, reason string) error {
 func (t *translation) lose(row []byte, cause error) error {
 	t.losses = append(t.losses, newLoss(t.line, row, cause))
 	for _, b := range t.suspects(row) {
-		e := &journal.Entry{At: t.at, Type: journal.TypeLost, Batch: b.ID, Reason: "a row could not be read"}
+		e := &ledger.Entry{At: t.at, Type: ledger.TypeLost, Batch: b.ID, Reason: "a row could not be read"}
 		b.Apply(e)
 		if err := t.emit(e); err != nil {
 			return err
@@ -245,21 +245,21 @@ func (t *translation) lose(row []byte, cause error) error {
 
 // suspects returns the batches that a damaged row may have held a claim of. Unless
 // it still says what it was, that is all which had something to send.
-func (t *translation) suspects(row []byte) []*journal.Batch {
+func (t *translation) suspects(row []byte) []*ledger.Batch {
 	if kind, id, ok := cutShort(row); ok {
 		b := t.open[id]
 		switch {
-		case slices.Contains([]journal.Type{journal.TypeSeal, journal.TypeBot, journal.TypeClear, journal.TypeSkip, journal.TypeLint}, kind):
+		case slices.Contains([]ledger.Type{ledger.TypeSeal, ledger.TypeBot, ledger.TypeClear, ledger.TypeSkip, ledger.TypeLint}, kind):
 			return nil
-		case b != nil && kind == journal.TypeOutcome && len(b.In(t.at, journal.Unknown)) > 0:
+		case b != nil && kind == ledger.TypeOutcome && len(b.In(t.at, ledger.Unknown)) > 0:
 			return nil // Its items stay unknown by themselves.
 		case b != nil:
-			return []*journal.Batch{b}
+			return []*ledger.Batch{b}
 		}
 	}
-	var all []*journal.Batch
+	var all []*ledger.Batch
 	for _, id := range slices.Sorted(maps.Keys(t.open)) {
-		if b := t.open[id]; len(b.In(t.at, journal.AwaitingApproval, journal.Ready, journal.Failed)) > 0 {
+		if b := t.open[id]; len(b.In(t.at, ledger.AwaitingApproval, ledger.Ready, ledger.Failed)) > 0 {
 			all = append(all, b)
 		}
 	}

@@ -3,13 +3,13 @@ package policy
 import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // AskAhead asks what the default guards ask of the ledger about any write, and about
-// each of ops. See [journal.Options].
-func (p *Policy) AskAhead(tx *journal.Tx, account syntax.DID, ops []operation.Op) {
+// each of ops. See [ledger.Options].
+func (p *Policy) AskAhead(tx *ledger.Tx, account syntax.DID, ops []operation.Op) {
 	_, _ = tx.AnyOptOuts()
 	_, _ = tx.BatchThatCheckedLabel(account)
 	_, _ = tx.HasClaims(account)

@@ -7,7 +7,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -22,7 +22,7 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 		return nil, nil
 	}
 	if f.Sealing {
-		isEqual := func(it *journal.Item) bool { return it.ContentKey(account) == content }
+		isEqual := func(it *ledger.Item) bool { return it.ContentKey(account) == content }
 		drafts, err := f.tx.DraftsByContent(account, content)
 		if err != nil {
 			return nil, err
@@ -50,7 +50,7 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 
 // isItself reports whether the write at position in c is w itself, or one whose
 // result w will be given in place of being sent.
-func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) (bool, error) {
+func (f *facts) isItself(w batchctx.Write, c *ledger.Claim, position int) (bool, error) {
 	prior := c.Writes[position]
 	if c.Batch == f.Batch.ID || w.URI != "" && w.URI == prior.URI(c.Account) {
 		return true, nil
@@ -66,7 +66,7 @@ func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) (bool
 		return false, nil
 	case slices.Contains(f.Leaving, w.Index):
 		return false, nil // The engine has found that it is a new write.
-	case c.State == journal.Unknown:
+	case c.State == ledger.Unknown:
 		return true, nil
 	case f.Sealing && f.asksOwner:
 		return false, nil // The owner is not to be asked about what has gone already.
@@ -77,7 +77,7 @@ func (f *facts) isItself(w batchctx.Write, c *journal.Claim, position int) (bool
 
 // WasUnreportedDraft reports whether the write at position in c had to wait before it
 // left, and its caller has yet to hear that it did.
-func WasUnreportedDraft(tx *journal.Tx, c *journal.Claim, position int) (bool, error) {
+func WasUnreportedDraft(tx *ledger.Tx, c *ledger.Claim, position int) (bool, error) {
 	if !c.Unreported(position) {
 		return false, nil
 	}
@@ -88,7 +88,7 @@ func WasUnreportedDraft(tx *journal.Tx, c *journal.Claim, position int) (bool, e
 
 // ifItStands returns the write at position in c, unless it is w itself, has been
 // deleted or, if it is a message, has been answered.
-func (f *facts) ifItStands(w batchctx.Write, c *journal.Claim, position int) (*batchctx.Past, error) {
+func (f *facts) ifItStands(w batchctx.Write, c *ledger.Claim, position int) (*batchctx.Past, error) {
 	if isItself, err := f.isItself(w, c, position); isItself || err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (f *facts) ifItStands(w batchctx.Write, c *journal.Claim, position int) (*b
 		return nil, err
 	}
 	// An unknown record that is not there may yet arrive.
-	if c.State == journal.Sent || prior.Action == operation.Message {
+	if c.State == ledger.Sent || prior.Action == operation.Message {
 		sent, err := SentBy(f.tx, c, position)
 		if err != nil {
 			return nil, err
@@ -130,7 +130,7 @@ func (f *facts) since(sent lookup.Sent) lookup.Since {
 }
 
 // SentBy names the write at position in c for [lookup.Finder.Since].
-func SentBy(tx *journal.Tx, c *journal.Claim, position int) (lookup.Sent, error) {
+func SentBy(tx *ledger.Tx, c *ledger.Claim, position int) (lookup.Sent, error) {
 	results, err := tx.ResultsOf(c)
 	if err != nil {
 		return lookup.Sent{}, err
@@ -156,7 +156,7 @@ func SentBy(tx *journal.Tx, c *journal.Claim, position int) (lookup.Sent, error)
 func (f *facts) Answered(w batchctx.Write) (*batchctx.Past, error) {
 	account := f.Batch.Account
 	if f.Sealing {
-		answers := func(it *journal.Item) bool { return it.Read(account).Parent.URI == w.Parent.URI }
+		answers := func(it *ledger.Item) bool { return it.Read(account).Parent.URI == w.Parent.URI }
 		drafts, err := f.tx.DraftsByParent(account, w.Parent.URI)
 		if err != nil {
 			return nil, err
@@ -177,7 +177,7 @@ func (f *facts) Answered(w batchctx.Write) (*batchctx.Past, error) {
 		if c == nil { // Its batch was archived.
 			return &batchctx.Past{Kind: batchctx.KindReply, Parent: w.Parent.URI, URI: reply.URI}, nil
 		}
-		position := slices.IndexFunc(c.Writes, func(prior journal.Write) bool { return prior.URI(account) == reply.URI })
+		position := slices.IndexFunc(c.Writes, func(prior ledger.Write) bool { return prior.URI(account) == reply.URI })
 		if position < 0 {
 			continue
 		}
@@ -190,7 +190,7 @@ func (f *facts) Answered(w batchctx.Write) (*batchctx.Past, error) {
 
 // firstDraft returns the first waiting item of batches that want picks, other than
 // those that the batch under judgement is an edit of.
-func (f *facts) firstDraft(batches []*journal.Batch, want func(*journal.Item) bool) (*journal.Batch, int) {
+func (f *facts) firstDraft(batches []*ledger.Batch, want func(*ledger.Item) bool) (*ledger.Batch, int) {
 	for _, b := range batches {
 		for _, i := range slices.Backward(b.Waiting(f.tx.Now)) {
 			isReplaced := f.Batch.Replaces == b.ID && slices.Contains(f.Batch.Replaced, i)
@@ -203,7 +203,7 @@ func (f *facts) firstDraft(batches []*journal.Batch, want func(*journal.Item) bo
 }
 
 // past returns item i of b as guards see an earlier write.
-func (f *facts) past(b *journal.Batch, i int) (*batchctx.Past, error) {
+func (f *facts) past(b *ledger.Batch, i int) (*batchctx.Past, error) {
 	it := &b.Items[i]
 	w := it.Read(b.Account)
 	p := &batchctx.Past{

@@ -10,7 +10,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/draft"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/secret"
@@ -20,7 +20,7 @@ import (
 type facts struct {
 	draft.Unimplementable
 	Check
-	tx      *journal.Tx
+	tx      *ledger.Tx
 	keys    map[string]bool // of the batch's items
 	unasked []lookup.Sent   // what a guard wanted that is not in Since
 
@@ -28,7 +28,7 @@ type facts struct {
 	asksOwner   bool // the policy has some writes approved
 }
 
-func newFacts(tx *journal.Tx, c Check) *facts {
+func newFacts(tx *ledger.Tx, c Check) *facts {
 	f := &facts{Check: c, tx: tx, keys: make(map[string]bool, len(c.Batch.Items))}
 	for i := range c.Batch.Items {
 		f.keys[c.Batch.Items[i].Key] = true
@@ -68,8 +68,8 @@ func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
 
 // same picks the earlier writes that the batch's items would only resume or
 // repeat. Those are the same writes, and must not count twice.
-func (f *facts) same(c *journal.Claim, w *journal.Write) bool {
-	return c.Batch == f.Batch.ID || f.keys[w.Key] && (c.State == journal.Unknown || w.Kind == batchctx.KindReply)
+func (f *facts) same(c *ledger.Claim, w *ledger.Write) bool {
+	return c.Batch == f.Batch.ID || f.keys[w.Key] && (c.State == ledger.Unknown || w.Kind == batchctx.KindReply)
 }
 
 func (f *facts) Recent() iter.Seq[batchctx.Past] {

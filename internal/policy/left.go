@@ -7,7 +7,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -17,7 +17,7 @@ import (
 // owner's decision and no guard, so no policy turns it off. It has a result only if it
 // has something to say.
 func (f *facts) checkLeft() []batchctx.Result {
-	r := batchctx.Result{Guard: journal.RuleLeft}
+	r := batchctx.Result{Guard: ledger.RuleLeft}
 	for _, w := range f.Writes {
 		if w.Sent || !slices.Contains(f.Due, w.Index) {
 			continue
@@ -47,9 +47,9 @@ func (f *facts) checkLeft() []batchctx.Result {
 }
 
 // leaveOn returns the leave entry that stands against w, or nil.
-func (f *facts) leaveOn(w batchctx.Write) (*journal.Entry, error) {
+func (f *facts) leaveOn(w batchctx.Write) (*ledger.Entry, error) {
 	b := f.Batch
-	target := journal.TargetOf(w, b.Account)
+	target := ledger.TargetOf(w, b.Account)
 	isOwnersText := b.By != "" || b.Replaces != ""
 	if target == "" || isOwnersText && f.Sealing {
 		return nil, nil
@@ -58,7 +58,7 @@ func (f *facts) leaveOn(w batchctx.Write) (*journal.Entry, error) {
 	if leave == nil {
 		return nil, err
 	}
-	if made := b.Items[w.Index].Decision; made.Type == journal.TypeApprove && !made.At.Before(leave.At) {
+	if made := b.Items[w.Index].Decision; made.Type == ledger.TypeApprove && !made.At.Before(leave.At) {
 		return nil, nil
 	}
 	if w.Convo == "" {

@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 // isSilent reports whether r is the lint on the account's own label, and has nothing
 // to say of b. That lint judges only one batch of an account. It judges that batch
 // every time, since an item's receipt shows only its latest check.
-func (r rule) isSilent(tx *journal.Tx, b *journal.Batch) (bool, error) {
+func (r rule) isSilent(tx *ledger.Tx, b *ledger.Batch) (bool, error) {
 	if r.mode != Observe || !r.until.IsZero() || !r.isBuiltin() || r.builtin.Needs != batchctx.NeedOwnLabel {
 		return false, nil
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/houserules"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
@@ -176,7 +176,7 @@ func (p *Policy) Removed() map[string]string {
 
 // Needs returns the facts that are worth asking the platform for on behalf of a
 // batch: those that some guard needs, whether it refuses or only observes.
-func (p *Policy) Needs(tx *journal.Tx, b *journal.Batch) (needs batchctx.Need, _ error) {
+func (p *Policy) Needs(tx *ledger.Tx, b *ledger.Batch) (needs batchctx.Need, _ error) {
 	for _, r := range p.rules {
 		isSilent, err := r.isSilent(tx, b)
 		if err != nil {

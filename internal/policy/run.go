@@ -6,13 +6,13 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 )
 
 // A Check is one question to the guards.
 type Check struct {
-	Batch  *journal.Batch
+	Batch  *ledger.Batch
 	Writes []batchctx.Write // all that the guards see
 	Due    []int            // the items that they are asked about
 	// Leaving lists the items that are about to be claimed, if any are.
@@ -29,7 +29,7 @@ type Check struct {
 // Run shows every guard the writes, and returns what each said of those that are
 // due. If unasked is not nil, the results depend on what has happened after those
 // earlier writes: add that to c.Since, and run it again.
-func (p *Policy) Run(tx *journal.Tx, c Check) (results []batchctx.Result, unasked []lookup.Sent, _ error) {
+func (p *Policy) Run(tx *ledger.Tx, c Check) (results []batchctx.Result, unasked []lookup.Sent, _ error) {
 	b := c.Batch
 	edits, err := tx.EditedWrites(b)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -78,13 +78,13 @@ func Do(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerf
 func abandon(ctx context.Context, e *engine.Engine, batchID, by string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonTimeout)
 	defer cancel()
-	return e.Ledger.Update(ctx, func(tx *journal.Tx) error {
+	return e.Ledger.Update(ctx, func(tx *ledger.Tx) error {
 		b, err := tx.Batch(batchID)
 		if err != nil {
 			return err
 		}
-		if left := b.In(tx.Now, journal.Ready, journal.Failed, journal.Unknown); len(left) > 0 {
-			tx.Append(journal.Entry{Type: journal.TypeReject, Batch: batchID, Items: left, By: by, Reason: "the undo stopped before it"})
+		if left := b.In(tx.Now, ledger.Ready, ledger.Failed, ledger.Unknown); len(left) > 0 {
+			tx.Append(ledger.Entry{Type: ledger.TypeReject, Batch: batchID, Items: left, By: by, Reason: "the undo stopped before it"})
 		}
 		return nil
 	})
@@ -112,11 +112,11 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	var err error
 	switch {
 	case scope.Batch != "":
-		err = e.Ledger.View(ctx, func(tx *journal.Tx) error { return l.addBatch(tx, account) })
+		err = e.Ledger.View(ctx, func(tx *ledger.Tx) error { return l.addBatch(tx, account) })
 	case scope.Post != "":
 		err = l.addPost(ctx, e, account)
 	default:
-		err = e.Ledger.EachTried(ctx, account, scope.Since, func(tx *journal.Tx, c *journal.Claim) error {
+		err = e.Ledger.EachTried(ctx, account, scope.Since, func(tx *ledger.Tx, c *ledger.Claim) error {
 			for position, w := range slices.Backward(c.Writes) {
 				if err := l.add(tx, c, position, c.Batch, w.Item); err != nil {
 					return err
@@ -128,7 +128,7 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	if err == nil {
 		err = l.compareWithStored(ctx, e)
 	}
-	if errors.Is(err, journal.ErrNoBatch) || errors.Is(err, engine.ErrRefused) {
+	if errors.Is(err, ledger.ErrNoBatch) || errors.Is(err, engine.ErrRefused) {
 		return ledgerfile.UndoList{}, err
 	}
 	if err != nil {
@@ -148,7 +148,7 @@ func (l *undoList) addPost(ctx context.Context, e *engine.Engine, account syntax
 	if uri.Authority().String() != account.String() {
 		return engine.Refuse("", engine.RuleUndo, fmt.Sprintf("%s is not of the account that is logged in, %s", uri, account))
 	}
-	return e.Ledger.View(ctx, func(tx *journal.Tx) error {
+	return e.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		known, err := tx.RecordsAt([]syntax.ATURI{uri})
 		if err != nil {
 			return err
@@ -158,9 +158,9 @@ func (l *undoList) addPost(ctx context.Context, e *engine.Engine, account syntax
 		switch r, isKnown := known[uri]; {
 		case err != nil:
 			return err
-		case isKnown && r.CID == "" && (c == nil || c.State == journal.Sent):
+		case isKnown && r.CID == "" && (c == nil || c.State == ledger.Sent):
 		case c != nil:
-			position := slices.IndexFunc(c.Writes, func(w journal.Write) bool { return w.URI(account) == uri })
+			position := slices.IndexFunc(c.Writes, func(w ledger.Write) bool { return w.URI(account) == uri })
 			return l.add(tx, c, position, c.Batch, c.Writes[position].Item)
 		case r.Own && !r.Outside && uri.Collection() == operation.Posts: // Its batch was archived.
 			it.Result, l.sent[uri] = ledgerfile.UndoToDelete, r.CID
@@ -172,7 +172,7 @@ func (l *undoList) addPost(ctx context.Context, e *engine.Engine, account syntax
 	})
 }
 
-func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
+func (l *undoList) addBatch(tx *ledger.Tx, account syntax.DID) error {
 	named, err := tx.Batch(l.Scope.Batch)
 	if err != nil {
 		return err
@@ -202,14 +202,14 @@ func (l *undoList) addBatch(tx *journal.Tx, account syntax.DID) error {
 		other := undoItem(b.ID, i, it.Read(account))
 		other.At, other.Reason, other.URI = b.Sealed, b.Reason(i, tx.Now), syntax.ATURI(it.Result.URI)
 		switch {
-		case c != nil && c.State != journal.Failed && it.MayBeStored():
+		case c != nil && c.State != ledger.Failed && it.MayBeStored():
 			if err := l.add(tx, c, it.Position, b.ID, i); err != nil {
 				return err
 			}
 			continue
-		case state == journal.Unknown:
+		case state == ledger.Unknown:
 			other.Result = ledgerfile.UndoUnknown
-		case state == journal.Sent:
+		case state == ledger.Sent:
 			other.Result = ledgerfile.UndoKept // Another batch made the record, and Reason names it.
 		default:
 			continue
@@ -227,9 +227,9 @@ func undoItem(batch string, index int, w batchctx.Write) ledgerfile.UndoItem {
 }
 
 // add lists one write of a claim, going by the ledger alone.
-func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch string, index int) error {
+func (l *undoList) add(tx *ledger.Tx, c *ledger.Claim, position int, batch string, index int) error {
 	w := c.Writes[position]
-	if c.State == journal.Failed || c.Tried.After(l.Scope.Until) {
+	if c.State == ledger.Failed || c.Tried.After(l.Scope.Until) {
 		return nil
 	}
 	it := undoItem(batch, index, w.Read(c.Account))
@@ -252,7 +252,7 @@ func (l *undoList) add(tx *journal.Tx, c *journal.Claim, position int, batch str
 		it.Reason = "only posts, likes, reposts and follows are deleted"
 	case isDeleted:
 		it.Result = ledgerfile.UndoGone
-	case c.State == journal.Unknown:
+	case c.State == ledger.Unknown:
 		it.Result, it.Reason = ledgerfile.UndoUnknown, "it was not found, but may yet arrive"
 	default:
 		results, err := tx.ResultsOf(c)
@@ -289,7 +289,7 @@ func (l undoList) compareWithStored(ctx context.Context, e *engine.Engine) error
 			case it.Result != ledgerfile.UndoToDelete || it.URI.Collection() != collection:
 			case stored[it.URI] == "":
 				it.Result = ledgerfile.UndoGone
-			case !journal.SameRecord(stored[it.URI], l.sent[it.URI]):
+			case !ledger.SameRecord(stored[it.URI], l.sent[it.URI]):
 				it.Result, it.Reason = ledgerfile.UndoKept, "it was written over after it was sent"
 			}
 		}

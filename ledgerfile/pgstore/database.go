@@ -26,7 +26,7 @@ const (
 	pingTimeout = 3 * time.Second
 )
 
-// A database is a [journal.Database].
+// A database is a [ledger.Database].
 type database struct {
 	pool      *pgxpool.Pool
 	name      string

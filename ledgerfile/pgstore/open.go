@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
-	"github.com/bskyguard/bskyguard/internal/journal/sqlite"
+	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/migrate"
 	"github.com/bskyguard/bskyguard/internal/migrate/postgres"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -33,7 +33,7 @@ func Open(ctx context.Context, url string, opts ...ledgerfile.Option) (*ledgerfi
 }
 
 // open also returns what an upgrade lost, if o lets it repair.
-func open(ctx context.Context, url string, o migrate.Options) (*journal.Journal, []journal.Loss, error) {
+func open(ctx context.Context, url string, o migrate.Options) (*ledger.Store, []ledger.Loss, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, nil, err
@@ -44,7 +44,7 @@ func open(ctx context.Context, url string, o migrate.Options) (*journal.Journal,
 	}
 	var upgraded postgres.Result
 	version, err := db.install(ctx)
-	if err == nil && version < journal.Format {
+	if err == nil && version < ledger.Format {
 		upgraded, err = db.upgrade(ctx, o)
 	}
 	if err != nil {
@@ -54,7 +54,7 @@ func open(ctx context.Context, url string, o migrate.Options) (*journal.Journal,
 	if upgraded.ReadOnly != nil {
 		return upgraded.ReadOnly, nil, db.Close()
 	}
-	j, err := journal.Open(ctx, db)
+	j, err := ledger.Open(ctx, db)
 	return j, upgraded.Losses, err
 }
 
@@ -85,7 +85,7 @@ func (db *database) upgrade(ctx context.Context, o migrate.Options) (postgres.Re
 		return postgres.Result{}, err
 	}
 	defer conn.Release()
-	run := func(ctx context.Context, statements []*journal.Statement) error {
+	run := func(ctx context.Context, statements []*ledger.Statement) error {
 		return send(ctx, conn, new(pgx.Batch), statements)
 	}
 	return postgres.Upgrade(ctx, conn, postgres.Target{Name: db.name, Create: tablesSQL(), Run: run}, o)
@@ -99,8 +99,8 @@ func (db *database) install(ctx context.Context) (version int, err error) {
 		}
 		return conn.QueryRow(ctx, `SELECT version FROM bskyguard_schema`).Scan(&version)
 	})
-	if err == nil && version > journal.Format {
-		err = fmt.Errorf("%w (its tables have version %d, and this release reads %d)", journal.ErrNewerFormat, version, journal.Format)
+	if err == nil && version > ledger.Format {
+		err = fmt.Errorf("%w (its tables have version %d, and this release reads %d)", ledger.ErrNewerFormat, version, ledger.Format)
 	}
 	return version, err
 }
@@ -112,7 +112,7 @@ const viewSQL = `CREATE OR REPLACE VIEW bskyguard_entries AS
 
 // tablesSQL makes all of the ledger but the table that holds its version.
 func tablesSQL() string {
-	return journal.Schema + `
+	return ledger.Schema + `
 	CREATE FUNCTION guard_append_only() RETURNS trigger LANGUAGE plpgsql AS $refuse$
 	BEGIN
 		IF current_setting('bskyguard.rewrite', true) = 'on' THEN
@@ -141,7 +141,7 @@ BEGIN
 	END IF;
 ` + tablesSQL() + `
 	CREATE TABLE bskyguard_schema (version integer NOT NULL);
-	INSERT INTO bskyguard_schema VALUES (` + strconv.Itoa(journal.Format) + `);
+	INSERT INTO bskyguard_schema VALUES (` + strconv.Itoa(ledger.Format) + `);
 END
 $install$;
 COMMIT`

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
 const (
@@ -29,8 +29,8 @@ const (
 	lockSQL = `SELECT pg_advisory_xact_lock(` + lockClass + `, 'guard_entries'::regclass::oid::integer)`
 )
 
-// Begin implements [journal.Database], in one round trip.
-func (db *database) Begin(ctx context.Context, mode journal.Mode, first ...*journal.Statement) (journal.Transaction, error) {
+// Begin implements [ledger.Database], in one round trip.
+func (db *database) Begin(ctx context.Context, mode ledger.Mode, first ...*ledger.Statement) (ledger.Transaction, error) {
 	conn, err := db.acquire(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		return send(ctx, conn, db.opening(mode), first)
 	})
@@ -41,9 +41,9 @@ func (db *database) Begin(ctx context.Context, mode journal.Mode, first ...*jour
 }
 
 // opening returns the statements that begin a transaction.
-func (db *database) opening(mode journal.Mode) *pgx.Batch {
+func (db *database) opening(mode ledger.Mode) *pgx.Batch {
 	b := new(pgx.Batch)
-	if mode == journal.Read {
+	if mode == ledger.Read {
 		b.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
 		return b
 	}
@@ -51,10 +51,10 @@ func (db *database) opening(mode journal.Mode) *pgx.Batch {
 	// the previous holder committed.
 	b.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	b.Queue(settingsSQL, db.holdLimit)
-	if mode == journal.WriteNoSync {
+	if mode == ledger.WriteNoSync {
 		b.Queue(`SET LOCAL synchronous_commit = off`)
 	}
-	if mode == journal.Rewrite {
+	if mode == ledger.Rewrite {
 		b.Queue(`SET LOCAL bskyguard.rewrite = 'on'`)
 	}
 	b.Queue(lockSQL)
@@ -62,7 +62,7 @@ func (db *database) opening(mode journal.Mode) *pgx.Batch {
 }
 
 // send runs b and then statements, in one round trip.
-func send(ctx context.Context, conn *pgxpool.Conn, b *pgx.Batch, statements []*journal.Statement) error {
+func send(ctx context.Context, conn *pgxpool.Conn, b *pgx.Batch, statements []*ledger.Statement) error {
 	for _, s := range statements {
 		s.Rows = nil
 		b.Queue(s.SQL, storable(s.Args)...).Query(func(rows pgx.Rows) (err error) {
@@ -75,7 +75,7 @@ func send(ctx context.Context, conn *pgxpool.Conn, b *pgx.Batch, statements []*j
 
 // storable replaces what PostgreSQL's text cannot hold. An entry's JSON has none of
 // it, but an ID that a user typed may.
-func storable(args journal.Row) []any {
+func storable(args ledger.Row) []any {
 	out := make([]any, len(args))
 	for i, arg := range args {
 		if s, ok := arg.(string); ok {
@@ -86,7 +86,7 @@ func storable(args journal.Row) []any {
 	return out
 }
 
-func readRow(row pgx.CollectableRow) (journal.Row, error) {
+func readRow(row pgx.CollectableRow) (ledger.Row, error) {
 	values, err := row.Values()
 	for i, v := range values {
 		if n, ok := v.(int32); ok {
@@ -100,18 +100,18 @@ type transaction struct {
 	conn *pgxpool.Conn // nil once it has ended
 }
 
-func (tx *transaction) Run(ctx context.Context, statements ...*journal.Statement) error {
+func (tx *transaction) Run(ctx context.Context, statements ...*ledger.Statement) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	return send(ctx, tx.conn, new(pgx.Batch), statements)
 }
 
-func (tx *transaction) Commit(ctx context.Context, last ...*journal.Statement) error {
+func (tx *transaction) Commit(ctx context.Context, last ...*ledger.Statement) error {
 	// An import commits many statements at once.
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout+statementTime*time.Duration(len(last)))
 	defer cancel()
 	defer tx.release()
-	return send(ctx, tx.conn, new(pgx.Batch), append(last, &journal.Statement{SQL: `COMMIT`}))
+	return send(ctx, tx.conn, new(pgx.Batch), append(last, &ledger.Statement{SQL: `COMMIT`}))
 }
 
 // Rollback ignores failure, after which the pool closes the connection. That frees

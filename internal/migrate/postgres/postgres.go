@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
@@ -65,15 +65,15 @@ $switch$`
 type Target struct {
 	Name   string // of the database, without its password
 	Create string // SQL that makes the tables, and points the view bskyguard_entries at them
-	// Run runs the journal's statements on the connection that Upgrade is given.
-	Run func(ctx context.Context, statements []*journal.Statement) error
+	// Run runs the ledger's statements on the connection that Upgrade is given.
+	Run func(ctx context.Context, statements []*ledger.Statement) error
 }
 
 // A Result is what came of an upgrade, beyond that the ledger can be opened.
 type Result struct {
 	// ReadOnly is set if the database may only be read. It holds what the ledger does now.
-	ReadOnly *journal.Journal
-	Losses   []journal.Loss // of a repair
+	ReadOnly *ledger.Store
+	Losses   []ledger.Loss // of a repair
 }
 
 // Upgrade brings the ledger in conn's database to today's format, unless another
@@ -88,7 +88,7 @@ func Upgrade(ctx context.Context, conn *pgxpool.Conn, target Target, o migrate.O
 	return result, nil
 }
 
-// A database is the old ledger and, as a [journal.Database], the new one.
+// A database is the old ledger and, as a [ledger.Database], the new one.
 type database struct {
 	Target
 	mu   sync.Mutex // rows are read while entries are stored
@@ -100,7 +100,7 @@ func (db *database) upgrade(ctx context.Context, o migrate.Options) (r Result, _
 		return r, err
 	}
 	var version int
-	if err := db.conn.QueryRow(ctx, `SELECT version FROM bskyguard_schema`).Scan(&version); err != nil || version >= journal.Format {
+	if err := db.conn.QueryRow(ctx, `SELECT version FROM bskyguard_schema`).Scan(&version); err != nil || version >= ledger.Format {
 		return r, err
 	}
 	var schema, owner string
@@ -132,13 +132,13 @@ func (db *database) upgrade(ctx context.Context, o migrate.Options) (r Result, _
 	if _, err := db.conn.Exec(ctx, `SET LOCAL ROLE `+owner+`; `+db.Create); err != nil {
 		return r, err
 	}
-	if err := u.Fill(ctx, journal.New(db)); err != nil {
+	if err := u.Fill(ctx, ledger.New(db)); err != nil {
 		return r, err
 	}
 	if err := u.TidyArchives(); err != nil {
 		return r, err
 	}
-	if _, err := db.conn.Exec(ctx, fmt.Sprintf(`%s; UPDATE bskyguard_schema SET version = %d; COMMIT`, switchSQL, journal.Format)); err != nil {
+	if _, err := db.conn.Exec(ctx, fmt.Sprintf(`%s; UPDATE bskyguard_schema SET version = %d; COMMIT`, switchSQL, ledger.Format)); err != nil {
 		return r, err
 	}
 	return Result{Losses: u.Done()}, nil
@@ -205,9 +205,9 @@ func (db *database) readBlobs(ctx context.Context, visit func(cid string, data [
 	}
 }
 
-// Begin implements [journal.Database]. Each of the journal's transactions is only a
+// Begin implements [ledger.Database]. Each of the ledger's transactions is only a
 // part of the upgrade's.
-func (db *database) Begin(ctx context.Context, _ journal.Mode, first ...*journal.Statement) (journal.Transaction, error) {
+func (db *database) Begin(ctx context.Context, _ ledger.Mode, first ...*ledger.Statement) (ledger.Transaction, error) {
 	return part{db}, part{db}.Run(ctx, first...)
 }
 
@@ -220,13 +220,13 @@ func (*database) Close() error                     { return nil }
 
 type part struct{ db *database }
 
-func (p part) Run(ctx context.Context, statements ...*journal.Statement) error {
+func (p part) Run(ctx context.Context, statements ...*ledger.Statement) error {
 	p.db.mu.Lock()
 	defer p.db.mu.Unlock()
 	return p.db.Target.Run(ctx, statements)
 }
 
-func (p part) Commit(ctx context.Context, last ...*journal.Statement) error {
+func (p part) Commit(ctx context.Context, last ...*ledger.Statement) error {
 	return p.Run(ctx, last...)
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -78,23 +78,23 @@ func history(tb testing.TB, n int) string {
 }
 
 // store returns the path of a new ledger that holds entries.
-func store(tb testing.TB, entries iter.Seq2[*journal.Entry, error]) string {
+func store(tb testing.TB, entries iter.Seq2[*ledger.Entry, error]) string {
 	path := tempPath(tb)
-	ledger := open(tb, path)
-	require.NoError(tb, (*journal.Journal)(ledger).Import(tb.Context(), entries))
-	require.NoError(tb, ledger.Close())
+	l := open(tb, path)
+	require.NoError(tb, (*ledger.Store)(l).Import(tb.Context(), entries))
+	require.NoError(tb, l.Close())
 	return path
 }
 
 // repeat yields n entries that end now, and are copies of rows that lie period apart.
-func repeat(rows [][]byte, period time.Duration, n int) iter.Seq2[*journal.Entry, error] {
+func repeat(rows [][]byte, period time.Duration, n int) iter.Seq2[*ledger.Entry, error] {
 	agent := []byte(newStage().agent().DID)
 	places := make([][][]int, len(rows))
 	for i, row := range rows {
 		places[i] = slices.DeleteFunc(names.FindAllIndex(row, -1), func(at []int) bool { return bytes.Equal(row[at[0]:at[1]], agent) })
 	}
-	return func(yield func(*journal.Entry, error) bool) {
-		last, err := journal.Decode(rows[len(rows)-1])
+	return func(yield func(*ledger.Entry, error) bool) {
+		last, err := ledger.Decode(rows[len(rows)-1])
 		if err != nil {
 			yield(nil, err)
 			return
@@ -105,7 +105,7 @@ func repeat(rows [][]byte, period time.Duration, n int) iter.Seq2[*journal.Entry
 			for _, at := range places[i] {
 				rename(rows[i][at[0]:at[1]], ago)
 			}
-			e, err := journal.Decode(rows[i])
+			e, err := ledger.Decode(rows[i])
 			if err == nil {
 				e.At = e.At.Add(shift - time.Duration(ago)*period)
 			}

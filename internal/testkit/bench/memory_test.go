@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -70,7 +70,7 @@ func BenchmarkUnknown(b *testing.B) {
 		b.ReportMetric(process, "peak-process-MB")
 	}
 	unknown := 0
-	require.NoError(b, (*journal.Journal)(ledger).EachOpen(b.Context(), journal.Unknown, func(*journal.Batch, time.Time) error { unknown++; return nil }))
+	require.NoError(b, (*ledger.Store)(ledger).EachOpen(b.Context(), ledger.Unknown, func(*ledger.Batch, time.Time) error { unknown++; return nil }))
 	require.Equal(b, items*copies, unknown)
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -22,8 +22,8 @@ type aged struct {
 func age(b *testing.B, s *stage, rows int) aged {
 	l := aged{path: history(b, rows)}
 	ledger, found := open(b, l.path), errors.New("found")
-	require.ErrorIs(b, (*journal.Journal)(ledger).Entries(b.Context(), func(e *journal.Entry) error {
-		if l.oldest = e.Batch; e.Type == journal.TypeSeal {
+	require.ErrorIs(b, (*ledger.Store)(ledger).Entries(b.Context(), func(e *ledger.Entry) error {
+		if l.oldest = e.Batch; e.Type == ledger.TypeSeal {
 			return found
 		}
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -46,7 +46,7 @@ func Verdicts(t testing.TB, l *ledgerfile.Ledger) (n int) {
 // Rows returns the JSON of a ledger's entries.
 func Rows(t testing.TB, l *ledgerfile.Ledger) (rows []string) {
 	t.Helper()
-	require.NoError(t, (*journal.Journal)(l).Rows(t.Context(), func(row []byte) error {
+	require.NoError(t, (*ledger.Store)(l).Rows(t.Context(), func(row []byte) error {
 		rows = append(rows, string(row))
 		return nil
 	}))
@@ -59,10 +59,10 @@ func Hold(t testing.TB, l *ledgerfile.Ledger) (finish func() error) {
 	t.Helper()
 	held, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	go func() {
-		done <- (*journal.Journal)(l).Update(t.Context(), func(tx *journal.Tx) error {
+		done <- (*ledger.Store)(l).Update(t.Context(), func(tx *ledger.Tx) error {
 			close(held)
 			<-release
-			tx.Append(journal.Entry{Type: journal.TypeBot, DID: "did:web:holder.test", Reason: "held the lock"})
+			tx.Append(ledger.Entry{Type: ledger.TypeBot, DID: "did:web:holder.test", Reason: "held the lock"})
 			return nil
 		})
 	}()
@@ -84,9 +84,9 @@ func Import(t testing.TB, l *ledgerfile.Ledger, lines string) {
 
 // TryImport is [Import] for a caller with no test at hand.
 func TryImport(l *ledgerfile.Ledger, lines string) error {
-	return (*journal.Journal)(l).Import(context.Background(), func(yield func(*journal.Entry, error) bool) {
+	return (*ledger.Store)(l).Import(context.Background(), func(yield func(*ledger.Entry, error) bool) {
 		for line := range strings.Lines(lines) {
-			if !yield(journal.Decode([]byte(line))) {
+			if !yield(ledger.Decode([]byte(line))) {
 				return
 			}
 		}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -34,7 +34,7 @@ func picture(t *testing.T, width int) []byte {
 }
 
 func kept(t *testing.T, l *ledgerfile.Ledger) (ids []string) {
-	all, err := (*journal.Journal)(l).Blobs(t.Context())
+	all, err := (*ledger.Store)(l).Blobs(t.Context())
 	require.NoError(t, err)
 	for _, b := range all {
 		ids = append(ids, b.CID)
@@ -45,7 +45,7 @@ func kept(t *testing.T, l *ledgerfile.Ledger) (ids []string) {
 // later sets l's clock ahead, and sweeps its blobs.
 func later(t *testing.T, l *ledgerfile.Ledger, d time.Duration) *ledgerfile.Ledger {
 	l.SetClock(func() time.Time { return time.Now().Add(d) })
-	_, err := (*journal.Journal)(l).SweepBlobs(t.Context())
+	_, err := (*ledger.Store)(l).SweepBlobs(t.Context())
 	require.NoError(t, err)
 	return l
 }
@@ -53,7 +53,7 @@ func later(t *testing.T, l *ledgerfile.Ledger, d time.Duration) *ledgerfile.Ledg
 // requireShown asserts that a stored record names file, since only then does a PDS serve it.
 func requireShown(t *testing.T, s ledgertest.Story, file []byte) {
 	c := s.Agent.Client()
-	got, err := atproto.SyncGetBlob(t.Context(), c, journal.BlobCID(file), c.Auth.Did)
+	got, err := atproto.SyncGetBlob(t.Context(), c, ledger.BlobCID(file), c.Auth.Did)
 	require.NoError(t, err)
 	require.Equal(t, file, got)
 }
@@ -120,7 +120,7 @@ func TestOnlyABatchThatCanBeSentKeepsItsPicture(t *testing.T) {
 		_, err = s.Client(l).Seal(ctx, batchctx.Post("Never sent.").WithImage(file, "Grey"))
 		require.NoError(t, err)
 		require.NoError(t, l.Reject(ctx, waiting(t, s, l, "Rye.", picture(t, 4)), "owner", "no"))
-		assert.Equal(t, []string{journal.BlobCID(file)}, kept(t, later(t, l, week/2)))
+		assert.Equal(t, []string{ledger.BlobCID(file)}, kept(t, later(t, l, week/2)))
 		assert.Empty(t, kept(t, later(t, l, 2*week)))
 		assert.Zero(t, uploads(s))
 	})
@@ -186,13 +186,13 @@ func TestTheOldestOfTooManyUnclaimedBlobsGo(t *testing.T) {
 	waiting(t, s, l, "Rye.", file)
 	for n := range 1001 {
 		l.SetClock(func() time.Time { return time.Now().Add(time.Duration(n) * time.Second) })
-		_, err := (*journal.Journal)(l).KeepBlob(t.Context(), s.Agent.DID, strings.NewReader(strconv.Itoa(n)), 0)
+		_, err := (*ledger.Store)(l).KeepBlob(t.Context(), s.Agent.DID, strings.NewReader(strconv.Itoa(n)), 0)
 		require.NoError(t, err)
 	}
 	left := kept(t, later(t, l, time.Hour))
 	assert.Len(t, left, 1000+1)
-	assert.Contains(t, left, journal.BlobCID(file))
-	assert.NotContains(t, left, journal.BlobCID([]byte("0")))
+	assert.Contains(t, left, ledger.BlobCID(file))
+	assert.NotContains(t, left, ledger.BlobCID([]byte("0")))
 }
 
 func TestAChangedOrMissingPictureStopsTheSend(t *testing.T) {
@@ -211,7 +211,7 @@ func TestAChangedOrMissingPictureStopsTheSend(t *testing.T) {
 	require.Zero(t, uploads(s))
 	require.Empty(t, s.Agent.Posts())
 
-	_, err = (*journal.Journal)(l).KeepBlob(ctx, s.Agent.DID, bytes.NewReader(file), 0)
+	_, err = (*ledger.Store)(l).KeepBlob(ctx, s.Agent.DID, bytes.NewReader(file), 0)
 	require.NoError(t, err)
 	_, err = s.Client(l).Resume(ctx, batch)
 	require.NoError(t, err)

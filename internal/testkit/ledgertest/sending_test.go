@@ -13,7 +13,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -134,7 +134,7 @@ func TestRefusedDraftsAddOnlySoMuchInADay(t *testing.T) {
 		for n := range 5 {
 			refuse(1 + n)
 		}
-		assert.Less(t, len(strings.Join(ledgertest.Rows(t, l), "")), journal.RefusedQuota)
+		assert.Less(t, len(strings.Join(ledgertest.Rows(t, l), "")), ledger.RefusedQuota)
 		require.NoError(t, s.Post(t, l, "What passes still goes."))
 
 		l.SetClock(func() time.Time { return time.Now().Add(25 * time.Hour) })

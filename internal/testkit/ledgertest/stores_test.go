@@ -12,7 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/journal"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -137,7 +137,7 @@ func TestAnApprovalDoesNotExpireDuringAPause(t *testing.T) {
 		for batch, want := range map[string]ledgerfile.State{tooEarly: ledgerfile.Expired, slow: ledgerfile.Expired, before: ledgerfile.Sent, during: ledgerfile.Sent} {
 			assert.Equal(t, []ledgerfile.State{want}, ledgertest.States(t, l, batch))
 		}
-		require.NoError(t, (*journal.Journal)(l).View(ctx, func(tx *journal.Tx) error {
+		require.NoError(t, (*ledger.Store)(l).View(ctx, func(tx *ledger.Tx) error {
 			expired, err := tx.ExpiredApprovals(s.Agent.DID)
 			require.Len(t, expired, 2)
 			assert.Equal(t, []string{tooEarly, slow}, []string{expired[0].ID, expired[1].ID})

@@ -18,10 +18,10 @@ var layers = [][]string{
 	{"internal/undo"},
 	{"ledgerfile"},
 	{"internal/engine"},
-	{"internal/journal/upkeep"},
+	{"internal/ledger/upkeep"},
 	{"internal/migrate"},
 	{"internal/policy", "internal/compose"},
-	{"internal/journal"},
+	{"internal/ledger"},
 }
 
 func within(pkg, prefix string) bool { return strings.HasPrefix(pkg+"/", prefix+"/") }
@@ -52,7 +52,7 @@ func TestImportsRunDownward(t *testing.T) {
 			}
 			assert.GreaterOrEqual(t, layerOf(dep), layerOf(pkg), "%s imports %s, which is above it", pkg, dep)
 			if within(pkg, "cmd") {
-				assert.False(t, within(dep, "internal/journal") || within(dep, "internal/migrate"), "%s imports %s; ask ledgerfile", pkg, dep)
+				assert.False(t, within(dep, "internal/ledger") || within(dep, "internal/migrate"), "%s imports %s; ask ledgerfile", pkg, dep)
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func TestImportsRunDownward(t *testing.T) {
 
 func TestPackagesStayApart(t *testing.T) {
 	for pkg, forbidden := range map[string][]string{
-		"batchctx":    {module + "internal/journal", "net/http\n"},
+		"batchctx":    {module + "internal/ledger", "net/http\n"},
 		"guardedxrpc": {module + "mockpds"},
 		"mockpds":     {module + "batchctx", module + "ledgerfile", module + "guardedxrpc", module + "internal"},
 	} {

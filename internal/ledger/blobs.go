@@ -1,0 +1,323 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/ipfs/go-cid"
+	"github.com/multiformats/go-multihash"
+)
+
+// A blob is stored in chunks, each in a transaction of its own, so that neither
+// memory nor the wait of other writers grows with its size.
+const chunkSize = 512 << 10
+
+// A blob that no unfinished batch names may be one that an agent has uploaded
+// and is about to name in a draft. These bound how many of those are kept.
+const (
+	unclaimedFor      = day
+	maxUnclaimedBytes = 512 << 20
+	maxUnclaimedBlobs = 1000
+)
+
+// The errors of kept blobs.
+var (
+	ErrNoBlob      = errors.New("it is not kept in the ledger")
+	ErrBlobChanged = errors.New("the copy in the ledger has been changed or damaged")
+	ErrBlobQuota   = errors.New("the account's kept files would pass their quota")
+)
+
+// BlobInfo describes a kept blob.
+type BlobInfo struct {
+	CID     string
+	Account syntax.DID
+	Size    int64
+	Used    time.Time // when it was last kept or touched
+
+	id string
+}
+
+// BlobCID returns the CID that a PDS gives a blob.
+func BlobCID(data []byte) string {
+	sum := sha256.Sum256(data)
+	return cidOfSum(sum[:])
+}
+
+func cidOfSum(sum []byte) string {
+	digest, _ := multihash.Encode(sum, multihash.SHA2_256) // It never fails.
+	return cid.NewCidV1(cid.Raw, digest).String()
+}
+
+// KeepBlob stores all that r holds for an account, durably. Unless quota is 0, it
+// fails with [ErrBlobQuota] as soon as the account's blobs, those that are still
+// arriving too, would take more bytes than that. After an error nothing is kept.
+func (j *Store) KeepBlob(ctx context.Context, account syntax.DID, r io.Reader, quota int64) (BlobInfo, error) {
+	if err := j.Opened(); err != nil {
+		return BlobInfo{}, err
+	}
+	b := BlobInfo{id: j.NewID(), Account: account, Used: j.Now()}
+	if err := j.writeBlob(ctx, &b, r, quota); err != nil {
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = j.deleteBlob(cleanup, b.id, forever()) // Or else a sweep does.
+		return BlobInfo{}, err
+	}
+	return b, nil
+}
+
+func (j *Store) writeBlob(ctx context.Context, b *BlobInfo, r io.Reader, quota int64) error {
+	sum := sha256.New()
+	var chunk bytes.Buffer
+	for n := 0; ; n++ {
+		chunk.Reset()
+		size, err := chunk.ReadFrom(io.TeeReader(io.LimitReader(r, chunkSize), sum))
+		if err != nil {
+			return err
+		}
+		b.Size += size
+		mode, isLast := WriteNoSync, size < chunkSize
+		if isLast {
+			mode, b.CID = WriteSync, cidOfSum(sum.Sum(nil))
+		}
+		var fits bool
+		err = j.transact(ctx, mode, nil, func(tx *Tx) (err error) {
+			if fits, err = tx.claimRoom(*b, quota); fits {
+				tx.addChunk(*b, n, chunk.Bytes())
+			}
+			return err
+		})
+		if err == nil && !fits {
+			return ErrBlobQuota
+		}
+		if err != nil || isLast {
+			return err
+		}
+	}
+}
+
+// claimRoom reports whether b fits in its account's quota. If not, b stops counting
+// at once, or every blob that is arriving beside it would be refused too.
+func (tx *Tx) claimRoom(b BlobInfo, quota int64) (bool, error) {
+	if quota == 0 {
+		return true, nil
+	}
+	others, err := tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs
+		WHERE account = $1 AND id <> $2 AND (cid = '' OR cid <> $3)`, b.Account, b.id, b.CID)
+	if err != nil {
+		return false, err
+	}
+	if others+b.Size > quota {
+		tx.queue(`UPDATE guard_blobs SET size = 0 WHERE id = $1`, b.id)
+		return false, nil
+	}
+	return true, nil
+}
+
+// addChunk adds to a blob. The last chunk brings its CID, and the blob then takes
+// the place of the account's earlier copy, which may be damaged.
+func (tx *Tx) addChunk(b BlobInfo, n int, data []byte) {
+	if b.CID != "" {
+		tx.queue(`DELETE FROM guard_chunks WHERE blob_id IN (SELECT id FROM guard_blobs WHERE cid = $1 AND account = $2)`, b.CID, b.Account)
+		tx.queue(`DELETE FROM guard_blobs WHERE cid = $1 AND account = $2`, b.CID, b.Account)
+	}
+	tx.queue(`INSERT INTO guard_blobs VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET cid = $2, size = $4`, b.id, b.CID, b.Account, b.Size, b.Used)
+	if len(data) > 0 {
+		tx.queue(`INSERT INTO guard_chunks VALUES ($1, $2, $3)`, b.id, n, data)
+	}
+}
+
+func (tx *Tx) blobs(where string, args ...any) (blobs []BlobInfo, _ error) {
+	rows, err := tx.query(`SELECT cid, account, size, used, id FROM guard_blobs WHERE `+where+` ORDER BY used DESC, id DESC`, args...)
+	for _, r := range rows {
+		blobs = append(blobs, BlobInfo{r.Text(0), syntax.DID(r.Text(1)), r.Int(2), r.time(3), r.Text(4)})
+	}
+	return blobs, err
+}
+
+func (tx *Tx) blob(id string) (BlobInfo, error) {
+	blobs, err := tx.blobs(`cid = $1 AND cid > ''`, id)
+	if err != nil {
+		return BlobInfo{}, err
+	}
+	if len(blobs) == 0 {
+		return BlobInfo{}, fmt.Errorf("blob %.80q: %w", id, ErrNoBlob)
+	}
+	return blobs[0], nil
+}
+
+// Blobs lists the kept blobs, the last used first.
+func (j *Store) Blobs(ctx context.Context) ([]BlobInfo, error) {
+	return ask(ctx, j, func(tx *Tx) ([]BlobInfo, error) { return tx.blobs(`cid > ''`) })
+}
+
+// BlobBytes returns the size of all the account's blobs.
+func (j *Store) BlobBytes(ctx context.Context, account syntax.DID) (int64, error) {
+	return ask(ctx, j, func(tx *Tx) (int64, error) {
+		return tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs WHERE account = $1`, account)
+	})
+}
+
+// TouchBlob marks a blob as just used, which holds off a sweep.
+func (j *Store) TouchBlob(ctx context.Context, id string) error {
+	return j.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
+		_, err := tx.blob(id)
+		tx.queue(`UPDATE guard_blobs SET used = $2 WHERE cid = $1`, id, tx.Now)
+		return err
+	})
+}
+
+// OpenBlob returns a reader of the blob with a CID, and its size. If the stored bytes
+// have another CID, the reader fails with [ErrBlobChanged] in place of the last chunk.
+func (j *Store) OpenBlob(ctx context.Context, id string) (_ io.Reader, size int64, _ error) {
+	b, err := ask(ctx, j, func(tx *Tx) (BlobInfo, error) { return tx.blob(id) })
+	if err != nil {
+		return nil, 0, err
+	}
+	return &blobReader{ctx: ctx, ledger: j, cid: id, left: b.Size, sum: sha256.New()}, b.Size, nil
+}
+
+// Blob returns the bytes that have a CID, and never any others.
+func (j *Store) Blob(ctx context.Context, id string) ([]byte, error) {
+	r, _, err := j.OpenBlob(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+type blobReader struct {
+	ctx    context.Context
+	ledger *Store
+	cid    string
+
+	n     int   // the next chunk
+	left  int64 // the bytes from that one on
+	sum   hash.Hash
+	chunk []byte // the unread part of the one before
+	err   error
+}
+
+func (r *blobReader) Read(p []byte) (int, error) {
+	if len(r.chunk) == 0 && r.err == nil {
+		r.chunk, r.err = r.nextChunk()
+	}
+	if r.err != nil {
+		return 0, r.err
+	}
+	n := copy(p, r.chunk)
+	r.chunk = r.chunk[n:]
+	return n, nil
+}
+
+// nextChunk goes by the CID, since an equal blob may replace this one meanwhile.
+func (r *blobReader) nextChunk() ([]byte, error) {
+	if r.left <= 0 {
+		return nil, io.EOF
+	}
+	rows, err := ask(r.ctx, r.ledger, func(tx *Tx) ([]Row, error) {
+		return tx.query(`SELECT data FROM guard_chunks WHERE n = $2
+			AND blob_id = (SELECT id FROM guard_blobs WHERE cid = $1 ORDER BY used DESC, id DESC LIMIT 1)`, r.cid, r.n)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("blob %q: %w", r.cid, ErrNoBlob)
+	}
+	chunk, _ := rows[0][0].([]byte)
+	r.sum.Write(chunk)
+	r.n, r.left = r.n+1, r.left-chunkSize
+	if r.left <= 0 && cidOfSum(r.sum.Sum(nil)) != r.cid {
+		return nil, fmt.Errorf("blob %q: %w", r.cid, ErrBlobChanged)
+	}
+	return chunk, nil
+}
+
+// deleteBlob removes a blob, unless it was used after a time.
+func (j *Store) deleteBlob(ctx context.Context, id string, unusedSince time.Time) error {
+	return j.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
+		tx.queue(`DELETE FROM guard_chunks WHERE blob_id IN (SELECT id FROM guard_blobs WHERE id = $1 AND used <= $2)`, id, unusedSince)
+		tx.queue(`DELETE FROM guard_blobs WHERE id = $1 AND used <= $2`, id, unusedSince)
+		return nil
+	})
+}
+
+// SweepBlobs deletes the blobs that no unfinished batch names, if they have been
+// unused for a day or are the oldest of too many. It returns how many those were.
+func (j *Store) SweepBlobs(ctx context.Context) (dropped int, err error) { return j.sweep(ctx, nil) }
+
+// DropBlobs is a sweep that also deletes the given blobs, however lately they
+// were used, unless an unfinished batch names them.
+func (j *Store) DropBlobs(ctx context.Context, ids ...string) error {
+	_, err := j.sweep(ctx, ids)
+	return err
+}
+
+// sweep lists the blobs without the lock. Whoever seals a blob touches it
+// afterwards, and a blob that was touched since it was listed is not deleted.
+func (j *Store) sweep(ctx context.Context, atOnce []string) (dropped int, _ error) {
+	unclaimed, err := ask(ctx, j, func(tx *Tx) ([]BlobInfo, error) {
+		// One with no CID is still arriving, unless its writer died long ago.
+		return tx.blobs(`(cid > '' OR used < $2)
+			AND NOT EXISTS (SELECT 1 FROM guard_attachments a WHERE a.cid = guard_blobs.cid AND a.needed_until >= $1)`, tx.Now, tx.Now.Add(-time.Hour))
+	})
+	if err != nil {
+		return 0, err
+	}
+	now, count, size := j.Now(), 0, int64(0)
+	for _, b := range unclaimed {
+		fits := count < maxUnclaimedBlobs && size+b.Size <= maxUnclaimedBytes
+		if fits && b.CID != "" && now.Sub(b.Used) < unclaimedFor && !slices.Contains(atOnce, b.CID) {
+			count, size = count+1, size+b.Size
+			continue
+		}
+		if err := j.deleteBlob(ctx, b.id, b.Used); err != nil {
+			return dropped, err
+		}
+		dropped++
+	}
+	return dropped, nil
+}
+
+// copyBlobs gives j every blob of src that it lacks.
+func (j *Store) copyBlobs(ctx context.Context, src *Store) error {
+	blobs, err := src.Blobs(ctx)
+	if err != nil {
+		return err
+	}
+	have, err := j.Blobs(ctx)
+	if err != nil {
+		return err
+	}
+	for _, b := range blobs {
+		if slices.ContainsFunc(have, func(h BlobInfo) bool { return h.CID == b.CID }) {
+			continue
+		}
+		// Its batch may just have been sent.
+		if err := j.copyBlob(ctx, src, b); err != nil && !errors.Is(err, ErrNoBlob) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Store) copyBlob(ctx context.Context, src *Store, b BlobInfo) error {
+	r, _, err := src.OpenBlob(ctx, b.CID)
+	if err != nil {
+		return err
+	}
+	_, err = j.KeepBlob(ctx, b.Account, r, 0)
+	return err
+}

@@ -1,0 +1,280 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// This file has what the ledger knows of an account's repo, whoever wrote it.
+
+// A Record is what the entries say is at an address.
+type Record struct {
+	CID     string // "" if it was deleted
+	Seq     int64  // of the entry that says so
+	Outside bool   // that is an outside entry
+	Own     bool   // the ledger sent a record there, and has not deleted it
+}
+
+func (d *derivation) setRecord(uri string, r Record) {
+	d.tx.queue(`INSERT INTO guard_records VALUES ($1, $2, $3, $4, $5) ON CONFLICT (uri) DO UPDATE SET cid = $2, seq = $3, outside = $4, own = $5`,
+		uri, r.CID, r.Seq, r.Outside, r.Own)
+}
+
+// sentRecords returns the CID, or "" after a delete, that e says the ledger left at each address.
+func (e *Entry) sentRecords() map[string]string {
+	if e.Type != TypeOutcome {
+		return e.Records
+	}
+	records := map[string]string{}
+	for _, r := range e.Results {
+		if r.URI != "" {
+			records[r.URI] = r.CID
+		}
+	}
+	return records
+}
+
+func (d *derivation) addSentRecords(e *Entry) {
+	for uri, cid := range e.sentRecords() {
+		d.setRecord(uri, Record{CID: cid, Seq: e.seq, Own: cid != ""})
+	}
+}
+
+func (d *derivation) addOutside(e *Entry) {
+	w := e.Writes[0]
+	uri := w.URI(e.Account).String()
+	d.setRecord(uri, Record{CID: w.CID, Seq: e.seq, Outside: true, Own: e.Own})
+	d.tx.queue(`INSERT INTO guard_outside VALUES ($1, $2, $3, $4)`, e.seq, e.Account, e.Written, e.Alarm)
+	d.addWords(e.seq, 0, e.Account, w.Op)
+	if w.Parent != "" {
+		d.addReply(e.Account, uri, w.Parent, "")
+		d.addContact(e.Account, syntax.DID(syntax.ATURI(w.Parent).Authority().String()))
+	} else if w.Action != operation.Create {
+		d.tx.queue(`DELETE FROM guard_replies WHERE uri = $1`, uri)
+	}
+}
+
+// eraseRecords removes from guard_records the CIDs that were erased in e.
+func (w Rewriter) eraseRecords(e *Entry) {
+	records := e.sentRecords()
+	if e.Type == TypeOutside {
+		records = map[string]string{e.Writes[0].URI(e.Account).String(): e.Writes[0].CID}
+	}
+	for uri, cid := range records {
+		if cid == ErasedCID {
+			w.queue(`UPDATE guard_records SET cid = $3 WHERE uri = $1 AND seq = $2`, uri, e.seq, cid)
+		}
+	}
+}
+
+func (tx *Tx) records(where string, args ...any) (map[syntax.ATURI]Record, error) {
+	rows, err := tx.query(`SELECT uri, cid, seq, outside, own FROM guard_records WHERE `+where, args...)
+	records := make(map[syntax.ATURI]Record, len(rows))
+	for _, r := range rows {
+		records[syntax.ATURI(r.Text(0))] = Record{CID: r.Text(1), Seq: r.Int(2), Outside: r.Int(3) == 1, Own: r.Int(4) == 1}
+	}
+	return records, err
+}
+
+// inRepo is true of a row of guard_records that is in the repo of the account $1.
+const inRepo = `substr(uri, 6, length($1) + 1) = $1 || '/'`
+
+// RecordsAfter returns the account's records of which an entry after seq speaks.
+func (tx *Tx) RecordsAfter(account syntax.DID, seq int64) (map[syntax.ATURI]Record, error) {
+	return tx.records(inRepo+` AND seq > $2`, account, seq)
+}
+
+// HasRecordsAfter reports whether [Tx.RecordsAfter] has any.
+func (tx *Tx) HasRecordsAfter(account syntax.DID, seq int64) (bool, error) {
+	return tx.exists(`SELECT 1 FROM guard_records WHERE `+inRepo+` AND seq > $2`, account, seq)
+}
+
+// MaxAddresses is the most that one call of [Tx.RecordsAt] or [Tx.UnconfirmedAt] takes.
+const MaxAddresses = 200
+
+// addressList returns a list of parameters and their values. It always has one
+// length, so that a database prepares only one statement.
+func addressList(uris []syntax.ATURI) (list string, args []any) {
+	names := make([]string, MaxAddresses)
+	for n := range names {
+		names[n], args = fmt.Sprintf("$%d", n+1), append(args, uris[min(n, len(uris)-1)])
+	}
+	return "(" + strings.Join(names, ", ") + ")", args
+}
+
+// RecordsAt returns what is known of one or more addresses.
+func (tx *Tx) RecordsAt(uris []syntax.ATURI) (map[syntax.ATURI]Record, error) {
+	list, args := addressList(uris)
+	return tx.records(`uri IN `+list, args...)
+}
+
+// UnconfirmedAt returns, for one or more addresses, the CIDs that claims which are not
+// known to be sent would leave there. A delete leaves "".
+func (tx *Tx) UnconfirmedAt(uris []syntax.ATURI) (map[syntax.ATURI][]string, error) {
+	list, args := addressList(uris)
+	claims, err := tx.claimsWithIDs(`SELECT c.id FROM guard_writes w CROSS JOIN guard_claims c
+		WHERE w.uri IN `+list+` AND w.uri > '' AND c.seq = w.claim AND c.state <> 'sent' AND (c.state = 'unknown' OR w.action = 'create')`, args...)
+	cids := map[syntax.ATURI][]string{}
+	for _, c := range claims {
+		for _, w := range c.Writes {
+			cids[w.URI(c.Account)] = append(cids[w.URI(c.Account)], w.CID)
+		}
+	}
+	return cids, err
+}
+
+// IsGone reports whether the record at uri is known to be deleted, by anyone.
+func (tx *Tx) IsGone(uri syntax.ATURI) (bool, error) {
+	return tx.exists(`SELECT 1 FROM guard_records WHERE uri = $1 AND cid = ''`, uri)
+}
+
+// StandingOutside returns, in order, a page of the account's outside entries after seq
+// that are the last word on their address.
+func (tx *Tx) StandingOutside(account syntax.DID, seq int64) ([]*Entry, error) {
+	return tx.entriesInOrder(`seq IN (SELECT seq FROM guard_records WHERE `+inRepo+` AND outside = 1 AND seq > $2 ORDER BY seq LIMIT $3)`, account, seq, entriesPerPage)
+}
+
+// OutsideBetween returns, newest first, at most limit outside entries of the account, or of all
+// for "", that were written at or after from and before to, which may be zero. If after
+// is not 0, it starts after that entry.
+func (tx *Tx) OutsideBetween(account syntax.DID, from, to time.Time, after int64, limit int) (entries []*Entry, _ error) {
+	before := cmp.Or(to, forever()).UnixMicro()
+	if after != 0 {
+		written, err := tx.number(`SELECT written FROM guard_outside WHERE seq = $1`, after)
+		if err != nil {
+			return nil, err
+		}
+		before = written
+	}
+	rows, err := tx.query(`SELECT e.seq, e.checksum, e.body FROM guard_outside o CROSS JOIN guard_entries e
+		WHERE e.seq = o.seq AND o.written >= $1 AND o.written <= $2 AND (o.written < $2 OR o.seq < $3) AND $5 IN ('', o.account)
+		ORDER BY o.written DESC, o.seq DESC LIMIT $4`, from, before, after, limit, account)
+	for _, r := range rows {
+		e, err := ReadEntry(r)
+		if err != nil {
+			return nil, tx.fail(err)
+		}
+		entries = append(entries, e)
+	}
+	return entries, err
+}
+
+// Alarms counts, by alarm, the outside entries after seq of the account, or of all for "".
+// It also returns the number of the last that has one, or else seq.
+func (tx *Tx) Alarms(account syntax.DID, seq int64) (counts map[string]int, last int64, _ error) {
+	rows, err := tx.query(`SELECT alarm, COUNT(*), MAX(seq) FROM guard_outside WHERE $1 IN ('', account) AND seq > $2 AND alarm > '' GROUP BY alarm`, account, seq)
+	counts = map[string]int{}
+	for _, r := range rows {
+		counts[r.Text(0)], seq = int(r.Int(1)), max(seq, r.Int(2))
+	}
+	return counts, seq, err
+}
+
+// CountWrites counts the account's writes to its repo at or after since.
+func (tx *Tx) CountWrites(account syntax.DID, since time.Time) (guarded, outside int, _ error) {
+	rows, err := tx.query(`SELECT
+		(SELECT COUNT(*) FROM guard_claims c CROSS JOIN guard_writes w WHERE c.account = $1 AND c.tried >= $2 AND c.state = 'sent' AND w.claim = c.seq AND w.action <> 'message'),
+		(SELECT COUNT(*) FROM guard_outside WHERE account = $1 AND written >= $2)`, account, since)
+	if len(rows) == 0 {
+		return 0, 0, err
+	}
+	return int(rows[0].Int(0)), int(rows[0].Int(1)), nil
+}
+
+// ReadPauses returns a function that reports whether an account was paused at any time in a span.
+func (tx *Tx) ReadPauses() (func(account syntax.DID, from, to time.Time) bool, error) {
+	rows, err := tx.query(`SELECT account, began, ended FROM guard_pauses`)
+	return func(account syntax.DID, from, to time.Time) bool {
+		for _, r := range rows {
+			applies := r.Text(0) == "" || r.Text(0) == account.String()
+			if applies && !r.time(1).After(to) && cmp.Or(r.Int(2), math.MaxInt64) > from.UnixMicro() {
+				return true
+			}
+		}
+		return false
+	}, err
+}
+
+// UnsentDrafts returns the account's batches in which an item waits or is unknown, and
+// the latest few hundred in which one was refused or rejected.
+func (tx *Tx) UnsentDrafts(account syntax.DID) ([]*Batch, error) {
+	latestIn := func(state State) string {
+		return ` UNION SELECT batch FROM (SELECT batch FROM guard_items WHERE state = '` + string(state) + `' AND account = $1 ORDER BY seal DESC LIMIT 500) AS latest`
+	}
+	return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND waits = 1`+latestIn(Unknown)+latestIn(Refused)+latestIn(Rejected), account)
+}
+
+// Began returns the time of the ledger's first entry, or tx.Now if it has none. It
+// also returns until when an archive has taken writes without leaving their addresses.
+func (tx *Tx) Began() (began, forgotten time.Time, _ error) {
+	entries, err := tx.entries(`type = 'archive' OR seq = (SELECT MIN(seq) FROM guard_entries)`)
+	began = tx.Now
+	for _, e := range entries {
+		if t := cmp.Or(e.Began, e.At); t.Before(began) {
+			began = t
+		}
+		if e.Type == TypeArchive && e.Began.IsZero() {
+			forgotten = latest(forgotten, e.Until)
+		}
+	}
+	return began, forgotten, err
+}
+
+// A Position says how far an account's repo has been compared with the ledger.
+type Position struct {
+	Since time.Time // what was written before is left out
+	Rev   syntax.TID
+	Root  string // the CID of the repo's tree at Rev
+	Seq   int64  // every record that an entry up to this one speaks of was looked for
+}
+
+// Positions returns the position of each account whose repo has been read.
+func (tx *Tx) Positions() (map[syntax.DID]Position, error) {
+	rows, err := tx.query(notesSQL + ` WHERE name LIKE 'repo did:%'`)
+	positions := map[syntax.DID]Position{}
+	for _, r := range rows {
+		var p Position
+		var since int64
+		if _, err := fmt.Sscan(r.Text(1), &since, &p.Rev, &p.Root, &p.Seq); err != nil {
+			continue // The repo is then read afresh.
+		}
+		p.Since = time.UnixMicro(since).UTC()
+		positions[syntax.DID(strings.TrimPrefix(r.Text(0), "repo "))] = p
+	}
+	return positions, err
+}
+
+// SetPosition stores p.
+func (tx *Tx) SetPosition(account syntax.DID, p Position) {
+	tx.setNote("repo "+account.String(), fmt.Sprintln(p.Since.UnixMicro(), p.Rev, p.Root, p.Seq))
+}
+
+// Node returns a node of the account's tree, or nil if that is not kept.
+func (tx *Tx) Node(account syntax.DID, cid string) ([]byte, error) {
+	rows, err := tx.query(`SELECT data FROM guard_nodes WHERE account = $1 AND cid = $2`, account, cid)
+	if len(rows) == 0 {
+		return nil, err
+	}
+	data, _ := rows[0][0].([]byte)
+	return data, nil
+}
+
+// KeepNode keeps a node of the account's tree.
+func (tx *Tx) KeepNode(account syntax.DID, cid string, data []byte) {
+	tx.queue(`INSERT INTO guard_nodes VALUES ($1, $2, $3) ON CONFLICT (account, cid) DO UPDATE SET data = $3`, account, cid, data)
+}
+
+// DropNode is the reverse of [Tx.KeepNode].
+func (tx *Tx) DropNode(account syntax.DID, cid string) {
+	tx.queue(`DELETE FROM guard_nodes WHERE account = $1 AND cid = $2`, account, cid)
+}
+
+// DropAllNodes forgets every account's tree, which names the CID of each record.
+func (w Rewriter) DropAllNodes() { w.queue(`DELETE FROM guard_nodes`) }

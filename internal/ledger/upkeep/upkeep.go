@@ -1,0 +1,45 @@
+// Package upkeep moves finished batches out of a ledger, and erases what was said
+// to a person, while agents go on using it. docs/upkeep.md is its manual.
+//
+// Both read the whole ledger without its lock, to decide. They take the lock only
+// to catch up with the entries that came meanwhile, and to make their change.
+package upkeep
+
+import (
+	"time"
+
+	"github.com/bskyguard/bskyguard/internal/ledger"
+)
+
+// Options are what compacting and erasing have in common.
+type Options struct {
+	DryRun   bool   // only say what would be done
+	Progress func() // if not nil, it is called for each entry that is read
+}
+
+// counting returns visit, with a call of Progress before it.
+func (o Options) counting(visit func(*ledger.Entry) error) func(*ledger.Entry) error {
+	return func(e *ledger.Entry) error {
+		if o.Progress != nil {
+			o.Progress()
+		}
+		return visit(e)
+	}
+}
+
+// fold applies e to its batch b. It returns nil once no item can change state, so
+// that a long history is not held in memory.
+func fold(b *ledger.Batch, e *ledger.Entry) *ledger.Batch {
+	switch {
+	case b != nil:
+		b.Apply(e)
+	case e.Type == ledger.TypeSeal:
+		b = ledger.NewBatch(e)
+	default:
+		return nil
+	}
+	if len(b.In(time.Time{}, ledger.Sent, ledger.Rejected)) == len(b.Items) {
+		return nil
+	}
+	return b
+}

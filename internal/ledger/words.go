@@ -1,0 +1,110 @@
+package ledger
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"unicode"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
+)
+
+// A search reads all of guard_words, newest first. An index of words would slow every
+// post, and would not find a word in a script that has no spaces.
+
+// fold drops letter case, width, accents and invisible characters.
+func fold(text string) string {
+	text = strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsControl(r):
+			return ' '
+		case '\u0300' <= r && r <= '\u036f', unicode.In(r, unicode.Cf, unicode.Variation_Selector):
+			return -1
+		case r == '’':
+			return '\''
+		}
+		return r
+	}, norm.NFKD.String(text))
+	return norm.NFC.String(cases.Fold().String(text))
+}
+
+func (d *derivation) addDraftWords(e *Entry) {
+	b := d.batches[e.Batch]
+	for n, draft := range e.Drafts {
+		if b != nil && e.ItemOf(n) < len(b.Items) { // Damage may have cost its place in a batch.
+			d.addWords(b.seq, e.ItemOf(n), e.Account, draft.Op)
+		}
+	}
+}
+
+func (d *derivation) addWords(seq int64, item int, account syntax.DID, op operation.Op) {
+	if op.Erased || op.Record == nil {
+		return
+	}
+	w := op.Read(account)
+	texts, people := []string{w.Text, w.Card.Title, w.Card.Description, w.Card.URI, w.Video.Alt}, " "
+	for _, image := range w.Images {
+		texts = append(texts, image.Alt)
+	}
+	for _, ref := range []batchctx.Ref{w.Parent, w.Quote, w.Subject} {
+		if ref.URI != "" {
+			people += fold(ref.URI.Authority().String()) + " "
+		}
+	}
+	for _, f := range w.Facets {
+		if f.Mention != "" {
+			people += fold(f.Mention) + " "
+		}
+	}
+	d.tx.queue(`INSERT INTO guard_words VALUES ($1, $2, $3, $4) ON CONFLICT (seq, item) DO NOTHING`, seq, item, strings.TrimSpace(fold(strings.Join(texts, " "))), people)
+}
+
+// addRecipient notes whom a message is for, which only its claim says.
+func (d *derivation) addRecipient(batchID string, w Write, did syntax.DID) {
+	if b := d.batches[batchID]; b != nil && w.Action == operation.Message {
+		d.tx.queue(`UPDATE guard_words SET people = people || $3 WHERE seq = $1 AND item = $2`, b.seq, w.Item, fold(did.String())+" ")
+	}
+}
+
+// A Hit is an item of the batch that a seal entry begins, or an outside entry.
+type Hit struct {
+	Entry *Entry
+	Item  int
+}
+
+// Search returns, newest first, at most limit hits that hold each of words, of which
+// there is at least one, or that are for person. It starts after last, unless that is nil.
+func (tx *Tx) Search(words []string, person syntax.DID, last *Hit, limit int) (hits []Hit, _ error) {
+	args := []any{limit, int64(math.MaxInt64), 0}
+	if last != nil {
+		args = []any{limit, last.Entry.seq, last.Item}
+	}
+	holds := func(column, part string) string {
+		args = append(args, "%"+strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(fold(part))+"%")
+		return fmt.Sprintf(`%s LIKE $%d ESCAPE '\'`, column, len(args))
+	}
+	var conditions []string
+	for _, word := range words {
+		conditions = append(conditions, holds("words", word))
+	}
+	where := strings.Join(conditions, " AND ")
+	if person != "" {
+		where += " OR " + holds("people", " "+person.String()+" ")
+	}
+	rows, err := tx.query(`SELECT e.seq, e.checksum, e.body, found.item FROM (
+		SELECT seq, item FROM guard_words WHERE seq <= $2 AND (`+where+`) AND (seq < $2 OR item < $3) ORDER BY seq DESC, item DESC LIMIT $1
+	) AS found CROSS JOIN guard_entries e WHERE e.seq = found.seq ORDER BY found.seq DESC, found.item DESC`, args...)
+	for _, r := range rows {
+		e, err := ReadEntry(r)
+		if err != nil {
+			return nil, tx.fail(err)
+		}
+		hits = append(hits, Hit{e, int(r.Int(3))})
+	}
+	return hits, err
+}
