@@ -44,7 +44,7 @@ func BenchmarkLongRun(b *testing.B) {
 // unknown posts and sends one more.
 func BenchmarkUnknown(b *testing.B) {
 	const items, copies = 100, 1000
-	s, a, ledger := newStage(), author{}, open(b, tempPath(b))
+	s, a, l := newStage(), author{}, open(b, tempPath(b))
 	c := s.client()
 	c.Client.Transport = roundTripFunc(func(r *http.Request) (*http.Response, error) {
 		if r.Method == http.MethodPost {
@@ -52,25 +52,25 @@ func BenchmarkUnknown(b *testing.B) {
 		}
 		return s.pds.RoundTrip(r)
 	})
-	client := guardedxrpc.Wrap(c, guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(0, time.Millisecond))
+	client := guardedxrpc.Wrap(c, guardedxrpc.WithLedger(l), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(0, time.Millisecond))
 	for range items {
 		require.ErrorIs(b, create(b.Context(), client, a.text(), nil), guardedxrpc.ErrOutcomeUnknown)
 	}
-	rows := rowsOf(b, ledger)
+	rows := rowsOf(b, l)
 	path := store(b, repeat(rows, items*pace, copies*len(rows)))
 
 	for b.Loop() {
-		require.NoError(b, ledger.Close())
+		require.NoError(b, l.Close())
 		heap, process := peak(func() {
-			ledger = open(b, path)
-			send(b, guard(s.client(), ledger), a.replies(s.posts(1))...)
+			l = open(b, path)
+			send(b, guard(s.client(), l), a.replies(s.posts(1))...)
 		})
 		b.ReportMetric(held(), "held-MB")
 		b.ReportMetric(heap, "peak-held-MB")
 		b.ReportMetric(process, "peak-process-MB")
 	}
 	unknown := 0
-	require.NoError(b, (*ledger.Store)(ledger).EachOpen(b.Context(), ledger.Unknown, func(*ledger.Batch, time.Time) error { unknown++; return nil }))
+	require.NoError(b, (*ledger.Store)(l).EachOpen(b.Context(), ledger.Unknown, func(*ledger.Batch, time.Time) error { unknown++; return nil }))
 	require.Equal(b, items*copies, unknown)
 }
 

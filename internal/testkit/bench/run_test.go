@@ -22,7 +22,7 @@ type aged struct {
 func age(b *testing.B, s *stage, rows int) aged {
 	l := aged{path: history(b, rows)}
 	ledger, found := open(b, l.path), errors.New("found")
-	require.ErrorIs(b, (*ledger.Store)(ledger).Entries(b.Context(), func(e *ledger.Entry) error {
+	require.ErrorIs(b, (*ledger.Store)(l).Entries(b.Context(), func(e *ledger.Entry) error {
 		if l.oldest = e.Batch; e.Type == ledger.TypeSeal {
 			return found
 		}
