@@ -21,16 +21,16 @@ type aged struct {
 
 func age(b *testing.B, s *stage, rows int) aged {
 	l := aged{path: history(b, rows)}
-	ledger, found := open(b, l.path), errors.New("found")
-	require.ErrorIs(b, (*ledger.Store)(l).Entries(b.Context(), func(e *ledger.Entry) error {
+	old, found := open(b, l.path), errors.New("found")
+	require.ErrorIs(b, (*ledger.Store)(old).Entries(b.Context(), func(e *ledger.Entry) error {
 		if l.oldest = e.Batch; e.Type == ledger.TypeSeal {
 			return found
 		}
 		return nil
 	}), found)
-	_, err := guardedxrpc.Seal(b.Context(), guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(ledger), guardedxrpc.RequireApproval()), batchctx.Post("May I?"))
+	_, err := guardedxrpc.Seal(b.Context(), guardedxrpc.Wrap(s.client(), guardedxrpc.WithLedger(old), guardedxrpc.RequireApproval()), batchctx.Post("May I?"))
 	require.NoError(b, err)
-	require.NoError(b, ledger.Close())
+	require.NoError(b, old.Close())
 	return l
 }
 
