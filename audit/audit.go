@@ -5,7 +5,7 @@
 //	report, err := a.Audit(ctx, time.Time{})
 //
 // What it finds is recorded in the ledger, where guards and drafts take it as a fact.
-// Messages are in no repo, so it cannot see them. docs/audit.md is its manual.
+// Messages are in no repo, so it cannot see them. docs/owner.md describes it.
 package audit
 
 import (

@@ -140,7 +140,7 @@ func TestFrozenKeysAreStillMadeTheSameWay(t *testing.T) {
 }
 
 func TestFormatIsDocumented(t *testing.T) {
-	page := readLedgerFile(t, "../docs/format.md")
+	page := readLedgerFile(t, "../docs/ledger.md")
 	for _, name := range formatEntryTypes(t) {
 		assert.True(t, strings.Contains(page, "\n| `"+name+"` |"), "type %s", name)
 	}

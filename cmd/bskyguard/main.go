@@ -2,7 +2,7 @@
 // pauses the agent, undoes its writes, and prints receipts and reports. It also
 // guards an agent in any language: as its PDS, by MCP, or by sending its plans.
 //
-// Run "bskyguard help" for the commands. The manual starts at docs/README.md.
+// Run "bskyguard help" for the commands. README.md lists the pages of the manual.
 package main
 
 import (

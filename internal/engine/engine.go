@@ -1,5 +1,5 @@
 // Package engine takes a write through its life: seal, match, check, claim,
-// attempt and settle. docs/architecture.md explains those words.
+// attempt and settle. docs/contributing.md explains those words.
 //
 // The package knows nothing of HTTP. It reaches the outside in two ways: it asks
 // the platform through a [lookup.Platform], and it sends a write through the

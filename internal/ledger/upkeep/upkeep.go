@@ -1,5 +1,5 @@
 // Package upkeep moves finished batches out of a ledger, and erases what was said
-// to a person, while agents go on using it. docs/upkeep.md is its manual.
+// to a person, while agents go on using it. docs/ledger.md describes it.
 //
 // Both read the whole ledger without its lock, to decide. They take the lock only
 // to catch up with the entries that came meanwhile, and to make their change.

@@ -146,7 +146,7 @@ func (c *checker) checkForeignClients() {
 			t := firstResult(c.TypesInfo.TypeOf(e))
 			if name := typeName(t); c.isForeignClient(t) && !reported[name] {
 				reported[name] = true
-				c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/install.md shows", name, indigoPath))
+				c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/go.md shows", name, indigoPath))
 			}
 		}
 	}

@@ -102,7 +102,7 @@ Only this machine can open that address. For a phone, put both on a Tailscale ne
   tailscale serve --bg 2591
   bskyguard reviewers add NAME --owner-url THE-ADDRESS-THAT-IT-PRINTS
 
-"From a phone" in docs/setup.md has the details, and other ways.`)
+"From a phone" in docs/owner.md has the details, and other ways.`)
 	}
 	return nil
 }

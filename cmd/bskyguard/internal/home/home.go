@@ -1,5 +1,5 @@
 // Package home keeps what setup writes: the accounts with their policies, and the
-// people who may use the owner's page. docs/setup.md describes its files.
+// people who may use the owner's page. docs/cli.md describes its files.
 package home
 
 import (

@@ -2,7 +2,7 @@
 // the owner's forms into calls of the library. It holds no guard logic, and sends
 // no draft itself: an approval goes to the ledger, and the sender acts on it.
 //
-// Every screen works without JavaScript. docs/owner-page.md is its manual.
+// Every screen works without JavaScript. docs/owner.md is its manual.
 package page
 
 import (

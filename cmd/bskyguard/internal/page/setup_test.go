@@ -41,7 +41,7 @@ func TestFromNothingToAnApproval(t *testing.T) {
 		}
 		printed := o.run(0, shop.appPassword+" \r\nperhaps\nN\n", setup...)
 		assert.NotContains(t, printed, shop.appPassword)
-		assert.Contains(t, printed, "docs/setup.md")
+		assert.Contains(t, printed, "docs/owner.md")
 		assert.Contains(t, printed, "█▀▀▀▀▀█")
 		var snippet struct {
 			MCPServers map[string]struct {
