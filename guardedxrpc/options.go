@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/engine"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -226,4 +228,84 @@ func WithLogger(log *slog.Logger) Option {
 		c.settings.Log = log
 		return nil
 	}
+}
+
+// A LivePolicy is a policy file that can be read again while clients use it. Make
+// one with [OpenPolicy], and pass it to [WithLivePolicy].
+//
+// Its method Reload() error reads the file again, and keeps the policy as it was
+// if the file cannot be used. It is safe for concurrent use.
+type LivePolicy = policy.Live
+
+// OpenPolicy reads a policy file, as [WithPolicyFile] does.
+func OpenPolicy(path string) (*LivePolicy, error) {
+	if path == "" {
+		return nil, errors.New("OpenPolicy needs the name of a file")
+	}
+	return policy.OpenLive(path)
+}
+
+// WithLivePolicy is like [WithPolicyFile], but each call uses the policy as it was
+// last read. The file is the whole policy, so no option can refine it.
+//
+// Beside [WithSealedPolicy], it only makes a batch's recorded policy stricter,
+// and only if that batch was also sealed under a live policy.
+func WithLivePolicy(p *LivePolicy) Option {
+	return func(c *config) error {
+		if p == nil || p.Current() == nil {
+			return errors.New("WithLivePolicy needs a policy from OpenPolicy")
+		}
+		c.settings.Live = p
+		return nil
+	}
+}
+
+// current returns the settings for one call.
+func (c *config) current() *engine.Settings {
+	if c.settings.Live == nil || c.settings.SealedPolicy {
+		return &c.settings
+	}
+	settings := c.settings
+	settings.Policy = settings.Live.Current()
+	return &settings
+}
+
+// defaultLedgers holds the default ledger at each path, so that clients share it
+// however many are built. None is ever closed.
+var defaultLedgers sync.Map
+
+// defaultLedger chooses the path now, and opens the file on first use.
+func defaultLedger() func() (*ledgerfile.Ledger, error) {
+	path, pathErr := ledgerfile.DefaultPath()
+	if pathErr == nil && !strings.Contains(path, "://") { // Open refuses a URL.
+		path, pathErr = filepath.Abs(path)
+	}
+	return func() (l *ledgerfile.Ledger, err error) {
+		if known, ok := defaultLedgers.Load(path); ok {
+			return known.(*ledgerfile.Ledger), nil
+		}
+		if err = pathErr; err == nil {
+			l, err = ledgerfile.Open(path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w (to use another ledger, set BSKYGUARD_LEDGER to a writable path or pass guardedxrpc.WithLedger)", err)
+		}
+		known, lost := defaultLedgers.LoadOrStore(path, l)
+		if lost {
+			_ = l.Close() // Another call opened it first.
+		}
+		return known.(*ledgerfile.Ledger), nil
+	}
+}
+
+// engine returns the engine for one call, or why nothing may be sent.
+func (c *config) engine(p lookup.Platform) (*engine.Engine, error) {
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	l, err := c.ledger()
+	if err == nil {
+		err = (*ledger.Store)(l).Opened()
+	}
+	return &engine.Engine{Settings: c.current(), Ledger: (*ledger.Store)(l), Platform: p, Cache: &c.cache, KeptRules: &c.keptRules}, engine.Unavailable(err)
 }

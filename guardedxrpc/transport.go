@@ -1,12 +1,21 @@
 package guardedxrpc
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/hashicorp/go-retryablehttp"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/bskyguard/bskyguard/internal/engine"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // A Transport is the guard, as an [http.RoundTripper]. It takes the host and
@@ -85,3 +94,167 @@ func closeBody(req *http.Request) {
 		_ = req.Body.Close()
 	}
 }
+
+const xrpcPath = "/xrpc/"
+
+// classify returns the route of a write that is to be guarded, "" for a request
+// that passes, or a refusal. Like the PDS, it ignores letter case and one
+// trailing slash.
+func (t *Transport) classify(req *http.Request) (operation.Route, error) {
+	_, nsid, ok := cutXRPC(req.URL.EscapedPath())
+	if !ok || req.URL.Opaque != "" {
+		if _, _, hidden := cutXRPC(req.URL.Opaque + req.URL.Path); hidden || strings.Contains(req.URL.Opaque, "%") {
+			return "", badRequest("its URL is opaque or escapes /xrpc/, so a server could read it otherwise; write the path plainly")
+		}
+		return "", nil
+	}
+	nsid = strings.TrimSuffix(nsid, "/")
+
+	switch route := guardedRoute(nsid); {
+	case route != "" && req.Method != http.MethodPost:
+		return "", badRequest("%s takes POST, not %q", route, req.Method)
+	case route != "" && req.Response != nil:
+		return "", badRequest("a redirect to %s is not followed", route)
+	case route != "":
+		return route, nil
+	case t.allowed[strings.ToLower(nsid)], passedAbove(req), slices.ContainsFunc(operation.Harmless(), func(s string) bool { return strings.EqualFold(s, nsid) }):
+		return "", nil
+	}
+	return "", badRequest("the guard cannot check the procedure %.320q; to let it pass unchecked, add guardedxrpc.AllowProcedure(%.320[1]q)", nsid)
+}
+
+// cutXRPC cuts a path around its first "/xrpc/", in any letter case.
+func cutXRPC(path string) (before, after string, found bool) {
+	for i := 0; i+len(xrpcPath) <= len(path); i++ {
+		if end := i + len(xrpcPath); strings.EqualFold(path[i:end], xrpcPath) {
+			return path[:i], path[end:], true
+		}
+	}
+	return path, "", false
+}
+
+func guardedRoute(nsid string) operation.Route {
+	for _, route := range operation.Routes() {
+		if strings.EqualFold(string(route), nsid) {
+			return route
+		}
+	}
+	return ""
+}
+
+// marks are what this package says about a request to a guard that will meet it
+// further down. They travel in the context because indigo, or the caller's own
+// middleware, lies in between. None of them lets anything out unchecked.
+type marks struct {
+	// part says which items a request of Resume is for.
+	part engine.Part
+	// isKept is set on an upload that comes from the ledger, and need not be kept again.
+	isKept bool
+
+	// A client can end up with two guards: wrapping again replaces the outermost one,
+	// but cannot reach one beneath middleware. The inner guard would refuse what the
+	// outer one has already claimed, so it lets by that very request and no other.
+	checkedBody []byte // of a write
+	passedPath  string // of any other procedure
+}
+
+type marksKey struct{}
+
+func marksOf(ctx context.Context) marks {
+	m, _ := ctx.Value(marksKey{}).(marks)
+	return m
+}
+
+func mark(ctx context.Context, change func(*marks)) context.Context {
+	m := marksOf(ctx)
+	change(&m)
+	return context.WithValue(ctx, marksKey{}, m)
+}
+
+func markKept(ctx context.Context) context.Context {
+	return mark(ctx, func(m *marks) { m.isKept = true })
+}
+
+func markChecked(ctx context.Context, body []byte) context.Context {
+	return mark(ctx, func(m *marks) { m.checkedBody = body })
+}
+
+func checkedAbove(ctx context.Context, body []byte) bool {
+	checked := marksOf(ctx).checkedBody
+	return checked != nil && bytes.Equal(checked, body)
+}
+
+func markPassed(req *http.Request) *http.Request {
+	return req.WithContext(mark(req.Context(), func(m *marks) { m.passedPath = req.URL.EscapedPath() }))
+}
+
+func passedAbove(req *http.Request) bool {
+	path := marksOf(req.Context()).passedPath
+	return path != "" && path == req.URL.EscapedPath()
+}
+
+const (
+	defaultTimeout = 30 * time.Second // indigo's
+	maxBackoff     = 10 * time.Second
+)
+
+// backoff returns the wait before retry n of a write or a lookup.
+func (c *config) backoff(n int) time.Duration {
+	return retryablehttp.DefaultBackoff(c.retryWait, max(c.retryWait, maxBackoff), n, nil)
+}
+
+// retryingReads returns a transport that repeats a read after a 5xx or a lost
+// connection. As in indigo, a 429 is the caller's to deal with. Writes never go
+// through it: only the engine repeats those.
+func (t *Transport) retryingReads() http.RoundTripper {
+	return &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
+		// As a func, the transport has no idle connections for the client to
+		// close when it gives up.
+		HTTPClient:   &http.Client{Transport: roundTripFunc(t.direct.RoundTrip), CheckRedirect: noRedirects},
+		RetryMax:     t.settings.Retries,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+		// The default would obey any Retry-After, which can be hours.
+		Backoff: func(_, _ time.Duration, n int, _ *http.Response) time.Duration { return t.backoff(n) },
+		CheckRetry: func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+			if err == nil && resp.StatusCode == http.StatusTooManyRequests {
+				return false, nil
+			}
+			again, _ := retryablehttp.DefaultRetryPolicy(ctx, resp, err)
+			return again, nil
+		},
+	}}
+}
+
+// withoutRetries returns what is under base's go-retryablehttp layer, which
+// would send a write again without looking.
+func withoutRetries(base http.RoundTripper) http.RoundTripper {
+	layer, ok := base.(*retryablehttp.RoundTripper)
+	if !ok {
+		return base
+	}
+	if layer.Client == nil || layer.Client.HTTPClient == nil {
+		return defaultTransport{}
+	}
+	inner := *layer.Client.HTTPClient // with its timeout and cookies
+	inner.CheckRedirect = noRedirects
+	if inner.Transport != nil {
+		inner.Transport = withoutRetries(inner.Transport)
+	}
+	return roundTripFunc(inner.Do)
+}
+
+func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// defaultTransport is whatever http.DefaultTransport is at the time, as for an
+// http.Client with no Transport. Tests replace it.
+type defaultTransport struct{}
+
+func (defaultTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return http.DefaultTransport.RoundTrip(req)
+}
+
+func (defaultTransport) CloseIdleConnections() { new(http.Client).CloseIdleConnections() }

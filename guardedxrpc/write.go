@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 	"mime"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -133,4 +136,142 @@ func httpResponse(req *http.Request, r *engine.Response) *http.Response {
 		Header: header, Body: io.NopCloser(bytes.NewReader(r.Body)), ContentLength: int64(len(r.Body)),
 		Request: req,
 	}
+}
+
+// deliver makes one attempt at a write that the engine has claimed, to the URL
+// and with the headers of the caller's request.
+func (t *Transport) deliver(ctx context.Context, caller *http.Request, body []byte) engine.Delivery {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var trace attemptTrace
+	resp, err := t.post(markChecked(trace.attach(ctx, cancel), body), caller, body)
+	if err != nil {
+		return engine.Delivery{Err: err, NeverConnected: trace.neverConnected()}
+	}
+	defer resp.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
+	d := engine.Delivery{Response: &engine.Response{Status: resp.StatusCode, Header: resp.Header, Body: body}, Err: err}
+	if resp.StatusCode/100 == 2 {
+		return d
+	}
+	denial := httplookup.ReadDenial(resp, body, caller.Header)
+	if d.Err = denial; resp.StatusCode/100 == 3 {
+		d.Err = fmt.Errorf("%w: a write is not redirected; set the client's host to the account's PDS", denial)
+	} else if denial.Lasting || resp.StatusCode == http.StatusTooManyRequests {
+		d.Response = engine.Relay(denial) // Its message has gained a hint.
+	}
+	return d
+}
+
+// post is the only place from which a guarded write leaves.
+func (t *Transport) post(ctx context.Context, caller *http.Request, body []byte) (*http.Response, error) {
+	// With no GetBody, net/http can neither replay it nor follow a redirect.
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "", io.NopCloser(bytes.NewReader(body)))
+	if err != nil {
+		return nil, err
+	}
+	req.URL, req.Host, req.ContentLength = new(*caller.URL), caller.Host, int64(len(body))
+	copyHeaders(req, caller)
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set(attemptHeader, "1")
+	resp, err := t.direct.RoundTrip(req)
+	if err == nil && resp == nil {
+		err = fmt.Errorf("%T returned neither a response nor an error", t.direct)
+	} else if err == nil && resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	return resp, err
+}
+
+// copyHeaders gives req the caller's headers, less those that are about its own
+// body, its answer's encoding or sending it twice.
+func copyHeaders(req, caller *http.Request) {
+	for name, values := range caller.Header {
+		switch strings.TrimPrefix(strings.ToLower(name), "x-") {
+		case "content-type", "content-length", "accept-encoding", "idempotency-key":
+		default:
+			req.Header[name] = values
+		}
+	}
+}
+
+// attemptHeader marks a write's request. A trace is not told which request it
+// is reporting, and the caller's middleware may make others with the same
+// context.
+const attemptHeader = "Bskyguard-Write"
+
+// An attemptTrace follows what net/http does with one attempt at a write.
+type attemptTrace struct {
+	mu    sync.Mutex
+	asked bool     // for a connection
+	conn  net.Conn // the latest that it got
+	sends int      // of the write
+
+	// Of the request whose headers are being written.
+	marked, hasBody bool
+}
+
+// attach returns a context that reports to the trace. If the caller's middleware
+// sends the write a second time, which withoutRetries cannot always prevent, the
+// trace cancels it and closes its connection before its body is written.
+func (t *attemptTrace) attach(ctx context.Context, cancel func()) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { t.update(func() { t.asked = true }) },
+		GotConn: func(info httptrace.GotConnInfo) { t.update(func() { t.conn = info.Conn }) },
+		WroteHeaderField: func(name string, _ []string) {
+			t.update(func() {
+				t.marked = t.marked || strings.EqualFold(name, attemptHeader)
+				t.hasBody = t.hasBody || strings.EqualFold(name, "Content-Length") || strings.EqualFold(name, "Transfer-Encoding")
+			})
+		},
+		WroteHeaders: func() {
+			t.update(func() {
+				// A read that only copied the write's headers is not the write.
+				if t.marked && t.hasBody {
+					if t.sends++; t.sends > 1 {
+						cancel()
+						_ = t.conn.Close()
+					}
+				}
+				t.marked, t.hasBody = false, false
+			})
+		},
+	})
+}
+
+func (t *attemptTrace) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+}
+
+// neverConnected reports whether the request certainly did not leave. It is false
+// for a transport that does not report to a trace.
+func (t *attemptTrace) neverConnected() (never bool) {
+	t.update(func() { never = t.asked && t.conn == nil })
+	return never
+}
+
+// prove sends a lookup or an upload with a new proof from the OAuth session. If the
+// server wants a new nonce or token, its challenge becomes the answer to the write, so
+// the session renews itself once and for both.
+func (t *Transport) prove(query *http.Request) (*http.Response, error) {
+	if t.signer == nil || t.signer.Auth == nil {
+		return nil, lookup.ErrUnsigned
+	}
+	session, ok := t.signer.Auth.(interface {
+		NewHostDPoP(method, url string) (string, error)
+	})
+	if !ok {
+		_, method, _ := cutXRPC(query.URL.Path)
+		return t.signer.Auth.DoWithAuth(t.signer.Client, query, syntax.NSID(method))
+	}
+	address := *query.URL
+	address.RawQuery = ""
+	proof, err := session.NewHostDPoP(query.Method, address.String())
+	if err != nil {
+		return nil, err
+	}
+	query.Header.Set("DPoP", proof)
+	return (&http.Client{Transport: t.direct, CheckRedirect: noRedirects}).Do(query)
 }

@@ -6,10 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/draft"
@@ -230,4 +234,166 @@ func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (le
 	}
 	d.Op, err = Resolved(ctx, c.Finder, c.Account, d.Op)
 	return d, err
+}
+
+// prefetch asks for every post that items point at together, which takes far fewer
+// requests than asking as each is drafted. Drafting reports whatever is wrong.
+func (c *Composer) prefetch(ctx context.Context, items []batchctx.Item) {
+	targets := make([][]lookup.Target, len(items))
+	var wg sync.WaitGroup
+	for i, item := range items {
+		add := func(target string, fresh bool) {
+			if uri, err := ParseTarget(ctx, c.Finder, target); err == nil && uri.Collection() == operation.Posts && c.Waiting[uri] == nil {
+				targets[i] = append(targets[i], lookup.Target{URI: uri, Fresh: fresh})
+			}
+		}
+		if spec := draft.Item(item).Spec(); spec.Err == nil {
+			wg.Go(func() {
+				if spec.Form == draft.Text || spec.Form == draft.Repost {
+					add(spec.Target, spec.Form == draft.Repost)
+				}
+				add(spec.Embed.Quote, false)
+			})
+		}
+	}
+	wg.Wait()
+	c.Finder.Fetch(ctx, slices.Concat(targets...))
+}
+
+// threads holds what the next post of each thread answers.
+type threads map[*draft.Thread]threadEnd
+
+type threadEnd struct {
+	length     int
+	last, root batchctx.Ref
+}
+
+// link points a post of a thread at the one before it.
+func (t threads) link(spec draft.Spec, r *references) error {
+	end := t[spec.Thread]
+	if spec.Thread != nil && spec.Position != end.length {
+		return badInputf("it is post %d of a thread; seal a thread's posts once each, together and in order", spec.Position+1)
+	}
+	if spec.Position > 0 {
+		r.target, r.root = end.last, end.root
+	}
+	return nil
+}
+
+func (t threads) extend(spec draft.Spec, op operation.Op, root batchctx.Ref, account syntax.DID) {
+	if spec.Thread == nil {
+		return
+	}
+	cid, _ := op.CID() // Provisional until the post has its createdAt.
+	last := batchctx.Ref{URI: op.URI(account), CID: cid}
+	if root.URI == "" {
+		root = last
+	}
+	t[spec.Thread] = threadEnd{spec.Position + 1, last, root}
+}
+
+// embed prepares what a post shows beneath its text. missing is a failed lookup
+// that left its quote without a CID.
+func (c *Composer) embed(ctx context.Context, spec draft.Embed) (e operation.Embed, missing, err error) {
+	if e, err = media(spec); err != nil || spec.Quote == "" {
+		return e, nil, err
+	}
+	uri, err := ParseTarget(ctx, c.Finder, spec.Quote)
+	if err != nil {
+		return e, nil, err
+	}
+	if uri.Collection() != operation.Posts {
+		return e, nil, badInputf("the quoted record %s is not a post", uri)
+	}
+	e.Quote, _, missing = c.strongRefs(ctx, uri, false)
+	return e, missing, nil
+}
+
+// media prepares the images or the card.
+func media(spec draft.Embed) (e operation.Embed, err error) {
+	switch n := len(spec.Images); {
+	case n > picture.MaxImages:
+		return e, badInputf("it has %d images and the limit is %d", n, picture.MaxImages)
+	case n > 0 && spec.Card != nil:
+		return e, badInputf("it has both images and a card, and a post shows only one of them; drop one, or make the image the card's thumbnail")
+	case spec.Thumbnail != nil && spec.Card == nil:
+		return e, badInputf("it has a thumbnail and no card; add the card, or make the thumbnail an image")
+	}
+	for i, image := range spec.Images {
+		p, err := picture.Prepare([]byte(image.Data), picture.MaxBytes)
+		if err != nil {
+			return e, badInputf("image %d %w", i+1, err)
+		}
+		e.Images = append(e.Images, operation.Image{Picture: p, Alt: image.Alt})
+	}
+	if card := spec.Card; card != nil {
+		if !isWebAddress(card.URI) {
+			return e, badInputf("its card leads to %.300q, which is not a web address; begin it with https:// and write a space as %%20", card.URI)
+		}
+		e.Card = batchctx.Card{URI: card.URI, Title: card.Title, Description: card.Description}
+	}
+	if spec.Thumbnail != nil {
+		p, err := picture.Prepare([]byte(spec.Thumbnail.Data), picture.MaxThumbnailBytes)
+		if err != nil {
+			return e, badInputf("its card's thumbnail %w", err)
+		}
+		e.Thumbnail = &p
+	}
+	return e, nil
+}
+
+func isWebAddress(uri string) bool {
+	u, err := url.Parse(uri)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && !strings.ContainsFunc(uri, unicode.IsSpace)
+}
+
+// pictures returns the files that e names.
+func pictures(e operation.Embed) (all []picture.Picture) {
+	for _, image := range e.Images {
+		all = append(all, image.Picture)
+	}
+	if e.Thumbnail != nil {
+		all = append(all, *e.Thumbnail)
+	}
+	return all
+}
+
+// requiredKey returns the one rkey under which a new record has any effect, or
+// "" if any will do.
+func (c *Composer) requiredKey(op operation.Op) (string, error) {
+	switch op.Collection {
+	case operation.Statuses:
+		return "self", nil
+	case operation.Threadgates, operation.Postgates:
+		var gate struct {
+			Post syntax.ATURI `json:"post"`
+		}
+		if json.Unmarshal(op.Record, &gate) != nil || gate.Post.Collection() != operation.Posts || gate.Post.RecordKey() == "" {
+			return "", fmt.Errorf(`a record of %s needs the AT-URI of its post as "post"`, op.Collection)
+		}
+		if !c.owns(gate.Post) {
+			return "", fmt.Errorf("a gate only works on the account's own post, named by its DID, %s; this one names %s", c.Account, gate.Post)
+		}
+		return gate.Post.RecordKey().String(), nil
+	}
+	return "", nil
+}
+
+// threadgate returns the gate that lets only some groups of people reply to post.
+func (c *Composer) threadgate(post operation.Op, who []string) (operation.Op, error) {
+	if !post.IsTopLevelPost() {
+		return operation.Op{}, badInputf("only a top-level post can limit who replies, since that holds for its whole thread")
+	}
+	ruleOf := map[batchctx.Replier]string{batchctx.Mentioned: "mentionRule", batchctx.Following: "followingRule", batchctx.Followers: "followerRule"}
+	var rules []string
+	for _, group := range who {
+		rule, ok := ruleOf[batchctx.Replier(group)]
+		if !ok {
+			return operation.Op{}, badInputf(`%.40q is not a group that may reply; there are "mentioned", "following" and "followers"`, group)
+		}
+		if !slices.Contains(rules, rule) {
+			rules = append(rules, rule)
+		}
+	}
+	return operation.NewThreadgate(post.URI(c.Account), rules), nil
 }

@@ -5,12 +5,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 const (
@@ -249,4 +255,263 @@ func (d *decision) await(next step) {
 // isAwaitedByAnother reports whether another call in this process waits for a claim.
 func (d *decision) isAwaitedByAnother(claim string) bool {
 	return d.awaited[claim] == nil && d.Ledger.IsAwaited(claim)
+}
+
+// An attempt is what leaves in one request: either the operations that were
+// never sent, or one earlier claim again.
+type attempt struct {
+	batch   *ledger.Batch
+	matches []int // the place of each operation in the caller's request
+	ops     []operation.Op
+	writes  []batchctx.Write // what guards see of ops
+	again   *ledger.Claim
+	// isAttached is set if the operations only join the batch of a draft that they name.
+	isAttached bool
+	needs      batchctx.Need // the facts to gather before it
+}
+
+func (a attempt) items() []int {
+	items := make([]int, len(a.writes))
+	for n, w := range a.writes {
+		items[n] = w.Index
+	}
+	return items
+}
+
+// planAttempt returns the attempt that repeats a claim's own bytes or, if again
+// is nil, the one that sends every operation not yet sent.
+func (d *decision) planAttempt(again *ledger.Claim) (attempt, error) {
+	b := d.batch
+	a := attempt{batch: b, again: again, isAttached: d.pending != nil && d.pending.Type == ledger.TypeAttach}
+	add := func(n int, op operation.Op) {
+		a.matches = append(a.matches, n)
+		a.ops = append(a.ops, op)
+		a.writes = append(a.writes, b.View(d.matches[n].item, op))
+	}
+	if again == nil {
+		for n, m := range d.matches {
+			if m.state != ledger.Sent {
+				add(n, d.completed(m))
+			}
+		}
+		return a, nil
+	}
+	// A claim is one transaction, so only a request that asks for all of its
+	// writes may send it again.
+	for position, prior := range again.Writes {
+		n := slices.IndexFunc(d.matches, func(m match) bool {
+			return m.claim != nil && m.claim.ID == again.ID && b.Items[m.item].Position == position
+		})
+		uri := prior.URI(b.Account)
+		isDeleted, err := d.tx.MayBeDeleted(again, uri)
+		if err != nil {
+			return a, err
+		}
+		switch {
+		case n < 0:
+			return a, outcomeUnknown(b.ID, fmt.Errorf("it left in one request with other writes; resume batch %s to send them all", again.Batch))
+		case prior.Action == operation.Create && isDeleted:
+			return a, outcomeUnknown(b.ID, fmt.Errorf("%s was deleted through this ledger, so it is not sent again; a person can resolve it", uri))
+		case prior.Erased:
+			return a, outcomeUnknown(b.ID, fmt.Errorf("its text was erased, so it is not sent again; a person can resolve batch %s", again.Batch))
+		}
+		add(n, prior.Op)
+	}
+	return a, nil
+}
+
+// completed returns the operation of m with its rkey and its date.
+func (d *decision) completed(m match) operation.Op {
+	op := withRKey(m.op, d.batch, m.item)
+	if op.Action == operation.Create && op.RKey == "" {
+		op.RKey = d.Ledger.NewID()
+	}
+	// A caller that sends several items may have linked them by their CIDs.
+	if len(d.matches) > 1 || d.Part.resumes() || len(d.batch.Items) > 1 && d.asked == nil {
+		return op
+	}
+	return dated(d.batch, m.item, op, d.tx.Now)
+}
+
+// maySend stops an attempt that the ledger rules out, before any lookup is made for it.
+func (d *decision) maySend(a attempt) error {
+	b, now := d.batch, d.tx.Now
+	for _, i := range a.items() {
+		if state := b.Standing(i, now); d.pending == nil && state != ledger.Ready && state != ledger.Failed {
+			return refuseByState(b, i, now)
+		}
+	}
+	if b.Undo { // The owner pauses first, and then takes back what went out.
+		return d.missingGuard
+	}
+	return cmp.Or(paused(d.tx, b.Account), d.missingGuard)
+}
+
+// paused returns the error for a pause that holds for the account, or nil.
+func paused(tx *ledger.Tx, account syntax.DID) error {
+	p, err := tx.PauseInForce(account)
+	if p == nil {
+		return err
+	}
+	return fmt.Errorf("%w (%s)", ErrPaused, plain.Line(fmt.Sprintf("%s, at %s: %s", p.By, plain.Time(p.At), p.Reason)))
+}
+
+// The states of the items that guards judge together: those that are cleared to
+// go or have gone, and also those that the owner may yet clear.
+var (
+	clearedStates  = []ledger.State{ledger.Scheduled, ledger.Ready, ledger.Failed, ledger.Sent, ledger.Unknown}
+	possibleStates = append([]ledger.State{ledger.AwaitingApproval}, clearedStates...)
+)
+
+// scope returns the batch's items in states, with a's as they are to be sent,
+// and which of them the guards must pass now: a's and, before the batch's first
+// write, every other that is to leave with them.
+func (a attempt) scope(now time.Time, states []ledger.State) (writes []batchctx.Write, due []int) {
+	b, leaving := a.batch, a.items()
+	writes, due = slices.Clone(a.writes), a.items()
+	moves := b.Moves()
+	for _, w := range a.writes {
+		if planned := b.Items[w.Index].URI(b.Account); planned != "" && planned != w.URI {
+			moves[planned] = batchctx.Ref{URI: w.URI}
+		}
+	}
+	for _, i := range b.In(now, states...) {
+		if slices.Contains(leaving, i) {
+			continue
+		}
+		writes = append(writes, b.View(i, b.Operation(i).Relinked(moves)))
+		it := &b.Items[i]
+		leavesLater := it.IsAttached || it.Pin || b.State(i, now) == ledger.Scheduled
+		if !b.Started && !a.isAttached && !it.MayBeStored() && !leavesLater {
+			due = append(due, i)
+		}
+	}
+	slices.SortFunc(writes, func(a, b batchctx.Write) int { return a.Index - b.Index })
+	slices.Sort(due)
+	return writes, due
+}
+
+// admit runs the guards over an attempt and, if they pass it and it fits the
+// budget, records the claim under which it may leave. Both happen under one
+// lock, so what the guards saw in the ledger still holds for the claim.
+func (d *decision) admit(a attempt, found *gathered) (step, error) {
+	check := policy.Check{Batch: d.batch, Leaving: a.items(), Sealing: d.pending != nil, Findings: found.Findings, Since: d.since}
+	states := clearedStates
+	if a.isAttached {
+		states = possibleStates
+	}
+	check.Writes, check.Due = a.scope(d.tx.Now, states)
+	results, unasked, err := d.Policy.Run(d.tx, check)
+	if err != nil {
+		return step{}, err
+	}
+	if unasked != nil {
+		d.gathered = found
+		return step{action: lookAfter, sent: unasked}, nil
+	}
+	if len(ledger.Violations(results)) > 0 {
+		return step{}, d.recordRefusal(check, results)
+	}
+	if err := policy.Undecided(results); err != nil {
+		return step{}, Unavailable(err)
+	}
+	if err := d.hold(check, results); err != nil {
+		return step{}, err
+	}
+
+	if a.again != nil {
+		claim := *a.again
+		claim.Attempts++
+		d.keepBatch()
+		d.tx.Append(ledger.Entry{Type: ledger.TypeRetry, Batch: claim.Batch, Claim: claim.ID})
+		return step{action: deliver, attempt: a, claim: &claim}, nil
+	}
+	claim, err := d.claimEntry(a, found)
+	if err != nil {
+		return step{}, err
+	}
+	if d.pending == nil {
+		claim.Checked, claim.Checks = check.Due, results
+	}
+	if err := d.fitBudget(check.Due); err != nil {
+		return step{}, err
+	}
+	d.record(claim)
+	return step{action: deliver, attempt: a, claim: ledger.NewClaim(&claim)}, nil
+}
+
+// hold records what has to wait of an attempt that the guards allow, and returns the
+// error that says so.
+func (d *decision) hold(check policy.Check, results []batchctx.Result) error {
+	if d.pending == nil {
+		return d.holdAgain(check, results)
+	}
+	b, err := d.markHolds(d.tx, d.pending, check, results)
+	if err != nil {
+		return err
+	}
+	first := check.Leaving[0]
+	if !b.WasHeld(first) {
+		return nil
+	}
+	if err := d.checkRoom(d.tx, b, check.Leaving); err != nil {
+		return err
+	}
+	d.batch = b
+	d.keepBatch()
+	return refuseByState(b, first, d.tx.Now)
+}
+
+// claimEntry returns the entry that claims a new attempt, less its checks.
+func (d *decision) claimEntry(a attempt, found *gathered) (ledger.Entry, error) {
+	e := ledger.Entry{Type: ledger.TypeClaim, At: d.tx.Now, Batch: d.batch.ID, Claim: d.Ledger.NewID(), Account: d.account}
+	if removed := d.Policy.At(d.tx.Now).Removed(); !maps.Equal(removed, d.batch.Removed) {
+		e.Removed = removed
+	}
+	for n, op := range a.ops {
+		cid, err := op.CID()
+		if err != nil {
+			return e, Refuse(d.batch.ID, RuleRequest, err.Error())
+		}
+		w := a.writes[n]
+		to, _ := found.Recipients(w) // If that lookup failed, a guard that needed it has said so.
+		e.Writes = append(e.Writes, ledger.Write{
+			Item: w.Index, Op: op, Key: d.matches[a.matches[n]].key, CID: cid,
+			Kind: w.Kind, Parent: w.Parent.URI.String(), Addressed: w.Addressed, To: to, After: found.latestMessages[op.Convo],
+		})
+	}
+	return e, nil
+}
+
+// recordRefusal refuses the request. Items become Refused only if they would
+// fail as they were sealed: a fault that the request added can be put right,
+// and so can one that an approval still to come would cure.
+func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) error {
+	b := d.batch
+	refusal := &RefusedError{Batch: b.ID, Violations: ledger.Violations(results)}
+	if d.pending != nil {
+		if _, err := d.markHolds(d.tx, d.pending, check, results); err != nil {
+			return err
+		}
+		var err error
+		refusal.Batch, err = recordRefused(d.tx, d.seal, d.pending)
+		return cmp.Or[error](err, refusal)
+	}
+	check.Writes = b.Views(b.In(d.tx.Now, possibleStates...))
+	asSealed, _, err := d.Policy.Run(d.tx, check)
+	if err != nil {
+		return err
+	}
+	e := ledger.Entry{Type: ledger.TypeRefusal, At: d.tx.Now, Checked: check.Due, Checks: results}
+	for _, i := range check.Due {
+		// Before a batch's first write, one violation refuses all of it.
+		refuses := func(v batchctx.Violation) bool { return !b.Started || ledger.Names(v, i) }
+		if slices.ContainsFunc(ledger.Violations(asSealed), refuses) {
+			e.Items = append(e.Items, i)
+		}
+	}
+	if !b.Repeats(&e) {
+		d.record(e)
+	}
+	return refusal
 }

@@ -13,14 +13,22 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/picture"
 	"github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
 // Settings are what a client's options chose.
@@ -82,4 +90,102 @@ func (e *Engine) lockedWith(ctx context.Context, o ledger.Options, fn func(*ledg
 		return Unavailable(err)
 	}
 	return verdict
+}
+
+// usePolicyOf chooses the policy for a write under a sealed batch: the client's
+// own or, where that is asked for, the one that the seal recorded.
+func (e *Engine) usePolicyOf(ctx context.Context, w *write) error {
+	b, err := e.Ledger.Batch(ctx, w.Batch)
+	if err != nil {
+		return LedgerError(w.Batch, err)
+	}
+	p, missingGuard, err := e.policyFor(ctx, b, w.Part.sealedPolicy)
+	e.usePolicy(p)
+	w.missingGuard = missingGuard
+	return err
+}
+
+// policyFor returns the policy to judge b by. missingGuard says that nothing of b
+// may be sent from here, because its seal names a guard in Go that this client
+// does not have.
+func (e *Engine) policyFor(ctx context.Context, b *ledger.Batch, sealed bool) (p *policy.Policy, missingGuard, err error) {
+	if len(b.Policy) == 0 {
+		return e.Policy, nil, nil // The client's own is the default, refined.
+	}
+	recorded, lacks, err := policy.Restore(b.Policy, e.Policy)
+	if err != nil {
+		return e.Policy, nil, Unavailable(err)
+	}
+	if lacks = recorded.Refusing(lacks); lacks != nil {
+		missingGuard = Unavailable(fmt.Errorf("batch %s was sealed under %q, which is Go code that this program lacks; the agent that sealed it can send it", b.ID, lacks))
+	}
+	if !sealed && !e.SealedPolicy {
+		return e.Policy, missingGuard, nil
+	}
+	e.Live.Tighten(recorded)
+	p, err = e.Choice.Refine(recorded)
+	if err == nil {
+		err = p.LoadHouseRules(func(id string) (jsontext.Value, error) {
+			record, err := e.Ledger.Note(ctx, policy.RulesNote+id)
+			return jsontext.Value(record), err
+		})
+	}
+	return p, missingGuard, Unavailable(err)
+}
+
+// keepRules gives the ledger the policy's house rules, which a seal names only by their
+// hash. A client does so once for each set.
+func (e *Engine) keepRules(ctx context.Context) error {
+	id, record := e.Policy.HouseRulesRecord()
+	if _, isKept := e.KeptRules.Load(id); id == "" || isKept {
+		return nil
+	}
+	if err := e.Ledger.SetNote(ctx, policy.RulesNote+id, string(record)); err != nil {
+		return Unavailable(err)
+	}
+	e.KeptRules.Store(id, true)
+	return nil
+}
+
+// blanker tells the policy the call's credentials, and returns what blanks them.
+// Drafts are blanked before anything else reads them, so no entry, error or log
+// line can hold a secret. The secret guard then refuses the marker that is left.
+func (e *Engine) blanker(ctx context.Context) *secret.Finder {
+	credentials := []string{e.Platform.Token}
+	if e.Credentials != nil {
+		credentials = append(credentials, e.Credentials(ctx)...)
+	}
+	e.usePolicy(e.Policy.Knowing(credentials...))
+	return e.Policy.Blanker(e.Ledger.Now())
+}
+
+func blankOps(f *secret.Finder, ops []operation.Op) {
+	for i, op := range ops {
+		ops[i].Record, ops[i].RKey = f.BlankJSON(op.Record), f.Blank(op.RKey)
+	}
+}
+
+// blankItems returns copies, since items are shared with the caller.
+func blankItems(f *secret.Finder, items []batchctx.Item) []batchctx.Item {
+	blanked := make([]batchctx.Item, len(items))
+	for i, item := range items {
+		s := draft.Item(item).Spec()
+		s.Text, s.RKey, s.AllowBot, s.Record = f.Blank(s.Text), f.Blank(s.RKey), f.Blank(s.AllowBot), f.BlankJSON(s.Record)
+		s.Ask = f.Blank(s.Ask)
+		if labels := s.Labels; labels != nil {
+			s.Labels = map[string]string{}
+			for key, value := range labels {
+				s.Labels[f.Blank(key)] = f.Blank(value)
+			}
+		}
+		s.Embed.Images = slices.Clone(s.Embed.Images)
+		for n, image := range s.Embed.Images {
+			s.Embed.Images[n].Alt = f.Blank(image.Alt)
+		}
+		if c := s.Embed.Card; c != nil {
+			s.Embed.Card = &draft.Card{URI: f.Blank(c.URI), Title: f.Blank(c.Title), Description: f.Blank(c.Description)}
+		}
+		blanked[i] = batchctx.Item(draft.NewItem(s))
+	}
+	return blanked
 }

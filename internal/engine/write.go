@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -247,4 +248,66 @@ func (w *write) answer() (*Response, error) {
 func Relay(d *lookup.Denial) *Response {
 	body, _ := json.Marshal(map[string]string{"error": d.Name, "message": d.Message}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 	return &Response{d.Status, d.Header, body}
+}
+
+// askAhead asks what a decision about a plain write asks of the ledger, so that a
+// remote one can answer it all in one round trip. A question that is missing here is
+// still answered, in a round trip of its own.
+func (e *Engine) askAhead(tx *ledger.Tx, w *write) {
+	account := w.account
+	if w.seal == nil {
+		_, _ = tx.Batch(w.Batch)
+	} else {
+		_, _ = tx.BatchOfRequest(w.seal.Auto)
+	}
+	for _, key := range w.keys {
+		_, _ = tx.ClaimsByKey(account, key, tx.Now.Add(-repeatWindow))
+	}
+	_, _ = tx.PauseInForce(account)
+	_, _ = e.fitsAt(tx, account, 0)
+	e.Policy.AskAhead(tx, account, w.Request.Ops)
+}
+
+const (
+	// attemptTimeout is how long an attempt waits for its answer if the caller
+	// set no deadline.
+	attemptTimeout = 30 * time.Second
+	// ledgerTimeout is how long the recording of an outcome waits for the
+	// ledger, whether or not the caller's context has ended.
+	ledgerTimeout = 30 * time.Second
+)
+
+// attemptContext returns the context of one request. What is left of ctx's time
+// when that ends is for the search.
+func attemptContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); !ok {
+		return context.WithTimeout(ctx, attemptTimeout)
+	}
+	return endEarly(ctx)
+}
+
+// endEarly returns a context that ends a little before ctx does, which leaves
+// time to find out and say what happened.
+func endEarly(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, time.Second)))
+}
+
+func timeLeft(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline)
+	}
+	return math.MaxInt64
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 const getRecord = "com.atproto.repo.getRecord"
@@ -68,4 +72,92 @@ func (f *Finder) CID(ctx context.Context, uri syntax.ATURI) (string, error) {
 		return "", err
 	}
 	return r.CID, nil
+}
+
+const recordsPerPage = 100
+
+// Stored returns the CID that is stored now at each of uris, which are all in one
+// collection of one repo. A record that is gone has none.
+func (f *Finder) Stored(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]string, error) {
+	// Asking for thousands one by one would pass the server's limit on requests.
+	if len(uris) > recordsPerPage {
+		return f.listed(ctx, uris)
+	}
+	cids := make([]string, len(uris))
+	var group errgroup.Group
+	for i, uri := range uris {
+		group.Go(func() (err error) { cids[i], err = f.CID(ctx, uri); return err })
+	}
+	err := group.Wait()
+	stored := map[syntax.ATURI]string{}
+	for i, uri := range uris {
+		stored[uri] = cids[i]
+	}
+	return stored, err
+}
+
+// listed reads the collection, newest first, until it has met all of uris.
+func (f *Finder) listed(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]string, error) {
+	wanted, stored := map[syntax.ATURI]bool{}, map[syntax.ATURI]string{}
+	for _, uri := range uris {
+		wanted[uri] = true
+	}
+	params := url.Values{"repo": {uris[0].Authority().String()}, "collection": {uris[0].Collection().String()}, "limit": {strconv.Itoa(recordsPerPage)}}
+	for len(stored) < len(wanted) {
+		page, err := get[struct {
+			Cursor  string `json:"cursor"`
+			Records []struct {
+				URI syntax.ATURI `json:"uri"`
+				CID string       `json:"cid"`
+			} `json:"records"`
+		}](ctx, f, Query{Method: "com.atproto.repo.listRecords", Params: params})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range page.Records {
+			if wanted[r.URI] {
+				stored[r.URI] = r.CID
+			}
+		}
+		if page.Cursor == "" || page.Cursor == params.Get("cursor") {
+			break
+		}
+		params.Set("cursor", page.Cursor)
+	}
+	return stored, nil
+}
+
+// A Sent names a write that went out: a record by its URI and CID, a deletion by
+// its URI alone, or a message by its conversation and its ID or time.
+type Sent struct {
+	Convo string
+	operation.Result
+}
+
+// Since is what has happened on the platform after a write went out.
+type Since struct {
+	Changed  bool // its record is no longer as the write left it
+	Gone     bool // there is no record at its URI
+	Answered bool // someone else has written in its conversation
+	Followed bool // the account has written again in its conversation
+
+	Err error // the lookup failed, so nothing is known
+}
+
+// Since finds out what has happened after one of account's writes.
+func (f *Finder) Since(ctx context.Context, account syntax.DID, sent Sent) Since {
+	if sent.Convo == "" {
+		cid, err := f.CID(ctx, syntax.ATURI(sent.URI))
+		if err != nil {
+			return Since{Err: err}
+		}
+		return Since{Changed: cid != sent.CID, Gone: cid == ""}
+	}
+	var since Since
+	since.Err = f.eachMessageAfter(ctx, sent.Convo, sent.Result, func(sender syntax.DID, _ Message) {
+		since.Followed = since.Followed || sender == account
+		// A notice from the service, such as that someone joined, has no sender.
+		since.Answered = since.Answered || sender != account && sender != ""
+	})
+	return since
 }

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -98,5 +99,57 @@ func (o Op) Stamped(now time.Time) Op {
 			o.Record = encode(record)
 		}
 	}
+	return o
+}
+
+// CreatedAt returns the time in o's record, or the zero time if it has none.
+func (o Op) CreatedAt() time.Time {
+	written, _ := o.decode()["createdAt"].(string)
+	at, _ := syntax.ParseDatetimeTime(written)
+	return at
+}
+
+// Redated returns o with now in place of its record's createdAt.
+func (o Op) Redated(now time.Time) Op {
+	record := o.decode()
+	record["createdAt"] = now.UTC().Format(createdAtLayout)
+	o.Record = encode(record)
+	return o
+}
+
+// createdAtLayout always has milliseconds, so that times sort as text.
+const createdAtLayout = "2006-01-02T15:04:05.000Z"
+
+// WithText returns the post or message o with another text and other facets. The
+// rest of its record stays.
+func (o Op) WithText(body string, facets []batchctx.Facet) (Op, error) {
+	written, err := build(o, newText(body, facets))
+	if err != nil {
+		return o, err
+	}
+	record, fresh := o.decode(), written.decode()
+	for _, field := range []string{"text", "facets", "entities"} { // The last is the old form of facets.
+		if record[field] = fresh[field]; fresh[field] == nil {
+			delete(record, field)
+		}
+	}
+	o.Record = encode(record)
+	return o, nil
+}
+
+// HasText reports whether a write of that kind is words for someone to read: a
+// post, a reply or a message.
+func HasText(kind batchctx.Kind) bool {
+	return kind == batchctx.KindPost || kind == batchctx.KindReply || kind == batchctx.KindMessage
+}
+
+// Erase returns the post or message o with nothing left of what it said, only
+// where it went. It has no text, and a createdAt that is no time, so that the
+// well-formed guard of every release refuses it, and so does the server.
+func (o Op) Erase() Op {
+	record := o.decode()
+	maps.DeleteFunc(record, func(field string, _ any) bool { return field != "$type" && field != "reply" })
+	record["createdAt"] = "erased"
+	o.Record, o.Erased = encode(record), true
 	return o
 }

@@ -216,3 +216,80 @@ func (ed edit) record(tx *ledger.Tx, old *ledger.Batch, seal *ledger.Entry) {
 		tx.Append(approval)
 	}
 }
+
+// Answer seals the owner's own text for a post or a conversation, as approved, and takes
+// that target from the agent. It returns the batch's ID. If it fails, it has recorded nothing.
+func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, text string) (id string, err error) {
+	if strings.TrimSpace(by) == "" {
+		return "", Refuse("", ruleItem, "who answers must not be blank")
+	}
+	item := batchctx.Message(target, text)
+	if strings.Contains(target, "://") {
+		item = batchctx.Reply(target, text)
+	}
+	// Asking makes it a draft that waits, and so one that an approval sends.
+	seal, missing, err := e.compose(ctx, account, []batchctx.Item{item.Ask(by)})
+	if err != nil {
+		return "", err
+	}
+	if err := e.keepRules(ctx); err != nil {
+		return "", err
+	}
+	seal.By = by
+	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
+		if err := verdictOn("", entry.Checks, missing); err != nil {
+			return err
+		}
+		i, draft := entry.ItemOf(0), &entry.Drafts[0]
+		draft.Ask, draft.NotBefore = "", time.Time{}
+		if answered := b.Target(i); answered != "" {
+			tx.Append(ledger.Entry{Type: ledger.TypeLeave, Account: account, Target: answered, By: by, Reason: "the owner answers it"})
+		}
+		tx.Append(*entry)
+		// The owner has yet to see a guard's finding, but needs no rule's warning of their own words.
+		if !slices.ContainsFunc(ledger.Asks(entry.Checks, i), func(f batchctx.Ruling) bool { return f.Rule == "" }) {
+			tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: b.ID, Items: []int{i}, By: by})
+		}
+		id = b.ID
+		return nil
+	})
+	return id, err
+}
+
+// SealUndo records, as approved by the owner, a batch that deletes the first few of
+// records: as many as the write limits have room for. The guards run when it is sent.
+// source is the batch that made the first, which an error names.
+func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source string, records []syntax.ATURI) (batchID string, count int, err error) {
+	err = e.locked(ctx, func(tx *ledger.Tx) error {
+		var drafts []ledger.Draft
+		points := 0
+		for _, uri := range records {
+			op := operation.Op{Action: operation.Delete, Collection: uri.Collection().String(), RKey: uri.RecordKey().String()}
+			points += op.Points()
+			if points > min(e.Hourly, e.Daily) {
+				break
+			}
+			until, err := e.fitsAt(tx, account, points)
+			if err != nil {
+				return err
+			}
+			if until.After(tx.Now) && drafts == nil {
+				return &HeldError{Batch: source, Points: points, Until: until}
+			}
+			if until.After(tx.Now) {
+				break
+			}
+			drafts = append(drafts, ledger.Draft{Op: op})
+		}
+		seal, err := e.newSeal(ledger.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true})
+		if err != nil {
+			return err
+		}
+		seal.Approval = true
+		tx.Append(*seal)
+		tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: seal.Batch, Items: ledger.NewBatch(seal).All(), By: by})
+		batchID, count = seal.Batch, len(drafts)
+		return nil
+	})
+	return batchID, count, err
+}
