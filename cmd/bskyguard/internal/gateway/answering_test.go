@@ -76,7 +76,7 @@ func TestAnAgentWithNoMemoryDealsWithEachMentionOnce(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, hosts testbed.Hosts) {
 		s, account := signUp(t, hosts)
-		ctx, owner, flag := t.Context(), s.owner(), policy(t, answeringRules)
+		ctx, owner, flag := inTime(t), s.owner(), policy(t, answeringRules)
 		reader, err := testbed.SignUp(ctx, hosts.Away, "reader")
 		require.NoError(t, err)
 		topics := []string{"thanks", "approve", "redraft", "leave", "refund", "edit", "spam", "rival"}
@@ -168,7 +168,7 @@ func TestOpenLosesNoneWherePagesEndAmongEqualTimes(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, hosts testbed.Hosts) {
 		s, account := signUp(t, hosts)
-		ctx, start := t.Context(), time.Now()
+		ctx, start := inTime(t), time.Now()
 		reader, err := testbed.SignUp(ctx, hosts.Away, "reader")
 		require.NoError(t, err)
 		var want []string
@@ -231,7 +231,7 @@ func TestWhatTheOwnerLeavesIsRefusedByEveryWayIn(t *testing.T) {
 	require.Equal(t, 2, open())
 	batch := m.works("send", items(reply("It is."), message("Very."))).Batch
 	before := time.Now()
-	out, err := s.Command(t.Context(), "reject", batch, "--reason", "a troll", "--leave").CombinedOutput()
+	out, err := s.Command(inTime(t), "reject", batch, "--reason", "a troll", "--leave").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
 	assert.Zero(t, open())
@@ -255,7 +255,7 @@ func TestWhatTheOwnerLeavesIsRefusedByEveryWayIn(t *testing.T) {
 	assert.Equal(t, 1, open())
 	m.works("skip", row{"target": "https://bsky.app/profile/reader.test/post/" + path.Base(other.URI), "reason": "we have none", "ask": true})
 	assert.Zero(t, open())
-	out, err = s.Command(t.Context(), "pending").Output()
+	out, err = s.Command(inTime(t), "pending").Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(out), "Needs a person: "+other.URI+" (we have none)")
 }

@@ -30,7 +30,7 @@ func waits(t *testing.T, got answer) string {
 func getsSent(t *testing.T, l *ledgerfile.Ledger, batch string) {
 	t.Helper()
 	eventually(t, "batch "+batch+" is sent", func() bool {
-		r, err := l.Receipt(t.Context(), batch)
+		r, err := l.Receipt(inTime(t), batch)
 		return err == nil && r.Count(ledgerfile.Sent) == len(r.Items)
 	})
 }
@@ -40,9 +40,9 @@ func TestTheGatewaySendsWhatTheOwnerApprovesAndNothingElse(t *testing.T) {
 	owner := s.owner()
 	// A Go agent on the same ledger has sealed one batch that it may yet send, and
 	// one that waits.
-	_, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(owner)).Seal(t.Context(), batchctx.Post("Sealed oolong."))
+	_, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(owner)).Seal(inTime(t), batchctx.Post("Sealed oolong."))
 	require.NoError(t, err)
-	others, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(owner), guardedxrpc.RequireApproval()).Seal(t.Context(), batchctx.Post("Another's oolong."))
+	others, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(owner), guardedxrpc.RequireApproval()).Seal(inTime(t), batchctx.Post("Another's oolong."))
 	require.NoError(t, err)
 
 	a := s.serve(policy(t, approveAll))
@@ -52,9 +52,9 @@ func TestTheGatewaySendsWhatTheOwnerApprovesAndNothingElse(t *testing.T) {
 	waits(t, a.say("Undecided oolong."))
 	assert.Empty(t, s.texts())
 
-	require.NoError(t, owner.Reject(t.Context(), rejected, "owner", "it is rude"))
+	require.NoError(t, owner.Reject(inTime(t), rejected, "owner", "it is rude"))
 	for _, batch := range []string{post, message, others.ID()} {
-		require.NoError(t, s.Command(t.Context(), "approve", batch).Run())
+		require.NoError(t, s.Command(inTime(t), "approve", batch).Run())
 		getsSent(t, owner, batch)
 	}
 	assert.ElementsMatch(t, []string{"Some oolong.", "Another's oolong."}, s.texts())
@@ -85,7 +85,7 @@ func TestTwoGatewaysSendEachItemOnce(t *testing.T) {
 		// Slow answers make the two overlap.
 		s.pds.InjectFunc(func(mockpds.Request) mockpds.Fault { return mockpds.Delay(20 * time.Millisecond) })
 		for _, batch := range batches {
-			require.NoError(t, owner.Approve(t.Context(), batch, "owner"))
+			require.NoError(t, owner.Approve(inTime(t), batch, "owner"))
 		}
 		for _, batch := range batches {
 			getsSent(t, owner, batch)
@@ -100,13 +100,13 @@ func TestAPauseStopsTheAgentAndTheSender(t *testing.T) {
 	s := newShop(t)
 	a, owner := s.serve(policy(t, `approval = "addressed"`)), s.owner()
 	batch := waits(t, a.reply(s.reader.Post("What is there?"), "There is oolong."))
-	require.NoError(t, owner.Pause(t.Context(), "owner", "on holiday"))
-	require.NoError(t, owner.Approve(t.Context(), batch, "owner"))
+	require.NoError(t, owner.Pause(inTime(t), "owner", "on holiday"))
+	require.NoError(t, owner.Approve(inTime(t), batch, "owner"))
 	is(t, "503 Paused", a.say("Some oolong."))
 	is(t, "200", a.get(unreadCount))
 	assert.Empty(t, s.texts())
 
-	require.NoError(t, owner.Unpause(t.Context(), "owner"))
+	require.NoError(t, owner.Unpause(inTime(t), "owner"))
 	getsSent(t, owner, batch)
 	assert.Equal(t, []string{"There is oolong."}, s.texts())
 }
@@ -116,7 +116,7 @@ func TestAnApprovalOutlastsAKillAndAFailure(t *testing.T) {
 	a, owner := s.serve(policy(t, approveAll)), s.owner()
 	batch := waits(t, a.say("Some oolong."))
 	a.Kill()
-	require.NoError(t, owner.Approve(t.Context(), batch, "owner"))
+	require.NoError(t, owner.Approve(inTime(t), batch, "owner"))
 	for _, method := range []string{createRecord, applyWrites} {
 		s.pds.Inject(method, mockpds.Fail(http.StatusBadRequest, "InvalidRequest"))
 	}
@@ -140,6 +140,6 @@ func TestWaitingDraftsAreLimited(t *testing.T) {
 	tools := a.tools()
 	assert.Contains(t, tools.fails("send", items(row{"kind": "message", "convo": convo, "text": "A third oolong now"})), "the limit is 2")
 
-	require.NoError(t, s.owner().Reject(t.Context(), first, "owner", "no"))
+	require.NoError(t, s.owner().Reject(inTime(t), first, "owner", "no"))
 	waits(t, a.message(convo, "A third oolong now"))
 }

@@ -23,7 +23,7 @@ func TestAnUnmodifiedBotCarriesOnUnderApproval(t *testing.T) {
 	t.Parallel()
 	for _, library := range []string{"official", "skyware"} {
 		t.Run(library, func(t *testing.T) {
-			hosts, ctx := testbed.NeedReference(t), t.Context()
+			hosts, ctx := testbed.NeedReference(t), inTime(t)
 			if library == "skyware" && os.Getenv("REFERENCE_SKYWARE") == "" {
 				t.Skip("scripts/referencenet/run installs @skyware/bot")
 			}
@@ -39,7 +39,7 @@ func TestAnUnmodifiedBotCarriesOnUnderApproval(t *testing.T) {
 			a := s.serve("--policy", s.recommendedButAccepting())
 			script, err := os.ReadFile("testdata/bots.mjs")
 			require.NoError(t, err)
-			out, err := testbed.Node(t, string(script), library, a.URL, s.Identifier, testbed.AgentPassword, question.Uri, question.Cid).CombinedOutput()
+			out, err := node(t, string(script), library, a.URL, s.Identifier, testbed.AgentPassword, question.Uri, question.Cid).CombinedOutput()
 			require.NoError(t, err, "%s", out)
 			var given struct{ Thread, News string }
 			require.NoError(t, json.Unmarshal(out, &given), "%s", out)
@@ -79,7 +79,7 @@ func TestAnUnmodifiedBotCarriesOnUnderApproval(t *testing.T) {
 // recommendedButAccepting returns the path of the policy that init writes, with waiting = "accept".
 func (s *shop) recommendedButAccepting() string {
 	file := filepath.Join(s.t.TempDir(), "bskyguard.toml")
-	require.NoError(s.t, s.Command(s.t.Context(), "init", file).Run())
+	require.NoError(s.t, s.Command(inTime(s.t), "init", file).Run())
 	text, err := os.ReadFile(file)
 	require.NoError(s.t, err)
 	others := strings.Replace(string(text), `waiting = "error"`, "", 1)
@@ -100,7 +100,7 @@ func TestOnlyTheAgentReadsADraftAndOnlyWhileItWaits(t *testing.T) {
 		if token != "" {
 			c.Auth = &xrpc.AuthInfo{AccessJwt: token}
 		}
-		return atproto.RepoGetRecord(t.Context(), c, "", posts, a.did, path.Base(given.Uri))
+		return atproto.RepoGetRecord(inTime(t), c, "", posts, a.did, path.Base(given.Uri))
 	}
 
 	draft, err := read(a.token)
@@ -110,7 +110,7 @@ func TestOnlyTheAgentReadsADraftAndOnlyWhileItWaits(t *testing.T) {
 	_, err = read("")
 	require.ErrorContains(t, err, "RecordNotFound")
 
-	require.NoError(t, s.owner().Reject(t.Context(), given.Guard.Batch, "owner", "not today"))
+	require.NoError(t, s.owner().Reject(inTime(t), given.Guard.Batch, "owner", "not today"))
 	_, err = read(a.token)
 	require.ErrorContains(t, err, "RecordNotFound")
 	assert.Empty(t, s.texts())

@@ -27,7 +27,7 @@ const posts = "app.bsky.feed.post"
 
 // signUp is newShop for any PDS. The shop has no mock.
 func signUp(t *testing.T, hosts testbed.Hosts) (*shop, *testbed.Account) {
-	account, err := testbed.SignUp(t.Context(), hosts.Home, "shop")
+	account, err := testbed.SignUp(inTime(t), hosts.Home, "shop")
 	require.NoError(t, err)
 	return &shop{t: t, Setup: testbed.Setup{
 		Program: "bskyguard", Host: hosts.Home, Identifier: account.Auth.Handle, Password: account.Password,
@@ -36,7 +36,7 @@ func signUp(t *testing.T, hosts testbed.Hosts) (*shop, *testbed.Account) {
 }
 
 func stored(t *testing.T, account *testbed.Account, collection string) []testbed.Record {
-	records, err := account.Records(t.Context(), collection)
+	records, err := account.Records(inTime(t), collection)
 	require.NoError(t, err)
 	return records
 }
@@ -51,7 +51,7 @@ func TestPlainIndigo(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, hosts testbed.Hosts) {
 		s, account := signUp(t, hosts)
-		a, ctx := s.serve(policy(t, `approval = "addressed"`)), t.Context()
+		a, ctx := s.serve(policy(t, `approval = "addressed"`)), inTime(t)
 		//bskyguard:unguarded the gateway is its guard
 		c, err := atclient.LoginWithPasswordHost(ctx, a.URL, s.Identifier, testbed.AgentPassword, "", nil)
 		require.NoError(t, err)
@@ -103,9 +103,9 @@ func TestTheOfficialClient(t *testing.T) {
 	a := s.serve(policy(t, `services = ["`+appView+`#bsky_appview"]`))
 	script, err := os.ReadFile("testdata/official.mjs")
 	require.NoError(t, err)
-	node := testbed.Node(t, string(script), a.URL, s.Identifier, testbed.AgentPassword, appView)
-	node.Stdin = bytes.NewReader(smallPNG(t))
-	out, err := node.CombinedOutput()
+	cmd := node(t, string(script), a.URL, s.Identifier, testbed.AgentPassword, appView)
+	cmd.Stdin = bytes.NewReader(smallPNG(t))
+	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
 	left := stored(t, account, posts)
@@ -113,7 +113,7 @@ func TestTheOfficialClient(t *testing.T) {
 	assert.Contains(t, string(left[0].Value), "A tin")
 	assert.Len(t, stored(t, account, "app.bsky.feed.like"), 1)
 	assert.Contains(t, string(stored(t, account, "app.bsky.actor.profile")[0].Value), "The Shop")
-	report, err := s.owner().Report(t.Context(), ledgerfile.ReportOptions{})
+	report, err := s.owner().Report(inTime(t), ledgerfile.ReportOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, 6, report.Total.States[ledgerfile.Sent], "every write went through the ledger")
 }
@@ -122,19 +122,19 @@ func TestTheOfficialClient(t *testing.T) {
 func (s *shop) runExample(a *agent) (string, error) {
 	source, err := os.ReadFile("../../../../examples/typescript/agent.ts")
 	require.NoError(s.t, err)
-	node := testbed.Node(s.t, `import './agent.mts'`)
-	require.NoError(s.t, os.WriteFile(filepath.Join(filepath.Dir(node.Args[1]), "agent.mts"), source, 0o600))
-	node.Env = []string{"SERVICE=" + a.URL, "IDENTIFIER=" + s.Identifier, "PASSWORD=" + testbed.AgentPassword}
-	out, err := node.CombinedOutput()
+	cmd := node(s.t, `import './agent.mts'`)
+	require.NoError(s.t, os.WriteFile(filepath.Join(filepath.Dir(cmd.Args[1]), "agent.mts"), source, 0o600))
+	cmd.Env = []string{"SERVICE=" + a.URL, "IDENTIFIER=" + s.Identifier, "PASSWORD=" + testbed.AgentPassword}
+	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
 
 // mention has a new account of each name mention the shop, in that order.
 func mention(t *testing.T, hosts testbed.Hosts, shop *testbed.Account, names ...string) (authors []*testbed.Account) {
 	for _, name := range names {
-		author, err := testbed.SignUp(t.Context(), hosts.Away, name)
+		author, err := testbed.SignUp(inTime(t), hosts.Away, name)
 		require.NoError(t, err)
-		_, err = author.Create(t.Context(), posts, "", &bsky.FeedPost{
+		_, err = author.Create(inTime(t), posts, "", &bsky.FeedPost{
 			Text: "@" + shop.Auth.Handle + " what is there?", CreatedAt: syntax.DatetimeNow().String(),
 			Facets: []*bsky.RichtextFacet{{
 				Index:    &bsky.RichtextFacet_ByteSlice{ByteEnd: int64(1 + len(shop.Auth.Handle))},
@@ -144,19 +144,19 @@ func mention(t *testing.T, hosts testbed.Hosts, shop *testbed.Account, names ...
 		require.NoError(t, err)
 		authors = append(authors, author)
 	}
-	require.NoError(t, hosts.Indexed(t.Context()))
+	require.NoError(t, hosts.Indexed(inTime(t)))
 	return authors
 }
 
 func unreadOf(t *testing.T, account *testbed.Account) int {
 	var out struct{ Count int }
-	require.NoError(t, account.Client().LexDo(t.Context(), http.MethodGet, "", unreadCount, nil, nil, &out))
+	require.NoError(t, account.Client().LexDo(inTime(t), http.MethodGet, "", unreadCount, nil, nil, &out))
 	return out.Count
 }
 
 func TestTheTypeScriptExampleDraftsAnAnswerToEachMention(t *testing.T) {
 	t.Parallel()
-	hosts, ctx := testbed.NeedReference(t), t.Context()
+	hosts, ctx := testbed.NeedReference(t), inTime(t)
 	s, account := signUp(t, hosts)
 	recommended := filepath.Join(t.TempDir(), "bskyguard.toml")
 	require.NoError(t, s.Command(ctx, "init", recommended).Run())
@@ -205,7 +205,7 @@ func TestTheOfficialClientUploadsAVideo(t *testing.T) {
 	s, account := signUp(t, testbed.NeedReference(t))
 	script, err := os.ReadFile("testdata/video.mjs")
 	require.NoError(t, err)
-	out, err := testbed.Node(t, string(script), s.serve().URL, s.Identifier, testbed.AgentPassword, s.Host).CombinedOutput()
+	out, err := node(t, string(script), s.serve().URL, s.Identifier, testbed.AgentPassword, s.Host).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	assert.Contains(t, string(stored(t, account, posts)[0].Value), "video/mp4")
 }

@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -34,11 +33,11 @@ type model struct {
 }
 
 func connect(t *testing.T, transport mcp.Transport) *model {
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(inTime(t), transport, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { session.Close() })
 	m := &model{t, session, map[string]*mcp.Tool{}}
-	for tool, err := range session.Tools(t.Context(), nil) {
+	for tool, err := range session.Tools(inTime(t), nil) {
 		require.NoError(t, err)
 		m.tools[tool.Name] = tool
 	}
@@ -54,7 +53,7 @@ func (withPassword) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (a *agent) tools() *model {
-	return connect(a.t, &mcp.StreamableClientTransport{Endpoint: a.MCP, HTTPClient: &http.Client{Transport: withPassword{}}})
+	return connect(a.t, &mcp.StreamableClientTransport{Endpoint: a.MCP, HTTPClient: &http.Client{Transport: withPassword{}, Timeout: patience}})
 }
 
 // A toolResult has the fields of every tool's result.
@@ -82,7 +81,7 @@ type shown struct {
 // call also holds the result to the tool's own schema, as strict clients do.
 func (m *model) call(name string, arguments row) (out toolResult) {
 	m.t.Helper()
-	result, err := m.session.CallTool(m.t.Context(), &mcp.CallToolParams{Name: name, Arguments: arguments})
+	result, err := m.session.CallTool(inTime(m.t), &mcp.CallToolParams{Name: name, Arguments: arguments})
 	require.NoError(m.t, err)
 	if result.StructuredContent != nil {
 		var schema jsonschema.Schema
@@ -198,7 +197,7 @@ func TestAllowBotWaitsForTheOwner(t *testing.T) {
 	assert.Len(t, m.works("status", nil).Batches, 1)
 	require.Empty(t, s.texts())
 
-	require.NoError(t, owner.Approve(t.Context(), waiting.Batch, "owner"))
+	require.NoError(t, owner.Approve(inTime(t), waiting.Batch, "owner"))
 	getsSent(t, owner, waiting.Batch)
 	assert.Equal(t, []string{"Try our oolong."}, s.texts())
 	assert.Empty(t, m.works("status", nil).Batches)
@@ -260,12 +259,12 @@ func TestReadingMarksWhatNeedsNoAnswer(t *testing.T) {
 	labelled, skipped, optedOut := ask("labelled.test", "Great post!"), ask("skipped.test", "Nice post!"), ask("quiet.test", "Leave me alone.")
 	convo := s.reader.Message(s.account, "Where is my order?").ConvoID
 
-	require.NoError(t, owner.OptOut(t.Context(), s.pds.Account("quiet.test").DID, "asked us to stop"))
+	require.NoError(t, owner.OptOut(inTime(t), s.pds.Account("quiet.test").DID, "asked us to stop"))
 	m.works("skip", row{"target": skipped.URI, "reason": "it answers within a second", "bot": "@skipped.test"})
 	m.fails("skip", row{"target": skipped.URI, "reason": " "})
 	m.fails("skip", row{"target": skipped.URI, "reason": "a bot", "bot": "nobody.test"})
 	batch := m.works("send", items(row{"kind": "reply", "parent": answered.URI, "text": "Ninety for oolong."})).Batch
-	require.NoError(t, owner.Approve(t.Context(), batch, "owner"))
+	require.NoError(t, owner.Approve(inTime(t), batch, "owner"))
 	getsSent(t, owner, batch)
 	m.works("send", items(row{"kind": "reply", "parent": drafted.URI, "text": "Three minutes."}, row{"kind": "message", "convo": convo, "text": "On its way."}))
 
@@ -320,7 +319,7 @@ func TestNotificationsAskForStrangersAndLookUpNoAuthor(t *testing.T) {
 	assert.Empty(t, s.requests("app.bsky.actor.getProfiles"))
 	assert.Equal(t, "false", s.requests("app.bsky.notification.listNotifications")[0].Query.Get("priority"))
 
-	require.NoError(t, s.owner().ClearBot(t.Context(), bot.DID, "a person runs it"))
+	require.NoError(t, s.owner().ClearBot(inTime(t), bot.DID, "a person runs it"))
 	assert.False(t, m.works("notifications", nil).Conversations[0].Author.KnownBot)
 }
 
@@ -328,7 +327,7 @@ func TestToolsOverStandardStreams(t *testing.T) {
 	s := newShop(t)
 	s.Env = []string{"BSKYGUARD_AGENT_PASSWORD="}
 	s.Password = s.account.PasswordWithoutDMs()
-	cmd := s.Command(context.WithoutCancel(t.Context()), "mcp", policy(t, `approval = "addressed"`))
+	cmd := s.Command(inTime(t), "mcp", policy(t, `approval = "addressed"`))
 	m := connect(t, &mcp.CommandTransport{Command: cmd})
 	assert.Len(t, m.tools, 8)
 	question := s.reader.Post("@shop.test what is there?")
@@ -337,7 +336,7 @@ func TestToolsOverStandardStreams(t *testing.T) {
 
 	batch := m.works("send", items(row{"kind": "reply", "parent": question.URI, "text": "There is oolong."})).Batch
 	owner := s.owner()
-	require.NoError(t, owner.Approve(t.Context(), batch, "owner"))
+	require.NoError(t, owner.Approve(inTime(t), batch, "owner"))
 	getsSent(t, owner, batch)
 	assert.Len(t, s.texts(), 2)
 	require.NoError(t, m.session.Close(), "it exits with 0 when its input ends")

@@ -52,7 +52,7 @@ func TestTheAccountIsNotHandedOut(t *testing.T) {
 	is(t, "400 GuardRefused", a.do(http.MethodPut, createRecord, strings.NewReader(a.postBody("Some oolong."))))
 	is(t, "404 NotFound", a.get("/.well-known/oauth-protected-resource"))
 	is(t, "404 NotFound", a.post("/oauth/token", ""))
-	assert.Empty(t, s.pds.Requests()[before:])
+	assert.Empty(t, s.requestsSince(before))
 }
 
 func TestTheProxyHeaderNamesOnlyListedServices(t *testing.T) {
@@ -110,7 +110,7 @@ func TestTheVideoServicesMethodsSayWhereToGo(t *testing.T) {
 		is(t, "400 GuardRefused", got)
 		assert.Contains(t, got.Message, "getServiceAuth")
 	}
-	assert.Empty(t, s.pds.Requests()[before:])
+	assert.Empty(t, s.requestsSince(before))
 }
 
 func TestTheSessionSaysThatTheEmailIsConfirmed(t *testing.T) {
@@ -201,39 +201,36 @@ func TestNoAnswerCarriesTheTokenOrLeadsToThePDS(t *testing.T) {
 
 func TestReadsAndUploadsStream(t *testing.T) {
 	s := newShop(t)
-	arrived := make(chan struct{})
+	downloading, uploading := make(chan struct{}), make(chan struct{})
 	s.behind(map[string]http.HandlerFunc{
-		"com.atproto.sync.getRepo": func(w http.ResponseWriter, r *http.Request) {
+		"com.atproto.sync.getBlob": func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, "first")
 			w.(http.Flusher).Flush()
-			select {
-			case <-arrived:
-			case <-r.Context().Done():
-			}
+			receive(t, downloading)
 			panic(http.ErrAbortHandler)
 		},
 		uploadBlob: func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.CopyN(io.Discard, r.Body, 1)
-			arrived <- struct{}{}
+			close(uploading)
 			n, _ := io.Copy(io.Discard, r.Body)
 			fmt.Fprint(w, n+1)
 		},
 	})
 	a := s.serve()
 
-	resp, err := http.Get(a.URL + "/xrpc/com.atproto.sync.getRepo")
+	resp, err := (&http.Client{Timeout: patience}).Get(a.URL + "/xrpc/com.atproto.sync.getBlob")
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	_, err = io.ReadFull(resp.Body, make([]byte, len("first")))
 	require.NoError(t, err)
-	arrived <- struct{}{}
+	close(downloading)
 	_, err = io.ReadAll(resp.Body)
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF, "half an answer does not pass for a whole one")
 
 	body, feed := io.Pipe()
 	go func() {
 		_, _ = feed.Write(make([]byte, 64<<10))
-		<-arrived
+		receive(t, uploading)
 		_, _ = feed.Write(make([]byte, 64<<10))
 		feed.Close()
 	}()

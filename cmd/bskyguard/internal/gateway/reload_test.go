@@ -76,7 +76,7 @@ func TestABadPolicyFileKeepsThePreviousPolicy(t *testing.T) {
 
 	a.logsAfter(notReloaded, write(path, "\naproval = 'none'"))
 	assert.Contains(t, a.Log(), "line 2: aproval")
-	assert.Contains(t, <-heard, "The policy file has a mistake")
+	assert.Contains(t, receive(t, heard), "The policy file has a mistake")
 	waits(t, a.say("First oolong."))
 	a.logsAfter(notReloaded, write(path, ""))
 	waits(t, a.say("Second oolong."))
@@ -94,15 +94,15 @@ func TestAStricterPolicyHoldsForTheGatewaysWaitingDrafts(t *testing.T) {
 	question := s.reader.Post("What is there?")
 	own := waits(t, a.reply(question, "Would you like oolong?"))
 	others, err := guardedxrpc.New(s.account.Client(), guardedxrpc.WithLedger(owner), guardedxrpc.RequireApproval()).
-		Seal(t.Context(), batchctx.Reply(s.reader.Post("And here?").URI, "Is oolong right?"))
+		Seal(inTime(t), batchctx.Reply(s.reader.Post("And here?").URI, "Is oolong right?"))
 	require.NoError(t, err)
 
 	a.logsAfter(reloaded, write(path, approveAll+"\n[guards.closing-question]\nmode = 'refuse'"))
-	require.NoError(t, owner.Approve(t.Context(), own, "owner"))
-	require.NoError(t, owner.Approve(t.Context(), others.ID(), "owner"))
+	require.NoError(t, owner.Approve(inTime(t), own, "owner"))
+	require.NoError(t, owner.Approve(inTime(t), others.ID(), "owner"))
 	getsSent(t, owner, others.ID())
 	eventually(t, "the gateway's draft is refused", func() bool {
-		r, err := owner.Receipt(t.Context(), own)
+		r, err := owner.Receipt(inTime(t), own)
 		return err == nil && r.Count(ledgerfile.Refused) == 1
 	})
 	assert.Equal(t, []string{"Is oolong right?"}, s.texts())

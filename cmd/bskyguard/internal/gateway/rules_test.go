@@ -30,7 +30,7 @@ then = "send"
 func TestAModelAnswersUnderHouseRules(t *testing.T) {
 	t.Parallel()
 	testbed.Each(t, func(t *testing.T, hosts testbed.Hosts) {
-		ctx := t.Context()
+		ctx := inTime(t)
 		signUp := func(host, name string) *testbed.Account {
 			account, err := testbed.SignUp(ctx, host, name)
 			require.NoError(t, err)

@@ -87,7 +87,7 @@ func TestSessionsOutlastARestartUntilTheyAreEnded(t *testing.T) {
 	assert.Empty(t, s.requests("com.atproto.server.deleteSession"))
 
 	s.Env = []string{"BSKYGUARD_AGENT_PASSWORD=another-password"}
-	third, err := s.Serve(t.Context())
+	third, err := s.Serve(inTime(t))
 	require.NoError(t, err)
 	defer third.Kill()
 	first.Gateway = third
@@ -151,7 +151,7 @@ func TestAnEndedLoginIsMadeAgainAndAFailedOneWaits(t *testing.T) {
 	a.Kill()
 	for _, args := range [][]string{{"serve", "--addr=:0"}, {"resume", "--all"}} {
 		endSession()
-		out, err := s.Command(t.Context(), args...).CombinedOutput()
+		out, err := s.Command(inTime(t), args...).CombinedOutput()
 		require.ErrorContains(t, err, "exit status 1")
 		assert.Contains(t, string(out), "make a new app password")
 	}
@@ -162,7 +162,7 @@ func TestALimitOnLoginsHoldsAcrossRestarts(t *testing.T) {
 	s := newShop(t)
 	s.pds.Inject(createSession, mockpds.RateLimited(time.Hour))
 	for range 2 {
-		_, err := s.Serve(t.Context())
+		_, err := s.Serve(inTime(t))
 		require.ErrorContains(t, err, "exit status 5")
 		require.ErrorContains(t, err, "try again at")
 	}
@@ -176,7 +176,7 @@ func TestTheAccountMovesToAnotherPDS(t *testing.T) {
 	require.NoError(t, err)
 	handle := "mover-" + strings.ToLower(rand.Text()[:8])
 	step := func(name string) {
-		out, err := testbed.Node(t, string(script), name, hosts.Home, hosts.Away, plc, handle).CombinedOutput()
+		out, err := node(t, string(script), name, hosts.Home, hosts.Away, plc, handle).CombinedOutput()
 		require.NoError(t, err, "%s", out)
 	}
 	step("create")

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +95,43 @@ func (s *shop) requests(method string) (found []mockpds.Request) {
 	return found
 }
 
+// requestsSince returns what has reached the PDS since its request number n, less the
+// gateway's own looks at the repo, which come at any time.
+func (s *shop) requestsSince(n int) []mockpds.Request {
+	return slices.DeleteFunc(s.pds.Requests()[n:], func(r mockpds.Request) bool {
+		return r.Method == "com.atproto.sync.getRepo" || r.Method == "com.atproto.sync.getLatestCommit"
+	})
+}
+
+// patience is how long a test waits for any one thing, so that none can hang.
+const patience = 3 * time.Minute
+
+// inTime returns the context for a request or a process.
+func inTime(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// receive returns the next value of a channel, or fails the test.
+func receive[T any](t *testing.T, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-inTime(t).Done():
+		t.Error("nothing arrived")
+	}
+	return value
+}
+
+// node returns the command that runs a script, and kills it if it takes too long.
+func node(t *testing.T, script string, args ...string) *exec.Cmd {
+	unlimited := testbed.Node(t, script, args...)
+	cmd := exec.CommandContext(inTime(t), unlimited.Path, unlimited.Args[1:]...)
+	cmd.Dir, cmd.Env = unlimited.Dir, unlimited.Env
+	return cmd
+}
+
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
 	require.Eventually(t, happened, time.Minute, 10*time.Millisecond, what)
@@ -111,7 +150,7 @@ type agent struct {
 // text of a draft.
 func (s *shop) serve(args ...string) *agent {
 	s.t.Helper()
-	g, err := s.Serve(s.t.Context(), args...)
+	g, err := s.Serve(inTime(s.t), args...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() {
 		g.Kill()
@@ -125,7 +164,7 @@ func (s *shop) serve(args ...string) *agent {
 			s.t.Log(g.Log())
 		}
 	})
-	c, err := g.LogIn(s.t.Context())
+	c, err := g.LogIn(inTime(s.t))
 	require.NoError(s.t, err)
 	return &agent{Gateway: g, t: s.t, did: c.Auth.Did, token: c.Auth.AccessJwt, refresh: c.Auth.RefreshJwt}
 }
@@ -153,7 +192,7 @@ func (a *agent) do(verb, path string, body io.Reader, headers ...string) answer 
 	if !strings.HasPrefix(path, "/") {
 		path = "/xrpc/" + path
 	}
-	req, err := http.NewRequestWithContext(cmp.Or(a.ctx, a.t.Context()), verb, a.URL+path, body)
+	req, err := http.NewRequestWithContext(cmp.Or(a.ctx, inTime(a.t)), verb, a.URL+path, body)
 	require.NoError(a.t, err)
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Add(headers[i], headers[i+1])

@@ -29,7 +29,7 @@ func TestItWillNotStart(t *testing.T) {
 		`--addr takes HOST:PORT`:                                        {flag: "--addr=8080"},
 	} {
 		s.Env = []string{c.env}
-		_, err := s.Serve(t.Context(), strings.Fields(c.flag)...)
+		_, err := s.Serve(inTime(t), strings.Fields(c.flag)...)
 		exit, ok := errors.AsType[*exec.ExitError](err)
 		require.True(t, ok, "%s: %v", want, err)
 		assert.Equal(t, 2, exit.ExitCode())
@@ -39,7 +39,7 @@ func TestItWillNotStart(t *testing.T) {
 	assert.NoFileExists(t, s.Ledger)
 
 	s.Env, s.Password = nil, "not-the-password"
-	_, err := s.Serve(t.Context())
+	_, err := s.Serve(inTime(t))
 	require.ErrorContains(t, err, "exit status 1")
 	assert.Len(t, s.requests(createSession), 1)
 }
@@ -53,7 +53,7 @@ func TestAnAddressWithNoHostIsLoopback(t *testing.T) {
 func TestTheDemoNeedsNothingAndItsCurlLineWorks(t *testing.T) {
 	s := newShop(t)
 	s.Env = []string{"BSKYGUARD_AGENT_PASSWORD=", "TMPDIR=" + t.TempDir()}
-	cmd := s.Command(t.Context(), "serve", "--demo")
+	cmd := s.Command(inTime(t), "serve", "--demo")
 	out, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())

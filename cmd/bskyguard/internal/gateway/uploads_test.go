@@ -115,7 +115,7 @@ func TestKeptUploadsHaveAQuota(t *testing.T) {
 	assert.EqualValues(t, 5, arrived.Load())
 	is(t, "200", a.post(uploadBlob, "what is small still fits", "Content-Type", "text/plain"))
 
-	require.NoError(t, s.owner().Approve(t.Context(), batch, "owner"))
+	require.NoError(t, s.owner().Approve(inTime(t), batch, "owner"))
 	eventually(t, "the approved video is uploaded again", func() bool { return arrived.Load() >= 7 })
 	a.staysSmall()
 }

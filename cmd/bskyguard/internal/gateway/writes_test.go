@@ -137,6 +137,7 @@ func TestBodiesOverTheLimit(t *testing.T) {
 		// The answer comes before any of the body has been sent.
 		conn, err := net.Dial("tcp", strings.TrimPrefix(a.URL, "http://"))
 		require.NoError(t, err)
+		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
 		fmt.Fprintf(conn, "POST /xrpc/%s HTTP/1.1\r\nHost: gateway\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n", method, a.token, size)
 		status, err := bufio.NewReader(conn).ReadString('\n')
 		require.NoError(t, err)
@@ -156,25 +157,25 @@ func (s *shop) hold(method string, send func() answer) (release func() answer) {
 		if r.Method == method {
 			s.pds.InjectFunc(nil)
 			close(arrived)
-			<-released
+			receive(s.t, released)
 		}
 		return mockpds.Pass()
 	})
 	go func() { got <- send() }()
-	<-arrived
-	return func() answer { close(released); return <-got }
+	receive(s.t, arrived)
+	return func() answer { close(released); return receive(s.t, got) }
 }
 
 func TestSIGTERMFinishesWhatIsInFlight(t *testing.T) {
 	s := newShop(t)
 	a := s.serve()
 	release := s.hold(createRecord, func() answer { return a.say("Some oolong.") })
-	stopped := make(chan error)
+	stopped := make(chan error, 1)
 	go func() { stopped <- a.Stop() }()
 	eventually(t, "it stops listening", func() bool { return a.get("_health").status == 0 })
 	is(t, "200", release())
-	require.NoError(t, <-stopped)
-	unsettled, err := s.owner().Unsettled(t.Context())
+	require.NoError(t, receive(t, stopped))
+	unsettled, err := s.owner().Unsettled(inTime(t))
 	require.NoError(t, err)
 	assert.Empty(t, unsettled)
 }
@@ -187,12 +188,12 @@ func TestSIGKILLLosesAndDoublesNothing(t *testing.T) {
 	is(t, "0", release())
 	eventually(t, "the post is stored", func() bool { return len(s.texts()) == 1 })
 	owner := s.owner()
-	unsettled, err := owner.Unsettled(t.Context())
+	unsettled, err := owner.Unsettled(inTime(t))
 	require.NoError(t, err)
 	require.Len(t, unsettled, 1)
 
 	a = s.serve()
-	r, err := owner.Receipt(t.Context(), unsettled[0].Batch)
+	r, err := owner.Receipt(inTime(t), unsettled[0].Batch)
 	require.NoError(t, err)
 	assert.Equal(t, 1, r.Count(ledgerfile.Sent), "it is settled at the start")
 	assert.Equal(t, s.account.Posts()[0].URI, a.say("Some oolong.").URI)
@@ -202,7 +203,7 @@ func TestSIGKILLLosesAndDoublesNothing(t *testing.T) {
 func TestAnAgentThatHangsUpAndRepeatsPostsOnce(t *testing.T) {
 	s := newShop(t)
 	a := s.serve()
-	ctx, hangUp := context.WithCancel(t.Context())
+	ctx, hangUp := context.WithCancel(inTime(t))
 	impatient := *a
 	impatient.ctx = ctx
 	release := s.hold(createRecord, func() answer { return impatient.say("Some oolong.") })
