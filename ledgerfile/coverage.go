@@ -86,8 +86,7 @@ func (known ruleNames) of(b *ledger.Batch) []string {
 		return names
 	}
 	if p, _, err := policy.Restore(b.Policy, nil); err == nil && p.LoadHouseRules(known.load) == nil {
-		set, _ := p.HouseRules() // They have just been loaded.
-		for _, r := range set.Rules() {
+		for _, r := range p.HouseRules() {
 			names = append(names, policy.RulePrefix+r.Name)
 		}
 	}

@@ -1,8 +1,8 @@
 package guards
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -37,11 +37,7 @@ func (Repost) Name() string { return "repost" }
 
 // Validate reports an unknown Allow.
 func (g Repost) Validate() error {
-	choices := []Repostable{RepliesToOwn, OwnPosts, AnyPost}
-	if g.Allow != "" && !slices.Contains(choices, g.Allow) {
-		return fmt.Errorf("there is no choice %.40q; %s", g.Allow, plain.Suggest(string(g.Allow), choices))
-	}
-	return nil
+	return plain.CheckChoice(cmp.Or(g.Allow, RepliesToOwn), RepliesToOwn, OwnPosts, AnyPost)
 }
 
 // Check implements [batchctx.Guard].

@@ -26,64 +26,51 @@ type draft struct {
 	words       func() map[listID][]excerpt
 	links       func() []link
 	parentWords func() (map[listID][]excerpt, error)
-	reached     func() ([]syntax.DID, error)
 }
 
-func (s *Set) read(w batchctx.Write, facts Facts) *draft {
+func (s Set) read(w batchctx.Write, facts Facts) *draft {
 	d := &draft{Write: w, facts: facts}
 	switch w.Kind {
 	case batchctx.KindPost, batchctx.KindReply, batchctx.KindMessage:
-		d.readPost()
+		d.passages = passagesOf(textsOfPost(w)...)
+		d.passages[0].isText = true
 	case batchctx.KindRecord:
-		d.readRecord()
+		d.passages = passagesOf(textsOfRecord(w.Record)...)
 	}
 	d.length = sync.OnceValue(func() int { return richtext.Length(w.Text) })
 	d.words = sync.OnceValue(func() map[listID][]excerpt { return s.words.find(d.passages) })
 	d.links = sync.OnceValue(d.findLinks)
-	d.reached = sync.OnceValues(func() ([]syntax.DID, error) { return facts.Reached(w) })
 	d.parentWords = sync.OnceValues(func() (map[listID][]excerpt, error) {
 		if w.Kind != batchctx.KindReply && w.Kind != batchctx.KindMessage {
 			return nil, nil
 		}
-		texts, err := facts.Answered(w)
-		if err != nil {
-			return nil, err
-		}
-		var passages []passage
-		for _, text := range texts {
-			passages = append(passages, asSeen(text))
-		}
-		return s.words.find(passages), nil
+		texts, err := facts.AnsweredTexts(w)
+		return s.words.find(passagesOf(texts...)), err
 	})
 	return d
 }
 
-// readPost collects all that a reader of a post or a message sees.
-func (d *draft) readPost() {
-	if d.Text != "" {
-		d.add(d.Text)
-		d.passages[0].isText = true
-	}
-	d.add(d.Card.Title, d.Card.Description)
-	for _, image := range d.Images {
-		d.add(image.Alt)
-	}
-	d.add(d.Video.Alt)
+// textsOfPost returns all that a reader of a post or a message sees, with its text first.
+func textsOfPost(w batchctx.Write) []string {
 	var record struct {
 		Tags []string `json:"tags"`
 	}
-	_ = json.Unmarshal(d.Record, &record) // The platform stores no post whose tags have another shape.
-	d.add(record.Tags...)
+	_ = json.Unmarshal(w.Record, &record) // The platform stores no post whose tags have another shape.
+	texts := []string{w.Text, w.Card.Title, w.Card.Description, w.Video.Alt}
+	for _, image := range w.Images {
+		texts = append(texts, image.Alt)
+	}
+	return append(texts, record.Tags...)
 }
 
-// readRecord collects the texts of a profile, a list or a record of any other
+// textsOfRecord returns the texts of a profile, a list or a record of any other
 // lexicon: each string that is not a name or a date meant for programs.
-func (d *draft) readRecord() {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(d.Record))
+func textsOfRecord(record []byte) (texts []string) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(record))
 	for {
 		token, err := decoder.ReadToken()
 		if err != nil {
-			return // The record has ended.
+			return texts // The record has ended.
 		}
 		if token.Kind() != '"' {
 			continue
@@ -94,7 +81,7 @@ func (d *draft) readRecord() {
 				_ = decoder.SkipValue() // The next read reports any error.
 			}
 		} else if !isIdentifier(text) {
-			d.add(text)
+			texts = append(texts, text)
 		}
 	}
 }
@@ -107,14 +94,6 @@ func isIdentifier(s string) bool {
 
 // lexiconToken matches a value such as a list's purpose, app.bsky.graph.defs#curatelist.
 var lexiconToken = regexp.MustCompile(`^[a-z]+(\.[a-zA-Z0-9]+){2,}#[a-zA-Z]+$`)
-
-func (d *draft) add(texts ...string) {
-	for _, text := range texts {
-		if text != "" {
-			d.passages = append(d.passages, asSeen(text))
-		}
-	}
-}
 
 func (d *draft) has(feature Feature) bool {
 	switch feature {
@@ -146,11 +125,4 @@ func (d *draft) matchesOf(pattern *regexp.Regexp) (found []excerpt) {
 		}
 	}
 	return found
-}
-
-func (d *draft) resolve(account syntax.AtIdentifier) (syntax.DID, error) {
-	if handle, err := account.AsHandle(); err == nil {
-		return d.facts.Resolve(handle)
-	}
-	return account.AsDID()
 }

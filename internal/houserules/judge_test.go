@@ -27,18 +27,18 @@ type world struct {
 
 const friend, stranger syntax.DID = "did:plc:friend", "did:plc:stranger"
 
-func (w world) Answered(batchctx.Write) ([]string, error)    { return []string{w.parent}, w.err }
-func (w world) Reached(batchctx.Write) ([]syntax.DID, error) { return w.reached, w.err }
-func (w world) HasWrittenTo(did syntax.DID) (bool, error)    { return did == friend, w.err }
+func (w world) AnsweredTexts(batchctx.Write) ([]string, error) { return []string{w.parent}, w.err }
+func (w world) Targets(batchctx.Write) ([]syntax.DID, error)   { return w.reached, w.err }
+func (w world) HasWrittenTo(did syntax.DID) (bool, error)      { return did == friend, w.err }
 
-func (w world) Resolve(handle syntax.Handle) (syntax.DID, error) {
+func (w world) Resolved(handle syntax.Handle) (syntax.DID, error) {
 	if handle != "friend.test" {
 		return "", errDown
 	}
 	return friend, nil
 }
 
-func compile(t testing.TB, rules ...Rule) *Set {
+func compile(t testing.TB, rules ...Rule) Set {
 	t.Helper()
 	s, faults := Compile(rules)
 	require.Empty(t, faults)
@@ -217,10 +217,10 @@ func TestConditionsOnFacts(t *testing.T) {
 
 func TestAFactThatCannotBeHadIsAnErrorOnlyWhereItMatters(t *testing.T) {
 	s := compile(t,
-		Rule{Name: "angry", When: Conditions{ParentWords: []string{"lawyer"}, LongerThan: 5}, Unless: Conditions{Words: []string{"thanks"}}, Then: Ask},
-		Rule{Name: "money", When: Conditions{Words: []string{"refund"}}, Unless: Conditions{To: []string{"gone.test"}}, Then: Refuse},
+		Rule{Name: "angry", When: Conditions{ParentWords: []string{"lawyer"}, LongerThan: 5}, Unless: &Conditions{Words: []string{"thanks"}}, Then: Ask},
+		Rule{Name: "money", When: Conditions{Words: []string{"refund"}}, Unless: &Conditions{To: []string{"gone.test"}}, Then: Refuse},
 	)
-	assert.Equal(t, Needs{Answered: true, Reached: true, Handles: []syntax.Handle{"gone.test"}}, s.Needs())
+	assert.Equal(t, Needs{AnsweredTexts: true, Handles: []syntax.Handle{"gone.test"}}, s.Needs)
 	for _, text := range []string{"Hi", "Thanks a lot"} {
 		_, err := s.Judge(reply(text), world{err: errDown})
 		require.NoError(t, err, text)
@@ -231,13 +231,13 @@ func TestAFactThatCannotBeHadIsAnErrorOnlyWhereItMatters(t *testing.T) {
 
 	matches, err := s.Judge(reply("A refund."), world{parent: "lawyer", reached: []syntax.DID{friend}})
 	require.ErrorContains(t, err, `"money"`)
-	assert.Equal(t, "angry", matches[0].Rule)
+	assert.Equal(t, "angry", matches[0].Name)
 }
 
 func TestTheStrictestRuleComesFirstInAnyOrder(t *testing.T) {
 	word := func(w string) Conditions { return Conditions{Words: []string{w}} }
 	rules := []Rule{
-		{Name: "short", When: Conditions{ShorterThan: 60}, Unless: Conditions{Has: []Feature{Link}, Words: []string{"see"}}, Then: Send},
+		{Name: "short", When: Conditions{ShorterThan: 60}, Unless: &Conditions{Has: []Feature{Link}, Words: []string{"see"}}, Then: Send},
 		{Name: "soon", When: word("sale"), Then: Delay, After: time.Minute},
 		{Name: "later", When: word("sale"), Then: Delay, After: time.Hour},
 		{Name: "money", When: word("refund"), Then: Ask},
@@ -255,7 +255,7 @@ func TestTheStrictestRuleComesFirstInAnyOrder(t *testing.T) {
 			require.NoError(t, err)
 			var names []string
 			for _, m := range matches {
-				names = append(names, m.Rule)
+				names = append(names, m.Name)
 			}
 			assert.Equal(t, want, names, text)
 		}
@@ -275,14 +275,14 @@ func TestFaultsNameTheirKey(t *testing.T) {
 		"pattern: it matches even":            {Name: "r", Then: Ask, When: Conditions{Pattern: "sale|"}},
 		"pattern: put a pattern":              {Name: "r", Then: Ask, When: Conditions{Pattern: "\bsale\b"}},
 		"links-except: ":                      {Name: "r", Then: Ask, When: Conditions{LinksExcept: []string{"social.example/shop"}}},
-		"unless.has: there is no choice":      {Name: "r", Then: Ask, Unless: Conditions{Has: []Feature{"links"}}},
+		"unless.has: there is no choice":      {Name: "r", Then: Ask, Unless: &Conditions{Has: []Feature{"links"}}},
 		"shorter-than: no text":               {Name: "r", Then: Ask, When: Conditions{ShorterThan: 5, LongerThan: 9}},
 		"matches: the rule does not match":    {Name: "r", Then: Ask, When: refund, Matches: []string{"Refunds for all."}},
 		"passes: the rule matches \"Refund\"": {Name: "r", Then: Ask, When: refund, Passes: []string{"Hello", "Refund"}},
 		"matches: examples are texts":         {Name: "r", Then: Ask, When: Conditions{Stranger: new(true)}, Matches: []string{"Hi"}},
 	} {
 		s, faults := Compile([]Rule{{Name: "first", Then: Ask}, r})
-		assert.Nil(t, s)
+		assert.Empty(t, s.Rules)
 		require.Len(t, faults, 1, want)
 		assert.Equal(t, 1, faults[0].Rule)
 		assert.Contains(t, fmt.Sprintf("%s: %v", strings.Join(faults[0].Key, "."), faults[0].Err), want)
@@ -293,10 +293,10 @@ func TestExamplesTestWhatATextCanShow(t *testing.T) {
 	compile(t,
 		Rule{
 			Name: "small talk", Then: Send, Matches: []string{"Thanks!"}, Passes: []string{"See a.com", strings.Repeat("long ", 20)},
-			When: Conditions{Kinds: []batchctx.Kind{"message"}, ShorterThan: 60, Stranger: new(false)}, Unless: Conditions{Has: []Feature{Link, Image}},
+			When: Conditions{Kinds: []batchctx.Kind{"message"}, ShorterThan: 60, Stranger: new(false)}, Unless: &Conditions{Has: []Feature{Link, Image}},
 		},
 		Rule{Name: "angry", Then: Ask, When: Conditions{ParentWords: []string{"lawyer"}}, Matches: []string{"My lawyer"}, Passes: []string{"Hello"}},
-		Rule{Name: "money", Then: Ask, When: Conditions{Words: []string{"refund"}}, Unless: Conditions{To: []string{"friend.test"}}, Matches: []string{"A refund"}},
+		Rule{Name: "money", Then: Ask, When: Conditions{Words: []string{"refund"}}, Unless: &Conditions{To: []string{"friend.test"}}, Matches: []string{"A refund"}},
 	)
 }
 
@@ -326,7 +326,7 @@ func manyRules() []Rule {
 		}
 	}
 	rules[0].When.Words[0], rules[0].When.Words[1] = "bread", "パン"
-	rules[0].Unless.LinksExcept = []string{"shop.example"}
+	rules[0].Unless = &Conditions{LinksExcept: []string{"shop.example"}}
 	return rules
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/idna"
 	"mvdan.cc/xurls/v2"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
@@ -23,44 +24,38 @@ type link struct {
 // findLinks returns the card, the link facets, and the addresses that are only
 // spelt out. Words under a link facet count as where the facet leads.
 func (d *draft) findLinks() (links []link) {
-	add := func(address string, at excerpt) {
-		overlaps := func(l link) bool { return l.inText && at.inText && l.start <= at.start && at.end <= l.end }
-		if !slices.ContainsFunc(links, overlaps) {
-			at.quote = address
-			links = append(links, link{hostOf(address), at})
-		}
-	}
 	for _, f := range d.Facets {
 		if f.Link != "" {
-			at := excerpt{f.Link, span{f.Start, f.End}, 0 <= f.Start && f.Start < f.End && f.End <= len(d.Text)}
-			links = append(links, link{hostOf(f.Link), at})
+			inText := f.Start < f.End && richtext.Validate(d.Text, f) == nil
+			links = append(links, link{hostOf(f.Link), excerpt{f.Link, span{f.Start, f.End}, inText}})
 		}
 	}
+	facets := links
 	if d.Card.URI != "" {
-		add(d.Card.URI, excerpt{})
+		links = append(links, link{hostOf(d.Card.URI), excerpt{quote: d.Card.URI}})
 	}
 	for _, p := range d.passages {
-		for _, a := range addressesIn(p.text) {
-			add(a.address, p.excerpt(a.start, a.end))
+		for _, address := range addressesIn(p.text) {
+			at := p.excerpt(address.Start, address.End)
+			covers := func(l link) bool { return l.inText && l.start <= at.start && at.end <= l.end }
+			if !at.inText || !slices.ContainsFunc(facets, covers) {
+				at.quote = address.Link
+				links = append(links, link{hostOf(address.Link), at})
+			}
 		}
 	}
 	return links
-}
-
-type spelledAddress struct {
-	address string
-	span
 }
 
 // unlinked matches what a reader takes for an address although an app may not:
 // a host before a slash, or after "www.", in any letter case.
 var unlinked = regexp.MustCompile(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL\d-]+\.)+[a-z]{2,}`)
 
-func addressesIn(text string) (found []spelledAddress) {
+func addressesIn(text string) (found []batchctx.Facet) {
 	rest := []byte(text)
 	for _, f := range richtext.Detect(text) {
 		if f.Link != "" {
-			found = append(found, spelledAddress{f.Link, span{f.Start, f.End}})
+			found = append(found, f)
 		}
 		if f.Tag == "" {
 			clear(rest[f.Start:f.End])
@@ -73,7 +68,7 @@ func addressesIn(text string) (found []spelledAddress) {
 		host := strings.TrimSuffix(text[m[0]:m[1]], "/")
 		ending := strings.ToLower(host[strings.LastIndexByte(host, '.')+1:])
 		if slices.Contains(xurls.TLDs, ending) || slices.Contains(xurls.PseudoTLDs, ending) {
-			found = append(found, spelledAddress{"https://" + host, span{m[0], m[0] + len(host)}})
+			found = append(found, batchctx.Facet{Link: "https://" + host, Start: m[0], End: m[0] + len(host)})
 		}
 	}
 	return found

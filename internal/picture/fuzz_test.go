@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 
@@ -38,6 +39,34 @@ func FuzzPreparingChangesNoPixel(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, reflect.DeepEqual(before, after), "the pixels differ")
 		require.ElementsMatch(t, []int{size.Width, size.Height}, []int{got.Width, got.Height})
+	})
+}
+
+func FuzzAnUploadIsCleanedOrPassesAsItIs(f *testing.F) {
+	for _, name := range []string{"sideways.jpg", "sideways.png", "sideways.webp", "animated.png", "lossless.webp", "located.avif", "located.mp4", "located.mov"} {
+		f.Add(sample(f, name))
+	}
+	f.Add(plain(f)["image/gif"])
+	f.Fuzz(func(t *testing.T, file []byte) {
+		got, upload, err := clean(t, bytes.NewReader(file), len(file))
+		trickled, _, trickledErr := clean(t, iotest.OneByteReader(bytes.NewReader(file)), len(file))
+		require.Equal(t, err, trickledErr)
+		if err != nil {
+			require.ErrorIs(t, err, picture.ErrPosition)
+			require.Less(t, len(trickled), len(file))
+			return
+		}
+		require.Equal(t, got, trickled)
+		require.EqualValues(t, len(got), upload.Size)
+		require.Equal(t, upload.Replaces == "", bytes.Equal(file, got))
+		if attached, err := picture.Prepare(file, picture.MaxBytes); err == nil {
+			require.Equal(t, attached.Data, got)
+		}
+
+		// A draft's image is uploaded again when it is sent, and must keep its CID.
+		again, _, err := clean(t, bytes.NewReader(got), len(got))
+		require.NoError(t, err)
+		require.Equal(t, got, again)
 	})
 }
 

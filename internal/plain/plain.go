@@ -1,13 +1,16 @@
 // Package plain formats counts, lists, times and other people's text for a message
-// of one line.
+// of one line, and reads the names and choices that people type.
 package plain
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Line escapes whatever in s could end the line, move a terminal's cursor or
@@ -52,4 +55,30 @@ func Count(n int, noun string) string {
 // who is told to wait until then waits long enough.
 func Time(t time.Time) string {
 	return t.Add(time.Second - 1).UTC().Format(time.RFC3339)
+}
+
+// Duration writes d as a person would type it: "24h" for "24h0m0s".
+func Duration(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+// Suggest lists the right names, and says which is nearest to a wrong one.
+func Suggest[T ~string](wrong string, names []T) string {
+	wrong = fmt.Sprintf("%.40s", wrong)
+	distance := func(name T) int {
+		if strings.Contains(string(name), wrong) || strings.Contains(wrong, string(name)) {
+			return 1
+		}
+		return levenshtein.ComputeDistance(wrong, string(name))
+	}
+	nearest := slices.MinFunc(names, func(a, b T) int { return distance(a) - distance(b) })
+	return fmt.Sprintf("there are %s, and the nearest is %q", List(names), nearest)
+}
+
+// CheckChoice returns an error that suggests one of the choices, unless got is among them.
+func CheckChoice[T ~string](got T, choices ...T) error {
+	if slices.Contains(choices, got) {
+		return nil
+	}
+	return fmt.Errorf("there is no choice %.40q; %s", got, Suggest(string(got), choices))
 }

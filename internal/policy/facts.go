@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -16,24 +19,15 @@ import (
 	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
-// facts joins what the platform said to the locked ledger.
+// facts joins what the platform said to the locked ledger. It implements
+// [batchctx.Facts] and [houserules.Facts].
 type facts struct {
 	draft.Unimplementable
 	Check
 	tx      *ledger.Tx
+	policy  *Policy
 	keys    map[string]bool // of the batch's items
 	unasked []lookup.Sent   // what a guard wanted that is not in Since
-
-	credentials secret.Credentials
-	asksOwner   bool // the policy has some writes approved
-}
-
-func newFacts(tx *ledger.Tx, c Check) *facts {
-	f := &facts{Check: c, tx: tx, keys: make(map[string]bool, len(c.Batch.Items))}
-	for i := range c.Batch.Items {
-		f.keys[c.Batch.Items[i].Key] = true
-	}
-	return f
 }
 
 func (f *facts) Now() time.Time { return f.tx.Now }
@@ -41,7 +35,7 @@ func (f *facts) Now() time.Time { return f.tx.Now }
 func (f *facts) Sealed() time.Time { return f.Batch.Sealed }
 
 // Credentials is for the secret guard, and is no part of [batchctx.Facts].
-func (f *facts) Credentials() secret.Credentials { return f.credentials }
+func (f *facts) Credentials() secret.Credentials { return f.policy.credentials }
 
 // Post also knows the batch's own posts, which a thread answers before they
 // are on the platform.
@@ -115,4 +109,59 @@ func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
 		}
 	}
 	return found, err
+}
+
+func (f *facts) AnsweredTexts(w batchctx.Write) ([]string, error) {
+	if w.Kind == batchctx.KindMessage {
+		return f.AnsweredMessages(w)
+	}
+	parent, err := f.Post(w.Parent.URI)
+	if parent == nil {
+		return nil, cmp.Or(err, fmt.Errorf("%s: %w", w.Parent.URI, batchctx.ErrNotYet))
+	}
+	return []string{parent.Text}, err
+}
+
+func (f *facts) HasWrittenTo(did syntax.DID) (bool, error) {
+	return f.tx.HasWrittenTo(f.Batch.Account, did)
+}
+
+func (f *facts) Absence(w batchctx.Write, uri syntax.ATURI) batchctx.Absence {
+	return f.Explain(uri, f.sawEarlier(w.Index, uri), f.Batch.Sealed)
+}
+
+// sawEarlier reports whether the platform has shown the post at uri for an item.
+func (f *facts) sawEarlier(item int, uri syntax.ATURI) bool {
+	if item < 0 || item >= len(f.Batch.Items) {
+		return false
+	}
+	it := &f.Batch.Items[item]
+	sealed := it.Read(f.Batch.Account)
+	if !it.Whole {
+		// The library has a CID only from the post itself.
+		return slices.ContainsFunc([]batchctx.Ref{sealed.Parent, sealed.Quote, sealed.Subject}, func(r batchctx.Ref) bool { return r.URI == uri && r.CID != "" })
+	}
+	// The agent's own CID may be ahead of the AppView. But neither of these guards
+	// passes an item without seeing its target.
+	passed := func(g batchctx.Guard) bool {
+		return slices.ContainsFunc(it.Checks, func(r batchctx.Result) bool { return r.Guard == g.Name() && slices.Contains(r.Measured, item) })
+	}
+	return uri == sealed.Parent.URI && passed(guards.WellFormed{}) || uri == sealed.Subject.URI && passed(guards.Repost{})
+}
+
+// AskAhead asks what the default guards ask of the ledger about any write, and about
+// each of ops. See [ledger.Options].
+func (p *Policy) AskAhead(tx *ledger.Tx, account syntax.DID, ops []operation.Op) {
+	_, _ = tx.AnyOptOuts()
+	_, _ = tx.BatchThatCheckedLabel(account)
+	_, _ = tx.HasClaims(account)
+	for range tx.RecentActivity(account, nil) {
+		break
+	}
+	for _, op := range ops {
+		if content := op.ContentKey(account); content != "" {
+			_, _ = tx.DraftsByContent(account, content)
+			_, _ = tx.ClaimsByContent(account, content, tx.Now)
+		}
+	}
 }

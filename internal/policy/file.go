@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/textfile"
@@ -88,3 +90,95 @@ func syntaxError(text string, err error) error {
 	}
 	return fmt.Errorf("line %d: %.80s: %s", n, plain.Line(strings.TrimSpace(line)), cause)
 }
+
+// maxKeys bounds the time that a file takes to decode, which grows with the
+// square of its keys. A policy of 200 rules and every guard has fewer.
+const maxKeys = 5_000
+
+// keyOffsets says where in a TOML text each key first stands. The tables of an
+// array count from 1 in a path, as in rule.2.words.
+type keyOffsets struct {
+	byPath map[string]int
+	keys   int
+}
+
+// locateKeys reads as far as the first syntax error, which it leaves to the decoder.
+func locateKeys(text string) (*keyOffsets, error) {
+	o := &keyOffsets{byPath: map[string]int{}}
+	var (
+		parser  unstable.Parser
+		current []string           // the table that keys belong to
+		lengths = map[string]int{} // of the arrays of tables
+	)
+	parser.Reset([]byte(text))
+	for o.keys <= maxKeys && parser.NextExpression() {
+		node := parser.Expression()
+		if node.Kind == unstable.KeyValue {
+			o.addValue(o.addKey(current, node), node.Value())
+			continue
+		}
+		current = nil
+		for parts := node.Key(); o.keys <= maxKeys && parts.Next(); {
+			current = o.add(current, string(parts.Node().Data), parts.Node())
+			if node.Kind == unstable.ArrayTable && parts.IsLast() {
+				lengths[pathKey(current)]++
+			}
+			if n := lengths[pathKey(current)]; n > 0 {
+				current = o.add(current, strconv.Itoa(n), parts.Node())
+			}
+		}
+	}
+	if o.keys > maxKeys {
+		return nil, fmt.Errorf("line 1: it is over the limit of %d keys", maxKeys)
+	}
+	return o, nil
+}
+
+// addKey returns the path of a key, which may be dotted, in the table at path.
+func (o *keyOffsets) addKey(path []string, keyValue *unstable.Node) []string {
+	for parts := keyValue.Key(); o.keys <= maxKeys && parts.Next(); {
+		path = o.add(path, string(parts.Node().Data), parts.Node())
+	}
+	return path
+}
+
+// addValue notes the keys of the tables that are written inside a value.
+func (o *keyOffsets) addValue(path []string, value *unstable.Node) {
+	children := value.Children()
+	for n := 1; o.keys <= maxKeys && children.Next(); n++ {
+		switch child := children.Node(); child.Kind {
+		case unstable.KeyValue:
+			o.addValue(o.addKey(path, child), child.Value())
+		case unstable.InlineTable, unstable.Array:
+			o.addValue(o.add(path, strconv.Itoa(n), child), child)
+		}
+	}
+}
+
+// maxDepth is longer than any path that a fault has.
+const maxDepth = 6
+
+// add notes where the next step of a path stands, and returns the longer path.
+func (o *keyOffsets) add(path []string, step string, at *unstable.Node) []string {
+	o.keys++
+	if len(path) == maxDepth {
+		return path
+	}
+	path = append(slices.Clip(path), fmt.Sprintf("%.100s", step))
+	if _, seen := o.byPath[pathKey(path)]; !seen {
+		o.byPath[pathKey(path)] = int(at.Raw.Offset)
+	}
+	return path
+}
+
+// of returns the offset of the key at path or, if it is missing, of its table.
+func (o *keyOffsets) of(path []string) int {
+	for ; len(path) > 0; path = path[:len(path)-1] {
+		if offset, ok := o.byPath[pathKey(path)]; ok {
+			return offset
+		}
+	}
+	return 0
+}
+
+func pathKey(path []string) string { return Key(strings.Join(path, "\x00")) }

@@ -48,7 +48,7 @@ func TestHouseRulesAreReadAndRestored(t *testing.T) {
 			Pattern: `\bsale\b`, ParentWords: []string{"lawyer"}, LinksExcept: []string{"shop.example"}, Kinds: []batchctx.Kind{batchctx.KindReply},
 			Collections: []string{"app.bsky.feed.post"}, ShorterThan: 60, LongerThan: 5, To: []string{"friend.test"},
 		},
-		Unless: houserules.Conditions{Has: []houserules.Feature{houserules.Link, houserules.Image}, Stranger: new(false)},
+		Unless: &houserules.Conditions{Has: []houserules.Feature{houserules.Link, houserules.Image}, Stranger: new(false)},
 	}}
 	id, record := p.HouseRulesRecord()
 	assert.JSONEq(t, `{"timezone": "Europe/London", "quiet-hours": "22:00-08:00", "rules": "`+id+`"}`, string(p.Record()))
@@ -56,18 +56,18 @@ func TestHouseRulesAreReadAndRestored(t *testing.T) {
 	restored, _, err := Restore(p.Record(), nil)
 	require.NoError(t, err)
 	assert.Equal(t, p.Record(), restored.Record())
-	_, err = restored.HouseRules()
-	require.Error(t, err, "rules that are not loaded must not pass for none")
+	unloaded := restored.runHouseRules(&facts{Check: Check{Writes: []batchctx.Write{{}}, Due: []int{0}}})
+	require.Error(t, Undecided(unloaded), "rules that are not loaded must not pass for none")
 	require.ErrorContains(t, restored.LoadHouseRules(func(string) (jsontext.Value, error) { return []byte("[]"), nil }), "damaged")
 	require.NoError(t, restored.LoadHouseRules(func(string) (jsontext.Value, error) { return record, nil }))
-	set, err := restored.HouseRules()
-	require.NoError(t, err)
-	assert.Equal(t, want, set.Rules())
+	set, faults := houserules.Compile(want)
+	require.Empty(t, faults)
+	assert.Equal(t, set.Rules, restored.HouseRules())
 
 	same, _, err := Restore(p.Record(), p)
 	require.NoError(t, err)
 	require.NoError(t, same.LoadHouseRules(nil))
-	assert.Same(t, p.house.set, same.house.set)
+	assert.Same(t, &p.HouseRules()[0], &same.HouseRules()[0])
 }
 
 func TestAFaultInARuleHasItsLineAndKey(t *testing.T) {
@@ -119,8 +119,30 @@ func BenchmarkRestoreHouseRules(b *testing.B) {
 			for b.Loop() {
 				restored, _, err := Restore(sealed, have)
 				require.NoError(b, err)
-				require.NoError(b, restored.LoadHouseRules(func(string) (jsontext.Value, error) { return p.house.record, nil }))
+				require.NoError(b, restored.LoadHouseRules(func(string) (jsontext.Value, error) { return p.rules.record, nil }))
 			}
 		})
+	}
+}
+
+func TestAPolicyInWordsGivesAdviceAndNoWordList(t *testing.T) {
+	p := mustParse(t, "approval = 'all'\nguards.loop.max = 7\nguards.slip.mode = 'ask'\n"+sampleRules)
+	words := p.Describe(trialEnds)
+	assert.Subset(t, words, []string{
+		"Approval: of the rules that match a write, the strictest decides. Where none does, every write waits for the owner's approval.",
+		"Time: the owner's zone is Europe/London, where it is 2027-02-01T00:00:00Z.",
+		"Quiet hours: what would go out during 22:00-08:00 (Europe/London) is scheduled for their end.",
+		`Rule "money": a write waits for the owner if it has certain words.`,
+		`Guard "loop" refuses more than 7 answers to one person in an hour.`,
+		`Guard "repost" refuses a repost of anything but a direct reply to one of the account's posts.`,
+		`Guard "slip" holds for the owner a preamble, HTML or Markdown, or a URL that is no link.`,
+	})
+	assert.Regexp(t, `Rule "the rest": a write is delayed by 15m if .*shop.example.*, unless it has any link or image and .*Advice: wait`, words[4])
+	assert.NotRegexp(t, `refund|money back|sale|lawyer|friend.test`, strings.Join(words, "\n"))
+
+	p.AlwaysAsks = true
+	assert.NotRegexp(t, `is delayed|strictest`, strings.Join(p.Describe(trialEnds), "\n"), "no rule lifts RequireApproval")
+	for _, g := range p.guards {
+		assert.NotEmpty(t, g.describe(), g.name)
 	}
 }

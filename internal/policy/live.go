@@ -1,12 +1,10 @@
 package policy
 
 import (
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/houserules"
 )
 
 // A Live is a policy file that can be read again while it is in use. It is safe
@@ -73,7 +71,8 @@ func (l *Live) read() (*Policy, error) {
 // Tighten makes a policy from [Restore] at least as strict as the current one, if
 // its batch was sealed under a live policy. A batch that some other program sealed
 // keeps that program's choice. No guard gets weaker, since l may be another gateway's.
-// The current house rules and quiet hours, if there are any, replace those of the seal.
+// The current house rules and quiet hours replace those of the seal: whatever those
+// held is marked so in the ledger, and stays held.
 func (l *Live) Tighten(sealed *Policy) {
 	if l == nil || l.path == "" || !sealed.live {
 		return
@@ -82,37 +81,27 @@ func (l *Live) Tighten(sealed *Policy) {
 	if current.Approval == ApproveAll || sealed.Approval == ApproveNone {
 		sealed.Approval = current.Approval
 	}
-	if current.house.set != nil {
-		sealed.house = current.house
-	}
-	if current.QuietHours != (houserules.QuietHours{}) {
-		sealed.QuietHours, sealed.Timezone = current.QuietHours, current.Timezone
-	}
-	// Whatever the sealed rules held is marked so in the ledger, and stays held.
-	sealed.house, sealed.Timezone, sealed.QuietHours = current.house, current.Timezone, current.QuietHours
-	for _, now := range current.rules {
-		if then := sealed.find(now.name); then != nil {
+	sealed.rules, sealed.Timezone, sealed.QuietHours = current.rules, current.Timezone, current.QuietHours
+	for _, now := range current.guards {
+		if then := sealed.find(now.name); then != nil && !then.isCode() {
 			*then = stricter(*then, now)
 		}
 	}
 }
 
 // stricter goes by the mode and then, in the same mode, by each setting. Of two
-// lists neither is plainly stricter, so it takes now's.
-func stricter(then, now rule) rule {
-	if now.mode.weakerThan(then.mode) || then.isCode() {
-		return then
+// lists neither is plainly stricter, so it takes now's. The trial that ends first counts.
+func stricter(then, now guard) guard {
+	g := now
+	if now.mode.weakerThan(then.mode) {
+		g = then
+	} else if now.mode == then.mode {
+		g.Guard = merged(now.Guard, then.Guard, func(now, then reflect.Value) bool { return isLooser(now, then) && !isLooser(then, now) })
 	}
-	if then.mode.weakerThan(now.mode) {
-		return now
-	}
-	guard, settings := fields(now.Guard)
-	_, earlier := fields(then.Guard)
-	for key, setting := range settings {
-		if looser(setting, earlier[key]) && !looser(earlier[key], setting) {
-			setting.Set(earlier[key])
+	for _, until := range []time.Time{then.until, now.until} {
+		if g.mode != Refuse && !until.IsZero() && (g.until.IsZero() || until.Before(g.until)) {
+			g.until = until
 		}
 	}
-	now.Guard = guard.Interface().(batchctx.Guard)
-	return now
+	return g
 }

@@ -24,3 +24,12 @@ func TestTighteningTakesTheStricterOfEachSetting(t *testing.T) {
 	assert.JSONEq(t, `{"live": true, "approval": "all", "guards": {
 		"rate": {"mode": "refuse", "posts": 5, "likes": 5}, "near-cap": {"mode": "refuse"}, "alt-text": {"mode": "refuse"}}}`, string(sealed.Record()))
 }
+
+func TestTighteningEndsATrialAtTheEarlierDate(t *testing.T) {
+	soon, later := "{mode = 'off', reason = 'a trial', until = 2027-02-01}", "{mode = 'observe', reason = 'a trial', until = 2028-01-01}"
+	for then, now := range map[string]string{soon: later, later: soon} {
+		g := stricter(*mustParse(t, "guards.loop = "+then).find("loop"), *mustParse(t, "guards.loop = "+now).find("loop"))
+		assert.Equal(t, Observe, g.mode)
+		assert.Equal(t, trialEnds, g.until)
+	}
+}

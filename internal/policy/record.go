@@ -2,21 +2,19 @@ package policy
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"errors"
 	"fmt"
+	"maps"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/houserules"
+	"github.com/bskyguard/bskyguard/internal/plain"
 )
-
-// code names a guard or a rule that only Go can run.
-type code struct {
-	Name string `json:"name"`
-	Mode Mode   `json:"mode"`
-	// Rule is true of a built-in guard that was given a function.
-	Rule bool `json:"rule,omitzero"`
-}
 
 // Record returns p as JSON, for a seal: the keys of the file that differ from
 // the default, under "rules" the ID of its house rules, and under "code" whatever
@@ -30,20 +28,6 @@ func (p *Policy) Record() jsontext.Value {
 
 func (p *Policy) record() jsontext.Value {
 	doc := p.document()
-	var named []code
-	for _, r := range p.rules {
-		if r.mode != Off && r.isCode() {
-			absent, _ := r.Guard.(missing)
-			named = append(named, code{r.name, r.mode, r.isBuiltin() || absent.Rule})
-			doc["code"] = named
-		}
-	}
-	if p.live {
-		doc["live"] = true
-	}
-	if p.house.id != "" {
-		doc["rules"] = p.house.id
-	}
 	if len(doc) == 0 {
 		return nil
 	}
@@ -52,75 +36,175 @@ func (p *Policy) record() jsontext.Value {
 	return data
 }
 
-// Restore returns the policy that [Policy.Record] wrote. The guards and rules
-// that are Go code come, by name, from have, which may be nil. So do the house
-// rules if they are the same; otherwise they need [Policy.LoadHouseRules].
+func (p *Policy) document() table {
+	byName := table{}
+	var codes []code
+	for _, g := range p.guards {
+		if t := g.document(); g.builtin.Guard != nil && len(t) > 0 {
+			byName[Key(g.builtin.Guard.Name())] = t
+		}
+		if g.mode != Off && g.isCode() {
+			standIn, _ := g.Guard.(code)
+			codes = append(codes, code{g.name, g.mode, g.isBuiltin() || standIn.IsRule})
+		}
+	}
+	doc := table{}
+	setIf(doc, p.Approval != ApproveNone, "approval", p.Approval)
+	setIf(doc, p.Expiry != DefaultExpiry, "expiry", plain.Duration(p.Expiry))
+	setIf(doc, p.Timezone != nil, "timezone", p.Timezone.String())
+	setIf(doc, p.hasQuietHours(), "quiet-hours", p.QuietHours.String())
+	setIf(doc, len(byName) > 0, "guards", byName)
+	setIf(doc, codes != nil, "code", codes)
+	setIf(doc, p.live, "live", true)
+	setIf(doc, p.rules.id != "", "rules", p.rules.id)
+	return doc
+}
+
+func (g guard) document() table {
+	doc := table{}
+	own, _ := g.changed()
+	for key, setting := range own {
+		doc[key] = encode(setting)
+	}
+	setIf(doc, g.mode != g.builtin.Mode || !g.until.IsZero(), "mode", g.mode)
+	setIf(doc, g.reason != "", "reason", g.reason)
+	setIf(doc, !g.until.IsZero(), "until", g.until.Format(time.RFC3339Nano))
+	return doc
+}
+
+func setIf(doc table, differs bool, key string, value any) {
+	if differs {
+		doc[key] = value
+	}
+}
+
+// Restore returns the policy that [Policy.Record] wrote. The guards that are Go code
+// come, by name, from have, which may be nil. So do the house rules if they are the
+// same; otherwise they need [Policy.LoadHouseRules].
 //
 // Those that have lacks are named in lacks. Each is stood in for by a guard that
 // cannot decide, so nothing is sent without a check that the seal asked for.
 func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, err error) {
-	p = Default()
+	p, have = Default(), cmp.Or(have, new(Policy))
 	if len(recorded) == 0 {
 		return p, nil, nil
 	}
 	var doc table
-	var rec struct {
+	var extra struct {
 		Code  []code `json:"code"`
 		Live  bool   `json:"live"`
 		Rules string `json:"rules"`
 	}
-	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &rec)); err != nil {
+	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &extra)); err != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read: %w", err)
 	}
-	delete(doc, "code")
-	delete(doc, "live")
-	p.live = rec.Live
-	delete(doc, "rules")
-	if p.house.id = rec.Rules; have != nil && have.house.id == rec.Rules {
-		p.house = have.house
-	}
+	maps.DeleteFunc(doc, func(key string, _ any) bool { return key == "code" || key == "live" || key == "rules" })
 	if faults := p.read(doc); faults != nil {
 		return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", faults[0])
 	}
-	for _, c := range rec.Code {
-		var g batchctx.Guard = missing{c}
-		if own := have.code(c); own != nil {
-			g = own
-		} else {
-			lacks = append(lacks, c.Name)
+	p.live, p.rules.id = extra.Live, extra.Rules
+	if have.rules.id == extra.Rules {
+		p.rules = have.rules
+	}
+	for _, c := range extra.Code {
+		runs := have.guardFor(c)
+		if _, isLacking := runs.(code); isLacking {
+			lacks = append(lacks, c.Guard)
 		}
-		r := p.find(c.Name)
-		if r == nil || !c.Rule {
-			r = p.ruleFor(g)
+		g := p.find(c.Guard)
+		if g == nil || !c.IsRule {
+			g = p.findOrAdd(runs)
 		}
-		r.Guard, r.mode = g, c.Mode
+		g.Guard, g.mode = runs, c.Mode
 	}
 	return p, lacks, nil
 }
 
-// code returns the guard that c names, or nil.
-func (p *Policy) code(c code) batchctx.Guard {
-	if p == nil {
-		return nil
+// guardFor returns the guard that c names, or c itself if p has none.
+func (p *Policy) guardFor(c code) batchctx.Guard {
+	if g := p.find(c.Guard); g != nil && g.isCode() && g.isBuiltin() == c.IsRule {
+		return g.Guard
 	}
-	if r := p.find(c.Name); r != nil && r.isCode() && r.isBuiltin() == c.Rule {
-		if _, absent := r.Guard.(missing); !absent {
-			return r.Guard
-		}
-	}
-	return nil
+	return c
 }
 
-// missing stands in for Go code that this process does not have.
-type missing struct{ code }
+// A code names a guard that only Go can run, and stands in for it in a process that lacks it.
+type code struct {
+	Guard  string `json:"name"`
+	Mode   Mode   `json:"mode"`
+	IsRule bool   `json:"rule,omitzero"` // it is a built-in guard that was given a function
+}
 
-func (g missing) Name() string { return g.code.Name }
+func (c code) Name() string { return c.Guard }
 
-func (missing) Needs() batchctx.Need { return 0 }
+func (code) Needs() batchctx.Need { return 0 }
 
-func (g missing) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
+func (c code) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		r.Fail(w, fmt.Errorf("%q is Go code that this program lacks; the program that sealed the batch can send it", g.Name()))
+		r.Fail(w, fmt.Errorf("%q is Go code that this program lacks; the program that sealed the batch can send it", c.Guard))
 	}
 	return r
+}
+
+// RulesNote begins the name under which the ledger keeps a set of house rules. Their ID ends it.
+const RulesNote = "rules/"
+
+// A ruleSet is the [[rule]] tables of a policy. They can hold thousands of words,
+// so a seal records only their ID, and the ledger keeps their record once. A restored
+// policy has only the ID until they are loaded.
+type ruleSet struct {
+	houserules.Set
+	id     string         // a hash of record; "" if there are no rules
+	record jsontext.Value // the tables as JSON, without their examples
+}
+
+func (s *ruleSet) read(value any) (faults []fault) {
+	tables, ok := value.([]any)
+	if !ok {
+		return faultAt(errors.New("each rule starts with a line [[rule]], in double brackets"))
+	}
+	if s.Set, faults = readRules(tables); s.Rules == nil {
+		return faults
+	}
+	for _, t := range tables {
+		maps.DeleteFunc(t.(table), func(key string, _ any) bool { return Key(key) == "matches" || Key(key) == "passes" })
+	}
+	record, err := json.Marshal(tables, json.Deterministic(true))
+	s.id, s.record = idOf(record), record
+	return faultAt(err)
+}
+
+func (s *ruleSet) isLacking() bool { return s.id != "" && s.Rules == nil }
+
+func idOf(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(record)) }
+
+// HouseRules returns the policy's rules. A restored policy shows none until they are loaded.
+func (p *Policy) HouseRules() []houserules.Rule { return p.rules.Rules }
+
+// HouseRulesRecord returns what the ledger must keep, under id, for any seal that
+// records p. id is "" if p has no rules.
+func (p *Policy) HouseRulesRecord() (id string, record jsontext.Value) {
+	return p.rules.id, p.rules.record
+}
+
+// LoadHouseRules completes a policy from [Restore]. It calls load, for what
+// [Policy.HouseRulesRecord] returned, only if the policy lacks its rules.
+func (p *Policy) LoadHouseRules(load func(id string) (jsontext.Value, error)) error {
+	if !p.rules.isLacking() {
+		return nil
+	}
+	record, err := load(p.rules.id)
+	if err != nil {
+		return fmt.Errorf("the recorded house rules cannot be read: %w", err)
+	}
+	var tables []any
+	if idOf(record) != p.rules.id || json.Unmarshal(record, &tables) != nil {
+		return errors.New("the recorded house rules are missing or damaged")
+	}
+	set, faults := readRules(tables)
+	if faults != nil {
+		return fmt.Errorf("the recorded house rules cannot be read, and may be a newer release's: %w", faults[0])
+	}
+	p.rules.Set, p.rules.record = set, record
+	return nil
 }

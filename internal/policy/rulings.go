@@ -2,7 +2,7 @@ package policy
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,7 +11,9 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/houserules"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -22,59 +24,43 @@ const (
 	RulePrefix = "rule "
 )
 
-// Gather looks up what p's guards and rules will ask about the writes that are due.
-func (p *Policy) Gather(ctx context.Context, f *lookup.Finder, account syntax.DID, writes []batchctx.Write, due []int, needs batchctx.Need) lookup.Findings {
-	wanted := p.house.set.Needs()
-	var convos []string
-	for _, w := range writes {
-		if wanted.Answered && w.Kind == batchctx.KindMessage && slices.Contains(due, w.Index) {
-			convos = append(convos, w.Convo)
-		}
-	}
-	if wanted.Answered {
-		needs |= batchctx.NeedParents
-	}
-	f.GatherForRules(ctx, wanted.Handles, convos)
-	return f.Gather(ctx, account, writes, due, needs)
-}
-
 // runHouseRules judges each write that is due.
 func (p *Policy) runHouseRules(f *facts) []batchctx.Result {
-	set, err := p.HouseRules()
-	if set == nil && err == nil {
+	if p.rules.id == "" {
 		return nil
 	}
-	all := batchctx.Result{Guard: AllRules}
-	var matched []batchctx.Result
+	results := []batchctx.Result{{Guard: AllRules}}
 	for _, w := range f.Writes {
 		if !slices.Contains(f.Due, w.Index) {
 			continue
 		}
-		matches, undecided := set.Judge(w, ruleFacts{f})
-		if undecided = cmp.Or(err, undecided); undecided != nil {
-			all.Fail(w, undecided)
+		matches, err := p.rules.Judge(w, f)
+		if p.rules.isLacking() {
+			err = errors.New("the house rules that the batch was sealed under have not been loaded")
+		}
+		if err != nil {
+			results[0].Fail(w, err)
 		} else {
-			all.Pass(w)
+			results[0].Pass(w)
 		}
 		for _, m := range matches {
-			name := RulePrefix + m.Rule
-			i := slices.IndexFunc(matched, func(r batchctx.Result) bool { return r.Guard == name })
+			v := findingOf(m, w)
+			i := slices.IndexFunc(results, func(r batchctx.Result) bool { return r.Guard == v.Guard })
 			if i < 0 {
-				i, matched = len(matched), append(matched, batchctx.Result{Guard: name, Measured: f.Due})
+				i, results = len(results), append(results, batchctx.Result{Guard: v.Guard, Measured: f.Due})
 			}
-			r, v := &matched[i], findingOf(name, m, w)
-			if m.Verdict == houserules.Refuse {
+			if r := &results[i]; m.Then == houserules.Refuse {
 				r.Violations = append(r.Violations, v)
 			} else {
-				r.Rulings = append(r.Rulings, batchctx.Ruling{Violation: v, Then: string(m.Verdict), Rule: m.Rule, Seconds: m.After.Seconds()})
+				r.Rulings = append(r.Rulings, batchctx.Ruling{Violation: v, Then: string(m.Then), Rule: m.Name, Seconds: m.After.Seconds()})
 			}
 		}
 	}
-	return append([]batchctx.Result{all}, matched...)
+	return results
 }
 
 // findingOf words a match for the agent and for the owner.
-func findingOf(guard string, m houserules.Match, w batchctx.Write) batchctx.Violation {
+func findingOf(m houserules.Match, w batchctx.Write) batchctx.Violation {
 	var because string
 	switch {
 	case len(m.Found) > 0:
@@ -82,26 +68,16 @@ func findingOf(guard string, m houserules.Match, w batchctx.Write) batchctx.Viol
 	case len(m.FoundInParent) > 0:
 		because = ", because what it answers has " + quoted(m.FoundInParent)
 	}
-	var forAgent, forOwner string
-	switch m.Verdict {
-	case houserules.Refuse:
-		forAgent, forOwner = "is not allowed", "does not allow it"
-	case houserules.Ask:
-		forAgent, forOwner = "waits for the owner", "holds it"
-	case houserules.Delay:
-		forAgent, forOwner = "is delayed by "+plain.Duration(m.After), "delays it by "+plain.Duration(m.After)
-	case houserules.Send:
-		forAgent, forOwner = "needs no approval", "lets it go"
-	}
+	forAgent, forOwner := outcomeOf(*m.Rule)
 	message := fmt.Sprintf("%s %s%s", w, forAgent, because)
 	if m.Advice != "" {
 		message += "; " + m.Advice
-	} else if m.Verdict == houserules.Refuse {
+	} else if m.Then == houserules.Refuse {
 		message += "; change it, or drop it"
 	}
 	return batchctx.Violation{
-		Guard: guard, Items: []int{w.Index}, Message: plain.Line(message), Marks: m.Marks,
-		Owner: batchctx.Say("Your rule “", m.Rule, "” ", forOwner, because, "."),
+		Guard: RulePrefix + m.Name, Items: []int{w.Index}, Message: plain.Line(message), Marks: m.Marks,
+		Owner: batchctx.Say("Your rule “", m.Name, "” ", forOwner, because, "."),
 	}
 }
 
@@ -111,31 +87,6 @@ func quoted(words []string) string {
 		all = append(all, fmt.Sprintf("%.80q", word))
 	}
 	return plain.List(all)
-}
-
-// ruleFacts implements [houserules.Facts].
-type ruleFacts struct{ facts *facts }
-
-func (r ruleFacts) Answered(w batchctx.Write) ([]string, error) {
-	if w.Kind == batchctx.KindMessage {
-		return r.facts.AnsweredMessages(w)
-	}
-	parent, err := r.facts.Post(w.Parent.URI)
-	if err != nil {
-		return nil, err
-	}
-	if parent == nil {
-		return nil, fmt.Errorf("%s: %w", w.Parent.URI, batchctx.ErrNotYet)
-	}
-	return []string{parent.Text}, nil
-}
-
-func (r ruleFacts) Reached(w batchctx.Write) ([]syntax.DID, error) { return r.facts.Targets(w) }
-
-func (r ruleFacts) Resolve(handle syntax.Handle) (syntax.DID, error) { return r.facts.Resolved(handle) }
-
-func (r ruleFacts) HasWrittenTo(did syntax.DID) (bool, error) {
-	return r.facts.tx.HasWrittenTo(r.facts.Batch.Account, did)
 }
 
 // A Hold is what keeps a write that the guards allow from going out at once.
@@ -176,7 +127,90 @@ func (p *Policy) HoldFor(account syntax.DID, w batchctx.Write, results []batchct
 	return hold
 }
 
+// needsApproval reports whether p.Approval makes w wait for the owner.
+//
+// ApproveAddressed covers more than w.Addressed does: messages, and posts that
+// answer, mention or quote someone else or are in their thread.
+func (p *Policy) needsApproval(account syntax.DID, w batchctx.Write) bool {
+	if p.Approval != ApproveAddressed {
+		return p.Approval == ApproveAll
+	}
+	named := []string{w.Parent.URI.Authority().String(), w.Root.URI.Authority().String(), w.Quote.URI.Authority().String()}
+	for _, f := range w.Facets {
+		named = append(named, f.Mention)
+	}
+	return w.Kind == batchctx.KindMessage ||
+		slices.ContainsFunc(named, func(name string) bool { return name != "" && name != account.String() })
+}
+
+// MayHold reports whether p can keep a write that it allows from going out at once.
+func (p *Policy) MayHold() bool {
+	guardAsks := func(g guard) bool { return g.mode == Ask }
+	ruleHolds := func(r houserules.Rule) bool { return r.Then == houserules.Ask || r.Then == houserules.Delay }
+	return p.Approval != ApproveNone || p.hasQuietHours() || slices.ContainsFunc(p.guards, guardAsks) || slices.ContainsFunc(p.rules.Rules, ruleHolds)
+}
+
+func (p *Policy) hasQuietHours() bool { return p.QuietHours != houserules.QuietHours{} }
+
 // AfterQuietHours returns t, or the end of the quiet hours that it falls in.
 func (p *Policy) AfterQuietHours(t time.Time) time.Time {
 	return p.QuietHours.Next(t, p.Timezone).UTC()
+}
+
+// checkLeft refuses the agent's answers to what the owner has left unanswered. It is the
+// owner's decision and no guard, so no policy turns it off. It has a result only if it
+// has something to say.
+func (f *facts) checkLeft() []batchctx.Result {
+	r := batchctx.Result{Guard: ledger.RuleLeft}
+	for _, w := range f.Writes {
+		if w.Sent || !slices.Contains(f.Due, w.Index) {
+			continue
+		}
+		leave, err := f.leaveOn(w)
+		if err != nil {
+			r.Fail(w, err)
+		}
+		if leave == nil {
+			continue
+		}
+		until := "do not answer that post again"
+		if w.Convo != "" {
+			until = "write nothing more there until they write again"
+		}
+		r.Measured = append(r.Measured, w.Index)
+		r.Violations = append(r.Violations, batchctx.Violation{
+			Guard: r.Guard, Items: []int{w.Index},
+			Message: plain.Line(fmt.Sprintf("%s answers what the owner chose to leave (%s); drop it, and %s", w, leave.Reason, until)),
+			Owner:   batchctx.Say("You chose that the agent is not to answer this."),
+		})
+	}
+	if r.Violations == nil && r.Undecided == nil {
+		return nil
+	}
+	return []batchctx.Result{r}
+}
+
+// leaveOn returns the leave entry that stands against w, or nil.
+func (f *facts) leaveOn(w batchctx.Write) (*ledger.Entry, error) {
+	b := f.Batch
+	target := ledger.TargetOf(w, b.Account)
+	isOwnersText := b.By != "" || b.Replaces != ""
+	if target == "" || isOwnersText && f.Sealing {
+		return nil, nil
+	}
+	leave, err := f.tx.LatestLeave(b.Account, target)
+	if leave == nil {
+		return nil, err
+	}
+	if made := b.Items[w.Index].Decision; made.Type == ledger.TypeApprove && !made.At.Before(leave.At) {
+		return nil, nil
+	}
+	if w.Convo == "" {
+		return leave, nil
+	}
+	since := f.since(lookup.Sent{Convo: w.Convo, Result: operation.Result{SentAt: leave.At.UTC().Format(syntax.AtprotoDatetimeLayout)}})
+	if since.Err != nil || since.Answered {
+		return nil, since.Err
+	}
+	return leave, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/textfile"
 )
 
@@ -167,3 +168,6 @@ func unquote(s string) string {
 	}
 	return strings.ReplaceAll(inner, `""`, `"`)
 }
+
+// ParseAccount reads one account as a list names it.
+func ParseAccount(s string) (syntax.AtIdentifier, error) { return plain.ParseAccount(s) }

@@ -1,6 +1,7 @@
 package botlist_test
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
@@ -62,4 +63,15 @@ func TestAmbiguousSpreadsheets(t *testing.T) {
 			assert.Empty(t, got)
 		})
 	}
+}
+
+func TestAWideHeaderDoesNotWidenEveryRow(t *testing.T) {
+	text := "account" + strings.Repeat(",", 16_000) + "reason\n" + strings.Repeat("one.test\n", 1000)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	entries, err := botlist.Read(strings.NewReader(text))
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	assert.Len(t, entries, 1000)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(50<<20))
 }

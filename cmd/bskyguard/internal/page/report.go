@@ -141,9 +141,7 @@ func (p *page) policyInForce(ctx context.Context) (policyView, error) {
 		v.QuietHours = fmt.Sprintf("%s, %s time", inForce.QuietHours, inForce.Timezone)
 	}
 	// A policy that a batch recorded has only a hash of its rules, and shows none.
-	if rules, err := inForce.HouseRules(); err == nil {
-		v.Rules = rules.Rules()
-	}
+	v.Rules = inForce.HouseRules()
 	var names []string
 	for _, b := range policy.Builtins() {
 		names = append(names, b.Guard.Name())

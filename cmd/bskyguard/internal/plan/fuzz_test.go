@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
@@ -17,17 +18,21 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 	f.Add(`{"kind":"reply","parent":"$POST","text":"Hi","allowBot":"asked","labels":{"a":"b"}}` + "\n\n" + `{"Kind":"repost","subject":"$POST"}`)
 	f.Add(`[{"kind":"thread","texts":["a","b"],"langs":["en"]},` + "\n" + `{"kind":"put","collection":"a.b.c","rkey":"k","record":{"a":[1]}}]`)
 	f.Add(`{"kind":"post","text":"Hi","quote":"$POST","split":true,"card":{"uri":"https://a.test","title":"A"},"images":[{"data":"AA==","alt":"a"}]}`)
+	f.Add(`{"kind":"post","text":"Hi","sendAt":"2027-03-28 01:30","ask":"unsure","replies":["mentioned","followers"]}`)
+	f.Add(`{"kind":"thread","texts":["a",{"text":"b"}],"send_at":"2027-10-31T01:30:00+01:00","replies":"nobody"}`)
 	f.Add(`{"kind":"message","convo":"c","text":"Hi"}{"kind":"delete","uri":"$POST"}`)
+	zone, err := time.LoadLocation("Europe/London")
+	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, text string) {
 		if !utf8.ValidString(text) || strings.ContainsAny(text, "\r\ufeff") {
 			return
 		}
 		text = strings.ReplaceAll(text, "$POST", post)
-		want, fault := plan.Read(strings.NewReader(text), "", nil)
+		want, fault := plan.Read(strings.NewReader(text), "", zone)
 		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		require.NoError(t, err)
 		for _, saved := range []string{"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), wide} {
-			got, err := plan.Read(strings.NewReader(saved), "", nil)
+			got, err := plan.Read(strings.NewReader(saved), "", zone)
 			require.Equal(t, fault == nil, err == nil, "%v, and %v", fault, err)
 			require.Equal(t, want, got)
 		}
@@ -38,20 +43,32 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 
 		// No row is dropped, and none changes the meaning of another.
 		var items []batchctx.Item
-		for rows := json.NewDecoder(strings.NewReader(text)); rows.More(); {
+		var rows []json.RawMessage
+		for values := json.NewDecoder(strings.NewReader(text)); values.More(); {
 			var value json.RawMessage
-			require.NoError(t, rows.Decode(&value))
+			require.NoError(t, values.Decode(&value))
 			var array []json.RawMessage
 			if json.Unmarshal(value, &array) != nil {
 				array = []json.RawMessage{value}
 			}
+			rows = append(rows, array...)
 			for _, row := range array {
-				alone, err := plan.Read(strings.NewReader(string(row)), "", nil)
+				alone, err := plan.Read(strings.NewReader(string(row)), "", zone)
 				require.NoError(t, err)
 				items = append(items, alone.Items...)
 			}
 		}
 		require.Equal(t, want.Items, items)
 		require.IsNonDecreasing(t, want.Lines)
+
+		// MCP reads the same rows from an array.
+		array, err := json.Marshal(rows)
+		require.NoError(t, err)
+		if fromArray, err := plan.FromArray(array, zone); err != nil {
+			require.ErrorContains(t, err, "no file is read here")
+		} else {
+			require.Len(t, fromArray.Items, len(items))
+			require.Equal(t, want.Asks, fromArray.Asks)
+		}
 	})
 }

@@ -24,25 +24,19 @@ type member struct {
 }
 
 // members returns what an object holds, in order, but for its nulls.
-func members(value jsontext.Value) ([]member, error) {
-	if value.Kind() != '{' {
+func members(value jsontext.Value) (all []member, err error) {
+	parts, err := contents(value, 2*maxMembers)
+	switch {
+	case value.Kind() != '{':
 		return nil, errors.New("it must be an object")
-	}
-	d := newDecoder(bytes.NewBuffer(value))
-	if _, err := d.ReadToken(); err != nil {
+	case len(parts) > 2*maxMembers:
+		return nil, fmt.Errorf("an object holds at most %d fields", maxMembers)
+	case err != nil:
 		return nil, err
 	}
-	var all []member
-	for n := 0; d.PeekKind() != '}'; n++ {
-		if n == maxMembers {
-			return nil, fmt.Errorf("an object holds at most %d fields", maxMembers)
-		}
-		var m member
-		if err := errors.Join(json.UnmarshalDecode(d, &m.name), json.UnmarshalDecode(d, &m.value)); err != nil {
-			return nil, err
-		}
-		if m.value.Kind() != 'n' {
-			all = append(all, m)
+	for pair := range slices.Chunk(parts, 2) {
+		if pair[1].Kind() != 'n' {
+			all = append(all, member{asText(pair[0]), pair[1]})
 		}
 	}
 	return all, nil
@@ -50,41 +44,40 @@ func members(value jsontext.Value) ([]member, error) {
 
 // elements returns what an array holds. None in a plan can be longer than the plan.
 func elements(value jsontext.Value) ([]jsontext.Value, error) {
-	if value.Kind() != '[' {
+	all, err := contents(value, MaxItems)
+	switch {
+	case value.Kind() != '[':
 		return nil, errors.New("it must be an array")
+	case len(all) > MaxItems:
+		return nil, errTooMany
 	}
+	return all, err
+}
+
+// contents returns the elements of an array, or the names and values of an object in
+// turn. It stops when it has more than limit.
+func contents(value jsontext.Value, limit int) (all []jsontext.Value, err error) {
 	d := newDecoder(bytes.NewBuffer(value))
-	if _, err := d.ReadToken(); err != nil {
-		return nil, err
+	_, err = d.ReadToken()
+	for err == nil && len(all) <= limit && d.PeekKind() != ']' && d.PeekKind() != '}' {
+		var next jsontext.Value
+		next, err = d.ReadValue()
+		all = append(all, next.Clone())
 	}
-	var all []jsontext.Value
-	for d.PeekKind() != ']' {
-		if len(all) == MaxItems {
-			return nil, errTooMany
-		}
-		element, err := d.ReadValue()
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, element.Clone())
-	}
-	return all, nil
+	return all, err
 }
 
 // An object is the fields of a row, or of a part of one, by their proper names.
 type object map[string]jsontext.Value
 
-// An unknownField is the error for a name that an object does not have.
-type unknownField struct{ error }
-
-// newObject refuses any member that is not one of fields, however it is spelt.
-// what names the object in the error.
-func newObject(what string, all []member, fields []string) (object, error) {
+// newObject refuses any member that is not one of fields, however it is spelt: its
+// author expects it to do something. what names the object in the error, and hint ends that.
+func newObject(what string, all []member, fields []string, hint string) (object, error) {
 	o := object{}
 	for _, m := range all {
-		name, known := properName(m.name, fields)
-		if !known {
-			return nil, unknownField{fmt.Errorf("%s takes no %.40q; it takes %s", what, m.name, plain.List(fields))}
+		name := properName(m.name, fields)
+		if name == "" {
+			return nil, fmt.Errorf("%s takes no %.40q; it takes %s%s", what, m.name, plain.List(fields), hint)
 		}
 		if o[name] != nil {
 			return nil, fmt.Errorf("the field %q is given twice", name)
@@ -94,16 +87,15 @@ func newObject(what string, all []member, fields []string) (object, error) {
 	return o, nil
 }
 
-// properName returns the one of fields that name spells.
-func properName(name string, fields []string) (string, bool) {
-	if name = fold(name); name == "convoid" { // as the chat lexicon has it
-		name = "convo"
+// properName returns the one of fields that name spells, or "".
+func properName(name string, fields []string) string {
+	name = fold(name)
+	for _, field := range fields {
+		if fold(field) == name || field == "convo" && name == "convoid" { // as the chat lexicon has it
+			return field
+		}
 	}
-	i := slices.IndexFunc(fields, func(field string) bool { return fold(field) == name })
-	if i < 0 {
-		return "", false
-	}
-	return fields[i], true
+	return ""
 }
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
@@ -122,4 +114,13 @@ func isEmpty(value jsontext.Value) bool {
 		return len(value) == len(`""`)
 	}
 	return value == nil || value.Kind() == 'f'
+}
+
+// asText returns a string's contents, or any other value's JSON.
+func asText(value jsontext.Value) (s string) {
+	if json.Unmarshal(value, &s) == nil {
+		return s
+	}
+	_ = value.Compact() // The scanner has already found it valid.
+	return string(value)
 }

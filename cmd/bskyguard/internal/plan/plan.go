@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -47,24 +48,21 @@ func (p Plan) LinesInBatch(n int) []int {
 // Read returns the whole plan or, if any row is bad, an error that names the
 // lines. A relative path to an image starts from dir. A time with no offset is
 // read in zone, and is refused if that is nil.
-func Read(r io.Reader, dir string, zone *time.Location) (Plan, error) {
-	text, err := textfile.Read(r, MaxMiB)
+func Read(file io.Reader, dir string, zone *time.Location) (Plan, error) {
+	text, err := textfile.Read(file, MaxMiB)
 	if err != nil {
 		return Plan{}, err
 	}
-	b := builder{files: imageFiles{allowed: true, dir: dir}, zone: zone}
+	r := reader{zone: zone, opensFiles: true, dir: dir}
 	rows := scanner{text: text, decoder: newDecoder(strings.NewReader(text)), line: 1}
 	for {
 		value, err := rows.next()
-		if errors.Is(err, io.EOF) {
-			return b.result()
+		if err != nil && !errors.Is(err, io.EOF) {
+			r.faults.Add(rows.line, err)
 		}
-		if err != nil {
-			b.faults.Add(rows.line, err)
-			return b.result() // Where the next row starts can no longer be told.
-		}
-		if !b.add(rows.line, value) {
-			return b.result()
+		// After an error, where the next row starts can no longer be told.
+		if err != nil || !r.add(rows.line, value) {
+			return r.result()
 		}
 	}
 }
@@ -79,54 +77,124 @@ func FromArray(array jsontext.Value, zone *time.Location) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	b := builder{zone: zone}
+	r := reader{zone: zone}
 	for i, value := range rows {
-		if !b.add(i+1, value) {
+		if !r.add(i+1, value) {
 			break
 		}
 	}
-	return b.result()
+	return r.result()
 }
 
-// A builder collects the items of a plan, and what is wrong with its rows.
-type builder struct {
-	plan   Plan
-	files  imageFiles
-	zone   *time.Location
-	faults textfile.Faults
+// A reader collects the items of a plan, and what is wrong with its rows.
+type reader struct {
+	zone       *time.Location
+	opensFiles bool
+	dir        string
+
+	plan       Plan
+	faults     textfile.Faults
+	imageBytes int64 // read from files so far
 }
 
 // add reads a row, and reports whether to read on.
-func (b *builder) add(line int, value jsontext.Value) bool {
-	r, err := parseRow(value, &b.files)
-	var items []batchctx.Item
-	if err == nil {
-		items, err = r.read(b.zone)
-	}
+func (r *reader) add(line int, value jsontext.Value) bool {
+	kind, fields, err := fieldsOf(value)
+	row := &row{kind: kind, fields: fields, reader: r, err: err}
+	items, err := row.read()
 	if err != nil {
-		b.faults.Add(line, err)
-		return !b.faults.Full()
+		r.faults.Add(line, err)
+		return !r.faults.Full()
 	}
-	b.plan.Asks = b.plan.Asks || r.has("ask")
-	if r.has("replies") {
-		b.plan.gateLines = append(b.plan.gateLines, line)
-	}
-	if len(b.plan.Items)+len(items) > MaxItems {
-		b.faults.Add(line, errTooMany)
+	if len(r.plan.Items)+len(items) > MaxItems {
+		r.faults.Add(line, errTooMany)
 		return false
 	}
-	for _, item := range items {
-		b.plan.Items, b.plan.Lines = append(b.plan.Items, item), append(b.plan.Lines, line)
+	r.plan.Items = append(r.plan.Items, items...)
+	r.plan.Lines = append(r.plan.Lines, slices.Repeat([]int{line}, len(items))...)
+	r.plan.Asks = r.plan.Asks || row.has("ask")
+	if row.has("replies") {
+		r.plan.gateLines = append(r.plan.gateLines, line)
 	}
 	return true
 }
 
-func (b *builder) result() (Plan, error) {
-	if err := b.faults.Err(); err != nil {
+func (r *reader) result() (Plan, error) {
+	if err := r.faults.Err(); err != nil {
 		return Plan{}, err
 	}
-	if len(b.plan.Items) == 0 {
+	if len(r.plan.Items) == 0 {
 		return Plan{}, errors.New("it has no rows")
 	}
-	return b.plan, nil
+	return r.plan, nil
+}
+
+// newDecoder leaves names that are given twice to whoever reads the object. To
+// find them here would mean remembering every name of one that is far too large.
+func newDecoder(r io.Reader) *jsontext.Decoder {
+	return jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true))
+}
+
+// A scanner yields the rows of a plan and knows the line of each.
+type scanner struct {
+	text    string
+	decoder *jsontext.Decoder
+	offset  int // where the latest row starts
+	line    int // of offset
+}
+
+// next returns the next row, or io.EOF.
+func (s *scanner) next() (jsontext.Value, error) {
+	for {
+		rest := strings.TrimLeft(s.text[s.decoder.InputOffset():], ", \t\n")
+		if start := len(s.text) - len(rest); rest != "" {
+			s.offset, s.line = start, s.lineOf(start)
+		}
+		kind, inArray := s.decoder.PeekKind(), s.decoder.StackDepth() > 0
+		if bracket := kind == '[' && !inArray || kind == ']' && inArray; !bracket {
+			value, err := s.decoder.ReadValue()
+			return value, s.explain(err)
+		}
+		if _, err := s.decoder.ReadToken(); err != nil {
+			return nil, s.explain(err)
+		}
+	}
+}
+
+func (s *scanner) lineOf(offset int) int {
+	return s.line + strings.Count(s.text[s.offset:max(s.offset, offset)], "\n")
+}
+
+func (s *scanner) explain(err error) error {
+	bad, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the file ends before this row, or the array, is closed")
+	}
+	at := min(int(bad.ByteOffset), len(s.text))
+	cause := cmp.Or(habit(s.text[:at], s.text[at:]), bad.Err.Error())
+	if line := s.lineOf(at); line != s.line {
+		return fmt.Errorf("the row that starts here is not JSON: on line %d, %s", line, cause)
+	}
+	return fmt.Errorf("not JSON: %s", cause)
+}
+
+// habit names the usual ways in which a model or a script strays from JSON, from
+// the text on either side of the error.
+func habit(before, after string) string {
+	next := strings.TrimLeft(after, ", \t\n")
+	comma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
+	switch {
+	case strings.HasPrefix(after, "```"):
+		return "remove the Markdown fence"
+	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
+		return "JSON has no comments"
+	case strings.HasPrefix(after, "NaN"), strings.HasPrefix(after, "Infinity"):
+		return "JSON has no NaN or Infinity; write null"
+	case comma && (next == "" || next[0] == '}' || next[0] == ']'):
+		return "remove the trailing comma"
+	}
+	return textfile.Stray(after)
 }

@@ -216,7 +216,7 @@ func TestLimits(t *testing.T) {
 		fmt.Fprintf(&labels, `"l%d":1,`, i)
 	}
 	_, err = read(`{"kind":"post","text":"a","labels":{` + labels.String() + `"z":1}}`)
-	require.EqualError(t, err, "line 1: a row has at most 32 labels")
+	require.EqualError(t, err, `line 1: a row has at most 32 labels, as in "labels": {NAME: VALUE}`)
 	_, err = read(`{"kind":"post",` + labels.String() + `"text":"a"}`)
 	require.EqualError(t, err, "line 1: an object holds at most 64 fields")
 

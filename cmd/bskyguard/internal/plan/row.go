@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -44,14 +45,14 @@ const (
 type row struct {
 	kind   string
 	fields object
-	files  *imageFiles
+	reader *reader
 	err    error // the first fault
 }
 
 // read returns the row's items, each with the fields that any row can have.
-func (r *row) read(zone *time.Location) ([]batchctx.Item, error) {
+func (r *row) read() ([]batchctx.Item, error) {
 	items := r.items()
-	sendAt := r.sendAt(zone)
+	sendAt := r.sendAt()
 	ask := r.reason("ask", "asking the owner")
 	allowBot := r.reason("allowBot", "writing to a bot")
 	labels := r.labels()
@@ -75,45 +76,31 @@ func (r *row) read(zone *time.Location) ([]batchctx.Item, error) {
 	return items, nil
 }
 
-// parseRow needs the kind to be stated, and refuses a field that the kind does
-// not have: its author expects it to do something.
-func parseRow(value jsontext.Value, files *imageFiles) (*row, error) {
+// fieldsOf returns the kind of a row, which must be stated, and its fields.
+func fieldsOf(value jsontext.Value) (kind string, _ object, _ error) {
 	if value.Kind() != '{' {
-		return nil, errors.New(`a row must be an object, such as {"kind": "post", "text": "Hello."}`)
+		return "", nil, errors.New(`a row must be an object, such as {"kind": "post", "text": "Hello."}`)
 	}
 	all, err := members(value)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	i := slices.IndexFunc(all, func(m member) bool { return fold(m.name) == "kind" })
 	if i < 0 {
-		return nil, errors.New(`the row needs a "kind": ` + kinds)
+		return "", nil, errors.New(`the row needs a "kind": ` + kinds)
 	}
-	kind := strings.ToLower(strings.TrimSpace(asText(all[i].value)))
+	kind = strings.ToLower(strings.TrimSpace(asText(all[i].value)))
 	if kindFields[kind] == nil {
-		return nil, fmt.Errorf("the kind %.40q is not %s", kind, kinds)
+		return "", nil, fmt.Errorf("the kind %.40q is not %s", kind, kinds)
 	}
-	takes := slices.Concat(kindFields[kind], commonFields)
-	all = slices.DeleteFunc(all, func(m member) bool { return isUnused(m, takes) })
-	fields, err := newObject(fmt.Sprintf("a row of kind %q", kind), all, takes)
-	if errors.As(err, new(unknownField)) {
-		err = fmt.Errorf(`%w. Labels go under "labels", and change nothing about what is sent, or when`, err)
-	}
-	return &row{kind: kind, fields: fields, files: files}, err
-}
-
-// isUnused reports whether m is an empty field of another kind of row, as in a
-// plan that was made from a table.
-func isUnused(m member, takes []string) bool {
-	if _, taken := properName(m.name, takes); taken || !isEmpty(m.value) {
-		return false
-	}
-	for _, fields := range kindFields {
-		if _, known := properName(m.name, fields); known {
-			return true
-		}
-	}
-	return false
+	takes, anyTakes := slices.Concat(kindFields[kind], commonFields), slices.Concat(slices.Collect(maps.Values(kindFields))...)
+	// A plan that was made from a table has the fields of other kinds too, left empty.
+	all = slices.DeleteFunc(all, func(m member) bool {
+		return isEmpty(m.value) && properName(m.name, takes) == "" && properName(m.name, anyTakes) != ""
+	})
+	const hint = `. Labels go under "labels", and change nothing about what is sent, or when`
+	fields, err := newObject(fmt.Sprintf("a row of kind %q", kind), all, takes, hint)
+	return kind, fields, err
 }
 
 func (r *row) items() []batchctx.Item {
@@ -152,15 +139,13 @@ func (r *row) message() batchctx.Item {
 
 func (r *row) record() jsontext.Value {
 	record := r.fields["record"]
-	if record.Kind() != '{' {
+	switch {
+	case record.Kind() != '{':
 		r.fail(`a row of kind %q needs "record", an object`, r.kind)
-		return nil
-	}
-	if len(record) > maxRecordMiB<<20 {
+	case len(record) > maxRecordMiB<<20:
 		r.fail("the record is over the limit of %d MiB", maxRecordMiB)
 		return nil
-	}
-	if !record.IsValid() {
+	case !record.IsValid():
 		r.fail("a field of the record is given twice")
 	}
 	return record
@@ -168,11 +153,11 @@ func (r *row) record() jsontext.Value {
 
 // sendAt refuses an empty time, which is a variable that was not set: the row
 // would otherwise go at once.
-func (r *row) sendAt(zone *time.Location) time.Time {
+func (r *row) sendAt() time.Time {
 	if r.fields["sendAt"] == nil {
 		return time.Time{}
 	}
-	t, err := houserules.ParseTime(asText(r.fields["sendAt"]), zone)
+	t, err := houserules.ParseTime(asText(r.fields["sendAt"]), r.reader.zone)
 	if err != nil {
 		r.fail(`"sendAt": %w`, err)
 	} else if t.IsZero() {
@@ -186,14 +171,9 @@ func (r *row) labels() map[string]string {
 	if !r.has("labels") {
 		return nil
 	}
-	if r.fields["labels"].Kind() != '{' {
-		r.fail(`"labels" must be an object`)
-		return nil
-	}
 	all, err := members(r.fields["labels"])
 	if err != nil || len(all) > maxLabels {
-		r.fail("a row has at most %d labels", maxLabels)
-		return nil
+		r.fail(`a row has at most %d labels, as in "labels": {NAME: VALUE}`, maxLabels)
 	}
 	labels := map[string]string{}
 	for _, m := range all {
@@ -206,15 +186,6 @@ func (r *row) labels() map[string]string {
 		}
 	}
 	return labels
-}
-
-// asText returns a string's contents, or any other value's JSON.
-func asText(value jsontext.Value) (s string) {
-	if json.Unmarshal(value, &s) == nil {
-		return s
-	}
-	_ = value.Compact() // The scanner has already found it valid.
-	return string(value)
 }
 
 func (r *row) has(field string) bool { return !isEmpty(r.fields[field]) }
@@ -271,7 +242,7 @@ func (r *row) object(what string, value jsontext.Value, fields ...string) object
 	if err != nil {
 		r.fail("%s cannot be read: %w", what, err)
 	}
-	o, err := newObject(what, all, fields)
+	o, err := newObject(what, all, fields, "")
 	if err != nil {
 		r.fail("%w", err)
 	}

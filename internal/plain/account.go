@@ -1,4 +1,4 @@
-package botlist
+package plain
 
 import (
 	"fmt"
