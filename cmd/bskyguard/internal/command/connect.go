@@ -118,7 +118,7 @@ func (a *app) sessionsDir() string {
 func (a *app) loginOf(account home.Account) (l session.Login, err error) {
 	l = session.Login{
 		Host: account.Host, Identifier: cmp.Or(account.DID.String(), account.Handle), Password: account.AppPassword,
-		Dir: a.sessionsDir(), Client: httpClient(), Warn: func(err error) { a.warn("%v", err) },
+		Dir: a.sessionsDir(), Client: httpClient(),
 	}
 	if l.Dir == "" {
 		return l, badInput("set $%s to a directory to keep the session in", envSessions)
@@ -157,11 +157,11 @@ func (a *app) connect(ctx context.Context, policy ...guardedxrpc.Option) (*atcli
 	if err != nil {
 		return nil, loginError(err)
 	}
-	if a.named != "" && !a.shows(s.Data.AccountDID) {
+	c := s.Client()
+	c.Client.Timeout = requestTimeout
+	if a.named != "" && !a.shows(*c.AccountDID) {
 		return nil, a.errOtherAccount()
 	}
-	c := atclient.ResumePasswordSession(s.Data, s.Save)
-	c.Host, c.Client = s.PDS, login.Client
 	return guardedxrpc.WrapAPI(c, append(policy, guardedxrpc.WithLedger(a.ledger), guardedxrpc.WithSecrets(login.Password))...), nil
 }
 

@@ -113,7 +113,6 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, s *service, se
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleUpstream, idleUpstream, requestTimeout
 	login.Client.Transport = transport
-	login.Warn = func(err error) { s.log.Error("session not saved", "cause", session.Describe(err)) }
 	if isSetUp(s.account) {
 		s.login = session.KeepKnown(ctx, login, s.account.Handle, s.account.PDS, s.log, secrets...)
 	} else if s.login, err = session.Keep(ctx, login, s.log, secrets...); err != nil {
@@ -154,7 +153,7 @@ func (a *app) startService(ctx context.Context, cmd *cli.Command, s *service, se
 
 func (s *service) tools() *mcptools.Server {
 	return mcptools.New(mcptools.Config{
-		Client: s.client, Ledger: s.ledger, Policy: s.policy, Secrets: s.login.Secrets, Version: version(), Log: s.log,
+		Client: s.client, Ledger: s.ledger, Policy: s.policy, Secrets: s.login.Secrets, Look: s.auditor.Look, Version: version(), Log: s.log,
 	})
 }
 

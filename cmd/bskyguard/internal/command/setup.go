@@ -176,7 +176,7 @@ func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, known []home.Acc
 		return account, transient(err)
 	}
 	handle, err := syntax.ParseHandle(s.Handle) // It names a file.
-	if err != nil || s.Data.AccountDID != account.DID {
+	if err != nil || s.DID != account.DID {
 		return account, fmt.Errorf("%s did not log in to the account %s", account.Host, account.DID)
 	}
 	account.Handle, account.PDS = handle.Normalize().String(), s.PDS

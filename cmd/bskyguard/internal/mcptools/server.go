@@ -45,6 +45,8 @@ type Config struct {
 	Policy *policy.Live // that Client is guarded under
 	// Secrets returns the tokens and passwords that must not reach Ledger.
 	Secrets func(context.Context) []string
+	// Look records in Ledger what was written outside the guard, as an answer in the app is.
+	Look    func(context.Context) error
 	Version string
 	Log     *slog.Logger
 }

@@ -1,20 +1,18 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/pbkdf2"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -23,126 +21,240 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 )
 
-// A file holds the session of one login host and identifier. The logins that were
-// refused are in a second file, which the owner can delete by itself.
+// directoryTimeout is short, because a run goes on without the directory.
+const directoryTimeout = 5 * time.Second
+
+// remedies has the answers to a login that the same password would get again, and
+// what the owner can do about each.
+var remedies = map[string]string{
+	"AuthenticationRequired":  "the password is wrong or was revoked, so make a new app password",
+	"AuthFactorTokenRequired": "this is the main password of an account with two-factor login, and each try emails a code, so use an app password",
+	"AccountTakedown":         "the server has taken the account down",
+}
+
+// A file is where all runs keep the session of one login host and identifier.
 type file struct {
-	login        Login
-	path         string
-	refusalsPath string
-	unlock       func()
+	Login
+	path        string
+	fingerprint string // of the password
+	kept        contents
 }
 
-type keptSession struct {
-	Session atclient.PasswordSessionData `json:"session"`
-	PDS     string                       `json:"pds"`
-	// Salt and Fingerprint identify the password that opened the session. A session
-	// keeps that password's rights, so if it were reused under another password,
-	// changing to an app password with DM access would seem to do nothing.
-	Salt        string `json:"salt"`
-	Fingerprint []byte `json:"fingerprint"`
+type contents struct {
+	// Session is what Host gave, which is the Login's host until the account has moved.
+	Session Session `json:"login"`
+	Host    string  `json:"host"`
+	// PDS is "" until a server is known to take Host's tokens.
+	PDS string `json:"pds"`
+	// Fingerprint is of the password that opened the session. A session keeps that
+	// password's rights, so if it were reused under another password, changing to an
+	// app password with DM access would seem to do nothing.
+	Fingerprint string `json:"fingerprint"`
+	// TurnedDown has the error of each login that failed for good, by host and fingerprint.
+	TurnedDown map[string]string `json:"turnedDown"`
+	// Limits has, by host, the time before which it takes no login.
+	Limits map[string]time.Time `json:"limits"`
 }
 
-type keptRefusals struct {
-	Salt string `json:"salt"`
-	// TurnedDown has each password that a host did not accept.
-	TurnedDown []turnedDown `json:"turnedDown"`
-	// LimitedHost takes no login before LimitedUntil.
-	LimitedHost  string    `json:"limitedHost"`
-	LimitedUntil time.Time `json:"limitedUntil"`
+// fileOf makes no request, and reads nothing.
+func fileOf(l Login) *file {
+	name := sha256.Sum256([]byte(l.Host + "\n" + strings.ToLower(l.Identifier)))
+	// The hash is slow, so that someone who reads the file cannot quickly guess a password that a person chose.
+	key, _ := pbkdf2.Key(sha256.New, l.Password, name[:], 50_000, 16) // It fails only for a length that is out of range.
+	return &file{Login: l, path: filepath.Join(l.Dir, fmt.Sprintf("%x.json", name[:16])), fingerprint: fmt.Sprintf("%x", key)}
 }
 
-type turnedDown struct {
-	Host        string `json:"host"`
-	Fingerprint []byte `json:"fingerprint"`
-	Error       string `json:"error"`
+// Forget deletes the kept session, and the record of refused logins.
+func Forget(ctx context.Context, l Login) error {
+	f := fileOf(l)
+	unlock, err := f.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := os.Remove(f.path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
-func lockFile(ctx context.Context, l Login) (*file, error) {
-	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
+// lock waits for other runs, and reads the file. One that is missing or damaged is empty.
+func (f *file) lock(ctx context.Context) (unlock func(), _ error) {
+	if err := os.MkdirAll(f.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("keeping the session: %w", err)
 	}
-	key := sha256.Sum256([]byte(l.Host + "\n" + strings.ToLower(l.Identifier)))
-	name := filepath.Join(l.Dir, fmt.Sprintf("%x", key[:16]))
-	lock := flock.New(name+".json.lock", flock.SetPermissions(0o600))
+	lock := flock.New(f.path+".lock", flock.SetPermissions(0o600))
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("keeping the session: %w", err)
 	}
-	return &file{login: l, path: name + ".json", refusalsPath: name + ".refused", unlock: func() { _ = lock.Unlock() }}, nil
-}
-
-// read returns the kept session. It has no tokens if the file is missing, damaged
-// or from another password, and the caller then logs in and replaces it.
-func (f *file) read() Session {
-	kept := load[keptSession](f.path)
-	s := Session{Data: kept.Session, PDS: kept.PDS}
-	s.Data.Host = cmp.Or(s.Data.Host, f.login.Host)
-	if !bytes.Equal(f.fingerprint(kept.Salt), kept.Fingerprint) {
-		s.Data.AccessToken, s.Data.RefreshToken = "", ""
+	f.kept = contents{Host: f.Host, TurnedDown: map[string]string{}, Limits: map[string]time.Time{}}
+	if data, err := os.ReadFile(f.path); err == nil {
+		_ = json.Unmarshal(data, &f.kept)
 	}
-	return s
+	return func() { _ = lock.Unlock() }, nil
 }
 
-func (f *file) write(s Session) error {
-	salt := cmp.Or(load[keptSession](f.path).Salt, rand.Text())
-	return store(f.path, keptSession{Session: s.Data, PDS: s.PDS, Salt: salt, Fingerprint: f.fingerprint(salt)})
-}
-
-// refusal returns the answer that a login to host is known to get, or nil.
-func (f *file) refusal(host string) error {
-	kept := load[keptRefusals](f.refusalsPath)
-	fingerprint := f.fingerprint(kept.Salt)
-	i := slices.IndexFunc(kept.TurnedDown, func(t turnedDown) bool { return t.Host == host && bytes.Equal(t.Fingerprint, fingerprint) })
-	if i >= 0 {
-		return &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: kept.TurnedDown[i].Error}
-	}
-	if kept.LimitedHost == host && time.Now().Before(kept.LimitedUntil) {
-		return &limitError{until: kept.LimitedUntil}
-	}
-	return nil
-}
-
-func (f *file) noteTurnedDown(host, errorName string) error {
-	kept := load[keptRefusals](f.refusalsPath)
-	kept.Salt = cmp.Or(kept.Salt, rand.Text())
-	kept.TurnedDown = append(kept.TurnedDown, turnedDown{Host: host, Fingerprint: f.fingerprint(kept.Salt), Error: errorName})
-	return store(f.refusalsPath, kept)
-}
-
-func (f *file) noteLimit(host string, until time.Time) error {
-	kept := load[keptRefusals](f.refusalsPath)
-	kept.LimitedHost, kept.LimitedUntil = host, until
-	return store(f.refusalsPath, kept)
-}
-
-// fingerprint hashes the password. The hash is slow on purpose, so that someone
-// who reads the file cannot quickly guess a password that a person chose.
-func (f *file) fingerprint(salt string) []byte {
-	known := cmp.Or(f.login.fingerprints, new(sync.Map))
-	if key, ok := known.Load(salt); ok {
-		return key.([]byte)
-	}
-	key, _ := pbkdf2.Key(sha256.New, f.login.Password, []byte(salt), 50_000, 16) // It fails only for a length that is out of range.
-	known.Store(salt, key)
-	return key
-}
-
-// load returns the zero T for a file that is missing or damaged.
-func load[T any](path string) T {
-	var contents, none T
-	data, err := os.ReadFile(path)
-	if err != nil || json.Unmarshal(data, &contents) != nil {
-		return none
-	}
-	return contents
-}
-
-func store[T any](path string, contents T) error {
-	data, err := json.Marshal(contents)
-	if err == nil {
-		err = home.Replace(path, data)
-	}
-	if err != nil {
+func (f *file) save() error {
+	data, _ := json.Marshal(f.kept) // It has nothing that JSON cannot hold.
+	if err := home.Replace(f.path, data); err != nil {
 		return fmt.Errorf("keeping the session: %w", err)
 	}
 	return nil
+}
+
+// open returns the kept session if it still works, and otherwise logs in. Runs that
+// start together take turns here, so one login or refresh serves all. expired, unless
+// it is "", is a token that the PDS has said is so.
+//
+// With an error, the Session says only where the account was last known to be.
+func (f *file) open(ctx context.Context, expired string) (Session, error) {
+	unlock, err := f.lock(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	defer unlock()
+	if err := f.follow(ctx, expired); err != nil {
+		return Session{DID: f.kept.Session.DID, PDS: f.kept.PDS}, err
+	}
+	s := f.kept.Session
+	s.PDS = f.kept.PDS
+	return s, nil
+}
+
+// follow connects to the server on which the account now lives.
+func (f *file) follow(ctx context.Context, expired string) error {
+	// The directory comes first, since the server that an account has left may be gone.
+	if listed := f.listedPDS(ctx); f.hasMovedTo(listed) {
+		return f.move(ctx, listed)
+	}
+	if err := f.connect(ctx, expired); err != nil {
+		return err
+	}
+	switch described := f.kept.Session.PDS; {
+	case f.kept.PDS == "":
+		return f.findPDS(ctx, cmp.Or(f.listedPDS(ctx), described, f.kept.Host))
+	case f.Directory == nil && f.hasMovedTo(described):
+		return f.move(ctx, described)
+	}
+	return nil
+}
+
+func (f *file) hasMovedTo(pds string) bool {
+	return f.kept.PDS != "" && pds != "" && pds != f.kept.PDS
+}
+
+// listedPDS returns the account's PDS by the directory, or "" if that cannot say.
+// An outage of the directory must not stop an account that has not moved.
+func (f *file) listedPDS(ctx context.Context) string {
+	if f.Directory == nil || f.kept.Session.DID == "" {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, directoryTimeout)
+	defer cancel()
+	doc, err := f.Directory.ResolveDID(ctx, f.kept.Session.DID)
+	if err != nil {
+		return ""
+	}
+	return pdsIn(doc, f.allowsPlainHTTP())
+}
+
+// findPDS follows the first login. If the account's PDS is not the login host, then
+// either that host logs in for it, as Bluesky's does, or the account has left.
+func (f *file) findPDS(ctx context.Context, pds string) error {
+	if pds != f.kept.Host {
+		_, err := f.ask(ctx, pds, getSession, f.kept.Session.AccessToken, nil)
+		if needsLogin(err) {
+			return f.move(ctx, pds)
+		}
+		if err != nil {
+			return fmt.Errorf("reaching the account's server %s: %w", pds, err)
+		}
+	}
+	f.kept.PDS = pds
+	return f.save()
+}
+
+// move logs in to the account's new PDS. The old tokens are dropped first, so that
+// no run goes back to the old one if the login fails.
+func (f *file) move(ctx context.Context, pds string) error {
+	f.kept.Host, f.kept.PDS, f.kept.Fingerprint = pds, pds, ""
+	f.kept.Session = Session{DID: f.kept.Session.DID}
+	if err := f.save(); err != nil {
+		return err
+	}
+	return f.logIn(ctx)
+}
+
+// connect resumes the session, refreshes it, or logs in.
+func (f *file) connect(ctx context.Context, expired string) (err error) {
+	if f.kept.Fingerprint != f.fingerprint {
+		return f.logIn(ctx)
+	}
+	old := f.kept.Session
+	var s Session
+	if old.AccessToken != expired {
+		s, err = f.ask(ctx, f.kept.Host, getSession, old.AccessToken, nil)
+		if err == nil {
+			s.AccessToken, s.RefreshToken = old.AccessToken, old.RefreshToken
+			f.kept.Session = s
+			return nil
+		}
+	}
+	if old.AccessToken == expired || errorName(err) == "ExpiredToken" {
+		s, err = f.ask(ctx, f.kept.Host, refreshSession, old.RefreshToken, http.NoBody)
+	}
+	if needsLogin(err) {
+		return f.logIn(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("resuming the session on %s: %w", f.kept.Host, err)
+	}
+	f.kept.Session = s
+	return f.save()
+}
+
+func (f *file) logIn(ctx context.Context) error {
+	identifier := f.Identifier
+	doing := fmt.Sprintf("logging in to %s as %s", f.kept.Host, identifier)
+	if f.kept.Host != f.Host {
+		// The new server may know the account by another handle and address.
+		identifier = f.kept.Session.DID.String()
+		doing = "the account has moved; " + doing
+	}
+	s, err := f.sendPasswordOnce(ctx, identifier)
+	switch remedy := remedies[errorName(err)]; {
+	case remedy != "":
+		return fmt.Errorf("%s: %w; %s. This password will not be sent again unless you delete %s", doing, err, remedy, f.path)
+	case err != nil:
+		return fmt.Errorf("%s: %w", doing, err)
+	case s.DID == "":
+		return fmt.Errorf("%s: the answer names no account", doing)
+	case s.DID != f.kept.Session.DID:
+		f.kept.PDS = ""
+	}
+	f.kept.Session, f.kept.Fingerprint = s, f.fingerprint
+	return f.save()
+}
+
+// sendPasswordOnce never sends a password that was turned down, nor any before a
+// limit on logins has ended. It returns the answer that an earlier run got.
+func (f *file) sendPasswordOnce(ctx context.Context, identifier string) (Session, error) {
+	host := f.kept.Host
+	attempt := host + " " + f.fingerprint
+	if name := f.kept.TurnedDown[attempt]; name != "" {
+		return Session{}, &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: name}
+	}
+	if until := f.kept.Limits[host]; time.Now().Before(until) {
+		return Session{}, &limitError{until}
+	}
+	s, err := f.sendPassword(ctx, host, identifier)
+	if limit, ok := errors.AsType[*limitError](err); ok {
+		f.kept.Limits[host] = limit.until
+		return s, errors.Join(err, f.save())
+	}
+	if name := errorName(err); remedies[name] != "" {
+		f.kept.TurnedDown[attempt] = name
+		return s, errors.Join(err, f.save())
+	}
+	return s, err
 }

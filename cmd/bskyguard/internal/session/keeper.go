@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -31,22 +30,22 @@ const (
 	startTries = 4
 	// startWait is how long one account's slow server may delay the start of the others.
 	startWait = 5 * time.Second
+	// maxError is the most that is kept of an error's body.
+	maxError = 64 << 10
 )
 
-// A Keeper holds one login for a process that runs for months. It signs requests
-// as an [atclient.AuthMethod], refreshes the token once however many requests
-// found it expired, and logs in again if the session has ended or the account has
-// moved. It is safe for concurrent use.
+// A Keeper holds one login, for a short run or for months. It signs requests as an
+// [atclient.AuthMethod], refreshes the token once however many requests found it
+// expired, and logs in again if the session has ended or the account has moved. It is
+// safe for concurrent use.
 type Keeper struct {
-	login  Login
-	log    *slog.Logger
-	others []string // secrets that are not the login's
-
+	log     *slog.Logger
+	others  []string // secrets that are not the login's
 	renewal singleflight.Group
+	file    *file // opened by one renewal at a time
 
 	mu       sync.Mutex
-	session  *Session // with no tokens until a login to its PDS has worked
-	left     []string // the PDSes that the account has moved from
+	session  Session  // with no tokens until a login to its PDS has worked
 	failure  *Failure // of the latest renewal
 	failures int      // in a row
 }
@@ -72,14 +71,24 @@ func (f *Failure) Error() string {
 // Unwrap returns [guardedxrpc.ErrUnavailable].
 func (f *Failure) Unwrap() error { return guardedxrpc.ErrUnavailable }
 
-// Keep logs in as [Open] does, and returns the Keeper of that session. others
-// are further secrets that no write may hold.
+// Open resumes the session that an earlier run kept, or logs in.
+func Open(ctx context.Context, l Login) (*Keeper, error) {
+	f := fileOf(l)
+	s, err := f.open(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	return &Keeper{log: slog.New(slog.DiscardHandler), file: f, session: s}, nil
+}
+
+// Keep is [Open] for a server: it tries again if the login host is in trouble.
+// others are further secrets that no write may hold.
 func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Keeper, error) {
-	l.fingerprints = new(sync.Map)
 	for failures := 0; ; failures++ {
-		s, err := Open(ctx, l)
+		k, err := Open(ctx, l)
 		if err == nil {
-			return &Keeper{login: l, log: log, others: others, session: &s}, nil
+			k.log, k.others = log, others
+			return k, nil
 		}
 		if !inTrouble(err) || failures+1 == startTries || ctx.Err() != nil {
 			return nil, err
@@ -96,12 +105,10 @@ func Keep(ctx context.Context, l Login, log *slog.Logger, others ...string) (*Ke
 // KeepKnown is Keep for a Login whose Identifier is a DID, and whose handle and PDS are
 // known. A login that fails or is slow is no error: it shows in Health, and is tried again.
 func KeepKnown(ctx context.Context, l Login, handle, pds string, log *slog.Logger, others ...string) *Keeper {
-	l.fingerprints = new(sync.Map)
-	k := &Keeper{login: l, log: log, others: others, session: &Session{Handle: handle, PDS: pds}}
-	k.session.Data.AccountDID = syntax.DID(l.Identifier)
+	k := &Keeper{log: log, others: others, file: fileOf(l), session: Session{DID: syntax.DID(l.Identifier), Handle: handle, PDS: pds}}
 	ctx, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
-	_, _ = k.renew(ctx, k.current())
+	_, _ = k.renew(ctx, "", false)
 	return k
 }
 
@@ -120,27 +127,31 @@ func backoff(err error, failures int) time.Duration {
 // Client returns a new client that k signs for, with no guard yet. Its requests
 // are bounded by their contexts alone, so that a large blob can take its time.
 func (k *Keeper) Client() *atclient.APIClient {
-	s, untimed := k.current(), *k.login.Client
+	s, untimed := k.current(), *k.file.Client
 	untimed.Timeout = 0
-	untimed.Transport = follower{k}
+	untimed.Transport = follower{k, s.PDS}
 	// WithService panics on a client whose Headers are nil.
 	//bskyguard:unguarded its callers guard it, or only read
-	return &atclient.APIClient{Host: s.PDS, Client: &untimed, Auth: k, Headers: http.Header{}, AccountDID: new(s.Data.AccountDID)}
+	return &atclient.APIClient{Host: s.PDS, Client: &untimed, Auth: k, Headers: http.Header{}, AccountDID: &s.DID}
 }
 
-// A follower is the transport of a Keeper's clients. They go on naming the PDS that
-// they were made for, so it sends their requests to where the account is.
-type follower struct{ *Keeper }
+// A follower is the transport of a Keeper's client. That goes on naming the PDS that
+// it was made for, so the follower sends its requests to where the account is.
+type follower struct {
+	*Keeper
+	named string
+}
 
 func (f follower) RoundTrip(req *http.Request) (*http.Response, error) {
-	f.mu.Lock()
-	pds, moved := f.session.PDS, slices.Contains(f.left, req.URL.Scheme+"://"+req.URL.Host)
-	f.mu.Unlock()
-	if to, err := url.Parse(pds); moved && err == nil {
+	if pds := f.PDS(); pds != f.named && req.URL.Scheme+"://"+req.URL.Host == f.named {
+		to, err := url.Parse(pds)
+		if err != nil {
+			return nil, err
+		}
 		req = req.Clone(req.Context())
 		req.URL.Scheme, req.URL.Host, req.Host = to.Scheme, to.Host, to.Host
 	}
-	return cmp.Or(f.login.Client.Transport, http.DefaultTransport).RoundTrip(req)
+	return cmp.Or(f.file.Client.Transport, http.DefaultTransport).RoundTrip(req)
 }
 
 // PDS returns the URL of the account's server.
@@ -152,13 +163,13 @@ func (k *Keeper) EmailConfirmed() bool { return k.current().EmailConfirmed }
 // Account returns who is logged in. The handle is as of the latest check.
 func (k *Keeper) Account() (did syntax.DID, handle string) {
 	s := k.current()
-	return s.Data.AccountDID, s.Handle
+	return s.DID, s.Handle
 }
 
 // Secrets returns the values that the secret guard is to find.
 func (k *Keeper) Secrets(context.Context) []string {
 	s := k.current()
-	return append([]string{s.Data.AccessToken, s.Data.RefreshToken, k.login.Password}, k.others...)
+	return append([]string{s.AccessToken, s.RefreshToken, k.file.Password}, k.others...)
 }
 
 // Health returns nil, or the [*Failure] of the latest attempt to renew the
@@ -180,61 +191,61 @@ func (k *Keeper) Watch(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
-			_, _ = k.renew(ctx, k.current()) // A renewal that fails is logged, and shows in Health.
+			_, _ = k.renew(ctx, k.current().AccessToken, false) // A renewal that fails is logged, and shows in Health.
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (k *Keeper) current() *Session {
+func (k *Keeper) current() Session {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.session
 }
 
-// renew returns a session that was found to work after stale was in use.
-func (k *Keeper) renew(ctx context.Context, stale *Session) (*Session, error) {
+// renew returns a session that was found to work after the token stale was in use.
+func (k *Keeper) renew(ctx context.Context, stale string, isExpired bool) (Session, error) {
 	// A refresh uses up its token, so it goes on if the request that began it ends.
-	done := k.renewal.DoChan("", func() (any, error) { return nil, k.reopen(context.WithoutCancel(ctx), stale) })
+	done := k.renewal.DoChan("", func() (any, error) { return nil, k.reopen(context.WithoutCancel(ctx), stale, isExpired) })
 	select {
 	case result := <-done:
 		return k.current(), result.Err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("%w: waiting for the login: %w", guardedxrpc.ErrUnavailable, ctx.Err())
+		return Session{}, fmt.Errorf("%w: waiting for the login: %w", guardedxrpc.ErrUnavailable, ctx.Err())
 	}
 }
 
 // reopen goes by way of the session's file, since another process that shares
 // the file may have refreshed the token already.
-func (k *Keeper) reopen(ctx context.Context, stale *Session) error {
+func (k *Keeper) reopen(ctx context.Context, stale string, isExpired bool) error {
 	k.mu.Lock()
 	latest, failure := k.session, k.failure
 	k.mu.Unlock()
-	if failure == nil && latest.Data.AccessToken != stale.Data.AccessToken {
+	switch {
+	case failure == nil && latest.AccessToken != stale:
 		return nil
-	}
-	if failure != nil && time.Now().Before(failure.RetryAt) {
+	case failure != nil && time.Now().Before(failure.RetryAt):
 		return failure
+	case !isExpired:
+		stale = ""
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
-	s, err := Open(ctx, k.login)
-	sameAccount := s.Data.AccountDID == stale.Data.AccountDID
-	if err == nil && !sameAccount {
+	s, err := k.file.open(ctx, stale)
+	if err == nil && s.DID != latest.DID {
 		err = &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: "AnotherAccount"}
 	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if sameAccount && s.PDS != "" && s.PDS != latest.PDS {
+	if s.DID == latest.DID && s.PDS != "" && s.PDS != latest.PDS {
 		k.log.Warn("the account has moved", "from", latest.PDS, "to", s.PDS)
-		k.left = append(k.left, latest.PDS)
-		k.session = &Session{Data: atclient.PasswordSessionData{AccountDID: s.Data.AccountDID}, Handle: latest.Handle, PDS: s.PDS}
+		k.session = Session{DID: s.DID, Handle: latest.Handle, PDS: s.PDS}
 	}
 	if err == nil {
-		k.session, k.failure, k.failures = &s, nil, 0
+		k.session, k.failure, k.failures = s, nil, 0
 		return nil
 	}
 	k.failure = &Failure{TurnedDown: needsLogin(err), RetryAt: time.Now().Add(backoff(err, k.failures)), cause: Describe(err)}
@@ -246,18 +257,6 @@ func (k *Keeper) reopen(ctx context.Context, stale *Session) error {
 	return k.failure
 }
 
-// inTrouble reports whether err is the network's fault or the server's.
-func inTrouble(err error) bool {
-	if e, ok := errors.AsType[*atclient.APIError](err); ok {
-		return e.StatusCode >= http.StatusInternalServerError
-	}
-	_, network := errors.AsType[*url.Error](err)
-	return network
-}
-
-// maxError is the most that is kept of an error's body.
-const maxError = 64 << 10
-
 // DoWithAuth implements [atclient.AuthMethod]. It sends req through c with the
 // account's token and, if the server turned that token down, once more with a
 // new one. Such a request did nothing, since a server checks the token first.
@@ -265,9 +264,9 @@ func (k *Keeper) DoWithAuth(c *http.Client, req *http.Request, _ syntax.NSID) (*
 	used := k.current()
 	// A body that streams cannot be sent twice, so its token is tried first.
 	streams := req.Body != nil && req.Body != http.NoBody && req.GetBody == nil
-	if used.Data.AccessToken == "" || streams && k.rejects(req.Context(), used) {
+	if used.AccessToken == "" || streams && k.rejects(req.Context(), used) {
 		var err error
-		if used, err = k.renew(req.Context(), used); err != nil {
+		if used, err = k.renew(req.Context(), used.AccessToken, false); err != nil {
 			return nil, err
 		}
 	}
@@ -276,11 +275,11 @@ func (k *Keeper) DoWithAuth(c *http.Client, req *http.Request, _ syntax.NSID) (*
 	if err != nil || name != "ExpiredToken" && name != "InvalidToken" && resp.StatusCode != http.StatusUnauthorized {
 		return resp, err
 	}
-	fresh, err := k.renew(req.Context(), used)
+	fresh, err := k.renew(req.Context(), used.AccessToken, name == "ExpiredToken")
 	switch {
 	case err != nil:
 		return nil, err
-	case fresh.Data.AccessToken == used.Data.AccessToken && name != "ExpiredToken":
+	case fresh.AccessToken == used.AccessToken && name != "ExpiredToken":
 		return resp, nil // The token works, but not for this: for chat, say.
 	case streams:
 		return nil, fmt.Errorf("%w: the account's token expired during the upload; send it again", guardedxrpc.ErrUnavailable)
@@ -296,23 +295,23 @@ func (k *Keeper) DoWithAuth(c *http.Client, req *http.Request, _ syntax.NSID) (*
 }
 
 // rejects reports whether the account's PDS turns down the token of s.
-func (k *Keeper) rejects(ctx context.Context, s *Session) bool {
-	_, err := k.login.ask(ctx, s.PDS, getSession, s.Data.AccessToken, nil)
+func (k *Keeper) rejects(ctx context.Context, s Session) bool {
+	_, err := k.file.ask(ctx, s.PDS, getSession, s.AccessToken, nil)
 	return needsLogin(err)
 }
 
 // signAndSend also returns the name of an XRPC error. The body of an error is in
 // memory, and has lost the token if the server quoted it.
-func signAndSend(c *http.Client, req *http.Request, s *Session) (_ *http.Response, errorName string, _ error) {
+func signAndSend(c *http.Client, req *http.Request, s Session) (_ *http.Response, errorName string, _ error) {
 	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+s.Data.AccessToken)
+	req.Header.Set("Authorization", "Bearer "+s.AccessToken)
 	resp, err := c.Do(req)
 	if err != nil || resp.StatusCode < http.StatusBadRequest {
 		return resp, "", err
 	}
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxError)) // The status stands even if the body was cut short.
-	body = bytes.ReplaceAll(body, []byte(s.Data.AccessToken), []byte("[token]"))
+	body = bytes.ReplaceAll(body, []byte(s.AccessToken), []byte("[token]"))
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Del("Content-Length")
 

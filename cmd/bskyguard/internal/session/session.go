@@ -4,6 +4,7 @@
 package session
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,12 +15,12 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -31,20 +32,20 @@ const (
 	deleteSession  = "com.atproto.server.deleteSession"
 	getSession     = "com.atproto.server.getSession"
 
-	// directoryTimeout is short, because a run goes on without the directory.
-	directoryTimeout = 5 * time.Second
+	// mainScope is that of a token from the account's own password, and not an app password.
+	mainScope = "com.atproto.access"
+
 	// The shortest and the longest period of Bluesky's limits on logins.
 	shortLimit = 5 * time.Minute
 	longLimit  = 24 * time.Hour
 )
 
-// remedies has the answers to a login that the same password would get again, and
-// what the owner can do about each.
-var remedies = map[string]string{
-	"AuthenticationRequired":  "the password is wrong or was revoked, so make a new app password",
-	"AuthFactorTokenRequired": "this is the main password of an account with two-factor login, and each try emails a code, so use an app password",
-	"AccountTakedown":         "the server has taken the account down",
-}
+// Errors of [Find] and [Try].
+var (
+	ErrNoAccount     = errors.New("there is no account")
+	ErrMainPassword  = errors.New("that is the account's main password, with which the account could be taken over")
+	ErrWrongPassword = errors.New("the server did not accept that password")
+)
 
 // A Login says where and as whom to log in, and where to keep the session.
 type Login struct {
@@ -57,11 +58,17 @@ type Login struct {
 	// Directory has the account's DID document, which names its PDS. If it is
 	// nil, the copy of that document in the server's answers is believed.
 	Directory identity.Resolver
-	// Warn is told if rotated tokens could not be saved. The run can go on.
-	Warn func(error)
+}
 
-	// fingerprints, if set, remembers the slow hashes of Password by their salts.
-	fingerprints *sync.Map
+// A Session is a server's answer to createSession, refreshSession or getSession.
+type Session struct {
+	DID            syntax.DID `json:"did,omitempty"`
+	Handle         string     `json:"handle"`
+	EmailConfirmed bool       `json:"emailConfirmed"`
+	AccessToken    string     `json:"accessJwt"`
+	RefreshToken   string     `json:"refreshJwt"`
+	// PDS is the account's own server, which need not be the login host. Only it serves chat.
+	PDS string `json:"-"`
 }
 
 // DefaultPLC returns the directory of the public network, or "" for a host that
@@ -79,203 +86,36 @@ func DefaultPLC(host string) string {
 	return identity.DefaultPLCURL
 }
 
-// A Session is a login that the server has just accepted.
-type Session struct {
-	Data           atclient.PasswordSessionData
-	Handle         string
-	EmailConfirmed bool
-	// PDS is the account's own server, which need not be the login host.
-	// Only it serves chat.
-	PDS string
-	// Save is the callback for atclient.ResumePasswordSession.
-	Save atclient.RefreshCallback
-}
-
-// Open returns the kept session if it still works, and otherwise logs in. It never
-// sends a password that was turned down, nor any before a limit on logins has ended.
-// Runs that start together take turns here, so one login or refresh serves all.
-//
-// Even with an error, the Session's PDS is where the account was last known to be.
-func Open(ctx context.Context, l Login) (Session, error) {
-	f, err := lockFile(ctx, l)
-	if err != nil {
-		return Session{}, err
+// Find returns an account's DID and its PDS. It accepts a PDS without TLS only if
+// plainHTTP is set, as for a network on one machine.
+func Find(ctx context.Context, directory identity.Resolver, account syntax.AtIdentifier, plainHTTP bool) (did syntax.DID, pds string, err error) {
+	did, handle := account.DID(), account.Handle()
+	if did == "" {
+		did, err = directory.ResolveHandle(ctx, handle)
 	}
-	defer f.unlock()
-
-	o := opening{Login: l, Session: f.read(), file: f}
-	err = o.open(ctx)
-	s := o.Session
-	s.Save = func(_ context.Context, data atclient.PasswordSessionData) {
-		if err := f.write(Session{Data: data, PDS: s.PDS}); err != nil {
-			l.Warn(err)
-		}
+	var doc *identity.DIDDocument
+	if err == nil {
+		doc, err = directory.ResolveDID(ctx, did)
 	}
-	return s, err
-}
-
-// An opening is one call of Open. Data.Host is where it logs in: the Login's host,
-// until the account has moved. PDS is "" until a server is known to take that
-// host's tokens.
-type opening struct {
-	Login
-	Session
-	file *file
-}
-
-func (o *opening) open(ctx context.Context) error {
-	// The directory comes first, since the server that an account has left may be gone.
-	if listed := o.listedPDS(ctx); o.movedTo(listed) {
-		return o.move(ctx, listed)
-	}
-	described, err := o.connect(ctx)
-	switch {
-	case err != nil:
-		return err
-	case o.PDS == "":
-		return o.findPDS(ctx, cmp.Or(o.listedPDS(ctx), described, o.Data.Host))
-	case o.Directory == nil && o.movedTo(described):
-		return o.move(ctx, described)
-	}
-	return nil
-}
-
-func (o *opening) movedTo(pds string) bool { return o.PDS != "" && pds != "" && pds != o.PDS }
-
-// findPDS follows the first login. If the account's PDS is not the login host, then
-// either that host logs in for it, as Bluesky's does, or the account has left.
-func (o *opening) findPDS(ctx context.Context, pds string) error {
-	if pds != o.Data.Host {
-		_, err := o.ask(ctx, pds, getSession, o.Data.AccessToken, nil)
-		if needsLogin(err) {
-			return o.move(ctx, pds)
-		}
-		if err != nil {
-			return fmt.Errorf("reaching the account's server %s: %w", pds, err)
-		}
-	}
-	o.PDS = pds
-	return o.file.write(o.Session)
-}
-
-// move logs in to the account's new PDS. The old tokens are dropped first, so that
-// no run goes back to the old one if the login fails.
-func (o *opening) move(ctx context.Context, pds string) error {
-	o.PDS = pds
-	o.Data = atclient.PasswordSessionData{AccountDID: o.Data.AccountDID, Host: pds}
-	if err := o.file.write(o.Session); err != nil {
-		return err
-	}
-	_, err := o.connect(ctx)
-	return err
-}
-
-// connect resumes the session, or logs in. It returns the PDS that the server's
-// answer names, if any.
-func (o *opening) connect(ctx context.Context) (described string, err error) {
-	a, err := o.resume(ctx)
-	if errors.Is(err, errNoSession) {
-		a, err = o.logIn(ctx)
+	if errors.Is(err, identity.ErrHandleNotFound) || errors.Is(err, identity.ErrHandleReservedTLD) || errors.Is(err, identity.ErrDIDNotFound) {
+		return "", "", fmt.Errorf("%w %s", ErrNoAccount, account)
 	}
 	if err != nil {
-		return "", err
+		return "", "", fmt.Errorf("finding the server of %s: %w", account, err)
 	}
-	o.Handle, o.EmailConfirmed = a.Handle, a.EmailConfirmed
 
-	var doc identity.DIDDocument
-	_ = json.Unmarshal(a.DIDDoc, &doc) // A server need not send one.
-	return o.pdsIn(&doc), nil
+	// Anyone can point a domain at someone else's DID, so the account must agree.
+	id := identity.ParseIdentity(doc)
+	if declared, _ := id.DeclaredHandle(); handle != "" && declared != handle.Normalize() {
+		return "", "", fmt.Errorf("%w %s: that name leads to %s, which has another handle", ErrNoAccount, account, did)
+	}
+	if pds = pdsIn(doc, plainHTTP); pds == "" {
+		return "", "", fmt.Errorf("%w %s with a server that has TLS", ErrNoAccount, account)
+	}
+	return did, pds, nil
 }
 
-var errNoSession = errors.New("there is no session that the server accepts")
-
-func (o *opening) resume(ctx context.Context) (answer, error) {
-	if o.Data.AccessToken == "" {
-		return answer{}, errNoSession
-	}
-	a, err := o.ask(ctx, o.Data.Host, getSession, o.Data.AccessToken, nil)
-	if errorName(err) == "ExpiredToken" {
-		a, err = o.ask(ctx, o.Data.Host, refreshSession, o.Data.RefreshToken, http.NoBody)
-		if err == nil {
-			return a, o.keepTokens(a)
-		}
-	}
-	if needsLogin(err) {
-		return a, errNoSession
-	}
-	if err != nil {
-		return a, fmt.Errorf("resuming the session on %s: %w", o.Data.Host, err)
-	}
-	return a, nil
-}
-
-func (o *opening) logIn(ctx context.Context) (answer, error) {
-	host, identifier := o.Data.Host, o.Identifier
-	doing := fmt.Sprintf("logging in to %s as %s", host, identifier)
-	if host != o.Host {
-		// The new server may know the account by another handle and address.
-		identifier = o.Data.AccountDID.String()
-		doing = "the account has moved; " + doing
-	}
-	a, err := o.sendPassword(ctx, host, identifier)
-	if remedy, lasts := remedies[errorName(err)]; lasts {
-		return a, fmt.Errorf("%s: %w; %s. This password will not be sent again unless you delete %s", doing, err, remedy, o.file.refusalsPath)
-	}
-	if err != nil {
-		return a, fmt.Errorf("%s: %w", doing, err)
-	}
-	if a.DID == "" {
-		return a, fmt.Errorf("%s: the answer names no account", doing)
-	}
-	if a.DID != o.Data.AccountDID {
-		o.Data.AccountDID, o.PDS = a.DID, ""
-	}
-	return a, o.keepTokens(a)
-}
-
-// sendPassword asks for a session, unless an earlier run was told what the answer
-// would be.
-func (o *opening) sendPassword(ctx context.Context, host, identifier string) (answer, error) {
-	if err := o.file.refusal(host); err != nil {
-		return answer{}, err
-	}
-	a, err := o.createSession(ctx, host, identifier)
-	if limit, ok := errors.AsType[*limitError](err); ok {
-		return a, errors.Join(err, o.file.noteLimit(host, limit.until))
-	}
-	if name := errorName(err); remedies[name] != "" {
-		return a, errors.Join(err, o.file.noteTurnedDown(host, name))
-	}
-	return a, err
-}
-
-func (o *opening) keepTokens(a answer) error {
-	o.Data.AccessToken, o.Data.RefreshToken = a.AccessJWT, a.RefreshJWT
-	return o.file.write(o.Session)
-}
-
-// listedPDS returns the account's PDS by the directory, or "" if that cannot say.
-// An outage of the directory must not stop an account that has not moved.
-func (o *opening) listedPDS(ctx context.Context) string {
-	if o.Directory == nil || o.Data.AccountDID == "" {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, directoryTimeout)
-	defer cancel()
-	doc, err := o.Directory.ResolveDID(ctx, o.Data.AccountDID)
-	if err != nil {
-		return ""
-	}
-	return o.pdsIn(doc)
-}
-
-// pdsIn returns the server that a DID document names, or "". It accepts an http://
-// server only if the login host is one too, so that a password or a token that was
-// meant for TLS is never sent without it.
-func (l Login) pdsIn(doc *identity.DIDDocument) string {
-	return pdsIn(doc, strings.HasPrefix(l.Host, "http://"))
-}
-
+// pdsIn returns the server that a DID document names, or "".
 func pdsIn(doc *identity.DIDDocument, plainHTTP bool) string {
 	id := identity.ParseIdentity(doc)
 	endpoint := strings.TrimRight(id.PDSEndpoint(), "/")
@@ -285,26 +125,48 @@ func pdsIn(doc *identity.DIDDocument, plainHTTP bool) string {
 	return ""
 }
 
-// An answer is the output of createSession, refreshSession or getSession.
-type answer struct {
-	DID            syntax.DID      `json:"did"`
-	Handle         string          `json:"handle"`
-	EmailConfirmed bool            `json:"emailConfirmed"`
-	DIDDoc         json.RawMessage `json:"didDoc"`
-	AccessJWT      string          `json:"accessJwt"`
-	RefreshJWT     string          `json:"refreshJwt"`
+// allowsPlainHTTP is true only if the login host has no TLS either, so that a
+// password or a token that was meant for TLS is never sent without it.
+func (l Login) allowsPlainHTTP() bool { return strings.HasPrefix(l.Host, "http://") }
+
+// Try finds out whether a Login has an app password that works. It keeps nothing, and
+// ends the session that it returns.
+func Try(ctx context.Context, l Login) (Session, error) {
+	s, err := l.sendPassword(ctx, l.Host, l.Identifier)
+	switch name := errorName(err); {
+	case name == "AuthFactorTokenRequired":
+		return Session{}, ErrMainPassword
+	case name == "AuthenticationRequired":
+		return Session{}, ErrWrongPassword
+	case err != nil:
+		return Session{}, fmt.Errorf("logging in to %s: %w", l.Host, err)
+	}
+	_, _ = l.ask(ctx, l.Host, deleteSession, s.RefreshToken, http.NoBody) // Nobody keeps its tokens.
+
+	claims := jwt.MapClaims{}
+	_, _, _ = jwt.NewParser().ParseUnverified(s.AccessToken, claims) // A token need not be a JWT.
+	if claims["scope"] == mainScope {
+		return Session{}, ErrMainPassword
+	}
+	s.PDS = cmp.Or(s.PDS, l.Host)
+	return s, nil
 }
 
-// ask calls one of those methods, as a query if body is nil. indigo's clients will
-// not do, since their errors leave out when a limit ends.
-func (l Login) ask(ctx context.Context, host, method, token string, body io.Reader) (a answer, err error) {
+func (l Login) sendPassword(ctx context.Context, host, identifier string) (Session, error) {
+	body, _ := json.Marshal(map[string]string{"identifier": identifier, "password": l.Password}) // Strings always can be.
+	return l.ask(ctx, host, createSession, "", bytes.NewReader(body))
+}
+
+// ask calls a method about the session, as a query if body is nil. indigo's clients
+// will not do, since their errors leave out when a limit ends.
+func (l Login) ask(ctx context.Context, host, method, token string, body io.Reader) (s Session, err error) {
 	verb := http.MethodPost
 	if body == nil {
 		verb = http.MethodGet
 	}
 	req, err := http.NewRequestWithContext(ctx, verb, host+"/xrpc/"+method, body)
 	if err != nil {
-		return a, err
+		return s, err
 	}
 	if token == "" {
 		req.Header.Set("Content-Type", "application/json")
@@ -313,27 +175,30 @@ func (l Login) ask(ctx context.Context, host, method, token string, body io.Read
 	}
 	resp, err := l.Client.Do(req)
 	if err != nil {
-		return a, err
+		return s, err
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
 	if err != nil {
-		return a, err
+		return s, err
 	}
 	if resp.StatusCode == http.StatusOK {
-		err := json.Unmarshal(data, &a)
-		return a, err
+		var described struct{ DIDDoc identity.DIDDocument }
+		_ = json.Unmarshal(data, &described) // A server need not send one.
+		s.PDS = pdsIn(&described.DIDDoc, l.allowsPlainHTTP())
+		err := json.Unmarshal(data, &s)
+		return s, err
 	}
 
 	denial := httplookup.ReadDenial(resp, data, req.Header)
 	if denial.Status != http.StatusTooManyRequests {
-		return a, &atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}
+		return s, &atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}
 	}
 	wait := shortLimit
 	if seconds, err := strconv.Atoi(http.Header(denial.Header).Get("Retry-After")); err == nil {
 		wait = min(time.Duration(seconds)*time.Second, longLimit)
 	}
-	return a, &limitError{until: time.Now().Add(wait)}
+	return s, &limitError{until: time.Now().Add(wait)}
 }
 
 // A limitError is an answer of 429.
@@ -361,4 +226,12 @@ func errorName(err error) string {
 func needsLogin(err error) bool {
 	e, ok := errors.AsType[*atclient.APIError](err)
 	return ok && (e.StatusCode == http.StatusBadRequest || e.StatusCode == http.StatusUnauthorized)
+}
+
+// inTrouble reports whether err is the network's fault or the server's.
+func inTrouble(err error) bool {
+	if e, ok := errors.AsType[*atclient.APIError](err); ok {
+		return e.StatusCode >= http.StatusInternalServerError
+	}
+	return errors.As(err, new(*url.Error))
 }

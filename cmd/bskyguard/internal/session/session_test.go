@@ -46,12 +46,12 @@ func newWorld(t *testing.T, opts ...mockpds.Option) *world {
 	w.agent = w.pds.Account("agent.test")
 	w.login = session.Login{
 		Host: w.pds.URL(), Identifier: w.agent.Handle, Password: w.agent.Password,
-		Dir: filepath.Join(t.TempDir(), "sessions"), Client: &http.Client{}, Warn: func(err error) { t.Error(err) },
+		Dir: filepath.Join(t.TempDir(), "sessions"), Client: &http.Client{},
 	}
 	return w
 }
 
-func (w *world) open() session.Session {
+func (w *world) open() *session.Keeper {
 	s, err := session.Open(w.Context(), w.login)
 	require.NoError(w, err)
 	return s
@@ -77,7 +77,7 @@ func (w *world) file() string {
 func TestManyRunsLogInOnce(t *testing.T) {
 	w := newWorld(t, mockpds.WithRateLimits())
 	for range 32 {
-		assert.Equal(t, w.agent.DID, w.open().Data.AccountDID)
+		assert.Equal(t, w.agent.DID, *w.open().Client().AccountDID)
 	}
 	assert.Equal(t, 1, w.calls(createSession))
 }
@@ -119,7 +119,7 @@ func TestTokensRotatedDuringARunAreKept(t *testing.T) {
 	w := newWorld(t)
 	s := w.open()
 	w.pds.ExpireTokens()
-	_, err := atproto.ServerGetSession(t.Context(), atclient.ResumePasswordSession(s.Data, s.Save))
+	_, err := atproto.ServerGetSession(t.Context(), s.Client())
 	require.NoError(t, err)
 
 	for range 2 {
@@ -307,9 +307,10 @@ func TestARunFollowsAMove(t *testing.T) {
 			before(n)
 			for _, listed := range []string{nextPDS, nextPDS, "", "http://without-tls.test"} {
 				n.listed.Store(listed)
-				s := n.open()
-				assert.Equal(t, []string{nextPDS, nextPDS}, []string{s.PDS, s.Data.Host})
+				assert.Equal(t, nextPDS, n.open().PDS())
 			}
+			require.NoError(t, n.post(n.open().Client()))
+			assert.Len(t, n.next.Account(n.agent.Handle).Posts(), 1)
 			n.pds = n.next
 			assert.Equal(t, 1, n.calls(createSession))
 		})
@@ -345,7 +346,7 @@ func TestNothingGoesToTheOldServerIfTheNewOneWantsAnotherPassword(t *testing.T) 
 		_, err := session.Open(t.Context(), n.login)
 		require.ErrorContains(t, err, "the account has moved; logging in to "+nextPDS)
 		n.login.Password = "made-on-the-new-server"
-		assert.Equal(t, nextPDS, n.open().PDS)
+		assert.Equal(t, nextPDS, n.open().PDS())
 	})
 }
 
@@ -363,11 +364,11 @@ func TestKeyedByHostAndAccount(t *testing.T) {
 	first := w.login
 	for range 2 {
 		w.login = first
-		assert.Equal(t, w.agent.DID, w.open().Data.AccountDID)
+		assert.Equal(t, w.agent.DID, *w.open().Client().AccountDID)
 		first.Identifier = strings.ToUpper(first.Identifier)
 		w.login.Identifier, w.login.Password = second.Handle, second.Password
-		assert.Equal(t, second.DID, w.open().Data.AccountDID)
-		assert.Equal(t, elsewhere.pds.URL(), elsewhere.open().PDS)
+		assert.Equal(t, second.DID, *w.open().Client().AccountDID)
+		assert.Equal(t, elsewhere.pds.URL(), elsewhere.open().PDS())
 	}
 	assert.Equal(t, 2, w.calls(createSession))
 	assert.Equal(t, 1, elsewhere.calls(createSession))
@@ -377,6 +378,6 @@ func TestFindsThePDSBehindALoginHost(t *testing.T) {
 	w := newWorld(t, mockpds.WithEntryway())
 	require.NotEqual(t, w.pds.URL(), w.agent.Client().Host)
 	for range 2 { // a login, then a kept session
-		assert.Equal(t, w.agent.Client().Host, w.open().PDS)
+		assert.Equal(t, w.agent.Client().Host, w.open().PDS())
 	}
 }
