@@ -22,7 +22,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -31,9 +30,9 @@ type session struct {
 	*engine.Engine
 	account syntax.DID // "" until login
 
-	guard   *Transport
-	lookups httplookup.Client
-	client  lexutil.LexClient
+	guard    *Transport
+	platform lookup.Platform
+	client   lexutil.LexClient
 	// through returns a copy of client whose calls go to another service.
 	through func(*lookup.Service) lexutil.LexClient
 }
@@ -50,7 +49,7 @@ func openSession(c lexutil.LexClient) (s *session, err error) {
 	if s == nil {
 		return nil, ErrNotGuarded
 	}
-	if s.Engine, err = s.guard.engine(s.lookups.Platform()); err == nil && s.lookups.Host == "" {
+	if s.Engine, err = s.guard.engine(s.platform); err == nil && s.platform.Host == "" {
 		err = badRequest("the client has no Host")
 	}
 	if err == nil {
@@ -84,13 +83,13 @@ func xrpcSession(c *xrpc.Client) *session {
 		header.Set("Authorization", "Bearer "+c.Auth.AccessJwt)
 	}
 	t := guardOf(c.Client)
-	return &session{guard: t, lookups: httplookup.Client{Host: c.Host, Header: header, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	return &session{guard: t, platform: lookup.Platform{Host: c.Host, Header: header, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, map[string]string{}
 		for name, value := range c.Headers {
 			other.Headers[http.CanonicalHeaderKey(name)] = value
 		}
-		other.Headers[httplookup.ProxyHeader] = to.Proxy
+		other.Headers[lookup.ProxyHeader] = to.Proxy
 		return &other
 	}}
 }
@@ -104,15 +103,15 @@ func apiSession(c *atclient.APIClient) *session {
 		host = u.Scheme + "://" + u.Host // An atclient ignores the path.
 	}
 	t := guardOf(c.Client)
-	s := &session{guard: t, lookups: httplookup.Client{Host: host, Header: c.Headers, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	s := &session{guard: t, platform: lookup.Platform{Host: host, Header: c.Headers, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, http.Header{}
 		maps.Copy(other.Headers, c.Headers)
-		other.Headers.Set(httplookup.ProxyHeader, to.Proxy)
+		other.Headers.Set(lookup.ProxyHeader, to.Proxy)
 		return &other
 	}}
 	if c.Auth != nil {
-		s.lookups.Sign = func(req *http.Request, method syntax.NSID) (*http.Response, error) {
+		s.platform.Sign = func(req *http.Request, method syntax.NSID) (*http.Response, error) {
 			return c.Auth.DoWithAuth(c.Client, req, method)
 		}
 	}
@@ -140,15 +139,15 @@ func (s *session) Upload(ctx context.Context, mime string, blob engine.Blob) err
 	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, blob.NewReader(), nil)
 }
 
-var errLogInAgain = errors.New(httplookup.LogInAgain)
+var errLogInAgain = errors.New(lookup.LogInAgain)
 
 // withRemedy adds what to do if err is the end of a session that renews its own
 // token: a 401 that it let through, or a refresh that was turned down.
 func (s *session) withRemedy(err error) error {
-	if err == nil || s.lookups.Sign == nil {
+	if err == nil || s.platform.Sign == nil {
 		return err
 	}
-	if status, _ := serversAnswer(err); status == http.StatusUnauthorized || httplookup.RenewalFailed(err) {
+	if status, _ := serversAnswer(err); status == http.StatusUnauthorized || lookup.RenewalFailed(err) {
 		return fmt.Errorf("%w: %w", errLogInAgain, err)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/bskyguard/bskyguard/internal/engine"
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/picture"
 )
 
@@ -175,9 +175,9 @@ func (t *Transport) uploadFor(ctx context.Context, caller *http.Request, mime st
 		return err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	if resp.StatusCode != http.StatusOK {
-		return httplookup.ReadDenial(resp, body, req.Header)
+		return lookup.ReadDenial(resp, body, req.Header)
 	}
 	return err
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -98,21 +97,22 @@ func readBody(req *http.Request) ([]byte, error) {
 
 // platformOf returns the way to make lookups where req is going, and as whom.
 func (t *Transport) platformOf(req *http.Request, route operation.Route) lookup.Platform {
-	c := httplookup.Client{Host: hostOf(req), Header: req.Header, HTTP: t.lookups}
+	p := lookup.Platform{Host: hostOf(req), Header: req.Header, HTTP: t.lookups}
 	if signed(req) {
-		c.Sign = func(query *http.Request, method syntax.NSID) (*http.Response, error) {
-			if t.signer == nil || t.signer.Auth == nil {
-				return nil, lookup.ErrUnsigned
-			}
-			return t.signer.Auth.DoWithAuth(t.signer.Client, query, method)
-		}
-		c.Prove = t.prove
+		p.Sign, p.Prove = t.sign, t.prove
 	}
-	p := c.Platform()
 	if route.IsChat() {
-		p.Chat = &lookup.Service{Host: c.Host, Proxy: req.Header.Get(httplookup.ProxyHeader)}
+		p.Chat = &lookup.Service{Host: p.Host, Proxy: req.Header.Get(lookup.ProxyHeader)}
 	}
 	return p
+}
+
+// sign sends a lookup as the OAuth session.
+func (t *Transport) sign(query *http.Request, method syntax.NSID) (*http.Response, error) {
+	if t.signer == nil || t.signer.Auth == nil {
+		return nil, lookup.ErrUnsigned
+	}
+	return t.signer.Auth.DoWithAuth(t.signer.Client, query, method)
 }
 
 // hostOf returns what comes before /xrpc/ in req's URL.
@@ -149,12 +149,12 @@ func (t *Transport) deliver(ctx context.Context, caller *http.Request, body []by
 		return engine.Delivery{Err: err, NeverConnected: trace.neverConnected()}
 	}
 	defer resp.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
+	body, err = io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	d := engine.Delivery{Response: &engine.Response{Status: resp.StatusCode, Header: resp.Header, Body: body}, Err: err}
 	if resp.StatusCode/100 == 2 {
 		return d
 	}
-	denial := httplookup.ReadDenial(resp, body, caller.Header)
+	denial := lookup.ReadDenial(resp, body, caller.Header)
 	if d.Err = denial; resp.StatusCode/100 == 3 {
 		d.Err = fmt.Errorf("%w: a write is not redirected; set the client's host to the account's PDS", denial)
 	} else if denial.Lasting || resp.StatusCode == http.StatusTooManyRequests {
@@ -264,7 +264,7 @@ func (t *Transport) prove(query *http.Request) (*http.Response, error) {
 	})
 	if !ok {
 		_, method, _ := cutXRPC(query.URL.Path)
-		return t.signer.Auth.DoWithAuth(t.signer.Client, query, syntax.NSID(method))
+		return t.sign(query, syntax.NSID(method))
 	}
 	address := *query.URL
 	address.RawQuery = ""

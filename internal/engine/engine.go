@@ -151,7 +151,7 @@ func (e *Engine) keepRules(ctx context.Context) error {
 // Drafts are blanked before anything else reads them, so no entry, error or log
 // line can hold a secret. The secret guard then refuses the marker that is left.
 func (e *Engine) blanker(ctx context.Context) *secret.Finder {
-	credentials := []string{e.Platform.Token}
+	credentials := []string{e.Platform.Token()}
 	if e.Credentials != nil {
 		credentials = append(credentials, e.Credentials(ctx)...)
 	}

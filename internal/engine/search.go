@@ -10,9 +10,6 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -52,13 +49,13 @@ func creates(c *ledger.Claim) []ledger.Write {
 }
 
 func searchForCreates(ctx context.Context, f *lookup.Finder, c *ledger.Claim, creates []ledger.Write) evidence {
-	cids, err := storedCIDs(ctx, f, c, creates)
+	stored, err := f.CIDs(ctx, urisOf(c, creates)...)
 	var other error
-	for i, w := range creates {
-		if ledger.SameRecord(cids[i], w.CID) {
+	for _, w := range creates {
+		if uri := w.URI(c.Account); ledger.SameRecord(stored[uri], w.CID) {
 			return evidence{stored: true}
-		} else if cids[i] != "" {
-			other = fmt.Errorf("a different record is at %s; a person must resolve it", w.URI(c.Account))
+		} else if stored[uri] != "" {
+			other = fmt.Errorf("a different record is at %s; a person must resolve it", uri)
 		}
 	}
 	if err != nil || other != nil {
@@ -68,27 +65,24 @@ func searchForCreates(ctx context.Context, f *lookup.Finder, c *ledger.Claim, cr
 }
 
 func searchForChanges(ctx context.Context, f *lookup.Finder, c *ledger.Claim) evidence {
-	cids, err := storedCIDs(ctx, f, c, c.Writes)
+	uris := urisOf(c, c.Writes)
+	stored, err := f.CIDs(ctx, uris...)
 	if err != nil {
 		return evidence{failed: true, reason: err}
 	}
-	for i, w := range c.Writes {
-		overwritten := slices.ContainsFunc(c.Writes[i+1:], func(later ledger.Write) bool { return later.URI(c.Account) == w.URI(c.Account) })
-		if !overwritten && !ledger.SameRecord(cids[i], w.CID) {
-			return evidence{absent: true, reason: fmt.Errorf("%s does not show the change", w.URI(c.Account))}
+	for i, uri := range uris {
+		if isLast := !slices.Contains(uris[i+1:], uri); isLast && !ledger.SameRecord(stored[uri], c.Writes[i].CID) {
+			return evidence{absent: true, reason: fmt.Errorf("%s does not show the change", uri)}
 		}
 	}
 	return evidence{stored: true}
 }
 
-func storedCIDs(ctx context.Context, f *lookup.Finder, c *ledger.Claim, writes []ledger.Write) ([]string, error) {
-	cids := make([]string, len(writes))
-	var g errgroup.Group
-	for i, w := range writes {
-		g.Go(func() (err error) { cids[i], err = f.CID(ctx, w.URI(c.Account)); return err })
+func urisOf(c *ledger.Claim, writes []ledger.Write) (uris []syntax.ATURI) {
+	for _, w := range writes {
+		uris = append(uris, w.URI(c.Account))
 	}
-	err := g.Wait()
-	return cids, err
+	return uris
 }
 
 // searchForMessages never finds a message absent: having no key, one that is late
@@ -98,7 +92,7 @@ func searchForMessages(ctx context.Context, f *lookup.Finder, c *ledger.Claim) e
 	later := map[string][]lookup.Message{}
 	for _, w := range c.Writes {
 		if _, ok := later[w.Convo]; !ok {
-			messages, err := f.Messages(ctx, c.Account, w.Convo, w.Predecessor(c))
+			messages, err := f.MessagesAfter(ctx, w.Convo, w.Predecessor(c))
 			if err != nil {
 				return evidence{failed: true, reason: err}
 			}
@@ -106,35 +100,13 @@ func searchForMessages(ctx context.Context, f *lookup.Finder, c *ledger.Claim) e
 		}
 		var equal []operation.Result
 		for _, m := range later[w.Convo] {
-			if sameMessage(w.Record, m.View) {
+			if m.Sender.DID == c.Account && m.Shows(w.Record) {
 				equal = append(equal, m.Result)
 			}
 		}
 		s.messages = append(s.messages, equal)
 	}
 	return s
-}
-
-// sameMessage compares a message as sent with one as the platform shows it.
-func sameMessage(sent, view jsontext.Value) bool {
-	var a, b struct {
-		Text   *string          `json:"text"`
-		Facets []jsontext.Value `json:"facets"`
-		// A view holds the whole message that is answered, with its ID as "id".
-		ReplyTo struct {
-			MessageID string `json:"messageId"`
-			ID        string `json:"id"`
-		} `json:"replyTo"`
-		Embed *struct {
-			Record struct {
-				URI string `json:"uri"`
-			} `json:"record"`
-		} `json:"embed"`
-	}
-	return json.Unmarshal(sent, &a) == nil && json.Unmarshal(view, &b) == nil &&
-		a.Text != nil && b.Text != nil && *a.Text == *b.Text && len(a.Facets) == len(b.Facets) &&
-		a.ReplyTo.MessageID == cmp.Or(b.ReplyTo.ID, b.ReplyTo.MessageID) &&
-		(a.Embed == nil) == (b.Embed == nil) && (a.Embed == nil || *a.Embed == *b.Embed)
 }
 
 // results returns what c stored, or nil if the evidence does not prove that.

@@ -100,7 +100,7 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 	switch {
 	case refused && w.isAccepted(e.Policy, refusal):
 		return w.accepted(refusal)
-	case denied && denial.WantsRefresh() && e.Platform.Token != "":
+	case denied && denial.WantsRefresh() && e.Platform.Token() != "":
 		// A lookup found the token expired. The write would have too, and a
 		// client refreshes its token only when it sees that answer.
 		return Relay(denial), nil

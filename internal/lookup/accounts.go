@@ -51,10 +51,10 @@ func (f Findings) LabelsItselfBot(did syntax.DID) (bool, error) {
 // OwnLabel implements [batchctx.Facts]. It goes by the account's own PDS, which
 // never lags and answers under any scope.
 func (f Findings) OwnLabel() (bool, error) {
-	listed, err := f.finder.hosted.get(profileOf(f.account))
+	profile, err := f.finder.hosted.get(profileOf(f.account))
 	l := notBot
-	if listed.record != nil {
-		l, err = listed.record.label()
+	if profile != nil {
+		l, err = profile.label()
 	}
 	return l == bot, f.about("the account's own profile", err)
 }
@@ -122,7 +122,7 @@ func (f *Finder) labelInRecord(ctx context.Context, did syntax.DID, behind, omit
 	case r != nil:
 		return r.label()
 	case behind || omitted:
-		if _, _ = f.askHost(ctx, uri); f.hostHolds(uri) || omitted && !f.hostLacks(uri) {
+		if f.askHost(ctx, uri); f.hostHolds(uri) || omitted && !f.hostLacks(uri) {
 			return unseen, nil
 		}
 	}
@@ -159,7 +159,7 @@ func (f *Finder) Resolve(ctx context.Context, handle syntax.Handle) (syntax.DID,
 		return f.cache.handles.reuse(f, handle.String(), func() (syntax.DID, bool, error) {
 			out, err := get[struct {
 				DID syntax.DID `json:"did"`
-			}](ctx, f, Query{Method: "com.atproto.identity.resolveHandle", Params: url.Values{"handle": {handle.String()}}})
+			}](ctx, f, query{method: "com.atproto.identity.resolveHandle", params: url.Values{"handle": {handle.String()}}})
 			switch {
 			case errors.Is(err, ErrOffline):
 				return syntax.DID(Unresolved + handle), false, nil
@@ -174,6 +174,16 @@ func (f *Finder) Resolve(ctx context.Context, handle syntax.Handle) (syntax.DID,
 			return out.DID, out.DID != "", nil
 		})
 	})
+}
+
+// Resolved returns the account that has a handle. One that nobody has is an error,
+// since a rule about it could not do what its author meant.
+func (f Findings) Resolved(handle syntax.Handle) (syntax.DID, error) {
+	did, err := f.finder.handles.get(handle.Normalize())
+	if err == nil && did == "" {
+		err = errors.New("nobody has that handle")
+	}
+	return did, f.about("@"+handle.String(), err)
 }
 
 // resolveByProfile is the second opinion on a handle that did not resolve. A PDS
@@ -201,7 +211,7 @@ type Session struct {
 
 // Session asks the server about the account's credentials.
 func (f *Finder) Session(ctx context.Context) (Session, error) {
-	token := f.platform.Token
+	token := f.platform.Token()
 	key := fmt.Sprintf("%x", sha256.Sum256([]byte(token)))
 	return f.session.ask(key, func() (Session, error) {
 		return f.cache.sessions.reuse(f, key, func() (Session, bool, error) {
@@ -213,7 +223,7 @@ func (f *Finder) Session(ctx context.Context) (Session, error) {
 						Endpoint string `json:"serviceEndpoint"`
 					} `json:"service"`
 				} `json:"didDoc"`
-			}](ctx, f, Query{Method: "com.atproto.server.getSession", Private: &Service{Host: f.platform.Host}})
+			}](ctx, f, query{method: "com.atproto.server.getSession", private: &Service{Host: f.platform.Host}})
 			if err == nil && out.DID == "" {
 				err = errors.New("getSession: the answer names no account")
 			}
@@ -236,7 +246,7 @@ func (f *Finder) Account(ctx context.Context, repo syntax.AtIdentifier) (syntax.
 	if did, err := repo.AsDID(); err == nil {
 		return did, nil
 	}
-	if did := subjectOf(f.platform.Token); did != "" {
+	if did := subjectOf(f.platform.Token()); did != "" {
 		return did, nil
 	}
 	if handle, err := repo.AsHandle(); err == nil {

@@ -1,13 +1,16 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -39,9 +42,11 @@ func (f *Finder) Chat(ctx context.Context) (*Service, error) {
 
 type member struct {
 	profileView
-	Kind struct {
-		Type string `json:"$type"`
-	} `json:"kind"`
+	Kind union `json:"kind"`
+}
+
+type union struct {
+	Type string `json:"$type"`
 }
 
 // left reports whether m is listed only for having once been in the group.
@@ -74,19 +79,8 @@ func (f *Finder) Members(ctx context.Context, account syntax.DID, convo string) 
 }
 
 func (f *Finder) everyMember(ctx context.Context, convo string) (members []member, direct bool, err error) {
-	chat, err := f.Chat(ctx)
-	if err != nil {
-		return nil, false, err
-	}
-	out, err := get[struct {
-		Convo struct {
-			Members []member `json:"members"`
-			Kind    struct {
-				Type string `json:"$type"`
-			} `json:"kind"`
-		} `json:"convo"`
-	}](ctx, f, Query{Method: "chat.bsky.convo.getConvo", Params: url.Values{"convoId": {convo}}, Private: chat})
-	members, kind := out.Convo.Members, out.Convo.Kind.Type
+	view, err := f.askChat(ctx, "getConvo", url.Values{"convoId": {convo}})
+	members, kind := view.Convo.Members, view.Convo.Kind.Type
 	switch {
 	case err != nil:
 		return nil, false, err
@@ -96,132 +90,117 @@ func (f *Finder) everyMember(ctx context.Context, convo string) (members []membe
 		return members, true, nil
 	}
 	// A group's view lists only some of its members.
-	err = f.pages(ctx, "chat.bsky.convo.getConvoMembers", convo, func(p page) (bool, error) {
-		members = append(members, p.Members...)
-		return true, nil
+	err = f.pages(ctx, "getConvoMembers", convo, func(page chatAnswer) bool {
+		members = append(members, page.Members...)
+		return true
 	})
 	return members, false, err
 }
 
-type page struct {
-	Cursor   string           `json:"cursor"`
-	Members  []member         `json:"members"`
-	Messages []jsontext.Value `json:"messages"` // newest first
+// A chatAnswer is what is read of any answer of the chat service.
+type chatAnswer struct {
+	Convo struct {
+		Members []member         `json:"members"`
+		Kind    union            `json:"kind"`
+		Last    operation.Result `json:"lastMessage"`
+	} `json:"convo"`
+
+	Cursor   string    `json:"cursor"`
+	Members  []member  `json:"members"`
+	Messages []Message `json:"messages"` // newest first
 }
 
-func (f *Finder) pages(ctx context.Context, method syntax.NSID, convo string, visit func(page) (more bool, err error)) error {
+func (f *Finder) askChat(ctx context.Context, method syntax.NSID, params url.Values) (chatAnswer, error) {
 	chat, err := f.Chat(ctx)
 	if err != nil {
-		return err
+		return chatAnswer{}, err
 	}
-	params := url.Values{"convoId": {convo}, "limit": {"100"}}
-	for range maxPages {
-		p, err := get[page](ctx, f, Query{Method: method, Params: params, Private: chat})
-		if err != nil {
-			return err
-		}
-		if more, err := visit(p); !more || p.Cursor == "" {
-			return err
-		}
-		params.Set("cursor", p.Cursor)
-	}
-	return fmt.Errorf("%s: there are more than the limit of %d pages", method.Name(), maxPages)
+	return get[chatAnswer](ctx, f, query{method: "chat.bsky.convo." + method, params: params, private: chat})
 }
 
-// A Message is one that the account sent.
+func (f *Finder) pages(ctx context.Context, method syntax.NSID, convo string, visit func(chatAnswer) (more bool)) error {
+	params := url.Values{"convoId": {convo}, "limit": {"100"}}
+	for range maxPages {
+		page, err := f.askChat(ctx, method, params)
+		if err != nil || !visit(page) || page.Cursor == "" {
+			return err
+		}
+		params.Set("cursor", page.Cursor)
+	}
+	return fmt.Errorf("%s: there are more than the limit of %d pages", method, maxPages)
+}
+
+// A Message is one as it is sent, or as the chat service shows it.
 type Message struct {
 	operation.Result
-	View jsontext.Value
+	Sender member           `json:"sender"`
+	Text   *string          `json:"text"` // nil once it is deleted
+	Facets []jsontext.Value `json:"facets"`
+	// A view holds the whole message that is answered, with its ID as "id".
+	ReplyTo struct {
+		MessageID string `json:"messageId"`
+		ID        string `json:"id"`
+	} `json:"replyTo"`
+	Embed *struct {
+		Record struct {
+			URI string `json:"uri"`
+		} `json:"record"`
+	} `json:"embed"`
+}
+
+func (m Message) text() string { return *cmp.Or(m.Text, new("")) }
+
+// Shows reports whether m could be the message that was sent as record.
+func (m Message) Shows(record []byte) bool {
+	var sent Message
+	return json.Unmarshal(record, &sent) == nil && m.Text != nil && reflect.DeepEqual(sent.Text, m.Text) &&
+		len(sent.Facets) == len(m.Facets) && reflect.DeepEqual(sent.Embed, m.Embed) &&
+		sent.ReplyTo.MessageID == cmp.Or(m.ReplyTo.ID, m.ReplyTo.MessageID)
 }
 
 // LatestMessage returns the ID and the time of the message that a conversation
 // ends with now. Both are "" if it has none.
 func (f *Finder) LatestMessage(ctx context.Context, convo string) (operation.Result, error) {
-	chat, err := f.Chat(ctx)
-	if err != nil {
-		return operation.Result{}, err
-	}
-	out, err := get[struct {
-		Convo struct {
-			Last operation.Result `json:"lastMessage"`
-		} `json:"convo"`
-	}](ctx, f, Query{Method: "chat.bsky.convo.getConvo", Params: url.Values{"convoId": {convo}}, Private: chat})
+	view, err := f.askChat(ctx, "getConvo", url.Values{"convoId": {convo}})
 	if err != nil {
 		err = fmt.Errorf("finding where conversation %q stands: %w", convo, err)
 	}
-	return operation.Result{ID: out.Convo.Last.ID, SentAt: out.Convo.Last.SentAt}, err
+	return operation.Result{ID: view.Convo.Last.ID, SentAt: view.Convo.Last.SentAt}, err
 }
 
-// Messages returns what account sent to a conversation after a message, oldest
-// first. If that message is gone, the search ends at the time that it was sent.
-func (f *Finder) Messages(ctx context.Context, account syntax.DID, convo string, after operation.Result) (found []Message, err error) {
-	err = f.eachMessageAfter(ctx, convo, after, func(sender syntax.DID, m Message) {
-		if sender == account {
+// MessagesAfter returns everyone's messages after one, oldest first. If that message
+// is gone, the search ends at the time that it was sent.
+func (f *Finder) MessagesAfter(ctx context.Context, convo string, after operation.Result) (found []Message, _ error) {
+	since, _ := syntax.ParseDatetimeTime(after.SentAt) // With no time, every message counts.
+	var badTime error
+	err := f.pages(ctx, "getMessages", convo, func(page chatAnswer) bool {
+		for _, m := range page.Messages {
+			var at time.Time
+			if at, badTime = syntax.ParseDatetimeTime(m.SentAt); badTime != nil || m.ID == after.ID || at.Before(since) {
+				return false
+			}
 			found = append(found, m)
 		}
+		return true
 	})
 	slices.Reverse(found)
-	return found, err
-}
-
-// eachMessageAfter visits everyone's messages after one, newest first.
-func (f *Finder) eachMessageAfter(ctx context.Context, convo string, after operation.Result, visit func(sender syntax.DID, m Message)) error {
-	since, _ := syntax.ParseDatetimeTime(after.SentAt) // With no time, every message counts.
-	return f.pages(ctx, "chat.bsky.convo.getMessages", convo, func(p page) (bool, error) {
-		for _, view := range p.Messages {
-			var m struct {
-				operation.Result
-				Sender member `json:"sender"`
-			}
-			if err := json.Unmarshal(view, &m); err != nil {
-				return false, err
-			}
-			at, err := syntax.ParseDatetimeTime(m.SentAt)
-			if err != nil || m.ID == after.ID || at.Before(since) {
-				return false, err
-			}
-			visit(m.Sender.DID, Message{m.Result, view})
-		}
-		return true, nil
-	})
-}
-
-// A chatLine is what a house rule reads of a message.
-type chatLine struct {
-	ID     string `json:"id"`
-	Text   string `json:"text"`
-	Sender member `json:"sender"`
+	return found, cmp.Or(err, badTime)
 }
 
 // GatherForRules looks up what only house rules ask: who has some handles, and the
 // latest messages of some conversations.
 func (f *Finder) GatherForRules(ctx context.Context, handles []syntax.Handle, convos []string) {
 	var wg sync.WaitGroup
-	wg.Go(func() { each(handles, func(h syntax.Handle) { _, _ = f.Resolve(ctx, h) }) })
+	for _, handle := range handles {
+		wg.Go(func() { _, _ = f.Resolve(ctx, handle) })
+	}
 	each(convos, func(convo string) {
-		_, _ = f.lines.ask(convo, func() ([]chatLine, error) {
-			chat, err := f.Chat(ctx)
-			if err != nil {
-				return nil, err
-			}
-			params := url.Values{"convoId": {convo}, "limit": {"100"}}
-			out, err := get[struct {
-				Messages []chatLine `json:"messages"`
-			}](ctx, f, Query{Method: "chat.bsky.convo.getMessages", Params: params, Private: chat})
-			return out.Messages, err
+		_, _ = f.lines.ask(convo, func() ([]Message, error) {
+			page, err := f.askChat(ctx, "getMessages", url.Values{"convoId": {convo}, "limit": {"100"}})
+			return page.Messages, err
 		})
 	})
 	wg.Wait()
-}
-
-// Resolved returns the account that has a handle. One that nobody has is an error,
-// since a rule about it could not do what its author meant.
-func (f Findings) Resolved(handle syntax.Handle) (syntax.DID, error) {
-	did, err := f.finder.handles.get(handle.Normalize())
-	if err == nil && did == "" {
-		err = errors.New("nobody has that handle")
-	}
-	return did, f.about("@"+handle.String(), err)
 }
 
 // AnsweredMessages returns the texts that the message w answers: the others' latest
@@ -235,26 +214,17 @@ func (f Findings) AnsweredMessages(w batchctx.Write) (texts []string, _ error) {
 		if line.Sender.DID == f.account && texts != nil {
 			break
 		}
-		if line.Sender.DID != f.account && line.Text != "" {
-			texts = append(texts, line.Text)
+		if line.Sender.DID != f.account && line.text() != "" {
+			texts = append(texts, line.text())
 		}
 	}
-	var message struct {
-		ReplyTo struct {
-			ID string `json:"messageId"`
-		} `json:"replyTo"`
-	}
-	if json.Unmarshal(w.Record, &message) != nil || message.ReplyTo.ID == "" {
+	var sent Message
+	if json.Unmarshal(w.Record, &sent) != nil || sent.ReplyTo.MessageID == "" {
 		return texts, nil
 	}
-	i := slices.IndexFunc(lines, func(line chatLine) bool { return line.ID == message.ReplyTo.ID })
+	i := slices.IndexFunc(lines, func(line Message) bool { return line.ID == sent.ReplyTo.MessageID })
 	if i < 0 {
 		return nil, fmt.Errorf("the message that it answers is not among the conversation's latest %d", len(lines))
 	}
-	return append(texts, lines[i].Text), nil
-}
-
-// Profile returns the account's profile as it is stored now, or nil if it has none.
-func (f *Finder) Profile(ctx context.Context, account syntax.DID) (*batchctx.Fetched, error) {
-	return f.Record(ctx, Target{URI: profileOf(account), Fresh: true})
+	return append(texts, lines[i].text()), nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
@@ -48,7 +47,7 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 	}
 	hasText := func(w batchctx.Write) bool { return operation.HasText(w.Kind) }
 	if needs&batchctx.NeedOwnLabel != 0 && slices.ContainsFunc(dueWrites, hasText) {
-		wg.Go(func() { _, _ = f.askHost(ctx, profileOf(account)) })
+		wg.Go(func() { f.askHost(ctx, profileOf(account)) })
 	}
 	f.Fetch(ctx, targets)
 	wg.Wait()
@@ -127,7 +126,7 @@ func Unneeded(account syntax.DID, writes []batchctx.Write, needs batchctx.Need) 
 	if needs&batchctx.NeedOwnLabel != 0 || slices.ContainsFunc(writes, points) {
 		return Findings{}, false
 	}
-	return Findings{New(Platform{}, new(Cache), time.Time{}), account}, true
+	return Findings{new(Finder), account}, true
 }
 
 // Findings is the platform's half of [batchctx.Facts]. Its methods make no

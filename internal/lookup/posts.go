@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,8 +29,8 @@ func (t Target) hasView() bool {
 	return !t.Fresh && t.URI.Collection() == operation.Posts && t.URI.RecordKey() != "" && t.URI.Authority().IsDID()
 }
 
-// A sighting is what the platform showed of a target.
-type sighting struct {
+// shown is what the platform showed of a target.
+type shown struct {
 	record  *batchctx.Fetched // nil if it showed nothing
 	indexed bool              // getPosts showed it
 	viewer  *postViewer       // nil unless getPosts showed it to the account
@@ -82,7 +81,7 @@ func (f *Finder) fetchViews(ctx context.Context, uris []syntax.ATURI) {
 		i := slices.IndexFunc(out.Posts, func(v postView) bool { return v.URI == uri && v.CID != "" })
 		switch {
 		case err != nil && !errors.Is(err, errNoViews):
-			f.posts.set(t, sighting{}, fmt.Errorf("fetching %s: %w", uri, err))
+			f.posts.set(t, shown{}, fmt.Errorf("fetching %s: %w", uri, err))
 			// Asking the same server about the author would only fail again.
 			_, _ = f.labels.ask(syntax.DID(uri.Authority()), func() (label, error) { return unseen, err })
 		case i >= 0:
@@ -99,18 +98,18 @@ func (f *Finder) fetchViews(ctx context.Context, uris []syntax.ATURI) {
 // order, so the view has every label that is older than the post.
 func (f *Finder) notePost(v postView) {
 	record, err := operation.ReadFetched(batchctx.Ref{URI: v.URI, CID: v.CID}, v.Record)
-	f.posts.set(Target{URI: v.URI}, sighting{record, true, v.Viewer}, err)
+	f.posts.set(Target{URI: v.URI}, shown{record, true, v.Viewer}, err)
 	f.labels.set(v.Author.DID, v.Author.label(), nil)
 	f.blocks.set(v.Author.DID, v.Author.Viewer, nil)
 }
 
 func (f *Finder) fetchRecord(ctx context.Context, t Target) {
-	var s sighting
+	var s shown
 	r, err := f.visible(ctx, t.URI)
 	if r != nil {
 		s.record, err = operation.ReadFetched(batchctx.Ref{URI: t.URI, CID: r.CID}, r.Value)
 	} else if err == nil {
-		_, _ = f.askHost(ctx, t.URI) // If it cannot say, the absence stays unexplained.
+		f.askHost(ctx, t.URI) // If it cannot say, the absence stays unexplained.
 	}
 	f.posts.set(t, s, err)
 }
@@ -179,7 +178,7 @@ func askAppView[S ~string](ctx context.Context, f *Finder, method syntax.NSID, p
 	for _, name := range names {
 		params.Add(param, string(name))
 	}
-	out, err := get[views](ctx, f, Query{Method: method, Params: params, Private: &Service{Host: f.platform.Host}, AppView: true})
+	out, err := get[views](ctx, f, query{method: method, params: params, private: &Service{Host: f.platform.Host}, appView: true})
 	d, denied := errors.AsType[*Denial](err)
 	switch {
 	case denied && d.challengesProof():
@@ -196,64 +195,44 @@ func askAppView[S ~string](ctx context.Context, f *Finder, method syntax.NSID, p
 	return views{}, errNoViews
 }
 
-// unserved reports whether the server has no such method, or nowhere to pass it.
-func (d *Denial) unserved() bool {
-	return d.Status == 501 || d.Status == 404 || d.Name == "MethodNotImplemented" || d.Name == "XRPCNotSupported" ||
-		strings.HasPrefix(d.Message, "No service configured")
-}
-
-// challengesProof reports whether an OAuth session would renew itself on seeing d.
-func (d *Denial) challengesProof() bool {
-	return d.Status == 401 && slices.ContainsFunc(d.Header["Www-Authenticate"], func(v string) bool { return strings.HasPrefix(v, "DPoP") })
-}
-
 // longestLag is how far behind the index is believed ever to be. It is well under
 // a batch's default life, so that an item whose target never comes ends as
 // refused, with a reason, and does not merely expire.
 const longestLag = 15 * time.Minute
 
-// A listing is the word of the PDS that hosts a repo, on one record in it.
-type listing struct {
-	record *record // nil if the repo has none
-}
-
-// askHost fails unless the account's own PDS hosts uri's repo. getRecord cannot
-// tell that, since for any other repo it passes on the AppView's answer, which may
-// be behind. listRecords never does.
-func (f *Finder) askHost(ctx context.Context, uri syntax.ATURI) (listing, error) {
-	return f.hosted.ask(uri, func() (listing, error) {
+// askHost asks the account's own PDS about uri, and notes the answer in f.hosted. That is
+// an error unless the PDS hosts uri's repo. getRecord cannot tell that, since for any other
+// repo it passes on the AppView's answer, which may be behind. listRecords never does.
+func (f *Finder) askHost(ctx context.Context, uri syntax.ATURI) {
+	_, _ = f.hosted.ask(uri, func() (*record, error) {
 		rkey := uri.RecordKey()
 		if rkey == "" {
-			return listing{}, nil // It names an account or a collection.
+			return nil, nil // It names an account or a collection.
 		}
 		// The list runs down from the cursor, and no rkey sorts between these two.
-		page, err := get[struct {
-			Records []record `json:"records"`
-		}](ctx, f, Query{Method: "com.atproto.repo.listRecords", Params: url.Values{
-			"repo": {uri.Authority().String()}, "collection": {uri.Collection().String()}, "limit": {"1"}, "cursor": {rkey.String() + "-"},
-		}})
+		page, err := f.listRecords(ctx, uri, 1, rkey.String()+"-")
 		switch {
 		case err != nil:
-			return listing{}, err
+			return nil, err
 		case page.Records == nil:
-			return listing{}, errors.New("listRecords: the answer holds no list")
+			return nil, errors.New("listRecords: the answer holds no list")
 		case len(page.Records) == 0 || page.Records[0].URI.RecordKey() < rkey:
-			return listing{}, nil
+			return nil, nil
 		case page.Records[0].URI.RecordKey() == rkey:
-			return listing{&page.Records[0]}, nil
+			return &page.Records[0], nil
 		}
-		return listing{}, errors.New("listRecords: the server has cursors of its own")
+		return nil, errors.New("listRecords: the server has cursors of its own")
 	})
 }
 
 func (f *Finder) hostLacks(uri syntax.ATURI) bool {
-	l, err := f.hosted.get(uri)
-	return err == nil && l.record == nil
+	r, err := f.hosted.get(uri)
+	return err == nil && r == nil
 }
 
 func (f *Finder) hostHolds(uri syntax.ATURI) bool {
-	l, err := f.hosted.get(uri)
-	return err == nil && l.record != nil
+	r, _ := f.hosted.get(uri)
+	return r != nil
 }
 
 // Explain says why the platform showed nothing at uri. seen is whether it did at

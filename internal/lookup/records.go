@@ -7,15 +7,17 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-const getRecord = "com.atproto.repo.getRecord"
+const recordsPerPage = 100
 
 type record struct {
 	URI   syntax.ATURI   `json:"uri"`
@@ -30,9 +32,9 @@ func (f *Finder) record(ctx context.Context, uri syntax.ATURI) (*record, error) 
 	if rkey == "" {
 		return nil, nil // It names an account or a collection.
 	}
-	r, err := get[record](ctx, f, Query{
-		Method: getRecord,
-		Params: url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}},
+	r, err := get[record](ctx, f, query{
+		method: "com.atproto.repo.getRecord",
+		params: url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}},
 	})
 	switch {
 	case Denied(err, "RecordNotFound"):
@@ -65,52 +67,44 @@ func unknownRepo(err error) bool {
 	return ok && d.Status == 400 && (d.Name == "RepoNotFound" || strings.HasPrefix(d.Message, "Could not find repo"))
 }
 
-// CID returns the CID that is stored at uri now, or "" if nothing is.
-func (f *Finder) CID(ctx context.Context, uri syntax.ATURI) (string, error) {
-	r, err := f.record(ctx, uri)
-	if r == nil {
-		return "", err
-	}
-	return r.CID, nil
+// Profile returns the account's profile as it is stored now, or nil if it has none.
+func (f *Finder) Profile(ctx context.Context, account syntax.DID) (*batchctx.Fetched, error) {
+	return f.Record(ctx, Target{URI: profileOf(account), Fresh: true})
 }
 
-const recordsPerPage = 100
-
-// Stored returns the CID that is stored now at each of uris, which are all in one
-// collection of one repo. A record that is gone has none.
-func (f *Finder) Stored(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]string, error) {
-	// Asking for thousands one by one would pass the server's limit on requests.
-	if len(uris) > recordsPerPage {
-		return f.listed(ctx, uris)
-	}
-	cids := make([]string, len(uris))
+// CIDs returns the CID that is stored now at each of uris, and none for a record that
+// is gone. With an error it still returns those that it found.
+func (f *Finder) CIDs(ctx context.Context, uris ...syntax.ATURI) (map[syntax.ATURI]string, error) {
+	var mu sync.Mutex
 	var group errgroup.Group
-	for i, uri := range uris {
-		group.Go(func() (err error) { cids[i], err = f.CID(ctx, uri); return err })
-	}
-	err := group.Wait()
 	stored := map[syntax.ATURI]string{}
-	for i, uri := range uris {
-		stored[uri] = cids[i]
+	for _, uri := range uris {
+		group.Go(func() error {
+			r, err := f.record(ctx, uri)
+			if r != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				stored[uri] = r.CID
+			}
+			return err
+		})
 	}
-	return stored, err
+	return stored, group.Wait()
 }
 
-// listed reads the collection, newest first, until it has met all of uris.
-func (f *Finder) listed(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]string, error) {
+// Stored is [Finder.CIDs] for any number of records in one collection of one repo.
+// Asking for thousands one by one would pass the server's limit on requests, so it
+// reads the collection, newest first, until it has met them all.
+func (f *Finder) Stored(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]string, error) {
+	if len(uris) <= recordsPerPage {
+		return f.CIDs(ctx, uris...)
+	}
 	wanted, stored := map[syntax.ATURI]bool{}, map[syntax.ATURI]string{}
 	for _, uri := range uris {
 		wanted[uri] = true
 	}
-	params := url.Values{"repo": {uris[0].Authority().String()}, "collection": {uris[0].Collection().String()}, "limit": {strconv.Itoa(recordsPerPage)}}
-	for len(stored) < len(wanted) {
-		page, err := get[struct {
-			Cursor  string `json:"cursor"`
-			Records []struct {
-				URI syntax.ATURI `json:"uri"`
-				CID string       `json:"cid"`
-			} `json:"records"`
-		}](ctx, f, Query{Method: "com.atproto.repo.listRecords", Params: params})
+	for cursor := ""; len(stored) < len(wanted); {
+		page, err := f.listRecords(ctx, uris[0], recordsPerPage, cursor)
 		if err != nil {
 			return nil, err
 		}
@@ -119,12 +113,39 @@ func (f *Finder) listed(ctx context.Context, uris []syntax.ATURI) (map[syntax.AT
 				stored[r.URI] = r.CID
 			}
 		}
-		if page.Cursor == "" || page.Cursor == params.Get("cursor") {
+		if page.Cursor == "" || page.Cursor == cursor {
 			break
 		}
-		params.Set("cursor", page.Cursor)
+		cursor = page.Cursor
 	}
 	return stored, nil
+}
+
+type recordPage struct {
+	Cursor  string   `json:"cursor"`
+	Records []record `json:"records"`
+}
+
+// listRecords reads a page of the collection that uri is in.
+func (f *Finder) listRecords(ctx context.Context, uri syntax.ATURI, limit int, cursor string) (recordPage, error) {
+	params := url.Values{"repo": {uri.Authority().String()}, "collection": {uri.Collection().String()}, "limit": {strconv.Itoa(limit)}}
+	if cursor != "" {
+		params.Set("cursor", cursor)
+	}
+	return get[recordPage](ctx, f, query{method: "com.atproto.repo.listRecords", params: params})
+}
+
+// LacksBlob reports whether the account's PDS says that it has no blob with a CID. It
+// says so until a stored record names the blob, and only from then on keeps it for good.
+func (f *Finder) LacksBlob(ctx context.Context, account syntax.DID, cid string) (bool, error) {
+	if f.platform.Host == "" {
+		return false, nil
+	}
+	_, err := f.platform.get(ctx, query{method: "com.atproto.sync.getBlob", params: url.Values{"did": {account.String()}, "cid": {cid}}})
+	if d, ok := errors.AsType[*Denial](err); ok && (d.Status == 400 || d.Status == 404) {
+		return true, nil
+	}
+	return false, err
 }
 
 // A Sent names a write that went out: a record by its URI and CID, a deletion by
@@ -147,17 +168,19 @@ type Since struct {
 // Since finds out what has happened after one of account's writes.
 func (f *Finder) Since(ctx context.Context, account syntax.DID, sent Sent) Since {
 	if sent.Convo == "" {
-		cid, err := f.CID(ctx, syntax.ATURI(sent.URI))
+		uri := syntax.ATURI(sent.URI)
+		stored, err := f.CIDs(ctx, uri)
 		if err != nil {
 			return Since{Err: err}
 		}
-		return Since{Changed: cid != sent.CID, Gone: cid == ""}
+		return Since{Changed: stored[uri] != sent.CID, Gone: stored[uri] == ""}
 	}
-	var since Since
-	since.Err = f.eachMessageAfter(ctx, sent.Convo, sent.Result, func(sender syntax.DID, _ Message) {
-		since.Followed = since.Followed || sender == account
+	later, err := f.MessagesAfter(ctx, sent.Convo, sent.Result)
+	since := Since{Err: err}
+	for _, m := range later {
+		since.Followed = since.Followed || m.Sender.DID == account
 		// A notice from the service, such as that someone joined, has no sender.
-		since.Answered = since.Answered || sender != account && sender != ""
-	})
+		since.Answered = since.Answered || m.Sender.DID != account && m.Sender.DID != ""
+	}
 	return since
 }

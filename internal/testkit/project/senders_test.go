@@ -39,12 +39,12 @@ var senders = map[string]string{
 
 	"guardedxrpc.withoutRetries": "is the transport under post",
 
-	"guardedxrpc.retryingReads":      "carries only reads",
-	"guardedxrpc.platformOf":         "carries only lookups",
-	"guardedxrpc.prove":              "carries only lookups and uploads",
-	"guardedxrpc.apiSession":         "carries only lookups",
-	"audit.download":                 "makes only a GET",
-	"internal/lookup/httplookup.get": "makes only GETs",
+	"guardedxrpc.retryingReads": "carries only reads",
+	"guardedxrpc.sign":          "carries only lookups",
+	"guardedxrpc.prove":         "carries only lookups and uploads",
+	"guardedxrpc.apiSession":    "carries only lookups",
+	"audit.download":            "makes only a GET",
+	"internal/lookup.get":       "makes only GETs",
 
 	"cmd/bskyguard/internal/page.fetchBlob":      "makes only a GET",
 	"cmd/bskyguard/internal/page.fetchThumbnail": "makes only a GET, with no credentials",

@@ -14,7 +14,7 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -206,7 +206,7 @@ func (g *Gateway) readIdentity(w http.ResponseWriter, c call) *apiError {
 		return failureOf(err, upstreamFailure)
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	if err != nil {
 		return failureOf(err, upstreamFailure)
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
@@ -43,7 +42,7 @@ const (
 // a service: a PDS signs what it passes on to one.
 func (m method) needsToken(r *http.Request) bool {
 	if m.access == public {
-		return r.Header.Get("Authorization") != "" || r.Header.Get(httplookup.ProxyHeader) != ""
+		return r.Header.Get("Authorization") != "" || r.Header.Get(lookup.ProxyHeader) != ""
 	}
 	return m.access == loggedIn
 }
@@ -113,7 +112,7 @@ func findMethod(r *http.Request) method {
 	}
 
 	m, ok := listed[strings.ToLower(nsid)]
-	service := r.Header.Get(httplookup.ProxyHeader)
+	service := r.Header.Get(lookup.ProxyHeader)
 	switch {
 	case isVideoMethod(nsid) && (service == "" || service == appViewService):
 		m = method{nsid: nsid, kind: KindUpload, refusal: refuseVideoMethod(nsid)}
@@ -141,7 +140,7 @@ func isServiceQuery(nsid, service string) bool {
 // checkProxy limits Atproto-Proxy, which makes the PDS call any service that it
 // names with the account's signature.
 func (g *Gateway) checkProxy(r *http.Request) *apiError {
-	switch named := r.Header.Values(httplookup.ProxyHeader); {
+	switch named := r.Header.Values(lookup.ProxyHeader); {
 	case len(named) > 1:
 		return refused("the request has more than one Atproto-Proxy header")
 	case len(named) == 0, named[0] == appViewService, named[0] == chatService, slices.Contains(g.Services(), named[0]):

@@ -8,7 +8,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
 )
 
 type convoView struct {
@@ -72,6 +71,6 @@ func (s *Server) messageEntries(c convoView, messages ...messageView) (entries [
 
 func (s *Server) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
 	chat := *s.Client
-	chat.Headers = http.Header{httplookup.ProxyHeader: {lookup.ChatProxy}}
+	chat.Headers = http.Header{lookup.ProxyHeader: {lookup.ChatProxy}}
 	return chat.Get(ctx, method, params, out)
 }

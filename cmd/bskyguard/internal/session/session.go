@@ -22,7 +22,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/bskyguard/bskyguard/internal/lookup/httplookup"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -178,7 +178,7 @@ func (l Login) ask(ctx context.Context, host, method, token string, body io.Read
 		return s, err
 	}
 	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, httplookup.MaxResponse))
+	data, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	if err != nil {
 		return s, err
 	}
@@ -190,7 +190,7 @@ func (l Login) ask(ctx context.Context, host, method, token string, body io.Read
 		return s, err
 	}
 
-	denial := httplookup.ReadDenial(resp, data, req.Header)
+	denial := lookup.ReadDenial(resp, data, req.Header)
 	if denial.Status != http.StatusTooManyRequests {
 		return s, &atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}
 	}

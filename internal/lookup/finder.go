@@ -1,114 +1,16 @@
-// Package lookup asks the platform what the guards and the ledger need to
-// know. It only reads, and leaves HTTP to package httplookup.
 package lookup
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
-
-	"github.com/bskyguard/bskyguard/internal/plain"
 )
-
-// ErrOffline is the error of every lookup on the zero Platform.
-var ErrOffline = errors.New("it needs the platform, and this check is offline")
-
-// ErrUnsigned is the error of a private lookup for which there are no credentials.
-var ErrUnsigned = errors.New("only an OAuth session can sign this lookup; guard its client with WrapAPI")
-
-// A Platform is the way to ask the server that an account writes to.
-type Platform struct {
-	Host  string // what comes before /xrpc/
-	Token string // the account's access token, or "" if its client hides it
-	// Chat is where chat calls go. If it is nil, the session says.
-	Chat *Service
-	// Get returns the body of a successful answer. Any other answer is a
-	// [*Denial].
-	Get func(context.Context, Query) ([]byte, error)
-}
-
-// A Service is a host, and the service that it is to pass a request on to.
-type Service struct{ Host, Proxy string }
-
-// A Query is one read.
-type Query struct {
-	Method syntax.NSID
-	Params url.Values
-	// Private is where to ask with the account's credentials. If it is nil,
-	// the Platform's Host is asked without them.
-	Private *Service
-	// AppView marks a query that the PDS passes on to the AppView.
-	AppView bool
-}
-
-// get makes q, within the bound on concurrent lookups.
-func get[T any](ctx context.Context, f *Finder, q Query) (out T, err error) {
-	if f.platform.Host == "" {
-		return out, ErrOffline
-	}
-	if err = f.slots.Acquire(ctx, 1); err == nil {
-		defer f.slots.Release(1)
-		var body []byte
-		if body, err = f.platform.Get(ctx, q); err == nil {
-			// One stranger's broken text must not spoil the answer about the others.
-			err = json.Unmarshal(body, &out, jsontext.AllowInvalidUTF8(true))
-		}
-	}
-	if err != nil {
-		err = fmt.Errorf("%s: %w", q.Method.Name(), err)
-	}
-	return out, err
-}
-
-// A Denial is a server's answer other than success, to a lookup or to a write.
-type Denial struct {
-	Status  int // of HTTP
-	Header  map[string][]string
-	Name    string
-	Message string
-	// Lasting is set if the same credentials will always get this answer. Message
-	// then says what to change.
-	Lasting bool
-	// Cause is the same answer as indigo would report it, so that an agent's
-	// own check for an expired token finds it.
-	Cause error
-}
-
-func (d *Denial) Error() string {
-	s := strings.TrimSpace(fmt.Sprintf("HTTP %d %.100s", d.Status, d.Name))
-	if d.Message != "" {
-		s += fmt.Sprintf(": %.400s", d.Message)
-	}
-	return plain.Line(s)
-}
-
-func (d *Denial) Unwrap() error { return d.Cause }
-
-// WantsRefresh reports whether the caller could cure d with new credentials.
-func (d *Denial) WantsRefresh() bool { return d.Status == 401 || d.Name == "ExpiredToken" }
-
-// Lasts reports whether err is a denial that trying again will not lift.
-func Lasts(err error) bool {
-	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Lasting
-}
-
-// Denied reports whether err is a 400 with the error name.
-func Denied(err error, name string) bool {
-	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Status == 400 && d.Name == name
-}
 
 const (
 	// concurrency bounds the requests that one Finder has in flight.
@@ -127,14 +29,14 @@ type Finder struct {
 	since    time.Time // when its oldest answer was fetched
 	slots    *semaphore.Weighted
 
-	posts   asked[Target, sighting]
-	hosted  asked[syntax.ATURI, listing]
-	gates   asked[syntax.ATURI, bool] // by the gate's URI: whether it shuts anyone out
+	posts   asked[Target, shown]
+	hosted  asked[syntax.ATURI, *record] // by the repo's own PDS; nil if it has none
+	gates   asked[syntax.ATURI, bool]    // by the gate's URI: whether it shuts anyone out
 	labels  asked[syntax.DID, label]
 	blocks  asked[syntax.DID, blockState]
 	handles asked[syntax.Handle, syntax.DID]
 	members asked[string, []member]
-	lines   asked[string, []chatLine] // by conversation
+	lines   asked[string, []Message] // by conversation
 	session asked[string, Session]
 
 	pauses        atomic.Int32 // how many times the call has waited for the index
