@@ -1,259 +1,315 @@
 package command
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/plain"
-	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-const envHome = "BSKYGUARD_HOME"
+// The environment says where to connect and as whom. It never sets policy.
+const (
+	envHome          = "BSKYGUARD_HOME"
+	envSessions      = "BSKYGUARD_SESSIONS"
+	envPLC           = "BSKYGUARD_PLC"
+	envHost          = "BSKYGUARD_HOST"
+	envIdentifier    = "BSKYGUARD_IDENTIFIER"
+	envPassword      = "BSKYGUARD_PASSWORD"
+	envAgentPassword = "BSKYGUARD_AGENT_PASSWORD"
+	envOwnerPassword = "BSKYGUARD_OWNER_PASSWORD"
+	envNotify        = "BSKYGUARD_NOTIFY"
+)
 
-// homeDir returns "" if the user has no config directory, as a service may not.
-func homeDir() home.Dir {
-	if dir := env(envHome); dir != "" {
-		return home.Dir(dir)
+const (
+	requestTimeout = 2 * time.Minute // includes the guard's retries
+	// The owner who waits at a prompt can decide without a login.
+	previewLoginTimeout = 10 * time.Second
+
+	exampleHost  = "https://bsky.social"
+	noSuchHandle = "no account has the handle "
+)
+
+// An environment has the variables by name. A demo has one of its own.
+type environment map[string]string
+
+func readEnvironment() environment {
+	env := environment{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = strings.TrimSpace(value)
 	}
-	config, err := os.UserConfigDir()
-	if err != nil {
-		return ""
+	if config, err := os.UserConfigDir(); err == nil && env[envHome] == "" { // A service may have none.
+		env[envHome] = filepath.Join(config, "bskyguard")
 	}
-	return home.Dir(filepath.Join(config, "bskyguard"))
+	return env
 }
 
-// needHome is homeDir for a command that writes there.
-func needHome() (home.Dir, error) {
-	if dir := homeDir(); dir != "" {
-		return dir, nil
-	}
-	return "", badInput("set $%s to a folder to keep the accounts in", envHome)
-}
+func (env environment) home() home.Dir { return home.Dir(env[envHome]) }
 
-// setUp returns the settings that setup wrote, or none if the variables describe an account.
-func setUp() (home.Settings, error) {
-	if env(envIdentifier) != "" {
+// sessions returns the folder of the logins and of the visits to the page, or "".
+func (env environment) sessions() string { return cmp.Or(env[envSessions], env.home().Sessions()) }
+
+// settings returns what setup wrote, or nothing if the variables describe an account.
+func (env environment) settings() (home.Settings, error) {
+	if env[envIdentifier] != "" {
 		return home.Settings{}, nil
 	}
-	return readSettings()
+	return env.home().Settings()
 }
 
-func readSettings() (home.Settings, error) {
-	s, err := homeDir().Settings()
-	if err != nil {
-		return s, badInput("%w", err)
+// account returns the account that the variables describe. Its Handle is any identifier,
+// it has no policy of its own, and its DID is not known until it logs in.
+func (env environment) account() (home.Account, error) {
+	var missing []string
+	for _, name := range []string{envHost, envIdentifier, envPassword} {
+		if env[name] == "" {
+			missing = append(missing, "$"+name)
+		}
 	}
-	return s, nil
+	if missing != nil {
+		return home.Account{}, badInput("to log in, set %s, or run: bskyguard setup HANDLE", plain.List(missing))
+	}
+	host, err := env.host()
+	return home.Account{Host: host, Handle: strings.TrimPrefix(env[envIdentifier], "@"), AppPassword: env[envPassword]}, err
 }
 
-// accountChoice is which account a run is for.
-type accountChoice struct {
-	named string     // --account, as a handle or a DID
-	batch string     // the argument of a command that takes one
-	only  syntax.DID // that those two name, once the ledger is open; "" for all
+func isSetUp(account home.Account) bool { return account.DID != "" }
+
+func (env environment) hasCredentials() bool {
+	s, _ := env.settings() // The login reports it.
+	return env[envIdentifier] != "" || env[envPassword] != "" || len(s.Accounts) > 0
 }
 
-// wholeLedger lists the commands that cannot keep to one account, and must not seem to.
-var wholeLedger = []string{"compact", "erase", "repair", "copy"}
+// host returns the URL of the server in the variables, or else of the first account
+// that was set up. There is no default, so that no run reaches a server that nobody chose.
+func (env environment) host() (string, error) {
+	if env[envHost] != "" {
+		return serverURL("$"+envHost, env[envHost], exampleHost)
+	}
+	s, err := env.settings()
+	if len(s.Accounts) == 0 {
+		return "", cmp.Or(err, badInput("set $%s to the server to use, such as %s", envHost, exampleHost))
+	}
+	return s.Accounts[0].Host, nil
+}
 
-// readAccountChoice notes what cmd's arguments say of the account.
-func (a *app) readAccountChoice(cmd *cli.Command) error {
-	if strings.HasPrefix(strings.TrimPrefix(cmd.ArgsUsage, "["), "BATCH") {
-		a.batch = cmd.Args().First()
+// directory returns the PLC directory in the variables, or else the one at fallback. It
+// returns nil if there is neither.
+func (env environment) directory(fallback string) (identity.Resolver, error) {
+	if cmp.Or(env[envPLC], fallback) == "" {
+		return nil, nil
 	}
-	if !cmd.Root().IsSet("account") {
-		return nil
-	}
-	if slices.Contains(wholeLedger, cmd.Name) || cmd.Bool("entries") {
-		return badInput("%s works on the whole ledger, so it takes no --account", cmd.Name)
-	}
-	id, err := botlist.ParseAccount(cmd.Root().String("account"))
+	plc, err := serverURL("$"+envPLC, cmp.Or(env[envPLC], fallback), identity.DefaultPLCURL)
+	return &identity.BaseDirectory{PLCURL: plc}, err
+}
+
+// chooseAccount keeps the run to the account that --account names.
+func (a *app) chooseAccount(ctx context.Context, typed string) (err error) {
+	a.accountGiven = true
+	id, err := botlist.ParseAccount(typed)
 	if err != nil {
 		return badInput("--account: %w", err)
 	}
-	a.named = id.String()
-	return nil
-}
-
-// narrow sets a.only.
-func (a *app) narrow(ctx context.Context) (err error) {
-	if a.only, err = a.namedDID(ctx); err != nil || a.batch == "" {
+	// A DID need not have been set up: a Go agent on the same ledger may write as it.
+	if s, _ := a.env.settings(); !id.IsDID() && len(s.Accounts) > 0 {
+		account, err := s.Find(id.String())
+		a.only = account.DID
 		return err
 	}
-	r, err := a.ledger.Receipt(ctx, a.batch)
-	if err != nil {
-		return nil // The command reports it, or takes the argument for something else.
-	}
-	if !a.shows(r.Account) {
-		return badInput("batch %s is from %s, and not from %s", a.batch, a.nameOf(r.Account), a.named)
-	}
-	a.only = r.Account
-	return nil
-}
-
-// namedDID returns the DID of --account, or "" if there is none.
-func (a *app) namedDID(ctx context.Context) (syntax.DID, error) {
-	if a.named == "" || strings.HasPrefix(a.named, "did:") {
-		return syntax.DID(a.named), nil
-	}
-	s, err := setUp()
-	if err != nil {
-		return "", err
-	}
-	if len(s.Accounts) == 0 {
-		return resolveAccount(ctx, a.named)
-	}
-	account, err := findAccount(s.Accounts, a.named)
-	return account.DID, err
+	a.only, err = a.resolveAccount(ctx, typed)
+	return err
 }
 
 // shows reports whether the run is for an account.
 func (a *app) shows(account syntax.DID) bool { return a.only == "" || a.only == account }
 
-// waiting returns the batches that await approval, of the accounts that the run is for.
-func (a *app) waiting(ctx context.Context) ([]ledgerfile.Receipt, error) {
-	all, err := a.ledger.Pending(ctx)
-	return slices.DeleteFunc(all, func(r ledgerfile.Receipt) bool { return !a.shows(r.Account) }), err
-}
-
-// personOf gives an account its handle, if it was set up.
-func (*app) personOf(did syntax.DID) preview.Person {
-	s, _ := setUp() // The DID will do.
-	account, _ := findAccount(s.Accounts, did.String())
-	return preview.Person{DID: did, Handle: account.Handle}
-}
-
-func (a *app) nameOf(did syntax.DID) string { return a.personOf(did).String() }
-
-// account returns the one account that the run is for. It makes no request.
-func (a *app) account() (home.Account, error) {
-	s, err := setUp()
-	switch {
-	case err != nil:
-		return home.Account{}, err
-	case len(s.Accounts) == 0:
-		return accountInVariables()
-	case a.only != "":
-		return findAccount(s.Accounts, a.only.String())
-	case a.named != "":
-		return findAccount(s.Accounts, a.named)
-	case len(s.Accounts) > 1:
-		return home.Account{}, badInput("say with --account which account is meant; there are %s", handles(s.Accounts))
-	}
-	return s.Accounts[0], nil
-}
-
-// useAccountsPolicy makes the policy of an account that was set up the default of --policy.
-func (a *app) useAccountsPolicy(cmd *cli.Command) error {
-	s, err := setUp()
-	if err != nil || len(s.Accounts) == 0 || cmd.IsSet("policy") || cmd.Bool("no-policy") {
-		return err
-	}
-	account, err := a.account()
-	if err != nil {
-		return err
-	}
-	return cmd.Set("policy", homeDir().PolicyFile(account))
-}
-
-func findAccount(all []home.Account, name string) (home.Account, error) {
-	i := slices.IndexFunc(all, func(account home.Account) bool { return account.Is(name) })
-	if i < 0 {
-		return home.Account{}, badInput("%s has not been set up; bskyguard accounts list shows what has", name)
-	}
-	return all[i], nil
-}
-
-func handles(all []home.Account) string {
-	var names []string
-	for _, account := range all {
-		names = append(names, account.Handle)
-	}
-	return plain.List(names)
-}
-
-func (a *app) accountsCommand() *cli.Command {
-	return &cli.Command{
-		Name: "accounts", Usage: "list or remove the accounts that were set up",
-		Commands: []*cli.Command{
-			{Name: "list", Usage: "list the accounts, each with its policy file", Action: a.listAccounts},
-			{
-				Name: "remove", Usage: "forget an account's passwords, and stop serving it", ArgsUsage: "HANDLE", Action: a.removeAccount,
-				Description: "Its policy file and its history stay.",
-			},
-		},
-	}
-}
-
-// A listedAccount is an account without its secrets.
-type listedAccount struct {
-	Handle string     `json:"handle"`
-	DID    syntax.DID `json:"did"`
-	Host   string     `json:"host"`
-	Policy string     `json:"policy"`
-}
-
-func listed(account home.Account) listedAccount {
-	return listedAccount{account.Handle, account.DID, account.Host, homeDir().PolicyFile(account)}
-}
-
-func (a *app) listAccounts(context.Context, *cli.Command) error {
-	s, err := readSettings()
-	if err != nil {
-		return err
-	}
-	var all []listedAccount
-	table := [][]string{{"HANDLE", "DID", "HOST", "POLICY"}}
-	for _, account := range s.Accounts {
-		l := listed(account)
-		all = append(all, l)
-		table = append(table, []string{l.Handle, l.DID.String(), l.Host, l.Policy})
-	}
-	switch {
-	case a.json:
-		a.printJSON(list(all))
-	case all == nil:
-		a.print("No account has been set up. To add one: bskyguard setup HANDLE")
-	default:
-		a.printTable(table)
+// checkLoggedInAs is for the account in the variables, which may not be that of --account.
+func (a *app) checkLoggedInAs(account syntax.DID) error {
+	if a.accountGiven && !a.shows(account) {
+		return badInput("--account names %s, but $%s is another account", a.only, envIdentifier)
 	}
 	return nil
 }
 
-func (a *app) removeAccount(ctx context.Context, cmd *cli.Command) error {
-	id, err := botlist.ParseAccount(cmd.Args().First())
-	if err != nil {
-		return badInput("%w", err)
+// accounts returns the accounts that can be logged in to; of those that were set up,
+// just the one with a DID, if that is not "". It makes no request.
+func (a *app) accounts(did syntax.DID) ([]home.Account, error) {
+	s, err := a.env.settings()
+	if err != nil || len(s.Accounts) > 0 && did == "" {
+		return s.Accounts, err
 	}
-	s, err := readSettings()
+	account, err := s.Find(did.String())
+	if len(s.Accounts) == 0 {
+		account, err = a.env.account()
+	}
+	return []home.Account{account}, err
+}
+
+// account is accounts for a command that can act for only one.
+func (a *app) account(did syntax.DID) (home.Account, error) {
+	all, err := a.accounts(did)
+	if err != nil {
+		return home.Account{}, err
+	}
+	if len(all) > 1 {
+		return home.Account{}, badInput("say with --account which account is meant; there are %s", plain.List(all))
+	}
+	return all[0], nil
+}
+
+// eachAccount calls do for every account that the run is for, with what connect takes. One that
+// fails stops no other.
+func (a *app) eachAccount(do func(syntax.DID) error) error {
+	all, err := a.accounts(a.only)
 	if err != nil {
 		return err
 	}
-	account, err := findAccount(s.Accounts, id.String())
+	var errs []error
+	for _, account := range all {
+		err := do(account.DID)
+		if err != nil && len(all) > 1 {
+			err = fmt.Errorf("%s: %w", account, err)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// personOf gives an account its handle, if it was set up.
+func (a *app) personOf(did syntax.DID) preview.Person {
+	s, _ := a.env.settings() // The DID will do.
+	account, _ := s.Find(did.String())
+	return preview.Person{DID: did, Handle: account.Handle}
+}
+
+// httpClient follows no redirect, which could take the password elsewhere.
+func httpClient() *http.Client {
+	return &http.Client{Timeout: requestTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+func publicClient(host string) *atclient.APIClient {
+	//bskyguard:unguarded has no session, so it can only read
+	return &atclient.APIClient{Host: host, Client: httpClient()}
+}
+
+// loginOf makes no request.
+func (a *app) loginOf(account home.Account) (l session.Login, err error) {
+	l = session.Login{
+		Host: account.Host, Identifier: cmp.Or(account.DID.String(), account.Handle), Password: account.AppPassword,
+		Dir: a.env.sessions(), Client: httpClient(),
+	}
+	if l.Dir == "" {
+		return l, badInput("set $%s to a directory to keep the session in", envSessions)
+	}
+	l.Directory, err = a.env.directory(session.DefaultPLC(l.Host))
+	return l, err
+}
+
+// loginError adds to the error of a login what to do about it.
+func loginError(err error) error {
+	if _, disk := errors.AsType[*os.PathError](err); disk {
+		return fmt.Errorf("%w; set $%s to a directory that can be written", err, envSessions)
+	}
+	return transient(err)
+}
+
+// connect returns a client that is logged in to the account that [app.account] finds
+// for did, and is guarded with a.ledger.
+func (a *app) connect(ctx context.Context, did syntax.DID, policy ...guardedxrpc.Option) (*atclient.APIClient, error) {
+	account, err := a.account(did)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	login, err := a.loginOf(account)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := homeDir().Remove(ctx, account.DID); err != nil {
-		return err
+	a.progress("logging in")
+	s, err := session.Open(ctx, login)
+	if err != nil {
+		return nil, loginError(err)
 	}
-	if a.json {
-		a.printJSON(listed(account))
-	} else {
-		a.print("Removed %s. Its policy and its history stay. Its app password works until you revoke it in Bluesky's settings.", account.Handle)
+	c := s.Client()
+	c.Client.Timeout = requestTimeout
+	return a.guard(c, login, policy...), a.checkLoggedInAs(*c.AccountDID)
+}
+
+func (a *app) guard(c *atclient.APIClient, login session.Login, policy ...guardedxrpc.Option) *atclient.APIClient {
+	return guardedxrpc.WrapAPI(c, append(policy,
+		guardedxrpc.WithLedger(a.ledger), guardedxrpc.WithSecrets(login.Password), guardedxrpc.WithWriteLimits(a.hourlyPoints, a.dailyPoints),
+	)...)
+}
+
+// previews returns the source of what an account's drafts answer. It logs in if it
+// can, at most once, and otherwise reads what is public.
+func (a *app) previews(ctx context.Context, did syntax.DID) *preview.Source {
+	return &preview.Source{Client: sync.OnceValues(func() (*atclient.APIClient, error) {
+		if _, err := a.account(did); err == nil {
+			ctx, cancel := context.WithTimeout(ctx, previewLoginTimeout)
+			defer cancel()
+			c, err := a.connect(ctx, did)
+			if err == nil {
+				return c, nil
+			}
+			a.warn("going on without a login: %v", err)
+		}
+		host, err := a.env.host()
+		if err != nil {
+			a.warn("nothing can be fetched: %v", err)
+			return nil, err
+		}
+		return publicClient(host), nil
+	})}
+}
+
+// resolveAccount returns the DID of an account as a person typed it.
+func (a *app) resolveAccount(ctx context.Context, typed string) (syntax.DID, error) {
+	id, err := botlist.ParseAccount(typed)
+	if err != nil {
+		return "", badInput("%w", err)
 	}
-	return session.Forget(ctx, login)
+	did, err := a.resolve(ctx, id, "")
+	if did == "" && err == nil {
+		return "", badInput("%s%s", noSuchHandle, id)
+	}
+	return did, err
+}
+
+// resolve asks a host, or if that is "" the usual one, for the DID of a handle. It returns
+// "" and no error if the host knows no such handle.
+func (a *app) resolve(ctx context.Context, id syntax.AtIdentifier, host string) (did syntax.DID, err error) {
+	if id.IsDID() {
+		return id.AsDID()
+	}
+	if host == "" {
+		if host, err = a.env.host(); err != nil {
+			return "", fmt.Errorf("%s is a handle, and must be resolved: %w", id, err)
+		}
+	}
+	out, err := atproto.IdentityResolveHandle(ctx, publicClient(host), id.String())
+	if e, ok := errors.AsType[*atclient.APIError](err); ok && e.StatusCode == http.StatusBadRequest {
+		return "", nil
+	}
+	if err != nil {
+		return "", transient(fmt.Errorf("resolving %s: %w", id, err))
+	}
+	return syntax.ParseDID(out.Did)
 }

@@ -1,85 +1,133 @@
 package command
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net"
+	"net/url"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// checkArguments checks the number of arguments against the command's ArgsUsage,
-// in which an argument is needed unless it is in brackets, and "..." allows more.
-func (a *app) checkArguments(_ context.Context, cmd *cli.Command) error {
+// Bluesky's write limits, in points.
+const (
+	defaultHourlyPoints = 5_000
+	defaultDailyPoints  = 35_000
+)
+
+// readArguments runs before every action. It reads the arguments by the command's
+// ArgsUsage, in which one is needed unless it is in brackets, and "..." allows more.
+func (a *app) readArguments(ctx context.Context, cmd *cli.Command) error {
 	usage := strings.Fields(cmd.ArgsUsage)
 	needed := len(usage) - strings.Count(cmd.ArgsUsage, "[")
 	if n := cmd.NArg(); n < needed || n > len(usage) && !strings.Contains(cmd.ArgsUsage, "...") {
 		return badInput("usage: %s", strings.TrimSpace(cmd.FullName()+" [options] "+cmd.ArgsUsage))
 	}
-	// An empty --ledger most likely comes from a shell variable that was not set,
-	// so the default ledger is not the one that was meant.
-	if cmd.IsSet("ledger") && a.location == "" {
-		return badInput("--ledger is empty")
-	}
-	return a.readAccountChoice(cmd)
-}
-
-// batchAndItems reads "BATCH [ITEM...]". People count items from 1, and the
-// library from 0.
-func batchAndItems(cmd *cli.Command) (batch string, items []int, err error) {
-	for _, arg := range cmd.Args().Tail() {
-		n, err := strconv.Atoi(arg)
-		if err != nil || n < 1 {
-			return "", nil, badInput("%q is not an item's number; items count from 1", arg)
+	if strings.Contains(cmd.ArgsUsage, "BATCH") {
+		a.batch = cmd.Args().First()
+		for _, arg := range cmd.Args().Tail() {
+			n, err := strconv.Atoi(arg)
+			if err != nil || n < 1 {
+				return badInput("%q is not an item's number; items count from 1", arg)
+			}
+			a.items = append(a.items, n-1)
 		}
-		items = append(items, n-1)
 	}
-	return cmd.Args().First(), items, nil
+	if yes, asks := cmd.Value("yes").(bool); asks && a.json && !yes && !cmd.Bool("dry-run") {
+		return badInput("with --json nobody can be asked; add --dry-run or --yes")
+	}
+	if !cmd.Root().IsSet("account") {
+		return nil
+	}
+	return a.chooseAccount(ctx, cmd.Root().String("account"))
 }
 
 func notBlank(s string) error {
 	if strings.TrimSpace(s) == "" {
-		return badInput("it must not be blank")
+		return errors.New("it must not be blank")
 	}
 	return nil
+}
+
+func positive[T int | float64 | time.Duration](v T) error {
+	if v > 0 {
+		return nil
+	}
+	return errors.New("it must be more than 0")
+}
+
+// oneOf returns the validator of a flag that names a state.
+func oneOf(states ...ledgerfile.State) func(string) error {
+	return func(s string) error {
+		if !slices.Contains(states, ledgerfile.State(s)) {
+			return fmt.Errorf("the states are %s", plain.List(states))
+		}
+		return nil
+	}
 }
 
 func reasonFlag(usage string) cli.Flag {
 	return &cli.StringFlag{Name: "reason", Usage: usage, Required: true, Validator: notBlank}
 }
 
-func byFlag() cli.Flag {
-	return &cli.StringFlag{Name: "by", Usage: "the `NAME` of the person who decides", DefaultText: "the user's login name", Validator: notBlank}
+func waitFlag(usage string) cli.Flag {
+	return &cli.DurationFlag{Name: "wait", Usage: usage, DefaultText: "no wait", Validator: positive[time.Duration]}
 }
 
-// by returns the name to record with a decision: --by, or else the login name.
-func by(cmd *cli.Command) (string, error) {
-	if cmd.IsSet("by") {
-		return cmd.String("by"), nil
+// confirmFlags are for a command that calls confirm.
+func confirmFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.BoolFlag{Name: "dry-run", Usage: "only say what would be done"},
+		&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
 	}
-	u, err := user.Current()
-	if err != nil {
-		return "", badInput("say who decides, with --by: %w", err)
-	}
-	return u.Username, nil
 }
 
-func sinceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "since", Usage: "leave out what is older than `WHEN`: 90m, 24h, 7d, 2026-01-02 (UTC) or an RFC 3339 time"}
+func (a *app) byFlag() cli.Flag {
+	f := &cli.StringFlag{Name: "by", Destination: &a.by, Usage: "the `NAME` of the person who decides", Validator: notBlank, Required: true}
+	if u, err := user.Current(); err == nil {
+		f.Value, f.DefaultText, f.Required = u.Username, "the user's login name", false
+	}
+	return f
 }
 
-// since returns the time that --since names, or the zero time if it is not set.
-func since(cmd *cli.Command) (time.Time, error) { return timeFlag(cmd, "since") }
-
-func timeFlag(cmd *cli.Command, flag string) (time.Time, error) {
-	s := cmd.String(flag)
-	if !cmd.IsSet(flag) {
-		return time.Time{}, nil
+func (a *app) limitFlags() []cli.Flag {
+	points := func(name string, n *int, usage string) cli.Flag {
+		return &cli.IntFlag{Name: name, Category: "Write limits", Value: *n, Destination: n, Validator: positive[int], Usage: usage}
 	}
+	return []cli.Flag{
+		points("hourly-points", &a.hourlyPoints, "the server allows `N` points an hour"),
+		points("daily-points", &a.dailyPoints, "the server allows `N` points a day"),
+	}
+}
+
+func (a *app) sinceFlag() cli.Flag {
+	return timeFlag("since", "leave out what is older than", &a.since)
+}
+
+// timeFlag returns a flag that sets t to a time in the past.
+func timeFlag(name, usage string, t *time.Time) *cli.StringFlag {
+	return &cli.StringFlag{
+		Name: name, Usage: usage + " `WHEN`: 90m, 24h, 7d, 2026-01-02 (UTC) or an RFC 3339 time",
+		Validator: func(s string) (err error) {
+			*t, err = parsePastTime(s)
+			return err
+		},
+	}
+}
+
+func parsePastTime(s string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		if t, err := time.Parse(layout, s); err == nil {
 			return t, nil
@@ -91,7 +139,7 @@ func timeFlag(cmd *cli.Command, flag string) (time.Time, error) {
 	if d, err := time.ParseDuration(s); err == nil && d >= 0 {
 		return time.Now().UTC().Add(-d), nil
 	}
-	return time.Time{}, badInput("--%s %q is not a duration such as 24h or 7d, a date such as 2026-01-02, or an RFC 3339 time", flag, s)
+	return time.Time{}, errors.New("it is not a duration such as 24h or 7d, a date such as 2026-01-02, or an RFC 3339 time")
 }
 
 // pairs reads a repeated flag of the form NAME=VALUE, in order.
@@ -106,10 +154,41 @@ func pairs(cmd *cli.Command, flag, form string) (all [][2]string, err error) {
 	return all, nil
 }
 
-// readInput gives read the file at path, or standard input if path is "-".
-func readInput[T any](ctx context.Context, a *app, path string, read func(io.Reader) (T, error)) (T, error) {
+// listenAddress takes an address with no host for loopback, where net.Listen would
+// take it for every interface.
+func listenAddress(flag, addr string) (string, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", badInput("--%s takes HOST:PORT or :PORT: %w", flag, err)
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}
+
+// serverURL returns the URL in a setting, which may leave out https://.
+func serverURL(setting, s, example string) (string, error) {
+	s = strings.TrimSpace(s)
+	if !strings.Contains(s, "://") {
+		s = "https://" + s
+	}
+	u, err := url.Parse(s)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.Trim(u.RequestURI(), "/") != "" {
+		return "", badInput("%s must be a server's URL with no path, such as %s", setting, example)
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host), nil
+}
+
+// ownerURL returns --owner-url, or "".
+func ownerURL(cmd *cli.Command) (string, error) {
+	if notBlank(cmd.String("owner-url")) != nil {
+		return "", nil
+	}
+	return serverURL("--owner-url", cmd.String("owner-url"), "https://guard.example.com")
+}
+
+// readInput gives read the file at path, or stdin if path is "-".
+func readInput[T any](ctx context.Context, stdin io.Reader, path string, read func(io.Reader) (T, error)) (T, error) {
 	return interruptible(ctx, func() (value T, err error) {
-		r := a.stdin
+		r := stdin
 		if path != "-" {
 			f, err := os.Open(path)
 			if err != nil {
@@ -134,25 +213,4 @@ func inputName(path string) string {
 		return "standard input"
 	}
 	return path
-}
-
-// interruptible calls read, but returns as soon as ctx ends, so that Ctrl-C ends
-// a wait for input. A blocked read cannot be cancelled, so its goroutine is left
-// running; the process is about to exit.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := read()
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		return *new(T), context.Cause(ctx)
-	}
 }

@@ -2,18 +2,26 @@
 package command
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/demo"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
+
+// release is the version that this source is, or is on its way to.
+const release = "v0.3.0"
 
 // Main runs the program on the process's arguments and streams, and returns its
 // exit code.
@@ -28,34 +36,41 @@ func Main() int {
 
 // Run is Main with the arguments and streams given.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, console: console{stdout: stdout, stderr: stderr}}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	a := &app{
+		console: console{stdin: stdin, answers: bufio.NewScanner(stdin), stdout: stdout, stderr: stderr},
+		env:     readEnvironment(), hourlyPoints: defaultHourlyPoints, dailyPoints: defaultDailyPoints,
+	}
 	err := a.root().Run(ctx, append([]string{"bskyguard"}, args...))
+	a.endProgress()
 	if a.ledger != nil {
 		_ = a.ledger.Close() // Every entry was durable when its call returned.
 	}
-	if err == nil {
-		err = a.writeErr
-	}
-	if err == nil {
+	if err = cmp.Or(err, a.writeErr); err == nil {
 		return exitOK
 	}
-	code := exitCode(ctx, err)
+	a.log = nil // The error that ends serve is printed as any command's is.
 	a.warn("%v", err)
 	if a.json && !a.wrote {
 		a.printJSON(failureOf(err))
 	}
-	return code
+	return exitCode(ctx, err)
 }
 
 // An app is one run of the program.
 type app struct {
 	console
-	ledgerState
-	accountChoice
-	demo  *demo.Demo // nil unless serve runs one
-	stdin io.Reader
+	env    environment
+	ledger *ledgerfile.Ledger // nil until it is opened
+
+	// These hold the arguments that many commands share.
+	location                  string     // --ledger
+	only                      syntax.DID // the account that --account or the batch names, or "" for all
+	accountGiven              bool       // by --account
+	batch                     string
+	items                     []int // of the batch, from 0
+	by                        string
+	since                     time.Time
+	hourlyPoints, dailyPoints int
 }
 
 func (a *app) root() *cli.Command {
@@ -68,18 +83,21 @@ func (a *app) root() *cli.Command {
 			"prints the ID of each batch. Items are numbered from 1, except in JSON, which counts from 0.\n\n" +
 			"In place of setup, one account can be given by $" + envHost + ", $" + envIdentifier + " and $" + envPassword + ".\n\n" + exitHelp,
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "ledger", Destination: &a.location, DefaultText: "$BSKYGUARD_LEDGER, or a file in the user's config directory",
-				Usage: "the ledger's `FILE`, or its postgres:// URL"},
+			// An empty one most likely comes from a shell variable that was not set, so
+			// the default ledger is not the one that was meant.
+			&cli.StringFlag{Name: "ledger", Destination: &a.location, Validator: notBlank,
+				DefaultText: "$BSKYGUARD_LEDGER, or a file in $" + envHome, Usage: "the ledger's `FILE`, or its postgres:// URL"},
 			&cli.StringFlag{Name: "account", DefaultText: "all, or the only one", Usage: "act for, or show, the account with this `HANDLE` or DID"},
 			&cli.BoolFlag{Name: "json", Destination: &a.json, Usage: "print JSON"},
 		},
 		Commands: slices.Concat(
-			category("Sending", a.checkCommand(), a.sendCommand(), a.resumeCommand(), a.settleCommand(), a.resolveCommand(), a.skipCommand()),
-			category("Serving", a.setupCommand(), a.serveCommand(), a.mcpCommand(), a.accountsCommand(), a.reviewersCommand()),
-			category("Approval", a.pendingCommand(), a.reviewCommand(), a.approveCommand(), a.editCommand(), a.rejectCommand()),
-			category("Stopping", a.pauseCommand(), a.unpauseCommand(), a.undoCommand()),
-			category("History", a.statusCommand(), a.logCommand(), a.auditCommand(), a.reportCommand(), a.replayCommand(), a.exportCommand()),
-			category("Upkeep", a.initCommand(), a.botsCommand(), a.optOutCommand(), a.compactCommand(), a.eraseCommand(), a.repairCommand(), a.copyCommand(), a.mockCommand()),
+			category("Sending", a.sendingCommands()),
+			category("Serving", a.servingCommands(), a.setupCommands()),
+			category("Approval", a.approvalCommands()),
+			category("Stopping", a.stoppingCommands()),
+			category("History", a.historyCommands()),
+			category("People", a.peopleCommands()),
+			category("Upkeep", a.upkeepCommands()),
 		),
 		Writer:         a.stdout,
 		ErrWriter:      io.Discard, // Run reports errors, with their control characters escaped.
@@ -100,14 +118,15 @@ func (a *app) root() *cli.Command {
 			cmd.Action = needCommand
 		} else {
 			cmd.HideHelpCommand = true // or a plan could not be called "help"
-			cmd.ArgValidator = a.checkArguments
+			cmd.ArgValidator = a.readArguments
 		}
 		return nil
 	})
 	return root
 }
 
-func category(name string, commands ...*cli.Command) []*cli.Command {
+func category(name string, groups ...[]*cli.Command) []*cli.Command {
+	commands := slices.Concat(groups...)
 	for _, cmd := range commands {
 		cmd.Category = name
 	}
@@ -123,4 +142,23 @@ func needCommand(_ context.Context, cmd *cli.Command) error {
 		return badInput("there is no command %q; %s takes %s", cmd.Args().First(), cmd.FullName(), strings.Join(names, ", "))
 	}
 	return badInput("give a command: %s; see %s --help", strings.Join(names, ", "), cmd.FullName())
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return versionOf(info.Main.Version)
+	}
+	return versionOf("")
+}
+
+// versionOf words the version that the go command stamped on a build. That names
+// a release only if the commit has a tag, or follows one.
+func versionOf(stamped string) string {
+	switch {
+	case strings.HasPrefix(stamped, "v0.0.0-"):
+		return release + " (commit " + stamped[strings.LastIndexByte(stamped, '-')+1:] + ")"
+	case strings.HasPrefix(stamped, "v"):
+		return stamped
+	}
+	return release + " (built from source)"
 }

@@ -1,26 +1,51 @@
 package command
 
 import (
+	"bufio"
+	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"text/tabwriter"
+	"time"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
-// A console is the program's only way to print. Drafts, labels and servers'
+// No draft can make a line or a listing longer than these, in bytes before escaping.
+const (
+	maxLine    = 12_000 // more than the longest message that the platform takes
+	maxExcerpt = 1_200  // of a text or a reason, in a listing of many
+)
+
+const (
+	progressEvery = 300 * time.Millisecond
+	progressWidth = 30
+)
+
+// A console is the program's only way to print and to ask. Drafts, labels and servers'
 // messages are other people's text, so it escapes every control character and
 // every invisible one.
 type console struct {
+	stdin          io.Reader
+	answers        *bufio.Scanner // of stdin
 	stdout, stderr io.Writer
 	json           bool
-	warnings       *slog.Logger // if set, in place of stderr
+	log            *slog.Logger // set by a command that keeps running; it then takes the warnings
 
+	shown    atomic.Pointer[progress]
 	wrote    bool
 	writeErr error
 }
@@ -28,7 +53,9 @@ type console struct {
 // Write sends p to standard output as it is. After one error it writes no more,
 // and Run reports that error, so callers that print need not check.
 func (c *console) Write(p []byte) (n int, err error) {
-	if c.wrote = true; c.writeErr == nil {
+	c.endProgress()
+	c.wrote = true
+	if c.writeErr == nil {
 		n, c.writeErr = c.stdout.Write(p)
 	}
 	return n, c.writeErr
@@ -37,23 +64,6 @@ func (c *console) Write(p []byte) (n int, err error) {
 // print writes one line.
 func (c *console) print(format string, args ...any) {
 	fmt.Fprintln(c, visible(fmt.Sprintf(format, args...)))
-}
-
-// No draft can make a line or a listing longer than these, in bytes before escaping.
-const (
-	maxLine    = 12_000 // more than the longest message that the platform takes
-	maxExcerpt = 1_200  // of a text or a reason, in a listing of many
-)
-
-func visible(s string) string { return plain.Line(preview.Mark(shorten(s, maxLine)).String()) }
-
-// shorten cuts s to at most limit bytes, and says how much is left out.
-func shorten(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	start := strings.ToValidUTF8(s[:limit], "")
-	return fmt.Sprintf("%s... [%d more bytes are not shown]", start, len(s)-len(start))
 }
 
 // printLines writes each line of text after prefix, so that none of them can
@@ -89,18 +99,75 @@ func (c *console) printJSON(v any) {
 	fmt.Fprintln(c, plain.Line(strings.ReplaceAll(strings.TrimSuffix(b.String(), "\n"), "\x7f", `\u007f`)))
 }
 
+// printResult writes v under --json, and otherwise one line.
+func (c *console) printResult(v any, format string, args ...any) {
+	if c.json {
+		c.printJSON(v)
+	} else {
+		c.print(format, args...)
+	}
+}
+
+// printList writes all under --json, the line none if it is empty, and otherwise a table.
+func printList[T any](c *console, all []T, none string, heading []string, row func(T) []string) {
+	if c.json || len(all) == 0 {
+		c.printResult(list(all), "%s", none)
+		return
+	}
+	table := [][]string{heading}
+	for _, v := range all {
+		table = append(table, row(v))
+	}
+	c.printTable(table)
+}
+
+// list makes a nil slice print as [] and not as null.
+func list[T any](values []T) []T {
+	if values == nil {
+		return []T{}
+	}
+	return values
+}
+
+func visible(s string) string { return plain.Line(preview.Mark(shorten(s, maxLine)).String()) }
+
+// shorten cuts s to at most limit bytes, and says how much is left out.
+func shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	start := strings.ToValidUTF8(s[:limit], "")
+	return fmt.Sprintf("%s... [%d more bytes are not shown]", start, len(s)-len(start))
+}
+
 // warn writes a message to standard error.
 func (c *console) warn(format string, args ...any) {
 	prefix := "bskyguard: "
-	message := strings.ReplaceAll(fmt.Sprintf(format, args...), prefix, "") // The library's errors have it too.
-	if c.warnings != nil {
-		c.warnings.Warn(hidePasswords(message))
+	message := hidePasswords(strings.ReplaceAll(fmt.Sprintf(format, args...), prefix, "")) // The library's errors have it too.
+	if c.log != nil {
+		c.log.Warn(message)
 		return
 	}
-	for line := range strings.SplitSeq(hidePasswords(message), "\n") {
-		fmt.Fprintln(c.stderr, prefix+visible(line))
+	for line := range strings.SplitSeq(message, "\n") {
+		fmt.Fprintln(standardError{c}, prefix+visible(line))
 		prefix = "  "
 	}
+}
+
+// logger writes to standard error. Its handlers escape control characters.
+func (c *console) logger(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if c.json {
+		return slog.New(slog.NewJSONHandler(standardError{c}, options))
+	}
+	return slog.New(slog.NewTextHandler(standardError{c}, options))
+}
+
+type standardError struct{ *console }
+
+func (e standardError) Write(p []byte) (int, error) {
+	e.endProgress()
+	return e.stderr.Write(p)
 }
 
 var (
@@ -114,10 +181,137 @@ func hidePasswords(s string) string {
 	return fieldPassword.ReplaceAllString(userPassword.ReplaceAllString(s, "${1}xxxxx@"), "${1}xxxxx")
 }
 
-// list makes a nil slice print as [] and not as null.
-func list[T any](values []T) []T {
-	if values == nil {
-		return []T{}
+// A progress is a line on a terminal that shows long work going on.
+type progress struct {
+	done  atomic.Int64 // shown once it is not 0
+	total atomic.Int64 // once it is not 0, done is shown as a bar
+
+	quit    chan struct{}
+	drawing sync.WaitGroup
+}
+
+// progress says on standard error what the program is doing, until it prints or does
+// something else. It shows nothing for quick work, or if that is not a terminal.
+func (c *console) progress(doing string) *progress {
+	c.endProgress()
+	p := &progress{quit: make(chan struct{})}
+	if isTerminal(c.stderr) {
+		p.drawing.Go(func() { p.draw(c.stderr, doing) })
+		c.shown.Store(p)
 	}
-	return values
+	return p
+}
+
+func (c *console) endProgress() {
+	if p := c.shown.Swap(nil); p != nil {
+		close(p.quit)
+		p.drawing.Wait()
+	}
+}
+
+func (p *progress) draw(w io.Writer, doing string) {
+	start, tick, width := time.Now(), time.Tick(progressEvery), 0
+	for {
+		select {
+		case <-tick:
+			line := fmt.Sprintf("%s, %s", doing, time.Since(start).Round(time.Second))
+			if n, total := p.done.Load(), p.total.Load(); total > 0 {
+				filled := int(min(n, total) * progressWidth / total)
+				line += fmt.Sprintf(" [%-*s] %d of %d", progressWidth, strings.Repeat("#", filled), n, total)
+			} else if n > 0 {
+				line += fmt.Sprintf(", %d done", n)
+			}
+			width = max(width, len(line))
+			fmt.Fprintf(w, "\r%-*s", width, line)
+		case <-p.quit:
+			if width > 0 { // Spaces work on every console; escape codes do not.
+				fmt.Fprintf(w, "\r%s\r", strings.Repeat(" ", width))
+			}
+			return
+		}
+	}
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// ask returns the next line of input, or io.EOF if there is none.
+func (c *console) ask(ctx context.Context, question string) (string, error) {
+	// What could not be shown must not be agreed to.
+	if _, err := fmt.Fprint(c, question, " "); err != nil {
+		return "", err
+	}
+	answer, err := interruptible(ctx, c.readLine)
+	if err != nil || !isTerminal(c.stdin) { // Otherwise the terminal echoed the newline.
+		c.print("%s", answer)
+	}
+	return answer, err
+}
+
+// askSecret is ask, and does not show the answer.
+func (c *console) askSecret(ctx context.Context, question string) (string, error) {
+	read := c.readLine
+	if f, ok := c.stdin.(*os.File); ok && isTerminal(f) {
+		state, err := term.GetState(int(f.Fd()))
+		if err != nil {
+			return "", err
+		}
+		defer func() { _ = term.Restore(int(f.Fd()), state) }() // Ctrl-C would leave the echo off.
+		read = func() (string, error) {
+			typed, err := term.ReadPassword(int(f.Fd()))
+			return strings.TrimSpace(string(typed)), err
+		}
+	}
+	fmt.Fprint(c, visible(question), " ")
+	defer c.print("")
+	return interruptible(ctx, read)
+}
+
+func (c *console) readLine() (string, error) {
+	if !c.answers.Scan() {
+		return "", cmp.Or(c.answers.Err(), io.EOF)
+	}
+	return strings.TrimSpace(c.answers.Text()), nil
+}
+
+// confirm reports whether to do something that cannot be taken back. It asks unless
+// cmd's confirmFlags answer. done completes "nothing was".
+func (c *console) confirm(ctx context.Context, cmd *cli.Command, question, done string) (bool, error) {
+	if cmd.Bool("dry-run") || cmd.Bool("yes") {
+		return !cmd.Bool("dry-run"), nil
+	}
+	answer, err := c.ask(ctx, question+" [y/N]")
+	switch {
+	case errors.Is(err, io.EOF):
+		return false, badInput("nobody answered, so nothing was %s; --yes goes ahead without asking", done)
+	case err != nil:
+		return false, err
+	case strings.EqualFold(answer, "y"), strings.EqualFold(answer, "yes"):
+		return true, nil
+	}
+	c.print("Nothing was %s.", done)
+	return false, nil
+}
+
+// interruptible calls read, but returns as soon as ctx ends, so that Ctrl-C ends
+// a wait for input. A blocked read cannot be cancelled, so its goroutine is left
+// running; the process is about to exit.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := read()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return *new(T), context.Cause(ctx)
+	}
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/urfave/cli/v3"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -57,16 +60,32 @@ func exitCode(ctx context.Context, err error) int {
 		return exitInterrupted
 	case ok:
 		return chosen.code
-	case noHelpTopic, errors.Is(err, ledgerfile.ErrNoBatch):
+	case noHelpTopic, errors.Is(err, ledgerfile.ErrNoBatch), errors.Is(err, ledgerfile.ErrBadQuery), errors.As(err, new(home.Fault)):
 		return exitBadInput
 	case errors.Is(err, guardedxrpc.ErrScheduled):
 		return exitAwaiting
 	case errors.Is(err, guardedxrpc.ErrRefused):
 		return exitRefused
-	case errors.Is(err, guardedxrpc.ErrUnavailable):
+	case errors.Is(err, guardedxrpc.ErrUnavailable), errors.Is(err, ledgerfile.ErrRewriting):
 		return exitTryAgain
 	}
 	return exitFailure
+}
+
+// transient marks a request's error as worth another try, unless the server
+// turned the request down.
+func transient(err error) error {
+	if turnedDown(err) {
+		return err
+	}
+	return exitError{err, exitTryAgain}
+}
+
+// turnedDown reports whether err is an answer that the same request would get
+// again: any below 500 but a 429.
+func turnedDown(err error) bool {
+	e, ok := errors.AsType[*atclient.APIError](err)
+	return ok && e.StatusCode < http.StatusInternalServerError && e.StatusCode != http.StatusTooManyRequests
 }
 
 // A failure is how JSON output says why the exit code is not 0.

@@ -3,136 +3,116 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
+	"github.com/bskyguard/bskyguard/audit"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-func (a *app) statusCommand() *cli.Command {
-	return &cli.Command{
-		Name: "status", Usage: "print a batch's receipt", ArgsUsage: "BATCH",
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if err := a.open(ctx, mustExist); err != nil {
-				return err
-			}
-			return a.printReceipt(ctx, cmd.Args().First())
+func (a *app) historyCommands() []*cli.Command {
+	return []*cli.Command{
+		{Name: "status", Usage: "print a batch's receipt", ArgsUsage: "BATCH", Action: a.withLedger(a.status)},
+		{Name: "log", Usage: "list the latest batches, oldest first", Action: a.withLedger(a.listHistory), Flags: []cli.Flag{
+			a.sinceFlag(),
+			&cli.StringFlag{Name: "search", Validator: notBlank,
+				Usage: "list the drafts and posts that hold all of `WORDS`, or are for the account with that handle or DID"},
+			&cli.StringFlag{Name: "state", Usage: "only batches with an item in `STATE`", Validator: oneOf(ledgerfile.States()...)},
+			&cli.IntFlag{Name: "limit", Value: 50, Usage: "at most `N` batches", Validator: positive[int]},
+		}},
+		{
+			Name: "audit", Usage: "compare the account's repo with the ledger, and list what was written outside", Action: a.withLedger(a.audit),
+			Description: "It exits with 3 if anything was. Writing in the app counts as outside too.", Flags: []cli.Flag{a.sinceFlag()},
+		},
+		{
+			Name: "report", Usage: "count states, refusals, lint findings, coverage and lengths", Action: a.withLedger(a.report),
+			Flags: []cli.Flag{a.sinceFlag(), &cli.StringFlag{Name: "by", Usage: "split the counts by the values of `LABEL`", Validator: notBlank}},
+		},
+		{
+			Name: "replay", Usage: "show what a policy would have refused, held or let go, from the history and offline", Action: a.withLedger(a.replay),
+			Flags: append(guardFlags(), a.sinceFlag()),
+		},
+		{
+			Name: "export", Usage: "write the history as JSON Lines, for grading offline", Action: a.withLedger(a.export),
+			Flags: []cli.Flag{a.sinceFlag(), &cli.BoolFlag{Name: "entries", Usage: "write the ledger's own entries, in the order that they were recorded"}},
 		},
 	}
 }
 
-func (a *app) printReceipt(ctx context.Context, batch string) error {
-	r, err := a.ledger.Receipt(ctx, batch)
-	if err == nil {
-		err = a.ledger.MarkDeleted(ctx, r)
-	}
-	switch {
-	case err != nil:
+func (a *app) status(ctx context.Context, _ *cli.Command) error {
+	r, err := a.ledger.Receipt(ctx, a.batch)
+	if err != nil {
 		return err
-	case a.json:
+	}
+	if err := a.ledger.MarkDeleted(ctx, r); err != nil {
+		return err
+	}
+	a.printReceipt(ctx, r)
+	return nil
+}
+
+func (a *app) printReceipt(ctx context.Context, r ledgerfile.Receipt) {
+	if a.json {
 		a.printJSON(r)
-	default:
+	} else {
 		a.printLines("", r.String())
 	}
 	a.mentionPause(ctx)
-	return nil
 }
 
-func (a *app) logCommand() *cli.Command {
-	return &cli.Command{
-		Name: "log", Usage: "list the latest batches, oldest first", Action: a.log,
-		Flags: []cli.Flag{
-			sinceFlag(),
-			&cli.StringFlag{Name: "search", Usage: "list the drafts and posts that hold all of `WORDS`, or are for the account with that handle or DID", Validator: notBlank},
-			&cli.StringFlag{Name: "state", Usage: "only batches with an item in `STATE`", Validator: func(s string) error {
-				if !slices.Contains(ledgerfile.States(), ledgerfile.State(s)) {
-					return fmt.Errorf("the states are %s", plain.List(ledgerfile.States()))
-				}
-				return nil
-			}},
-			&cli.IntFlag{Name: "limit", Value: 50, Usage: "at most `N` batches", Validator: positive[int]},
-		},
-	}
-}
-
-func (a *app) log(ctx context.Context, cmd *cli.Command) error {
-	from, err := since(cmd)
-	if err != nil {
-		return err
-	}
-	if err := a.open(ctx, mustExist); err != nil {
-		return err
-	}
-	state := ledgerfile.State(cmd.String("state"))
+func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
+	state, limit := ledgerfile.State(cmd.String("state")), cmd.Int("limit")
 	if cmd.IsSet("search") {
-		return a.search(ctx, ledgerfile.Query{Words: cmd.String("search"), Account: a.only, State: state, Since: from, Limit: cmd.Int("limit")})
+		return a.search(ctx, cmd.String("search"), state, limit)
 	}
-	receipts, more, err := a.latest(ctx, ledgerfile.Filter{State: state, Since: from, Account: a.only}, cmd.Int("limit"))
+	receipts, more, err := a.latest(ctx, state, limit)
 	if err != nil {
 		return err
 	}
+	filter := ledgerfile.OutsideFilter{Account: a.only, Since: a.since, Limit: limit}
 	if more {
 		defer a.warn("there are earlier batches; --limit shows more")
+		filter.Since = receipts[0].Sealed
+	}
+	if a.json || len(receipts) == 0 {
+		a.printResult(list(receipts), "No batches.")
 	}
 	if a.json {
-		a.printJSON(list(receipts))
 		return nil
 	}
-	var outside []ledgerfile.Write // newest first
-	if more {
-		from = receipts[0].Sealed
-	}
+	var outside []ledgerfile.Write
 	if state == "" {
-		if outside, err = a.ledger.Outside(ctx, ledgerfile.OutsideFilter{Account: a.only, Since: from, Limit: cmd.Int("limit")}); err != nil {
+		if outside, err = a.ledger.Outside(ctx, filter); err != nil {
 			return err
 		}
 	}
-	printOutsideBefore := func(t time.Time) {
-		for ; len(outside) > 0 && (t.IsZero() || outside[len(outside)-1].At.Before(t)); outside = outside[:len(outside)-1] {
-			a.printWrite(outside[len(outside)-1])
-		}
-	}
-	defer printOutsideBefore(time.Time{})
-	if len(receipts) == 0 {
-		a.print("No batches.")
-	}
+	slices.Reverse(outside)
 	mixed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Account != receipts[0].Account })
 	for _, r := range receipts {
-		printOutsideBefore(r.Sealed)
-		heading := r.Sealed.Format(time.RFC3339) + " " + r.Summary()
-		if name := a.nameOf(r.Account); mixed || name != r.Account.String() {
-			heading += ", from " + name
+		for ; len(outside) > 0 && outside[0].At.Before(r.Sealed); outside = outside[1:] {
+			a.printWrites(outside[0])
 		}
-		a.print("%s", heading)
-		for _, it := range r.Items {
-			a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, stateOrDeleted(it.State, it.Deleted), shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
-			if it.Draft.Approved && it.DecidedBy != "" {
-				a.print("     (approved by %s)", shorten(it.DecidedBy, maxExcerpt))
-			}
-			if it.Reason != "" {
-				a.print("     (%s)", shorten(it.Reason, maxExcerpt))
-			}
-		}
+		a.printBatch(r, mixed)
 	}
+	a.printWrites(outside...)
 	return nil
 }
 
-// latest returns the newest batches that f chooses, oldest first, and whether
-// there are more than limit.
-func (a *app) latest(ctx context.Context, f ledgerfile.Filter, limit int) (receipts []ledgerfile.Receipt, more bool, err error) {
-	defer a.progress("reading batches").stop()
-	for r, err := range a.ledger.Newest(ctx, f) {
+// latest returns the newest batches, oldest first, and whether there are more than limit.
+func (a *app) latest(ctx context.Context, state ledgerfile.State, limit int) (receipts []ledgerfile.Receipt, more bool, err error) {
+	a.progress("reading batches")
+	for r, err := range a.ledger.Newest(ctx, ledgerfile.Filter{State: state, Since: a.since, Account: a.only}) {
 		if err != nil {
 			return nil, false, err
 		}
-		if f.State != "" && r.Count(f.State) == 0 { // It failed, and has expired.
+		if state != "" && r.Count(state) == 0 { // It failed, and has expired.
 			continue
 		}
 		if more = len(receipts) == limit; more {
@@ -147,19 +127,73 @@ func (a *app) latest(ctx context.Context, f ledgerfile.Filter, limit int) (recei
 	return receipts, more, nil
 }
 
-func (a *app) search(ctx context.Context, q ledgerfile.Query) error {
-	if account, err := syntax.ParseAtIdentifier(strings.TrimPrefix(strings.TrimSpace(q.Words), "@")); err == nil {
+// from names an account if it was set up, or is one of several in a listing.
+func (a *app) from(account syntax.DID, mixed bool) string {
+	if person := a.personOf(account); mixed || person.Handle != "" {
+		return ", from " + person.String()
+	}
+	return ""
+}
+
+func (a *app) printBatch(r ledgerfile.Receipt, mixed bool) {
+	a.print("%s %s%s", r.Sealed.Format(time.RFC3339), r.Summary(), a.from(r.Account, mixed))
+	for _, it := range r.Items {
+		a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, stateOrDeleted(it.State, it.Deleted), shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
+		if it.Draft.Approved && it.DecidedBy != "" {
+			a.print("     (approved by %s)", shorten(it.DecidedBy, maxExcerpt))
+		}
+		if it.Reason != "" {
+			a.print("     (%s)", shorten(it.Reason, maxExcerpt))
+		}
+	}
+}
+
+func (a *app) printWrites(writes ...ledgerfile.Write) {
+	mixed := slices.ContainsFunc(writes, func(w ledgerfile.Write) bool { return w.Account != writes[0].Account })
+	for _, w := range writes {
+		a.print("%s %s%s", w.At.Format(time.RFC3339), describeWrite(w), a.from(w.Account, mixed))
+		if text := cmp.Or(w.Text, w.Target); text != "" {
+			a.print("  %s", text)
+		}
+		if !w.Deleted && w.URI != "" || w.Link != "" {
+			a.print("  %s", cmp.Or(w.Link, w.URI.String()))
+		}
+	}
+}
+
+func describeWrite(w ledgerfile.Write) string {
+	if !w.Outside {
+		return fmt.Sprintf("batch %s, item %d: %s, %s", w.Batch, w.Index+1, w.Kind, stateOrDeleted(w.State, w.Deleted))
+	}
+	s := string(w.Kind) + ", written outside"
+	if w.Changed {
+		s = string(w.Kind) + ", changed outside"
+	}
+	if w.Alarm != "" {
+		s += " " + w.Alarm.Describe()
+	}
+	if w.Deleted {
+		s += ", deleted"
+	}
+	return s
+}
+
+func stateOrDeleted(state ledgerfile.State, deleted bool) string {
+	if deleted {
+		return "deleted"
+	}
+	return string(state)
+}
+
+func (a *app) search(ctx context.Context, words string, state ledgerfile.State, limit int) error {
+	q := ledgerfile.Query{Words: words, Account: a.only, State: state, Since: a.since, Limit: limit + 1}
+	if id, err := syntax.ParseAtIdentifier(strings.TrimPrefix(strings.TrimSpace(words), "@")); err == nil {
 		// A word such as shop.example is a handle too, and needs none to be found.
-		if q.Person, err = resolve(ctx, account); err != nil {
+		if q.Person, err = a.resolve(ctx, id, ""); err != nil {
 			a.warn("looking only for the word: %v", err)
 		}
 	}
-	limit := q.Limit
-	q.Limit++
 	found, err := a.ledger.Search(ctx, q)
-	if errors.Is(err, ledgerfile.ErrBadQuery) {
-		return badInput("%w", err)
-	}
 	if err != nil {
 		return err
 	}
@@ -168,38 +202,73 @@ func (a *app) search(ctx context.Context, q ledgerfile.Query) error {
 		defer a.warn("there are earlier matches; --limit shows more")
 	}
 	slices.Reverse(found)
-	if a.json {
-		a.printJSON(list(found))
-		return nil
-	}
-	if len(found) == 0 {
-		a.print("Nothing matches.")
-	}
-	for _, w := range found {
-		a.printWrite(w)
+	if a.json || len(found) == 0 {
+		a.printResult(list(found), "Nothing matches.")
+	} else {
+		a.printWrites(found...)
 	}
 	return nil
 }
 
-func (a *app) exportCommand() *cli.Command {
-	return &cli.Command{
-		Name: "export", Usage: "write the history as JSON Lines, for grading offline",
-		Flags: []cli.Flag{sinceFlag(), &cli.BoolFlag{Name: "entries", Usage: "write the ledger's own entries, in the order that they were recorded"}},
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			from, err := since(cmd)
-			if err != nil {
-				return err
-			}
-			if err := a.open(ctx, mustExist); err != nil {
-				return err
-			}
-			if !isTerminal(a.stdout) {
-				defer a.progress("exporting").stop()
-			}
-			if cmd.Bool("entries") {
-				return a.ledger.ExportEntries(ctx, a, from)
-			}
-			return a.ledger.ExportAccount(ctx, a, from, a.only)
-		},
+func (a *app) auditor(c *atclient.APIClient) *audit.Auditor {
+	return &audit.Auditor{Client: c, Ledger: a.ledger, Account: *c.AccountDID}
+}
+
+// audit prints nothing unless it could read every repo, so that none is taken for clean.
+func (a *app) audit(ctx context.Context, _ *cli.Command) error {
+	all := audit.Report{Outside: []ledgerfile.Write{}, Gone: []ledgerfile.Write{}}
+	err := a.eachAccount(func(account syntax.DID) error {
+		c, err := a.connect(ctx, account)
+		if err != nil {
+			return err
+		}
+		a.progress("reading the repo")
+		r, err := a.auditor(c).Audit(ctx, a.since)
+		if err != nil {
+			return transient(err)
+		}
+		all.Outside, all.Gone = append(all.Outside, r.Outside...), append(all.Gone, r.Gone...)
+		if r.Since.After(all.Since) {
+			all.Since = r.Since
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
+	if a.json {
+		a.printJSON(all)
+	} else {
+		a.printAudit(all)
+	}
+	if len(all.Outside) > 0 {
+		return exit(exitRefused, "%s written outside bskyguard; if that was not you, revoke the bot's old app password", plain.Count(len(all.Outside), "record"))
+	}
+	return nil
+}
+
+func (a *app) printAudit(r audit.Report) {
+	if len(r.Outside) == 0 {
+		a.print("The repo holds nothing that was written outside since %s.", plain.Time(r.Since))
+	} else {
+		a.print("Written outside:")
+		a.printWrites(r.Outside...)
+	}
+	if len(r.Gone) > 0 {
+		a.print("Sent through the ledger, and then deleted or changed outside:")
+		a.printWrites(r.Gone...)
+	}
+}
+
+func (a *app) export(ctx context.Context, cmd *cli.Command) error {
+	if !isTerminal(a.stdout) {
+		a.progress("exporting")
+	}
+	if !cmd.Bool("entries") {
+		return a.ledger.ExportAccount(ctx, a.stdout, a.since, a.only)
+	}
+	if _, err := a.onWholeLedger(ctx, cmd); err != nil {
+		return err
+	}
+	return a.ledger.ExportEntries(ctx, a.stdout, a.since)
 }

@@ -1,9 +1,7 @@
 package command
 
 import (
-	"cmp"
 	"context"
-	"net"
 	"slices"
 	"strings"
 
@@ -47,16 +45,15 @@ type seeded struct {
 }
 
 func (a *app) mock(ctx context.Context, cmd *cli.Command) error {
-	host, port, err := net.SplitHostPort(cmd.String("addr"))
+	addr, err := listenAddress("addr", cmd.String("addr"))
 	if err != nil {
-		return badInput("--addr takes HOST:PORT: %w", err)
+		return err
 	}
 	var opts []mockpds.Option
 	if cmd.Bool("rate-limits") {
 		opts = append(opts, mockpds.WithRateLimits())
 	}
-	// To net.Listen, ":8080" would mean every interface.
-	pds, err := mockpds.Listen(net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), opts...)
+	pds, err := mockpds.Listen(addr, opts...)
 	if err != nil {
 		return err
 	}

@@ -2,28 +2,38 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
-	"time"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	policies "github.com/bskyguard/bskyguard/internal/policy"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// Bluesky's write limits, in points.
-const (
-	hourlyPoints = 5_000
-	dailyPoints  = 35_000
-)
+// usualPolicyFile is the name that init gives a policy.
+const usualPolicyFile = "bskyguard.toml"
 
 func policyFlag() cli.Flag {
 	return &cli.StringFlag{Name: "policy", Category: "Guards", Validator: notBlank, OnlyOnce: true,
 		Usage: "take the policy from a TOML `FILE`, such as the one that init writes"}
+}
+
+// noPolicyFlag is for the commands that seal what an agent wrote. With no policy
+// they would send it all at once, so a forgotten --policy must not get that far.
+func noPolicyFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "no-policy", Category: "Guards", Usage: "use the default guards and no approval, although there is a policy that could apply"}
 }
 
 // guardFlags choose the guards. None reads the environment: a variable that is
@@ -45,63 +55,66 @@ func guardFlags() []cli.Flag {
 	}
 }
 
-// sendingFlags are for the commands that write.
-func sendingFlags() []cli.Flag {
-	return append(append(guardFlags(), limitFlags()...),
-		&cli.DurationFlag{Name: "wait", DefaultText: "no wait", Validator: positive[time.Duration],
-			Usage: "wait up to `DURATION` for the owner to decide, then send what was approved"},
-	)
+// A chosenPolicy is what a command's flags make of an account's policy.
+type chosenPolicy struct {
+	path string // "" for the default policy
+	// Policy follows the options, so that a bad flag is reported before a login.
+	*policies.Policy
+	options []guardedxrpc.Option
 }
 
-func limitFlags() []cli.Flag {
-	const category = "Write limits"
-	return []cli.Flag{
-		&cli.IntFlag{Name: "hourly-points", Category: category, Value: hourlyPoints, Validator: positive[int], Usage: "the server allows `N` points an hour"},
-		&cli.IntFlag{Name: "daily-points", Category: category, Value: dailyPoints, Validator: positive[int], Usage: "the server allows `N` points a day"},
+// choosePolicy reads --policy, or else the policy that setup gave the account with a DID,
+// and applies the flags that refine it.
+func (a *app) choosePolicy(cmd *cli.Command, did syntax.DID) (p chosenPolicy, err error) {
+	p.path = cmd.String("policy")
+	if s, err := a.env.settings(); err != nil {
+		return p, err
+	} else if len(s.Accounts) > 0 && p.path == "" && !cmd.Bool("no-policy") {
+		account, err := a.account(did)
+		if err != nil {
+			return p, err
+		}
+		p.path = account.Policy
 	}
+	live, err := policies.OpenLive(p.path)
+	if err != nil {
+		return p, badInput("%w", err)
+	}
+	p.Policy = live.Current()
+	if err := p.refine(cmd); err != nil {
+		return p, badInput("%w", err)
+	}
+	switch {
+	case p.path == "":
+	case p.options == nil && !cmd.IsSet("policy"):
+		// As under serve, an edit that makes it stricter holds for the drafts that wait.
+		p.options = append(p.options, guardedxrpc.WithLivePolicy(live))
+	default:
+		p.options = append(p.options, guardedxrpc.WithPolicyFile(p.path))
+	}
+	return p, nil
 }
 
-func positive[T int | float64 | time.Duration](v T) error {
-	if v > 0 {
-		return nil
-	}
-	return errors.New("it must be more than 0")
-}
-
-// policy returns the options that cmd's flags ask for.
-func policy(cmd *cli.Command) ([]guardedxrpc.Option, error) {
-	opts, err := guardOptions(cmd)
-	if cmd.IsSet("hourly-points") || cmd.IsSet("daily-points") {
-		opts = append(opts, guardedxrpc.WithWriteLimits(cmd.Int("hourly-points"), cmd.Int("daily-points")))
-	}
-	if cmd.IsSet("expiry") {
-		opts = append(opts, guardedxrpc.WithExpiry(cmd.Duration("expiry")))
-	}
-	if cmd.Bool("require-approval") {
-		opts = append(opts, guardedxrpc.RequireApproval())
-	}
-	return opts, err
-}
-
-// guardOptions returns the options for --policy and for the flags that refine it.
-func guardOptions(cmd *cli.Command) (opts []guardedxrpc.Option, err error) {
-	// p follows the options, so that a bad flag is reported before a login.
-	p, err := filePolicy(cmd)
+// connectAsOwner returns a client for batches that were sealed earlier. It judges each
+// by the policy of its seal, as the flags and the account's own policy change that.
+func (a *app) connectAsOwner(ctx context.Context, cmd *cli.Command, did syntax.DID) (*atclient.APIClient, error) {
+	p, err := a.choosePolicy(cmd, did)
 	if err != nil {
 		return nil, err
 	}
-	if cmd.IsSet("policy") {
-		opts = append(opts, guardedxrpc.WithPolicyFile(cmd.String("policy")))
+	return a.connect(ctx, did, append(p.options, guardedxrpc.WithSealedPolicy())...)
+}
+
+func (p *chosenPolicy) refine(cmd *cli.Command) error {
+	if cmd.IsSet("expiry") {
+		p.options = append(p.options, guardedxrpc.WithExpiry(cmd.Duration("expiry")))
 	}
-	set := func(g batchctx.Guard, mode policies.Mode) {
-		option := guardedxrpc.WithGuard(g)
-		if mode == policies.Observe {
-			option = guardedxrpc.Observe(g)
-		}
-		opts, err = append(opts, option), cmp.Or(err, p.Add(g, mode == policies.Observe))
+	if cmd.Bool("require-approval") {
+		p.options = append(p.options, guardedxrpc.RequireApproval())
 	}
+	var errs []error
 	if cmd.Bool("once-per-parent") {
-		set(guards.OncePerParent{}, policies.Refuse)
+		errs = append(errs, p.add(guards.OncePerParent{}, policies.Refuse))
 	}
 	tuned := map[string]batchctx.Guard{}
 	for _, g := range []batchctx.Guard{
@@ -111,48 +124,131 @@ func guardOptions(cmd *cli.Command) (opts []guardedxrpc.Option, err error) {
 		// A threshold leaves its guard in the mode that the file gave it.
 		if mode := p.Mode(g.Name()); !reflect.ValueOf(g).IsZero() && mode != policies.Off {
 			tuned[g.Name()] = g
-			set(g, mode)
+			errs = append(errs, p.add(g, mode))
 		}
 	}
+	return errors.Join(append(errs, p.weaken(cmd, tuned))...)
+}
+
+// weaken applies --without and --observe. tuned has the guards whose thresholds were set.
+func (p *chosenPolicy) weaken(cmd *cli.Command, tuned map[string]batchctx.Guard) error {
 	named := map[string]bool{}
 	for _, flag := range []string{"without", "observe"} {
 		for _, arg := range cmd.StringSlice(flag) {
 			key, reason, _ := strings.Cut(arg, "=")
-			b, notFound := policies.Find(key)
-			if notFound != nil {
-				return nil, badInput("%w", notFound)
+			b, err := policies.Find(key)
+			if err != nil {
+				return err
 			}
 			name := b.Guard.Name()
 			switch {
 			case named[name]:
-				return nil, badInput("--without and --observe name %q more than once", name)
+				return fmt.Errorf("--without and --observe name %q more than once", name)
 			case flag == "observe" && p.Mode(name) != policies.Refuse:
 			case notBlank(reason) != nil:
-				return nil, badInput("taking a guard out needs a reason, which is recorded: --%s '%s=REASON'", flag, key)
+				return fmt.Errorf("taking a guard out needs a reason, which is recorded: --%s '%s=REASON'", flag, key)
 			case p.Remove(name, reason) != nil:
-				return nil, badInput("%q is off already", name)
+				return fmt.Errorf("%q is off already", name)
 			default:
-				opts = append(opts, guardedxrpc.WithoutGuard(name, reason))
+				p.options = append(p.options, guardedxrpc.WithoutGuard(name, reason))
 			}
-			if named[name] = true; flag == "observe" {
-				set(cmp.Or(tuned[name], b.Zero()), policies.Observe)
+			named[name] = true
+			if flag == "without" {
+				continue
+			}
+			if err := p.add(cmp.Or(tuned[name], b.Zero()), policies.Observe); err != nil {
+				return err
 			}
 		}
 	}
-	if err != nil {
-		return nil, badInput("%w", err)
-	}
-	return opts, nil
+	return nil
 }
 
-// filePolicy returns the policy in cmd's --policy, before any flag refines it.
-func filePolicy(cmd *cli.Command) (*policies.Policy, error) {
-	if !cmd.IsSet("policy") {
-		return policies.Default(), nil
+func (p *chosenPolicy) add(g batchctx.Guard, mode policies.Mode) error {
+	option := guardedxrpc.WithGuard(g)
+	if mode == policies.Observe {
+		option = guardedxrpc.Observe(g)
 	}
-	p, err := policies.ReadFile(cmd.String("policy"))
+	p.options = append(p.options, option)
+	return p.Add(g, mode == policies.Observe)
+}
+
+// checkNoPolicyNearby returns an error if no policy is chosen although there is a
+// file of one in the working directory or beside the ledger. Using that file
+// unasked would be no safer: whoever can write there could loosen the guards.
+func (a *app) checkNoPolicyNearby(cmd *cli.Command, chosen string) error {
+	if chosen != "" && cmd.Bool("no-policy") {
+		return badInput("give --policy or --no-policy, not both")
+	}
+	if chosen != "" || cmd.Bool("no-policy") {
+		return nil
+	}
+	paths := []string{usualPolicyFile}
+	if ledger, err := a.locate(); err == nil && !isDatabase(ledger) {
+		paths = append(paths, filepath.Join(filepath.Dir(ledger), usualPolicyFile))
+	}
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err == nil {
+			return badInput("there is a policy in %s, but no --policy names it. To use it, add --policy %[1]s; to do without, add --no-policy", path)
+		}
+	}
+	return nil
+}
+
+// checkNoPolicyBefore returns an error if no policy is chosen for an account that
+// was last served under one.
+func (a *app) checkNoPolicyBefore(ctx context.Context, cmd *cli.Command, chosen string, account syntax.DID) error {
+	if chosen != "" || cmd.Bool("no-policy") {
+		return nil
+	}
+	path, err := a.ledger.Note(ctx, servedNote(account))
+	if err != nil || path == "" {
+		return err
+	}
+	return badInput("this account was last served under the policy in %s, and no --policy names it. To go on so, add --policy %[1]s; to do without, add --no-policy", path)
+}
+
+// notePolicy keeps the note that checkNoPolicyBefore reads. It is empty unless the
+// policy has house rules or holds anything back.
+func (a *app) notePolicy(ctx context.Context, account syntax.DID, live *policies.Live) {
+	path := ""
+	if rules, _ := live.Current().HouseRulesRecord(); rules != "" || live.Current().MayHold() {
+		absolute, _ := filepath.Abs(live.Path()) // It is only for a message.
+		path = cmp.Or(absolute, live.Path())
+	}
+	// A ledger that cannot take it cannot send either, and the owner must still reach the page.
+	if err := a.ledger.SetNote(ctx, servedNote(account), path); err != nil {
+		a.warn("the ledger has no note of which policy is served: %v", err)
+	}
+}
+
+func servedNote(account syntax.DID) string { return "served/" + account.String() }
+
+// leftToAgent returns the refusing guards of a batch's seal that are Go code. This
+// command can never have them, so only the agent can send the batch.
+func leftToAgent(r ledgerfile.Receipt) []string {
+	p, lacks, err := policies.Restore([]byte(r.Policy), nil)
 	if err != nil {
-		return nil, badInput("%w", err)
+		return nil // A send reports a policy that cannot be read.
 	}
-	return p, nil
+	return p.Refusing(lacks)
+}
+
+func (a *app) initPolicy(_ context.Context, cmd *cli.Command) error {
+	path := cmp.Or(cmd.Args().First(), usualPolicyFile)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return badInput("%s exists already, and was left as it is; give another name", path)
+	}
+	if err != nil {
+		return badInput("%w", err)
+	}
+	_, err = f.WriteString(policies.Recommended)
+	if err = errors.Join(err, f.Close()); err != nil {
+		// Half a policy would be read as a whole one that keeps more defaults.
+		return errors.Join(err, os.Remove(path))
+	}
+	a.printResult(map[string]string{"policy": path},
+		"Wrote %s. It applies only where it is named: --policy %[1]s, or guardedxrpc.WithPolicyFile(%[1]q).", path)
+	return nil
 }

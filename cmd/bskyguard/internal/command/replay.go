@@ -16,13 +16,6 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-func (a *app) replayCommand() *cli.Command {
-	return &cli.Command{
-		Name: "replay", Usage: "show what a policy would have refused, held or let go, from the history and offline", Action: a.replay,
-		Flags: append(guardFlags(), sinceFlag()),
-	}
-}
-
 // replayed is the outcome of replay.
 type replayed struct {
 	Batches     int `json:"batches"`
@@ -63,27 +56,20 @@ type change struct {
 }
 
 func (a *app) replay(ctx context.Context, cmd *cli.Command) error {
-	opts, err := policy(cmd)
+	policy, err := a.choosePolicy(cmd, a.only)
 	if err != nil {
-		return err
-	}
-	from, err := since(cmd)
-	if err != nil {
-		return err
-	}
-	if err := a.open(ctx, mustExist); err != nil {
 		return err
 	}
 	out := replayed{Undecided: map[string]int{}, Changed: []change{}, Items: []replayedItem{}, Days: 1}
 	p := a.progress("replaying batches")
-	err = guardedxrpc.ReplaySince(ctx, from, func(r guardedxrpc.Replayed) error {
+	err = guardedxrpc.ReplaySince(ctx, a.since, func(r guardedxrpc.Replayed) error {
 		p.done.Add(1)
 		if a.shows(r.Account) {
 			out.add(r)
 		}
 		return nil
-	}, append(opts, guardedxrpc.WithLedger(a.ledger))...)
-	if p.stop(); err != nil {
+	}, append(policy.options, guardedxrpc.WithLedger(a.ledger))...)
+	if err != nil {
 		return err
 	}
 	a.printReplayed(out)

@@ -14,24 +14,10 @@ import (
 
 const barWidth = 40
 
-func (a *app) reportCommand() *cli.Command {
-	return &cli.Command{
-		Name: "report", Usage: "count states, refusals, lint findings, coverage and lengths", Action: a.report,
-		Flags: []cli.Flag{sinceFlag(), &cli.StringFlag{Name: "by", Usage: "split the counts by the values of `LABEL`", Validator: notBlank}},
-	}
-}
-
 func (a *app) report(ctx context.Context, cmd *cli.Command) error {
-	from, err := since(cmd)
+	a.progress("reading the ledger")
+	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Account: a.only, Since: a.since, By: cmd.String("by")})
 	if err != nil {
-		return err
-	}
-	if err := a.open(ctx, mustExist); err != nil {
-		return err
-	}
-	p := a.progress("reading the ledger")
-	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Account: a.only, Since: from, By: cmd.String("by")})
-	if p.stop(); err != nil {
 		return err
 	}
 	if a.json {
@@ -39,7 +25,7 @@ func (a *app) report(ctx context.Context, cmd *cli.Command) error {
 		return nil
 	}
 	for _, share := range r.Shares {
-		a.print("%s: %s", a.nameOf(share.Account), share)
+		a.print("%s: %s", a.personOf(share.Account), share)
 	}
 	a.printGroup("All", r.Total)
 	for _, g := range r.Groups {

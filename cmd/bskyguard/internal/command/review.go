@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,9 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
@@ -20,44 +17,20 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-func (a *app) reviewCommand() *cli.Command {
-	return &cli.Command{
-		Name: "review", Usage: "walk through the drafts that await approval, and decide each", ArgsUsage: "[BATCH]",
-		Description: "With an account set up, or $" + envHost + " set, each draft is shown under the post that it answers. Editing and --send need a login.",
-		Flags: slices.Concat(guardFlags(), limitFlags(),
-			[]cli.Flag{&cli.BoolFlag{Name: "send", Usage: "after each batch, send what you have approved"}, byFlag()}),
-		Action: a.review,
-	}
-}
-
-// A reviewer asks the owner about drafts.
-type reviewer struct {
+// A review asks the owner about drafts.
+type review struct {
 	*app
-	by      string
-	opts    []guardedxrpc.Option
-	answers *bufio.Scanner
-	source  *preview.Source
-	client  func() (*atclient.APIClient, error) // logs in when it is first called
-	queue   []ledgerfile.Receipt                // the batches still to show
+	cmd     *cli.Command
+	queue   []ledgerfile.Receipt // the batches still to show
+	sources map[syntax.DID]*preview.Source
 }
 
-func (a *app) review(ctx context.Context, cmd *cli.Command) error {
+func (a *app) review(ctx context.Context, cmd *cli.Command) (err error) {
 	if a.json {
 		return badInput("review is for a person; a program uses pending --json, approve, edit and reject")
 	}
-	who, err := by(cmd)
-	if err != nil {
-		return err
-	}
-	opts, err := policy(cmd)
-	if err != nil {
-		return err
-	}
-	if err := a.open(ctx, mustExist); err != nil {
-		return err
-	}
-	r := &reviewer{app: a, by: who, opts: opts, answers: bufio.NewScanner(a.stdin)}
-	if r.queue, err = a.toReview(ctx, cmd.Args().First()); err != nil {
+	r := &review{app: a, cmd: cmd, sources: map[syntax.DID]*preview.Source{}}
+	if r.queue, err = a.toReview(ctx); err != nil {
 		return err
 	}
 	a.mentionPause(ctx)
@@ -65,50 +38,19 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) error {
 		a.print("Nothing awaits approval.")
 		return nil
 	}
-	r.useAccount(ctx, r.queue[0].Account)
 	if cmd.Bool("send") { // The owner should not learn of a bad password after deciding.
-		if _, err := r.client(); err != nil {
+		if _, err := a.connectAsOwner(ctx, cmd, r.queue[0].Account); err != nil {
 			return err
 		}
 	}
-	return r.run(ctx, cmd.Bool("send"))
+	return r.run(ctx)
 }
 
-// useAccount makes the next login that of a batch's own account.
-func (r *reviewer) useAccount(ctx context.Context, account syntax.DID) {
-	if r.client != nil && r.only == account {
-		return
-	}
-	r.only, r.source = account, r.background(ctx)
-	r.client = sync.OnceValues(func() (*atclient.APIClient, error) { return r.connect(ctx, r.opts...) })
-}
-
-func (r *reviewer) run(ctx context.Context, send bool) error {
-	var unsent []error
-	for stopped := false; !stopped && len(r.queue) > 0; {
-		receipt := r.queue[0]
-		r.queue = r.queue[1:]
-		r.useAccount(ctx, receipt.Account)
-		approved, err := r.batch(ctx, receipt)
-		if stopped = errors.Is(err, io.EOF); stopped {
-			r.print("Stopped. What was not decided still awaits approval.")
-		} else if err != nil {
-			return err
-		}
-		// Not after each item: a thread goes out in one request, and the
-		// guards judge together all that is approved of a batch.
-		if approved && !r.leftToAgent(ctx, receipt.Batch) && send {
-			unsent = append(unsent, r.send(ctx))
-		}
-	}
-	return errors.Join(unsent...)
-}
-
-func (a *app) toReview(ctx context.Context, batch string) ([]ledgerfile.Receipt, error) {
-	if batch == "" {
+func (a *app) toReview(ctx context.Context) ([]ledgerfile.Receipt, error) {
+	if a.batch == "" {
 		return a.waiting(ctx)
 	}
-	r, err := a.ledger.Receipt(ctx, batch)
+	r, err := a.ledger.Receipt(ctx, a.batch)
 	if !slices.ContainsFunc(r.Items, undecided) {
 		return nil, err
 	}
@@ -120,19 +62,40 @@ func undecided(it ledgerfile.ReceiptItem) bool {
 	return it.State == ledgerfile.AwaitingApproval || it.State == ledgerfile.Expired && it.DecidedBy != ""
 }
 
-// batch asks about each undecided item, and reports whether any was approved or
-// edited. It returns io.EOF if the owner stops.
-func (r *reviewer) batch(ctx context.Context, receipt ledgerfile.Receipt) (approved bool, err error) {
-	drafts := preview.Load(receipt)
-	r.printBatchHeading(receipt, r.source.Person(ctx, receipt.Account))
-	for _, d := range drafts {
+func (r *review) run(ctx context.Context) error {
+	var unsent []error
+	for len(r.queue) > 0 {
+		receipt := r.queue[0]
+		r.queue = r.queue[1:]
+		approved, err := r.askAbout(ctx, receipt)
+		if errors.Is(err, io.EOF) {
+			r.print("Stopped. What was not decided still awaits approval.")
+			r.queue = nil
+		} else if err != nil {
+			return err
+		}
+		// Not after each item: a thread goes out in one request, and the
+		// guards judge together all that is approved of a batch.
+		if approved && !r.mentionLeftToAgent(receipt) && r.cmd.Bool("send") {
+			unsent = append(unsent, r.send(ctx, receipt.Account))
+		}
+	}
+	return errors.Join(unsent...)
+}
+
+// askAbout asks about each undecided item of a batch, and reports whether any was
+// approved or edited. It returns io.EOF if the owner stops.
+func (r *review) askAbout(ctx context.Context, receipt ledgerfile.Receipt) (approved bool, err error) {
+	source := cmp.Or(r.sources[receipt.Account], r.previews(ctx, receipt.Account))
+	r.sources[receipt.Account] = source
+	r.printBatchHeading(receipt, source.Person(ctx, receipt.Account))
+	for _, d := range preview.Load(receipt) {
 		// A rejection takes the rest of its thread, and others may be deciding too.
 		if !undecided(receipt.Items[d.Index]) {
 			continue
 		}
-		fetching := r.progress("fetching what it answers")
-		r.source.Fill(ctx, &d)
-		fetching.stop()
+		r.progress("fetching what it answers")
+		source.Fill(ctx, &d)
 		r.printDraft(d)
 		decideErr := r.decide(ctx, d, len(receipt.Items))
 		if errors.Is(decideErr, io.EOF) || ctx.Err() != nil {
@@ -152,22 +115,22 @@ func (r *reviewer) batch(ctx context.Context, receipt ledgerfile.Receipt) (appro
 		r.print("")
 	}
 	// To count the owner's own edits as rejected would only alarm.
-	if !slices.ContainsFunc(receipt.Items, func(it ledgerfile.ReceiptItem) bool { return it.ReplacedBy != "" }) {
-		r.print("%s", receipt.Summary())
-		r.print("")
+	if editsOf(receipt) == nil {
+		r.printLines("", receipt.Summary()+"\n")
 	}
 	return approved, nil
 }
 
-func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error {
-	choices, answersSomeone := "[a]pprove, [r]eject, [s]kip or [q]uit", d.Draft.Addressed
-	if answersSomeone {
-		choices = "[a]pprove, [e]dit, [r]eject, [l]eave unanswered, [s]kip or [q]uit"
-	} else if d.Editable() {
-		choices = "[a]pprove, [e]dit, [r]eject, [s]kip or [q]uit"
+func (r *review) decide(ctx context.Context, d preview.Draft, items int) error {
+	choices := "[a]pprove, [r]eject"
+	if d.Editable() {
+		choices = "[a]pprove, [e]dit, [r]eject"
+	}
+	if d.Draft.Addressed {
+		choices += ", [l]eave unanswered"
 	}
 	for {
-		answer, err := r.ask(ctx, r.answers, fmt.Sprintf("Item %d of %d: %s?", d.Index+1, items, choices))
+		answer, err := r.ask(ctx, fmt.Sprintf("Item %d of %d: %s, [s]kip or [q]uit?", d.Index+1, items, choices))
 		if err != nil {
 			return err
 		}
@@ -186,10 +149,10 @@ func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error
 				return err
 			}
 		case "r", "reject", "n", "no":
-			return r.reject(ctx, d, r.ledger.Reject)
+			return r.askWhy(ctx, d, false)
 		case "l", "leave":
-			if answersSomeone {
-				return r.reject(ctx, d, r.ledger.RejectAndLeave)
+			if d.Draft.Addressed {
+				return r.askWhy(ctx, d, true)
 			}
 		case "s", "skip":
 			return nil
@@ -199,29 +162,32 @@ func (r *reviewer) decide(ctx context.Context, d preview.Draft, items int) error
 	}
 }
 
-func (r *reviewer) reject(ctx context.Context, d preview.Draft, record func(ctx context.Context, batch, by, reason string, items ...int) error) (err error) {
-	var reason string
-	for reason == "" {
-		if reason, err = r.ask(ctx, r.answers, "Why?"); err != nil {
+// askWhy rejects a draft once it has a reason.
+func (r *review) askWhy(ctx context.Context, d preview.Draft, leave bool) error {
+	for {
+		reason, err := r.ask(ctx, "Why?")
+		if err != nil {
 			return err
 		}
+		if reason != "" {
+			return r.reject(ctx, d.Batch, reason, leave, d.Index)
+		}
 	}
-	return record(ctx, d.Batch, r.by, reason, d.Index)
 }
 
 // edit reports false if the draft stays as it was, to be asked about again.
-func (r *reviewer) edit(ctx context.Context, d preview.Draft) (done bool, err error) {
-	text, err := r.ask(ctx, r.answers, `Your text (end a line with \ to add another, or type nothing to go back)?`)
+func (r *review) edit(ctx context.Context, d preview.Draft) (done bool, err error) {
+	text, err := r.ask(ctx, `Your text (end a line with \ to add another, or type nothing to go back)?`)
 	for err == nil && strings.HasSuffix(text, `\`) {
 		var line string
-		line, err = r.ask(ctx, r.answers, "...")
+		line, err = r.ask(ctx, "...")
 		text = strings.TrimRight(strings.TrimSuffix(text, `\`), " ") + "\n" + line
 	}
 	if err != nil || text == "" {
 		return false, err
 	}
 	var edited ledgerfile.Receipt
-	c, err := r.client()
+	c, err := r.connectAsOwner(ctx, r.cmd, d.Account.DID)
 	if err == nil {
 		edited, err = guardedxrpc.Edit(ctx, c, d.Batch, d.Index, r.by, text)
 	}
@@ -236,16 +202,17 @@ func (r *reviewer) edit(ctx context.Context, d preview.Draft) (done bool, err er
 	return true, nil
 }
 
-func (r *reviewer) send(ctx context.Context) error {
-	c, err := r.client()
+func (r *review) send(ctx context.Context, account syntax.DID) error {
+	c, err := r.connectAsOwner(ctx, r.cmd, account)
 	if err != nil {
 		return err
 	}
 	receipts, err := r.sendApproved(ctx, c)
+	r.printReceipts(receipts)
 	r.print("")
 	// Another batch that only the agent can send is no failure of this review.
 	failed := func(receipt ledgerfile.Receipt) bool {
-		return slices.ContainsFunc(receipt.Items, approvedAndUnsent) && r.goCode(ctx, receipt.Batch) == nil
+		return slices.ContainsFunc(receipt.Items, approvedAndUnsent) && leftToAgent(receipt) == nil
 	}
 	if receipts != nil && !slices.ContainsFunc(receipts, failed) {
 		return nil

@@ -1,12 +1,16 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -15,118 +19,130 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-func (a *app) sendCommand() *cli.Command {
-	return &cli.Command{
-		Name: "send", Usage: "seal a plan as one batch, send it and print its receipt", ArgsUsage: "PLAN", Action: a.send,
-		Description: planHelp,
-		Flags: append(sendingFlags(), noPolicyFlag(),
-			&cli.BoolFlag{Name: "require-approval", Usage: "send nothing until the owner approves it"},
-			&cli.DurationFlag{Name: "expiry", DefaultText: "1h", Validator: positive[time.Duration],
-				Usage: "the batch expires `DURATION` after it is sealed, or approved"},
-		),
+// An expired approval is named for this long, so that the list does not only grow.
+const mentionExpiredFor = 7 * 24 * time.Hour
+
+func (a *app) sendingCommands() []*cli.Command {
+	sendingFlags := func(more ...cli.Flag) []cli.Flag {
+		return append(slices.Concat(guardFlags(), a.limitFlags(), more), waitFlag("wait up to `DURATION` for the owner to decide, then send what was approved"))
+	}
+	return []*cli.Command{
+		{
+			Name: "check", Usage: "run the guards over a plan; records and sends nothing", ArgsUsage: "PLAN", Action: a.check,
+			Description: planHelp + "\n\nWithout credentials it makes no request, and says which guards could not run.",
+			Flags:       append(guardFlags(), &cli.BoolFlag{Name: "offline", Usage: "make no request, even with credentials"}),
+		},
+		{
+			Name: "send", Usage: "seal a plan as one batch, send it and print its receipt", ArgsUsage: "PLAN", Action: a.send, Description: planHelp,
+			Flags: sendingFlags(noPolicyFlag(),
+				&cli.BoolFlag{Name: "require-approval", Usage: "send nothing until the owner approves it"},
+				&cli.DurationFlag{Name: "expiry", DefaultText: "1h", Validator: positive[time.Duration],
+					Usage: "the batch expires `DURATION` after it is sealed, or approved"},
+			),
+		},
+		{
+			Name: "resume", Usage: "send what is left of a batch, or with --all everything approved", ArgsUsage: "[BATCH]", Action: a.withLedger(a.resume),
+			Description: "A batch is judged by the policy that it was sealed under. --policy replaces that, and the other flags refine it.",
+			Flags:       sendingFlags(&cli.BoolFlag{Name: "all", Usage: "in place of one batch, send everything that the owner approved, and nothing else"}),
+		},
+		{Name: "settle", Usage: "look on the platform for items whose outcome is unknown; sends nothing", Action: a.withLedger(a.settle)},
+		{
+			Name: "resolve", Usage: "record what became of unknown items; all of them, if none is named", ArgsUsage: "BATCH [ITEM...]",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "as", Required: true, Validator: oneOf(ledgerfile.Sent, ledgerfile.Failed),
+					Usage: "the `STATE`: sent, or failed, which lets them be sent again"},
+				reasonFlag("`HOW` you know"), a.byFlag(),
+			},
+			Action: a.decision(func(ctx context.Context, cmd *cli.Command) error {
+				return a.ledger.Resolve(ctx, a.batch, a.by, cmd.String("reason"), ledgerfile.State(cmd.String("as")), a.items...)
+			}),
+		},
 	}
 }
 
 func (a *app) send(ctx context.Context, cmd *cli.Command) error {
-	if err := a.useAccountsPolicy(cmd); err != nil {
-		return err
-	}
-	if err := a.checkPolicyChosen(cmd, cmd.String("policy")); err != nil {
-		return err
-	}
-	opts, err := policy(cmd)
+	p, policy, err := a.readPlan(ctx, cmd)
 	if err != nil {
 		return err
 	}
-	path := cmd.Args().First()
-	p, err := a.readPlan(ctx, cmd)
-	if err != nil {
+	// Whoever asks to wait for the owner does not want it sent at once.
+	if cmd.IsSet("wait") && !cmd.Bool("require-approval") && !policy.MayHold() && !p.Asks {
+		return badInput("--wait is for a batch that awaits approval; add --require-approval")
+	}
+	if err := a.checkNoPolicyNearby(cmd, policy.path); err != nil {
 		return err
 	}
-	if _, err := a.credentials(); err != nil { // before a ledger is made for nothing
+	if _, err := a.account(a.only); err != nil { // before a ledger is made for nothing
 		return err
 	}
 	if err := a.open(ctx, mayCreate); err != nil {
 		return err
 	}
-	c, err := a.connect(ctx, opts...)
+	c, err := a.connect(ctx, a.only, policy.options...)
 	if err != nil {
 		return err
 	}
-	if err := a.checkNotForgotten(ctx, cmd, cmd.String("policy"), *c.AccountDID); err != nil {
+	if err := a.checkNoPolicyBefore(ctx, cmd, policy.path, *c.AccountDID); err != nil {
 		return err
 	}
-	sending := a.progress("sending " + plain.Count(len(p.Items), "item"))
+	a.progress("sending " + plain.Count(len(p.Items), "item"))
 	r, err := guardedxrpc.Send(ctx, c, p.Items...)
-	if sending.stop(); r.Batch == "" {
-		return badRows(path, p, err)
+	if r.Batch == "" {
+		return badRows(cmd.Args().First(), p, err)
 	}
 	lines := p.LinesInBatch(len(r.Items))
 	if cmd.IsSet("wait") && errors.Is(err, guardedxrpc.ErrAwaitingApproval) {
-		r, err = a.finish(ctx, r, cmd.Duration("wait"), opts)
+		r, err = a.finish(ctx, cmd, r)
 	}
 	return a.printOutcome(ctx, r, lines, err)
 }
 
-func (a *app) resumeCommand() *cli.Command {
-	return &cli.Command{
-		Name: "resume", Usage: "send what is left of a batch, or with --all everything approved", ArgsUsage: "[BATCH]", Action: a.resume,
-		Description: "A batch is judged by the policy that it was sealed under. --policy replaces that, and the other flags refine it.",
-		Flags:       append(sendingFlags(), &cli.BoolFlag{Name: "all", Usage: "in place of one batch, send everything that the owner approved, and nothing else"}),
-	}
-}
-
 func (a *app) resume(ctx context.Context, cmd *cli.Command) error {
-	if all := cmd.Bool("all"); all == cmd.Args().Present() {
+	switch all := cmd.Bool("all"); {
+	case all == cmd.Args().Present():
 		return badInput("usage: bskyguard resume [options] BATCH, or bskyguard resume --all")
-	} else if all && cmd.IsSet("wait") {
+	case all && cmd.IsSet("wait"):
 		return badInput("--wait is for one batch, and not for --all")
+	case all:
+		return a.resumeAll(ctx, cmd)
 	}
-	opts, err := policy(cmd)
+	r, err := a.ledger.Receipt(ctx, a.batch)
 	if err != nil {
 		return err
 	}
-	if err := a.open(ctx, mustExist); err != nil {
+	if _, err := a.choosePolicy(cmd, r.Account); err != nil { // before any wait
 		return err
 	}
-	if cmd.Bool("all") {
-		return a.resumeAll(ctx, opts)
-	}
-	r, err := a.ledger.Receipt(ctx, cmd.Args().First())
-	if err != nil {
-		return err
-	}
-	r, err = a.finish(ctx, r, cmd.Duration("wait"), append(opts, guardedxrpc.WithSealedPolicy()))
+	r, err = a.finish(ctx, cmd, r)
 	return a.printOutcome(ctx, r, nil, err)
 }
 
-// finish waits up to wait for the owner to decide, and sends what is left of a
+// finish waits up to --wait for the owner to decide, and sends what is left of a
 // batch. It always returns the latest receipt that it has.
-func (a *app) finish(ctx context.Context, r ledgerfile.Receipt, wait time.Duration, opts []guardedxrpc.Option) (ledgerfile.Receipt, error) {
+func (a *app) finish(ctx context.Context, cmd *cli.Command, r ledgerfile.Receipt) (ledgerfile.Receipt, error) {
 	keep := func(latest ledgerfile.Receipt, err error) error {
 		if latest.Batch != "" {
 			r = latest
 		}
 		return err
 	}
-	waits := wait > 0 && r.Count(ledgerfile.AwaitingApproval) > 0
+	waits := cmd.IsSet("wait") && r.Count(ledgerfile.AwaitingApproval) > 0
 	if waits {
 		a.warn("batch %s awaits approval; decide with: bskyguard review %[1]s", r.Batch)
-		waiting, cancel := context.WithTimeout(ctx, wait)
+		waiting, cancel := context.WithTimeout(ctx, cmd.Duration("wait"))
 		defer cancel()
-		p := a.progress("waiting for the owner")
-		err := keep(a.ledger.Wait(waiting, r.Batch))
-		if p.stop(); err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
+		a.progress("waiting for the owner")
+		if err := keep(a.ledger.Wait(waiting, r.Batch)); err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
 			return r, err
 		}
 	}
 	// The session is read after the wait, during which another run may have
 	// refreshed it and so made the earlier tokens useless.
-	c, err := a.connect(ctx, opts...)
+	c, err := a.connectAsOwner(ctx, cmd, r.Account)
 	if err != nil {
 		return r, err
 	}
-	defer a.progress("sending").stop()
+	a.progress("sending")
 	if err = keep(guardedxrpc.Resume(ctx, c, r.Batch)); waits {
 		return a.sendEdits(ctx, c, r, err)
 	}
@@ -190,11 +206,12 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 		a.writeErr = nil
 	}
 	for _, id := range editsOf(r) {
-		if edited, err := a.ledger.Receipt(ctx, id); err == nil && edited.Count(ledgerfile.Ready) > 0 && a.goCode(ctx, id) == nil {
+		if edited, err := a.ledger.Receipt(ctx, id); err == nil && edited.Count(ledgerfile.Ready) > 0 && leftToAgent(edited) == nil {
 			a.warn("the owner's edit is not sent yet; to send it: bskyguard resume %s", id)
 		}
 	}
 	_, chosen := errors.AsType[exitError](err)
+	unavailable := errors.Is(err, guardedxrpc.ErrUnavailable)
 	switch {
 	case err == nil:
 		return nil
@@ -204,16 +221,135 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 		return err
 	case errors.Is(err, guardedxrpc.ErrPaused):
 		return a.stoppedByPause(ctx, r.Account, err, r.Batch)
-	case errors.Is(err, guardedxrpc.ErrUnavailable) && a.goCode(ctx, r.Batch) != nil:
+	case unavailable && leftToAgent(r) != nil:
 		return exitError{err, exitTryAgain} // The error says who can send it, and resume cannot.
-	case r.Count(ledgerfile.Failed) > 0 && turnedDown(err) && !errors.Is(err, guardedxrpc.ErrUnavailable):
+	case r.Count(ledgerfile.Failed) > 0 && turnedDown(err) && !unavailable:
 		return exit(exitFailure, "%w\nOnce the cause is put right: bskyguard resume %s", err, r.Batch)
-	case r.Count(ledgerfile.Failed) > 0 || r.Count(ledgerfile.Ready) > 0 && errors.Is(err, guardedxrpc.ErrUnavailable):
+	case r.Count(ledgerfile.Failed) > 0 || r.Count(ledgerfile.Ready) > 0 && unavailable:
 		return exit(exitTryAgain, "%w\nTo try what is left: bskyguard resume %s", err, r.Batch)
 	case errors.Is(err, guardedxrpc.ErrAwaitingApproval):
 		return exit(exitAwaiting, "batch %s awaits approval; decide with: bskyguard review %[1]s\nThen: bskyguard resume %[1]s", r.Batch)
 	case errors.Is(err, guardedxrpc.ErrScheduled):
 		return exit(exitAwaiting, "batch %s is scheduled. A running serve sends it when it is due; otherwise run this then: bskyguard resume --all", r.Batch)
+	}
+	return err
+}
+
+// printEachAccount calls do for every account that the run is for, and prints the receipts
+// that it returns. If there are none and no error, it says none.
+func (a *app) printEachAccount(none string, do func(syntax.DID) ([]ledgerfile.Receipt, error)) ([]ledgerfile.Receipt, error) {
+	var all []ledgerfile.Receipt
+	err := a.eachAccount(func(account syntax.DID) error {
+		receipts, err := do(account)
+		all = append(all, receipts...)
+		return err
+	})
+	switch {
+	case all == nil && err != nil:
+	case all == nil || a.json:
+		a.printResult(list(all), "%s", none)
+	default:
+		a.printReceipts(all)
+	}
+	return all, err
+}
+
+func (a *app) printReceipts(receipts []ledgerfile.Receipt) {
+	for _, r := range receipts {
+		a.printLines("", r.String())
+	}
+}
+
+func (a *app) resumeAll(ctx context.Context, cmd *cli.Command) error {
+	receipts, err := a.printEachAccount("Nothing is approved and unsent.", func(account syntax.DID) ([]ledgerfile.Receipt, error) {
+		c, err := a.connectAsOwner(ctx, cmd, account)
+		if err != nil {
+			return nil, err
+		}
+		receipts, err := a.sendApproved(ctx, c)
+		return receipts, cmp.Or(err, a.mentionExpired(context.WithoutCancel(ctx), *c.AccountDID))
+	})
+	if receipts == nil {
+		a.mentionPause(ctx)
+	}
+	return err
+}
+
+// sendApproved sends all that the owner approved for c's account, or whose time has come.
+func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledgerfile.Receipt, error) {
+	if err := a.lookBeforeSending(ctx, c); err != nil {
+		return nil, err
+	}
+	a.progress("sending")
+	receipts, err := guardedxrpc.ResumeAll(ctx, c)
+	failed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Count(ledgerfile.Failed) > 0 })
+	switch {
+	case errors.Is(err, guardedxrpc.ErrPaused):
+		err = a.stoppedByPause(ctx, *c.AccountDID, err, "--all")
+	case err != nil && (failed && !turnedDown(err) || errors.Is(err, guardedxrpc.ErrUnavailable)):
+		err = exitError{err, exitTryAgain}
+	}
+	return receipts, err
+}
+
+// lookBeforeSending returns to the owner the approved drafts that an outside write has
+// overtaken. A server that will never show the repo does not stop the others.
+func (a *app) lookBeforeSending(ctx context.Context, c *atclient.APIClient) error {
+	before, err := a.ledger.Approved(ctx, *c.AccountDID)
+	if err != nil || len(before) == 0 {
+		return err
+	}
+	a.progress("reading the repo")
+	if err := a.auditor(c).Look(ctx); turnedDown(err) {
+		a.warn("%v", err)
+	} else if err != nil {
+		return transient(err)
+	}
+	for _, r := range before {
+		now, err := a.ledger.Receipt(ctx, r.Batch)
+		if err != nil {
+			return err
+		}
+		if now.Count(ledgerfile.AwaitingApproval) > r.Count(ledgerfile.AwaitingApproval) {
+			a.warn("batch %s needs a new approval because of a write outside; see: bskyguard status %[1]s", r.Batch)
+		}
+	}
+	return nil
+}
+
+// mentionExpired names what the owner approved, and might take for sent.
+func (a *app) mentionExpired(ctx context.Context, account syntax.DID) error {
+	receipts, err := a.ledger.ExpiredApprovals(ctx, account)
+	for _, r := range receipts {
+		var items []string
+		for _, it := range r.Items {
+			if it.State == ledgerfile.Expired && it.Draft.Approved && a.ledger.Now().Sub(it.Draft.Expires) < mentionExpiredFor {
+				items = append(items, strconv.Itoa(it.Index+1))
+			}
+		}
+		if items != nil {
+			a.warn("batch %s has %s that expired, NOT SENT; to let that go out: bskyguard approve %[1]s %[3]s",
+				r.Batch, plain.Count(len(items), "approved item"), strings.Join(items, " "))
+		}
+	}
+	return err
+}
+
+func (a *app) settle(ctx context.Context, _ *cli.Command) error {
+	receipts, err := a.printEachAccount("No item is unknown.", func(account syntax.DID) ([]ledgerfile.Receipt, error) {
+		c, err := a.connect(ctx, account)
+		if err != nil {
+			return nil, err
+		}
+		a.progress("looking")
+		return guardedxrpc.Settle(ctx, c)
+	})
+	unknown := 0
+	for _, r := range receipts {
+		unknown += r.Count(ledgerfile.Unknown)
+	}
+	if unknown > 0 {
+		return errors.Join(exit(exitUnknown, "still unknown: %s; resume the batch, or look for yourself and resolve it", plain.Count(unknown, "item")), err)
 	}
 	return err
 }

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"log/slog"
+	"fmt"
 	"net"
 	"net/http"
+	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 	"golang.org/x/sync/errgroup"
@@ -15,41 +18,52 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/demo"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/notify"
 )
 
 const (
-	envAgentPassword = "BSKYGUARD_AGENT_PASSWORD"
-	envOwnerPassword = "BSKYGUARD_OWNER_PASSWORD"
-
 	defaultAddr      = "127.0.0.1:2590"
 	defaultOwnerAddr = "127.0.0.1:2591"
 )
 
-func (a *app) serveCommand() *cli.Command {
-	return &cli.Command{
-		Name: "serve", Usage: "be the PDS of an agent in any language, and guard what it writes", Action: a.serve,
-		Description: "It serves every account that was set up, and the owner's page. An agent logs in with the password that setup\n" +
-			"printed, which is also its bearer token at " + gateway.MCPPath + ". Drafts are sent as the owner approves them.\n\n" +
-			"For the account in $" + envIdentifier + ", the agent's password is $" + envAgentPassword + ", and the page needs --owner-addr.\n" +
-			"$" + envOwnerPassword + " opens the page as a reviewer's link does.",
-		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "addr", DefaultText: defaultAddr, Usage: "serve the agent on `HOST:PORT`; no host is loopback, and port 0 picks a free one"},
-			&cli.StringFlag{Name: "owner-addr", DefaultText: defaultOwnerAddr, Usage: "serve the owner's page, /metrics and /healthz on `HOST:PORT`"},
-			&cli.StringFlag{Name: "owner-url", Usage: "the `URL` at which the owner reaches that page, for links in notifications"},
-			&cli.StringSliceFlag{Name: "notify", DefaultText: "those in $" + envNotify, Usage: "tell the owner at this shoutrrr `URL` when something needs them; HANDLE=URL is for one account"},
-			&cli.BoolFlag{Name: "demo", Usage: "serve a made-up account on the mock PDS, and print the passwords"},
-		}, serviceFlags()...),
+func (a *app) servingCommands() []*cli.Command {
+	return []*cli.Command{
+		{
+			Name: "serve", Usage: "be the PDS of an agent in any language, and guard what it writes", Action: a.serve,
+			Description: "It serves every account that was set up, and the owner's page. An agent logs in with the password that setup\n" +
+				"printed, which is also its bearer token at " + gateway.MCPPath + ". Drafts are sent as the owner approves them.\n\n" +
+				"For the account in $" + envIdentifier + ", the agent's password is $" + envAgentPassword + ", and the page needs --owner-addr.\n" +
+				"$" + envOwnerPassword + " opens the page as a reviewer's link does.",
+			Flags: append(a.limitFlags(), policyFlag(), noPolicyFlag(),
+				&cli.StringFlag{Name: "addr", DefaultText: defaultAddr, Usage: "serve the agent on `HOST:PORT`; no host is loopback, and port 0 picks a free one"},
+				&cli.StringFlag{Name: "owner-addr", DefaultText: defaultOwnerAddr, Usage: "serve the owner's page, /metrics and /healthz on `HOST:PORT`"},
+				&cli.StringFlag{Name: "owner-url", Usage: "the `URL` at which the owner reaches that page, for links in notifications"},
+				&cli.StringSliceFlag{Name: "notify", DefaultText: "those in $" + envNotify,
+					Usage: "tell the owner at this shoutrrr `URL` when something needs them; HANDLE=URL is for one account"},
+				&cli.BoolFlag{Name: "demo", Usage: "serve a made-up account on the mock PDS, and print the passwords"},
+			),
+		},
+		{
+			Name: "mcp", Usage: "serve the MCP tools over standard input and output", Action: a.mcp,
+			Description: "It logs in itself, so whoever starts it holds the account's password. To keep that from the agent, use /mcp of serve.",
+			Flags:       append(a.limitFlags(), policyFlag(), noPolicyFlag()),
+		},
 	}
 }
 
-// serveSettings are what the flags and the environment ask of serve.
-type serveSettings struct {
-	home.Settings
-	home          home.Dir
-	agentAddr     string // "" if no agent is served
-	agentPassword string // of an account that was not set up
-	ownerPassword string
-	owner         ownerSettings
+func (a *app) mcp(ctx context.Context, cmd *cli.Command) error {
+	account, err := a.account(a.only)
+	if err != nil {
+		return err
+	}
+	s := newServer(a, cmd)
+	defer signal.Stop(s.hangups)
+	if err := s.start(ctx, []home.Account{account}); err != nil {
+		return err
+	}
+	stop := start(ctx, s.run)
+	defer stop()
+	return s.services[0].tools().ServeStream(ctx, a.stdin, a.stdout)
 }
 
 // serving is the first line that serve prints under --json.
@@ -66,163 +80,165 @@ type serving struct {
 }
 
 func (a *app) serve(ctx context.Context, cmd *cli.Command) (err error) {
+	s := newServer(a, cmd)
+	defer signal.Stop(s.hangups)
+	var out serving
 	if cmd.Bool("demo") {
-		if a.demo, err = demo.Start(); err != nil {
+		if s.demo, err = demo.Start(); err != nil {
 			return err
 		}
-		defer a.demo.Close()
+		defer s.demo.Close()
+		out = s.useDemo()
 	}
-	// Changes are watched for before the accounts are read, so that none is missed.
-	changes, unwatched := watchFile(a.settingsFile())
-	defer changes.close()
-	s := &server{app: a, cmd: cmd, log: a.logger(slog.LevelInfo), stopTasks: func() {}}
-	if s.set, err = a.serveSettings(cmd); err != nil {
+	accounts, err := s.readSettings()
+	if err != nil {
 		return err
 	}
 
 	// A port that is taken must not cost one of the few logins allowed.
-	var out serving
 	listeners := map[net.Listener]http.Handler{}
-	if s.set.agentAddr != "" {
-		l, err := listen("addr", s.set.agentAddr)
+	if s.servesAgent {
+		l, err := listen("addr", s.agentAddr)
 		if err != nil {
 			return err
 		}
 		defer l.Close()
 		listeners[l], out.URL, out.MCP = &s.agents, urlOf(l), urlOf(l)+gateway.MCPPath
 	}
-	if s.set.owner.addr != "" {
-		l, err := listen("owner-addr", s.set.owner.addr)
+	if s.ownerAddr != "" {
+		l, err := listen("owner-addr", s.ownerAddr)
 		if err != nil {
 			return err
 		}
 		defer l.Close()
-		listeners[l], out.Owner, s.pageURL = &s.page, urlOf(l), urlOf(l)
+		listeners[l], out.Owner, s.localPageURL = &s.page, urlOf(l), urlOf(l)
 	}
 
-	err = s.start(ctx)
-	defer func() { s.stopTasks() }()
-	if err != nil {
+	if err := s.start(ctx, accounts); err != nil {
 		return err
 	}
-	if unwatched != nil {
-		s.log.Warn("the accounts cannot be watched; send SIGHUP after changing them", "err", unwatched)
-	}
-	for _, svc := range s.services {
-		did, _ := svc.login.Account()
-		s.log.Info("serving", "account", did, "url", out.URL, "owner", out.Owner, "approval", svc.policy.Current().Approval)
-	}
-	defer s.log.Info("stopped")
-	a.announce(out, s.set)
-
-	all, ctx := errgroup.WithContext(ctx)
-	for l, h := range listeners {
-		all.Go(func() error { return gateway.Serve(ctx, l, h, s.log) })
-	}
-	if changes.path != "" {
-		changes.run(ctx, s.reload)
-	}
-	return all.Wait()
-}
-
-// settingsFile returns the file that lists the accounts, or "" if they come from elsewhere.
-func (a *app) settingsFile() string {
-	if a.demo != nil || env(envIdentifier) != "" {
-		return ""
-	}
-	return homeDir().SettingsFile()
-}
-
-// start reads every policy before it opens the ledger or logs in.
-func (s *server) start(ctx context.Context) error {
-	services, _, err := s.prepare(ctx, s.set.Accounts)
-	if err != nil {
-		return err
-	}
-	if err := s.startServices(ctx, s.cmd, services, s.set.agentPassword, s.set.ownerPassword); err != nil {
-		return err
-	}
-	if s.demo != nil && filepath.Dir(s.location) == s.demo.Dir {
-		if err := s.demo.Draft(ctx, s.ledger); err != nil {
+	if s.demo != nil && !cmd.IsSet("ledger") {
+		if err := s.demo.Draft(ctx, a.ledger); err != nil {
 			return err
 		}
 	}
-	return s.use(ctx, services)
+	if err := s.route(); err != nil {
+		return err
+	}
+	for _, svc := range s.services {
+		a.log.Info("serving", "account", svc.did, "url", out.URL, "owner", out.Owner, "approval", svc.policy.Current().Approval)
+	}
+	defer a.log.Info("stopped")
+	s.announce(out)
+
+	all, ctx := errgroup.WithContext(ctx)
+	for l, h := range listeners {
+		all.Go(func() error { return gateway.Serve(ctx, l, h, a.log) })
+	}
+	s.run(ctx)
+	return all.Wait()
 }
 
-// serveSettings reads them all before anything is opened.
-func (a *app) serveSettings(cmd *cli.Command) (set serveSettings, err error) {
-	set = serveSettings{home: homeDir(), agentAddr: cmd.String("addr"), agentPassword: env(envAgentPassword), ownerPassword: env(envOwnerPassword)}
-	if set.owner, err = readOwnerSettings(cmd); err != nil {
-		return set, err
+// readSettings reads what the flags and the environment ask of serve, before anything is
+// opened, and returns the accounts to serve.
+func (s *server) readSettings() (accounts []home.Account, err error) {
+	if s.givenPageURL, err = ownerURL(s.cmd); err != nil {
+		return nil, err
 	}
-	if a.demo != nil {
-		a.useDemo(cmd, &set)
-		return set, set.checkPasswords()
+	// A comma cannot separate them, since some of these URLs hold one.
+	urls, source := s.cmd.StringSlice("notify"), "--notify"
+	if len(urls) == 0 {
+		urls, source = strings.Fields(s.env[envNotify]), "$"+envNotify
 	}
-	if set.Settings, err = setUp(); err != nil {
-		return set, err
-	}
-	if len(set.Accounts) == 0 || a.named != "" {
-		account, err := a.account()
-		if err != nil {
-			return set, err
-		}
-		set.Accounts = []home.Account{account}
-	}
-	if isSetUp(set.Accounts[0]) {
-		set.agentAddr, set.owner.addr = cmp.Or(set.agentAddr, defaultAddr), cmp.Or(set.owner.addr, defaultOwnerAddr)
-		return set, nil
+	if s.notify, err = notify.Parse(urls); err != nil {
+		return nil, badInput("%s: %w", source, err)
 	}
 
-	set.Accounts[0].Policy = cmd.String("policy")
+	settingsFile := watch(s.env.home().SettingsFile())
+	if accounts, err = s.accounts(s.only); err != nil {
+		return nil, err
+	}
+	if isSetUp(accounts[0]) {
+		s.settingsFile = settingsFile
+		s.agentAddr, s.ownerAddr = cmp.Or(s.agentAddr, defaultAddr), cmp.Or(s.ownerAddr, defaultOwnerAddr)
+		return accounts, nil
+	}
 	// The owner's address alone serves Go agents, which share only the ledger.
-	if set.agentPassword != "" || set.owner.addr == "" {
-		set.agentAddr = cmp.Or(set.agentAddr, defaultAddr)
-	}
-	return set, set.checkPasswords()
+	s.servesAgent = s.agentAddr != "" || s.ownerAddr == "" || s.env[envAgentPassword] != ""
+	s.agentAddr = cmp.Or(s.agentAddr, defaultAddr)
+	return accounts, s.checkPasswords()
 }
 
-// checkPasswords is for an account that was not set up.
-func (set serveSettings) checkPasswords() error {
-	if set.owner.addr != "" && set.ownerPassword == "" {
-		if reviewers, _ := set.home.Reviewers(); len(reviewers) == 0 {
-			return badInput("set $%s to a long random password for the owner to sign in with, or run: bskyguard reviewers add NAME", envOwnerPassword)
-		}
+// checkPasswords is for the account in the variables.
+func (s *server) checkPasswords() error {
+	if reviewers, _ := s.env.home().Reviewers(); s.ownerAddr != "" && s.env[envOwnerPassword] == "" && len(reviewers) == 0 {
+		return badInput("set $%s to a long random password for the owner to sign in with, or run: bskyguard reviewers add NAME", envOwnerPassword)
 	}
-	if set.agentAddr != "" && set.agentPassword == "" {
+	if s.servesAgent && s.env[envAgentPassword] == "" {
 		return badInput("set $%s to a long random password for the agent to log in with", envAgentPassword)
 	}
 	holders := map[string]string{}
-	for _, p := range [][2]string{{envPassword, set.Accounts[0].AppPassword}, {envAgentPassword, set.agentPassword}, {envOwnerPassword, set.ownerPassword}} {
-		name, password := p[0], p[1]
-		if other, taken := holders[password]; taken && password != "" {
+	for _, name := range []string{envPassword, envAgentPassword, envOwnerPassword} {
+		if other, taken := holders[s.env[name]]; taken && s.env[name] != "" {
 			return badInput("$%s and $%s are equal, so whoever holds one holds the other; make them differ", other, name)
 		}
-		holders[password] = name
+		holders[s.env[name]] = name
 	}
 	return nil
 }
 
-// useDemo takes no account, reviewer or ledger from the environment, so that trying it
-// on a machine in use touches nothing real.
-func (a *app) useDemo(cmd *cli.Command, set *serveSettings) {
-	d := a.demo
-	a.location, a.named = cmp.Or(a.location, filepath.Join(d.Dir, "ledger.jsonl")), ""
-	set.home = home.Dir(d.Dir)
-	set.Accounts = []home.Account{{Host: d.PDS.URL(), Handle: d.Shop.Handle, AppPassword: d.Shop.Password, Policy: cmp.Or(cmd.String("policy"), d.Policy)}}
-	set.agentAddr, set.owner.addr = cmp.Or(set.agentAddr, ":0"), cmp.Or(set.owner.addr, ":0")
-	set.agentPassword, set.ownerPassword = cmp.Or(set.agentPassword, rand.Text()), cmp.Or(set.ownerPassword, rand.Text())
+// useDemo puts the demo's account in the variables, and returns what to print of it. It
+// keeps no account, reviewer or ledger of the real ones, so that trying it on a machine
+// in use touches nothing real.
+func (s *server) useDemo() serving {
+	d, given := s.demo, s.env
+	s.env = environment{envHome: d.Dir, envHost: d.PDS.URL(), envIdentifier: d.Shop.Handle, envPassword: d.Shop.Password, envNotify: given[envNotify]}
+	s.location, s.policyFile = cmp.Or(s.location, filepath.Join(d.Dir, "ledger.jsonl")), cmp.Or(s.policyFile, d.Policy)
+	s.agentAddr, s.ownerAddr = cmp.Or(s.agentAddr, ":0"), cmp.Or(s.ownerAddr, ":0")
+	// Of a password that the demo did not make up, only the variable's name is printed.
+	usePassword := func(name string) (printed string) {
+		s.env[name] = cmp.Or(given[name], rand.Text())
+		if given[name] != "" {
+			return "$" + name
+		}
+		return s.env[name]
+	}
+	return serving{
+		Identifier: d.Shop.Handle, AgentPassword: usePassword(envAgentPassword), OwnerPassword: usePassword(envOwnerPassword), Ledger: hidePasswords(s.location),
+	}
 }
 
-// listen takes an address with no host for loopback, where net.Listen would take
-// it for every interface.
-func listen(flag, addr string) (net.Listener, error) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return nil, badInput("--%s takes HOST:PORT or :PORT: %w", flag, err)
+// announce says where serve listens and, for a demo, how to try it.
+func (s *server) announce(out serving) {
+	if s.json {
+		s.printJSON(out)
+		return
 	}
-	return net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	s.printTable(slices.DeleteFunc([][]string{
+		{"Agent's PDS", out.URL}, {"MCP", out.MCP}, {"Identifier", out.Identifier}, {"Agent's password", out.AgentPassword},
+		{"Owner's page", out.Owner}, {"Owner's password", out.OwnerPassword},
+	}, func(row []string) bool { return row[1] == "" }))
+	if s.demo != nil {
+		s.printLines("", fmt.Sprintf(demoHelp, out.MCP, out.AgentPassword, s.demo.Questions[0].URI, out.Owner))
+	}
+}
+
+const demoHelp = `
+This is a demo: the account is on a mock PDS, and all of it is gone when you stop.
+Some drafts wait on the owner's page already. Draft one more, as an agent would:
+
+  curl %s -H "Authorization: Bearer %s" -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"send","arguments":{"items":[{"kind":"reply","parent":"%s","text":"Try 70 degrees, for one minute."}]}}}'
+
+Then decide on it, with the owner's password:
+
+  %s`
+
+func listen(flag, addr string) (net.Listener, error) {
+	addr, err := listenAddress(flag, addr)
+	if err != nil {
+		return nil, err
+	}
+	return net.Listen("tcp", addr)
 }
 
 func urlOf(l net.Listener) string { return "http://" + l.Addr().String() }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,38 +9,57 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
-	"golang.org/x/term"
+	"github.com/yeqown/go-qrcode/v2"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/page"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	policies "github.com/bskyguard/bskyguard/internal/policy"
 )
 
 const (
 	firstReviewer    = "owner"
+	maxNameLength    = 64
 	appPasswordsPage = "https://bsky.app/settings/app-passwords"
 
 	// forPlainBots goes first in a policy, ahead of any table.
 	forPlainBots = `waiting = "accept"     # the agent knows nothing of approval, so a draft that waits is answered as if it were stored` + "\n\n"
 )
 
-func (a *app) setupCommand() *cli.Command {
-	return &cli.Command{
-		Name: "setup", Usage: "add an account for serve to guard, or renew its app password", ArgsUsage: "HANDLE", Action: a.setup,
-		Description: "It reads the app password from the terminal, or from $" + envPassword + ", and writes to $" + envHome + ".\n" +
-			"A second run keeps the policy and the agent's password.",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "host", DefaultText: "the account's own server", Usage: "log in at `URL`", Validator: notBlank},
-			&cli.StringFlag{Name: "policy", Usage: "copy in the policy in `FILE`, and ask nothing", Validator: notBlank},
-			keptOwnerURLFlag(),
+func (a *app) setupCommands() []*cli.Command {
+	ownerURLFlag := func() cli.Flag {
+		return &cli.StringFlag{Name: "owner-url", Usage: "the `URL` at which a phone reaches the page; it is kept for serve and for later links"}
+	}
+	return []*cli.Command{
+		{
+			Name: "setup", Usage: "add an account for serve to guard, or renew its app password", ArgsUsage: "HANDLE", Action: a.setup,
+			Description: "It reads the app password from the terminal, or from $" + envPassword + ", and writes to $" + envHome + ".\n" +
+				"A second run keeps the policy and the agent's password.",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "host", DefaultText: "the account's own server", Usage: "log in at `URL`", Validator: notBlank},
+				&cli.StringFlag{Name: "policy", Usage: "copy in the policy in `FILE`, and ask nothing", Validator: notBlank},
+				ownerURLFlag(),
+			},
 		},
+		{Name: "accounts", Usage: "list or remove the accounts that were set up", Commands: []*cli.Command{
+			{Name: "list", Usage: "list the accounts, each with its policy file", Action: a.listAccounts},
+			{Name: "remove", Usage: "forget an account's passwords, and stop serving it", ArgsUsage: "HANDLE", Action: a.removeAccount,
+				Description: "Its policy file and its history stay."},
+		}},
+		{Name: "reviewers", Usage: "say who may use the owner's page", Commands: []*cli.Command{
+			{Name: "add", Usage: "print a link that signs a reviewer in; it works once, for a day", ArgsUsage: "NAME", Action: a.addReviewer,
+				Description: "Run it again for the same person's next device.", Flags: []cli.Flag{ownerURLFlag()}},
+			{Name: "list", Usage: "list the reviewers", Action: a.listReviewers},
+			{Name: "remove", Usage: "end a reviewer's visits and links at once", ArgsUsage: "NAME", Action: a.removeReviewer},
+		}},
 	}
 }
 
@@ -55,90 +73,87 @@ type setupResult struct {
 
 // setup writes nothing until it has every answer, and the login has worked.
 func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
-	dir, err := needHome()
-	if err != nil {
-		return err
+	dir := a.env.home()
+	if dir == "" {
+		return home.ErrNoDir
 	}
-	settings, err := readSettings()
+	settings, err := dir.Settings()
 	if err != nil {
 		return err
 	}
 	if _, err := ownerURL(cmd); err != nil {
 		return err
 	}
-	policy, err := policyToCopy(cmd)
+	if _, err := policies.OpenLive(cmd.String("policy")); err != nil {
+		return badInput("%w", err)
+	}
+	account, err := a.tryAccount(ctx, cmd, settings)
 	if err != nil {
 		return err
 	}
-	answers := bufio.NewScanner(a.stdin)
-	account, err := a.tryAccount(ctx, cmd, settings.Accounts, answers)
+	account.Policy = dir.PolicyFile(settings, account)
+	policy, err := a.policyText(ctx, cmp.Or(cmd.String("policy"), account.Policy))
 	if err != nil {
 		return err
-	}
-	account.Policy = home.PolicyName(settings.Accounts, account)
-	path := dir.PolicyFile(account)
-	if policy == nil {
-		if policy, err = a.policyFor(ctx, path, answers); err != nil {
-			return err
-		}
 	}
 
-	if backup, err := home.ReplacePolicy(path, policy); err != nil {
+	backup, err := home.ReplacePolicy(account.Policy, policy)
+	if err != nil {
 		return err
-	} else if backup != "" {
+	}
+	if backup != "" {
 		a.warn("the policy that this replaces is kept as %s", backup)
 	}
-	link, err := invite(ctx, cmd, firstReviewer)
+	link, err := a.invite(ctx, cmd, firstReviewer)
 	if err != nil {
 		return err
 	}
 	// Nothing that can fail comes after this, or the agent's password could go unprinted.
-	out := setupResult{DID: account.DID, Policy: path, SignIn: link.path}
-	out.AgentPassword, account.Agent = password.Generate(account.DID)
-	isNew, err := dir.Add(ctx, account)
+	agentPassword, err := dir.Add(ctx, account)
 	if err != nil {
 		return err
 	}
-	if !isNew {
-		out.AgentPassword = ""
-	}
-	if env(envIdentifier) != "" {
+	if a.env[envIdentifier] != "" {
 		a.warn("$%s is set, and the commands use that account alone until you unset it", envIdentifier)
 	}
 	if a.json {
-		a.printJSON(out)
+		a.printJSON(setupResult{account.DID, agentPassword, account.Policy, link})
 		return nil
 	}
-	a.printSetup(account, out)
+	a.printLines("", fmt.Sprintf("\n%s is set up. Its policy is %s.\nTo start: bskyguard serve\n", account, account.Policy))
+	if agentPassword == "" {
+		a.printLines("", "Its agent goes on with the password that it has.\n")
+	} else {
+		a.printLines("", fmt.Sprintf(agentHelp, "http://"+defaultAddr, account.Handle, agentPassword, gateway.MCPPath))
+	}
 	return a.printLink(firstReviewer, link)
 }
 
-// policyToCopy returns the contents of --policy, or nil.
-func policyToCopy(cmd *cli.Command) ([]byte, error) {
-	if !cmd.IsSet("policy") {
-		return nil, nil
-	}
-	return readValidPolicy(cmd.String("policy"))
-}
+const agentHelp = `Give the agent these, and revoke any app password that it had. This password is not shown again.
 
-func readValidPolicy(path string) ([]byte, error) {
-	if _, err := policies.ReadFile(path); err != nil {
-		return nil, badInput("%w", err)
-	}
-	return os.ReadFile(path)
-}
+  Service     %[1]s
+  Identifier  %[2]s
+  Password    %[3]s
 
-// policyFor returns the policy that is at path already, or else the recommended one.
-func (a *app) policyFor(ctx context.Context, path string, answers *bufio.Scanner) ([]byte, error) {
+For an MCP client:
+
+  {"mcpServers": {%[2]q: {"type": "http", "url": "%[1]s%[4]s", "headers": {"Authorization": "Bearer %[3]s"}}}}
+`
+
+// policyText returns the policy in a file or, if there is none, the recommended one.
+func (a *app) policyText(ctx context.Context, path string) ([]byte, error) {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return readValidPolicy(path)
+		if _, err := policies.ReadFile(path); err != nil {
+			return nil, badInput("%w", err)
+		}
+		return os.ReadFile(path)
 	}
 	if a.json {
 		return []byte(policies.Recommended), nil
 	}
 	a.print("Drafts will wait for your approval. A model with the MCP tools understands that; an ordinary bot takes it for an error.")
 	for {
-		answer, err := a.ask(ctx, answers, "Does your agent know of approval? [Y/n]")
+		answer, err := a.ask(ctx, "Does your agent know of approval? [Y/n]")
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
@@ -152,17 +167,25 @@ func (a *app) policyFor(ctx context.Context, path string, answers *bufio.Scanner
 }
 
 // tryAccount finds the account, and returns it once its app password has worked.
-func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, known []home.Account, answers *bufio.Scanner) (account home.Account, err error) {
+func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, settings home.Settings) (account home.Account, err error) {
 	id, err := botlist.ParseAccount(cmd.Args().First())
 	if err != nil {
 		return account, badInput("%w", err)
 	}
-	earlier, _ := findAccount(known, id.String()) // It is empty at a first run.
-	if account.DID, account.Host, err = findServer(ctx, id, cmp.Or(cmd.String("host"), earlier.Host, env(envHost))); err != nil {
+	earlier, _ := settings.Find(id.String()) // It is empty at a first run.
+	if account.DID, account.Host, err = a.findServer(ctx, id, cmp.Or(cmd.String("host"), earlier.Host, a.env[envHost])); err != nil {
 		return account, err
 	}
-	if account.AppPassword, err = a.readAppPassword(ctx, cmd, fmt.Sprintf("%s on %s", id, account.Host), answers); err != nil {
-		return account, err
+	account.AppPassword = a.env[envPassword]
+	if account.AppPassword == "" && !a.json && !cmd.IsSet("policy") {
+		a.print("Make an app password for bskyguard at %s.", appPasswordsPage)
+		account.AppPassword, err = a.askSecret(ctx, fmt.Sprintf("App password of %s on %s:", id, account.Host))
+		if err != nil && !errors.Is(err, io.EOF) {
+			return account, err
+		}
+	}
+	if account.AppPassword == "" {
+		return account, badInput("set $%s to an app password; make one at %s", envPassword, appPasswordsPage)
 	}
 	login, err := a.loginOf(account)
 	if err != nil {
@@ -185,24 +208,23 @@ func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, known []home.Acc
 
 // findServer returns an account's DID, and where to log in to it. If host is not "", it
 // asks no other server.
-func findServer(ctx context.Context, id syntax.AtIdentifier, host string) (did syntax.DID, server string, err error) {
+func (a *app) findServer(ctx context.Context, id syntax.AtIdentifier, host string) (did syntax.DID, server string, err error) {
 	if host != "" {
-		if server, err = serverURL("the host", host, "https://bsky.social"); err != nil {
+		if server, err = serverURL("the host", host, exampleHost); err != nil {
 			return "", "", err
 		}
-		if did, err = resolveAt(ctx, server, id); did == "" && err == nil {
+		if did, err = a.resolve(ctx, id, server); did == "" && err == nil {
 			return "", "", badInput("%s%s on %s", noSuchHandle, id, server)
 		}
 		return did, server, err
 	}
-
-	plc, err := serverURL("$"+envPLC, cmp.Or(env(envPLC), identity.DefaultPLCURL), identity.DefaultPLCURL)
+	directory, err := a.env.directory(identity.DefaultPLCURL)
 	if err != nil {
 		return "", "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	did, server, err = session.Find(ctx, &identity.BaseDirectory{PLCURL: plc}, id, strings.HasPrefix(plc, "http://"))
+	did, server, err = session.Find(ctx, directory, id, strings.HasPrefix(a.env[envPLC], "http://"))
 	if errors.Is(err, session.ErrNoAccount) {
 		return "", "", badInput("%w; check the spelling, or name its server with --host", err)
 	}
@@ -212,55 +234,150 @@ func findServer(ctx context.Context, id syntax.AtIdentifier, host string) (did s
 	return did, server, nil
 }
 
-func (a *app) readAppPassword(ctx context.Context, cmd *cli.Command, account string, answers *bufio.Scanner) (string, error) {
-	if given := env(envPassword); given != "" {
-		return given, nil
-	}
-	missing := badInput("set $%s to an app password; make one at %s", envPassword, appPasswordsPage)
-	if a.json || cmd.IsSet("policy") {
-		return "", missing
-	}
-	read := func() (string, error) {
-		answers.Scan()
-		return answers.Text(), answers.Err()
-	}
-	if f, ok := a.stdin.(*os.File); ok && isTerminal(f) {
-		state, err := term.GetState(int(f.Fd()))
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = term.Restore(int(f.Fd()), state) }() // Ctrl-C would leave the echo off.
-		read = func() (string, error) {
-			typed, err := term.ReadPassword(int(f.Fd()))
-			return string(typed), err
-		}
-	}
-	a.print("Make an app password for bskyguard at %s.", appPasswordsPage)
-	fmt.Fprintf(a, "App password of %s: ", visible(account))
-	typed, err := interruptible(ctx, read)
-	a.print("")
-	if typed = strings.TrimSpace(typed); typed == "" && err == nil {
-		return "", missing
-	}
-	return typed, err
+// A listedAccount is an account without its secrets.
+type listedAccount struct {
+	Handle string     `json:"handle"`
+	DID    syntax.DID `json:"did"`
+	Host   string     `json:"host"`
+	Policy string     `json:"policy"`
 }
 
-func (a *app) printSetup(account home.Account, out setupResult) {
-	url := "http://" + defaultAddr
-	a.printLines("", fmt.Sprintf("\n%s is set up. Its policy is %s.\nTo start: bskyguard serve\n", account.Handle, out.Policy))
-	if out.AgentPassword == "" {
-		a.print("Its agent goes on using %s, with the password that it has.", url)
-		a.print("")
-		return
+func listed(a home.Account) listedAccount { return listedAccount{a.Handle, a.DID, a.Host, a.Policy} }
+
+func (a *app) listAccounts(context.Context, *cli.Command) error {
+	s, err := a.env.home().Settings()
+	if err != nil {
+		return err
 	}
-	a.printLines("", fmt.Sprintf(`Give the agent these, and revoke any app password that it had. This password is not shown again.
+	var all []listedAccount
+	for _, account := range s.Accounts {
+		if a.shows(account.DID) {
+			all = append(all, listed(account))
+		}
+	}
+	printList(&a.console, all, "No account has been set up. To add one: bskyguard setup HANDLE", []string{"HANDLE", "DID", "HOST", "POLICY"},
+		func(l listedAccount) []string { return []string{l.Handle, l.DID.String(), l.Host, l.Policy} })
+	return nil
+}
 
-  Service     %[1]s
-  Identifier  %[2]s
-  Password    %[3]s
+func (a *app) removeAccount(ctx context.Context, cmd *cli.Command) error {
+	id, err := botlist.ParseAccount(cmd.Args().First())
+	if err != nil {
+		return badInput("%w", err)
+	}
+	account, err := a.env.home().Remove(ctx, id.String())
+	if err != nil {
+		return err
+	}
+	a.printResult(listed(account), "Removed %s. Its policy and its history stay. Its app password works until you revoke it in Bluesky's settings.", account)
+	login, err := a.loginOf(account)
+	if err != nil {
+		return err
+	}
+	return session.Forget(ctx, login)
+}
 
-For an MCP client:
+func reviewerName(cmd *cli.Command) string {
+	return strings.Join(strings.Fields(cmd.Args().First()), " ")
+}
 
-  {"mcpServers": {%[2]q: {"type": "http", "url": "%[1]s%[4]s", "headers": {"Authorization": "Bearer %[3]s"}}}}
-`, url, account.Handle, out.AgentPassword, gateway.MCPPath))
+func (a *app) addReviewer(ctx context.Context, cmd *cli.Command) error {
+	name := reviewerName(cmd)
+	if name == "" || utf8.RuneCountInString(name) > maxNameLength || visible(name) != name {
+		return badInput("a reviewer's name has 1 to %d characters, and none that is invisible", maxNameLength)
+	}
+	link, err := a.invite(ctx, cmd, name)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		a.printJSON(map[string]string{"signIn": link})
+		return nil
+	}
+	return a.printLink(name, link)
+}
+
+// invite keeps --owner-url if it was given, and returns the path of a new link for a reviewer.
+func (a *app) invite(ctx context.Context, cmd *cli.Command, name string) (link string, err error) {
+	address, err := ownerURL(cmd)
+	if address != "" {
+		err = a.env.home().SetOwnerURL(ctx, address)
+	}
+	if err != nil {
+		return "", err
+	}
+	token, err := a.env.home().Invite(ctx, name)
+	return page.LinkPath + token, err
+}
+
+func (a *app) printLink(name, link string) error {
+	settings, err := a.env.home().Settings()
+	if err != nil {
+		return err
+	}
+	address := cmp.Or(settings.OwnerURL, "http://"+defaultOwnerAddr) + link
+	a.print("While bskyguard serve runs, this link signs %s in to the page. It works once, for a day:", name)
+	a.printLines("", "\n  "+address+"\n")
+	code, err := qrcode.NewWith(address, qrcode.WithErrorCorrectionLevel(qrcode.ErrorCorrectionLow))
+	if err != nil {
+		return err
+	}
+	if settings.OwnerURL == "" {
+		defer a.printLines("", phoneHelp)
+	}
+	return code.Save(codePrinter{&a.console})
+}
+
+const phoneHelp = `
+Only this machine can open that address. For a phone, put both on a Tailscale network and run:
+
+  tailscale serve --bg 2591
+  bskyguard reviewers add NAME --owner-url THE-ADDRESS-THAT-IT-PRINTS
+
+"From a phone" in docs/owner.md has the details, and other ways.`
+
+// A codePrinter draws a QR code with two rows of it in each line of text.
+type codePrinter struct{ console *console }
+
+func (codePrinter) Close() error { return nil }
+
+func (c codePrinter) Write(m qrcode.Matrix) error {
+	const margin = 4
+	rows := m.Bitmap()
+	isDark := func(x, y int) bool { return x >= 0 && y >= 0 && y < len(rows) && x < len(rows[y]) && rows[y][x] }
+	blocks := map[[2]bool]string{{false, false}: " ", {true, false}: "▀", {false, true}: "▄", {true, true}: "█"}
+	format := "%s\n"
+	if isTerminal(c.console.stdout) { // A camera needs black on white, whatever the terminal's colours are.
+		format = "\x1b[30;107m%s\x1b[0m\n"
+	}
+	for y := -margin; y < len(rows)+margin; y += 2 {
+		var line strings.Builder
+		for x := -margin; x < len(rows)+margin; x++ {
+			line.WriteString(blocks[[2]bool{isDark(x, y), isDark(x, y+1)}])
+		}
+		fmt.Fprintf(c.console, format, &line)
+	}
+	return nil
+}
+
+func (a *app) listReviewers(context.Context, *cli.Command) error {
+	all, err := a.env.home().Reviewers()
+	if err != nil {
+		return err
+	}
+	for i, r := range all {
+		all[i] = home.Reviewer{Name: r.Name, Added: r.Added} // The rest is for signing in.
+	}
+	printList(&a.console, all, "There are no reviewers. To add one: bskyguard reviewers add NAME", []string{"NAME", "ADDED"},
+		func(r home.Reviewer) []string { return []string{r.Name, r.Added.Format(time.DateOnly)} })
+	return nil
+}
+
+func (a *app) removeReviewer(ctx context.Context, cmd *cli.Command) error {
+	name := reviewerName(cmd)
+	if err := a.env.home().RemoveReviewer(ctx, name); err != nil {
+		return err
+	}
+	a.printResult(map[string]string{"removed": name}, "Removed %s, who is signed out everywhere.", name)
+	return nil
 }

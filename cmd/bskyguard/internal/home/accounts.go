@@ -33,27 +33,33 @@ type Account struct {
 	PDS         string         `json:"pds"`
 	AppPassword string         `json:"appPassword"`
 	Agent       password.Agent `json:"agent"`
-	Policy      string         `json:"policy"` // a file in the folder
+	Policy      string         `json:"policy"` // its path; in the file, from the folder
 }
 
-// Is reports whether name is the account's handle or its DID.
-func (a Account) Is(name string) bool {
-	return name == a.DID.String() || strings.EqualFold(name, a.Handle)
+// String returns the account's handle.
+func (a Account) String() string { return a.Handle }
+
+// Find returns the account with a handle or a DID.
+func (s Settings) Find(name string) (Account, error) {
+	for _, a := range s.Accounts {
+		if name == a.DID.String() || strings.EqualFold(name, a.Handle) {
+			return a, nil
+		}
+	}
+	return Account{}, Fault(name + " has not been set up; bskyguard accounts list shows what has")
 }
 
 // SettingsFile returns the file that changes when the settings do.
 func (d Dir) SettingsFile() string { return d.path(settingsFile) }
-
-// PolicyFile returns the path of an account's policy.
-func (d Dir) PolicyFile(a Account) string { return d.path(a.Policy) }
 
 // Settings returns them as they now are.
 func (d Dir) Settings() (Settings, error) {
 	s, err := read[Settings](d, settingsFile)
 	for i, a := range s.Accounts {
 		if a.DID == "" || a.Host == "" || a.PDS == "" || a.AppPassword == "" || a.Policy == "" || a.Agent.Hash == "" || a.Agent.TokenKey == "" {
-			return Settings{}, fmt.Errorf("account %d in %s lacks a field; delete it there, and run setup again", i+1, d.SettingsFile())
+			return Settings{}, Fault(fmt.Sprintf("account %d in %s lacks a field; delete it there, and run setup again", i+1, d.SettingsFile()))
 		}
+		s.Accounts[i].Policy = d.path(a.Policy)
 	}
 	return s, err
 }
@@ -66,25 +72,29 @@ func (d Dir) SetOwnerURL(ctx context.Context, address string) error {
 	})
 }
 
-// PolicyName returns what the Policy of an account is to be, given those that there are.
-func PolicyName(all []Account, a Account) string {
-	name := "policies/" + a.Handle + ".toml"
-	for _, kept := range all {
-		if kept.DID == a.DID {
-			return kept.Policy
-		}
-		if kept.Policy == name { // The handle was that account's when it was set up.
-			name = fmt.Sprintf("policies/%s-%.8s.toml", a.Handle, password.Hash(a.DID.String()))
-		}
+// PolicyFile returns what the Policy of an account is to be, given the accounts that there are.
+func (d Dir) PolicyFile(s Settings, a Account) string {
+	if kept, err := s.Find(a.DID.String()); err == nil {
+		return kept.Policy
 	}
-	return name
+	path := d.path("policies/" + a.Handle + ".toml")
+	// The handle may have been another account's when that was set up.
+	if slices.ContainsFunc(s.Accounts, func(other Account) bool { return other.Policy == path }) {
+		return d.path(fmt.Sprintf("policies/%s-%.8s.toml", a.Handle, password.Hash(a.DID.String())))
+	}
+	return path
 }
 
-// Add records an account. One that is there already keeps its Agent.
-func (d Dir) Add(ctx context.Context, a Account) (isNew bool, err error) {
+// Add records an account, and returns a new password for its agent. An account that
+// is there already keeps its Agent, and the password is then "".
+func (d Dir) Add(ctx context.Context, a Account) (agentPassword string, err error) {
+	if a.Policy, err = filepath.Rel(string(d), a.Policy); err != nil {
+		return "", err
+	}
 	err = update(ctx, d, settingsFile, func(s *Settings) error {
 		i := slices.IndexFunc(s.Accounts, func(kept Account) bool { return kept.DID == a.DID })
-		if isNew = i < 0; isNew {
+		if i < 0 {
+			agentPassword, a.Agent = password.Generate(a.DID)
 			s.Accounts = append(s.Accounts, a)
 			return nil
 		}
@@ -92,15 +102,18 @@ func (d Dir) Add(ctx context.Context, a Account) (isNew bool, err error) {
 		s.Accounts[i] = a
 		return nil
 	})
-	return isNew, err
+	return agentPassword, err
 }
 
-// Remove forgets an account and its passwords. Its policy file stays.
-func (d Dir) Remove(ctx context.Context, did syntax.DID) error {
-	return update(ctx, d, settingsFile, func(s *Settings) error {
-		s.Accounts = slices.DeleteFunc(s.Accounts, func(a Account) bool { return a.DID == did })
-		return nil
+// Remove forgets the account with a handle or a DID, and returns it. Its policy file stays.
+func (d Dir) Remove(ctx context.Context, name string) (removed Account, err error) {
+	err = update(ctx, d, settingsFile, func(s *Settings) (err error) {
+		removed, err = s.Find(name)
+		s.Accounts = slices.DeleteFunc(s.Accounts, func(a Account) bool { return a == removed })
+		return err
 	})
+	removed.Policy = d.path(removed.Policy)
+	return removed, err
 }
 
 // ReplacePolicy writes a policy file. If there was a different one, it returns the path

@@ -19,6 +19,15 @@ import (
 
 const maxFileBytes = 4 << 20
 
+// A Fault is an error that the user can put right: a name that is not there, or a file
+// that cannot be used.
+type Fault string
+
+func (f Fault) Error() string { return string(f) }
+
+// ErrNoDir is the error of a change to a Dir that is "".
+const ErrNoDir = Fault("set $BSKYGUARD_HOME to a folder to keep the accounts in")
+
 // A Dir is the folder's path. It need not exist, and "" is a folder with nothing in it.
 type Dir string
 
@@ -50,7 +59,7 @@ func read[T any](d Dir, name string) (contents T, err error) {
 		err = json.Unmarshal([]byte(text), &contents)
 	}
 	if err != nil {
-		return contents, fmt.Errorf("%s cannot be read: %w", d.path(name), err)
+		return contents, Fault(fmt.Sprintf("%s cannot be read: %v", d.path(name), err))
 	}
 	return contents, nil
 }
@@ -58,6 +67,9 @@ func read[T any](d Dir, name string) (contents T, err error) {
 // update changes a file under a lock that all processes share. It writes nothing if
 // change fails.
 func update[T any](ctx context.Context, d Dir, name string, change func(*T) error) error {
+	if d == "" {
+		return ErrNoDir
+	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return err
 	}

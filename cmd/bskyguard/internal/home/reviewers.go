@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,18 +18,15 @@ const (
 	linkLifetime  = 24 * time.Hour
 )
 
-// Errors for what is not there.
-var (
-	ErrNoReviewer = errors.New("there is no such reviewer")
-	ErrNoLink     = errors.New("the link is wrong, was used, or has expired")
-)
+// ErrNoLink is the error for a token that signs nobody in.
+var ErrNoLink = errors.New("the link is wrong, was used, or has expired")
 
 // A Reviewer is someone who may use the owner's page.
 type Reviewer struct {
 	Name string `json:"name"`
 	// ID ties visits to the reviewer. It is new when a name that was removed is added
 	// again, so that the old visits stay ended.
-	ID    string    `json:"id"`
+	ID    string    `json:"id,omitempty"`
 	Added time.Time `json:"added"`
 	// Links has the expiry of each unused link, by the hash of its token.
 	Links map[string]time.Time `json:"links,omitempty"`
@@ -80,7 +78,7 @@ func (d Dir) RemoveReviewer(ctx context.Context, name string) error {
 	return update(ctx, d, reviewersFile, func(all *[]Reviewer) error {
 		i := indexOfName(*all, name)
 		if i < 0 {
-			return ErrNoReviewer
+			return Fault(fmt.Sprintf("no reviewer is named %q; bskyguard reviewers list shows who is", name))
 		}
 		*all = slices.Delete(*all, i, i+1)
 		return nil

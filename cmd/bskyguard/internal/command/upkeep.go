@@ -1,0 +1,273 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/urfave/cli/v3"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
+)
+
+func (a *app) upkeepCommands() []*cli.Command {
+	var before time.Time
+	beforeFlag := timeFlag("before", "move what is older than", &before)
+	beforeFlag.Required = true
+	return []*cli.Command{
+		{Name: "init", Usage: "write the recommended policy, by default to bskyguard.toml; never overwrites", ArgsUsage: "[FILE]", Action: a.initPolicy},
+		{
+			Name: "compact", Usage: "move old, finished batches to an archive file", Before: a.onWholeLedger,
+			Description: "It says what it will move and asks first. Agents may keep running. Archived batches can no longer be undone.",
+			Flags: append(confirmFlags(), beforeFlag, &cli.StringFlag{Name: "archive", Usage: "the new `FILE` to move it to", Validator: notBlank,
+				DefaultText: "one beside the ledger's file, or else in the current directory"}),
+			Action: a.withLedger(func(ctx context.Context, cmd *cli.Command) error { return a.compact(ctx, cmd, before) }),
+		},
+		{
+			Name: "erase", Usage: "remove the texts addressed to a person from the ledger and its archives", ArgsUsage: "ACCOUNT",
+			Description: accountHelp, Before: a.onWholeLedger, Action: a.withLedger(a.erase),
+			Flags: append(confirmFlags(), &cli.StringSliceFlag{Name: "convo", Usage: "the `ID` of a conversation that they are in, if the ledger cannot tell"}),
+		},
+		{Name: "repair", Usage: "save what is sound in a damaged ledger, and say what was lost", Before: a.onWholeLedger, Action: a.repair},
+		{
+			Name: "copy", Usage: "copy a ledger to a new one; each is a file or a postgres:// URL", ArgsUsage: "FROM TO", Before: a.onWholeLedger, Action: a.copy,
+			Description: "TO must be empty, or an earlier copy of FROM, which is then brought up to date.",
+		},
+		a.mockCommand(),
+	}
+}
+
+// onWholeLedger comes before a command that cannot keep to one account, and must not seem to.
+func (a *app) onWholeLedger(ctx context.Context, cmd *cli.Command) (context.Context, error) {
+	if !cmd.IsSet("account") {
+		return ctx, nil
+	}
+	s, err := a.env.settings()
+	if len(s.Accounts) > 1 {
+		return ctx, badInput("%s works on the whole ledger, and would reach the other accounts too; if that is meant, leave out --account", cmd.Name)
+	}
+	a.warn("%s works on the whole ledger, whatever --account says", cmd.Name)
+	return ctx, err
+}
+
+func (a *app) upkeepOptions(doing string, dryRun bool) ledgerfile.UpkeepOptions {
+	p := a.progress(doing)
+	return ledgerfile.UpkeepOptions{DryRun: dryRun, Progress: func() { p.done.Add(1) }}
+}
+
+func (a *app) compact(ctx context.Context, cmd *cli.Command, before time.Time) error {
+	archive := cmp.Or(cmd.String("archive"), a.newArchivePath())
+	run := func(doing string, dryRun bool) (ledgerfile.Compaction, error) {
+		c, err := a.ledger.Compact(ctx, before, archive, a.upkeepOptions(doing, dryRun))
+		if errors.Is(err, fs.ErrExist) {
+			err = exitError{err, exitBadInput}
+		}
+		return c, err
+	}
+	if dryRun := cmd.Bool("dry-run"); dryRun || !cmd.Bool("yes") {
+		found, err := run("reading the ledger", true)
+		if err != nil {
+			return err
+		}
+		// With nothing to move there may still be a killed run to tidy up after.
+		if dryRun || found.Rows > 0 {
+			a.printCompaction("To move:", found, before)
+			if yes, err := a.confirm(ctx, cmd, "Move them?", "changed"); !yes {
+				return err
+			}
+		}
+	}
+	done, err := run("compacting", false)
+	if err != nil {
+		return err
+	}
+	a.printCompaction("Moved", done, before)
+	dropped, err := a.ledger.DropUnusedBlobs(ctx)
+	if dropped > 0 && !a.json {
+		a.print("Dropped %s that no draft needs.", plain.Count(dropped, "image"))
+	}
+	return err
+}
+
+// newArchivePath returns a name that no other archive has.
+func (a *app) newArchivePath() string {
+	stem, _ := a.locate() // It is open.
+	if isDatabase(stem) {
+		stem = "bskyguard"
+	}
+	now := a.ledger.Now()
+	return fmt.Sprintf("%s.archive-%s-%s.db", strings.TrimSuffix(stem, filepath.Ext(stem)), now.Format(time.DateOnly), syntax.NewTIDFromTime(now, 0))
+}
+
+func (a *app) printCompaction(verb string, c ledgerfile.Compaction, asked time.Time) {
+	batches := func(n int) string { return strings.Replace(plain.Count(n, "batch"), "batchs", "batches", 1) }
+	staying := func(n int, why string) {
+		if n > 0 && !a.json {
+			a.print("Staying: %s from before %s, %s.", batches(n), plain.Time(asked), why)
+		}
+	}
+	if c.Rows == 0 {
+		a.printResult(c, "Nothing to move.")
+	} else {
+		a.printResult(c, "%s %s (%s) to %s", verb, batches(c.Batches), plain.Count(c.Rows, "row"), c.Archive)
+	}
+	staying(c.Kept.Unfinished, "not finished")
+	staying(c.Kept.Recent, "still needed by the guards, which look back to "+plain.Time(c.Before))
+	staying(c.Kept.Linked, "linked to another that stays")
+}
+
+func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
+	did, err := a.resolveAccount(ctx, cmd.Args().First())
+	if err != nil {
+		return err
+	}
+	var theirs, others []string // conversations that they are in, and that they are not in
+	run := func(doing string, dryRun bool) (ledgerfile.Erasure, error) {
+		e, err := a.ledger.Erase(ctx, did, slices.Concat(cmd.StringSlice("convo"), theirs), a.upkeepOptions(doing, dryRun))
+		e.UnknownConvos = slices.DeleteFunc(e.UnknownConvos, func(id string) bool { return slices.Contains(others, id) })
+		return e, err
+	}
+	found, err := run("reading the ledger", true)
+	if err == nil && len(found.UnknownConvos) > 0 {
+		theirs, others = a.sortConvos(ctx, did, found.UnknownConvos)
+		found, err = run("reading the ledger", true)
+	}
+	if err != nil {
+		return err
+	}
+	if cmd.Bool("dry-run") || !cmd.Bool("yes") {
+		a.printErasure("To erase:", did, found)
+	}
+	if yes, err := a.confirm(ctx, cmd, "Erase for good?", "changed"); !yes {
+		return err
+	}
+	done, err := run("erasing", false)
+	if err != nil {
+		return err
+	}
+	a.printErasure("Erased", did, done)
+	if a.json {
+		return nil
+	}
+	a.print("What was sent is still on Bluesky. Copies, exports and backups are beyond this command.")
+	if location, _ := a.locate(); isDatabase(location) {
+		a.print("So is PostgreSQL's WAL.")
+	}
+	return nil
+}
+
+// sortConvos asks the platform, as each account, who is in some conversations. It returns
+// those that did is in, and those that did is not.
+func (a *app) sortConvos(ctx context.Context, did syntax.DID, ids []string) (theirs, others []string) {
+	// What cannot be asked stays unknown, and the caller says so.
+	_ = a.eachAccount(func(account syntax.DID) error {
+		source := a.previews(ctx, account)
+		for _, id := range ids {
+			c := &preview.Conversation{ID: id}
+			source.Fill(ctx, &preview.Draft{Account: preview.Person{DID: did}, Conversation: c})
+			switch {
+			case slices.ContainsFunc(c.Members, func(p preview.Person) bool { return p.DID == did }):
+				theirs = append(theirs, id)
+			case len(c.Members) == 2: // A group's members are not all listed.
+				others = append(others, id)
+			}
+		}
+		return nil
+	})
+	return theirs, others
+}
+
+func (a *app) printErasure(verb string, did syntax.DID, e ledgerfile.Erasure) {
+	a.printResult(struct {
+		DID syntax.DID `json:"did"`
+		ledgerfile.Erasure
+	}{did, e}, "%s %s addressed to %s.", verb, plain.Count(e.Texts, "text"), did)
+	if a.json {
+		return
+	}
+	if e.Rejected > 0 {
+		a.print("That rejects %s that could still be sent.", plain.Count(e.Rejected, "draft"))
+	}
+	if e.Damaged > 0 {
+		a.print("%s %s that had been set aside.", verb, plain.Count(e.Damaged, "damaged row"))
+	}
+	for _, archive := range e.Archives {
+		if archive.Error == "" {
+			a.print("%s %s in the archive %s", verb, plain.Count(archive.Texts, "text"), archive.Path)
+		} else {
+			a.print("Cannot reach the archive %s (%s). Run erase on it where it is, with --ledger.", archive.Path, archive.Error)
+		}
+	}
+	for _, id := range e.UnknownConvos {
+		a.print("Cannot tell who is in conversation %s, which has drafts. If they are, add --convo %[1]s", id)
+	}
+}
+
+func (a *app) repair(ctx context.Context, _ *cli.Command) error {
+	location, err := a.locate()
+	if err != nil {
+		return err
+	}
+	if err := findLedger(ctx, location); err != nil {
+		return err
+	}
+	repair := ledgerfile.Repair
+	if isDatabase(location) {
+		repair = pgstore.Repair
+	}
+	a.progress("repairing")
+	losses, err := repair(ctx, location)
+	if err != nil {
+		return err
+	}
+	if a.json || len(losses) == 0 {
+		a.printResult(list(losses), "The ledger is sound, and nothing was lost.")
+		return nil
+	}
+	a.print("Lost %s:", plain.Count(len(losses), "row"))
+	for _, l := range losses {
+		if l.Line == 0 {
+			a.print("%s. A draft that needs it cannot be sent.", l.Cause)
+			continue
+		}
+		a.print("entry %d (%s): %s", l.Line, cmp.Or(l.Type, "of unknown type"), l.Cause)
+		if l.Batch != "" {
+			a.print("  It was about batch %s; check that batch's status.", l.Batch)
+		}
+		if l.DID != "" {
+			a.print("  It was about %s; record that again.", l.DID)
+		}
+	}
+	a.print("The ledger is now PAUSED. When you have checked what was lost, run bskyguard unpause.")
+	return nil
+}
+
+func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
+	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist)
+	if err != nil {
+		return fmt.Errorf("FROM: %w", err)
+	}
+	defer src.Close()
+	dst, err := a.openAt(ctx, cmd.Args().Get(1), mayCreate)
+	if err != nil {
+		return fmt.Errorf("TO: %w", err)
+	}
+	defer dst.Close()
+	a.progress("copying")
+	rows, err := ledgerfile.Copy(ctx, dst, src)
+	if err != nil {
+		return err
+	}
+	a.printResult(map[string]int64{"rows": rows}, "Copied %s.", plain.Count(int(rows), "row"))
+	return nil
+}
