@@ -63,7 +63,7 @@ type Report struct {
 	_ struct{}
 }
 
-func (a *Auditor) ledger() *ledger.Store { return (*ledger.Store)(a.Ledger) }
+func (a *Auditor) store() *ledger.Store { return (*ledger.Store)(a.Ledger) }
 
 // Audit does as [Auditor.Look] does, and reports all that was written outside since a
 // time. The zero time means since the ledger began. It goes by when the PDS stored a
@@ -74,23 +74,16 @@ func (a *Auditor) Audit(ctx context.Context, since time.Time) (Report, error) {
 		return Report{}, err
 	}
 	r := Report{Since: l.to.Since, Outside: []ledgerfile.Write{}, Gone: []ledgerfile.Write{}}
-	for seq, more := int64(0), true; more && err == nil; {
-		err = a.ledger().View(ctx, func(tx *ledger.Tx) error {
-			page, err := tx.StandingOutside(a.Account, seq)
-			for _, e := range page {
-				w := ledgerfile.OutsideWrite(e)
-				if w.CID != "" {
-					r.Outside = append(r.Outside, w)
-				}
-				if e.Own && !w.At.Before(since) {
-					r.Gone = append(r.Gone, w)
-				}
-				seq = e.Seq()
-			}
-			more = len(page) > 0
-			return err
-		})
-	}
+	err = a.store().StandingOutside(ctx, a.Account, func(e *ledger.Entry) error {
+		w := ledgerfile.OutsideWrite(e)
+		if w.CID != "" {
+			r.Outside = append(r.Outside, w)
+		}
+		if e.Own && !w.At.Before(since) {
+			r.Gone = append(r.Gone, w)
+		}
+		return nil
+	})
 	if err == nil && !since.IsZero() {
 		err = a.failed(l.narrow(ctx, &r, since))
 	}
@@ -103,7 +96,7 @@ func (a *Auditor) Audit(ctx context.Context, since time.Time) (Report, error) {
 
 // narrow makes r list what the PDS stored after since, which may be before the ledger began.
 func (l *look) narrow(ctx context.Context, r *Report, since time.Time) error {
-	err := l.ledger().View(ctx, func(tx *ledger.Tx) error {
+	err := l.store().View(ctx, func(tx *ledger.Tx) error {
 		_, forgotten, err := tx.Began()
 		r.Since = latest(since, forgotten).UTC()
 		return err
@@ -127,7 +120,7 @@ func (l *look) narrow(ctx context.Context, r *Report, since time.Time) error {
 	}
 	r.Outside = slices.DeleteFunc(r.Outside, func(w ledgerfile.Write) bool { return !l.changes[w.URI.Path()].cid.Defined() })
 	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxAddresses) {
-		err := l.ledger().View(ctx, func(tx *ledger.Tx) error {
+		err := l.store().View(ctx, func(tx *ledger.Tx) error {
 			unrecorded, _, err := l.outsideKeys(tx, keys)
 			for _, key := range unrecorded {
 				r.Outside = append(r.Outside, ledgerfile.OutsideWrite(new(l.entry(key, nil))))
@@ -178,7 +171,7 @@ func (a *Auditor) lookOnce(ctx context.Context) (*look, error) {
 	l := &look{Auditor: a, changes: map[string]change{}}
 	// The ledger is read first, so that the download has all that it calls sent.
 	var hasSent bool
-	err := a.ledger().View(ctx, func(tx *ledger.Tx) error {
+	err := a.store().View(ctx, func(tx *ledger.Tx) error {
 		positions, err := tx.Positions()
 		if err != nil {
 			return err

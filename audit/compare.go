@@ -63,7 +63,7 @@ func (l *look) compareNew(ctx context.Context, head syntax.TID) error {
 		}
 	}
 	l.to.Rev, l.to.Root, l.blocks = d.rev, d.root.String(), d.blocks
-	return l.ledger().View(ctx, func(tx *ledger.Tx) error {
+	return l.store().View(ctx, func(tx *ledger.Tx) error {
 		if err := l.checkPosition(tx); err != nil {
 			return err
 		}
@@ -183,17 +183,8 @@ func (l *look) compareAll(ctx context.Context) error {
 		}
 	}
 	l.newNodes, l.oldNodes = tree.nodes, nil
-	return l.ledger().View(ctx, func(tx *ledger.Tx) error {
+	return l.store().View(ctx, func(tx *ledger.Tx) error {
 		known, err := tx.RecordsAfter(l.Account, 0)
 		return errors.Join(err, l.compareKnown(known, func(key string) (cid.Cid, error) { return tree.records[key], nil }))
 	})
-}
-
-// downloadSince returns the blocks that were added after a time. A PDS would not even send
-// the commit if there are none, so that case is told from head.
-func (a *Auditor) downloadSince(ctx context.Context, t time.Time, head *download) (*download, error) {
-	if !head.rev.Time().After(t) {
-		return &download{head.rev, head.root, map[cid.Cid][]byte{}}, nil
-	}
-	return a.download(ctx, syntax.NewTID(max(t.UnixMicro(), 0), 0))
 }

@@ -42,7 +42,7 @@ func (l *look) checkPosition(tx *ledger.Tx) error {
 // step is one of the short transactions that record a look. Those that a power cut loses
 // are done again, since the position is the last to move.
 func (l *look) step(ctx context.Context, sync bool, fn func(*ledger.Tx) error) error {
-	return l.ledger().UpdateWith(ctx, ledger.Options{NoSync: !sync}, func(tx *ledger.Tx) error {
+	return l.store().UpdateWith(ctx, ledger.Options{NoSync: !sync}, func(tx *ledger.Tx) error {
 		if err := l.checkPosition(tx); err != nil {
 			return err
 		}
@@ -148,9 +148,8 @@ type recorder struct {
 	found int
 
 	// These are read at the first outside write.
-	drafts    *drafts
-	wasPaused func(account syntax.DID, from, to time.Time) bool
-	latest    []*ledger.Entry // the last few outside writes
+	drafts *drafts
+	latest []*ledger.Entry // the last few outside writes
 }
 
 func (r *recorder) recordOutside(tx *ledger.Tx, keys []string, fetched map[string][]byte) error {
@@ -163,11 +162,14 @@ func (r *recorder) recordOutside(tx *ledger.Tx, keys []string, fetched map[strin
 	}
 	for _, key := range keys {
 		e := r.entry(key, fetched[key])
-		alarm, err := r.drafts.compare(tx, r.ledger().NewID, e.Writes[0])
+		alarm, err := r.drafts.compare(tx, r.store().NewID, e.Writes[0])
 		if err != nil {
 			return err
 		}
-		e.Own, e.Alarm = known[r.uri(key)].Own, string(r.alarm(tx.Now, &e, alarm))
+		if alarm, err = r.alarm(tx, &e, alarm); err != nil {
+			return err
+		}
+		e.Own, e.Alarm = known[r.uri(key)].Own, string(alarm)
 		tx.Append(e)
 		r.found++
 	}
@@ -178,16 +180,13 @@ func (r *recorder) readLedger(tx *ledger.Tx) (err error) {
 	if r.drafts, err = readDrafts(tx, r.Account); err != nil {
 		return err
 	}
-	if r.wasPaused, err = tx.ReadPauses(); err != nil {
-		return err
-	}
 	r.latest, err = tx.OutsideBetween(r.Account, r.after.Add(-burstWindow), time.Time{}, 0, burstWrites)
 	slices.Reverse(r.latest)
 	return err
 }
 
 // alarm returns the alarm that e raises, or "". ofDrafts is the one that the drafts gave.
-func (r *recorder) alarm(now time.Time, e *ledger.Entry, ofDrafts ledgerfile.Alarm) ledgerfile.Alarm {
+func (r *recorder) alarm(tx *ledger.Tx, e *ledger.Entry, ofDrafts ledgerfile.Alarm) (ledgerfile.Alarm, error) {
 	r.latest = append(r.latest[max(0, len(r.latest)-burstWrites):], e)
 	posts, writes := 0, 0
 	for _, other := range r.latest {
@@ -201,15 +200,137 @@ func (r *recorder) alarm(now time.Time, e *ledger.Entry, ofDrafts ledgerfile.Ala
 	}
 	// Some programs give createdAt in whole seconds.
 	latest := time.UnixMicro(min(e.Written.Add(time.Second).UnixMicro(), r.to.Rev.Time().UnixMicro()))
+	wasPaused, err := tx.WasPaused(r.Account, e.Written, latest)
 	switch {
-	case ofDrafts == ledgerfile.AlarmRestored:
-		return ofDrafts
-	case r.from.Rev == "" && now.Sub(e.Written) > 24*time.Hour: // The first look can go back for months.
-		return ""
-	case r.wasPaused(r.Account, e.Written, latest):
-		return ledgerfile.AlarmPaused
+	case err != nil, ofDrafts == ledgerfile.AlarmRestored:
+		return ofDrafts, err
+	case r.from.Rev == "" && tx.Now.Sub(e.Written) > 24*time.Hour: // The first look can go back for months.
+		return "", nil
+	case wasPaused:
+		return ledgerfile.AlarmPaused, nil
 	case ofDrafts == "" && (posts >= burstPosts || writes >= burstWrites):
-		return ledgerfile.AlarmBurst
+		return ledgerfile.AlarmBurst, nil
 	}
-	return ofDrafts
+	return ofDrafts, nil
+}
+
+// findingName stands where a guard's name would, in the findings that hold a draft.
+const findingName = "written outside"
+
+// drafts are an account's unsent items, by what an outside write can share with them.
+type drafts struct {
+	account   syntax.DID
+	byAddress map[syntax.ATURI]item
+	byContent map[string][]item
+	byParent  map[string][]item
+
+	found      map[item]bool // in the repo, during this look
+	isRestored bool          // this look has sent the approved drafts back to the owner
+}
+
+type item struct {
+	batch string
+	index int
+}
+
+// contentOf is the same for two operations that a reader could not tell apart.
+func contentOf(op operation.Op, account syntax.DID) string {
+	if content := op.ContentKey(account); content != "" {
+		return content
+	}
+	if op.Action == operation.Put { // A look may not know that a record was there before.
+		op.Action = operation.Create
+	}
+	return op.Key(account)
+}
+
+func readDrafts(tx *ledger.Tx, account syntax.DID) (*drafts, error) {
+	batches, err := tx.UnsentDrafts(account)
+	d := &drafts{account: account, byAddress: map[syntax.ATURI]item{}, byContent: map[string][]item{}, byParent: map[string][]item{}, found: map[item]bool{}}
+	for _, b := range batches {
+		for i, it := range b.Items {
+			if state := b.State(i, tx.Now); it.Action == operation.Create && state != ledger.Refused && state != ledger.Rejected && state != ledger.Sent {
+				d.byAddress[it.URI(account)] = item{b.ID, i}
+			}
+			if it.MayBeStored() || it.Erased || b.Undo {
+				continue
+			}
+			content, parent := contentOf(it.Op, account), it.Read(account).Parent.URI.String()
+			d.byContent[content] = append(d.byContent[content], item{b.ID, i})
+			if parent != "" {
+				d.byParent[parent] = append(d.byParent[parent], item{b.ID, i})
+			}
+		}
+	}
+	return d, err
+}
+
+// compare records what an outside write means for the drafts, and returns the alarm
+// that it raises on their account, or "".
+func (d *drafts) compare(tx *ledger.Tx, newID func() string, w ledger.Write) (alarm ledgerfile.Alarm, _ error) {
+	uri := w.URI(d.account)
+	if at, ok := d.byAddress[uri]; ok && w.Action != operation.Delete {
+		return ledgerfile.AlarmRestored, d.restore(tx, newID(), at, w)
+	}
+	var equal []item
+	if len(d.byContent) > 0 {
+		equal = d.byContent[contentOf(w.Op, d.account)]
+	}
+	for _, it := range equal {
+		alarm = ledgerfile.AlarmDraft
+		err := d.askAgain(tx, it, "the same was written outside bskyguard, at "+uri.String(), batchctx.Say("The same was already written outside bskyguard: ", uri, "."))
+		if err != nil {
+			return "", err
+		}
+	}
+	for _, it := range d.byParent[w.Parent] {
+		if slices.Contains(equal, it) {
+			continue
+		}
+		err := d.askAgain(tx, it, "its post was already answered outside bskyguard, in "+uri.String(), batchctx.Say("You have already answered this yourself, in ", uri, "."))
+		if err != nil {
+			return "", err
+		}
+	}
+	return alarm, nil
+}
+
+// askAgain makes an item that waits need a new approval, and says why.
+func (d *drafts) askAgain(tx *ledger.Tx, it item, message string, forOwner batchctx.Wording) error {
+	b, err := tx.Batch(it.batch)
+	if err != nil || d.found[it] || !slices.Contains(b.Waiting(tx.Now), it.index) {
+		return err
+	}
+	items := []int{it.index}
+	finding := batchctx.Ruling{Then: batchctx.ThenAsk, Violation: batchctx.Violation{Guard: findingName, Items: items, Message: message, Owner: forOwner}}
+	checks := slices.DeleteFunc(slices.Clone(b.Items[it.index].Checks), func(r batchctx.Result) bool { return r.Guard == findingName })
+	checks = append(checks, batchctx.Result{Guard: findingName, Measured: items, Rulings: []batchctx.Ruling{finding}})
+	tx.Append(ledger.Entry{Type: ledger.TypeAsk, Batch: b.ID, Items: items, Checks: checks})
+	return nil
+}
+
+// restore records that an item is in the repo, as w, although the ledger never sent it.
+// A later state of this ledger did, and may have sent, rejected or undone any other draft.
+func (d *drafts) restore(tx *ledger.Tx, claimID string, it item, w ledger.Write) error {
+	b, err := tx.Batch(it.batch)
+	if err != nil {
+		return err
+	}
+	if !d.isRestored {
+		d.isRestored = true
+		if err := tx.AskAgainForAll(); err != nil {
+			return err
+		}
+	}
+	d.found[it] = true
+	w.Item, w.Action, w.Key = it.index, operation.Create, b.Items[it.index].Key
+	if w.Record == nil {
+		w.Record = b.Items[it.index].Record
+	}
+	tx.Append(ledger.Entry{Type: ledger.TypeClaim, Batch: b.ID, Claim: claimID, Account: d.account, Writes: []ledger.Write{w}})
+	tx.Append(ledger.Entry{
+		Type: ledger.TypeOutcome, Batch: b.ID, Claim: claimID, Items: []int{it.index}, State: ledger.Sent, Uncharged: true,
+		Results: []operation.Result{{URI: w.URI(d.account).String(), CID: w.CID}}, Reason: "it was found in the repo",
+	})
+	return nil
 }

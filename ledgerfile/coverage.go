@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/ledger"
@@ -73,27 +71,6 @@ func rulesOn(r batchctx.Result, item int) bool {
 	return slices.ContainsFunc(r.Rulings, func(ruling batchctx.Ruling) bool { return ledger.Names(ruling.Violation, item) })
 }
 
-// ruleNames holds the names of the house rules of each recorded policy.
-type ruleNames struct {
-	load     func(id string) (jsontext.Value, error)
-	byPolicy map[string][]string
-}
-
-// of returns nil if b's rules cannot be read. Those that matched are counted all the same.
-func (known ruleNames) of(b *ledger.Batch) []string {
-	names, ok := known.byPolicy[string(b.Policy)]
-	if ok {
-		return names
-	}
-	if p, _, err := policy.Restore(b.Policy, nil); err == nil && p.LoadHouseRules(known.load) == nil {
-		for _, r := range p.HouseRules() {
-			names = append(names, policy.RulePrefix+r.Name)
-		}
-	}
-	known.byPolicy[string(b.Policy)] = names
-	return names
-}
-
 // withEveryRule adds to one run's results those of the named rules that matched
 // nothing. The ledger has a single result for all of them.
 func withEveryRule(results []batchctx.Result, names []string) []batchctx.Result {
@@ -124,13 +101,13 @@ func (t *tally) guard(name string) *guardTally {
 	return t.guards[name]
 }
 
-func (g *guardTally) add(r batchctx.Result, it ReceiptItem) {
+func (g *guardTally) add(r batchctx.Result, item int, kind batchctx.Kind) {
 	g.enforced = g.enforced || !r.Observed
 	g.Lint = !g.enforced
-	switch reachOf(r, it.Index) {
+	switch reachOf(r, item) {
 	case measured:
 		g.Measured++
-		g.kinds[it.Kind] = true
+		g.kinds[kind] = true
 	case abstained:
 		g.Abstained++
 	case notApplicable:
@@ -139,9 +116,9 @@ func (g *guardTally) add(r batchctx.Result, it ReceiptItem) {
 		g.Undecided++
 	}
 	switch {
-	case rulesOn(r, it.Index):
+	case rulesOn(r, item):
 		g.Flagged++
-	case !objects(r, it.Index):
+	case !objects(r, item):
 	case r.Observed:
 		g.Flagged++
 	default:

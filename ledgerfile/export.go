@@ -27,7 +27,7 @@ func (l *Ledger) Export(ctx context.Context, w io.Writer, since time.Time) error
 // ExportAccount is [Ledger.Export] without what other accounts wrote or skipped.
 func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
 	out := bufio.NewWriter(w)
-	err := l.ledger().BatchesBetween(ctx, since, time.Time{}, func(b *ledger.Batch) error {
+	err := l.store().BatchesSince(ctx, since, func(b *ledger.Batch) error {
 		if isAnothers(b.Account, account) {
 			return nil
 		}
@@ -41,12 +41,12 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 	if err != nil {
 		return err
 	}
-	err = l.skipsAndMessages(ctx, since, func(e *ledger.Entry) error {
+	err = l.store().EntriesSince(ctx, since, func(e *ledger.Entry) error {
 		if isAnothers(e.Account, account) {
 			return nil
 		}
 		return exportEntry(e).write(out)
-	})
+	}, ledger.TypeSkip, ledger.TypeLint)
 	if err != nil {
 		return err
 	}
@@ -66,9 +66,9 @@ func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time
 	}
 	var err error
 	if since.IsZero() {
-		err = l.ledger().Entries(ctx, write)
+		err = l.store().Entries(ctx, write)
 	} else {
-		err = l.ledger().EntriesBetween(ctx, since, time.Time{}, write)
+		err = l.store().EntriesSince(ctx, since, write)
 	}
 	if err != nil {
 		return err

@@ -2,12 +2,14 @@ package ledgerfile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
@@ -48,12 +50,15 @@ func (h Handling) IsOpen() bool {
 // Handling returns what became of a post, given its at:// URI and a zero wrote, or of a
 // conversation, given its ID and the time at which the other person last wrote in it.
 // An agent that asks this before it drafts needs no memory of its own.
-func (l *Ledger) Handling(ctx context.Context, account syntax.DID, target string, wrote time.Time) (h Handling, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) (err error) {
-		h, err = handlingOf(tx, account, target, wrote)
-		return err
-	})
-	return h, err
+func (l *Ledger) Handling(ctx context.Context, account syntax.DID, target string, wrote time.Time) (Handling, error) {
+	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (Handling, error) { return handlingOf(tx, account, target, wrote) })
+}
+
+// Answered reports whether the account has a reply to the post at uri that was
+// sent and not deleted, or whose outcome is unknown.
+func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.ATURI) (bool, error) {
+	replies, err := ledger.Query(ctx, l.store(), func(tx *ledger.Tx) ([]ledger.Reply, error) { return tx.RepliesTo(account, uri) })
+	return len(replies) > 0, err
 }
 
 // A step is one draft or skip for a target.
@@ -146,17 +151,17 @@ func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step,
 
 func statusOf(b *ledger.Batch, i int, now time.Time) Status {
 	switch state := b.State(i, now); {
-	case state == ledger.Sent && (b.Replaces != "" || b.By != ""):
+	case state == Sent && (b.Replaces != "" || b.By != ""):
 		return StatusEdited
-	case state == ledger.Sent:
+	case state == Sent:
 		return StatusSent
-	case state == ledger.Scheduled:
+	case state == Scheduled:
 		return StatusScheduled
-	case state == ledger.AwaitingApproval, state == ledger.Unknown, b.GoesUnasked(i) && slices.Contains(b.Sendable(now), i):
+	case state == AwaitingApproval, state == Unknown, b.GoesUnasked(i) && slices.Contains(b.Sendable(now), i):
 		return StatusWaiting
-	case state == ledger.Rejected:
+	case state == Rejected:
 		return StatusRejected
-	case state == ledger.Refused:
+	case state == Refused:
 		return StatusRefused
 	}
 	return StatusFailed
@@ -180,6 +185,55 @@ func skipSteps(tx *ledger.Tx, account syntax.DID, target string, drafts []step) 
 		steps = append(steps, s)
 	}
 	return steps, err
+}
+
+// A Skip is a reply that the agent chose not to write.
+type Skip struct {
+	// Account is whose agent skips it. If it is "", the skip holds for every account.
+	Account syntax.DID
+	Target  string // the post's at:// URI with its author's DID, or the conversation's ID
+	Reason  string
+	// Ask passes it to a person; see [Ledger.Unanswered]. It needs an Account.
+	Ask bool
+	// Bot, if set, is the account whose being a bot was the reason.
+	Bot    syntax.DID
+	Labels map[string]string
+
+	_ struct{}
+}
+
+// RecordSkip records s and, if s.Bot is set, a bot verdict with the same
+// reason. Target and Reason must not be blank.
+func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
+	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), ledger.CheckLabels(s.Labels)); err != nil {
+		return err
+	}
+	if s.Ask && s.Account == "" {
+		return errors.New("a skip that asks for a person needs the account that is to answer")
+	}
+	skip := ledger.Entry{Type: ledger.TypeSkip, Account: s.Account, Target: s.Target, Ask: s.Ask, DID: s.Bot, Labels: s.Labels, Reason: s.Reason}
+	if s.Bot == "" {
+		return l.store().Append(ctx, skip)
+	}
+	if err := checkAbout("a verdict", s.Bot, s.Reason); err != nil {
+		return err
+	}
+	// The verdict goes first: after a crash it is the one that must be there.
+	return l.store().Append(ctx, ledger.Entry{Type: ledger.TypeBot, DID: s.Bot, Reason: s.Reason}, skip)
+}
+
+// Leave is the owner's word that the account's agent is not to answer a post, or to
+// write in a conversation until someone else has. It takes that target off
+// [Ledger.Unanswered]. It records by and reason, which must not be blank.
+//
+// The agent's later answers are refused under any policy. The owner can still approve
+// one that already waits, edit it, or write their own with guardedxrpc.Answer.
+func (l *Ledger) Leave(ctx context.Context, account syntax.DID, target, by, reason string) error {
+	err := errors.Join(required("the account", account.String()), required("what is left", target), required("who leaves it", by), required("the reason for leaving it", reason))
+	if err != nil {
+		return err
+	}
+	return l.store().Append(ctx, ledger.Entry{Type: ledger.TypeLeave, Account: account, Target: target, By: by, Reason: reason})
 }
 
 // redraftTime is how long the agent has to redraft a refused answer before the owner is asked.
@@ -207,7 +261,7 @@ func (u Unanswered) IsPost() bool { return strings.HasPrefix(u.Target, "at://") 
 // asked with [Skip.Ask], or whose answer was refused and not redrafted within ten
 // minutes. It stays until the owner calls guardedxrpc.Answer or [Ledger.Leave].
 func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
 		candidates, err := asksAndRefusals(tx)
 		if err != nil {
 			return err
@@ -251,4 +305,73 @@ func asksAndRefusals(tx *ledger.Tx) (all []Unanswered, _ error) {
 		}
 	})
 	return all, err
+}
+
+// A Decision is the owner's rejection or edit of a draft.
+type Decision struct {
+	At     time.Time     `json:"at"`
+	Status Status        `json:"status"` // StatusRejected or StatusEdited
+	Batch  string        `json:"batch"`
+	Item   int           `json:"item"` // from 0
+	Kind   batchctx.Kind `json:"kind"`
+	Target string        `json:"target,omitempty"` // the post or conversation that it answers
+
+	Draft  string `json:"draft,omitempty"` // the agent's text
+	Final  string `json:"final,omitempty"` // the owner's, if it was edited
+	Reason string `json:"reason,omitempty"`
+	Left   bool   `json:"left,omitempty"` // the agent is not to answer Target again
+
+	_ struct{}
+}
+
+// Decisions returns, newest first, up to limit of the latest rejections and edits of the
+// account's drafts. A since that is not zero leaves out those before it.
+func (l *Ledger) Decisions(ctx context.Context, account syntax.DID, since time.Time, limit int) (all []Decision, err error) {
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
+		for rejection, err := range tx.Rejections(account, since) {
+			if err != nil || len(all) >= limit {
+				return err
+			}
+			b, err := tx.Batch(rejection.Batch)
+			if err != nil {
+				return err
+			}
+			for _, i := range slices.Backward(b.All()) {
+				if !slices.Contains(rejection.Items, i) || !isOwnersWordOnAgentsDraft(b, i) {
+					continue
+				}
+				d, err := decisionOn(tx, b, i)
+				if err != nil {
+					return err
+				}
+				// The rest of a thread moves with an edit, unchanged.
+				if isUnchanged := d.Status == StatusEdited && d.Final == d.Draft; !isUnchanged && len(all) < limit {
+					all = append(all, d)
+				}
+			}
+		}
+		return nil
+	})
+	return all, err
+}
+
+func isOwnersWordOnAgentsDraft(b *ledger.Batch, i int) bool {
+	return !b.Undo && b.By == "" && !b.IsGate(i) && !b.Items[i].Erased && b.Items[i].Decision.By != ledger.ByAgent
+}
+
+// decisionOn returns the decision on a rejected item.
+func decisionOn(tx *ledger.Tx, b *ledger.Batch, i int) (Decision, error) {
+	w, made := b.Items[i].Read(b.Account), b.Items[i].Decision
+	d := Decision{At: made.At, Status: StatusRejected, Batch: b.ID, Item: i, Kind: w.Kind, Target: b.Target(i), Draft: w.Text, Reason: made.Reason}
+	edit, n, err := tx.EditOf(b, i)
+	if err != nil {
+		return d, err
+	}
+	if edit != nil {
+		d.Status, d.Final, d.Reason = StatusEdited, edit.Items[n].Read(b.Account).Text, made.EditReason()
+		return d, nil
+	}
+	leave, err := tx.LatestLeave(b.Account, d.Target)
+	d.Left = leave != nil && !leave.At.Before(made.At)
+	return d, err
 }

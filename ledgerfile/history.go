@@ -1,13 +1,19 @@
 package ledgerfile
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // History calls visit with the receipt of each batch sealed at or after since,
@@ -16,8 +22,8 @@ import (
 // Batches come oldest first, and earlier ones are not read. The ledger is not
 // locked meanwhile.
 func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receipt) error) error {
-	return l.ledger().BatchesBetween(ctx, since, time.Time{}, func(b *ledger.Batch) error {
-		r, err := l.receipt(ctx, b, l.Now())
+	return l.store().BatchesSince(ctx, since, func(b *ledger.Batch) error {
+		r, err := l.receipt(ctx, b)
 		if err != nil {
 			return err
 		}
@@ -37,62 +43,226 @@ type Filter struct {
 	_ struct{}
 }
 
+func (f Filter) keeps(b *ledger.Batch, now time.Time) bool {
+	hasFailed := func(it ledger.Item) bool { return it.HasFailed() }
+	return f.State == "" || len(b.In(now, f.State)) > 0 || f.State == Failed && slices.ContainsFunc(b.Items, hasFailed)
+}
+
 // Newest yields receipts, newest first, and ends after an error. It reads no
 // further than the caller does, and the ledger is not locked meanwhile.
 func (l *Ledger) Newest(ctx context.Context, f Filter) iter.Seq2[Receipt, error] {
-	indexed := f.State
-	if indexed == Expired { // No entry says so.
-		indexed = ""
-	}
 	return func(yield func(Receipt, error) bool) {
-		err := l.ledger().Older(ctx, f.Account, ledger.State(indexed), f.Before, func(b *ledger.Batch, now time.Time) bool {
+		var start *ledger.Batch
+		if f.Before != "" {
+			var err error
+			if start, err = l.store().Batch(ctx, f.Before); err != nil {
+				yield(Receipt{}, err)
+				return
+			}
+		}
+		for b, err := range l.store().Newest(ctx, f.Account, f.State, start) {
+			if err != nil {
+				yield(Receipt{}, err)
+				return
+			}
 			if b.Sealed.Before(f.Since) {
-				return false
+				return
 			}
-			if f.State != "" && f.State != Failed && len(b.In(now, ledger.State(f.State))) == 0 {
-				return true
+			if !f.keeps(b, l.Now()) {
+				continue
 			}
-			r, err := l.receipt(ctx, b, now)
-			return yield(r, err) && err == nil
-		})
-		if err != nil {
-			yield(Receipt{}, err)
+			if r, err := l.receipt(ctx, b); !yield(r, err) || err != nil {
+				return
+			}
 		}
 	}
 }
 
-// Answered reports whether the account has a reply to the post at uri that was
-// sent and not deleted, or whose outcome is unknown.
-func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.ATURI) (answered bool, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
-		replies, err := tx.RepliesTo(account, uri)
-		answered = len(replies) > 0
+// A Write is one line of history: an item of a batch, or something that package audit
+// found to have been written outside the ledger. Marshal it with encoding/json.
+type Write struct {
+	// ID is higher for what was recorded later. The items of a batch share one.
+	ID      int64      `json:"-"`
+	Account syntax.DID `json:"account"`
+	// At is when its batch was sealed. For an outside write it is an estimate.
+	At time.Time `json:"at"`
+
+	Batch string `json:"batch,omitempty"` // "" if it is Outside
+	Index int    `json:"index,omitempty"`
+	State State  `json:"state,omitempty"`
+
+	Outside bool  `json:"outside,omitempty"`
+	Changed bool  `json:"changed,omitempty"` // it took the place of another record
+	Alarm   Alarm `json:"alarm,omitempty"`
+
+	Kind    batchctx.Kind `json:"kind"`
+	Text    string        `json:"text,omitempty"`
+	Target  string        `json:"target,omitempty"` // as in a ReceiptItem
+	URI     syntax.ATURI  `json:"uri,omitempty"`
+	CID     string        `json:"cid,omitempty"`
+	Deleted bool          `json:"deleted,omitempty"` // its record was stored, and is gone
+	Link    string        `json:"link,omitempty"`    // "" if it is Deleted
+
+	_ struct{}
+}
+
+const (
+	maxQueryWords = 20
+	maxQueryBytes = 1000
+)
+
+// ErrBadQuery is the error for a search with no words, or too many.
+var ErrBadQuery = fmt.Errorf("a search takes from 1 to %d words, and at most %d bytes", maxQueryWords, maxQueryBytes)
+
+// A Query is what [Ledger.Search] looks for.
+type Query struct {
+	// Words must all be in a write's text, card or alt texts, in any order. Each may be
+	// part of a longer word. Letter case, width and accents do not matter.
+	Words string
+	// Person also finds what answers, quotes, mentions, likes, reposts, follows or was
+	// sent to this account, whatever its words.
+	Person  syntax.DID
+	Account syntax.DID // whose writes; "" for all
+	State   State      // leaves out outside writes, and items in another state
+	Since   time.Time  // leaves out what is older
+	Limit   int        // the most to return; 0 means 50
+
+	_ struct{}
+}
+
+func (q Query) keeps(w Write) bool {
+	return (q.Account == "" || w.Account == q.Account) && (q.State == "" || w.State == q.State) && !w.At.Before(q.Since)
+}
+
+// Search finds drafts in any state, and what was written outside, newest first.
+func (l *Ledger) Search(ctx context.Context, q Query) (found []Write, err error) {
+	words := strings.Fields(cmp.Or(q.Words, q.Person.String()))
+	limit := cmp.Or(max(q.Limit, 0), 50)
+	var last *ledger.Hit
+	for more := true; more && err == nil && len(found) < limit; {
+		err = l.store().View(ctx, func(tx *ledger.Tx) error {
+			if len(words) == 0 || len(words) > maxQueryWords || len(q.Words) > maxQueryBytes {
+				return ErrBadQuery
+			}
+			hits, err := tx.Search(words, q.Person, last, limit)
+			more = len(hits) == limit
+			for _, hit := range hits {
+				if hit.Entry.At.Before(q.Since) {
+					more = false
+					break
+				}
+				w, err := writeOf(tx, hit)
+				if err != nil {
+					return err
+				}
+				if q.keeps(w) && len(found) < limit {
+					found = append(found, w)
+				}
+				last = &hit
+			}
+			return err
+		})
+	}
+	return found, err
+}
+
+func writeOf(tx *ledger.Tx, hit ledger.Hit) (Write, error) {
+	if hit.Entry.Type == ledger.TypeOutside {
+		return outsideWrite(tx, hit.Entry)
+	}
+	b, err := tx.Batch(hit.Entry.Batch)
+	if err != nil {
+		return Write{}, err
+	}
+	it := newReceipt(b, tx.Now).Items[hit.Item]
+	it.Deleted, err = isDeleted(tx, it)
+	return Write{
+		ID: hit.Entry.Seq(), Account: b.Account, At: b.Sealed, Batch: b.ID, Index: it.Index, State: it.State,
+		Kind: it.Kind, Text: it.Text, Target: it.Target, URI: it.URI, CID: it.CID, Deleted: it.Deleted, Link: it.Link(),
+	}, err
+}
+
+// An Alarm says why an outside write does not look like the owner's use of the app.
+type Alarm string
+
+// The alarms.
+const (
+	AlarmRestored Alarm = "restored" // the ledger had it as unsent, so it may be an old snapshot
+	AlarmPaused   Alarm = "paused"   // it came during a pause
+	AlarmDraft    Alarm = "draft"    // it equals a draft that waits, or was refused or rejected
+	AlarmBurst    Alarm = "burst"    // it is one of many within a few minutes
+)
+
+// Describe completes the sentence "It was written outside …".
+func (a Alarm) Describe() string {
+	return map[Alarm]string{
+		AlarmRestored: "at the address of an unsent draft",
+		AlarmPaused:   "during a pause",
+		AlarmDraft:    "like a draft that was held back",
+		AlarmBurst:    "in a burst",
+	}[a]
+}
+
+// OutsideWrite is for package audit, and describes an outside entry.
+func OutsideWrite(e *ledger.Entry) Write {
+	sent := e.Writes[0]
+	read := sent.Read(e.Account)
+	w := Write{
+		ID: e.Seq(), Account: e.Account, At: e.Written, Outside: true, Changed: sent.Action == operation.Put, Alarm: Alarm(e.Alarm),
+		Kind: read.Kind, Text: read.Text, Target: cmp.Or(read.Parent.URI, read.Subject.URI).String(), URI: read.URI, CID: sent.CID,
+	}
+	w.Link = ReceiptItem{State: Sent, Kind: w.Kind, Target: w.Target, URI: w.URI}.Link()
+	return w
+}
+
+// outsideWrite is OutsideWrite, and knows whether the record is still there.
+func outsideWrite(tx *ledger.Tx, e *ledger.Entry) (Write, error) {
+	w := OutsideWrite(e)
+	deleted, err := tx.IsGone(w.URI)
+	if deleted && w.Kind != batchctx.KindDelete {
+		w.Deleted, w.Link = true, ""
+	}
+	return w, err
+}
+
+// An OutsideFilter chooses writes for [Ledger.Outside].
+type OutsideFilter struct {
+	Account      syntax.DID // "" for all
+	Since, Until time.Time  // zero is no bound
+	Before       int64      // starts after the write with this ID, as for a second page
+	Limit        int        // the most to return
+
+	_ struct{}
+}
+
+// Outside returns, newest first, what was written outside the ledger, as far as
+// package audit has looked.
+func (l *Ledger) Outside(ctx context.Context, f OutsideFilter) (writes []Write, err error) {
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
+		entries, err := tx.OutsideBetween(f.Account, f.Since, f.Until, f.Before, f.Limit)
+		for _, e := range entries {
+			w, err := outsideWrite(tx, e)
+			if err != nil {
+				return err
+			}
+			writes = append(writes, w)
+		}
 		return err
 	})
-	return answered, err
+	return writes, err
 }
 
-// BusyAccounts returns the accounts that may have something for [Ledger.Approved] or
-// [Ledger.Unsettled]. It reads no batch, so one program can poll it for many accounts.
-func (l *Ledger) BusyAccounts(ctx context.Context) (accounts []syntax.DID, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
-		accounts, err = tx.BusyAccounts()
+// Alarms counts the outside writes of the account, or of all for "", that raised an alarm
+// and have an ID above after. It also returns the after to give next time.
+func (l *Ledger) Alarms(ctx context.Context, account syntax.DID, after int64) (counts map[Alarm]int, last int64, err error) {
+	counts = map[Alarm]int{}
+	err = l.store().View(ctx, func(tx *ledger.Tx) (err error) {
+		var found map[string]int
+		found, last, err = tx.Alarms(account, after)
+		for alarm, n := range found {
+			counts[Alarm(alarm)] = n
+		}
 		return err
 	})
-	return accounts, err
-}
-
-// Version returns a number that changes whenever something is recorded. It is
-// cheap enough to poll, and fails if the ledger cannot be read.
-func (l *Ledger) Version(ctx context.Context) (version int64, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
-		version = tx.LastSeq()
-		return nil
-	})
-	return version, err
-}
-
-// skipsAndMessages visits the skips and the checked messages from since on.
-func (l *Ledger) skipsAndMessages(ctx context.Context, since time.Time, visit func(*ledger.Entry) error) error {
-	return l.ledger().EntriesBetween(ctx, since, time.Time{}, visit, ledger.TypeSkip, ledger.TypeLint)
+	return counts, last, err
 }

@@ -1,3 +1,25 @@
+// Package ledgerfile is the record of what an agent sealed, what the guards
+// and the owner decided, and what really went out.
+//
+// A guarded client writes to its ledger by itself. An agent or its owner opens
+// the same ledger to record bots and opt-outs, approve drafts, and read receipts
+// and reports:
+//
+//	ledger, err := ledgerfile.Open("ledger.jsonl")
+//	client := guardedxrpc.New(c, guardedxrpc.WithLedger(ledger))
+//	err = ledger.MarkBot(ctx, did, "answers every post within a second")
+//
+// Under a policy with approval the ledger is also the agent's outbox:
+// [Ledger.Pending] lists the drafts, and [Ledger.Approve] and [Ledger.Reject]
+// decide them. [Ledger.Pause] stops every process that shares the ledger from
+// writing.
+//
+// A ledger is append-only, apart from [Ledger.Compact] and [Ledger.Erase].
+// An item's [State] is not stored but derived from the entries, so an error, a
+// [Receipt] and the command line cannot disagree.
+//
+// [Open] keeps the entries in an SQLite file, [Memory] in the process, and
+// package pgstore in PostgreSQL.
 package ledgerfile
 
 import (
@@ -51,8 +73,8 @@ func OpenContext(ctx context.Context, path string, opts ...Option) (*Ledger, err
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	j, err := migrate.OpenFile(ctx, path, migrate.NewOptions(opts))
-	return (*Ledger)(j), err
+	store, err := migrate.OpenFile(ctx, path, migrate.NewOptions(opts))
+	return (*Ledger)(store), err
 }
 
 // An Option changes how a ledger is opened.
@@ -95,16 +117,48 @@ func DefaultPath() (string, error) {
 
 // SetClock replaces time.Now for the ledger and every client that uses it, so
 // that a test can make an hour pass. Nil restores it.
-func (l *Ledger) SetClock(now func() time.Time) { l.ledger().SetClock(now) }
+func (l *Ledger) SetClock(now func() time.Time) { l.store().SetClock(now) }
+
+// Now returns the time by the ledger's clock; see [Ledger.SetClock].
+func (l *Ledger) Now() time.Time {
+	if l.store().Opened() != nil {
+		return time.Now().UTC()
+	}
+	return l.store().Now()
+}
+
+// Version returns a number that changes whenever something is recorded. It is
+// cheap enough to poll, and fails if the ledger cannot be read.
+func (l *Ledger) Version(ctx context.Context) (int64, error) {
+	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (int64, error) { return tx.LastSeq(), nil })
+}
 
 // Writable returns why the ledger could not record a send, such as a full disk, or
 // nil. It is for health checks, and finds out by writing.
-func (l *Ledger) Writable(ctx context.Context) error { return l.ledger().Writable(ctx) }
+func (l *Ledger) Writable(ctx context.Context) error { return l.store().Writable(ctx) }
+
+// Note returns what [Ledger.SetNote] last stored under name, or "".
+func (l *Ledger) Note(ctx context.Context, name string) (string, error) {
+	return l.store().Note(ctx, name)
+}
+
+// SetNote stores a small value for a program's own use, such as which drafts it has
+// told the owner of. A note is no entry, and is in no history. Erase does not reach
+// it, so it must hold nobody's text.
+func (l *Ledger) SetNote(ctx context.Context, name, value string) error {
+	return l.store().SetNote(ctx, name, value)
+}
+
+// Blob returns a file that the ledger keeps for a draft, such as an image that
+// awaits approval. It never returns bytes that do not have that CID.
+func (l *Ledger) Blob(ctx context.Context, cid string) ([]byte, error) {
+	return l.store().Blob(ctx, cid)
+}
 
 // Close releases the ledger. A client that still uses it can send nothing.
-func (l *Ledger) Close() error { return l.ledger().Close() }
+func (l *Ledger) Close() error { return l.store().Close() }
 
-func (l *Ledger) ledger() *ledger.Store { return (*ledger.Store)(l) }
+func (l *Ledger) store() *ledger.Store { return (*ledger.Store)(l) }
 
 // required rejects the blank value of an argument that goes on the record.
 func required(name, value string) error {

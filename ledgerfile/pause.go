@@ -4,23 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
 )
 
-// A Pause is the owner's word that no write may start.
-type Pause struct {
-	By     string    `json:"by,omitempty"`
-	Reason string    `json:"reason,omitempty"`
-	At     time.Time `json:"at,omitzero"`
-	// Account is the one account that is paused, or "" if all are.
-	Account syntax.DID `json:"account,omitempty"`
-
-	_ struct{}
-}
+// A Pause is the owner's word that no write may start. It has the fields By, Reason and At,
+// and Account, which is the one account that is paused, or "" if all are.
+type Pause = ledger.Pause
 
 // Paused returns the pause of the whole ledger, or nil.
 func (l *Ledger) Paused(ctx context.Context) (*Pause, error) { return l.PausedFor(ctx, "") }
@@ -28,25 +20,12 @@ func (l *Ledger) Paused(ctx context.Context) (*Pause, error) { return l.PausedFo
 // PausedFor returns the pause that stops an account's writes: that of the whole
 // ledger, or else the account's own, or nil.
 func (l *Ledger) PausedFor(ctx context.Context, account syntax.DID) (*Pause, error) {
-	pauses, err := l.Pauses(ctx)
-	for _, p := range pauses {
-		if p.Account == "" || p.Account == account {
-			return &p, nil
-		}
-	}
-	return nil, err
+	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (*Pause, error) { return tx.PauseInForce(account) })
 }
 
 // Pauses returns every pause that is in force, that of the whole ledger first.
-func (l *Ledger) Pauses(ctx context.Context) (pauses []Pause, err error) {
-	err = l.ledger().View(ctx, func(tx *ledger.Tx) error {
-		all, err := tx.PausesInForce()
-		for _, p := range all {
-			pauses = append(pauses, Pause{By: p.By, Reason: p.Reason, At: p.At, Account: p.Account})
-		}
-		return err
-	})
-	return pauses, err
+func (l *Ledger) Pauses(ctx context.Context) ([]Pause, error) {
+	return ledger.Query(ctx, l.store(), (*ledger.Tx).PausesInForce)
 }
 
 // Pause stops every process that shares the ledger from starting a write, until
@@ -64,7 +43,7 @@ func (l *Ledger) PauseAccount(ctx context.Context, account syntax.DID, by, reaso
 	if err := errors.Join(required("who pauses", by), required("the reason for a pause", reason)); err != nil {
 		return err
 	}
-	return l.ledger().Pause(ctx, account, by, reason)
+	return l.store().Pause(ctx, account, by, reason)
 }
 
 // Unpause ends the pause of the whole ledger, if there is one. It sends nothing:
@@ -78,9 +57,9 @@ func (l *Ledger) UnpauseAccount(ctx context.Context, account syntax.DID, by stri
 	if err := required("who unpauses", by); err != nil {
 		return err
 	}
-	return l.ledger().Update(ctx, func(tx *ledger.Tx) error {
+	return l.store().Update(ctx, func(tx *ledger.Tx) error {
 		pauses, err := tx.PausesInForce()
-		if slices.ContainsFunc(pauses, func(p ledger.Pause) bool { return p.Account == account }) {
+		if slices.ContainsFunc(pauses, func(p Pause) bool { return p.Account == account }) {
 			tx.Append(ledger.Entry{Type: ledger.TypeUnpause, Account: account, By: by})
 		}
 		return err

@@ -17,6 +17,41 @@ import (
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
+// State is where an item stands. Its value is the one label that errors,
+// receipts, reports and the command line use for it.
+type State = ledger.State
+
+// The states. There is no "sending": until its answer is recorded, a request
+// that has left is Unknown.
+const (
+	// Refused by a guard. Redraft and seal a new batch or, if the refusal says
+	// when it clears, resume the batch then.
+	Refused = ledger.Refused
+	// AwaitingApproval by the owner; see [Ledger.Approve].
+	AwaitingApproval = ledger.AwaitingApproval
+	// Scheduled for a time that has not come. See [Ledger.ApproveAt].
+	Scheduled = ledger.Scheduled
+	// Rejected by the owner.
+	Rejected = ledger.Rejected
+	// Ready to be sent.
+	Ready = ledger.Ready
+	// Expired before it was sent. Seal it again, or approve it again.
+	Expired = ledger.Expired
+	// Sent is final.
+	Sent = ledger.Sent
+	// Failed means that the server certainly stored nothing. The item may be
+	// sent again.
+	Failed = ledger.Failed
+	// Unknown means that it may have been sent. guardedxrpc.Settle looks,
+	// and [Ledger.Resolve] takes a person's word.
+	Unknown = ledger.Unknown
+)
+
+// States returns every State.
+func States() []State {
+	return []State{Refused, AwaitingApproval, Scheduled, Rejected, Ready, Expired, Sent, Failed, Unknown}
+}
+
 // A Receipt says what became of each item of a batch. Print it for a person,
 // and marshal it with encoding/json for a model.
 //
@@ -129,47 +164,62 @@ type Attempt struct {
 
 // Receipt returns the receipt of a batch as it now stands.
 func (l *Ledger) Receipt(ctx context.Context, batchID string) (Receipt, error) {
-	b, err := l.ledger().Batch(ctx, batchID)
+	b, err := l.store().Batch(ctx, batchID)
 	if err != nil {
 		return Receipt{}, err
 	}
-	return l.receipt(ctx, b, l.Now())
+	return l.receipt(ctx, b)
 }
 
-func (l *Ledger) receipts(ctx context.Context, state ledger.State) (all []Receipt, err error) {
-	err = l.ledger().EachOpen(ctx, state, func(b *ledger.Batch, now time.Time) error {
-		r, err := l.receipt(ctx, b, now)
-		all = append(all, r)
+// Draft returns the receipt and the item of the draft that has, or had, a record's
+// address as its FutureURI. After an edit that is the owner's version. ok is false if
+// no draft has had it.
+func (l *Ledger) Draft(ctx context.Context, uri syntax.ATURI) (r Receipt, item int, ok bool, err error) {
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
+		batches, err := tx.BatchesWithAddress(uri)
+		if ok = len(batches) > 0; ok {
+			r, item = newReceipt(batches[0], tx.Now), batches[0].ItemAt(uri)
+		}
 		return err
 	})
+	return r, item, ok, err
+}
+
+// receipts returns those of the batches that a question gives.
+func (l *Ledger) receipts(ctx context.Context, question func(*ledger.Tx) ([]*ledger.Batch, error)) (all []Receipt, _ error) {
+	batches, err := ledger.Query(ctx, l.store(), question)
+	for _, b := range batches {
+		r, err := l.receipt(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, r)
+	}
 	return all, err
 }
 
-// receipt returns b's receipt. Only an unknown item makes it read the ledger.
-func (l *Ledger) receipt(ctx context.Context, b *ledger.Batch, now time.Time) (Receipt, error) {
-	r := newReceipt(b, now)
+func (l *Ledger) receiptsIn(ctx context.Context, state State) ([]Receipt, error) {
+	return l.receipts(ctx, func(tx *ledger.Tx) ([]*ledger.Batch, error) { return tx.OpenBatches(state) })
+}
+
+// receipt returns b's receipt. Only an unknown item makes it read the ledger, for its claim.
+func (l *Ledger) receipt(ctx context.Context, b *ledger.Batch) (Receipt, error) {
+	r := newReceipt(b, l.Now())
 	if r.Count(Unknown) == 0 {
 		return r, nil
 	}
-	return r, l.ledger().View(ctx, r.readAttempts)
-}
-
-// readAttempts adds what only their claims know of r's unknown items.
-func (r Receipt) readAttempts(tx *ledger.Tx) error {
-	for i := range r.Items {
-		it := &r.Items[i]
-		if it.State != Unknown {
-			continue
+	return r, l.store().View(ctx, func(tx *ledger.Tx) error {
+		for _, i := range b.In(tx.Now, Unknown) {
+			c, err := tx.ClaimByID(b.Items[i].Claim)
+			if err != nil {
+				return err
+			}
+			if c != nil {
+				r.Items[i].Attempt.At, r.Items[i].Attempt.InFlight = c.At, c.InFlight()
+			}
 		}
-		c, err := tx.ClaimByID(it.Attempt.ID)
-		if err != nil {
-			return err
-		}
-		if c != nil {
-			it.Attempt.At, it.Attempt.InFlight = c.At, c.InFlight()
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func newReceipt(b *ledger.Batch, now time.Time) Receipt {
@@ -180,7 +230,7 @@ func newReceipt(b *ledger.Batch, now time.Time) Receipt {
 	for i, it := range b.Items {
 		w := newDraft(b, i, now)
 		item := ReceiptItem{
-			Index: i, State: State(b.State(i, now)), Reason: b.Reason(i, now),
+			Index: i, State: b.State(i, now), Reason: b.Reason(i, now),
 			Kind: w.Kind, Text: w.Text, Length: richtext.Length(w.Text),
 			Target: cmp.Or(w.Parent.URI.String(), w.Subject.URI.String(), w.Convo),
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
@@ -217,7 +267,7 @@ func newDraft(b *ledger.Batch, i int, now time.Time) Draft {
 	if it.Follows != nil {
 		d.Follows = *it.Follows + 1
 	}
-	if b.State(i, now) == ledger.Refused {
+	if b.State(i, now) == Refused {
 		d.Refusals = b.Refusal(i)
 	}
 	for _, r := range it.Checks {
@@ -236,18 +286,44 @@ func newDraft(b *ledger.Batch, i int, now time.Time) Draft {
 	return d
 }
 
-// Blob returns a file that the ledger keeps for a draft, such as an image that
-// awaits approval. It never returns bytes that do not have that CID.
-func (l *Ledger) Blob(ctx context.Context, cid string) ([]byte, error) {
-	return l.ledger().Blob(ctx, cid)
+// MarkDeleted sets Deleted in each item of r whose record is known to be gone, whether
+// it was deleted through the ledger or outside it. Such an item has no link.
+func (l *Ledger) MarkDeleted(ctx context.Context, r Receipt) error {
+	return l.store().View(ctx, func(tx *ledger.Tx) (err error) {
+		for i := range r.Items {
+			if r.Items[i].Deleted, err = isDeleted(tx, r.Items[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-// Now returns the time by the ledger's clock; see [Ledger.SetClock].
-func (l *Ledger) Now() time.Time {
-	if l.ledger().Opened() != nil {
-		return time.Now().UTC()
+// Deleted reports whether the record that a [Sent] item made was later deleted
+// through the ledger, as by an undo.
+func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
+		c, err := tx.ClaimByID(it.Attempt.ID)
+		if c != nil {
+			deleted, err = tx.IsDeleted(c, it.URI)
+		}
+		return err
+	})
+	return deleted, err
+}
+
+func isDeleted(tx *ledger.Tx, it ReceiptItem) (bool, error) {
+	if it.URI == "" || it.Kind == batchctx.KindDelete {
+		return false, nil
 	}
-	return l.ledger().Now()
+	c, err := tx.ClaimByID(it.Attempt.ID)
+	if err != nil {
+		return false, err
+	}
+	if c == nil { // Another batch made the record.
+		return tx.IsGone(it.URI)
+	}
+	return tx.IsDeleted(c, it.URI)
 }
 
 // Count returns how many items are in state.
@@ -296,9 +372,9 @@ type itemJSON struct {
 type itemFields ReceiptItem
 
 func (it ReceiptItem) json() itemJSON {
-	j := itemJSON{itemFields: itemFields(it), Link: it.Link()}
+	out := itemJSON{itemFields: itemFields(it), Link: it.Link()}
 	if it.State != Unknown {
-		j.Executed = new(it.State == Sent)
+		out.Executed = new(it.State == Sent)
 	}
-	return j
+	return out
 }

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
@@ -76,6 +75,18 @@ type Removal struct {
 	_ struct{}
 }
 
+// A Weakness counts the items that were sealed under a policy that lets more
+// through than the default, in one way.
+type Weakness struct {
+	Guard  string    `json:"guard"`
+	What   string    `json:"what"` // such as "only observes", or "has floor 280, not 150"
+	Reason string    `json:"reason,omitempty"`
+	Until  time.Time `json:"until,omitzero"` // when it ends by itself, if it does
+	Items  int       `json:"items"`
+
+	_ struct{}
+}
+
 // A Bucket counts the texts of Min to Max graphemes. The last has no Max.
 type Bucket struct {
 	Min   int `json:"min"`
@@ -89,94 +100,16 @@ type Bucket struct {
 // Report counts states, refusals, lint findings, coverage and lengths. It reads
 // only the period that it covers, and does not lock the ledger meanwhile.
 func (l *Ledger) Report(ctx context.Context, opts ReportOptions) (Report, error) {
-	r := &reporter{account: opts.Account, by: opts.By, now: l.Now(), total: newTally("", ""), groups: map[string]*tally{}, weak: weaknesses{}}
-	r.rules = ruleNames{byPolicy: map[string][]string{}, load: func(id string) (jsontext.Value, error) {
-		record, err := l.Note(ctx, policy.RulesNote+id)
-		return jsontext.Value(record), err
-	}}
-	var err error
-	if opts.Latest > 0 {
-		err = l.latest(ctx, opts, r.addBatch)
-	} else if err = l.ledger().BatchesBetween(ctx, opts.Since, time.Time{}, r.addBatch); err == nil {
-		err = l.skipsAndMessages(ctx, opts.Since, r.addEntry)
-	}
-	if err != nil {
+	r := &reporter{ReportOptions: opts, ctx: ctx, ledger: l, total: newTally("", ""), groups: map[string]*tally{}, policies: map[string]sealedPolicy{}}
+	if err := r.read(); err != nil {
 		return Report{}, err
 	}
-	report := Report{Since: opts.Since, By: opts.By, Total: r.total.group(r.total)}
+	shares, err := l.Shares(ctx, opts.Account, opts.Since)
+	report := Report{Since: opts.Since, By: opts.By, Total: r.total.group(r.total), Shares: shares}
 	for _, value := range slices.Sorted(maps.Keys(r.groups)) {
 		report.Groups = append(report.Groups, r.groups[value].group(r.total))
 	}
-	report.Shares, err = l.Shares(ctx, opts.Account, opts.Since)
 	return report, err
-}
-
-// latest visits the newest opts.Latest batches.
-func (l *Ledger) latest(ctx context.Context, opts ReportOptions, visit func(*ledger.Batch) error) (failure error) {
-	left := opts.Latest
-	err := l.ledger().Older(ctx, opts.Account, "", "", func(b *ledger.Batch, _ time.Time) bool {
-		if b.Sealed.Before(opts.Since) {
-			return false
-		}
-		left--
-		failure = visit(b)
-		return left > 0 && failure == nil
-	})
-	return cmp.Or(err, failure)
-}
-
-// isAnothers reports whether narrowing to only, which may be "", leaves out what account did.
-func isAnothers(account, only syntax.DID) bool { return only != "" && account != "" && account != only }
-
-// A reporter is a Report in the making.
-type reporter struct {
-	account syntax.DID
-	by      string
-	now     time.Time
-	total   *tally
-	groups  map[string]*tally
-	weak    weaknesses
-	rules   ruleNames
-}
-
-func (r *reporter) addBatch(b *ledger.Batch) error {
-	// The rate guard never sees an undo, and would be called out for it.
-	if b.Undo || isAnothers(b.Account, r.account) {
-		return nil
-	}
-	for _, it := range newReceipt(b, r.now).Items {
-		if err := r.count(it.Labels, func(t *tally) { t.addItem(b, it, r.weak.of(b), r.rules.of(b)) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *reporter) addEntry(e *ledger.Entry) error {
-	if isAnothers(e.Account, r.account) {
-		return nil
-	}
-	if e.Type == ledger.TypeSkip {
-		return r.count(e.Labels, func(t *tally) { t.Skips++ })
-	}
-	return r.count(e.Labels, func(t *tally) { t.addMessage(e) })
-}
-
-// count adds something to the total, and to the group that its labels put it in.
-func (r *reporter) count(labels map[string]string, add func(*tally)) error {
-	add(r.total)
-	if r.by == "" {
-		return nil
-	}
-	value := labels[r.by]
-	if r.groups[value] == nil {
-		if len(r.groups) == maxGroups {
-			return fmt.Errorf("label %q has more than %d values; report by another, or export the history", r.by, maxGroups)
-		}
-		r.groups[value] = newTally(value, fmt.Sprintf(" where %s is %q", r.by, value))
-	}
-	add(r.groups[value])
-	return nil
 }
 
 // Callouts returns every [Coverage.Callout], those of the groups first.
@@ -190,6 +123,112 @@ func (r Report) Callouts() []string {
 		}
 	}
 	return all
+}
+
+// isAnothers reports whether narrowing to only, which may be "", leaves out what account did.
+func isAnothers(account, only syntax.DID) bool { return only != "" && account != "" && account != only }
+
+// A reporter is a Report in the making.
+type reporter struct {
+	ReportOptions
+	ctx      context.Context
+	ledger   *Ledger
+	total    *tally
+	groups   map[string]*tally
+	policies map[string]sealedPolicy // by its record, since most seals share one
+}
+
+func (r *reporter) read() error {
+	store := r.ledger.store()
+	if r.Latest <= 0 {
+		if err := store.BatchesSince(r.ctx, r.Since, r.addBatch); err != nil {
+			return err
+		}
+		return store.EntriesSince(r.ctx, r.Since, r.addEntry, ledger.TypeSkip, ledger.TypeLint)
+	}
+	for b, err := range store.Newest(r.ctx, r.Account, "", nil) {
+		if err != nil || b.Sealed.Before(r.Since) || r.Latest == 0 {
+			return err
+		}
+		r.Latest--
+		if err := r.addBatch(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A sealedPolicy is what a report needs of the policy that a batch was sealed under.
+type sealedPolicy struct {
+	weaker []Weakness
+	// rules is nil if their names cannot be read. Those that matched are counted all the same.
+	rules []string
+}
+
+func (r *reporter) readPolicy(record jsontext.Value) (known sealedPolicy) {
+	p, _, err := policy.Restore(record, nil)
+	if err != nil {
+		return sealedPolicy{weaker: []Weakness{{Guard: "the policy", What: "is not known", Reason: err.Error()}}}
+	}
+	for _, w := range p.Weaker() {
+		known.weaker = append(known.weaker, Weakness{Guard: w.Guard, What: w.What, Reason: w.Reason, Until: w.Until.UTC()})
+	}
+	err = p.LoadHouseRules(func(id string) (jsontext.Value, error) {
+		rules, err := r.ledger.Note(r.ctx, policy.RulesNote+id)
+		return jsontext.Value(rules), err
+	})
+	if err != nil {
+		return known
+	}
+	for _, rule := range p.HouseRules() {
+		known.rules = append(known.rules, policy.RulePrefix+rule.Name)
+	}
+	return known
+}
+
+func (r *reporter) addBatch(b *ledger.Batch) error {
+	// The rate guard never sees an undo, and would be called out for it.
+	if b.Undo || isAnothers(b.Account, r.Account) {
+		return nil
+	}
+	p, ok := r.policies[string(b.Policy)]
+	if !ok {
+		p = r.readPolicy(b.Policy)
+		r.policies[string(b.Policy)] = p
+	}
+	for i := range b.Items {
+		if err := r.count(b.Items[i].Labels, func(t *tally) { t.addItem(b, i, b.State(i, r.ledger.Now()), p) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reporter) addEntry(e *ledger.Entry) error {
+	if isAnothers(e.Account, r.Account) {
+		return nil
+	}
+	if e.Type == ledger.TypeSkip {
+		return r.count(e.Labels, func(t *tally) { t.Skips++ })
+	}
+	return r.count(e.Labels, func(t *tally) { t.addMessage(e) })
+}
+
+// count adds something to the total, and to the group that its labels put it in.
+func (r *reporter) count(labels map[string]string, add func(*tally)) error {
+	add(r.total)
+	if r.By == "" {
+		return nil
+	}
+	value := labels[r.By]
+	if r.groups[value] == nil {
+		if len(r.groups) == maxGroups {
+			return fmt.Errorf("label %q has more than %d values; report by another, or export the history", r.By, maxGroups)
+		}
+		r.groups[value] = newTally(value, fmt.Sprintf(" where %s is %q", r.By, value))
+	}
+	add(r.groups[value])
+	return nil
 }
 
 // tally is a Group in the making.
@@ -217,28 +256,29 @@ func newTally(value, where string) *tally {
 	return t
 }
 
-func (t *tally) addItem(b *ledger.Batch, it ReceiptItem, weaker []Weakness, rules []string) {
-	for _, w := range weaker {
-		t.weaker[w]++
-	}
+func (t *tally) addItem(b *ledger.Batch, i int, state State, p sealedPolicy) {
+	w := b.Items[i].Read(b.Account)
 	t.Items++
-	t.States[it.State]++
-	if it.State == Sent || it.State == Unknown {
-		t.out[it.Kind]++
+	t.States[state]++
+	if state == Sent || state == Unknown {
+		t.out[w.Kind]++
 	}
-	if it.Length > 0 {
-		bucket := &t.Lengths[min((it.Length-1)/bucketWidth, len(t.Lengths)-1)]
+	if length := richtext.Length(w.Text); length > 0 {
+		bucket := &t.Lengths[min((length-1)/bucketWidth, len(t.Lengths)-1)]
 		bucket.Items++
-		if it.State == Sent {
+		if state == Sent {
 			bucket.Sent++
 		}
 	}
-	for _, r := range withEveryRule(b.Items[it.Index].Checks, rules) {
-		t.guard(r.Guard).add(r, it)
+	for _, r := range withEveryRule(b.Items[i].Checks, p.rules) {
+		t.guard(r.Guard).add(r, i, w.Kind)
 	}
 	for guard, reason := range b.Removed {
 		t.guard(guard)
 		t.removed[Removal{Guard: guard, Reason: reason}]++
+	}
+	for _, weakness := range p.weaker {
+		t.weaker[weakness]++
 	}
 }
 
@@ -251,7 +291,14 @@ func (t *tally) addMessage(e *ledger.Entry) {
 
 func (t *tally) group(total *tally) Group {
 	g := t.Group
-	g.Guards, g.Weaker = t.coverage(total), countedWeaknesses(t.weaker)
+	g.Guards = t.coverage(total)
+	for w, n := range t.weaker {
+		w.Items = n
+		g.Weaker = append(g.Weaker, w)
+	}
+	slices.SortFunc(g.Weaker, func(a, b Weakness) int {
+		return cmp.Or(cmp.Compare(a.Guard, b.Guard), cmp.Compare(a.What, b.What), cmp.Compare(a.Reason, b.Reason), a.Until.Compare(b.Until))
+	})
 	for r, n := range t.removed {
 		r.Items = n
 		g.Removed = append(g.Removed, r)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -79,6 +80,18 @@ type Decision struct {
 
 // ByAgent is who rejects a draft that its own agent withdraws.
 const ByAgent = "the agent"
+
+// EditRejection returns the reason with which the edit in a batch rejects what it replaces.
+// The owner's own reason may be "".
+func EditRejection(batchID, reason string) string {
+	return strings.TrimSuffix("edited, and replaced by batch "+batchID+": "+strings.TrimSpace(reason), ": ")
+}
+
+// EditReason returns the owner's own part of an [EditRejection].
+func (d Decision) EditReason() string {
+	_, reason, _ := strings.Cut(d.Reason, ": ")
+	return reason
+}
 
 // NewBatch returns the batch that a seal entry begins.
 func NewBatch(e *Entry) *Batch {
@@ -205,11 +218,6 @@ func (b *Batch) askOwner(items []int) {
 	b.each(items, func(_ int, it *Item) { it.Exempt, it.Decision = false, Decision{} })
 }
 
-// After reports whether b's seal is later in the ledger than other's.
-func (b *Batch) After(other *Batch) bool { return b.seq > other.seq }
-
-func (it *Item) isApproved() bool { return it.Decision.Type == TypeApprove }
-
 func (b *Batch) each(items []int, fn func(n int, it *Item)) {
 	for n, i := range items {
 		if 0 <= i && i < len(b.Items) {
@@ -238,6 +246,114 @@ func (it *Item) settle(e *Entry, n int) {
 	}
 }
 
+// After reports whether b's seal is later in the ledger than other's.
+func (b *Batch) After(other *Batch) bool { return b.seq > other.seq }
+
+// All returns the index of every item.
+func (b *Batch) All() []int {
+	items := make([]int, len(b.Items))
+	for i := range items {
+		items[i] = i
+	}
+	return items
+}
+
+func (it *Item) isApproved() bool { return it.Decision.Type == TypeApprove }
+
+// MayBeStored reports whether the item is sent or unknown: its request went out
+// and the server did not turn it down.
+func (it *Item) MayBeStored() bool { return it.outcome == Sent || it.outcome == Unknown }
+
+// HasFailed reports whether the item's latest attempt stored nothing, and nobody has
+// refused or rejected it since.
+func (it *Item) HasFailed() bool {
+	return it.outcome == Failed && !it.refused && it.Decision.Type != TypeReject
+}
+
+// WasRestored reports whether the item was unsent when the ledger was copied.
+func (it *Item) WasRestored() bool { return it.restored }
+
+// HasShown reports whether the item has been held for a finding of the same guard or
+// rule, about the same accounts and posts. Its wording may differ, as a count does.
+func (it *Item) HasShown(finding batchctx.Ruling) bool {
+	subjects := func(r batchctx.Ruling) (names []string) {
+		for _, phrase := range r.Owner {
+			if name := phrase.Account.String() + phrase.Post.String(); name != "" {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
+	return slices.ContainsFunc(it.Findings, func(shown batchctx.Ruling) bool {
+		return shown.Guard == finding.Guard && slices.Equal(subjects(shown), subjects(finding))
+	})
+}
+
+// ItemAt returns the last item of b that creates the record at uri, or -1.
+func (b *Batch) ItemAt(uri syntax.ATURI) int {
+	for i := range slices.Backward(b.Items) {
+		if b.Items[i].createdURI(b.Account) == uri {
+			return i
+		}
+	}
+	return -1
+}
+
+// IsGate reports whether item i only limits the replies or quotes of the item that it
+// follows. It is decided with that post, and leaves in the same request.
+func (b *Batch) IsGate(i int) bool {
+	it := &b.Items[i]
+	if it.Follows == nil || it.Action != operation.Create {
+		return false
+	}
+	post := it.RestrictedPost(b.Account)
+	return post != "" && post == b.Items[*it.Follows].URI(b.Account)
+}
+
+// Operation returns item i's draft under the rkey that it has, or will keep.
+func (b *Batch) Operation(i int) operation.Op {
+	it := &b.Items[i]
+	op := it.Op
+	switch {
+	case it.MayBeStored() && it.Result.URI != "":
+		op.RKey = it.Result.URI[strings.LastIndex(it.Result.URI, "/")+1:]
+	case op.OnePerSubject():
+		// It needs a new rkey for each claim. Under one that is older than an
+		// identical record's, the PDS would keep neither.
+	default:
+		op.RKey = cmp.Or(it.rkey, op.RKey)
+	}
+	return op
+}
+
+// Moves returns where the batch's posts that have left really are.
+func (b *Batch) Moves() operation.Moves {
+	moves := operation.Moves{}
+	for i := range b.Items {
+		if it := &b.Items[i]; it.MayBeStored() && it.Collection == operation.Posts && it.Result.CID != "" {
+			moves[it.URI(b.Account)] = batchctx.Ref{URI: syntax.ATURI(it.Result.URI), CID: it.Result.CID}
+		}
+	}
+	return moves
+}
+
+// View returns what guards see of item i when op carries it.
+func (b *Batch) View(i int, op operation.Op) batchctx.Write {
+	it := &b.Items[i]
+	w := op.Read(b.Account)
+	w.Index, w.Whole, w.AllowBot, w.Sent = i, it.Whole, it.AllowBot, it.MayBeStored()
+	return w
+}
+
+// Views returns what guards see of items as they were sealed.
+func (b *Batch) Views(items []int) []batchctx.Write {
+	moves, writes := b.Moves(), make([]batchctx.Write, len(items))
+	for n, i := range items {
+		writes[n] = b.View(i, b.Operation(i).Relinked(moves))
+	}
+	return writes
+}
+
 // Violations returns the violations in checks that refuse.
 func Violations(checks []batchctx.Result) []batchctx.Violation {
 	var all []batchctx.Violation
@@ -247,6 +363,18 @@ func Violations(checks []batchctx.Result) []batchctx.Violation {
 		}
 	}
 	return all
+}
+
+// Asks returns the findings in checks that hold item i for the owner.
+func Asks(checks []batchctx.Result, i int) (findings []batchctx.Ruling) {
+	for _, r := range checks {
+		for _, ruling := range r.Rulings {
+			if ruling.Then == batchctx.ThenAsk && Names(ruling.Violation, i) {
+				findings = append(findings, ruling)
+			}
+		}
+	}
+	return findings
 }
 
 // Names reports whether v is about item i.

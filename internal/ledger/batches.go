@@ -3,12 +3,18 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"iter"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
 )
 
 // ErrNoBatch is wrapped by the error for a batch that the ledger lacks.
@@ -39,8 +45,6 @@ func (tx *Tx) batchesWithIDs(ids string, args ...any) ([]*Batch, error) {
 	return batches, nil
 }
 
-func oldestFirst(a, b *Batch) int { return cmp.Compare(a.seq, b.seq) }
-
 // FindBatch returns the batch id, or nil.
 func (tx *Tx) FindBatch(id string) (*Batch, error) {
 	if b := tx.batches[id]; b != nil {
@@ -62,8 +66,8 @@ func (tx *Tx) Batch(id string) (*Batch, error) {
 }
 
 // Batch returns a batch as it now stands.
-func (j *Store) Batch(ctx context.Context, id string) (*Batch, error) {
-	return ask(ctx, j, func(tx *Tx) (*Batch, error) { return tx.Batch(id) })
+func (s *Store) Batch(ctx context.Context, id string) (*Batch, error) {
+	return Query(ctx, s, func(tx *Tx) (*Batch, error) { return tx.Batch(id) })
 }
 
 // BatchOfRequest returns the newest batch that AutoSeal made of a request, or nil.
@@ -71,9 +75,13 @@ func (tx *Tx) BatchOfRequest(auto string) (*Batch, error) {
 	return first(tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE request = $1 AND request > '' ORDER BY seq DESC LIMIT 1`, auto))
 }
 
-// mayBeIn is true of every item that is in the state $1 at the time $2, and of a few
-// others. An item that is stored as scheduled awaits approval once it is overdue.
-const mayBeIn = `(state = $1 OR state = 'scheduled' AND $1 = 'awaiting_approval' AND expires < $2)`
+// BatchesWithAddress returns, newest first, the batches in which an item that creates
+// the record at uri was held. There are several if the owner edited it.
+func (tx *Tx) BatchesWithAddress(uri syntax.ATURI) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE uri = $1 AND uri > ''`, uri)
+	slices.Reverse(batches)
+	return batches, err
+}
 
 // mayBeUnexpired is true of every item that can still go out at the time $1, and
 // of a few others. No expiry was put off by more than all pauses together.
@@ -86,6 +94,15 @@ const mayBeUnexpired = `expires <> 0 AND expires >= $1 - (
 func (tx *Tx) SendableBatches() ([]*Batch, error) {
 	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired, minuteOf(tx.Now))
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Sendable(tx.Now)) == 0 }), err
+}
+
+// AskAgainForAll makes every item that could still go out need a new approval.
+func (tx *Tx) AskAgainForAll() error {
+	batches, err := tx.SendableBatches()
+	for _, b := range batches {
+		tx.Append(Entry{Type: TypeRestored, Batch: b.ID, Items: b.Sendable(tx.Now)})
+	}
+	return err
 }
 
 // ApprovedBatches returns, oldest first, the account's batches with items that are
@@ -112,14 +129,205 @@ func (tx *Tx) ExpiredApprovals(account syntax.DID) ([]*Batch, error) {
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.ExpiredApprovals(tx.Now)) == 0 }), err
 }
 
+// CountWaiting returns how many of the account's items await approval or were given a
+// time, and have yet to leave.
+func (tx *Tx) CountWaiting(account syntax.DID) (int, error) {
+	n, err := value[int64](tx, `SELECT COUNT(*) FROM guard_items WHERE account = $1 AND waits = 1 AND state IN ($2, $3)`, account, AwaitingApproval, Scheduled)
+	return int(n), err
+}
+
 // BatchThatCheckedLabel returns the ID of the first batch in which the account's
 // own bot label was judged, or "" if there is none.
 func (tx *Tx) BatchThatCheckedLabel(account syntax.DID) (string, error) {
-	rows, err := tx.query(`SELECT batch FROM guard_label_checks WHERE account = $1`, account)
-	if len(rows) == 0 {
+	return value[string](tx, `SELECT batch FROM guard_label_checks WHERE account = $1`, account)
+}
+
+// mayBeIn returns a condition that is true of every item that is in state, which is $1, at
+// the time $2, and of a few others. One that was given a time is stored as scheduled until it leaves.
+func mayBeIn(state State) string {
+	stored := `state = $1`
+	if state == AwaitingApproval || state == Ready || state == Failed {
+		stored = `state IN ($1, 'scheduled')`
+	}
+	return stored + ` AND (state = $1 OR due <= $2)`
+}
+
+// OpenBatches returns, oldest first, the batches with an item in state, which is
+// AwaitingApproval, Scheduled or Unknown.
+func (tx *Tx) OpenBatches(state State) ([]*Batch, error) {
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn(state), state, tx.Now)
+	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
+}
+
+// EachOpen visits the [Tx.OpenBatches]. No transaction is open during a visit.
+func (s *Store) EachOpen(ctx context.Context, state State, visit func(b *Batch, now time.Time) error) error {
+	batches, err := Query(ctx, s, func(tx *Tx) ([]*Batch, error) { return tx.OpenBatches(state) })
+	for _, b := range batches {
+		if err := visit(b, s.Now()); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// bySealTime is the order of guard_batches_sealed, for batches that are in the order of their seals.
+func bySealTime(a, b *Batch) int { return cmp.Compare(a.Sealed.UnixMicro(), b.Sealed.UnixMicro()) }
+
+// BatchesSince visits, oldest first, the batches that were sealed at or after since.
+// No transaction is open during a visit.
+func (s *Store) BatchesSince(ctx context.Context, since time.Time, visit func(*Batch) error) error {
+	return each(pagedViews(ctx, s, 1, &Batch{Sealed: since}, func(tx *Tx, last *Batch) ([]*Batch, error) {
+		page, err := tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed >= $1 AND (sealed > $1 OR seq > $2)
+			ORDER BY sealed, seq LIMIT 256`, last.Sealed, last.seq)
+		slices.SortStableFunc(page, bySealTime)
+		return page, err
+	}), visit)
+}
+
+// Newest yields batches, newest first, from the one before start, or from the newest if that
+// is nil. An account other than "" keeps that account's batches.
+//
+// A state other than "" leaves out most of the batches that have no item in it.
+func (s *Store) Newest(ctx context.Context, account syntax.DID, state State, start *Batch) iter.Seq2[*Batch, error] {
+	start = cmp.Or(start, &Batch{Sealed: forever(), seq: math.MaxInt64})
+	return pagedViews(ctx, s, 1, start, func(tx *Tx, last *Batch) (page []*Batch, err error) {
+		if state == "" || state == Expired { // No entry says that an item has expired.
+			page, err = tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE sealed <= $1 AND (sealed < $1 OR seq < $2) AND $3 IN ('', account)
+				ORDER BY sealed DESC, seq DESC LIMIT 32`, last.Sealed, last.seq, account)
+			slices.SortStableFunc(page, bySealTime)
+		} else {
+			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn(state)+` AND seal < $3 AND $4 IN ('', account)
+				ORDER BY seal DESC LIMIT 32`, state, tx.Now, last.seq, account)
+		}
+		slices.Reverse(page)
+		return page, err
+	})
+}
+
+// EditOf returns the batch and the item that an edit put in the place of item i of
+// b, or nil.
+func (tx *Tx) EditOf(b *Batch, i int) (_ *Batch, item int, _ error) {
+	edit, err := tx.FindBatch(b.Items[i].Decision.ReplacedBy)
+	// An edit is sealed later, so following them always ends.
+	if edit == nil || !edit.After(b) {
+		return nil, 0, err
+	}
+	item = slices.Index(edit.Replaced, i)
+	if item < 0 || item >= len(edit.Items) {
+		return nil, 0, nil
+	}
+	return edit, item, nil
+}
+
+// LastEditOf follows the edits of item i to the last. With none it returns b and i.
+func (tx *Tx) LastEditOf(b *Batch, i int) (_ *Batch, item int, _ error) {
+	for {
+		edit, item, err := tx.EditOf(b, i)
+		if edit == nil {
+			return b, i, err
+		}
+		b, i = edit, item
+	}
+}
+
+// EditedWrites returns what guards see in the place of b's edited items. The rest
+// of b is judged beside them, so that correcting a batch's one short reply does
+// not get its long ones refused.
+func (tx *Tx) EditedWrites(b *Batch) (writes []batchctx.Write, _ error) {
+	for i := range b.Items {
+		latest, n, err := tx.LastEditOf(b, i)
+		if err != nil {
+			return nil, err
+		}
+		if latest == b || !slices.Contains([]State{Ready, Failed, Sent, Unknown}, latest.State(n, tx.Now)) {
+			continue
+		}
+		w := latest.View(n, latest.Operation(n))
+		w.Index, w.Sent = i, true // It is not b's to send.
+		writes = append(writes, w)
+	}
+	return writes, nil
+}
+
+// RefusedQuota is how many bytes an account's refused seals may add in a day. An agent
+// may retry a refused write in a loop, and that must not fill the ledger or the report.
+const RefusedQuota = 4 << 20
+
+// AppendRefused appends a seal that its checks refuse, and returns its batch's ID.
+// If it only repeats a refusal of the last day, that batch stands for it. If it
+// would take the account past [RefusedQuota], nothing is recorded and the ID is "".
+func (tx *Tx) AppendRefused(seal *Entry) (batchID string, _ error) {
+	earlier, err := tx.earlierRefusal(NewBatch(seal))
+	if err != nil {
 		return "", err
 	}
-	return rows[0].Text(0), nil
+	if earlier != nil {
+		return earlier.ID, nil
+	}
+	used, err := value[int64](tx, `SELECT CAST(COALESCE(SUM(refused_size), 0) AS BIGINT) FROM guard_batches
+		WHERE account = $1 AND refused_size > 0 AND sealed > $2 AND sealed < $3`, seal.Account, tx.Now.Add(-day), tx.Now.Add(day))
+	if err != nil {
+		return "", err
+	}
+	body, err := seal.Encode()
+	if err != nil || used+int64(len(body)) > RefusedQuota {
+		return "", err
+	}
+	tx.Append(*seal)
+	return seal.Batch, nil
+}
+
+// earlierRefusal returns a batch of the last day that has the same drafts as b and was
+// refused for the same reasons, or nil.
+func (tx *Tx) earlierRefusal(b *Batch) (*Batch, error) {
+	earlier, err := first(tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE fingerprint = $1 AND fingerprint > '' ORDER BY seq DESC LIMIT 1`, b.fingerprint()))
+	if earlier == nil {
+		return nil, err
+	}
+	stillRefused := len(earlier.In(tx.Now, Refused)) == len(earlier.Items)
+	if tx.Now.Sub(earlier.Sealed).Abs() >= day || !stillRefused || reasons(earlier.Items[0].Checks) != reasons(b.Items[0].Checks) {
+		return nil, nil
+	}
+	return earlier, nil
+}
+
+// Repeats reports whether a refusal entry says the same as the batch's last one.
+func (b *Batch) Repeats(refusal *Entry) bool {
+	return b.refusal != nil && refusal.At.Sub(b.refusal.At).Abs() < day &&
+		slices.Equal(b.refusal.Items, refusal.Items) && reasons(b.refusal.Checks) == reasons(refusal.Checks)
+}
+
+// fingerprint is the same for batches that a reader could not tell apart.
+func (b *Batch) fingerprint() string {
+	h := sha256.New()
+	for _, it := range b.Items {
+		if it.Follows == nil {
+			fmt.Fprintf(h, "%q\n", it.Key)
+			continue
+		}
+		// The key of a thread's post names the one before by its rkey, which is
+		// new at each seal.
+		fmt.Fprintf(h, "%d %q\n", *it.Follows, it.Read(b.Account).Text)
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16])
+}
+
+// reasons leaves out the messages, which a guard may word differently each time.
+func reasons(checks []batchctx.Result) (s string) {
+	for _, v := range Violations(checks) {
+		s += fmt.Sprintln(v.Guard, v.Items, v.Clears.Unix())
+	}
+	return s
+}
+
+// RefusalCounts returns how many recorded refusals each guard has had a part in.
+func (tx *Tx) RefusalCounts() (map[string]int, error) {
+	rows, err := tx.query(`SELECT guard, n FROM guard_refusal_counts WHERE n > 0`)
+	counts := map[string]int{}
+	for _, r := range rows {
+		counts[r.Text(0)] = int(r.Int(1))
+	}
+	return counts, err
 }
 
 // ItemCounts returns how many items are in each state, by the day in UTC on which
@@ -154,4 +362,22 @@ func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 		}
 	}
 	return days, err
+}
+
+// DeletedItems returns, for each sent item that was sealed at or after since and
+// whose record was deleted later, the time of its seal.
+func (tx *Tx) DeletedItems(since time.Time) (sealed []time.Time, _ error) {
+	rows, err := tx.query(`SELECT seal.at FROM guard_records r CROSS JOIN guard_writes w CROSS JOIN guard_claims c CROSS JOIN guard_entries seal
+		WHERE r.cid = '' AND r.seq > (SELECT seq FROM guard_batches WHERE sealed >= $1 ORDER BY sealed, seq LIMIT 1)
+			AND w.uri = r.uri AND w.uri > '' AND w.action <> 'delete' AND c.seq = w.claim AND c.state = 'sent'
+			AND seal.batch = c.batch AND seal.type = 'seal' AND seal.at >= $1`, since)
+	for _, r := range rows {
+		sealed = append(sealed, r.time(0))
+	}
+	return sealed, err
+}
+
+// UndoBatches returns the batches that the owner's undos sealed at or after since.
+func (tx *Tx) UndoBatches(since time.Time) ([]*Batch, error) {
+	return tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE undo = 1 AND sealed >= $1`, since)
 }

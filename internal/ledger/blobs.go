@@ -9,6 +9,7 @@ import (
 	"hash"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -59,21 +60,21 @@ func cidOfSum(sum []byte) string {
 // KeepBlob stores all that r holds for an account, durably. Unless quota is 0, it
 // fails with [ErrBlobQuota] as soon as the account's blobs, those that are still
 // arriving too, would take more bytes than that. After an error nothing is kept.
-func (j *Store) KeepBlob(ctx context.Context, account syntax.DID, r io.Reader, quota int64) (BlobInfo, error) {
-	if err := j.Opened(); err != nil {
+func (s *Store) KeepBlob(ctx context.Context, account syntax.DID, r io.Reader, quota int64) (BlobInfo, error) {
+	if err := s.Opened(); err != nil {
 		return BlobInfo{}, err
 	}
-	b := BlobInfo{id: j.NewID(), Account: account, Used: j.Now()}
-	if err := j.writeBlob(ctx, &b, r, quota); err != nil {
+	b := BlobInfo{id: s.NewID(), Account: account, Used: s.Now()}
+	if err := s.writeBlob(ctx, &b, r, quota); err != nil {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		_ = j.deleteBlob(cleanup, b.id, forever()) // Or else a sweep does.
+		_ = s.deleteBlob(cleanup, b.id, forever()) // Or else a sweep does.
 		return BlobInfo{}, err
 	}
 	return b, nil
 }
 
-func (j *Store) writeBlob(ctx context.Context, b *BlobInfo, r io.Reader, quota int64) error {
+func (s *Store) writeBlob(ctx context.Context, b *BlobInfo, r io.Reader, quota int64) error {
 	sum := sha256.New()
 	var chunk bytes.Buffer
 	for n := 0; ; n++ {
@@ -88,7 +89,7 @@ func (j *Store) writeBlob(ctx context.Context, b *BlobInfo, r io.Reader, quota i
 			mode, b.CID = WriteSync, cidOfSum(sum.Sum(nil))
 		}
 		var fits bool
-		err = j.transact(ctx, mode, nil, func(tx *Tx) (err error) {
+		err = s.transact(ctx, mode, nil, func(tx *Tx) (err error) {
 			if fits, err = tx.claimRoom(*b, quota); fits {
 				tx.addChunk(*b, n, chunk.Bytes())
 			}
@@ -109,7 +110,7 @@ func (tx *Tx) claimRoom(b BlobInfo, quota int64) (bool, error) {
 	if quota == 0 {
 		return true, nil
 	}
-	others, err := tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs
+	others, err := value[int64](tx, `SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs
 		WHERE account = $1 AND id <> $2 AND (cid = '' OR cid <> $3)`, b.Account, b.id, b.CID)
 	if err != nil {
 		return false, err
@@ -154,20 +155,20 @@ func (tx *Tx) blob(id string) (BlobInfo, error) {
 }
 
 // Blobs lists the kept blobs, the last used first.
-func (j *Store) Blobs(ctx context.Context) ([]BlobInfo, error) {
-	return ask(ctx, j, func(tx *Tx) ([]BlobInfo, error) { return tx.blobs(`cid > ''`) })
+func (s *Store) Blobs(ctx context.Context) ([]BlobInfo, error) {
+	return Query(ctx, s, func(tx *Tx) ([]BlobInfo, error) { return tx.blobs(`cid > ''`) })
 }
 
 // BlobBytes returns the size of all the account's blobs.
-func (j *Store) BlobBytes(ctx context.Context, account syntax.DID) (int64, error) {
-	return ask(ctx, j, func(tx *Tx) (int64, error) {
-		return tx.number(`SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs WHERE account = $1`, account)
+func (s *Store) BlobBytes(ctx context.Context, account syntax.DID) (int64, error) {
+	return Query(ctx, s, func(tx *Tx) (int64, error) {
+		return value[int64](tx, `SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM guard_blobs WHERE account = $1`, account)
 	})
 }
 
 // TouchBlob marks a blob as just used, which holds off a sweep.
-func (j *Store) TouchBlob(ctx context.Context, id string) error {
-	return j.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
+func (s *Store) TouchBlob(ctx context.Context, id string) error {
+	return s.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
 		_, err := tx.blob(id)
 		tx.queue(`UPDATE guard_blobs SET used = $2 WHERE cid = $1`, id, tx.Now)
 		return err
@@ -176,17 +177,17 @@ func (j *Store) TouchBlob(ctx context.Context, id string) error {
 
 // OpenBlob returns a reader of the blob with a CID, and its size. If the stored bytes
 // have another CID, the reader fails with [ErrBlobChanged] in place of the last chunk.
-func (j *Store) OpenBlob(ctx context.Context, id string) (_ io.Reader, size int64, _ error) {
-	b, err := ask(ctx, j, func(tx *Tx) (BlobInfo, error) { return tx.blob(id) })
+func (s *Store) OpenBlob(ctx context.Context, id string) (_ io.Reader, size int64, _ error) {
+	b, err := Query(ctx, s, func(tx *Tx) (BlobInfo, error) { return tx.blob(id) })
 	if err != nil {
 		return nil, 0, err
 	}
-	return &blobReader{ctx: ctx, ledger: j, cid: id, left: b.Size, sum: sha256.New()}, b.Size, nil
+	return &blobReader{ctx: ctx, store: s, cid: id, left: b.Size, sum: sha256.New()}, b.Size, nil
 }
 
 // Blob returns the bytes that have a CID, and never any others.
-func (j *Store) Blob(ctx context.Context, id string) ([]byte, error) {
-	r, _, err := j.OpenBlob(ctx, id)
+func (s *Store) Blob(ctx context.Context, id string) ([]byte, error) {
+	r, _, err := s.OpenBlob(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -198,9 +199,9 @@ func (j *Store) Blob(ctx context.Context, id string) ([]byte, error) {
 }
 
 type blobReader struct {
-	ctx    context.Context
-	ledger *Store
-	cid    string
+	ctx   context.Context
+	store *Store
+	cid   string
 
 	n     int   // the next chunk
 	left  int64 // the bytes from that one on
@@ -226,17 +227,16 @@ func (r *blobReader) nextChunk() ([]byte, error) {
 	if r.left <= 0 {
 		return nil, io.EOF
 	}
-	rows, err := ask(r.ctx, r.ledger, func(tx *Tx) ([]Row, error) {
-		return tx.query(`SELECT data FROM guard_chunks WHERE n = $2
+	chunk, err := Query(r.ctx, r.store, func(tx *Tx) ([]byte, error) {
+		return value[[]byte](tx, `SELECT data FROM guard_chunks WHERE n = $2
 			AND blob_id = (SELECT id FROM guard_blobs WHERE cid = $1 ORDER BY used DESC, id DESC LIMIT 1)`, r.cid, r.n)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if len(rows) == 0 {
+	if chunk == nil {
 		return nil, fmt.Errorf("blob %q: %w", r.cid, ErrNoBlob)
 	}
-	chunk, _ := rows[0][0].([]byte)
 	r.sum.Write(chunk)
 	r.n, r.left = r.n+1, r.left-chunkSize
 	if r.left <= 0 && cidOfSum(r.sum.Sum(nil)) != r.cid {
@@ -246,8 +246,8 @@ func (r *blobReader) nextChunk() ([]byte, error) {
 }
 
 // deleteBlob removes a blob, unless it was used after a time.
-func (j *Store) deleteBlob(ctx context.Context, id string, unusedSince time.Time) error {
-	return j.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
+func (s *Store) deleteBlob(ctx context.Context, id string, unusedSince time.Time) error {
+	return s.transact(ctx, WriteNoSync, nil, func(tx *Tx) error {
 		tx.queue(`DELETE FROM guard_chunks WHERE blob_id IN (SELECT id FROM guard_blobs WHERE id = $1 AND used <= $2)`, id, unusedSince)
 		tx.queue(`DELETE FROM guard_blobs WHERE id = $1 AND used <= $2`, id, unusedSince)
 		return nil
@@ -256,48 +256,58 @@ func (j *Store) deleteBlob(ctx context.Context, id string, unusedSince time.Time
 
 // SweepBlobs deletes the blobs that no unfinished batch names, if they have been
 // unused for a day or are the oldest of too many. It returns how many those were.
-func (j *Store) SweepBlobs(ctx context.Context) (dropped int, err error) { return j.sweep(ctx, nil) }
+func (s *Store) SweepBlobs(ctx context.Context) (dropped int, err error) { return s.sweep(ctx, nil) }
 
 // DropBlobs is a sweep that also deletes the given blobs, however lately they
 // were used, unless an unfinished batch names them.
-func (j *Store) DropBlobs(ctx context.Context, ids ...string) error {
-	_, err := j.sweep(ctx, ids)
+func (s *Store) DropBlobs(ctx context.Context, ids ...string) error {
+	_, err := s.sweep(ctx, ids)
 	return err
+}
+
+// unclaimedBlobs returns the blobs that no unfinished batch names, the last used first.
+func (tx *Tx) unclaimedBlobs() ([]BlobInfo, error) {
+	rows, err := tx.query(`SELECT blobs FROM guard_items WHERE blobs_until <> 0 AND blobs_until >= $1`, tx.Now)
+	if err != nil {
+		return nil, err
+	}
+	isNeeded := map[string]bool{}
+	for _, r := range rows {
+		for id := range strings.FieldsSeq(r.Text(0)) {
+			isNeeded[id] = true
+		}
+	}
+	// One with no CID is still arriving, unless its writer died long ago.
+	blobs, err := tx.blobs(`cid > '' OR used < $1`, tx.Now.Add(-time.Hour))
+	return slices.DeleteFunc(blobs, func(b BlobInfo) bool { return isNeeded[b.CID] }), err
 }
 
 // sweep lists the blobs without the lock. Whoever seals a blob touches it
 // afterwards, and a blob that was touched since it was listed is not deleted.
-func (j *Store) sweep(ctx context.Context, atOnce []string) (dropped int, _ error) {
-	unclaimed, err := ask(ctx, j, func(tx *Tx) ([]BlobInfo, error) {
-		// One with no CID is still arriving, unless its writer died long ago.
-		return tx.blobs(`(cid > '' OR used < $2)
-			AND NOT EXISTS (SELECT 1 FROM guard_attachments a WHERE a.cid = guard_blobs.cid AND a.needed_until >= $1)`, tx.Now, tx.Now.Add(-time.Hour))
-	})
-	if err != nil {
-		return 0, err
-	}
-	now, count, size := j.Now(), 0, int64(0)
+func (s *Store) sweep(ctx context.Context, atOnce []string) (dropped int, _ error) {
+	unclaimed, err := Query(ctx, s, (*Tx).unclaimedBlobs)
+	count, size := 0, int64(0)
 	for _, b := range unclaimed {
 		fits := count < maxUnclaimedBlobs && size+b.Size <= maxUnclaimedBytes
-		if fits && b.CID != "" && now.Sub(b.Used) < unclaimedFor && !slices.Contains(atOnce, b.CID) {
+		if fits && b.CID != "" && s.Now().Sub(b.Used) < unclaimedFor && !slices.Contains(atOnce, b.CID) {
 			count, size = count+1, size+b.Size
 			continue
 		}
-		if err := j.deleteBlob(ctx, b.id, b.Used); err != nil {
+		if err := s.deleteBlob(ctx, b.id, b.Used); err != nil {
 			return dropped, err
 		}
 		dropped++
 	}
-	return dropped, nil
+	return dropped, err
 }
 
-// copyBlobs gives j every blob of src that it lacks.
-func (j *Store) copyBlobs(ctx context.Context, src *Store) error {
+// copyBlobs gives s every blob of src that it lacks.
+func (s *Store) copyBlobs(ctx context.Context, src *Store) error {
 	blobs, err := src.Blobs(ctx)
 	if err != nil {
 		return err
 	}
-	have, err := j.Blobs(ctx)
+	have, err := s.Blobs(ctx)
 	if err != nil {
 		return err
 	}
@@ -306,18 +316,18 @@ func (j *Store) copyBlobs(ctx context.Context, src *Store) error {
 			continue
 		}
 		// Its batch may just have been sent.
-		if err := j.copyBlob(ctx, src, b); err != nil && !errors.Is(err, ErrNoBlob) {
+		if err := s.copyBlob(ctx, src, b); err != nil && !errors.Is(err, ErrNoBlob) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (j *Store) copyBlob(ctx context.Context, src *Store, b BlobInfo) error {
+func (s *Store) copyBlob(ctx context.Context, src *Store, b BlobInfo) error {
 	r, _, err := src.OpenBlob(ctx, b.CID)
 	if err != nil {
 		return err
 	}
-	_, err = j.KeepBlob(ctx, b.Account, r, 0)
+	_, err = s.KeepBlob(ctx, b.Account, r, 0)
 	return err
 }

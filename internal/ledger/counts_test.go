@@ -17,14 +17,14 @@ import (
 
 // The stored counts and listings must say what reading every batch says.
 func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
-	ctx, random, j, now := t.Context(), rand.New(rand.NewPCG(1, 2)), sqlite.Memory(), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	j.SetClock(func() time.Time { return now })
+	ctx, random, s, now := t.Context(), rand.New(rand.NewPCG(1, 2)), sqlite.Memory(), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	s.SetClock(func() time.Time { return now })
 	refusal := []batchctx.Result{{Guard: "loop", Violations: []batchctx.Violation{{Guard: "loop", Message: "a"}, {Guard: "loop", Message: "b"}}}}
 	var ids []string
 	refusals := 0
 	for range 600 {
 		now = now.Add(time.Duration(random.IntN(20)) * time.Minute)
-		e := ledger.Entry{Type: ledger.TypeSeal, Batch: j.NewID(), Account: "did:plc:a", TTL: (3 * time.Hour).Milliseconds(), Approval: random.IntN(2) == 0, Drafts: []ledger.Draft{{}, {Follows: new(0)}, {}}}
+		e := ledger.Entry{Type: ledger.TypeSeal, Batch: s.NewID(), Account: "did:plc:a", TTL: (3 * time.Hour).Milliseconds(), Approval: random.IntN(2) == 0, Drafts: []ledger.Draft{{}, {Follows: new(0)}, {}}}
 		if len(ids) == 0 || random.IntN(4) == 0 {
 			ids = append(ids, e.Batch)
 		} else {
@@ -35,18 +35,18 @@ func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
 			e.Batch, e.Items = ids[max(0, len(ids)-1-random.IntN(4))], []int{random.IntN(3)}
 		}
 		if random.IntN(25) == 0 {
-			require.NoError(t, j.Append(ctx, ledger.Entry{Type: []ledger.Type{ledger.TypePause, ledger.TypeUnpause}[random.IntN(2)]}))
+			require.NoError(t, s.Append(ctx, ledger.Entry{Type: []ledger.Type{ledger.TypePause, ledger.TypeUnpause}[random.IntN(2)]}))
 		}
 		if e.Type == ledger.TypeRefusal {
 			refusals++
 		}
-		require.NoError(t, j.Append(ctx, e))
+		require.NoError(t, s.Append(ctx, e))
 
 		if random.IntN(20) > 0 {
 			continue
 		}
 		want := map[time.Time]map[ledger.State]int{}
-		require.NoError(t, j.BatchesBetween(ctx, time.Time{}, time.Time{}, func(b *ledger.Batch) error {
+		require.NoError(t, s.BatchesSince(ctx, time.Time{}, func(b *ledger.Batch) error {
 			d := b.Sealed.Truncate(24 * time.Hour)
 			if want[d] == nil {
 				want[d] = map[ledger.State]int{}
@@ -56,7 +56,7 @@ func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
 			}
 			return nil
 		}))
-		require.NoError(t, j.View(ctx, func(tx *ledger.Tx) error {
+		require.NoError(t, s.View(ctx, func(tx *ledger.Tx) error {
 			got, err := tx.ItemCounts()
 			require.NoError(t, err)
 			for _, counts := range got {
@@ -72,18 +72,21 @@ func TestCountsAndListingsAgreeWithTheHistory(t *testing.T) {
 	slices.Reverse(ids)
 	for _, state := range []ledger.State{"", ledger.Sent, ledger.Refused, ledger.Rejected, ledger.Failed, ledger.Unknown} {
 		want := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
-			b, err := j.Batch(ctx, id)
+			b, err := s.Batch(ctx, id)
 			require.NoError(t, err)
 			return state != "" && len(b.In(time.Time{}, state)) == 0
 		})
 		var got []string
-		for cursor, more := "", true; more; cursor = got[len(got)-1] {
+		var last *ledger.Batch
+		for more := true; more; {
 			more = false
-			require.NoError(t, j.Older(ctx, "", state, cursor, func(b *ledger.Batch, _ time.Time) bool {
-				got = append(got, b.ID)
-				more = len(got)%7 == 0
-				return !more
-			}))
+			for b, err := range s.Newest(ctx, "", state, last) {
+				require.NoError(t, err)
+				last, got = b, append(got, b.ID)
+				if more = len(got)%7 == 0; more {
+					break
+				}
+			}
 		}
 		require.Equal(t, want, got, state)
 	}

@@ -5,19 +5,26 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
 // derivedTables are those that follow from the entries.
 var derivedTables = []string{
-	"guard_batches", "guard_items", "guard_attachments", "guard_claims", "guard_writes", "guard_replies", "guard_contacts", "guard_points",
-	"guard_targets", "guard_skips", "guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
+	"guard_batches", "guard_items", "guard_claims", "guard_writes", "guard_replies", "guard_contacts", "guard_points",
+	"guard_skips", "guard_verdicts", "guard_opt_outs", "guard_pauses", "guard_label_checks", "guard_item_counts", "guard_refusal_counts",
 	"guard_records", "guard_outside", "guard_words",
+}
+
+// Tables returns the name of every table that [Schema] creates.
+func Tables() []string {
+	return append([]string{"guard_entries", "guard_ledger", "guard_notes", "guard_blobs", "guard_chunks", "guard_nodes"}, derivedTables...)
 }
 
 // A derivation queues the changes that some new entries make to the derived tables.
@@ -27,13 +34,7 @@ type derivation struct {
 
 	batches    map[string]*Batch // with the new entries folded in
 	claims     map[string]*Claim
-	points     map[accountMinute]spending
 	itemCounts map[dayState]int
-}
-
-type accountMinute struct {
-	account syntax.DID
-	minute  time.Time
 }
 
 type dayState struct {
@@ -42,7 +43,7 @@ type dayState struct {
 }
 
 func newDerivation(tx *Tx) *derivation {
-	return &derivation{tx, map[string]*Batch{}, map[string]*Claim{}, map[accountMinute]spending{}, map[dayState]int{}}
+	return &derivation{tx, map[string]*Batch{}, map[string]*Claim{}, map[dayState]int{}}
 }
 
 // writeAppended queues the appended entries and all that follows from them.
@@ -71,20 +72,24 @@ func (d *derivation) add(e *Entry) error {
 	if err := d.addToBatch(e); err != nil {
 		return err
 	}
-	d.addLabelCheck(e)
-	d.addSkips(e)
-	d.addDraftWords(e)
-	d.countRefusals(e, 1)
-
 	tx := d.tx
+	tx.countRefusals(e, 1)
+	if e.ChecksOwnLabel() {
+		tx.queue(`INSERT INTO guard_label_checks VALUES ($1, $2) ON CONFLICT (account) DO NOTHING`, e.Account, cmp.Or(e.Batch, "archived"))
+	}
 	switch e.Type {
-	case TypeClaim, TypeRetry, TypeJoin, TypeOutcome:
+	case TypeClaim:
+		c := NewClaim(e)
+		d.claims[c.ID] = c
+		tx.insertWrites(c)
+		tx.spend(c, c.points())
+	case TypeRetry, TypeJoin, TypeOutcome:
 		return d.addToClaim(e)
-	case TypePause:
-		d.endPause(e) // A second pause replaces the first.
-		tx.queue(`INSERT INTO guard_pauses VALUES ($1, $2, $3, 0)`, e.seq, e.Account, e.At)
-	case TypeUnpause:
-		d.endPause(e)
+	case TypePause, TypeUnpause: // A second pause replaces the first.
+		tx.queue(`UPDATE guard_pauses SET ended = $1 WHERE ended = 0 AND account = $2`, e.At, e.Account)
+		if e.Type == TypePause {
+			tx.queue(`INSERT INTO guard_pauses VALUES ($1, $2, $3, 0)`, e.seq, e.Account, e.At)
+		}
 	case TypeBot:
 		tx.queue(`INSERT INTO guard_verdicts VALUES ($1, $2, 1) ON CONFLICT (did) DO UPDATE SET seq = $2, marks = guard_verdicts.marks + 1`, e.DID, e.seq)
 	case TypeClear:
@@ -93,81 +98,76 @@ func (d *derivation) add(e *Entry) error {
 		tx.queue(`INSERT INTO guard_opt_outs VALUES ($1, $2) ON CONFLICT (did) DO UPDATE SET seq = $2`, e.DID, e.seq)
 	case TypeOptIn:
 		tx.queue(`DELETE FROM guard_opt_outs WHERE did = $1`, e.DID)
+	case TypeSkip, TypeLeave:
+		tx.insertSkip(e, e.Target)
 	case TypeOutside:
-		d.addOutside(e)
+		w := e.Writes[0]
+		tx.queue(`INSERT INTO guard_outside VALUES ($1, $2, $3, $4)`, e.seq, e.Account, e.Written, e.Alarm)
+		tx.insertWords(e.seq, 0, w.Op, w.Read(e.Account))
+		tx.setRecords(e)
+		tx.setReply(e.Account, w.URI(e.Account).String(), w.Parent, "")
 	case TypeKept:
+		tx.setRecords(e)
 		for _, did := range e.Contacts {
-			d.addContact(e.Account, did)
+			tx.addContact(e.Account, did)
 		}
-		d.addSentRecords(e)
 		for uri, parent := range e.Replies {
-			d.addReply(e.Account, uri, parent, "")
-			d.addContact(e.Account, syntax.DID(syntax.ATURI(parent).Authority()))
+			tx.setReply(e.Account, uri, parent, "")
+		}
+		for target := range e.Skipped {
+			tx.insertSkip(e, target)
 		}
 	}
 	return nil
 }
 
-func (d *derivation) endPause(e *Entry) {
-	d.tx.queue(`UPDATE guard_pauses SET ended = $1 WHERE ended = 0 AND account = $2`, e.At, e.Account)
-}
-
-func (d *derivation) addToBatch(e *Entry) error {
-	switch b := d.batches[e.Batch]; {
-	case e.Batch == "":
-	case b != nil:
-		b.Apply(e)
-	case e.Type == TypeSeal:
-		d.batches[e.Batch] = NewBatch(e)
-		d.insertBatch(e)
-	default:
-		b, err := d.tx.FindBatch(e.Batch)
-		if b == nil { // Its seal may have been lost to damage.
+func (d *derivation) addToBatch(e *Entry) (err error) {
+	b := d.batches[e.Batch]
+	if b == nil && e.Type == TypeSeal {
+		b = NewBatch(e)
+		fingerprint, refusedSize := "", 0
+		if b.Items[0].refused {
+			fingerprint, refusedSize = b.fingerprint(), len(e.body)
+		}
+		d.tx.queue(`INSERT INTO guard_batches VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, b.seq, b.ID, b.Account, b.Sealed, b.Undo, b.Auto, fingerprint, refusedSize)
+		d.batches[b.ID] = b
+		return nil
+	}
+	if b == nil {
+		if b, err = d.tx.FindBatch(e.Batch); b == nil { // It has none, or its seal was lost to damage.
 			return err
 		}
-		b.Apply(e)
-		d.batches[e.Batch] = b
+		d.batches[b.ID] = b
 	}
+	b.Apply(e)
 	return nil
 }
 
-func (d *derivation) insertBatch(seal *Entry) {
-	fingerprint, refusedSize := "", 0
-	if len(Violations(seal.Checks)) > 0 {
-		fingerprint, refusedSize = NewBatch(seal).fingerprint(), len(seal.body)
-	}
-	d.tx.queue(`INSERT INTO guard_batches VALUES ($1, $2, $3, $4, $5, $6, $7)`, seal.seq, seal.Batch, seal.Account, seal.At, seal.Auto, fingerprint, refusedSize)
-}
-
-// An itemRow is what guard_items and guard_attachments hold of an item.
+// An itemRow is the part of a row of guard_items that later entries can change.
 type itemRow struct {
 	state                           State
 	expires, began, due, blobsUntil time.Time
-	approved, waits, topLevel       bool
-	key, content, parent, uri       string
+	approved, held, waits, dropped  bool
 }
 
 // itemRows judges states before anything has expired, and without pauses, so that
 // the rows depend on no clock and on no other batch.
 func (b *Batch) itemRows() []itemRow {
-	b = b.Clone()
+	b = new(*b)
 	b.pauses = nil
 	rows, waiting := make([]itemRow, len(b.Items)), b.Waiting(time.Time{})
 	for i := range b.Items {
-		it, r := &b.Items[i], &rows[i]
+		r := &rows[i]
 		r.state, r.expires, r.approved = b.State(i, time.Time{}), b.sendableUntil(i, time.Time{}), b.GoesUnasked(i)
-		if b.WasHeld(i) {
-			r.uri = it.createdURI(b.Account).String()
-		}
+		r.held, r.waits, r.dropped = b.WasHeld(i), slices.Contains(waiting, i), r.state == Refused && b.isDropped(i)
 		if r.state == Ready {
 			r.began = b.began
 		}
-		if len(it.Blobs) > 0 {
-			r.blobsUntil = b.needsBlobsUntil(i)
+		if r.waits {
+			r.due = b.Due(i)
 		}
-		if r.waits = slices.Contains(waiting, i); r.waits {
-			r.key, r.content, r.topLevel = it.Key, it.ContentKey(b.Account), it.IsTopLevelPost()
-			r.parent, r.due = it.Read(b.Account).Parent.URI.String(), b.Due(i)
+		if len(b.Items[i].Blobs) > 0 {
+			r.blobsUntil = b.needsBlobsUntil(i)
 		}
 	}
 	return rows
@@ -176,7 +176,7 @@ func (b *Batch) itemRows() []itemRow {
 // writeItems writes the rows of b that differ from those of old, which may be nil.
 func (d *derivation) writeItems(b, old *Batch) {
 	var before []itemRow
-	if old != nil {
+	if old != nil && old.seq == b.seq {
 		before = old.itemRows()
 		d.countItems(old, -1)
 	}
@@ -185,13 +185,27 @@ func (d *derivation) writeItems(b, old *Batch) {
 		if i < len(before) && r == before[i] {
 			continue
 		}
-		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-			ON CONFLICT (seal, item) DO UPDATE
-			SET state = $5, expires = $6, approved = $7, began = $8, waits = $9, key = $10, content = $11, parent = $12, top_level = $13, due = $14, uri = $15`,
-			b.seq, i, b.ID, b.Account, r.state, r.expires, r.approved, r.began, r.waits, r.key, r.content, r.parent, r.topLevel, r.due, r.uri)
-		for _, cid := range b.Items[i].Blobs {
-			d.tx.queue(`INSERT INTO guard_attachments VALUES ($1, $2, $3, $4) ON CONFLICT (cid, seal, item) DO UPDATE SET needed_until = $4`, cid, b.seq, i, r.blobsUntil)
+		it := &b.Items[i]
+		var w batchctx.Write // Reading a record is slow, and most changes need nothing of it.
+		if i >= len(before) || r.waits {
+			w = it.Read(b.Account)
 		}
+		if i >= len(before) {
+			d.tx.insertWords(b.seq, i, it.Op, w)
+		}
+		var key, content string
+		var uri, parent syntax.ATURI
+		if r.held {
+			uri = it.createdURI(b.Account)
+		}
+		if r.waits {
+			key, content, parent = it.Key, it.ContentKey(b.Account), w.Parent.URI
+		}
+		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+			ON CONFLICT (seal, item) DO UPDATE SET state = $7, expires = $8, approved = $9, began = $10, dropped = $11, blobs_until = $12,
+				uri = $13, waits = $14, key = $15, content = $16, parent = $17, top_level = $18, due = $19`,
+			b.seq, i, b.ID, b.Account, TargetOf(w, b.Account), strings.Join(it.Blobs, " "), r.state, r.expires, r.approved, r.began, r.dropped, r.blobsUntil,
+			uri, r.waits, key, content, parent, r.waits && it.IsTopLevelPost(), r.due)
 	}
 }
 
@@ -202,36 +216,22 @@ func (d *derivation) countItems(b *Batch, change int) {
 }
 
 // countRefusals counts e once for each guard that has a part in its refusal.
-func (d *derivation) countRefusals(e *Entry, change int) {
+func (tx *Tx) countRefusals(e *Entry, change int) {
 	if e.Type != TypeSeal && e.Type != TypeRefusal {
 		return
 	}
 	counted := map[string]bool{}
 	for _, v := range Violations(e.Checks) {
 		if !counted[v.Guard] {
-			d.tx.queue(`INSERT INTO guard_refusal_counts VALUES ($1, $2) ON CONFLICT (guard) DO UPDATE SET n = guard_refusal_counts.n + $2`, v.Guard, change)
+			tx.queue(`INSERT INTO guard_refusal_counts VALUES ($1, $2) ON CONFLICT (guard) DO UPDATE SET n = guard_refusal_counts.n + $2`, v.Guard, change)
 		}
 		counted[v.Guard] = true
 	}
 }
 
-func (d *derivation) addLabelCheck(e *Entry) {
-	if e.ChecksOwnLabel() {
-		d.tx.queue(`INSERT INTO guard_label_checks VALUES ($1, $2) ON CONFLICT (account) DO NOTHING`, e.Account, cmp.Or(e.Batch, "archived"))
-	}
-}
-
-func (d *derivation) addToClaim(e *Entry) error {
-	if e.Type == TypeClaim {
-		c := NewClaim(e)
-		d.claims[c.ID] = c
-		d.insertWrites(c)
-		d.spend(c, c.points())
-		return nil
-	}
+func (d *derivation) addToClaim(e *Entry) (err error) {
 	c := d.claims[e.Claim]
 	if c == nil {
-		var err error
 		if c, err = d.tx.ClaimByID(e.Claim); c == nil {
 			return err
 		}
@@ -244,19 +244,30 @@ func (d *derivation) addToClaim(e *Entry) error {
 	// Every attempt is charged, since the PDS charges most of those that it
 	// rejects. An outcome may give the points back.
 	if e.Type == TypeRetry {
-		d.spend(c, c.points())
+		d.tx.spend(c, c.points())
 	}
 	if e.Uncharged {
-		d.spend(c, -c.points())
+		d.tx.spend(c, -c.points())
 	}
-	if c.State == Sent && !wasSent {
-		d.addResults(c, e.Results)
-		d.addSentRecords(e)
+	if c.State != Sent || wasSent {
+		return nil
+	}
+	d.tx.setRecords(e)
+	for n, w := range c.Writes {
+		for _, did := range w.To {
+			d.tx.addContact(c.Account, did)
+		}
+		switch result := e.Results[n]; {
+		case result.ID != "":
+			d.tx.queue(`UPDATE guard_writes SET message = $3 WHERE claim = $1 AND n = $2`, c.seq, n, result.ID)
+		case w.Collection == operation.Posts && (w.Parent != "" || w.Action != operation.Create):
+			d.tx.setReply(c.Account, result.URI, w.Parent, c.ID)
+		}
 	}
 	return nil
 }
 
-func (d *derivation) insertWrites(c *Claim) {
+func (tx *Tx) insertWrites(c *Claim) {
 	for n, w := range c.Writes {
 		var content string
 		var mentions []syntax.DID
@@ -264,65 +275,68 @@ func (d *derivation) insertWrites(c *Claim) {
 			read := w.Read(c.Account)
 			content, mentions = operation.ContentKey(read), richtext.Mentioned(read, c.Account)
 		}
-		d.tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, '')`,
-			c.seq, n, w.Item, w.Action, w.Kind, w.Key, content, w.URI(c.Account), w.Parent, w.Addressed, joinDIDs(w.To), joinDIDs(mentions))
+		tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '')`,
+			c.seq, n, w.Action, w.Kind, w.Key, content, w.URI(c.Account), w.Parent, w.Addressed, joinDIDs(w.To), joinDIDs(mentions))
 	}
 }
 
-// addResults notes what a claim stored.
-func (d *derivation) addResults(c *Claim, results []operation.Result) {
-	for n, w := range c.Writes {
-		for _, did := range w.To {
-			d.addContact(c.Account, did)
-			d.addRecipient(c.Batch, w, did)
+// setReply notes what the record at uri answers. With no parent it is gone, or no reply.
+func (tx *Tx) setReply(account syntax.DID, uri, parent, claim string) {
+	if parent == "" {
+		tx.queue(`DELETE FROM guard_replies WHERE uri = $1`, uri)
+		return
+	}
+	tx.queue(`INSERT INTO guard_replies VALUES ($1, $2, $3, $4) ON CONFLICT (uri) DO UPDATE SET parent = $3, claim = $4`, uri, account, parent, claim)
+	tx.addContact(account, syntax.DID(syntax.ATURI(parent).Authority()))
+}
+
+func (tx *Tx) addContact(account, did syntax.DID) {
+	tx.queue(`INSERT INTO guard_contacts VALUES ($1, $2) ON CONFLICT (account, did) DO NOTHING`, account, did)
+}
+
+func (tx *Tx) insertSkip(e *Entry, target string) {
+	tx.queue(`INSERT INTO guard_skips VALUES ($1, $2, $3, $4, $5)`, target, e.seq, e.Account, e.Ask, e.Type == TypeLeave)
+}
+
+func (tx *Tx) spend(c *Claim, points int) {
+	tx.queue(`INSERT INTO guard_points VALUES ($1, $2, $3, $4) ON CONFLICT (account, minute) DO UPDATE
+		SET points = guard_points.points + $3, latest = CASE WHEN guard_points.latest > $4 THEN guard_points.latest ELSE $4 END`,
+		c.Account, minuteOf(c.Tried), points, c.Tried.UnixNano())
+}
+
+// records returns the CID, or "" after a delete, that e says is at each address.
+func (e *Entry) records() map[string]string {
+	records := map[string]string{}
+	switch e.Type {
+	case TypeKept:
+		return e.Records
+	case TypeOutside:
+		records[e.Writes[0].URI(e.Account).String()] = e.Writes[0].CID
+	case TypeOutcome:
+		for _, r := range e.Results {
+			records[r.URI] = r.CID
 		}
-		switch {
-		case results[n].ID != "":
-			d.tx.queue(`UPDATE guard_writes SET message = $3 WHERE claim = $1 AND n = $2`, c.seq, n, results[n].ID)
-		case w.Collection != operation.Posts:
-		case w.Parent != "":
-			d.addReply(c.Account, results[n].URI, w.Parent, c.ID)
-		case w.Action != operation.Create: // A delete or a put does away with what was there.
-			d.tx.queue(`DELETE FROM guard_replies WHERE uri = $1`, results[n].URI)
-		}
+		delete(records, "") // A message has no address.
 	}
+	return records
 }
 
-func (d *derivation) addReply(account syntax.DID, uri, parent, claim string) {
-	d.tx.queue(`INSERT INTO guard_replies VALUES ($1, $2, $3, $4) ON CONFLICT (uri) DO UPDATE SET parent = $3, claim = $4`, uri, account, parent, claim)
-}
-
-func (d *derivation) addContact(account, did syntax.DID) {
-	d.tx.queue(`INSERT INTO guard_contacts VALUES ($1, $2) ON CONFLICT (account, did) DO NOTHING`, account, did)
-}
-
-func (d *derivation) spend(c *Claim, points int) {
-	k := accountMinute{c.Account, minuteOf(c.Tried).UTC()}
-	s := d.points[k]
-	s.points += points
-	if c.Tried.After(s.latest) {
-		s.latest = c.Tried
+func (tx *Tx) setRecords(e *Entry) {
+	for uri, cid := range e.records() {
+		account, _, _ := strings.Cut(strings.TrimPrefix(uri, "at://"), "/")
+		isOutside := e.Type == TypeOutside
+		tx.queue(`INSERT INTO guard_records VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (uri) DO UPDATE SET cid = $3, seq = $4, outside = $5, own = $6`,
+			uri, account, cid, e.seq, isOutside, e.Own || !isOutside && cid != "")
 	}
-	d.points[k] = s
 }
 
 func (d *derivation) finish() {
 	// Rows go in the order of their keys, which keeps an import's pages full.
-	for _, b := range slices.SortedFunc(maps.Values(d.batches), oldestFirst) {
-		old := d.tx.batches[b.ID]
-		if old != nil && old.seq != b.seq {
-			old = nil
-		}
-		d.writeItems(b, old)
-		d.writeTargets(b, old)
+	for _, b := range slices.SortedFunc(maps.Values(d.batches), func(a, b *Batch) int { return cmp.Compare(a.seq, b.seq) }) {
+		d.writeItems(b, d.tx.batches[b.ID])
 	}
 	for _, c := range slices.SortedFunc(maps.Values(d.claims), func(a, b *Claim) int { return cmp.Compare(a.seq, b.seq) }) {
-		d.writeClaim(c)
-	}
-	for k, s := range d.points {
-		d.tx.queue(`INSERT INTO guard_points VALUES ($1, $2, $3, $4) ON CONFLICT (account, minute) DO UPDATE
-			SET points = guard_points.points + $3, latest = CASE WHEN guard_points.latest > $4 THEN guard_points.latest ELSE $4 END`,
-			k.account, k.minute, s.points, s.latest.UnixNano())
+		d.writeClaim(c, d.tx.claims[c.ID])
 	}
 	for k, n := range d.itemCounts {
 		if n != 0 {
@@ -331,13 +345,16 @@ func (d *derivation) finish() {
 	}
 }
 
-func (d *derivation) writeClaim(c *Claim) {
-	old := d.tx.claims[c.ID]
+// writeClaim writes the row of c, which was old before, or nil.
+func (d *derivation) writeClaim(c, old *Claim) {
 	switch {
 	case old == nil || old.seq != c.seq:
 		addressed := slices.ContainsFunc(c.Writes, func(w Write) bool { return w.Addressed })
 		topLevel := slices.ContainsFunc(c.Writes, func(w Write) bool { return w.IsNewPost() && w.Parent == "" })
 		d.tx.queue(`INSERT INTO guard_claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, c.seq, c.ID, c.Batch, c.Account, c.State, c.Tried, addressed, topLevel)
+		if b := d.batches[c.Batch]; b != nil {
+			d.tx.addRecipients(b, c)
+		}
 	case old.Attempts == c.Attempts: // Leaving tried alone spares its indexes.
 		d.tx.queue(`UPDATE guard_claims SET state = $2 WHERE seq = $1`, c.seq, c.State)
 	default:

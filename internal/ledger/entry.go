@@ -129,6 +129,7 @@ type Entry struct {
 
 	Skipped map[string]time.Time `json:"skipped,omitempty"` // the time of each archived skip, by target
 	Records map[string]string    `json:"records,omitempty"` // the CID, or "" after a delete, that archived writes left at each URI
+	Given   map[string][]string  `json:"given,omitempty"`   // the CIDs that each of those Records had while it was a draft
 	Began   time.Time            `json:"began,omitzero"`    // the ledger; an archive that leaves no Records lacks it
 
 	Written time.Time `json:"written,omitzero"` // an estimate of when an outside write was made
@@ -180,9 +181,9 @@ type Write struct {
 	After *operation.Result `json:"after,omitzero"`
 }
 
-// Unique reports whether an equal write is the same write whoever asks for it, as
+// isUnique reports whether an equal write is the same write whoever asks for it, as
 // with a reply or a like. Two equal posts or messages may well both be meant.
-func (w Write) Unique() bool {
+func (w Write) isUnique() bool {
 	return w.Kind == batchctx.KindReply || w.OnePerSubject() || w.Action == operation.Put || w.Action == operation.Delete
 }
 
@@ -247,8 +248,8 @@ func Decode(body []byte) (*Entry, error) {
 	return e, nil
 }
 
-// ReadEntry returns the entry in a row whose first columns are seq, checksum and body.
-func ReadEntry(r Row) (*Entry, error) {
+// readEntry returns the entry in a row whose first columns are seq, checksum and body.
+func readEntry(r Row) (*Entry, error) {
 	stored := Entry{seq: r.Int(0), body: r.Text(2)}
 	if stored.checksum() != r.Int(1) {
 		return nil, fmt.Errorf("%w: entry %d is not as it was written", ErrDamaged, stored.seq)

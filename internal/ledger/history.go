@@ -3,10 +3,12 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
-	"strings"
 	"time"
 )
+
+// This file has the reading and the copying of a whole ledger.
 
 const (
 	entriesPerPage = 256
@@ -22,25 +24,22 @@ var ErrRewriting = errors.New("a compact, erase or repair changed the ledger mea
 // A Reader reads a ledger's entries in order, a page in each transaction. It fails
 // with [ErrRewriting] rather than mix entries from before and after a rewrite.
 type Reader struct {
-	ledger   *Store
+	store    *Store
 	seq      int64 // of the last entry read
-	rewrites int64
-	started  bool
+	rewrites int64 // -1 until it has read
 }
 
 // Reader returns a reader at the start of the ledger.
-func (j *Store) Reader() *Reader { return &Reader{ledger: j} }
+func (s *Store) Reader() *Reader { return &Reader{store: s, rewrites: -1} }
 
-// Rewind returns a second reader at the start of the same ledger.
-func (r *Reader) Rewind() *Reader {
-	return &Reader{ledger: r.ledger, rewrites: r.rewrites, started: r.started}
-}
+// Rewind takes r back to the start.
+func (r *Reader) Rewind() { r.seq = 0 }
 
-func (r *Reader) nextPage(tx *Tx) ([]*Entry, error) {
-	if r.started && r.rewrites != tx.head.rewrites {
+func (r *Reader) nextPage(tx *Tx, _ *Entry) ([]*Entry, error) {
+	if r.rewrites >= 0 && r.rewrites != tx.head.rewrites {
 		return nil, ErrRewriting
 	}
-	r.started, r.rewrites = true, tx.head.rewrites
+	r.rewrites = tx.head.rewrites
 	page, err := tx.entries(`seq > $1 ORDER BY seq LIMIT $2`, r.seq, entriesPerPage)
 	if len(page) > 0 {
 		r.seq = page[len(page)-1].seq
@@ -48,97 +47,46 @@ func (r *Reader) nextPage(tx *Tx) ([]*Entry, error) {
 	return page, err
 }
 
-// Rest yields the entries that r has not read, as far as the ledger then reaches.
-// No transaction is open while the caller has one.
-func (r *Reader) Rest(ctx context.Context) iter.Seq2[*Entry, error] {
-	return func(yield func(*Entry, error) bool) {
-		for {
-			page, err := ask(ctx, r.ledger, r.nextPage)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, e := range page {
-				if !yield(e, nil) {
-					return
-				}
-			}
-			if len(page) < entriesPerPage {
-				return
-			}
-		}
-	}
+// rest yields the entries that r has not read, as far as the ledger then reaches.
+func (r *Reader) rest(ctx context.Context) iter.Seq2[*Entry, error] {
+	return pagedViews(ctx, r.store, entriesPerPage, nil, r.nextPage)
 }
 
-// Visit is [Reader.Rest] with a function, and stops at its first error.
+// Visit visits the entries that r has not read. No transaction is open during a visit.
 func (r *Reader) Visit(ctx context.Context, visit func(*Entry) error) error {
-	for e, err := range r.Rest(ctx) {
-		if err != nil {
-			return err
-		}
-		if err := visit(e); err != nil {
-			return err
-		}
-	}
-	return nil
+	return each(r.rest(ctx), visit)
 }
 
 // Entries visits every entry in order.
-func (j *Store) Entries(ctx context.Context, visit func(*Entry) error) error {
-	return j.Reader().Visit(ctx, visit)
+func (s *Store) Entries(ctx context.Context, visit func(*Entry) error) error {
+	return s.Reader().Visit(ctx, visit)
 }
 
-// Rows visits the JSON of every entry in order.
-func (j *Store) Rows(ctx context.Context, visit func(body []byte) error) error {
-	return j.Entries(ctx, func(e *Entry) error { return visit([]byte(e.body)) })
-}
-
-// EntriesBetween visits, oldest first, the entries that were recorded at or after
-// from and before to, and that have one of types if any is given. A zero time is no
-// bound. No transaction is open during a visit.
-func (j *Store) EntriesBetween(ctx context.Context, from, to time.Time, visit func(*Entry) error, types ...Type) error {
-	ofType := ""
+// EntriesSince visits, oldest first, the entries that were recorded at or after since, and
+// that have one of types if any is given. No transaction is open during a visit.
+func (s *Store) EntriesSince(ctx context.Context, since time.Time, visit func(*Entry) error, types ...Type) error {
+	ofType := "TRUE"
 	if len(types) > 0 {
-		var names []string
-		for _, t := range types {
-			names = append(names, "'"+string(t)+"'")
-		}
-		ofType = ` AND type IN (` + strings.Join(names, ", ") + `)`
+		ofType = "FALSE"
 	}
-	if to.IsZero() {
-		to = forever()
+	for _, t := range types {
+		ofType += " OR type = '" + string(t) + "'"
 	}
-	last := Entry{At: from}
-	for {
-		page, err := ask(ctx, j, func(tx *Tx) ([]*Entry, error) {
-			return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND at <= $3`+ofType+` ORDER BY at, seq LIMIT $4`, last.At, last.seq, to, entriesPerPage)
-		})
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		last = *page[len(page)-1]
-		for _, e := range page {
-			if e.At.Before(from) || !e.At.Before(to) {
-				continue
-			}
-			if err := visit(e); err != nil {
-				return err
-			}
-		}
-	}
+	return each(pagedViews(ctx, s, entriesPerPage, &Entry{At: since}, func(tx *Tx, last *Entry) ([]*Entry, error) {
+		return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND (`+ofType+`) ORDER BY at, seq LIMIT $3`, last.At, last.seq, entriesPerPage)
+	}), visit)
 }
 
 // Import appends entries that were recorded elsewhere, each with its own time. One
 // that was read from a ledger also keeps its number and its bytes. It commits in
 // steps, so after an error the ledger holds some first part of them.
-func (j *Store) Import(ctx context.Context, entries iter.Seq2[*Entry, error]) error {
-	return inSteps(entries, func(step []*Entry) error {
-		return j.importStep(ctx, WriteSync, step)
-	})
+func (s *Store) Import(ctx context.Context, entries iter.Seq2[*Entry, error]) error {
+	return inSteps(entries, func(step []*Entry) error { return s.ImportAtOnce(ctx, WriteSync, step) })
 }
 
-func (j *Store) importStep(ctx context.Context, mode Mode, entries []*Entry) error {
-	return j.transact(ctx, mode, nil, func(tx *Tx) error {
+// ImportAtOnce is one step of [Store.Import].
+func (s *Store) ImportAtOnce(ctx context.Context, mode Mode, entries []*Entry) error {
+	return s.transact(ctx, mode, nil, func(tx *Tx) error {
 		tx.importAll(entries)
 		return nil
 	})
@@ -171,14 +119,75 @@ func inSteps(entries iter.Seq2[*Entry, error], write func([]*Entry) error) error
 	return write(step)
 }
 
+// CopyFrom gives s the entries and the blobs of src that it lacks, marks it as a
+// copy, and returns how many entries it added, also with an error. s must be empty
+// or hold only the first entries of src.
+func (s *Store) CopyFrom(ctx context.Context, src *Store) (added int64, _ error) {
+	r := src.Reader()
+	lastSeq, err := s.startsLike(ctx, r)
+	if err != nil {
+		return 0, err
+	}
+	r.seq = lastSeq
+	err = inSteps(r.rest(ctx), func(step []*Entry) error {
+		// A blob is kept before its seal is, so this leaves no draft without its image.
+		if err := s.copyBlobs(ctx, src); err != nil || len(step) == 0 {
+			return err
+		}
+		err := s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+			if tx.head.lastSeq != lastSeq {
+				return errors.New("something else is writing to the destination")
+			}
+			tx.queue(`UPDATE guard_ledger SET is_copy = 1`)
+			tx.importAll(step)
+			return nil
+		})
+		if err == nil {
+			added, lastSeq = added+int64(len(step)), step[len(step)-1].seq
+		}
+		return err
+	})
+	if err != nil {
+		return added, err
+	}
+	notes, err := Query(ctx, src, func(tx *Tx) ([]Row, error) { return tx.query(notesSQL) })
+	if err != nil {
+		return added, err
+	}
+	if err := s.setNotes(ctx, notes...); err != nil {
+		return added, err
+	}
+	return added, s.named(s.db.Checkpoint(ctx))
+}
+
+// startsLike checks that s holds only the first entries of src, and returns the number of its last.
+func (s *Store) startsLike(ctx context.Context, src *Reader) (lastSeq int64, err error) {
+	next, stop := iter.Pull2(src.rest(ctx))
+	defer stop()
+	err = s.Entries(ctx, func(have *Entry) error {
+		want, err, ok := next()
+		switch {
+		case err != nil:
+			return err
+		case !ok:
+			return errors.New("the destination has more entries than the source; copy to an empty ledger")
+		case have.seq != want.seq || have.body != want.body:
+			return fmt.Errorf("the destination has a history of its own: entry %d differs; copy to an empty ledger", have.seq)
+		}
+		lastSeq = have.seq
+		return nil
+	})
+	return lastSeq, err
+}
+
 // Replay visits each batch from since on as it was sealed, with a view of the ledger
 // as it stood just before. It builds those views in scratch, which must be empty.
-func (j *Store) Replay(ctx context.Context, scratch *Store, since time.Time, visit func(*Tx, *Batch) error) error {
+func (s *Store) Replay(ctx context.Context, scratch *Store, since time.Time, visit func(*Tx, *Batch) error) error {
 	var earlier []*Entry
-	return j.Entries(ctx, func(e *Entry) error {
+	return s.Entries(ctx, func(e *Entry) error {
 		isReplayed := e.Type == TypeSeal && !e.At.Before(since)
 		if isReplayed || len(earlier) == entriesPerImport {
-			if err := scratch.importStep(ctx, WriteNoSync, earlier); err != nil {
+			if err := scratch.ImportAtOnce(ctx, WriteNoSync, earlier); err != nil {
 				return err
 			}
 			earlier = nil

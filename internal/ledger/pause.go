@@ -15,20 +15,21 @@ import (
 
 // A Pause is the owner's word that no write may start.
 type Pause struct {
-	At         time.Time
-	By, Reason string
-	Account    syntax.DID // "" for every account
+	By      string     `json:"by,omitempty"`
+	Reason  string     `json:"reason,omitempty"`
+	At      time.Time  `json:"at,omitzero"`
+	Account syntax.DID `json:"account,omitempty"` // "" for every account
 }
 
 // PausesInForce returns the pause of the whole ledger first, and then those of accounts.
 func (tx *Tx) PausesInForce() ([]Pause, error) {
-	if p := tx.ledger.waitingPause(); p != nil {
+	if p := tx.store.waitingPause(); p != nil {
 		return []Pause{*p}, nil
 	}
 	entries, err := tx.entries(`seq IN (SELECT seq FROM guard_pauses WHERE ended = 0)`)
 	var pauses []Pause
 	for _, e := range entries {
-		pauses = append(pauses, Pause{e.At, e.By, e.Reason, e.Account})
+		pauses = append(pauses, Pause{e.By, e.Reason, e.At, e.Account})
 	}
 	slices.SortFunc(pauses, func(a, b Pause) int { return cmp.Compare(a.Account, b.Account) })
 	return pauses, err
@@ -45,44 +46,49 @@ func (tx *Tx) PauseInForce(account syntax.DID) (*Pause, error) {
 	return nil, err
 }
 
+// WasPaused reports whether the account was paused at any time in a span.
+func (tx *Tx) WasPaused(account syntax.DID, from, to time.Time) (bool, error) {
+	return tx.exists(`SELECT 1 FROM guard_pauses WHERE account IN ('', $1) AND began <= $3 AND (ended = 0 OR ended > $2)`, account, from, to)
+}
+
 // pauseSuffix names an empty file beside the ledger that stands for a pause which
 // could not be recorded. A full disk has room for an empty file.
 const pauseSuffix = ".paused"
 
 // Pause records a pause of an account, or of all for "". If the ledger cannot be written
 // it returns an error, but a pause of all holds, and is recorded before anything else is.
-func (j *Store) Pause(ctx context.Context, account syntax.DID, by, reason string) error {
-	err := j.Append(ctx, Entry{Type: TypePause, Account: account, By: by, Reason: reason})
-	if err == nil || ctx.Err() != nil || j.Opened() != nil || j.closed.Load() {
+func (s *Store) Pause(ctx context.Context, account syntax.DID, by, reason string) error {
+	err := s.Append(ctx, Entry{Type: TypePause, Account: account, By: by, Reason: reason})
+	if err == nil || ctx.Err() != nil || s.Opened() != nil || s.closed.Load() {
 		return err
 	}
-	j.unrecordedPause.Store(&Pause{At: j.Now(), By: by, Reason: reason})
-	if path := j.db.Path(); path != "" && os.WriteFile(path+pauseSuffix, nil, 0o600) == nil {
+	s.unrecordedPause.Store(&Pause{At: s.Now(), By: by, Reason: reason})
+	if path := s.db.Path(); path != "" && os.WriteFile(path+pauseSuffix, nil, 0o600) == nil {
 		return fmt.Errorf("the pause holds, and will be recorded when that is possible, as one of every account: %w", err)
 	}
 	return fmt.Errorf("the pause holds only while this program runs, so pause again when the ledger can be written: %w", err)
 }
 
 // waitingPause returns the pause that has yet to be recorded, or nil.
-func (j *Store) waitingPause() *Pause {
-	if j.db.Path() == "" {
-		return j.unrecordedPause.Load()
+func (s *Store) waitingPause() *Pause {
+	if s.db.Path() == "" {
+		return s.unrecordedPause.Load()
 	}
-	info, err := os.Stat(j.db.Path() + pauseSuffix)
-	if p := j.unrecordedPause.Load(); p != nil || err != nil {
+	info, err := os.Stat(s.db.Path() + pauseSuffix)
+	if p := s.unrecordedPause.Load(); p != nil || err != nil {
 		return p
 	}
 	return &Pause{At: info.ModTime().UTC(), By: "the owner", Reason: "paused while the ledger could not be written"}
 }
 
 // forgetWaitingPause follows the recording of p, which may be nil.
-func (j *Store) forgetWaitingPause(p *Pause) error {
-	j.unrecordedPause.CompareAndSwap(p, nil)
-	if p == nil || j.db.Path() == "" {
+func (s *Store) forgetWaitingPause(p *Pause) error {
+	s.unrecordedPause.CompareAndSwap(p, nil)
+	if p == nil || s.db.Path() == "" {
 		return nil
 	}
-	if err := os.Remove(j.db.Path() + pauseSuffix); !errors.Is(err, fs.ErrNotExist) {
-		return j.named(err)
+	if err := os.Remove(s.db.Path() + pauseSuffix); !errors.Is(err, fs.ErrNotExist) {
+		return s.named(err)
 	}
 	return nil
 }

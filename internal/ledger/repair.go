@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -15,21 +16,41 @@ import (
 // A Loss is a damaged entry or blob. Type, Batch and DID are what could still be
 // read of it, and may be empty.
 type Loss struct {
-	Seq                     int64 // 0 for a blob
-	Type, Batch, DID, Cause string
+	Line  int    `json:"line"` // the entry's number, from 1; 0 for a blob
+	Type  string `json:"type,omitempty"`
+	Batch string `json:"batch,omitempty"`
+	DID   string `json:"did,omitempty"`
+	Cause string `json:"cause"`
+}
 
-	remains    string
-	knowsBatch bool // Batch is certain, even if it is ""
+var readableField = regexp.MustCompile(`"(type|batch|did)":"([0-9A-Za-z:.%_-]+)"`)
+
+// NewLoss returns what can still be read in the remains of an entry.
+func NewLoss(line int, remains, cause string) Loss {
+	found := map[string]string{}
+	for _, m := range slices.Backward(readableField.FindAllStringSubmatch(remains, -1)) {
+		found[m[1]] = m[2]
+	}
+	if found["batch"] != "" {
+		found["did"] = "" // It is from a mention, not a verdict.
+	}
+	return Loss{Line: line, Type: found["type"], Batch: found["batch"], DID: found["did"], Cause: cause}
+}
+
+// PauseAfterLosses returns the entry that ends a repair, since what was lost may have been a
+// rejection, a verdict, an opt-out or a pause.
+func PauseAfterLosses(now time.Time, count int) *Entry {
+	return &Entry{At: now, Type: TypePause, By: "repair", Reason: "damage cost the ledger " + plain.Count(count, "row") + "; check what was lost before you unpause"}
 }
 
 // Verify reads every entry and blob, and returns the first damage that it finds.
-func (j *Store) Verify(ctx context.Context) error {
-	if err := j.Entries(ctx, func(*Entry) error { return nil }); err != nil {
+func (s *Store) Verify(ctx context.Context) error {
+	if err := s.Entries(ctx, func(*Entry) error { return nil }); err != nil {
 		return err
 	}
-	blobs, err := j.Blobs(ctx)
+	blobs, err := s.Blobs(ctx)
 	for _, b := range blobs {
-		r, _, err := j.OpenBlob(ctx, b.CID)
+		r, _, err := s.OpenBlob(ctx, b.CID)
 		if err == nil {
 			_, err = io.Copy(io.Discard, r)
 		}
@@ -40,44 +61,48 @@ func (j *Store) Verify(ctx context.Context) error {
 	return err
 }
 
-// Salvage fills the empty ledger j with all that is sound in a damaged one, and
+// Salvage fills the empty ledger s with all that is sound in a damaged one, and
 // returns the rest. checked and unchecked are that ledger with and without any
 // checksums of the database's own.
 //
-// A lost entry may have been a claim, a rejection, an opt-out or a pause. So the
-// unsent items of its batch become unknown, and j is left paused.
-func (j *Store) Salvage(ctx context.Context, checked, unchecked Database) ([]Loss, error) {
-	s := &salvage{ctx: ctx, checked: checked, unchecked: unchecked}
-	head, headErr := readRows(ctx, checked, headSQL)
-	if _, err := readHead(head); errors.Is(err, ErrNewerFormat) {
+// A lost entry may have been a claim, so the unsent items of its batch become unknown.
+// After any loss s is paused.
+func (s *Store) Salvage(ctx context.Context, checked, unchecked Database) ([]Loss, error) {
+	v := &salvage{ctx: ctx, checked: checked, unchecked: unchecked}
+	rows, err := readRows(ctx, checked, headSQL)
+	if err == nil {
+		if _, err := readHead(rows); errors.Is(err, ErrNewerFormat) {
+			return nil, err
+		}
+	} else {
+		rows, _ = readRows(ctx, unchecked, headSQL)
+	}
+	was, err := readHead(rows)
+	was.isCopy = was.isCopy || err != nil // If that is not known, this is the safe guess.
+
+	if err := s.Import(ctx, v.soundEntries); err != nil {
 		return nil, err
 	}
-	if err := j.Import(ctx, s.soundEntries); err != nil {
-		return nil, err
-	}
-	if err := s.copyBlobs(j); err != nil {
+	if err := v.copyBlobs(s); err != nil {
 		return nil, err
 	}
 	notes, _ := readRows(ctx, checked, notesSQL) // A program does without its notes.
-	if err := j.setNotes(ctx, notes...); err != nil {
+	if err := s.setNotes(ctx, notes...); err != nil {
 		return nil, err
 	}
-	if headErr != nil {
-		head, _ = readRows(ctx, unchecked, headSQL)
-	}
-	was, err := readHead(head)
-	was.isCopy = was.isCopy || err != nil // If that is not known, this is the safe guess.
-
-	return s.losses, j.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+	return v.losses, s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
 		tx.queue(`UPDATE guard_ledger SET is_copy = $1, rewrites = $2`, was.isCopy, was.rewrites+1)
-		return tx.appendLosses(s.losses)
+		return v.appendLosses(tx)
 	})
 }
 
 type salvage struct {
 	ctx                context.Context
 	checked, unchecked Database
-	losses             []Loss
+
+	losses   []Loss
+	lost     []Entry // one for each lost entry
+	unplaced int64   // the last lost entry whose batch is not known, or 0
 }
 
 func readRows(ctx context.Context, db Database, sql string, args ...any) ([]Row, error) {
@@ -134,40 +159,32 @@ func (s *salvage) soundEntries(yield func(*Entry, error) bool) {
 	}
 }
 
-var salvageable = regexp.MustCompile(`"(type|batch|did)":"([0-9A-Za-z:.%_-]+)"`)
-
 // read returns the entry that want stands for, or nil if it is lost. nearby may hold it.
 func (s *salvage) read(want Row, nearby []Row) (*Entry, error) {
-	loss := Loss{Seq: want.Int(0), Cause: "it cannot be read"}
-	i := slices.IndexFunc(nearby, func(r Row) bool { return r.Int(0) == loss.Seq })
+	seq, remains, cause := want.Int(0), "", "it cannot be read"
+	i := slices.IndexFunc(nearby, func(r Row) bool { return r.Int(0) == seq })
 	if i < 0 {
 		var err error
 		i = 0
-		nearby, err = readRows(s.ctx, s.unchecked, `SELECT seq, checksum, body FROM guard_entries WHERE seq = $1`, loss.Seq)
+		nearby, err = readRows(s.ctx, s.unchecked, `SELECT seq, checksum, body FROM guard_entries WHERE seq = $1`, seq)
 		if err != nil && !errors.Is(err, ErrDamaged) {
 			return nil, err
 		}
 	}
 	if len(nearby) > 0 {
-		e, err := ReadEntry(nearby[i])
-		if !errors.Is(err, ErrDamaged) {
+		if e, err := readEntry(nearby[i]); !errors.Is(err, ErrDamaged) {
 			return e, err
 		}
-		loss.Cause, loss.remains = "it is not as it was written", nearby[i].Text(2)
+		remains, cause = nearby[i].Text(2), "it is not as it was written"
 	}
 
-	found := map[string]string{}
-	for _, m := range slices.Backward(salvageable.FindAllStringSubmatch(loss.remains, -1)) {
-		found[m[1]] = m[2]
+	loss, lost := NewLoss(int(seq), remains, cause), Entry{Type: TypeLost, Reason: fmt.Sprintf("entry %d: %s", seq, cause), Text: remains}
+	if len(want) > 1 {
+		loss.Batch, lost.Batch = want.Text(1), want.Text(1)
+	} else {
+		s.unplaced = seq
 	}
-	loss.Type, loss.Batch = found["type"], found["batch"]
-	if loss.knowsBatch = len(want) > 1; loss.knowsBatch {
-		loss.Batch = want.Text(1)
-	}
-	if loss.Batch == "" { // Otherwise it is from a mention, not a verdict.
-		loss.DID = found["did"]
-	}
-	s.losses = append(s.losses, loss)
+	s.losses, s.lost = append(s.losses, loss), append(s.lost, lost)
 	return nil, nil
 }
 
@@ -189,45 +206,33 @@ func (s *salvage) copyBlobs(dst *Store) error {
 	return s.ctx.Err()
 }
 
-func (tx *Tx) appendLosses(losses []Loss) error {
-	if len(losses) == 0 {
-		return nil
+func (s *salvage) appendLosses(tx *Tx) error {
+	for _, e := range s.lost {
+		tx.Append(e)
 	}
-	for _, l := range losses {
-		if l.Seq == 0 {
-			continue
-		}
-		reason := fmt.Sprintf("entry %d: %s", l.Seq, l.Cause)
-		if l.knowsBatch {
-			tx.Append(Entry{Type: TypeLost, Batch: l.Batch, Reason: reason, Text: l.remains})
-			continue
-		}
-		tx.Append(Entry{Type: TypeLost, Reason: reason, Text: l.remains})
-		open, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3, $4) AND seal < $5`, AwaitingApproval, Scheduled, Ready, Failed, l.Seq)
-		if err != nil {
-			return err
-		}
-		for _, r := range open {
-			tx.Append(Entry{Type: TypeLost, Batch: r.Text(0), Reason: reason})
-		}
+	suspects, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3, $4) AND seal < $5`, AwaitingApproval, Scheduled, Ready, Failed, s.unplaced)
+	for _, r := range suspects {
+		tx.Append(Entry{Type: TypeLost, Batch: r.Text(0), Reason: fmt.Sprintf("entry %d may have been about it", s.unplaced)})
 	}
-	tx.Append(Entry{Type: TypePause, By: "repair", Reason: "damage cost the ledger " + plain.Count(len(losses), "row") + "; check what was lost before you unpause"})
-	return nil
+	if len(s.losses) > 0 {
+		tx.Append(*PauseAfterLosses(tx.Now, len(s.losses)))
+	}
+	return err
 }
 
 // Repair is Salvage in place, for a database that has no pages to be damaged. It
 // works in scratch, which must be empty. The derived tables have no checksums, so it
 // builds them afresh even if it finds nothing wrong.
-func (j *Store) Repair(ctx context.Context, scratch *Store) ([]Loss, error) {
-	before, err := ask(ctx, j, func(tx *Tx) (head, error) { return tx.head, nil })
+func (s *Store) Repair(ctx context.Context, scratch *Store) ([]Loss, error) {
+	before, err := Query(ctx, s, func(tx *Tx) (head, error) { return tx.head, nil })
 	if err != nil {
 		return nil, err
 	}
-	losses, err := scratch.Salvage(ctx, j.db, j.db)
+	losses, err := scratch.Salvage(ctx, s.db, s.db)
 	if err != nil {
 		return nil, err
 	}
-	return losses, j.transact(ctx, Rewrite, nil, func(tx *Tx) error {
+	return losses, s.transact(ctx, Rewrite, nil, func(tx *Tx) error {
 		if tx.head != before {
 			return errors.New("something wrote to the ledger during the repair; stop it, and repair again")
 		}
@@ -237,25 +242,11 @@ func (j *Store) Repair(ctx context.Context, scratch *Store) ([]Loss, error) {
 		if err := tx.flush(); err != nil {
 			return err
 		}
-		err := inSteps(scratch.Reader().Rest(ctx), func(step []*Entry) error {
+		err := inSteps(scratch.Reader().rest(ctx), func(step []*Entry) error {
 			tx.importAll(step)
 			return tx.flush()
 		})
 		tx.queue(`UPDATE guard_ledger SET rewrites = rewrites + 1`)
 		return err
 	})
-}
-
-// flush writes what is appended and queued, so that later questions see it.
-func (tx *Tx) flush() error {
-	if err := tx.writeAppended(); err != nil {
-		return err
-	}
-	if err := tx.db.Run(tx.ctx, tx.queued...); err != nil {
-		return tx.fail(err)
-	}
-	tx.appended, tx.queued = nil, nil
-	clear(tx.batches)
-	clear(tx.claims)
-	return nil
 }

@@ -2,7 +2,11 @@ package ledger
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"time"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
 // This file has all that changes or deletes an entry. Package upkeep decides which.
@@ -17,22 +21,12 @@ func (r *Reader) Rewrite(ctx context.Context, late func(*Entry) error, fn func(R
 	if err := r.Visit(ctx, late); err != nil {
 		return err
 	}
-	err := r.ledger.transact(ctx, Rewrite, nil, func(tx *Tx) error {
-		for {
-			page, err := r.nextPage(tx)
-			if err != nil {
-				return err
-			}
-			if len(page) == 0 {
-				tx.queue(`UPDATE guard_ledger SET rewrites = rewrites + 1`)
-				return fn(Rewriter{tx})
-			}
-			for _, e := range page {
-				if err := late(e); err != nil {
-					return err
-				}
-			}
+	err := r.store.transact(ctx, Rewrite, nil, func(tx *Tx) error {
+		if err := each(paged(entriesPerPage, nil, func(last *Entry) ([]*Entry, error) { return r.nextPage(tx, last) }), late); err != nil {
+			return err
 		}
+		tx.queue(`UPDATE guard_ledger SET rewrites = rewrites + 1`)
+		return fn(Rewriter{tx})
 	})
 	if err == nil {
 		r.rewrites++
@@ -40,93 +34,151 @@ func (r *Reader) Rewrite(ctx context.Context, late func(*Entry) error, fn func(R
 	return err
 }
 
-// Replace stores e, which was read from the ledger and has since lost some texts
-// and their hashes. Nothing else about it may have changed.
-func (w Rewriter) Replace(e *Entry) error {
-	body, err := e.Encode()
-	if err != nil {
-		return err
-	}
-	e.body = string(body)
-	w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
-	w.eraseRecords(e)
-	if e.Type == TypeOutside && e.Writes[0].Erased {
-		w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
-	}
-	for n, d := range e.Drafts {
-		if !d.Erased {
-			continue
-		}
-		b, err := w.FindBatch(e.Batch)
-		if b == nil {
+// Replace stores entries, which were read from the ledger and have since lost some texts
+// and their hashes. Nothing else about them may have changed. Later questions see them.
+func (w Rewriter) Replace(entries []*Entry) error {
+	w.queue(`DELETE FROM guard_nodes`) // A repo's tree names the CID of each record.
+	for _, e := range entries {
+		body, err := e.Encode()
+		if err != nil {
 			return err
 		}
-		w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = $1`, b.seq)
-		w.queue(`UPDATE guard_items SET key = '', content = '' WHERE seal = $1 AND item = $2`, b.seq, e.ItemOf(n))
-		w.queue(`DELETE FROM guard_words WHERE seq = $1 AND item = $2`, b.seq, e.ItemOf(n))
-		// What is appended next must be derived from the batch as it will be.
-		w.batches[e.Batch].each([]int{e.ItemOf(n)}, func(_ int, it *Item) { it.Op, it.Key = d.Op, d.Key })
-	}
-	for n, write := range e.Writes {
-		if write.Erased {
-			w.queue(`UPDATE guard_writes SET key = '', content = '', mentions = '' WHERE claim = $1 AND n = $2`, e.seq, n)
+		e.body = string(body)
+		w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
+		for uri, cid := range e.records() {
+			w.queue(`UPDATE guard_records SET cid = $3 WHERE uri = $1 AND seq = $2`, uri, e.seq, cid)
+		}
+		const seal = `(SELECT MIN(seq) FROM guard_entries WHERE batch = $1 AND type = 'seal')`
+		for n, d := range e.Drafts {
+			if d.Erased {
+				w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = `+seal, e.Batch)
+				w.queue(`UPDATE guard_items SET key = '', content = '' WHERE item = $2 AND seal = `+seal, e.Batch, e.ItemOf(n))
+				w.queue(`DELETE FROM guard_words WHERE item = $2 AND seq = `+seal, e.Batch, e.ItemOf(n))
+			}
+		}
+		for n, write := range e.Writes {
+			if write.Erased { // It is in a claim, or is an outside write.
+				w.queue(`UPDATE guard_writes SET key = '', content = '', mentions = '' WHERE claim = $1 AND n = $2`, e.seq, n)
+				w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
+			}
 		}
 	}
-	return nil
+	return w.flush()
 }
 
-// EntriesOf returns the entries of a batch, in order.
-func (w Rewriter) EntriesOf(batchID string) ([]*Entry, error) {
+// EntriesOf returns, in order, the entries of a batch, or for "" the one with the number seq.
+func (w Rewriter) EntriesOf(batchID string, seq int64) ([]*Entry, error) {
+	if batchID == "" {
+		return w.entries(`seq = $1`, seq)
+	}
 	return w.entriesInOrder(`batch = $1`, batchID)
 }
 
-// EntryAt returns the entry with a number, alone in a list.
-func (w Rewriter) EntryAt(seq int64) ([]*Entry, error) { return w.entries(`seq = $1`, seq) }
-
 // Delete removes entries, which are whole batches or belong to none, and what was
-// derived from them. Sent records, replies and label checks stay; see [TypeKept].
+// derived from them. What [Rewriter.Keep] restates stays.
 func (w Rewriter) Delete(entries []*Entry) error {
 	d := newDerivation(w.Tx)
 	for _, e := range entries {
 		w.queue(`DELETE FROM guard_entries WHERE seq = $1`, e.seq)
-		d.countRefusals(e, -1)
-		if e.Type == TypeSkip {
+		w.countRefusals(e, -1)
+		switch e.Type {
+		case TypeSkip:
 			w.queue(`DELETE FROM guard_skips WHERE target = $1 AND seq = $2`, e.Target, e.seq)
-		}
-		if e.Type == TypeClaim {
+		case TypeClaim:
 			w.queue(`DELETE FROM guard_claims WHERE seq = $1`, e.seq)
 			w.queue(`DELETE FROM guard_writes WHERE claim = $1`, e.seq)
+		case TypeSeal:
+			b, err := w.Batch(e.Batch)
+			if err != nil {
+				return err
+			}
+			d.countItems(b, -1)
+			w.queue(`DELETE FROM guard_batches WHERE seq = $1`, e.seq)
+			w.queue(`DELETE FROM guard_items WHERE seal = $1`, e.seq)
+			w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
 		}
-		if e.Type != TypeSeal {
-			continue
-		}
-		b, err := w.Batch(e.Batch)
-		if err != nil {
-			return err
-		}
-		d.countItems(b, -1)
-		w.queue(`DELETE FROM guard_targets WHERE seal = $1`, e.seq)
-		w.queue(`DELETE FROM guard_batches WHERE seq = $1`, e.seq)
-		w.queue(`DELETE FROM guard_items WHERE seal = $1`, e.seq)
-		w.queue(`DELETE FROM guard_words WHERE seq = $1`, e.seq)
 	}
-	w.queue(`DELETE FROM guard_attachments WHERE NOT EXISTS (SELECT 1 FROM guard_batches WHERE seq = seal)`)
 	w.queue(`DELETE FROM guard_points WHERE minute < $1`, w.Now.Add(-2*day))
 	d.finish()
 	return nil
 }
 
-// Clear empties the ledger.
-func (j *Store) Clear(ctx context.Context) error {
-	return j.transact(ctx, Rewrite, nil, func(tx *Tx) error {
-		for _, table := range slices.Concat(derivedTables, []string{"guard_entries", "guard_chunks", "guard_blobs", "guard_notes", "guard_nodes"}) {
-			tx.queue(`DELETE FROM ` + table)
+// Keep appends, for each account, what is needed at any age of entries that are to be
+// archived: the records and replies that they left, whom they wrote to, and that the account's
+// own label was judged. It also keeps what was skipped, so that no agent takes it for new.
+func (w Rewriter) Keep(entries []*Entry) error {
+	kept := map[syntax.DID]*Entry{}
+	of := func(account syntax.DID) *Entry {
+		if kept[account] == nil {
+			kept[account] = &Entry{
+				Type: TypeKept, Account: account,
+				Replies: map[string]string{}, Skipped: map[string]time.Time{}, Records: map[string]string{}, Given: map[string][]string{},
+			}
 		}
-		tx.queue(`UPDATE guard_ledger SET is_copy = 0, rewrites = rewrites + 1`)
-		return nil
-	})
+		return kept[account]
+	}
+	claims := map[string]*Entry{}
+	for _, e := range entries {
+		if e.ChecksOwnLabel() {
+			of(e.Account).LabelChecked = true
+		}
+		switch c := claims[e.Claim]; {
+		case e.Type == TypeSkip && e.Target != "":
+			of(e.Account).Skipped[e.Target] = e.At
+		case e.Type == TypeClaim:
+			claims[e.Claim] = e
+		case e.State == Sent && c != nil && c.Batch == e.Batch && len(e.Results) == len(c.Writes):
+			delete(claims, e.Claim)
+			if err := w.keepSent(of(c.Account), c, e); err != nil {
+				return err
+			}
+		}
+	}
+	for _, account := range slices.Sorted(maps.Keys(kept)) {
+		w.Append(*kept[account])
+	}
+	return nil
+}
+
+// keepSent adds to kept what a claim left, whose outcome is that it was sent.
+func (w Rewriter) keepSent(kept, claim, outcome *Entry) error {
+	standing, err := w.records(`account = $1 AND seq = $2`, claim.Account, outcome.seq)
+	if err != nil {
+		return err
+	}
+	for n, write := range claim.Writes {
+		for _, did := range write.To {
+			if !slices.Contains(kept.Contacts, did) {
+				kept.Contacts = append(kept.Contacts, did)
+			}
+		}
+		uri := outcome.Results[n].URI
+		r, stands := standing[syntax.ATURI(uri)]
+		switch {
+		case write.Parent != "" && stands:
+			kept.Replies[uri] = write.Parent
+		case write.Parent != "": // A post whose reply was taken back is not to be answered anew.
+			kept.Skipped[write.Parent] = outcome.At
+		}
+		if !stands {
+			continue
+		}
+		kept.Records[uri] = r.CID
+		// An agent that was given the address and the CID of a draft may name them at any time.
+		drafts, err := w.BatchesWithAddress(syntax.ATURI(uri))
+		if err != nil {
+			return err
+		}
+		for _, b := range drafts {
+			it := &b.Items[b.ItemAt(syntax.ATURI(uri))]
+			if given, _ := it.CID(); given != r.CID && r.CID != "" && !it.Erased { // It was checked when it was sealed.
+				kept.Given[uri] = append(kept.Given[uri], given)
+			}
+		}
+	}
+	return nil
 }
 
 // Purge removes what remains in the database's storage of changed and deleted
 // rows. It holds up every writer while it writes the whole ledger afresh.
-func (j *Store) Purge(ctx context.Context) error { return j.named(j.db.Purge(ctx)) }
+func (s *Store) Purge(ctx context.Context) error { return s.named(s.db.Purge(ctx)) }

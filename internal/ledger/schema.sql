@@ -15,7 +15,8 @@ CREATE TABLE guard_entries (
 CREATE INDEX guard_entries_at    ON guard_entries (at, seq);
 CREATE INDEX guard_entries_batch ON guard_entries (batch);
 CREATE INDEX guard_entries_claim ON guard_entries (claim) WHERE claim > '';
-CREATE INDEX guard_entries_rejections ON guard_entries (at) WHERE type = 'reject';
+CREATE INDEX guard_entries_rejections ON guard_entries (at, seq) WHERE type = 'reject';
+CREATE INDEX guard_entries_archives   ON guard_entries (seq)     WHERE type = 'archive';
 
 -- One row, about the ledger as a whole.
 CREATE TABLE guard_ledger (
@@ -64,50 +65,50 @@ CREATE TABLE guard_batches (
     id           TEXT   NOT NULL,
     account      TEXT   NOT NULL,
     sealed       BIGINT NOT NULL,
+    undo         BIGINT NOT NULL,
     request      TEXT   NOT NULL, -- the hash of the request that AutoSeal made it of
     fingerprint  TEXT   NOT NULL, -- the hash of its drafts, if it was refused at its seal
     refused_size BIGINT NOT NULL  -- the bytes of such a seal
 );
 CREATE INDEX guard_batches_sealed      ON guard_batches (sealed, seq);
+CREATE INDEX guard_batches_undo        ON guard_batches (sealed)           WHERE undo = 1;
 CREATE INDEX guard_batches_request     ON guard_batches (request, seq)     WHERE request > '';
 CREATE INDEX guard_batches_fingerprint ON guard_batches (fingerprint, seq) WHERE fingerprint > '';
 CREATE INDEX guard_batches_refused     ON guard_batches (account, sealed, refused_size) WHERE refused_size > 0;
 
 CREATE TABLE guard_items (
-    seal      BIGINT NOT NULL, -- guard_batches.seq
-    item      BIGINT NOT NULL,
-    batch     TEXT   NOT NULL,
-    account   TEXT   NOT NULL,
-    state     TEXT   NOT NULL, -- as it is before anything has expired
-    expires   BIGINT NOT NULL, -- if it is unsent and can go out: until when, leaving pauses aside
-    approved  BIGINT NOT NULL, -- or scheduled: it is sent without its caller asking again
-    began     BIGINT NOT NULL, -- if it is ready: when its batch made its first claim
-    waits     BIGINT NOT NULL, -- it awaits approval, or is approved and unsent; the rest are set only then
-    key       TEXT   NOT NULL,
-    content   TEXT   NOT NULL,
-    parent    TEXT   NOT NULL,
-    top_level BIGINT NOT NULL,
-    due       BIGINT NOT NULL, -- when it is to go
-    uri       TEXT   NOT NULL, -- of the record that it creates, if it has ever had to wait; set whatever its state
+    seal        BIGINT NOT NULL, -- guard_batches.seq
+    item        BIGINT NOT NULL,
+    batch       TEXT   NOT NULL,
+    account     TEXT   NOT NULL,
+    target      TEXT   NOT NULL, -- someone else's post, or the conversation, that it answers
+    blobs       TEXT   NOT NULL, -- CIDs, with a space between them
+    state       TEXT   NOT NULL, -- as it is before anything has expired
+    expires     BIGINT NOT NULL, -- if it is unsent and can go out: until when, leaving pauses aside
+    approved    BIGINT NOT NULL, -- or scheduled: it is sent without its caller asking again
+    began       BIGINT NOT NULL, -- if it is ready: when its batch made its first claim
+    dropped     BIGINT NOT NULL, -- it was refused, although its target may need an answer
+    blobs_until BIGINT NOT NULL, -- until when it needs its blobs
+    uri         TEXT   NOT NULL, -- of the record that it creates, if it has ever had to wait
+    waits       BIGINT NOT NULL, -- it awaits approval, or is approved and unsent; the rest are set only then
+    key         TEXT   NOT NULL,
+    content     TEXT   NOT NULL,
+    parent      TEXT   NOT NULL,
+    top_level   BIGINT NOT NULL,
+    due         BIGINT NOT NULL, -- when it is to go
     PRIMARY KEY (seal, item)
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_items_state   ON guard_items (state, seal);
+CREATE INDEX guard_items_target  ON guard_items (target, seal)   WHERE target > '';
 CREATE INDEX guard_items_expires ON guard_items (expires)        WHERE expires <> 0;
 CREATE INDEX guard_items_began   ON guard_items (account, began) WHERE began <> 0;
+CREATE INDEX guard_items_dropped ON guard_items (seal, item)     WHERE dropped = 1;
+CREATE INDEX guard_items_blobs   ON guard_items (blobs_until)    WHERE blobs_until <> 0;
+CREATE INDEX guard_items_uri     ON guard_items (uri)            WHERE uri > '';
 CREATE INDEX guard_items_waits   ON guard_items (account, seal)  WHERE waits = 1;
 CREATE INDEX guard_items_key     ON guard_items (key)            WHERE key > '';
 CREATE INDEX guard_items_content ON guard_items (content)        WHERE content > '';
 CREATE INDEX guard_items_parent  ON guard_items (parent)         WHERE parent > '';
-CREATE INDEX guard_items_uri     ON guard_items (uri)            WHERE uri > '';
-
--- Which items need which blobs.
-CREATE TABLE guard_attachments (
-    cid          TEXT   NOT NULL,
-    seal         BIGINT NOT NULL,
-    item         BIGINT NOT NULL,
-    needed_until BIGINT NOT NULL,
-    PRIMARY KEY (cid, seal, item)
-) /* WITHOUT ROWID */;
 
 CREATE TABLE guard_claims (
     seq       BIGINT PRIMARY KEY, -- of its claim entry
@@ -126,7 +127,6 @@ CREATE INDEX guard_claims_top_level ON guard_claims (account, seq)        WHERE 
 CREATE TABLE guard_writes (
     claim      BIGINT NOT NULL, -- guard_claims.seq
     n          BIGINT NOT NULL, -- its position in the claim
-    item       BIGINT NOT NULL,
     action     TEXT   NOT NULL,
     kind       TEXT   NOT NULL,
     key        TEXT   NOT NULL,
@@ -143,7 +143,6 @@ CREATE INDEX guard_writes_key     ON guard_writes (key)     WHERE key > '';
 CREATE INDEX guard_writes_content ON guard_writes (content) WHERE content > '';
 CREATE INDEX guard_writes_uri     ON guard_writes (uri)     WHERE uri > '';
 CREATE INDEX guard_writes_parent  ON guard_writes (parent)  WHERE parent > '';
-CREATE INDEX guard_writes_deletes ON guard_writes (claim)   WHERE action = 'delete';
 CREATE INDEX guard_writes_message ON guard_writes (message) WHERE message > '';
 
 -- The replies that were sent and not deleted, also those of archived batches.
@@ -154,19 +153,6 @@ CREATE TABLE guard_replies (
     claim   TEXT NOT NULL -- '' if it is known only from a kept entry
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_replies_parent ON guard_replies (parent);
-
--- The items that answer a target: someone else's post, or a conversation.
-CREATE TABLE guard_targets (
-    seal    BIGINT NOT NULL,
-    item    BIGINT NOT NULL,
-    batch   TEXT   NOT NULL,
-    account TEXT   NOT NULL,
-    target  TEXT   NOT NULL,
-    dropped BIGINT NOT NULL, -- it was refused, although its target may need an answer
-    PRIMARY KEY (seal, item)
-) /* WITHOUT ROWID */;
-CREATE INDEX guard_targets_target  ON guard_targets (target, seal);
-CREATE INDEX guard_targets_dropped ON guard_targets (seal, item) WHERE dropped = 1;
 
 -- The skip, leave and kept entries about each target.
 CREATE TABLE guard_skips (
@@ -235,12 +221,14 @@ CREATE TABLE guard_refusal_counts (
 -- What the entries say is at each address of a repo, also those of archived batches.
 CREATE TABLE guard_records (
     uri     TEXT   PRIMARY KEY,
+    account TEXT   NOT NULL,
     cid     TEXT   NOT NULL, -- '' if it was deleted
     seq     BIGINT NOT NULL, -- of the entry that says so
     outside BIGINT NOT NULL, -- that is an outside entry
     own     BIGINT NOT NULL  -- the ledger sent a record there, and has not deleted it
 ) /* WITHOUT ROWID */;
-CREATE INDEX guard_records_seq ON guard_records (seq);
+CREATE INDEX guard_records_seq     ON guard_records (account, seq);
+CREATE INDEX guard_records_deleted ON guard_records (seq) WHERE cid = '';
 
 -- The outside entries.
 CREATE TABLE guard_outside (

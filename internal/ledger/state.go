@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -54,7 +56,7 @@ func (b *Batch) Standing(i int, now time.Time) State {
 		return before
 	case before == AwaitingApproval && !it.isApproved(), b.NeedsApproval(i) && !it.isApproved():
 		return AwaitingApproval
-	case b.IsOverdue(i, now):
+	case b.isOverdue(i, now):
 		return AwaitingApproval // It is not sent late without the owner's word.
 	case now.After(b.expiry(i, now)):
 		return Expired
@@ -64,6 +66,38 @@ func (b *Batch) Standing(i int, now time.Time) State {
 		return Failed
 	}
 	return Ready
+}
+
+// NeedsApproval reports whether item i may be sent only on the owner's word.
+func (b *Batch) NeedsApproval(i int) bool { return b.Approval && !b.Items[i].Exempt }
+
+// Due returns when item i is to go, or the zero time if nobody gave it one. It is
+// never before the time of an unsent item that it follows.
+func (b *Batch) Due(i int) time.Time {
+	it := &b.Items[i]
+	if it.Follows == nil || b.Items[*it.Follows].outcome == Sent {
+		return it.due
+	}
+	return latest(it.due, b.Due(*it.Follows))
+}
+
+// GoesUnasked reports whether whoever sends what was approved is to send item i too,
+// since its own caller has been told that it waits.
+func (b *Batch) GoesUnasked(i int) bool {
+	it := &b.Items[i]
+	switch {
+	case it.isApproved():
+		return true
+	case b.NeedsApproval(i):
+		return false
+	}
+	return it.IsAttached || !it.due.IsZero() || it.Follows != nil && b.GoesUnasked(*it.Follows)
+}
+
+// WasHeld reports whether item i has ever had to wait, for the owner or for its time.
+func (b *Batch) WasHeld(i int) bool {
+	it := &b.Items[i]
+	return b.NeedsApproval(i) || b.GoesUnasked(i) || it.Follows != nil && b.WasHeld(*it.Follows)
 }
 
 // Expires returns when item i may no longer be sent. An approval's time does not
@@ -88,8 +122,10 @@ func (b *Batch) expiry(i int, now time.Time) time.Time {
 	return expires
 }
 
-// NeedsApproval reports whether item i may be sent only on the owner's word.
-func (b *Batch) NeedsApproval(i int) bool { return b.Approval && !b.Items[i].Exempt }
+// isOverdue reports whether item i missed its time by more than its expiry.
+func (b *Batch) isOverdue(i int, now time.Time) bool {
+	return !b.Due(i).IsZero() && now.After(b.expiry(i, now))
+}
 
 // In returns the items that are in one of states.
 func (b *Batch) In(now time.Time, states ...State) []int {
@@ -100,6 +136,19 @@ func (b *Batch) In(now time.Time, states ...State) []int {
 		}
 	}
 	return items
+}
+
+// Waiting returns the items that were held, and have yet to leave.
+func (b *Batch) Waiting(now time.Time) []int {
+	return slices.DeleteFunc(b.In(now, AwaitingApproval, Scheduled, Ready, Failed), func(i int) bool { return !b.WasHeld(i) })
+}
+
+// FutureURI returns the address that item i's record will have, while it waits.
+func (b *Batch) FutureURI(i int, now time.Time) syntax.ATURI {
+	if it := &b.Items[i]; it.Record == nil || !slices.Contains(b.Waiting(now), i) {
+		return ""
+	}
+	return b.Operation(i).URI(b.Account)
 }
 
 // Reason says why item i is in its state, or "" if there is nothing to add.
@@ -127,7 +176,7 @@ func (b *Batch) Reason(i int, now time.Time) string {
 		return fmt.Sprintf("it follows item %d, which is %s", *it.Follows+1, state)
 	case state == AwaitingApproval && it.restored:
 		return "this ledger is a copy or an old snapshot, and the original may have sent or rejected it since; look before you approve it"
-	case state == AwaitingApproval && b.IsOverdue(i, now) && (it.isApproved() || !b.NeedsApproval(i)):
+	case state == AwaitingApproval && b.isOverdue(i, now) && (it.isApproved() || !b.NeedsApproval(i)):
 		return "it was due at " + plain.Time(b.Due(i)) + ", and is not sent this late without a new approval"
 	case state == AwaitingApproval && len(it.Findings) > 0:
 		for _, finding := range it.Findings {
@@ -243,4 +292,11 @@ func (b *Batch) needsBlobsUntil(i int) time.Time {
 		return forever()
 	}
 	return b.Expires(i).Add(editableFor)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -1,13 +1,14 @@
 package migrate
 
 import (
-	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -46,47 +47,78 @@ func (u *Upgrade) TidyArchives() error {
 	return nil
 }
 
-// archiveEntries emits e, which names an archive, and then the records that the archive's
-// writes left, so that an audit knows them. One that cannot be read leaves none.
-func (t *translation) archiveEntries(e *ledger.Entry) error {
-	f, err := os.Open(e.Target)
-	if err != nil {
-		return t.emit(e)
+// restated translates a row of archivedBatch.
+func (t *translation) restated(e *ledger.Entry) error {
+	switch claim := t.archived[e.Claim]; {
+	case e.Type == ledger.TypeClaim:
+		t.archived[e.Claim] = e
+	case e.Type == ledger.TypeOutcome && claim != nil && len(e.Results) == len(claim.Writes):
+		delete(t.archived, e.Claim)
+		replies := map[string]string{}
+		for n, w := range claim.Writes {
+			replies[e.Results[n].URI] = w.Parent
+		}
+		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: claim.Account, Replies: replies})
+	case e.ChecksOwnLabel():
+		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: e.Account, LabelChecked: true})
 	}
-	defer f.Close()
-	began, erased, kept := e.At, map[string]bool{}, map[syntax.DID]map[string]string{}
-	lines := bufio.NewScanner(f)
-	lines.Buffer(nil, math.MaxInt32)
-	for lines.Scan() {
-		row, err := decode(trim(lines.Bytes()))
-		if err != nil {
+	return nil
+}
+
+// upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
+// archives and its erasures.
+func (t *translation) upkeepRecord(e *ledger.Entry) error {
+	if id := e.Labels["archive"]; id != "" && e.Target != "" {
+		a, isConfirmed := archive{e.Target, id}, !e.Until.IsZero()
+		t.archives[a] = t.archives[a] || isConfirmed
+		if !isConfirmed {
+			return nil
+		}
+		return t.archiveEntries(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: e.Target, Until: e.Until})
+	}
+	if strings.HasPrefix(e.Reason, "erase removed ") {
+		e.Type = ledger.TypeErasure
+	}
+	return t.emit(e)
+}
+
+// archiveEntries emits what an audit and the rules on strangers need of the archive that e
+// names, and then e. An archive that cannot be read gives nothing.
+func (t *translation) archiveEntries(e *ledger.Entry) error {
+	kept := map[syntax.DID]*ledger.Entry{}
+	began, claims := e.At, map[string]*ledger.Entry{}
+	for line, err := range readRows(e.Target, math.MaxInt64) {
+		row, decodeErr := decode(trim(line))
+		if err != nil || decodeErr != nil {
 			return t.emit(e)
 		}
 		if row.At.Before(began) {
 			began = row.At
 		}
-		for _, w := range row.Writes {
-			erased[w.URI(row.Account).String()] = w.Erased
+		if row.Type == ledger.TypeClaim {
+			claims[row.Claim] = row
 		}
-		for _, r := range row.Results {
-			if row.Type != ledger.TypeOutcome || r.URI == "" || t.written[r.URI] { // What stayed in the ledger is newer.
-				continue
-			}
-			account := syntax.DID(syntax.ATURI(r.URI).Authority().String())
-			if kept[account] == nil {
-				kept[account] = map[string]string{}
-			}
-			if erased[r.URI] {
-				r.CID = ledger.ErasedCID
-			}
-			kept[account][r.URI] = r.CID
+		c := claims[row.Claim]
+		if c == nil || row.State != ledger.Sent || row.Batch != c.Batch || len(row.Results) != len(c.Writes) {
+			continue
 		}
-	}
-	if lines.Err() != nil {
-		return t.emit(e)
+		delete(claims, row.Claim)
+		k := cmp.Or(kept[c.Account], &ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: c.Account, Records: map[string]string{}})
+		kept[c.Account] = k
+		for n, r := range row.Results {
+			k.Contacts = append(k.Contacts, c.Writes[n].To...)
+			if c.Writes[n].Erased {
+				r.CID = erasedCID(r.CID)
+			}
+			if r.URI != "" && !t.written[r.URI] { // What stayed in the ledger is newer.
+				k.Records[r.URI] = r.CID
+			}
+		}
 	}
 	for _, account := range slices.Sorted(maps.Keys(kept)) {
-		if err := t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: account, Records: kept[account]}); err != nil {
+		k := kept[account]
+		k.Contacts = slices.Compact(slices.Sorted(slices.Values(k.Contacts)))
+		if err := t.emit(k); err != nil {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
+	"iter"
 	"os"
 	"path/filepath"
 	"time"
@@ -42,33 +42,31 @@ func OpenFile(ctx context.Context, path string, o Options) (*ledger.Store, error
 	if !f.needsLock() {
 		return sqlite.Open(ctx, path)
 	}
-	j, _, err := f.upgradeAndOpen(ctx, o)
+	store, _, err := f.upgradeAndOpen(ctx, o)
 	switch {
 	case !cannotWrite(err):
-		return j, err
+		return store, err
 	case !f.isOld():
 		return sqlite.Open(ctx, path)
 	}
 	u, readErr := f.begin(ctx, o)
 	if readErr == nil {
-		j, readErr = u.ReadOnly(ctx, err)
+		store, readErr = u.ReadOnly(ctx, err)
 	}
-	return j, f.named(readErr)
+	return store, f.named(readErr)
 }
 
-// RepairFile upgrades a ledger in an old format in spite of damaged rows, and
-// returns those. It leaves any other file as it is.
-func RepairFile(ctx context.Context, path string, o Options) ([]ledger.Loss, error) {
+// RepairFile is [sqlite.Repair], but first upgrades a ledger in an old format, in spite of damaged rows.
+func RepairFile(ctx context.Context, path string) ([]ledger.Loss, error) {
 	f := locate(path)
 	if !f.needsLock() || !f.isOld() {
-		return nil, nil
+		return sqlite.Repair(ctx, path)
 	}
-	o.Repair = true
-	j, losses, err := f.upgradeAndOpen(ctx, o)
+	store, losses, err := f.upgradeAndOpen(ctx, Options{Repair: true})
 	if err != nil {
 		return nil, err
 	}
-	return losses, j.Close()
+	return losses, store.Close()
 }
 
 // A file is the place of a ledger, in any format.
@@ -154,14 +152,14 @@ func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *ledger.Store, l
 	if err := f.removeOldFiles(); err != nil {
 		return nil, nil, f.named(err)
 	}
-	j, err := sqlite.Open(ctx, f.path)
+	store, err := sqlite.Open(ctx, f.path)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Whoever waits for the lock finds a database, and has no more use for it.
 	_ = lock.Close()
 	_ = os.Remove(lock.Path())
-	return j, losses, nil
+	return store, losses, nil
 }
 
 // upgrade builds the new ledger, and renames it over the old one.
@@ -196,11 +194,11 @@ func (f file) upgrade(ctx context.Context, o Options) ([]ledger.Loss, error) {
 
 // build makes the new ledger at path, with the owner and the mode of the old one.
 func build(ctx context.Context, u *Upgrade, path string, old fs.FileInfo) error {
-	j, err := sqlite.Open(ctx, path)
+	store, err := sqlite.Open(ctx, path)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(u.Fill(ctx, j), j.Close()); err != nil {
+	if err := errors.Join(u.Fill(ctx, store), store.Close()); err != nil {
 		return err
 	}
 	// Closing does not report a failure to move the log into the file.
@@ -250,36 +248,27 @@ func (f file) begin(ctx context.Context, o Options) (*Upgrade, error) {
 		return nil, err
 	}
 	// A process that cannot take the lock reads only what is there now.
-	rows := func(yield func([]byte, error) bool) { f.readRows(info.Size(), yield) }
-	return Begin(ctx, Old{Name: f.path, Rows: rows, Blobs: f.readBlobs, SetAside: setAside}, o)
+	return Begin(ctx, Old{Name: f.path, Rows: readRows(f.path, info.Size()), Blobs: f.readBlobs, SetAside: setAside}, o)
 }
 
-func (f file) readRows(size int64, yield func([]byte, error) bool) {
-	in, err := os.Open(f.path)
-	if err != nil {
-		yield(nil, err)
-		return
-	}
-	defer in.Close()
-	lines := bufio.NewScanner(io.LimitReader(in, size))
-	lines.Buffer(make([]byte, 256<<10), math.MaxInt)
-	lines.Split(splitAfterNewline)
-	for lines.Scan() {
-		if !yield(lines.Bytes(), nil) {
+// readRows yields the lines in the first size bytes of the file at path.
+func readRows(path string, size int64) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		in, err := os.Open(path)
+		if err != nil {
+			yield(nil, err)
 			return
 		}
+		defer in.Close()
+		for lines := bufio.NewReaderSize(io.LimitReader(in, size), 256<<10); err == nil; {
+			var line []byte
+			if line, err = lines.ReadBytes('\n'); err != nil && !errors.Is(err, io.EOF) {
+				yield(nil, err)
+			} else if len(line) > 0 && !yield(line, nil) {
+				return
+			}
+		}
 	}
-	if err := lines.Err(); err != nil {
-		yield(nil, err)
-	}
-}
-
-func splitAfterNewline(data []byte, atEOF bool) (int, []byte, error) {
-	advance, _, err := bufio.ScanLines(data, atEOF)
-	if advance == 0 {
-		return 0, nil, err
-	}
-	return advance, data[:advance], err
 }
 
 // readBlobs visits the files that are named by a CID. The others are a lock, and

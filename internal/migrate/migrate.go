@@ -6,7 +6,7 @@
 // in the old one's place in one step. Killed before that step, it has changed
 // nothing. After it, the old releases cannot read the ledger, so they stop.
 //
-// [OpenFile] does this for a file, and package postgres for a database.
+// [OpenFile] does this for a file, and package pgstore for a database.
 package migrate
 
 import (
@@ -57,7 +57,7 @@ func (o Options) log() *slog.Logger { return cmp.Or(o.Log, slog.Default()) }
 type Old struct {
 	Name string // in errors and the log
 	// Rows yields each row with its newline, which only the last may lack. It is
-	// ranged over more than once, and a row is valid until the next.
+	// ranged over more than once.
 	Rows iter.Seq2[[]byte, error]
 	// Blobs visits each kept image.
 	Blobs func(visit func(cid string, data []byte) error) error
@@ -102,12 +102,12 @@ func Begin(ctx context.Context, old Old, o Options) (*Upgrade, error) {
 	return u, nil
 }
 
-// Fill gives the empty ledger j all that the old one holds, and checks that every
-// receipt is the same in both. After an error j must be thrown away.
-func (u *Upgrade) Fill(ctx context.Context, j *ledger.Store) error {
-	now := j.Now()
+// Fill gives the empty ledger store all that the old one holds, and checks that every
+// receipt is the same in both. After an error store must be thrown away.
+func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
+	now := store.Now()
 	u.receipts, u.blobOwners, u.archives = map[string][sha256.Size]byte{}, map[string]syntax.DID{}, map[archive]bool{}
-	if err := u.copyEntries(ctx, j, now); err != nil {
+	if err := u.copyEntries(ctx, store, now); err != nil {
 		return err
 	}
 	err := u.old.Blobs(func(cid string, data []byte) error {
@@ -115,25 +115,25 @@ func (u *Upgrade) Fill(ctx context.Context, j *ledger.Store) error {
 			u.log.Warn("a draft's image is damaged, and is left out of the upgraded ledger", "cid", cid)
 			return nil
 		}
-		_, err := j.KeepBlob(ctx, u.blobOwners[cid], bytes.NewReader(data), 0)
+		_, err := store.KeepBlob(ctx, u.blobOwners[cid], bytes.NewReader(data), 0)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return u.checkReceipts(ctx, j, now)
+	return u.checkReceipts(ctx, store, now)
 }
 
 // ReadOnly returns a ledger that holds all that the old one does, and that refuses
 // every write. cause is why the old one cannot be upgraded where it is.
 func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*ledger.Store, error) {
-	j := sqlite.Memory() // There may be no room for a temporary file either.
-	if err := u.Fill(ctx, j); err != nil {
-		return nil, errors.Join(err, j.Close())
+	store := sqlite.Memory() // There may be no room for a temporary file either.
+	if err := u.Fill(ctx, store); err != nil {
+		return nil, errors.Join(err, store.Close())
 	}
-	j.RefuseWrites(fmt.Errorf("ledger %s: it can only be read until it is upgraded, so nothing can be sent; "+
+	store.RefuseWrites(fmt.Errorf("ledger %s: it can only be read until it is upgraded, so nothing can be sent; "+
 		"make it writable, with room for a second copy, and start again: %w", u.old.Name, cause))
-	return j, nil
+	return store, nil
 }
 
 // Done logs that the new ledger has taken the old one's place, and returns what a
@@ -145,7 +145,7 @@ func (u *Upgrade) Done() []ledger.Loss {
 }
 
 // copyEntries translates on one processor while it stores on another.
-func (u *Upgrade) copyEntries(ctx context.Context, j *ledger.Store, now time.Time) error {
+func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store, now time.Time) error {
 	entries := make(chan *ledger.Entry, readAhead)
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error {
@@ -160,7 +160,7 @@ func (u *Upgrade) copyEntries(ctx context.Context, j *ledger.Store, now time.Tim
 		})
 	})
 	both.Go(func() error {
-		return j.Import(ctx, func(yield func(*ledger.Entry, error) bool) {
+		return store.Import(ctx, func(yield func(*ledger.Entry, error) bool) {
 			for e := range entries {
 				if !yield(e, nil) {
 					return
@@ -171,10 +171,10 @@ func (u *Upgrade) copyEntries(ctx context.Context, j *ledger.Store, now time.Tim
 	return both.Wait()
 }
 
-// checkReceipts reads every batch back from j.
-func (u *Upgrade) checkReceipts(ctx context.Context, j *ledger.Store, now time.Time) error {
+// checkReceipts reads every batch back from store.
+func (u *Upgrade) checkReceipts(ctx context.Context, store *ledger.Store, now time.Time) error {
 	checked := 0
-	err := j.BatchesBetween(ctx, time.Time{}, time.Time{}, func(b *ledger.Batch) error {
+	err := store.BatchesSince(ctx, time.Time{}, func(b *ledger.Batch) error {
 		sum, err := hashReceipt(b, now)
 		if err != nil {
 			return err

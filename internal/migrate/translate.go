@@ -4,14 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/bskyguard/bskyguard/internal/ledger"
-	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // archivedBatch is the batch, with no seal, of the rows in which 0.2's compact
@@ -64,9 +66,7 @@ func (u *Upgrade) translate(now time.Time, emit func(*ledger.Entry) error) error
 	if !t.isLedger {
 		return errNotLedger
 	}
-	// The lost row may have been a pause, a verdict or an opt-out.
-	reason := "a repair lost " + plain.Count(len(u.losses), "row") + "; check what was lost before you unpause"
-	return emit(&ledger.Entry{At: now, Type: ledger.TypePause, By: "repair", Reason: reason})
+	return emit(ledger.PauseAfterLosses(now, len(u.losses)))
 }
 
 func (t *translation) row(line []byte) error {
@@ -186,41 +186,6 @@ func withoutCIDs(record []byte) []byte {
 	return cidField.ReplaceAll(record, []byte(`"cid":"`+ledger.ErasedCID+`"`))
 }
 
-// restated translates a row of archivedBatch.
-func (t *translation) restated(e *ledger.Entry) error {
-	switch claim := t.archived[e.Claim]; {
-	case e.Type == ledger.TypeClaim:
-		t.archived[e.Claim] = e
-	case e.Type == ledger.TypeOutcome && claim != nil && len(e.Results) == len(claim.Writes):
-		delete(t.archived, e.Claim)
-		replies := map[string]string{}
-		for n, w := range claim.Writes {
-			replies[e.Results[n].URI] = w.Parent
-		}
-		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: claim.Account, Replies: replies})
-	case e.ChecksOwnLabel():
-		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: e.Account, LabelChecked: true})
-	}
-	return nil
-}
-
-// upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
-// archives and its erasures.
-func (t *translation) upkeepRecord(e *ledger.Entry) error {
-	if id := e.Labels["archive"]; id != "" && e.Target != "" {
-		a, isConfirmed := archive{e.Target, id}, !e.Until.IsZero()
-		t.archives[a] = t.archives[a] || isConfirmed
-		if !isConfirmed {
-			return nil
-		}
-		return t.archiveEntries(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: e.Target, Until: e.Until})
-	}
-	if strings.HasPrefix(e.Reason, "erase removed ") {
-		e.Type = ledger.TypeErasure
-	}
-	return t.emit(e)
-}
-
 // keepDamaged puts what is left of a row where erase can reach it.
 func (t *translation) keepDamaged(row []byte, reason string) error {
 	if len(row) == 0 {
@@ -232,7 +197,7 @@ func (t *translation) keepDamaged(row []byte, reason string) error {
 // lose stands in for a damaged row. Its entries bear the time of the row before,
 // since a later one would make the batches around them look expired.
 func (t *translation) lose(row []byte, cause error) error {
-	t.losses = append(t.losses, newLoss(t.line, row, cause))
+	t.losses = append(t.losses, ledger.NewLoss(t.line, string(row), cause.Error()))
 	for _, b := range t.suspects(row) {
 		e := &ledger.Entry{At: t.at, Type: ledger.TypeLost, Batch: b.ID, Reason: "a row could not be read"}
 		b.Apply(e)
@@ -264,4 +229,73 @@ func (t *translation) suspects(row []byte) []*ledger.Batch {
 		}
 	}
 	return all
+}
+
+var (
+	// rowHeader is how both releases begin a row, with its type and its batch.
+	rowHeader = regexp.MustCompile(`^\{"v":\d,"at":"[^"]+","type":"([a-z]+)",(?:"batch":"([^"]+)")?`)
+	// rowStart matches the start of a row, also one that a tool has put spaces in.
+	rowStart = regexp.MustCompile(`"v"\s*:\s*\d+\s*,\s*"at"`)
+)
+
+// trim removes what an editor may have put around a row.
+func trim(row []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(row, []byte("\ufeff"))) }
+
+// batchOf returns the batch that a row is about, or "".
+func batchOf(row []byte) string {
+	row = trim(row)
+	if m := rowHeader.FindSubmatch(row[:min(len(row), 128)]); m != nil && len(m[2]) > 0 {
+		return string(m[2])
+	}
+	var about struct {
+		Batch string `json:"batch"`
+	}
+	_ = json.Unmarshal(row, &about) // decode reports a damaged row.
+	return about.Batch
+}
+
+// decode reads a row that is not blank. It is today's entry with a version, "v".
+func decode(row []byte) (*ledger.Entry, error) {
+	var old struct {
+		V int `json:"v"`
+		ledger.Entry
+	}
+	err := json.Unmarshal(row, &old)
+	switch {
+	case old.V > 2:
+		return nil, fmt.Errorf("%w (the row has format %d)", ledger.ErrNewerFormat, old.V)
+	case err != nil:
+		return nil, err
+	case old.V < 1:
+		return nil, errors.New("it has no format version")
+	}
+	e := &old.Entry
+	e.At = e.At.UTC()
+	return e, e.Validate()
+}
+
+// isTorn reports whether a last row with no newline stops short of its end. It was
+// never synced, so nothing was sent on the strength of it. One that gets to its
+// end may be a claim whose newline was damaged.
+func isTorn(row []byte) bool {
+	_, err := jsontext.NewDecoder(bytes.NewReader(row)).ReadValue()
+	return err != nil
+}
+
+// looksLikeRows reports whether data holds the start of a row, or is the first few
+// bytes of one, or the zeros that a power cut leaves in place of one.
+func looksLikeRows(data []byte) bool {
+	data = bytes.TrimRight(data, "\x00")
+	return rowStart.Match(data) || bytes.HasPrefix([]byte(`{"v":1,"at"`), data) || bytes.HasPrefix([]byte(`{"v":2,"at"`), data)
+}
+
+// cutShort reads the header of a row that is sound as far as it goes. Any other
+// damage may have run over a newline and into the next row.
+func cutShort(row []byte) (kind ledger.Type, batch string, ok bool) {
+	m := rowHeader.FindSubmatch(row)
+	_, err := jsontext.NewDecoder(bytes.NewReader(row)).ReadValue()
+	if m == nil || !errors.Is(err, io.ErrUnexpectedEOF) {
+		return "", "", false
+	}
+	return ledger.Type(m[1]), string(m[2]), true
 }

@@ -229,7 +229,7 @@ func undoItem(batch string, index int, w batchctx.Write) ledgerfile.UndoItem {
 // add lists one write of a claim, going by the ledger alone.
 func (l *undoList) add(tx *ledger.Tx, c *ledger.Claim, position int, batch string, index int) error {
 	w := c.Writes[position]
-	if c.State == ledger.Failed || c.Tried.After(l.Scope.Until) {
+	if c.Tried.After(l.Scope.Until) {
 		return nil
 	}
 	it := undoItem(batch, index, w.Read(c.Account))

@@ -1,11 +1,11 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"time"
@@ -14,10 +14,24 @@ import (
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
-// groupsPerStep bounds how long a compaction holds the ledger's lock at a time.
-const groupsPerStep = 200
+// An archive is a ledger file of its own. The ledger names it in an entry before it
+// is made, so that erase finds it. Batches then move in steps, each of which is on
+// the disk in the archive before it leaves the ledger. A kill therefore loses
+// nothing, but can leave one step's batches in both.
+
+const (
+	// groupsPerStep bounds how long a compaction holds the ledger's lock at a time.
+	groupsPerStep = 200
+	// engineWindow is how far back the engine looks for write points, equal replies and
+	// calls that are repeated.
+	engineWindow = 24 * time.Hour
+	// clockSlack allows for an agent whose clock is behind this one.
+	clockSlack = time.Hour
+)
 
 // A Compaction is what Compact did, or would do.
 type Compaction struct {
@@ -81,18 +95,17 @@ func Compact(ctx context.Context, l *ledger.Store, before time.Time, path string
 	if err != nil {
 		return c, err
 	}
-	m := mover{survey: s, archive: archive}
+	c.Batches, c.Rows = 0, 0 // Some may yet have to stay.
 	for step := range slices.Chunk(s.groups, groupsPerStep) {
-		if err = r.Rewrite(ctx, s.noteLate, func(w ledger.Rewriter) error { return m.move(ctx, w, step) }); err != nil {
+		if err = r.Rewrite(ctx, s.noteLate, func(w ledger.Rewriter) error { return c.move(ctx, w, archive, step) }); err != nil {
 			break
 		}
 	}
-	c.Batches, c.Rows = m.batches, m.rows
 	return c, errors.Join(err, archive.Close())
 }
 
-// tidyLastArchive finishes what a killed compaction may have left. It first stops
-// any other that is under way, since that one's latest step is in both places too.
+// tidyLastArchive takes out of the last archive what a killed compaction left in the ledger
+// too. It first stops any that is under way, since that one's latest step is in both as well.
 func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 	if _, err := os.Stat(s.lastArchive); err != nil {
 		return nil //nolint:nilerr // There is none, or not on this machine.
@@ -100,100 +113,236 @@ func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 	if err := r.Rewrite(ctx, s.noteLate, func(ledger.Rewriter) error { return nil }); err != nil {
 		return err
 	}
-	return withArchive(ctx, s.lastArchive, func(archive *ledger.Store) error { return dropUnmoved(ctx, archive, s.has) })
+	var unmoved []*ledger.Entry
+	note := func(e *ledger.Entry) error {
+		if s.batches[e.Batch] != nil || s.skips[e.Seq()] {
+			unmoved = append(unmoved, e)
+		}
+		return nil
+	}
+	return withArchive(ctx, s.lastArchive, func(archive *ledger.Store) error {
+		r := archive.Reader()
+		if err := r.Visit(ctx, note); err != nil || len(unmoved) == 0 {
+			return err
+		}
+		return r.Rewrite(ctx, note, func(w ledger.Rewriter) error { return w.Delete(unmoved) })
+	})
 }
 
-// A mover takes groups from a ledger to its archive.
-type mover struct {
-	survey        *survey
-	archive       *ledger.Store
-	batches, rows int // moved so far
-}
-
-func (m *mover) move(ctx context.Context, w ledger.Rewriter, step []*group) error {
+// move takes to the archive those of groups that are still to move, and the groups that
+// cannot stay without them.
+func (c *Compaction) move(ctx context.Context, w ledger.Rewriter, archive *ledger.Store, groups []*group) error {
 	var entries []*ledger.Entry
-	kept := map[syntax.DID]*ledger.Entry{}
-	for _, g := range withEarlier(step) {
-		own, err := g.entries(w)
+	for todo := slices.Clone(groups); len(todo) > 0; todo = todo[1:] {
+		g := todo[0]
+		if g.stays || g.moved {
+			continue
+		}
+		own, err := w.EntriesOf(g.batch, g.seq)
 		if err != nil {
 			return err
 		}
-		if g.batch != "" {
-			m.batches++
-		}
-		m.survey.addKept(kept, g, own)
-		entries = append(entries, own...)
+		g.moved, entries, todo = true, append(entries, own...), append(todo, g.neededBy...)
+		c.count(g)
 	}
-	if err := addToArchive(ctx, m.archive, entries); err != nil {
+	slices.SortFunc(entries, func(a, b *ledger.Entry) int { return cmp.Compare(a.Seq(), b.Seq()) })
+	if err := archive.ImportAtOnce(ctx, ledger.WriteSync, entries); err != nil {
 		return err
 	}
-	m.rows += len(entries)
-	for _, account := range slices.Sorted(maps.Keys(kept)) {
-		w.Append(*kept[account])
+	if err := w.Keep(entries); err != nil {
+		return err
 	}
 	return w.Delete(entries)
 }
 
-// withEarlier returns those of step that are still to move, and the groups that
-// cannot stay without them. It marks them all as moved.
-func withEarlier(step []*group) (all []*group) {
-	for todo := slices.Clone(step); len(todo) > 0; todo = todo[1:] {
-		if g := todo[0]; !g.stays && !g.moved {
-			g.moved = true
-			all, todo = append(all, g), append(todo, g.neededBy...)
-		}
+func (c *Compaction) count(g *group) {
+	c.Rows += g.rows
+	if g.batch != "" {
+		c.Batches++
 	}
-	return all
 }
 
-func (g *group) entries(w ledger.Rewriter) ([]*ledger.Entry, error) {
-	if g.batch == "" {
-		return w.EntryAt(g.seq)
-	}
-	return w.EntriesOf(g.batch)
+// A survey finds out, from every entry in order, which can leave the ledger.
+type survey struct {
+	now    time.Time
+	began  time.Time // the ledger, whatever has been archived
+	before time.Time // set by decide
+
+	groups      []*group // in the order of their first entries
+	batches     map[string]*group
+	skips       map[int64]bool    // by number
+	claims      map[string]*group // that made each
+	latest      map[string]*group // the last batch that had to do with each subject
+	lastArchive string
+	// sendable has the batches that can still go out. A pause can keep one so
+	// after the expiry that its own entries show.
+	sendable map[string]bool
+
+	policies       map[string]time.Time // when each recorded policy last sealed a batch
+	latestPolicies map[syntax.DID]string
 }
 
-// addKept adds to each account's kept entry what guards need of a batch at any age:
-// its replies that are still there, whom it wrote to, and that the account's own label
-// was judged. It also keeps what was skipped, so that no agent takes it for new.
-func (s *survey) addKept(kept map[syntax.DID]*ledger.Entry, g *group, entries []*ledger.Entry) {
-	of := func(account syntax.DID) *ledger.Entry {
-		if kept[account] == nil {
-			kept[account] = &ledger.Entry{Type: ledger.TypeKept, Account: account, Replies: map[string]string{}, Skipped: map[string]time.Time{}, Records: map[string]string{}}
-		}
-		return kept[account]
+// A group is entries that stay or move together: those of a batch, or one skip.
+type group struct {
+	batch   string
+	seq     int64         // of its first entry
+	state   *ledger.Batch // nil once nothing can change it, or if its seal was lost
+	last    time.Time     // of its entries
+	rows    int
+	unknown []string // its claims that are
+
+	needs    []*group // those that must stay if it does
+	neededBy []*group // the reverse
+	stays    bool
+	moved    bool
+}
+
+func newSurvey(now time.Time) *survey {
+	return &survey{
+		now: now, began: now, batches: map[string]*group{}, skips: map[int64]bool{}, claims: map[string]*group{}, latest: map[string]*group{},
+		sendable: map[string]bool{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
 	}
-	claims := map[string]*ledger.Entry{}
-	for _, e := range entries {
-		if e.Type == ledger.TypeClaim {
-			claims[e.Claim] = e
+}
+
+func (s *survey) note(e *ledger.Entry) error {
+	if t := cmp.Or(e.Began, e.At); t.Before(s.began) {
+		s.began = t
+	}
+	switch {
+	case e.Type == ledger.TypeArchive:
+		s.lastArchive = e.Target
+	case e.Type == ledger.TypeSkip && !e.Ask:
+		s.groups, s.skips[e.Seq()] = append(s.groups, &group{seq: e.Seq(), last: e.At, rows: 1}), true
+	case e.Batch != "":
+		s.noteInBatch(e)
+	}
+	return nil
+}
+
+// noteLate notes an entry that came after decide. Its batch is in use, and stays.
+func (s *survey) noteLate(e *ledger.Entry) error {
+	if e.Batch != "" {
+		keep(s.noteInBatch(e))
+	}
+	return nil
+}
+
+func (s *survey) noteInBatch(e *ledger.Entry) *group {
+	g := s.batches[e.Batch]
+	if g == nil {
+		g = &group{batch: e.Batch, seq: e.Seq()}
+		s.groups, s.batches[e.Batch] = append(s.groups, g), g
+	}
+	g.rows, g.state = g.rows+1, fold(g.state, e)
+	if e.At.After(g.last) {
+		g.last = e.At
+	}
+	switch {
+	case e.Type == ledger.TypeSeal:
+		s.policies[string(e.Policy)], s.latestPolicies[e.Account] = e.At, string(e.Policy)
+		s.follow(e.Auto, g)
+	case e.Type == ledger.TypeClaim:
+		s.claims[e.Claim], g.unknown = g, append(g.unknown, e.Claim)
+	case e.Type == ledger.TypeOutcome && e.State != ledger.Unknown:
+		g.unknown = slices.DeleteFunc(g.unknown, func(claim string) bool { return claim == e.Claim })
+	}
+	for _, w := range e.Writes {
+		if w.Action == operation.Message { // A search for an unknown message must know which equal ones are taken.
+			s.follow(w.Key, g)
 		}
-		if c := claims[e.Claim]; c != nil && e.State == ledger.Sent {
-			for _, w := range c.Writes {
-				// A post whose reply was taken back is not to be answered anew.
-				if _, stands := s.replies[w.URI(c.Account).String()]; w.Parent != "" && !stands {
-					of(c.Account).Skipped[w.Parent] = e.At
-				}
-				for _, did := range w.To {
-					if k := of(c.Account); !slices.Contains(k.Contacts, did) {
-						k.Contacts = append(k.Contacts, did)
-					}
-				}
-			}
-		}
-		if e.Type == ledger.TypeSkip && e.Target != "" {
-			of(e.Account).Skipped[e.Target] = e.At
-		}
-		if e.ChecksOwnLabel() {
-			of(e.Account).LabelChecked = true
-		}
-		for _, result := range e.Results {
-			if r, ok := s.records[result.URI]; ok && r.in == g {
-				of(r.account).Records[result.URI] = r.cid
-			}
-			if r, ok := s.replies[result.URI]; ok && r.in == g {
-				of(r.account).Replies[result.URI] = r.parent
+		s.follow(w.URI(e.Account).String(), g)
+	}
+	// A shared claim, and the two sides of an edit, tie batches together.
+	for _, other := range []*group{s.claims[e.Claim], s.batches[e.Replaces], s.batches[e.ReplacedBy]} {
+		link(g, other)
+		link(other, g)
+	}
+	return g
+}
+
+// link notes that g cannot stay without needed. Either may be nil.
+func link(g, needed *group) {
+	if g != nil && needed != nil && g != needed {
+		g.needs, needed.neededBy = append(g.needs, needed), append(needed.neededBy, g)
+	}
+}
+
+// follow notes that g is the latest word on a subject: a request, a message or an address. If
+// the batch before it stayed without it, that one would seem to be the latest.
+func (s *survey) follow(subject string, g *group) {
+	if subject != "" {
+		link(s.latest[subject], g)
+		s.latest[subject] = g
+	}
+}
+
+// keep makes groups stay, and all that they need. It returns how many those add.
+func keep(groups ...*group) (linked int) {
+	for _, g := range groups {
+		g.stays = true
+	}
+	for ; len(groups) > 0; groups = groups[1:] {
+		for _, needed := range groups[0].needs {
+			if !needed.stays {
+				needed.stays, groups = true, append(groups, needed)
+				linked++
 			}
 		}
 	}
+	return linked
+}
+
+// decide settles which groups stay, and leaves only the others in s.groups.
+func (s *survey) decide(asked time.Time) (c Compaction, err error) {
+	if s.before, err = s.horizon(asked); err != nil {
+		return c, err
+	}
+	c.Before = s.before
+	var staying []*group
+	for _, g := range s.groups {
+		switch {
+		case !g.last.Before(asked), g.batch == "" && !g.last.Before(s.before):
+		case len(g.unknown) > 0 || s.sendable[g.batch] || g.state != nil && !g.state.Finished(s.now.Add(-clockSlack)):
+			c.Kept.Unfinished++
+		case !g.last.Before(s.before):
+			c.Kept.Recent++
+		default:
+			continue
+		}
+		staying = append(staying, g)
+	}
+	c.Kept.Linked = keep(staying...)
+
+	s.groups = slices.DeleteFunc(s.groups, func(g *group) bool { return g.stays })
+	for _, g := range s.groups {
+		c.count(g)
+	}
+	return c, nil
+}
+
+// horizon returns asked, or the earliest time that the engine or a guard in force
+// still looks back to. A policy is in force if it sealed an account's latest batch,
+// or any that is too new to move.
+func (s *survey) horizon(asked time.Time) (time.Time, error) {
+	horizon := s.now.Add(-engineWindow - clockSlack)
+	if asked.Before(horizon) {
+		horizon = asked
+	}
+	for _, recorded := range s.latestPolicies {
+		s.policies[recorded] = s.now
+	}
+	inForceSince := horizon
+	for recorded, used := range s.policies {
+		if used.Before(inForceSince) {
+			continue
+		}
+		p, _, err := policy.Restore([]byte(recorded), nil)
+		if err != nil {
+			return horizon, fmt.Errorf("finding what the guards still need: %w", err)
+		}
+		if seen := s.now.Add(-p.Window() - clockSlack); seen.Before(horizon) {
+			horizon = seen
+		}
+	}
+	return horizon.UTC(), nil
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -45,13 +47,13 @@ type ErasedArchive struct {
 // Erase removes the texts addressed to a person from the ledger, and from those
 // of its archives that are still where they were written.
 func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure, error) {
-	convos := newConvos(who)
+	found := newFindings(who)
 	var archives []string
 	note := func(e *ledger.Entry) error {
 		if e.Type == ledger.TypeArchive {
 			archives = append(archives, e.Target)
 		}
-		convos.note(e)
+		found.noteConvos(e)
 		return nil
 	}
 	if err := l.Entries(ctx, note); err != nil {
@@ -64,7 +66,6 @@ func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure
 	}
 
 	// The ledger goes last, so that its sweep drops the archived drafts' images too.
-	found := &findings{convos: convos, texts: map[string]bool{}, cids: map[string]bool{}, blobs: map[string]bool{}}
 	erased := []ErasedArchive{}
 	for _, path := range slices.Backward(archives) {
 		result := ErasedArchive{Path: path}
@@ -79,7 +80,7 @@ func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure
 		erased = append(erased, result)
 	}
 	done, err := eraseIn(ctx, l, found, o)
-	done.Archives, done.UnknownConvos = erased, convos.unknown()
+	done.Archives, done.UnknownConvos = erased, found.unknownConvos()
 	return done, err
 }
 
@@ -103,62 +104,203 @@ func eraseIn(ctx context.Context, l *ledger.Store, found *findings, o Options) (
 // eraseOnce reads the ledger twice: to find the texts, and then to find every entry
 // that holds or quotes one. It changes those in one transaction.
 func eraseOnce(ctx context.Context, l *ledger.Store, x *eraser, o Options) (done Erasure, _ error) {
-	first := l.Reader()
-	var lastNoted int64
-	note := func(e *ledger.Entry) error {
-		if e.Seq() <= lastNoted {
-			return nil
-		}
-		lastNoted = e.Seq()
-		return x.note(e)
-	}
-	if err := first.Visit(ctx, o.counting(note)); err != nil {
+	r := l.Reader()
+	if err := r.Visit(ctx, o.counting(x.note)); err != nil {
 		return done, err
 	}
 	x.findQuotations()
 
 	var changed []*ledger.Entry
 	scrub := o.counting(func(e *ledger.Entry) error {
-		if err := note(e); err != nil {
-			return err
-		}
+		err := x.note(e)
 		if x.scrub(e) {
 			changed = append(changed, e)
 		}
-		return nil
+		return err
 	})
-	second := first.Rewind()
-	if err := second.Visit(ctx, scrub); err != nil {
+	r.Rewind()
+	if err := r.Visit(ctx, scrub); err != nil {
 		return done, err
-	}
-	count := func(tx *ledger.Tx) (rejections []ledger.Entry, err error) {
-		rejections, err = x.rejections(tx)
-		done = Erasure{Texts: x.count, Damaged: x.damaged}
-		for _, e := range rejections {
-			done.Rejected += len(e.Items)
-		}
-		return rejections, err
 	}
 	if o.DryRun || len(changed) == 0 {
-		err := l.View(ctx, func(tx *ledger.Tx) error {
-			_, err := count(tx)
-			return err
-		})
-		return done, err
+		return ledger.Query(ctx, l, func(tx *ledger.Tx) (Erasure, error) { return x.reject(tx, func(ledger.Entry) {}) })
 	}
-	err := second.Rewrite(ctx, scrub, func(w ledger.Rewriter) error {
-		for _, e := range changed {
-			if err := w.Replace(e); err != nil {
-				return err
-			}
+	err := r.Rewrite(ctx, scrub, func(w ledger.Rewriter) (err error) {
+		if err := w.Replace(changed); err != nil {
+			return err
 		}
-		w.DropAllNodes()
-		rejections, err := count(w.Tx)
-		for _, e := range rejections {
-			w.Append(e)
-		}
+		done, err = x.reject(w.Tx, w.Append)
 		w.Append(ledger.Entry{Type: ledger.TypeErasure, Reason: "erase removed " + plain.Count(x.count, "text")})
 		return err
 	})
 	return done, err
+}
+
+// findings are what is to be erased, wherever in a ledger and its archives it turns up.
+type findings struct {
+	did syntax.DID
+	// A draft names only its conversation, whose members are first recorded in a claim.
+	theirs  map[string]bool // by conversation; false if it is known to be someone else's
+	drafted map[string]bool // the conversations that a draft with a text names
+
+	texts map[string]bool
+	cids  map[string]bool // of the records that held them
+	blobs map[string]bool
+}
+
+func newFindings(who Person) *findings {
+	f := &findings{who.DID, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	for _, id := range who.Convos {
+		f.theirs[id] = true
+	}
+	return f
+}
+
+// noteConvos reports whether e shows that earlier drafts were for the person after all.
+func (f *findings) noteConvos(e *ledger.Entry) (missed bool) {
+	for _, d := range e.Drafts {
+		if d.Convo != "" && !d.Erased {
+			f.drafted[d.Convo] = true
+		}
+	}
+	for _, w := range e.Writes {
+		if w.Convo != "" && len(w.To) > 0 && !f.theirs[w.Convo] {
+			f.theirs[w.Convo] = slices.Contains(w.To, f.did)
+			missed = missed || f.theirs[w.Convo]
+		}
+	}
+	return missed
+}
+
+func (f *findings) unknownConvos() []string {
+	ids := []string{}
+	for _, id := range slices.Sorted(maps.Keys(f.drafted)) {
+		if _, known := f.theirs[id]; !known {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// An eraser finds, from every entry of one ledger in order, the texts addressed to a person.
+type eraser struct {
+	*findings
+	items   map[string][]int         // to erase, by batch
+	open    map[string]*ledger.Batch // the batches that may still change
+	outside map[int64]bool           // the outside entries to erase, by number
+	count   int
+	lastNoted int64
+
+	quotations *strings.Replacer
+	damaged    int
+}
+
+func newEraser(f *findings) *eraser {
+	return &eraser{findings: f, items: map[string][]int{}, outside: map[int64]bool{}, open: map[string]*ledger.Batch{}}
+}
+
+func (x *eraser) note(e *ledger.Entry) error {
+	if e.Seq() <= x.lastNoted {
+		return nil
+	}
+	x.lastNoted = e.Seq()
+	if x.noteConvos(e) {
+		return errOvertaken
+	}
+	if e.Type == ledger.TypeOutside {
+		if w := e.Writes[0].Read(e.Account); !e.Writes[0].Erased && x.addressed(w, e.Account) {
+			x.outside[e.Seq()], x.cids[e.Writes[0].CID] = true, true
+			x.markText(w)
+		}
+		return nil
+	}
+	for n, d := range e.Drafts {
+		i := e.ItemOf(n)
+		// The later posts of a thread go on with what its first says.
+		w := d.Read(e.Account)
+		if !d.Erased && (x.addressed(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
+			x.mark(e.Batch, i, w)
+			if cid, _ := d.CID(); cid != "" { // The agent may have been given it.
+				x.cids[cid] = true
+			}
+		}
+		// A run that was killed may have erased the draft and left its images.
+		if d.Erased || x.erases(e.Batch, i) {
+			for _, id := range d.Blobs {
+				x.blobs[id] = true
+			}
+		}
+	}
+	// A request may add a mention that its draft lacked, and a seal may be lost.
+	for _, sent := range e.Writes {
+		if sent.Erased {
+			continue
+		}
+		if w := sent.Read(e.Account); !x.erases(e.Batch, sent.Item) && x.addressed(w, e.Account) {
+			x.mark(e.Batch, sent.Item, w)
+			if x.quotations != nil { // Its seal has been passed.
+				return errOvertaken
+			}
+		}
+		if x.erases(e.Batch, sent.Item) && sent.CID != "" {
+			x.cids[sent.CID] = true
+		}
+	}
+	if b := fold(x.open[e.Batch], e); b != nil {
+		x.open[e.Batch] = b
+	} else {
+		delete(x.open, e.Batch)
+	}
+	return nil
+}
+
+// addressed reports whether account's w is a text for the person.
+func (x *eraser) addressed(w batchctx.Write, account syntax.DID) bool {
+	by := func(ref batchctx.Ref, did syntax.DID) bool { return ref.URI.Authority().String() == did.String() }
+	if w.Kind == batchctx.KindMessage && x.theirs[w.Convo] {
+		return true
+	}
+	return by(w.Parent, x.did) || by(w.Quote, x.did) || by(w.Root, x.did) && by(w.Parent, account) ||
+		slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Mention == x.did.String() })
+}
+
+func (x *eraser) erases(batch string, item int) bool { return slices.Contains(x.items[batch], item) }
+
+func (x *eraser) mark(batch string, item int, w batchctx.Write) {
+	x.items[batch] = append(x.items[batch], item)
+	x.markText(w)
+}
+
+func (x *eraser) markText(w batchctx.Write) {
+	x.count++
+	w.Card.URI = "" // Others are given the same links.
+	for _, text := range ledger.Texts(w) {
+		x.texts[text] = true
+	}
+}
+
+// reject gives record the entries that stop the erased drafts which could still go out, and
+// returns the counts of the whole erasure.
+func (x *eraser) reject(tx *ledger.Tx, record func(ledger.Entry)) (Erasure, error) {
+	done := Erasure{Texts: x.count, Damaged: x.damaged}
+	for _, id := range slices.Sorted(maps.Keys(x.items)) {
+		if x.open[id] == nil {
+			continue
+		}
+		b, err := tx.Batch(id)
+		if err != nil {
+			return done, err
+		}
+		sendable := b.Sendable(tx.Now)
+		items := slices.DeleteFunc(b.All(), func(i int) bool {
+			state := b.State(i, tx.Now)
+			ended := state == ledger.Sent || state == ledger.Refused && !slices.Contains(sendable, i) || state == ledger.Expired && !b.NeedsApproval(i)
+			return ended || b.Standing(i, tx.Now) == ledger.Rejected || !x.erases(id, i)
+		})
+		if len(items) > 0 {
+			record(ledger.Entry{Type: ledger.TypeReject, Batch: id, Items: items, By: "erase", Reason: "its text was erased"})
+			done.Rejected += len(items)
+		}
+	}
+	return done, nil
 }

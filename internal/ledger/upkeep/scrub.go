@@ -84,6 +84,10 @@ func (x *eraser) scrub(e *ledger.Entry) bool {
 	for uri, cid := range e.Records {
 		s.hash(&cid, false)
 		e.Records[uri] = cid
+		if cid == ledger.ErasedCID || slices.ContainsFunc(e.Given[uri], func(given string) bool { return x.cids[given] }) {
+			delete(e.Given, uri)
+			s.changed = true
+		}
 	}
 	for i := range e.Checks {
 		s.check(&e.Checks[i])
@@ -92,6 +96,22 @@ func (x *eraser) scrub(e *ledger.Entry) bool {
 	s.words(&e.Text, s.about())
 	s.labels(e.Labels, s.about(), "")
 	return s.changed
+}
+
+// concerns reports whether the remains of a damaged entry may hold a text for the
+// person. They cannot be parsed, so any trace of them counts.
+func (x *eraser) concerns(remains string) bool {
+	for id, theirs := range x.theirs {
+		if theirs && strings.Contains(remains, id) {
+			return true
+		}
+	}
+	for id := range x.items {
+		if strings.Contains(remains, id) {
+			return true
+		}
+	}
+	return strings.Contains(remains, x.did.String()) || x.quotations.Replace(remains) != remains
 }
 
 // isTheirs reports whether the target of a skip or a leave is the person's post, or a conversation of theirs.

@@ -6,9 +6,13 @@
 package upkeep
 
 import (
+	"context"
+	"errors"
+	"os"
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/migrate"
 )
 
 // Options are what compacting and erasing have in common.
@@ -42,4 +46,16 @@ func fold(b *ledger.Batch, e *ledger.Entry) *ledger.Batch {
 		return nil
 	}
 	return b
+}
+
+// withArchive calls use with the archive at path, which must exist.
+func withArchive(ctx context.Context, path string, use func(*ledger.Store) error) error {
+	if _, err := os.Stat(path); err != nil { // Opening it would make an empty one.
+		return errors.Unwrap(err)
+	}
+	archive, err := migrate.OpenFile(ctx, path, migrate.Options{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(archive), archive.Close())
 }

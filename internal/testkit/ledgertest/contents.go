@@ -46,9 +46,10 @@ func Verdicts(t testing.TB, l *ledgerfile.Ledger) (n int) {
 // Rows returns the JSON of a ledger's entries.
 func Rows(t testing.TB, l *ledgerfile.Ledger) (rows []string) {
 	t.Helper()
-	require.NoError(t, (*ledger.Store)(l).Rows(t.Context(), func(row []byte) error {
+	require.NoError(t, (*ledger.Store)(l).Entries(t.Context(), func(e *ledger.Entry) error {
+		row, err := e.Encode()
 		rows = append(rows, string(row))
-		return nil
+		return err
 	}))
 	return rows
 }

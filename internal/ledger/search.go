@@ -33,41 +33,40 @@ func fold(text string) string {
 	return norm.NFC.String(cases.Fold().String(text))
 }
 
-func (d *derivation) addDraftWords(e *Entry) {
-	b := d.batches[e.Batch]
-	for n, draft := range e.Drafts {
-		if b != nil && e.ItemOf(n) < len(b.Items) { // Damage may have cost its place in a batch.
-			d.addWords(b.seq, e.ItemOf(n), e.Account, draft.Op)
-		}
-	}
-}
-
-func (d *derivation) addWords(seq int64, item int, account syntax.DID, op operation.Op) {
+// insertWords notes the words and the people of op, which reads as w.
+func (tx *Tx) insertWords(seq int64, item int, op operation.Op, w batchctx.Write) {
 	if op.Erased || op.Record == nil {
 		return
 	}
-	w := op.Read(account)
-	texts, people := []string{w.Text, w.Card.Title, w.Card.Description, w.Card.URI, w.Video.Alt}, " "
-	for _, image := range w.Images {
-		texts = append(texts, image.Alt)
-	}
+	people := " "
 	for _, ref := range []batchctx.Ref{w.Parent, w.Quote, w.Subject} {
 		if ref.URI != "" {
-			people += fold(ref.URI.Authority().String()) + " "
+			people += ref.URI.Authority().String() + " "
 		}
 	}
 	for _, f := range w.Facets {
 		if f.Mention != "" {
-			people += fold(f.Mention) + " "
+			people += f.Mention + " "
 		}
 	}
-	d.tx.queue(`INSERT INTO guard_words VALUES ($1, $2, $3, $4) ON CONFLICT (seq, item) DO NOTHING`, seq, item, strings.TrimSpace(fold(strings.Join(texts, " "))), people)
+	tx.queue(`INSERT INTO guard_words VALUES ($1, $2, $3, $4)`, seq, item, strings.TrimSpace(fold(strings.Join(Texts(w), " "))), fold(people))
 }
 
-// addRecipient notes whom a message is for, which only its claim says.
-func (d *derivation) addRecipient(batchID string, w Write, did syntax.DID) {
-	if b := d.batches[batchID]; b != nil && w.Action == operation.Message {
-		d.tx.queue(`UPDATE guard_words SET people = people || $3 WHERE seq = $1 AND item = $2`, b.seq, w.Item, fold(did.String())+" ")
+// Texts returns all that a reader can see of w.
+func Texts(w batchctx.Write) []string {
+	texts := []string{w.Text, w.Card.Title, w.Card.Description, w.Card.URI, w.Video.Alt}
+	for _, image := range w.Images {
+		texts = append(texts, image.Alt)
+	}
+	return texts
+}
+
+// addRecipients notes whom the messages of b are for, which only their claim says.
+func (tx *Tx) addRecipients(b *Batch, c *Claim) {
+	for _, w := range c.Writes {
+		if w.Action == operation.Message {
+			tx.queue(`UPDATE guard_words SET people = people || $3 WHERE seq = $1 AND item = $2`, b.seq, w.Item, fold(joinDIDs(w.To))+" ")
+		}
 	}
 }
 
@@ -99,12 +98,12 @@ func (tx *Tx) Search(words []string, person syntax.DID, last *Hit, limit int) (h
 	rows, err := tx.query(`SELECT e.seq, e.checksum, e.body, found.item FROM (
 		SELECT seq, item FROM guard_words WHERE seq <= $2 AND (`+where+`) AND (seq < $2 OR item < $3) ORDER BY seq DESC, item DESC LIMIT $1
 	) AS found CROSS JOIN guard_entries e WHERE e.seq = found.seq ORDER BY found.seq DESC, found.item DESC`, args...)
-	for _, r := range rows {
-		e, err := ReadEntry(r)
-		if err != nil {
-			return nil, tx.fail(err)
-		}
-		hits = append(hits, Hit{e, int(r.Int(3))})
+	if err != nil {
+		return nil, err
+	}
+	entries, err := tx.entriesIn(rows)
+	for n, e := range entries {
+		hits = append(hits, Hit{e, int(rows[n].Int(3))})
 	}
 	return hits, err
 }

@@ -2,14 +2,13 @@ package ledger
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // This file has what the ledger knows of an account's repo, whoever wrote it.
@@ -22,58 +21,6 @@ type Record struct {
 	Own     bool   // the ledger sent a record there, and has not deleted it
 }
 
-func (d *derivation) setRecord(uri string, r Record) {
-	d.tx.queue(`INSERT INTO guard_records VALUES ($1, $2, $3, $4, $5) ON CONFLICT (uri) DO UPDATE SET cid = $2, seq = $3, outside = $4, own = $5`,
-		uri, r.CID, r.Seq, r.Outside, r.Own)
-}
-
-// sentRecords returns the CID, or "" after a delete, that e says the ledger left at each address.
-func (e *Entry) sentRecords() map[string]string {
-	if e.Type != TypeOutcome {
-		return e.Records
-	}
-	records := map[string]string{}
-	for _, r := range e.Results {
-		if r.URI != "" {
-			records[r.URI] = r.CID
-		}
-	}
-	return records
-}
-
-func (d *derivation) addSentRecords(e *Entry) {
-	for uri, cid := range e.sentRecords() {
-		d.setRecord(uri, Record{CID: cid, Seq: e.seq, Own: cid != ""})
-	}
-}
-
-func (d *derivation) addOutside(e *Entry) {
-	w := e.Writes[0]
-	uri := w.URI(e.Account).String()
-	d.setRecord(uri, Record{CID: w.CID, Seq: e.seq, Outside: true, Own: e.Own})
-	d.tx.queue(`INSERT INTO guard_outside VALUES ($1, $2, $3, $4)`, e.seq, e.Account, e.Written, e.Alarm)
-	d.addWords(e.seq, 0, e.Account, w.Op)
-	if w.Parent != "" {
-		d.addReply(e.Account, uri, w.Parent, "")
-		d.addContact(e.Account, syntax.DID(syntax.ATURI(w.Parent).Authority().String()))
-	} else if w.Action != operation.Create {
-		d.tx.queue(`DELETE FROM guard_replies WHERE uri = $1`, uri)
-	}
-}
-
-// eraseRecords removes from guard_records the CIDs that were erased in e.
-func (w Rewriter) eraseRecords(e *Entry) {
-	records := e.sentRecords()
-	if e.Type == TypeOutside {
-		records = map[string]string{e.Writes[0].URI(e.Account).String(): e.Writes[0].CID}
-	}
-	for uri, cid := range records {
-		if cid == ErasedCID {
-			w.queue(`UPDATE guard_records SET cid = $3 WHERE uri = $1 AND seq = $2`, uri, e.seq, cid)
-		}
-	}
-}
-
 func (tx *Tx) records(where string, args ...any) (map[syntax.ATURI]Record, error) {
 	rows, err := tx.query(`SELECT uri, cid, seq, outside, own FROM guard_records WHERE `+where, args...)
 	records := make(map[syntax.ATURI]Record, len(rows))
@@ -83,17 +30,14 @@ func (tx *Tx) records(where string, args ...any) (map[syntax.ATURI]Record, error
 	return records, err
 }
 
-// inRepo is true of a row of guard_records that is in the repo of the account $1.
-const inRepo = `substr(uri, 6, length($1) + 1) = $1 || '/'`
-
 // RecordsAfter returns the account's records of which an entry after seq speaks.
 func (tx *Tx) RecordsAfter(account syntax.DID, seq int64) (map[syntax.ATURI]Record, error) {
-	return tx.records(inRepo+` AND seq > $2`, account, seq)
+	return tx.records(`account = $1 AND seq > $2`, account, seq)
 }
 
 // HasRecordsAfter reports whether [Tx.RecordsAfter] has any.
 func (tx *Tx) HasRecordsAfter(account syntax.DID, seq int64) (bool, error) {
-	return tx.exists(`SELECT 1 FROM guard_records WHERE `+inRepo+` AND seq > $2`, account, seq)
+	return tx.exists(`SELECT 1 FROM guard_records WHERE account = $1 AND seq > $2`, account, seq)
 }
 
 // MaxAddresses is the most that one call of [Tx.RecordsAt] or [Tx.UnconfirmedAt] takes.
@@ -135,35 +79,36 @@ func (tx *Tx) IsGone(uri syntax.ATURI) (bool, error) {
 	return tx.exists(`SELECT 1 FROM guard_records WHERE uri = $1 AND cid = ''`, uri)
 }
 
-// StandingOutside returns, in order, a page of the account's outside entries after seq
-// that are the last word on their address.
-func (tx *Tx) StandingOutside(account syntax.DID, seq int64) ([]*Entry, error) {
-	return tx.entriesInOrder(`seq IN (SELECT seq FROM guard_records WHERE `+inRepo+` AND outside = 1 AND seq > $2 ORDER BY seq LIMIT $3)`, account, seq, entriesPerPage)
+// ArchivedCID returns the CID of the record at uri, if that was a draft with the CID given
+// and its batch has been archived. Otherwise it returns "".
+func (tx *Tx) ArchivedCID(uri syntax.ATURI, given string) (stored string, _ error) {
+	kept, err := first(tx.entries(`seq = (SELECT seq FROM guard_records WHERE uri = $1) AND type = 'kept'`, uri))
+	if kept == nil || !slices.Contains(kept.Given[uri.String()], given) {
+		return "", err
+	}
+	return kept.Records[uri.String()], nil
+}
+
+// StandingOutside visits, in order, the account's outside entries that are the last word on
+// their address. No transaction is open during a visit.
+func (s *Store) StandingOutside(ctx context.Context, account syntax.DID, visit func(*Entry) error) error {
+	return each(pagedViews(ctx, s, entriesPerPage, new(Entry), func(tx *Tx, last *Entry) ([]*Entry, error) {
+		return tx.entriesInOrder(`seq IN (SELECT seq FROM guard_records WHERE account = $1 AND outside = 1 AND seq > $2 ORDER BY seq LIMIT $3)`, account, last.seq, entriesPerPage)
+	}), visit)
 }
 
 // OutsideBetween returns, newest first, at most limit outside entries of the account, or of all
 // for "", that were written at or after from and before to, which may be zero. If after
 // is not 0, it starts after that entry.
-func (tx *Tx) OutsideBetween(account syntax.DID, from, to time.Time, after int64, limit int) (entries []*Entry, _ error) {
-	before := cmp.Or(to, forever()).UnixMicro()
-	if after != 0 {
-		written, err := tx.number(`SELECT written FROM guard_outside WHERE seq = $1`, after)
-		if err != nil {
-			return nil, err
-		}
-		before = written
-	}
+func (tx *Tx) OutsideBetween(account syntax.DID, from, to time.Time, after int64, limit int) ([]*Entry, error) {
+	const until = `COALESCE((SELECT written FROM guard_outside WHERE seq = $3), $2)`
 	rows, err := tx.query(`SELECT e.seq, e.checksum, e.body FROM guard_outside o CROSS JOIN guard_entries e
-		WHERE e.seq = o.seq AND o.written >= $1 AND o.written <= $2 AND (o.written < $2 OR o.seq < $3) AND $5 IN ('', o.account)
-		ORDER BY o.written DESC, o.seq DESC LIMIT $4`, from, before, after, limit, account)
-	for _, r := range rows {
-		e, err := ReadEntry(r)
-		if err != nil {
-			return nil, tx.fail(err)
-		}
-		entries = append(entries, e)
+		WHERE e.seq = o.seq AND o.written >= $1 AND o.written <= `+until+` AND (o.written < `+until+` OR o.seq < $3) AND $5 IN ('', o.account)
+		ORDER BY o.written DESC, o.seq DESC LIMIT $4`, from, cmp.Or(to, forever()), after, limit, account)
+	if err != nil {
+		return nil, err
 	}
-	return entries, err
+	return tx.entriesIn(rows)
 }
 
 // Alarms counts, by alarm, the outside entries after seq of the account, or of all for "".
@@ -188,20 +133,6 @@ func (tx *Tx) CountWrites(account syntax.DID, since time.Time) (guarded, outside
 	return int(rows[0].Int(0)), int(rows[0].Int(1)), nil
 }
 
-// ReadPauses returns a function that reports whether an account was paused at any time in a span.
-func (tx *Tx) ReadPauses() (func(account syntax.DID, from, to time.Time) bool, error) {
-	rows, err := tx.query(`SELECT account, began, ended FROM guard_pauses`)
-	return func(account syntax.DID, from, to time.Time) bool {
-		for _, r := range rows {
-			applies := r.Text(0) == "" || r.Text(0) == account.String()
-			if applies && !r.time(1).After(to) && cmp.Or(r.Int(2), math.MaxInt64) > from.UnixMicro() {
-				return true
-			}
-		}
-		return false
-	}, err
-}
-
 // UnsentDrafts returns the account's batches in which an item waits or is unknown, and
 // the latest few hundred in which one was refused or rejected.
 func (tx *Tx) UnsentDrafts(account syntax.DID) ([]*Batch, error) {
@@ -214,7 +145,7 @@ func (tx *Tx) UnsentDrafts(account syntax.DID) ([]*Batch, error) {
 // Began returns the time of the ledger's first entry, or tx.Now if it has none. It
 // also returns until when an archive has taken writes without leaving their addresses.
 func (tx *Tx) Began() (began, forgotten time.Time, _ error) {
-	entries, err := tx.entries(`type = 'archive' OR seq = (SELECT MIN(seq) FROM guard_entries)`)
+	entries, err := tx.entries(`seq IN (SELECT seq FROM guard_entries WHERE type = 'archive' UNION SELECT MIN(seq) FROM guard_entries)`)
 	began = tx.Now
 	for _, e := range entries {
 		if t := cmp.Or(e.Began, e.At); t.Before(began) {
@@ -258,12 +189,7 @@ func (tx *Tx) SetPosition(account syntax.DID, p Position) {
 
 // Node returns a node of the account's tree, or nil if that is not kept.
 func (tx *Tx) Node(account syntax.DID, cid string) ([]byte, error) {
-	rows, err := tx.query(`SELECT data FROM guard_nodes WHERE account = $1 AND cid = $2`, account, cid)
-	if len(rows) == 0 {
-		return nil, err
-	}
-	data, _ := rows[0][0].([]byte)
-	return data, nil
+	return value[[]byte](tx, `SELECT data FROM guard_nodes WHERE account = $1 AND cid = $2`, account, cid)
 }
 
 // KeepNode keeps a node of the account's tree.
@@ -275,6 +201,3 @@ func (tx *Tx) KeepNode(account syntax.DID, cid string, data []byte) {
 func (tx *Tx) DropNode(account syntax.DID, cid string) {
 	tx.queue(`DELETE FROM guard_nodes WHERE account = $1 AND cid = $2`, account, cid)
 }
-
-// DropAllNodes forgets every account's tree, which names the CID of each record.
-func (w Rewriter) DropAllNodes() { w.queue(`DELETE FROM guard_nodes`) }

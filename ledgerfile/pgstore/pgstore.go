@@ -1,17 +1,36 @@
+// Package pgstore keeps a ledger in PostgreSQL, for agents that run as replicas
+// or on hosts whose disk is not kept:
+//
+//	ledger, err := pgstore.Open(ctx, os.Getenv("DATABASE_URL"))
+//	client := guardedxrpc.New(c, guardedxrpc.WithLedger(ledger))
+//
+// The tables are those of a ledger file, and
+// [ledgerfile.Copy] moves a ledger either way. A write is checked and claimed in one
+// transaction, so replicas that race for an item send it once.
+//
+// For your own SQL, the view bskyguard_entries has the entries as jsonb. It and the
+// tables are found, or else created, by the
+// connection's search_path, so a database holds one ledger for each schema.
+//
+// Only a program that imports this package links the pgx driver.
 package pgstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/migrate"
-	"github.com/bskyguard/bskyguard/internal/migrate/postgres"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -28,8 +47,8 @@ import (
 // [ledgerfile.ErrNewerFormat].
 // Those of release 0.1 or 0.2 are upgraded, and those releases can then no longer use them.
 func Open(ctx context.Context, url string, opts ...ledgerfile.Option) (*ledgerfile.Ledger, error) {
-	j, _, err := open(ctx, url, migrate.NewOptions(opts))
-	return (*ledgerfile.Ledger)(j), err
+	store, _, err := open(ctx, url, migrate.NewOptions(opts))
+	return (*ledgerfile.Ledger)(store), err
 }
 
 // open also returns what an upgrade lost, if o lets it repair.
@@ -42,67 +61,54 @@ func open(ctx context.Context, url string, o migrate.Options) (*ledger.Store, []
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, nil, fmt.Errorf("ledger %s: %w", db.name, err)
 	}
-	var upgraded postgres.Result
+	u := &upgrade{database: db}
 	version, err := db.install(ctx)
 	if err == nil && version < ledger.Format {
-		upgraded, err = db.upgrade(ctx, o)
+		err = u.run(ctx, o)
 	}
 	if err != nil {
 		db.pool.Close()
 		return nil, nil, fmt.Errorf("ledger %s: opening it: %w", db.name, err)
 	}
-	if upgraded.ReadOnly != nil {
-		return upgraded.ReadOnly, nil, db.Close()
+	if u.readOnly != nil {
+		return u.readOnly, nil, db.Close()
 	}
-	j, err := ledger.Open(ctx, db)
-	return j, upgraded.Losses, err
+	store, err := ledger.Open(ctx, db)
+	return store, u.losses, err
 }
 
 // Repair is [ledgerfile.Repair] for the ledger in the database at url. It also builds
 // again the tables that follow from the entries, and holds up writers meanwhile.
 func Repair(ctx context.Context, url string) ([]ledgerfile.Loss, error) {
-	j, lost, err := open(ctx, url, migrate.Options{Repair: true})
+	store, losses, err := open(ctx, url, migrate.Options{Repair: true})
 	if err != nil {
 		return nil, err
 	}
-	defer j.Close()
-	if lost == nil {
-		scratch := sqlite.Temporary()
-		defer scratch.Close()
-		lost, err = j.Repair(ctx, scratch)
+	defer store.Close()
+	if losses != nil {
+		return losses, nil
 	}
-	var losses []ledgerfile.Loss
-	for _, loss := range lost {
-		losses = append(losses, ledgerfile.Loss{Line: int(loss.Seq), Type: loss.Type, Batch: loss.Batch, DID: loss.DID, Cause: loss.Cause})
-	}
-	return losses, err
-}
-
-// upgrade replaces the tables of an earlier release.
-func (db *database) upgrade(ctx context.Context, o migrate.Options) (postgres.Result, error) {
-	conn, err := db.pool.Acquire(ctx)
-	if err != nil {
-		return postgres.Result{}, err
-	}
-	defer conn.Release()
-	run := func(ctx context.Context, statements []*ledger.Statement) error {
-		return send(ctx, conn, new(pgx.Batch), statements)
-	}
-	return postgres.Upgrade(ctx, conn, postgres.Target{Name: db.name, Create: tablesSQL(), Run: run}, o)
+	scratch := sqlite.Temporary()
+	defer scratch.Close()
+	return store.Repair(ctx, scratch)
 }
 
 // install creates the tables if they are missing, and returns their version.
-func (db *database) install(ctx context.Context) (version int, err error) {
-	err = db.run(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
+func (db *database) install(ctx context.Context) (version int, _ error) {
+	conn, err := db.acquire(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
 		if _, err := conn.Exec(ctx, installSQL()); err != nil {
 			return err
 		}
 		return conn.QueryRow(ctx, `SELECT version FROM bskyguard_schema`).Scan(&version)
 	})
-	if err == nil && version > ledger.Format {
-		err = fmt.Errorf("%w (its tables have version %d, and this release reads %d)", ledger.ErrNewerFormat, version, ledger.Format)
+	if err != nil {
+		return 0, err
 	}
-	return version, err
+	conn.Release()
+	if version > ledger.Format {
+		return 0, fmt.Errorf("%w (its tables have version %d, and this release reads %d)", ledger.ErrNewerFormat, version, ledger.Format)
+	}
+	return version, nil
 }
 
 // viewSQL shows the entries as jsonb, with U+FFFD for NUL. Escaped backslashes are
@@ -145,4 +151,50 @@ BEGIN
 END
 $install$;
 COMMIT`
+}
+
+// errBadURL stands in for pgx's parse errors, which quote their input and can
+// only guess which part of it is the password.
+var errBadURL = errors.New("the database URL cannot be used (it is not shown, as it may hold a password): " +
+	"write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE with any other @, /, ? or % percent-encoded, " +
+	"and check its options and the files that they name")
+
+var (
+	// strayAt matches a URL with an @ that may or may not end the password.
+	strayAt     = regexp.MustCompile(`^postgres(ql)?://[^@/?]*[@/?][^@]*@`)
+	settingName = regexp.MustCompile(`^[\w.]+$`)
+	credential  = regexp.MustCompile(`(?i)password\s*=|://`)
+)
+
+// parseURL also refuses the slips that pgx accepts by reading part of the
+// password as something else, which connection errors would then quote.
+func parseURL(url string) (*pgxpool.Config, error) {
+	if url = strings.TrimSpace(url); url == "" {
+		return nil, errors.New("the database URL is empty")
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil || strayAt.MatchString(url) {
+		return nil, errBadURL
+	}
+	c := config.ConnConfig
+	quotable := []string{c.Host, c.User, c.Database}
+	for _, fallback := range c.Fallbacks {
+		quotable = append(quotable, fallback.Host)
+	}
+	for name, value := range c.RuntimeParams {
+		if !settingName.MatchString(name) {
+			return nil, errBadURL
+		}
+		quotable = append(quotable, value)
+	}
+	if slices.ContainsFunc(quotable, credential.MatchString) {
+		return nil, errBadURL
+	}
+	return config, nil
+}
+
+// describe names the database for errors.
+func describe(config *pgxpool.Config) string {
+	c := config.ConnConfig
+	return plain.Line("postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + c.Database)
 }
