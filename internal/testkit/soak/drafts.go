@@ -40,9 +40,7 @@ rule = [
   { name = "news", words = ["news"], then = "delay", after = "1s" },
   { name = "money", words = ["` + refusedWord + `"], then = "refuse" },
 ]
-[guards.loop]
-max = 1000000
-`
+` + withoutHourlyGuards
 
 // A story is the texts of a thread. Its first post gets a gate, and its last a like.
 type story []string

@@ -32,7 +32,13 @@ type gateway struct {
 	killed int // final once stop has returned
 }
 
-var workersPolicy = fmt.Sprintf("[guards.loop]\nmax = %d\n[guards.repeat]\nmode = 'off'\nreason = %q\n", math.MaxInt32, noRepeatGuard)
+const (
+	withoutHourlyGuards = `
+guards.loop = { mode = "off", reason = "` + noHourlyGuards + `" }
+guards.rate = { mode = "off", reason = "` + noHourlyGuards + `" }
+`
+	workersPolicy = withoutHourlyGuards + `guards.repeat = { mode = "off", reason = "` + noRepeatGuard + `" }`
+)
 
 // startGateway adds one to s.gateways.
 func (s *stage) startGateway(ctx context.Context, dir, name, policyText string) error {

@@ -36,6 +36,7 @@ func (w *worker) interfere(ctx context.Context, j job) {
 		switch uri := w.find(ctx, d.Texts[0]); {
 		case uri == "":
 		case d.deleted():
+			w.ids[d.Texts[0]] = uri
 			_ = w.delete(ctx, uri)
 			// If the search before the delete met a fault, only a person can
 			// say that the post had arrived.

@@ -17,7 +17,6 @@ import (
 	"github.com/bluesky-social/indigo/xrpc"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -73,13 +72,16 @@ func work() error {
 	}
 }
 
-const noRepeatGuard = "some posts are asked for twice, and the guard would hide any other duplicate"
+const (
+	noRepeatGuard  = "some posts are asked for twice, and the guard would hide any other duplicate"
+	noHourlyGuards = "a round has more writes than an hour allows"
+)
 
 func (w *worker) connect(ledger *ledgerfile.Ledger, opts ...guardedxrpc.Option) *xrpc.Client {
 	return guardedxrpc.Wrap(&xrpc.Client{Host: w.Host, Auth: &w.Auth}, append([]guardedxrpc.Option{
 		guardedxrpc.WithLedger(ledger), guardedxrpc.AutoSeal(), guardedxrpc.WithRetries(w.Retries, time.Millisecond),
-		guardedxrpc.WithWriteLimits(math.MaxInt, math.MaxInt), guardedxrpc.WithGuard(guards.Loop{Max: math.MaxInt}),
-		guardedxrpc.WithoutGuard("repeat", noRepeatGuard),
+		guardedxrpc.WithWriteLimits(math.MaxInt, math.MaxInt), guardedxrpc.WithoutGuard("repeat", noRepeatGuard),
+		guardedxrpc.WithoutGuard("loop", noHourlyGuards), guardedxrpc.WithoutGuard("rate", noHourlyGuards),
 	}, opts...)...)
 }
 

@@ -89,7 +89,9 @@ func (w *worker) callIndigo(ctx context.Context, j job, sent map[string]*atproto
 					ref, err = w.create(ctx, d, name, nil, reply)
 					return err
 				})
-				if err != nil {
+				// A repeat is refused, and gets no URI, once the second client has deleted the post.
+				isDeleted := errors.Is(err, guardedxrpc.ErrRefused) && w.deleted[w.ids[name]]
+				if err != nil && !isDeleted {
 					return err
 				}
 			}
