@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
@@ -123,4 +124,24 @@ func Example_replay() {
 		log.Fatal(err)
 	}
 	// Output: closing question: reply 1 closes with a question
+}
+
+func ExampleLedger_Handling() {
+	ctx, ledger, pds := context.Background(), ledgerfile.Memory(), mockpds.NewServer()
+	agent := pds.Account("agent.test")
+	account, mention := agent.DID, pds.Account("reader.test").Post("@agent.test Is there rye today?")
+	client := guardedxrpc.New(agent.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.RequireApproval())
+	receipt, _ := client.Send(ctx, batchctx.Reply(mention.URI, "No."))
+	if err := ledger.Reject(ctx, receipt.Batch, "owner", "too curt"); err != nil {
+		log.Fatal(err)
+	}
+
+	h, err := ledger.Handling(ctx, account, mention.URI, time.Time{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if h.IsOpen() {
+		fmt.Println("draft again; the last answer was", h.Status, "because:", h.Reason)
+	}
+	// Output: draft again; the last answer was rejected because: too curt
 }
