@@ -15,14 +15,14 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )
 
-// serve runs "bskyguard mockpds" until the test ends, and returns its first line.
-func serve(t *testing.T, args ...string) string {
+// firstLine runs a command until the test ends, and returns its first line.
+func firstLine(t *testing.T, args ...string) string {
 	ctx, interrupt := context.WithCancel(context.Background())
 	r, w := io.Pipe()
 	code := make(chan int, 1)
 	go func() {
 		defer w.Close()
-		code <- command.Run(ctx, append([]string{"mockpds"}, args...), nil, w, t.Output())
+		code <- command.Run(ctx, args, nil, w, t.Output())
 	}()
 	t.Cleanup(func() {
 		interrupt()
@@ -36,7 +36,7 @@ func serve(t *testing.T, args ...string) string {
 
 func TestMockListensOnLoopback(t *testing.T) {
 	for _, args := range [][]string{nil, {"--addr", ":0"}, {"--addr", "127.0.0.1:0", "--account", "agent.test"}} {
-		assert.Regexp(t, `^http://127\.0\.0\.1:\d+\n$`, serve(t, args...))
+		assert.Regexp(t, `^http://127\.0\.0\.1:\d+\n$`, firstLine(t, append([]string{"mockpds"}, args...)...))
 	}
 }
 
@@ -46,7 +46,7 @@ func TestMockSeedsAStoryToSendTo(t *testing.T) {
 		Accounts []struct{ Handle, Password string }
 		Posts    []struct{ URI, Text string }
 	}
-	line := serve(t, "--json", "--account", "@Agent.test", "--bot", "echo.test", "--post", "reader.test=Why Go, of all things?", "--post", "echo.test=Great post!")
+	line := firstLine(t, "mockpds", "--json", "--account", "@Agent.test", "--bot", "echo.test", "--post", "reader.test=Why Go, of all things?", "--post", "echo.test=Great post!")
 	require.NoError(t, json.Unmarshal([]byte(line), &seeded))
 	require.Len(t, seeded.Accounts, 3)
 	assert.Equal(t, "Why Go, of all things?", seeded.Posts[0].Text)

@@ -249,12 +249,12 @@ func (a *app) connect(ctx context.Context, did syntax.DID, policy ...guardedxrpc
 	}
 	c := s.Client()
 	c.Client.Timeout = requestTimeout
-	return a.guard(c, login, policy...), a.checkLoggedInAs(*c.AccountDID)
+	return a.guard(c, account, policy...), a.checkLoggedInAs(*c.AccountDID)
 }
 
-func (a *app) guard(c *atclient.APIClient, login session.Login, policy ...guardedxrpc.Option) *atclient.APIClient {
+func (a *app) guard(c *atclient.APIClient, account home.Account, policy ...guardedxrpc.Option) *atclient.APIClient {
 	return guardedxrpc.WrapAPI(c, append(policy,
-		guardedxrpc.WithLedger(a.ledger), guardedxrpc.WithSecrets(login.Password), guardedxrpc.WithWriteLimits(a.hourlyPoints, a.dailyPoints),
+		guardedxrpc.WithLedger(a.ledger), guardedxrpc.WithSecrets(account.AppPassword), guardedxrpc.WithWriteLimits(a.hourlyPoints, a.dailyPoints),
 	)...)
 }
 

@@ -62,11 +62,12 @@ func (a *app) open(ctx context.Context, create bool) error {
 	if err != nil {
 		return err
 	}
-	a.ledger, err = a.openAt(ctx, location, create)
+	a.ledger, err = a.openAt(ctx, location, create, "it knows nothing that another ledger holds, such as bots, opt-outs or a pause")
 	return err
 }
 
-func (a *app) openAt(ctx context.Context, location string, create bool) (*ledgerfile.Ledger, error) {
+// openAt says so if it makes a ledger, in case location was mistyped, and adds ifNew.
+func (a *app) openAt(ctx context.Context, location string, create bool, ifNew string) (*ledgerfile.Ledger, error) {
 	a.progress("opening the ledger")
 	defer a.endProgress()
 	missing := findLedger(ctx, location)
@@ -82,7 +83,7 @@ func (a *app) openAt(ctx context.Context, location string, create bool) (*ledger
 		return nil, exitError{err, exitTryAgain}
 	}
 	if err == nil && missing != nil {
-		a.warn("made a new ledger %s; it knows nothing that another ledger holds, such as bots, opt-outs or a pause", where(location))
+		a.warn("made a new ledger %s; %s", where(location), ifNew)
 	}
 	return ledger, err
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -22,37 +23,42 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// usualPolicyFile is the name that init gives a policy.
-const usualPolicyFile = "bskyguard.toml"
+const (
+	usualPolicyFile = "bskyguard.toml" // the name that init gives a policy
+	guardCategory   = "Guards"
+)
 
 func policyFlag() cli.Flag {
-	return &cli.StringFlag{Name: "policy", Category: "Guards", Validator: notBlank, OnlyOnce: true,
+	return &cli.StringFlag{Name: "policy", Category: guardCategory, Validator: notBlank, OnlyOnce: true,
 		Usage: "take the policy from a TOML `FILE`, such as the one that init writes"}
 }
 
 // noPolicyFlag is for the commands that seal what an agent wrote. With no policy
 // they would send it all at once, so a forgotten --policy must not get that far.
 func noPolicyFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "no-policy", Category: "Guards", Usage: "use the default guards and no approval, although there is a policy that could apply"}
+	return &cli.BoolFlag{Name: "no-policy", Category: guardCategory, Usage: "use the default guards and no approval, although there is a policy that could apply"}
 }
 
 // guardFlags choose the guards. None reads the environment: a variable that is
 // left set must not loosen a later run.
 func guardFlags() []cli.Flag {
-	const category = "Guards"
 	return []cli.Flag{
 		policyFlag(),
-		&cli.BoolFlag{Name: "once-per-parent", Category: category, Usage: "refuse a second reply to one post"},
-		&cli.IntFlag{Name: "spread-floor", Category: category, DefaultText: "150", Validator: positive[int],
+		&cli.BoolFlag{Name: "once-per-parent", Category: guardCategory, Usage: "refuse a second reply to one post"},
+		&cli.IntFlag{Name: "spread-floor", Category: guardCategory, DefaultText: "150", Validator: positive[int],
 			Usage: "length spread passes a batch with a text of `N` graphemes or fewer"},
-		&cli.FloatFlag{Name: "spread-ratio", Category: category, DefaultText: "2", Validator: positive[float64],
+		&cli.FloatFlag{Name: "spread-ratio", Category: guardCategory, DefaultText: "2", Validator: positive[float64],
 			Usage: "length spread passes a batch whose longest text is `R` times its shortest"},
-		&cli.IntFlag{Name: "loop-max", Category: category, DefaultText: "30", Validator: positive[int],
+		&cli.IntFlag{Name: "loop-max", Category: guardCategory, DefaultText: "30", Validator: positive[int],
 			Usage: "allow `N` texts to one person in an hour"},
-		&cli.StringSliceFlag{Name: "observe", Category: category,
+		&cli.StringSliceFlag{Name: "observe", Category: guardCategory,
 			Usage: "let a guard refuse nothing but record what it finds, as `GUARD=REASON`; one that is off needs no reason"},
-		&cli.StringSliceFlag{Name: "without", Category: category, Usage: "remove a guard, as `GUARD=REASON`"},
+		&cli.StringSliceFlag{Name: "without", Category: guardCategory, Usage: "remove a guard, as `GUARD=REASON`"},
 	}
+}
+
+func hasGuardFlag(cmd *cli.Command) bool {
+	return slices.ContainsFunc(guardFlags(), func(f cli.Flag) bool { return cmd.IsSet(f.Names()[0]) })
 }
 
 // A chosenPolicy is what a command's flags make of an account's policy.
@@ -67,9 +73,11 @@ type chosenPolicy struct {
 // and applies the flags that refine it.
 func (a *app) choosePolicy(cmd *cli.Command, did syntax.DID) (p chosenPolicy, err error) {
 	p.path = cmd.String("policy")
-	if s, err := a.env.settings(); err != nil {
+	settings, err := a.env.settings()
+	if err != nil {
 		return p, err
-	} else if len(s.Accounts) > 0 && p.path == "" && !cmd.Bool("no-policy") {
+	}
+	if len(settings.Accounts) > 0 && p.path == "" && !cmd.Bool("no-policy") {
 		account, err := a.account(did)
 		if err != nil {
 			return p, err

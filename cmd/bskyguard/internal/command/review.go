@@ -38,10 +38,14 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) (err error) {
 		a.print("Nothing awaits approval.")
 		return nil
 	}
-	if cmd.Bool("send") { // The owner should not learn of a bad password after deciding.
-		if _, err := a.connectAsOwner(ctx, cmd, r.queue[0].Account); err != nil {
-			return err
-		}
+	// The owner should not learn of a bad password or flag after deciding.
+	if first := r.queue[0].Account; cmd.Bool("send") {
+		_, err = a.connectAsOwner(ctx, cmd, first)
+	} else if hasGuardFlag(cmd) {
+		_, err = a.choosePolicy(cmd, first)
+	}
+	if err != nil {
+		return err
 	}
 	return r.run(ctx)
 }

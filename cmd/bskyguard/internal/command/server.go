@@ -137,8 +137,7 @@ func (s *server) newService(ctx context.Context, account home.Account) (svc *ser
 	if svc.policy, err = policies.OpenLive(svc.policyFile.path); err != nil {
 		return nil, badInput("%w", err)
 	}
-	login, err := s.logIn(ctx, svc)
-	if err != nil {
+	if err := s.logIn(ctx, svc); err != nil {
 		return nil, err
 	}
 	if s.servesAgent {
@@ -150,8 +149,8 @@ func (s *server) newService(ctx context.Context, account home.Account) (svc *ser
 
 	live := guardedxrpc.WithLivePolicy(svc.policy)
 	errorsOnly := guardedxrpc.WithLogger(s.logger(slog.LevelError)) // Its warnings quote refusals, which can quote drafts.
-	svc.client = s.guard(svc.login.Client(), login, live, errorsOnly, guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())
-	svc.ownerClient = s.guard(svc.login.Client(), login, live, errorsOnly, guardedxrpc.WithSealedPolicy())
+	svc.client = s.guard(svc.login.Client(), account, live, errorsOnly, guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())
+	svc.ownerClient = s.guard(svc.login.Client(), account, live, errorsOnly, guardedxrpc.WithSealedPolicy())
 	svc.auditor = s.auditor(svc.login.Client())
 	svc.auditor.Client.Auth, svc.auditor.Log = nil, svc.log // A repo is public, so it is watched even if the login dies.
 	svc.sender = sender.New(svc.ownerClient, s.ledger, svc.log)
@@ -169,10 +168,10 @@ func (s *server) newService(ctx context.Context, account home.Account) (svc *ser
 
 // logIn gives svc its login and its DID. Only for the account in the variables is a
 // login that fails an error, since nothing else says which account that is.
-func (s *server) logIn(ctx context.Context, svc *service) (session.Login, error) {
+func (s *server) logIn(ctx context.Context, svc *service) error {
 	login, err := s.loginOf(svc.account)
 	if err != nil {
-		return login, err
+		return err
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleUpstream, idleUpstream, requestTimeout
@@ -181,14 +180,14 @@ func (s *server) logIn(ctx context.Context, svc *service) (session.Login, error)
 	if isSetUp(svc.account) {
 		svc.did, svc.log = svc.account.DID, s.log.With("account", svc.account.Handle)
 		svc.login = session.KeepKnown(ctx, login, svc.account.Handle, svc.account.PDS, svc.log, secrets...)
-		return login, nil
+		return nil
 	}
 	if svc.login, err = session.Keep(ctx, login, svc.log, secrets...); err != nil {
-		return login, loginError(err)
+		return loginError(err)
 	}
 	svc.did, _ = svc.login.Account()
 	svc.agent = password.ForAgent(svc.did, s.env[envAgentPassword])
-	return login, s.checkLoggedInAs(svc.did)
+	return s.checkLoggedInAs(svc.did)
 }
 
 // run does what the services do unasked, until ctx ends. It reads a file again when

@@ -97,6 +97,10 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 
+	// So pause and audit work from now on, and not only once something was served or sent.
+	if err := a.open(ctx, mayCreate); err != nil {
+		return err
+	}
 	backup, err := home.ReplacePolicy(account.Policy, policy)
 	if err != nil {
 		return err

@@ -41,6 +41,7 @@ func (a *app) pause(ctx context.Context, cmd *cli.Command) error {
 	if err := a.ledger.PauseAccount(ctx, a.only, a.by, cmd.String("reason")); err != nil {
 		return err
 	}
+	defer a.mentionOutbox(ctx)
 	return a.printPause(context.WithoutCancel(ctx))
 }
 
@@ -99,6 +100,16 @@ func (a *app) mentionPause(ctx context.Context) {
 	}
 }
 
+// mentionOutbox is for the commands that stop an agent, since neither stops its drafts for good.
+func (a *app) mentionOutbox(ctx context.Context) {
+	outbox, _ := a.ledger.Outbox(ctx) // The command's own work reports a ledger that cannot be read.
+	for _, r := range outbox {
+		if a.shows(r.Account) {
+			a.warn("batch %s can still go out later; to stop it: bskyguard reject %[1]s --reason WHY", r.Batch)
+		}
+	}
+}
+
 // stoppedByPause words the error of an account's send that met a pause. The library's own
 // comes wrapped in the address of a request that was never made.
 func (a *app) stoppedByPause(ctx context.Context, account syntax.DID, err error, resume string) error {
@@ -128,6 +139,9 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	}
 	if !a.json {
 		a.printUndoList(list)
+	}
+	if cmd.IsSet("since") {
+		a.mentionOutbox(ctx)
 	}
 	if n := list.Count(ledgerfile.UndoToDelete); n > 0 && !cmd.Bool("dry-run") {
 		if yes, err := a.confirm(ctx, cmd, "Delete "+plain.Count(n, "record")+" for good?", "deleted"); !yes {

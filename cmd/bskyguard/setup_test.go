@@ -1,0 +1,270 @@
+package main_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
+)
+
+// An office is a home folder in which two accounts were set up, with the recommended
+// policy. No variable describes an account.
+type office struct {
+	*testing.T
+	shop, cafe tenant
+}
+
+// A tenant is an account, with what setup printed of it.
+type tenant struct {
+	*testbed.Account
+	handle, policy string
+}
+
+func clearVariables(t *testing.T) {
+	for _, name := range []string{"HOST", "IDENTIFIER", "PASSWORD", "OWNER_PASSWORD", "AGENT_PASSWORD", "NOTIFY", "LEDGER", "SESSIONS", "PLC"} {
+		t.Setenv("BSKYGUARD_"+name, "")
+	}
+	t.Setenv("BSKYGUARD_HOME", filepath.Join(t.TempDir(), "home"))
+}
+
+// eachOffice runs test on the mock, and on the reference network with an account on each PDS.
+func eachOffice(t *testing.T, test func(o office)) {
+	t.Run("mock", func(t *testing.T) {
+		pds := mockpds.New(t)
+		test(newOffice(t, pds.URL(), pds.URL(), func(a *testbed.Account) string { return pds.Account(a.Auth.Handle).PasswordWithoutDMs() }))
+	})
+	t.Run("reference", func(t *testing.T) {
+		hosts := testbed.NeedReference(t)
+		test(newOffice(t, hosts.Home, hosts.Away, func(a *testbed.Account) string {
+			made, err := atproto.ServerCreateAppPassword(t.Context(), a.Client(), &atproto.ServerCreateAppPassword_Input{Name: "bskyguard"})
+			require.NoError(t, err)
+			return made.Password
+		}))
+	})
+}
+
+func newOffice(t *testing.T, shopHost, cafeHost string, appPassword func(*testbed.Account) string) office {
+	clearVariables(t)
+	o := office{T: t}
+	setUp := func(name, host string) tenant {
+		account, err := testbed.SignUp(t.Context(), host, name)
+		require.NoError(t, err)
+		t.Setenv("BSKYGUARD_PASSWORD", appPassword(account))
+		defer t.Setenv("BSKYGUARD_PASSWORD", "")
+		var out map[string]string
+		o.decode(&out, 0, "", "setup", account.Auth.Handle, "--host", host)
+		require.Len(t, out, 4)
+		require.Equal(t, account.Auth.Did, out["did"])
+		require.NotEmpty(t, out["agentPassword"])
+		require.Regexp(t, `^/signin/\w+$`, out["signIn"])
+		return tenant{account, account.Auth.Handle, out["policy"]}
+	}
+	o.shop, o.cafe = setUp("shop", shopHost), setUp("cafe", cafeHost)
+	return o
+}
+
+// run requires an exit code, and returns the standard output and then the standard error.
+func (o office) run(code int, stdin string, args ...string) string {
+	o.Helper()
+	var stdout, stderr strings.Builder
+	got := command.Run(o.Context(), args, strings.NewReader(stdin), &stdout, &stderr)
+	require.Equal(o, code, got, "%v: %s%s", args, &stdout, &stderr)
+	return stdout.String() + stderr.String()
+}
+
+func (o office) decode(into any, code int, stdin string, args ...string) {
+	o.Helper()
+	require.NoError(o, json.NewDecoder(strings.NewReader(o.run(code, stdin, append(args, "--json")...))).Decode(into))
+}
+
+// draft returns the batch of a post that waits.
+func (o office) draft(a tenant, text string) string {
+	var r struct{ Batch string }
+	o.decode(&r, 4, fmt.Sprintf(`{"kind":"post","text":%q}`, text), "send", "--account", a.handle, "-")
+	return r.Batch
+}
+
+func (o office) stored(a tenant) (texts []string) {
+	records, err := a.Records(o.Context(), "app.bsky.feed.post")
+	require.NoError(o, err)
+	for _, r := range records {
+		var post struct{ Text string }
+		require.NoError(o, json.Unmarshal(r.Value, &post))
+		texts = append(texts, post.Text)
+	}
+	return texts
+}
+
+func (o office) writePolicy(a tenant, policy string) {
+	require.NoError(o, os.WriteFile(a.policy, []byte(policy), 0o600))
+}
+
+func TestTheOwnersCommandsCoverEveryAccount(t *testing.T) {
+	eachOffice(t, func(o office) {
+		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "not open yet")
+		o.run(0, "", "unpause", "--account", o.shop.handle)
+		tea, coffee := o.draft(o.shop, "Tea."), o.draft(o.cafe, "Coffee.")
+		o.run(0, "a\na\n", "review")
+
+		paused := o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
+		assert.Contains(o, paused, "bskyguard reject "+tea)
+		assert.NotContains(o, paused, coffee)
+		assert.Contains(o, o.run(5, "", "resume", "--all"), "bskyguard unpause --account @"+o.shop.handle)
+		assert.Empty(o, o.stored(o.shop))
+		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))
+		o.run(0, "", "unpause", "--account", o.shop.handle)
+		o.run(0, "", "resume", "--all")
+		assert.Equal(o, []string{"Tea."}, o.stored(o.shop))
+		o.run(0, "", "settle")
+
+		o.run(0, "", "audit")
+		byHand, err := o.cafe.Post(o.Context(), "Cake, by hand.", nil)
+		require.NoError(o, err)
+		var audited struct{ Outside, Gone []struct{ URI string } }
+		o.decode(&audited, 3, "", "audit")
+		assert.Equal(o, []struct{ URI string }{{byHand.Uri}}, audited.Outside)
+		assert.Empty(o, audited.Gone)
+		o.run(0, "", "audit", "--account", o.shop.handle)
+		assert.Contains(o, o.run(0, "", "log"), "written outside, from @"+o.cafe.handle)
+
+		found := o.run(0, "", "log", "--search", "coffee")
+		assert.Contains(o, found, "from @"+o.cafe.handle)
+		o.run(2, "", "undo", "--since", "1h", "--yes")
+		o.run(0, "", "undo", regexp.MustCompile(`https://\S+`).FindString(found), "--yes")
+		assert.Equal(o, []string{"Cake, by hand."}, o.stored(o.cafe))
+		assert.Equal(o, []string{"Tea."}, o.stored(o.shop))
+
+		assert.Contains(o, o.run(2, "", "export", "--entries", "--account", o.shop.handle), "whole ledger")
+		o.run(0, "", "accounts", "remove", o.cafe.handle)
+		assert.Contains(o, o.run(0, "", "export", "--entries", "--account", o.shop.handle), `"type":"seal"`)
+	})
+}
+
+func TestAnAccountsPolicyOfTodayHoldsForItsWaitingDrafts(t *testing.T) {
+	eachOffice(t, func(o office) {
+		tea, scones := o.draft(o.shop, "Tea."), o.draft(o.shop, "Scones.")
+		nineOClock := time.Now().AddDate(0, 0, 7).Format(time.DateOnly) + "T09:00"
+		assert.Contains(o, o.run(2, "", "approve", scones, "--at", nineOClock), "no timezone")
+
+		o.writePolicy(o.shop, "approval = 'all'\ntimezone = 'Asia/Tokyo'\n[[rule]]\nname = 'no tea'\nwords = ['tea']\nthen = 'refuse'")
+		assert.Contains(o, o.run(0, "", "approve", scones, "--at", nineOClock), "T00:00:00Z")
+		o.run(0, "", "approve", tea)
+		assert.Contains(o, o.run(3, "", "resume", "--all"), "no tea")
+		assert.Empty(o, o.stored(o.shop))
+
+		o.run(0, "", "approve", scones, "--at", "now")
+		o.writePolicy(o.shop, "aproval = 'all'")
+		o.run(2, "", "resume", "--all")
+		assert.Empty(o, o.stored(o.shop))
+		o.writePolicy(o.shop, "approval = 'all'")
+		o.run(0, "", "resume", "--all")
+		assert.Equal(o, []string{"Scones."}, o.stored(o.shop))
+	})
+}
+
+func TestReviewSaysWhatHeldADraftAndSendsForEachAccount(t *testing.T) {
+	eachOffice(t, func(o office) {
+		o.draft(o.shop, "You will get a REFUND.")
+		o.draft(o.cafe, "Cofee.")
+		o.run(2, "", "review", "--without", "debris")
+		shown := o.run(0, "a\ne\nCoffee.\n", "review", "--send", "--by", "Ann")
+		assert.Regexp(o, `(?s)by @`+o.shop.handle+`.*marked "REFUND"\n   held by rule money: .*by @`+o.cafe.handle, shown)
+		assert.Equal(o, []string{"You will get a REFUND."}, o.stored(o.shop))
+		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))
+		assert.Equal(o, 2, strings.Count(o.run(0, "", "log"), "(approved by Ann)"))
+	})
+}
+
+func TestReviewersAreListedWithoutTheirSecrets(t *testing.T) {
+	clearVariables(t)
+	o := office{T: t}
+	var added map[string]string
+	o.decode(&added, 0, "", "reviewers", "add", "Ann")
+	assert.Regexp(t, `^/signin/\w+$`, added["signIn"])
+	o.run(0, "", "reviewers", "add", " Bo  Li ")
+	o.run(2, "", "reviewers", "add", "Ann\u202e")
+	o.run(2, "", "reviewers", "remove", "Nobody")
+	o.run(0, "", "reviewers", "remove", "ANN")
+	assert.Regexp(t, `^\[{"name":"Bo Li","added":"[^"]+"}\]\n$`, o.run(0, "", "reviewers", "list", "--json"))
+}
+
+func TestMCPReloadsThePolicyWhenItIsSaved(t *testing.T) {
+	eachOffice(t, func(o office) {
+		stdin, requests := io.Pipe()
+		answers, stdout := io.Pipe()
+		logged, stderr := io.Pipe()
+		code := make(chan int, 1)
+		go func() {
+			defer stdout.Close()
+			defer stderr.Close()
+			code <- command.Run(o.Context(), []string{"mcp", "--account", o.shop.handle}, stdin, stdout, stderr)
+		}()
+		reloaded := make(chan bool)
+		go func() {
+			defer close(reloaded)
+			for lines := bufio.NewScanner(logged); lines.Scan(); {
+				if strings.Contains(lines.Text(), "policy reloaded") {
+					reloaded <- true
+				}
+			}
+		}()
+		lines := bufio.NewReader(answers)
+		call := func(method, params string) string {
+			_, err := fmt.Fprintf(requests, `{"jsonrpc":"2.0","id":%q,"method":%q,"params":%s}`+"\n", params, method, params)
+			require.NoError(o, err)
+			answer, err := lines.ReadString('\n')
+			require.NoError(o, err)
+			return answer
+		}
+		post := func(text string) string {
+			return call("tools/call", fmt.Sprintf(`{"name":"send","arguments":{"items":[{"kind":"post","text":%q}]}}`, text))
+		}
+
+		call("initialize", `{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`)
+		assert.Contains(o, post("Before."), "awaiting_approval")
+		o.writePolicy(o.shop, "approval = 'none'")
+		require.True(o, <-reloaded)
+		post("After.")
+		require.NoError(o, requests.Close())
+		assert.Zero(o, <-code)
+		assert.Equal(o, []string{"After."}, o.stored(o.shop))
+	})
+}
+
+func TestTheDemoShowsEveryVerdict(t *testing.T) {
+	clearVariables(t)
+	var demo struct{ Ledger string }
+	require.NoError(t, json.Unmarshal([]byte(firstLine(t, "serve", "--demo", "--json")), &demo))
+	var batches []struct {
+		Items []struct {
+			State        ledgerfile.State
+			Rule, Reason string
+		}
+	}
+	office{T: t}.decode(&batches, 0, "", "log", "--ledger", demo.Ledger)
+	said := map[ledgerfile.State]string{}
+	for _, b := range batches {
+		for _, it := range b.Items {
+			said[it.State] += it.Rule + it.Reason
+		}
+	}
+	assert.Contains(t, said[ledgerfile.AwaitingApproval], "money")
+	assert.Contains(t, said[ledgerfile.Scheduled], "opening times")
+	assert.Contains(t, said[ledgerfile.Refused], "our shop only")
+	assert.Contains(t, office{T: t}.run(0, "", "export", "--ledger", demo.Ledger), `"then":"send"`)
+}
