@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
@@ -94,7 +96,68 @@ func (ClosingQuestion) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx
 // lint measures every addressed text. A nil finding is a pass.
 func lint(writes []batchctx.Write, find func(batchctx.Write) *batchctx.Violation) (r batchctx.Result) {
 	for _, w := range addressed(writes) {
-		judge(&r, find(w), w)
+		judge(&r, w, find(w), nil)
+	}
+	return r
+}
+
+// AltText is a lint for a post with an image or a video that has no alt text, which
+// is all that a screen reader can tell of it.
+type AltText struct{ _ struct{} }
+
+// Name returns "alt text".
+func (AltText) Name() string { return "alt text" }
+
+const noAltText = " no description (alt text) for people who cannot see."
+
+// Check implements [batchctx.Guard].
+func (AltText) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		var bare []int
+		for i, image := range w.Images {
+			if strings.TrimSpace(image.Alt) == "" {
+				bare = append(bare, i+1)
+			}
+		}
+		switch {
+		case w.Video.CID != "" && strings.TrimSpace(w.Video.Alt) == "":
+			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for its video; say what it shows", w), "The video has", noAltText), w)
+		case len(bare) == 1:
+			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for image %d; say what it shows", w, bare[0]), "Image ", bare[0], " has", noAltText), w)
+		case len(bare) > 1:
+			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for images %s; say what they show", w, plain.List(bare)),
+				"Images ", plain.List(bare), " have", noAltText), w)
+		case operation.HasText(w.Kind):
+			r.Pass(w)
+		}
+	}
+	return r
+}
+
+// BotLabel is a lint for an account that posts or messages, and whose profile lacks
+// the self-label "bot" that Bluesky asks automated accounts to set. While it is only
+// observed it judges one batch of each account, so the owner is told once.
+type BotLabel struct{ _ struct{} }
+
+// Name returns "bot label".
+func (BotLabel) Name() string { return "bot label" }
+
+// Check implements [batchctx.Guard].
+func (BotLabel) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		if !operation.HasText(w.Kind) {
+			continue
+		}
+		switch labelled, err := facts.OwnLabel(); {
+		case err != nil:
+			r.Fail(w, err)
+		case labelled:
+			r.Pass(w)
+		default:
+			r.RefuseWith(*finding(`the account does not label itself a bot, as Bluesky asks; add the self-label "bot" to its profile`,
+				"Your account is not marked as automated, as Bluesky asks. You can mark it in the Bluesky app's settings."), w)
+			return r // Once is enough, and a refusal before the first write stops them all.
+		}
 	}
 	return r
 }

@@ -39,16 +39,13 @@ func (ProfileLoss) Check(writes []batchctx.Write, facts batchctx.Facts) (r batch
 				fields, shown = append(fields, field), append(shown, word)
 			}
 		}
-		switch {
-		case err != nil:
-			r.Fail(w, err)
-		case len(fields) > 0:
-			r.RefuseWith(*finding(
+		var found *batchctx.Violation
+		if fields != nil {
+			found = finding(
 				fmt.Sprintf("%s would drop the profile's %s; start from the stored profile and change only what you mean to, or give a field as null to remove it", w, plain.List(fields)),
-				"It would wipe the profile's ", plain.List(shown), ". If you want that, change the profile in the Bluesky app."), w)
-		default:
-			r.Pass(w)
+				"It would wipe the profile's ", plain.List(shown), ". If you want that, change the profile in the Bluesky app.")
 		}
+		judge(&r, w, found, err)
 	}
 	return r
 }

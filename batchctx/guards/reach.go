@@ -3,8 +3,14 @@ package guards
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // Reach refuses a reply that a threadgate shuts out, a quote that a postgate
@@ -60,4 +66,162 @@ func obstacle(b batchctx.Barrier, gate reason) reason {
 	default:
 		return reason{}
 	}
+}
+
+// KnownBot refuses a write that reaches an account with a bot verdict in the
+// ledger, or one that labels itself a bot and has no verdict.
+// [batchctx.Item.AllowBot] excuses one item.
+type KnownBot struct {
+	// Kinds limits the guard to those kinds of write. The zero value is all.
+	Kinds KindSet
+
+	_ struct{}
+}
+
+// Name returns "known bot".
+func (KnownBot) Name() string { return "known bot" }
+
+// Validate reports a kind of write that reaches nobody.
+func (g KnownBot) Validate() error {
+	reaching := []batchctx.Kind{
+		batchctx.KindPost, batchctx.KindReply, batchctx.KindMessage, batchctx.KindLike, batchctx.KindRepost, batchctx.KindFollow,
+	}
+	for _, kind := range g.Kinds.List() {
+		if !slices.Contains(reaching, kind) {
+			return fmt.Errorf("%.40q is not a kind of write that reaches anyone; %s", kind, plain.Suggest(string(kind), reaching))
+		}
+	}
+	return nil
+}
+
+// Check implements [batchctx.Guard].
+func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		if g.Kinds != (KindSet{}) && !slices.Contains(g.Kinds.List(), w.Kind) {
+			continue
+		}
+		targets, err := facts.Targets(w)
+		if w.AllowBot != "" && (err != nil || len(targets) > 0) {
+			r.Abstain(w)
+			r.Note += fmt.Sprintf("%s allowed: %q. ", w, w.AllowBot)
+			continue
+		}
+		refused := false
+		for _, did := range targets {
+			v, lookupErr := facts.Bot(did)
+			if lookupErr != nil {
+				err = lookupErr
+			} else if v.Bot {
+				r.RefuseWith(botFinding(w, did, v), w)
+				refused = true
+			}
+		}
+		switch {
+		case refused:
+		case err != nil:
+			r.Fail(w, err)
+		case len(targets) > 0:
+			r.Pass(w)
+		}
+	}
+	return r
+}
+
+func botFinding(w batchctx.Write, did syntax.DID, v batchctx.Verdict) batchctx.Violation {
+	why, whyForOwner := "labels itself a bot", "says that it is a bot"
+	if v.Count > 0 {
+		why = fmt.Sprintf("has %s in the ledger (latest: %q)", plain.Count(v.Count, "bot verdict"), v.Reason)
+		whyForOwner = "is on your list of bots"
+	}
+	return *finding(fmt.Sprintf("%s reaches %s, which %s; drop it, or give AllowBot a reason", w, did, why),
+		"It would reach ", did, ", which ", whyForOwner, ". To let the agent write to it, allow that account.")
+}
+
+// A KindSet is a set of kinds of write. Unlike a slice it can be compared with
+// ==, and so can a guard that has one.
+type KindSet struct{ names string }
+
+// Kinds returns the set of the given kinds.
+func Kinds(kinds ...batchctx.Kind) KindSet {
+	var names strings.Builder
+	for _, kind := range slices.Compact(slices.Sorted(slices.Values(kinds))) {
+		names.WriteString(string(kind) + "\n")
+	}
+	return KindSet{names.String()}
+}
+
+// List returns the kinds in alphabetical order.
+func (s KindSet) List() (kinds []batchctx.Kind) {
+	for name := range strings.Lines(s.names) {
+		kinds = append(kinds, batchctx.Kind(strings.TrimSuffix(name, "\n")))
+	}
+	return kinds
+}
+
+// OptOut refuses a write that reaches someone who asked to be left alone: one that
+// speaks to them, notifies them, puts them on a list, or goes into a thread which
+// they began. Nothing on an item excuses it.
+type OptOut struct{ _ struct{} }
+
+// Name returns "opt-out".
+func (OptOut) Name() string { return "opt-out" }
+
+// Check implements [batchctx.Guard].
+func (OptOut) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		optOuts, err := facts.OptOuts(w)
+		for _, o := range optOuts {
+			r.RefuseWith(*finding(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason),
+				"It would reach ", o.DID, ", who asked to be left alone. If they have changed their mind, lift their opt-out."), w)
+		}
+		switch {
+		case len(optOuts) > 0:
+		case err != nil:
+			r.Fail(w, err)
+		case w.Kind != batchctx.KindDelete && w.Kind != batchctx.KindRecord:
+			r.Pass(w)
+		}
+	}
+	return r
+}
+
+// OptIn refuses a reply to, or a like or repost of, someone else's post that
+// neither mentions the account nor answers it. That is what Bluesky asks of
+// bots. It is off by default.
+type OptIn struct{ _ struct{} }
+
+// Name returns "opt-in".
+func (OptIn) Name() string { return "opt-in" }
+
+// Check implements [batchctx.Guard].
+func (OptIn) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	account := facts.Account()
+	for _, w := range writes {
+		target := w.Subject
+		if w.Kind == batchctx.KindReply {
+			target = w.Parent
+		}
+		if target.URI.Collection() != operation.Posts || isBy(target, account) {
+			continue
+		}
+		switch post, err := facts.Post(target.URI); {
+		case err != nil:
+			r.Fail(w, err)
+		case post == nil:
+			// A post that is too new to be seen may well hold the invitation.
+			gone, err := absent(fmt.Sprintf("%s: %s", w, target.URI), "is for", w, target.URI, facts)
+			judge(&r, w, gone, err)
+		case invites(post, account):
+			r.Pass(w)
+		default:
+			r.RefuseWith(*finding(fmt.Sprintf("%s is uninvited: %s neither mentions the account nor answers it; drop it", w, target.URI),
+				"It is for ", target.URI, " that neither mentions nor answers your account. Bluesky asks bots to wait until they are spoken to."), w)
+		}
+	}
+	return r
+}
+
+func invites(post *batchctx.Fetched, account syntax.DID) bool {
+	facets := operation.Op{Action: operation.Create, Collection: operation.Posts, Record: []byte(post.Record)}.Read(account).Facets
+	return isBy(post.Parent, account) || slices.ContainsFunc(facets, func(f batchctx.Facet) bool { return f.Mention == account.String() })
 }

@@ -3,7 +3,12 @@ package guards
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -51,19 +56,15 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		earlier, err := facts.Repeated(w, window)
 		switch {
 		case isInBatch && (!isShortPost || other.Index == lastPost.Index):
-			r.RefuseWith(batchctx.Violation{
-				Message: fmt.Sprintf("%s is the same as %s; drop it", w, other),
-				Owner:   batchctx.Say("It says the same as another draft that came with it."),
-			}, w)
+			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as %s; drop it", w, other),
+				"It says the same as another draft that came with it."), w)
 		case err != nil:
 			r.Fail(w, err)
 		case earlier == nil, isShortPost && (!earlier.Latest || hasNewPost):
 			r.Pass(w)
 		case earlier.Waiting:
-			r.RefuseWith(batchctx.Violation{
-				Message: fmt.Sprintf("%s is the same as a draft that is waiting in batch %s; drop it", w, earlier.Batch),
-				Owner:   batchctx.Say("It says the same as a draft that is already waiting."),
-			}, w)
+			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as a draft that is waiting in batch %s; drop it", w, earlier.Batch),
+				"It says the same as a draft that is already waiting."), w)
 		default:
 			message := fmt.Sprintf("%s is the same as one that went out at %s in batch %s; drop it", w, plain.Time(earlier.At), earlier.Batch)
 			found := finding(message, "It says the same as a message that has already been sent.")
@@ -78,4 +79,82 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		}
 	}
 	return r
+}
+
+// OncePerParent finds a second reply to someone else's post, in any words, while the
+// first waits for the owner or is still there. By default it only observes.
+type OncePerParent struct{ _ struct{} }
+
+// Name returns "once per parent".
+func (OncePerParent) Name() string { return "once per parent" }
+
+// Check implements [batchctx.Guard].
+func (OncePerParent) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	first := map[syntax.ATURI]batchctx.Write{}
+	for _, w := range addressed(writes) {
+		if w.Kind != batchctx.KindReply {
+			continue
+		}
+		if other, ok := first[w.Parent.URI]; ok {
+			r.RefuseWith(*finding(fmt.Sprintf("%s and %s both answer %s; keep one", other, w, w.Parent.URI),
+				"It answers the same post as another draft that came with it."), other, w)
+			continue
+		}
+		first[w.Parent.URI] = w
+		switch earlier, err := facts.Answered(w); {
+		case err != nil:
+			r.Fail(w, err)
+		case earlier == nil:
+			r.Pass(w)
+		case earlier.Waiting:
+			r.RefuseWith(*finding(fmt.Sprintf("%s answers %s, and so does a draft that is waiting in batch %s; drop it", w, w.Parent.URI, earlier.Batch),
+				"Another answer to the same post is already waiting."), w)
+		default:
+			r.RefuseWith(*finding(fmt.Sprintf("%s answers %s, which the account has already answered; to say more, reply to the account's own reply, %s", w, w.Parent.URI, earlier.URI),
+				"You have already answered this, in ", earlier.URI, "."), w)
+		}
+	}
+	return r
+}
+
+// SameLink is a lint for a post that has the same link as one of the last hour, and
+// almost the same text. That is what a feed bot sends when a headline is corrected.
+// [Repeat] refuses a post that is exactly the same.
+type SameLink struct{ _ struct{} }
+
+// Name returns "same link".
+func (SameLink) Name() string { return "same link" }
+
+// maxCompared bounds how many of the latest writes a post is compared with.
+const maxCompared = 50
+
+// Check implements [batchctx.Guard].
+func (SameLink) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+	for _, w := range writes {
+		if w.Kind == batchctx.KindPost && len(w.Text) <= richtext.PostBytes && len(w.Links()) > 0 {
+			judge(&r, w, sameLink(w, facts), nil)
+		}
+	}
+	return r
+}
+
+func sameLink(w batchctx.Write, facts batchctx.Facts) *batchctx.Violation {
+	links := w.Links()
+	compared := 0
+	for p := range facts.Recent() {
+		if p.Kind == batchctx.KindPost && p.URI != w.URI && slices.Equal(p.Links, links) && isCorrection(p.Text, w.Text) {
+			return finding(
+				fmt.Sprintf("%s has the same link as %s, sent at %s, and almost the same text; drop it, or see that the first is deleted", w, p.URI, plain.Time(p.At)),
+				"It has the same link as ", p.URI, " of the last hour, and almost the same words. If it is a correction, the first should be deleted.")
+		}
+		if compared++; compared == maxCompared {
+			break
+		}
+	}
+	return nil
+}
+
+// isCorrection reports whether two texts differ, but in at most three characters or a tenth of them.
+func isCorrection(before, after string) bool {
+	return before != after && levenshtein.ComputeDistance(before, after) <= max(3, utf8.RuneCountInString(after)/10)
 }

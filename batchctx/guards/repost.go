@@ -49,20 +49,16 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if w.Kind != batchctx.KindRepost {
 			continue
 		}
-		switch objection, err := g.judge(w, facts); {
-		case err != nil:
-			r.Fail(w, err)
-		case objection != nil:
+		objection, err := g.objectionTo(w, facts)
+		if objection != nil {
 			objection.Message = fmt.Sprintf("%s of %s: %s", w, w.Subject.URI, objection.Message)
-			r.RefuseWith(*objection, w)
-		default:
-			r.Pass(w)
 		}
+		judge(&r, w, objection, err)
 	}
 	return r
 }
 
-func (g Repost) judge(w batchctx.Write, facts batchctx.Facts) (objection *batchctx.Violation, err error) {
+func (g Repost) objectionTo(w batchctx.Write, facts batchctx.Facts) (objection *batchctx.Violation, err error) {
 	remedy := "; repost only direct replies to the account's own posts"
 	if g.Allow == OwnPosts {
 		remedy = "; repost only the account's own posts and direct replies to them"

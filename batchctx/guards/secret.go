@@ -38,9 +38,8 @@ func (g Secret) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if kind == "" {
 			r.Pass(w)
 		} else {
-			found := finding(fmt.Sprintf("%s holds %s, in its %.100s; write it again without that", w, kind, plain.Line(field)),
-				"It holds what seems to be a password or a key. The agent could leak it elsewhere, so replace it with a new one.")
-			r.RefuseWith(*found, w)
+			r.RefuseWith(*finding(fmt.Sprintf("%s holds %s, in its %.100s; write it again without that", w, kind, plain.Line(field)),
+				"It holds what seems to be a password or a key. The agent could leak it elsewhere, so replace it with a new one."), w)
 		}
 	}
 	return r

@@ -191,34 +191,52 @@ func (c *compiler) compile(prefix string, t Conditions) Conditions {
 	c.Needs.AnsweredTexts = c.Needs.AnsweredTexts || t.ParentWords != nil
 	t.pattern, err = compilePattern(t.Pattern)
 	c.check(prefix+"pattern", err)
-	for _, entry := range t.LinksExcept {
-		domain, err := parseDomain(entry)
-		c.check(prefix+"links-except", err)
-		t.domains = append(t.domains, domain)
-	}
-	for _, entry := range t.To {
-		account, err := plain.ParseAccount(entry)
-		c.check(prefix+"to", err)
-		t.to = append(t.to, account)
+	t.domains, err = parseEach(t.LinksExcept, parseDomain)
+	c.check(prefix+"links-except", err)
+	t.to, err = parseEach(t.To, plain.ParseAccount)
+	c.check(prefix+"to", err)
+	for _, account := range t.to {
 		if account.IsHandle() {
 			c.Needs.Handles = append(c.Needs.Handles, account.Handle())
 		}
 	}
-	for _, kind := range t.Kinds {
-		c.check(prefix+"kinds", plain.CheckChoice(kind, kinds...))
-	}
-	for _, feature := range t.Has {
-		c.check(prefix+"has", plain.CheckChoice(feature, features...))
-	}
-	for _, collection := range t.Collections {
-		if _, err := syntax.ParseNSID(collection); err != nil {
-			c.check(prefix+"collections", fmt.Errorf(`%.80q is not a collection, such as "app.bsky.actor.profile"`, collection))
-		}
-	}
+	_, err = parseEach(t.Collections, parseCollection)
+	c.check(prefix+"collections", err)
+	c.check(prefix+"kinds", checkChoices(t.Kinds, kinds))
+	c.check(prefix+"has", checkChoices(t.Has, features))
 	if t.ShorterThan > 0 && t.ShorterThan <= t.LongerThan+1 {
 		c.check(prefix+"shorter-than", fmt.Errorf("no text is longer than %d and shorter than %d", t.LongerThan, t.ShorterThan))
 	}
 	return t
+}
+
+// parseEach stops at the first bad entry, since a list may have thousands.
+func parseEach[T any](entries []string, parse func(string) (T, error)) (all []T, _ error) {
+	for _, entry := range entries {
+		parsed, err := parse(entry)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, parsed)
+	}
+	return all, nil
+}
+
+func checkChoices[T ~string](got, choices []T) error {
+	for _, name := range got {
+		if err := plain.CheckChoice(name, choices...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func parseCollection(name string) (syntax.NSID, error) {
+	nsid, err := syntax.ParseNSID(name)
+	if err != nil {
+		return "", fmt.Errorf(`%.80q is not a collection, such as "app.bsky.actor.profile"`, name)
+	}
+	return nsid, nil
 }
 
 func compilePattern(pattern string) (*regexp.Regexp, error) {

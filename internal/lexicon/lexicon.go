@@ -1,14 +1,15 @@
 // Package lexicon validates Bluesky's records and messages as the PDS does, and
 // words each fault so that a model can correct it.
 //
-// The schemas are indigo's types, and indigo's validator judges each value. This
-// package goes through the objects and arrays itself, because indigo stops at the
-// first fault and does not say in which field it is.
+// indigo's validator judges each value. This package goes through the objects and
+// arrays itself, because indigo stops at the first fault and does not say in which
+// field it is.
 package lexicon
 
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,8 +22,10 @@ import (
 	"github.com/bskyguard/bskyguard/internal/markup"
 )
 
-// maxFaults bounds the work on a record that has thousands.
-const maxFaults = 20
+const (
+	maxFaults = 20 // bounds the work on a record that has thousands
+	unlimited = math.MaxInt
+)
 
 // A Fault is one reason for which the server would reject a record.
 type Fault struct {
@@ -46,8 +49,8 @@ func Knows(collection string) bool {
 	return known
 }
 
-// Validate returns the faults of r, in the order of their fields' names. A field,
-// a member of a union or a collection that is not known here has none.
+// Validate returns the faults of r. A field, a member of a union or a collection
+// that is not known here has none.
 func Validate(r Record) []Fault {
 	if r.Collection != "" && !Knows(r.Collection) {
 		return nil
@@ -58,14 +61,15 @@ func Validate(r Record) []Fault {
 	}
 	v := validation{unpinned: r.Unpinned}
 	if r.Collection == "" {
-		v.value("", message, data)
+		v.check("", message, data)
 		return v.faults
 	}
-	if data["createdAt"] == nil {
-		delete(data, "createdAt") // The library fills in a null one too.
+	v.checkKey(r.Collection, r.RKey)
+	// Every collection here has a createdAt. If it is missing or null, the library fills it in.
+	if data["createdAt"] != nil {
+		v.check("createdAt", formatted("datetime"), data["createdAt"])
 	}
-	v.key(records[r.Collection].Key, r.RKey)
-	v.object("", records[r.Collection].Record, data)
+	v.check("", records[r.Collection], data)
 	return v.faults
 }
 
@@ -74,141 +78,149 @@ type validation struct {
 	faults   []Fault
 }
 
+// A schema adds to v the faults of the value in a field.
+type schema func(v *validation, field string, value any)
+
 func (v *validation) fail(field, format string, args ...any) {
 	v.faults = append(v.faults, Fault{field, fmt.Sprintf(format, args...)})
 }
 
-func (v *validation) key(kind, rkey string) {
+func (v *validation) check(field string, s schema, value any) {
 	switch {
-	case kind == keySelf && rkey != "self":
-		v.fail("rkey", `its rkey must be "self"; put it there`)
-	case kind == keyTID && rkey != "":
-		if _, err := syntax.ParseTID(rkey); err != nil {
+	case len(v.faults) >= maxFaults:
+	case value == nil:
+		v.fail(field, "%s is null; give it a value or, if it is optional, leave it out", field)
+	default:
+		s(v, field, value)
+	}
+}
+
+func (v *validation) checkKey(collection, rkey string) {
+	switch collection {
+	case "app.bsky.feed.generator": // Any rkey will do.
+	case "app.bsky.actor.profile", "app.bsky.actor.status":
+		if rkey != "self" {
+			v.fail("rkey", `its rkey must be "self"; put it there`)
+		}
+	default:
+		if _, err := syntax.ParseTID(rkey); err != nil && rkey != "" {
 			v.fail("rkey", "its rkey %.40q is not a TID; leave the rkey out", rkey)
 		}
 	}
 }
 
-func (v *validation) value(field string, def lexicon.SchemaDef, value any) {
-	if len(v.faults) >= maxFaults {
-		return
-	}
-	if value == nil {
-		v.fail(field, "%s is null; give it a value or, if it is optional, leave it out", field)
-		return
-	}
-	switch schema := def.Inner.(type) {
-	case lexicon.SchemaObject:
-		v.object(field, schema, value)
-	case union:
-		v.union(field, schema, value)
-	case lexicon.SchemaArray:
-		v.array(field, schema, value)
-	case lexicon.SchemaString:
-		v.string(field, schema, value)
-	case lexicon.SchemaBlob:
-		v.blob(field, schema, value)
-	case lexicon.SchemaInteger:
-		if schema.Validate(value) != nil {
-			v.fail(field, "%s must be a whole number that is at least %d", field, *schema.Minimum)
+// fields are the members of an object, in which the name of an optional one ends
+// in "?", or the members of a union by their $type.
+type fields = map[string]schema
+
+func object(members fields) schema {
+	names := slices.Sorted(maps.Keys(members))
+	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, "?") })
+	return func(v *validation, field string, value any) {
+		given, ok := value.(map[string]any)
+		if !ok {
+			v.fail(field, "%s must be an object with %s", field, strings.Join(required, " and "))
+			return
 		}
-	case lexicon.SchemaBoolean:
-		if schema.Validate(value) != nil {
-			v.fail(field, "%s must be true or false", field)
+		for _, key := range names {
+			name, isOptional := strings.CutSuffix(key, "?")
+			inner := strings.TrimPrefix(field+"."+name, ".")
+			if member, isGiven := given[name]; isGiven {
+				v.check(inner, members[key], member)
+			} else if !isOptional {
+				v.fail(inner, "%s is missing; %s", inner, howToAdd(members[key]))
+			}
 		}
 	}
 }
 
-func (v *validation) object(field string, schema lexicon.SchemaObject, value any) {
-	members, ok := value.(map[string]any)
-	if !ok {
-		v.fail(field, "%s must be an object with %s", field, strings.Join(schema.Required, " and "))
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
-		inner := strings.TrimPrefix(field+"."+name, ".")
-		if member, given := members[name]; given {
-			v.value(inner, schema.Properties[name], member)
-		} else if slices.Contains(schema.Required, name) {
-			v.fail(inner, "%s is missing; %s", inner, howToAdd(schema.Properties[name]))
-		}
-	}
-}
-
-func howToAdd(def lexicon.SchemaDef) string {
-	if schema, ok := def.Inner.(lexicon.SchemaString); ok && schema.Format == nil && schema.MinLength == nil {
+func howToAdd(s schema) string {
+	var empty validation
+	if empty.check("", s, ""); empty.faults == nil {
 		return `add it, even if it is only ""`
 	}
 	return "add it"
 }
 
-func (v *validation) union(field string, schema union, value any) {
-	members, _ := value.(map[string]any)
-	name, typed := members["$type"].(string)
-	if !typed {
-		v.fail(field, "%s must be an object with a $type", field)
-	} else if def, known := schema[name]; known {
-		v.value(field, def, value)
-	}
-}
-
-func (v *validation) array(field string, schema lexicon.SchemaArray, value any) {
-	items, ok := value.([]any)
-	switch {
-	case !ok:
-		v.fail(field, "%s must be an array", field)
-	case schema.MaxLength != nil && len(items) > *schema.MaxLength:
-		v.fail(field, "it has %d %s and the limit is %d%s", len(items), field, *schema.MaxLength, galleryHint(field))
-	default:
-		for i, item := range items {
-			v.value(fmt.Sprintf("%s[%d]", field, i), schema.Items, item)
+// openUnion allows a $type that it does not list, whatever that holds.
+func openUnion(members fields) schema {
+	return func(v *validation, field string, value any) {
+		given, _ := value.(map[string]any)
+		if name, isTyped := given["$type"].(string); !isTyped {
+			v.fail(field, "%s must be an object with a $type", field)
+		} else if members[name] != nil {
+			v.check(field, members[name], value)
 		}
 	}
 }
 
-func galleryHint(field string) string {
-	if strings.HasSuffix(field, ".images") {
-		return "; for more, make the embed an app.bsky.embed.gallery"
+func array(item schema) schema { return arrayUpTo(unlimited, item) }
+
+func arrayUpTo(limit int, item schema) schema {
+	return func(v *validation, field string, value any) {
+		switch items, ok := value.([]any); {
+		case !ok:
+			v.fail(field, "%s must be an array", field)
+		case len(items) > limit && strings.HasSuffix(field, ".images"):
+			v.fail(field, "it has %d %s and the limit is %d; for more, make the embed an app.bsky.embed.gallery", len(items), field, limit)
+		case len(items) > limit:
+			v.fail(field, "it has %d %s and the limit is %d", len(items), field, limit)
+		default:
+			for i := range items {
+				v.check(fmt.Sprintf("%s[%d]", field, i), item, items[i])
+			}
+		}
 	}
-	return ""
 }
 
-func (v *validation) blob(field string, schema lexicon.SchemaBlob, value any) {
-	if schema.Validate(value, 0) == nil {
-		return
-	}
-	switch b, ok := value.(atdata.Blob); {
-	case !ok || b.Size < 0:
-		v.fail(field, "%s must be a blob, as uploadBlob returns it", field)
-	case b.Size > int64(*schema.MaxSize):
-		v.fail(field, "%s is %d bytes and the limit is %d; upload a smaller file", field, b.Size, *schema.MaxSize)
-	default:
-		v.fail(field, "%s is of type %.40q; upload a file of type %s", field, b.MimeType, strings.Join(schema.Accept, " or "))
+func boolean(v *validation, field string, value any) {
+	if new(lexicon.SchemaBoolean).Validate(value) != nil {
+		v.fail(field, "%s must be true or false", field)
 	}
 }
 
-func (v *validation) string(field string, schema lexicon.SchemaString, value any) {
-	s, ok := value.(string)
-	if !ok {
-		v.fail(field, "%s must be a string", field)
-		return
+func atLeast(minimum int) schema {
+	def := lexicon.SchemaInteger{Minimum: &minimum}
+	return func(v *validation, field string, value any) {
+		if def.Validate(value) != nil {
+			v.fail(field, "%s must be a whole number that is at least %d", field, minimum)
+		}
 	}
-	if schema.Format != nil {
-		v.format(field, schema, s)
-		return
+}
+
+func blob(maxBytes int, accept ...string) schema {
+	def := lexicon.SchemaBlob{MaxSize: &maxBytes, Accept: accept}
+	return func(v *validation, field string, value any) {
+		switch b, ok := value.(atdata.Blob); {
+		case def.Validate(value, 0) == nil:
+		case !ok || b.Size < 0:
+			v.fail(field, "%s must be a blob, as uploadBlob returns it", field)
+		case b.Size > int64(maxBytes):
+			v.fail(field, "%s is %d bytes and the limit is %d; upload a smaller file", field, b.Size, maxBytes)
+		default:
+			v.fail(field, "%s is of type %.40q; upload a file of type %s", field, b.MimeType, strings.Join(accept, " or "))
+		}
 	}
-	// indigo counts graphemes by an older Unicode than the PDS does.
-	limit := schema.MaxGraphemes
-	schema.MaxGraphemes = nil
-	switch {
-	case limit != nil && len(s) > *limit && markup.Length(s) > *limit:
-		n := markup.Length(s)
-		v.fail(field, "the %s is %d graphemes and the limit is %d; cut %d", field, n, *limit, n-*limit)
-	case schema.Validate(s, 0) == nil:
-	case s == "":
-		v.fail(field, "%s is empty; give it a value", field)
-	default:
-		v.fail(field, "the %s is %d bytes and the limit is %d; shorten it", field, len(s), *schema.MaxLength)
+}
+
+func text(maxGraphemes, maxBytes int) schema { return textFrom(0, maxGraphemes, maxBytes) }
+
+// textFrom counts the graphemes itself, since indigo does so by an older Unicode than the PDS.
+func textFrom(minBytes, maxGraphemes, maxBytes int) schema {
+	def := lexicon.SchemaString{MinLength: &minBytes, MaxLength: &maxBytes}
+	return func(v *validation, field string, value any) {
+		switch s, ok := value.(string); {
+		case !ok:
+			v.fail(field, "%s must be a string", field)
+		case len(s) > maxGraphemes && markup.Length(s) > maxGraphemes:
+			n := markup.Length(s)
+			v.fail(field, "the %s is %d graphemes and the limit is %d; cut %d", field, n, maxGraphemes, n-maxGraphemes)
+		case def.Validate(s, 0) == nil:
+		case s == "":
+			v.fail(field, "%s is empty; give it a value", field)
+		default:
+			v.fail(field, "the %s is %d bytes and the limit is %d; shorten it", field, len(s), maxBytes)
+		}
 	}
 }
 
@@ -216,26 +228,29 @@ func (v *validation) string(field string, schema lexicon.SchemaString, value any
 // outside ASCII, or a scheme with a capital or a digit.
 var uriForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:(?://)?[^\s\pZ/][^\s\pZ]*$`)
 
-func (v *validation) format(field string, schema lexicon.SchemaString, s string) {
-	format := *schema.Format
-	var valid bool
-	switch format {
-	case "uri":
-		valid = uriForm.MatchString(s)
-	case "cid": // indigo only looks at its characters.
-		_, err := cid.Decode(s)
-		valid = err == nil || s == "" && v.unpinned
-	case "language": // indigo lacks the tags for private use.
-		valid = strings.HasPrefix(strings.ToLower(s), "x-") || schema.Validate(s, 0) == nil
-	default:
-		valid = schema.Validate(s, 0) == nil
+func formatted(format string) schema {
+	def := lexicon.SchemaString{Format: &format}
+	isValid := func(v *validation, s string) bool {
+		switch format {
+		case "uri":
+			return uriForm.MatchString(s)
+		case "cid": // indigo only looks at its characters.
+			_, err := cid.Decode(s)
+			return err == nil || s == "" && v.unpinned
+		}
+		// indigo lacks the language tags for private use.
+		return def.Validate(s, 0) == nil || format == "language" && strings.HasPrefix(strings.ToLower(s), "x-")
 	}
-	switch {
-	case valid:
-	case format == "datetime" && schema.Validate(s+"Z", 0) == nil:
-		v.fail(field, "%s %q has no time zone; end it with Z or an offset", field, s)
-	default:
-		v.fail(field, "%s %.100q is not %s", field, s, formats[format])
+	return func(v *validation, field string, value any) {
+		switch s, ok := value.(string); {
+		case !ok:
+			v.fail(field, "%s must be a string", field)
+		case isValid(v, s):
+		case format == "datetime" && isValid(v, s+"Z"):
+			v.fail(field, "%s %q has no time zone; end it with Z or an offset", field, s)
+		default:
+			v.fail(field, "%s %.100q is not %s", field, s, formats[format])
+		}
 	}
 }
 

@@ -187,6 +187,8 @@ func TestAFaultInAFileHasItsLineAndTheNearestName(t *testing.T) {
 		strings.Repeat("key = 1\n", 40_000):                      `over the limit of 5000 keys`,
 		"a = [{" + strings.Repeat("k = 1, ", 40_000) + "z = 1}]": `over the limit of 5000 keys`,
 		strings.Repeat("a.", 40_000) + "a = 1":                   `over the limit of 5000 keys`,
+		"```toml\napproval = 'all'\n```":                         `line 1: .* remove the Markdown fence`,
+		"[guards.loop]\napproval = 'all'":                        `line 2: .* at the top of the file`,
 		"zebra = 1\napple = 2":                                   `line 1: zebra.*\nline 2: apple`,
 		"code = []":                                              `line 1: code: there is no such key`,
 		"expiry = " + strings.Repeat("[", 500_000) + "\n":        `line 1: `,

@@ -40,9 +40,12 @@ func Read(r io.Reader, limit int64) (string, error) {
 
 // Stray names the character that text starts with, if it is outside ASCII, and
 // says what to type in its place. Word processors and web pages put such
-// characters where a syntax allows none, and they are hard to see.
+// characters where a syntax allows none, and they are hard to see. It also names
+// the fence that a model puts round a file.
 func Stray(text string) string {
 	switch r, _ := utf8.DecodeRuneInString(text); {
+	case strings.HasPrefix(text, "```"):
+		return "remove the Markdown fence"
 	case text == "" || r < utf8.RuneSelf:
 		return ""
 	case r == '\u00a0' || r == '\u2007' || r == '\u202f':

@@ -122,7 +122,7 @@ func isPadding(r rune) bool { return separates(r) || r == '"' }
 
 func readLine(line string) (Entry, error) {
 	end := strings.IndexFunc(line+" ", separates)
-	account, err := ParseAccount(unquote(line[:end]))
+	account, err := plain.ParseAccount(unquote(line[:end]))
 	if err != nil {
 		return Entry{}, err
 	}
@@ -168,6 +168,3 @@ func unquote(s string) string {
 	}
 	return strings.ReplaceAll(inner, `""`, `"`)
 }
-
-// ParseAccount reads one account as a list names it.
-func ParseAccount(s string) (syntax.AtIdentifier, error) { return plain.ParseAccount(s) }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // anyComma is what may separate a spreadsheet's cells.
@@ -30,6 +32,12 @@ func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
 // readTable reads the rows below a header.
 func (l *list) readTable(h header, rows []string) error {
+	// A spreadsheet can end in a million rows of empty cells, which are slow to parse.
+	for i, row := range rows {
+		if strings.Trim(row, string(h.comma)) == "" {
+			rows[i] = ""
+		}
+	}
 	r := newCSV(strings.Join(rows, "\n"), h.comma)
 	r.ReuseRecord = true
 	for {
@@ -80,7 +88,7 @@ func (h header) readRow(row []string) (Entry, error) {
 	if i < 0 {
 		return Entry{}, fmt.Errorf("column %d, which holds the accounts, is empty", h.accounts[0]+1)
 	}
-	account, err := ParseAccount(row[h.accounts[i]])
+	account, err := plain.ParseAccount(row[h.accounts[i]])
 	return Entry{Account: account, Reason: strings.TrimSpace(strings.ReplaceAll(cell(h.reason), "\n", " "))}, err
 }
 
@@ -154,7 +162,7 @@ func hasAccount(line, commas string) bool {
 }
 
 func isAccount(cell string) bool {
-	_, err := ParseAccount(unquote(strings.TrimSpace(cell)))
+	_, err := plain.ParseAccount(unquote(strings.TrimSpace(cell)))
 	return err == nil
 }
 

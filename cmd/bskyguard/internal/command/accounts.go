@@ -17,7 +17,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/identity"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
@@ -124,7 +123,7 @@ func (env environment) directory(fallback string) (identity.Resolver, error) {
 // chooseAccount keeps the run to the account that --account names.
 func (a *app) chooseAccount(ctx context.Context, typed string) (err error) {
 	a.accountGiven = true
-	id, err := botlist.ParseAccount(typed)
+	id, err := plain.ParseAccount(typed)
 	if err != nil {
 		return badInput("--account: %w", err)
 	}
@@ -282,7 +281,7 @@ func (a *app) previews(ctx context.Context, did syntax.DID) *preview.Source {
 
 // resolveAccount returns the DID of an account as a person typed it.
 func (a *app) resolveAccount(ctx context.Context, typed string) (syntax.DID, error) {
-	id, err := botlist.ParseAccount(typed)
+	id, err := plain.ParseAccount(typed)
 	if err != nil {
 		return "", badInput("%w", err)
 	}

@@ -17,11 +17,11 @@ import (
 	"github.com/urfave/cli/v3"
 	"github.com/yeqown/go-qrcode/v2"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/page"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	policies "github.com/bskyguard/bskyguard/internal/policy"
 )
 
@@ -172,7 +172,7 @@ func (a *app) policyText(ctx context.Context, path string) ([]byte, error) {
 
 // tryAccount finds the account, and returns it once its app password has worked.
 func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, settings home.Settings) (account home.Account, err error) {
-	id, err := botlist.ParseAccount(cmd.Args().First())
+	id, err := plain.ParseAccount(cmd.Args().First())
 	if err != nil {
 		return account, badInput("%w", err)
 	}
@@ -265,7 +265,7 @@ func (a *app) listAccounts(context.Context, *cli.Command) error {
 }
 
 func (a *app) removeAccount(ctx context.Context, cmd *cli.Command) error {
-	id, err := botlist.ParseAccount(cmd.Args().First())
+	id, err := plain.ParseAccount(cmd.Args().First())
 	if err != nil {
 		return badInput("%w", err)
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -86,7 +86,7 @@ func (p *page) putOn(ctx context.Context, l list, did syntax.DID, reason string)
 
 // findAccount returns the DID of an account as a person typed it. Its error is a sentence.
 func (p *page) findAccount(ctx context.Context, typed string) (syntax.DID, error) {
-	account, err := botlist.ParseAccount(typed)
+	account, err := plain.ParseAccount(typed)
 	if err != nil {
 		return "", err
 	}

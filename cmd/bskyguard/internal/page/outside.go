@@ -11,8 +11,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/botlist"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -101,7 +101,7 @@ func (p *page) readOutsideAmong(ctx context.Context, s *historyScreen) (err erro
 
 func (p *page) readMatches(r *http.Request, s *historyScreen) error {
 	q := ledgerfile.Query{Words: s.Query, Account: p.only, Limit: maxMatches + 1}
-	if account, err := botlist.ParseAccount(s.Query); err == nil && !strings.Contains(s.Query, "/post/") {
+	if account, err := plain.ParseAccount(s.Query); err == nil && !strings.Contains(s.Query, "/post/") {
 		if q.Person, err = account.AsDID(); err != nil {
 			q.Person, _ = p.findAccount(r.Context(), s.Query) // It may be only a word with a dot in it.
 		}

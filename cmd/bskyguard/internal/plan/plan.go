@@ -187,8 +187,6 @@ func habit(before, after string) string {
 	next := strings.TrimLeft(after, ", \t\n")
 	comma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
 	switch {
-	case strings.HasPrefix(after, "```"):
-		return "remove the Markdown fence"
 	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
 		return "JSON has no comments"
 	case strings.HasPrefix(after, "NaN"), strings.HasPrefix(after, "Infinity"):
