@@ -64,8 +64,8 @@ func (b bot) like(post accepted) accepted {
 	return b.create(likes, "", map[string]any{"subject": post.ref()})
 }
 
-func (b bot) gate(post accepted) accepted {
-	return b.create(threadgates, path.Base(post.Uri), map[string]any{"post": post.Uri, "allow": []string{}})
+func (b bot) gate(post accepted) {
+	b.create(threadgates, path.Base(post.Uri), map[string]any{"post": post.Uri, "allow": []string{}})
 }
 
 func (b bot) putProfile(profile map[string]any) {

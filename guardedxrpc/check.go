@@ -108,27 +108,32 @@ func DryRunOffline(ctx context.Context, account syntax.DID, items []batchctx.Ite
 }
 
 func forecast(ctx context.Context, e *engine.Engine, account syntax.DID, items []batchctx.Item) (Forecast, error) {
-	results, b, err := e.Check(ctx, account, items)
+	b, err := e.Check(ctx, account, items)
 	if b == nil {
 		return Forecast{}, err
 	}
-	return Forecast{Results: results, Items: prospects(engine.ProspectsOf(b, results), results)}, err
+	return forecastOf(b), err
 }
 
-func prospects(found []engine.Prospect, results []batchctx.Result) (all []Prospect) {
-	for _, p := range found {
-		all = append(all, Prospect{
-			Index: p.Index, Kind: p.Kind, Text: p.Text, Gate: p.IsGate,
-			State: ledgerfile.State(p.State), SendAt: p.SendAt, Causes: causes(p, results),
-		})
+// forecastOf describes the newest items of a batch that is not recorded.
+func forecastOf(b *ledger.Batch) Forecast {
+	last := b.Items[len(b.Items)-1]
+	f, now := Forecast{Results: last.Checks}, last.Added
+	for _, w := range b.Views(slices.DeleteFunc(b.All(), func(i int) bool { return !b.Items[i].Added.Equal(now) })) {
+		state := b.State(w.Index, now)
+		p := Prospect{Index: w.Index, Kind: w.Kind, Text: w.Text, Gate: b.IsGate(w.Index), State: ledgerfile.State(state), Causes: causes(w.Index, state, f.Results)}
+		if due := b.Due(w.Index); state != ledger.Refused && due.After(now) {
+			p.SendAt = due
+		}
+		f.Items = append(f.Items, p)
 	}
-	return all
+	return f
 }
 
-func causes(p engine.Prospect, results []batchctx.Result) (names []string) {
-	then := map[ledger.State]string{ledger.AwaitingApproval: batchctx.ThenAsk, ledger.Scheduled: batchctx.ThenDelay, ledger.Ready: batchctx.ThenSend}[p.State]
-	refuses := func(v batchctx.Violation) bool { return ledger.Names(v, p.Index) }
-	decides := func(r batchctx.Ruling) bool { return r.Then == then && ledger.Names(r.Violation, p.Index) }
+func causes(item int, state ledger.State, results []batchctx.Result) (names []string) {
+	then := map[ledger.State]string{ledger.AwaitingApproval: batchctx.ThenAsk, ledger.Scheduled: batchctx.ThenDelay, ledger.Ready: batchctx.ThenSend}[state]
+	refuses := func(v batchctx.Violation) bool { return ledger.Names(v, item) }
+	decides := func(r batchctx.Ruling) bool { return r.Then == then && ledger.Names(r.Violation, item) }
 	for _, r := range results {
 		if !r.Observed && (slices.ContainsFunc(r.Violations, refuses) || slices.ContainsFunc(r.Rulings, decides)) {
 			names = append(names, strings.TrimPrefix(r.Guard, policy.RulePrefix))
@@ -196,31 +201,23 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 	if err != nil {
 		return err
 	}
-	offline := e.Finder()
 	scratch := sqlite.Temporary()
 	defer scratch.Close()
 	return e.Ledger.Replay(ctx, scratch, since, func(tx *ledger.Tx, b *ledger.Batch) error {
-		writes := b.Views(b.All())
-		found := e.Policy.Gather(ctx, offline, b.Account, writes, b.All(), 0)
-		results, _, err := e.Policy.Run(tx, policy.Check{Batch: b, Writes: writes, Due: b.All(), Sealing: true, Findings: found})
+		instead, err := e.CheckAgain(ctx, tx, b)
 		if err != nil {
 			return err
 		}
+		f := forecastOf(instead)
 		r := Replayed{
 			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
-			WasRefused: b.State(0, b.Sealed) == ledger.Refused,
-			Results:    results,
+			WasRefused: b.State(0, b.Sealed) == ledger.Refused, Results: f.Results,
 		}
-		if b.Undo || b.Replaces != "" {
-			return visit(r)
-		}
-		instead, err := e.ProspectsInstead(tx, b, writes, results)
-		if err != nil {
-			return err
-		}
-		r.Prospects = prospects(instead, results)
-		for i := range b.Items {
-			r.Were = append(r.Were, ledgerfile.State(b.State(i, b.Sealed)))
+		if !b.Undo && b.Replaces == "" {
+			r.Prospects = f.Items
+			for i := range b.Items {
+				r.Were = append(r.Were, ledgerfile.State(b.State(i, b.Sealed)))
+			}
 		}
 		return visit(r)
 	})

@@ -261,13 +261,12 @@ func WithLivePolicy(p *LivePolicy) Option {
 }
 
 // current returns the settings for one call.
-func (c *config) current() *engine.Settings {
-	if c.settings.Live == nil || c.settings.SealedPolicy {
-		return &c.settings
-	}
+func (c *config) current() engine.Settings {
 	settings := c.settings
-	settings.Policy = settings.Live.Current()
-	return &settings
+	if settings.Live != nil && !settings.SealedPolicy {
+		settings.Policy = settings.Live.Current()
+	}
+	return settings
 }
 
 // defaultLedgers holds the default ledger at each path, so that clients share it

@@ -217,3 +217,11 @@ func TestResumeWorksOnceARefusalHasCleared(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"One.", "Two."}, w.texts())
 }
+
+func TestADraftWaitsForApprovalHoweverShortItsExpiry(t *testing.T) {
+	w := newWorld(t)
+	w.ledger.SetClock(func() time.Time { return time.Now().Add(time.Duration(w.ahead.Add(int64(time.Second)))) })
+	r, err := w.client(guardedxrpc.RequireApproval(), guardedxrpc.WithExpiry(time.Millisecond)).Send(w.ctx, batchctx.Post("Rye."))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	require.Equal(t, each(ledgerfile.AwaitingApproval), w.states(r.Batch))
+}

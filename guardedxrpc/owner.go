@@ -29,15 +29,7 @@ func Edit(ctx context.Context, c lexutil.LexClient, batchID string, item int, by
 // EditWithReason is [Edit] with a reason, which the agent can read in
 // [ledgerfile.Ledger.Decisions].
 func EditWithReason(ctx context.Context, c lexutil.LexClient, batchID string, item int, by, text, reason string) (ledgerfile.Receipt, error) {
-	s, err := login(ctx, c)
-	if err != nil {
-		return ledgerfile.Receipt{}, err
-	}
-	id, err := s.Edit(ctx, s.account, batchID, item, by, text, reason)
-	if err != nil {
-		return ledgerfile.Receipt{}, err
-	}
-	return s.receipt(ctx, id)
+	return sealAsOwner(ctx, c, func(s *session) (string, error) { return s.Edit(ctx, s.account, batchID, item, by, text, reason) })
 }
 
 // Answer makes the owner's own text a reply to a post, given its at:// URI, or a message
@@ -50,11 +42,15 @@ func EditWithReason(ctx context.Context, c lexutil.LexClient, batchID string, it
 //
 // Like approval, it is for the owner alone. Do not give it to a model as a tool.
 func Answer(ctx context.Context, c lexutil.LexClient, target, by, text string) (ledgerfile.Receipt, error) {
+	return sealAsOwner(ctx, c, func(s *session) (string, error) { return s.Answer(ctx, s.account, target, by, text) })
+}
+
+func sealAsOwner(ctx context.Context, c lexutil.LexClient, seal func(*session) (batchID string, err error)) (ledgerfile.Receipt, error) {
 	s, err := login(ctx, c)
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}
-	id, err := s.Answer(ctx, s.account, target, by, text)
+	id, err := seal(s)
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}

@@ -127,8 +127,7 @@ func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route
 	if chat != nil {
 		client = s.through(chat)
 	}
-	ctx = mark(ctx, func(m *marks) { m.part = p })
-	ctx = batchctx.NewContext(ctx, (*batchctx.Batch)(draft.NewBatch(batchID)))
+	ctx = batchctx.NewContext(marks{part: p}.on(ctx), (*batchctx.Batch)(draft.NewBatch(batchID)))
 	var out bytes.Buffer
 	err := client.LexDo(ctx, http.MethodPost, "application/json", string(route), nil, bytes.NewReader(body), &out)
 	return out.Bytes(), s.withRemedy(err)
@@ -136,7 +135,7 @@ func (s *session) Post(ctx context.Context, batchID string, p engine.Part, route
 
 // Upload implements [engine.Client].
 func (s *session) Upload(ctx context.Context, mime string, blob engine.Blob) error {
-	return s.client.LexDo(markKept(ctx), http.MethodPost, mime, uploadBlob, nil, blob.NewReader(), nil)
+	return s.client.LexDo(marks{isKept: true}.on(ctx), http.MethodPost, mime, uploadBlob, nil, blob.NewReader(), nil)
 }
 
 var errLogInAgain = errors.New(lookup.LogInAgain)
@@ -194,10 +193,7 @@ func (t *Transport) notePassword(req *http.Request) *http.Request {
 		t.password.Store(&login.Password)
 	}
 	again := *req
-	again.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
+	again.Body = readCloser{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
 	return &again
 }
 

@@ -1,7 +1,6 @@
 package guardedxrpc
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"net/http"
@@ -165,27 +164,11 @@ func marksOf(ctx context.Context) marks {
 	return m
 }
 
-func mark(ctx context.Context, change func(*marks)) context.Context {
-	m := marksOf(ctx)
-	change(&m)
-	return context.WithValue(ctx, marksKey{}, m)
-}
-
-func markKept(ctx context.Context) context.Context {
-	return mark(ctx, func(m *marks) { m.isKept = true })
-}
-
-func markChecked(ctx context.Context, body []byte) context.Context {
-	return mark(ctx, func(m *marks) { m.checkedBody = body })
-}
-
-func checkedAbove(ctx context.Context, body []byte) bool {
-	checked := marksOf(ctx).checkedBody
-	return checked != nil && bytes.Equal(checked, body)
-}
+// on returns ctx with m, in place of any marks that it had.
+func (m marks) on(ctx context.Context) context.Context { return context.WithValue(ctx, marksKey{}, m) }
 
 func markPassed(req *http.Request) *http.Request {
-	return req.WithContext(mark(req.Context(), func(m *marks) { m.passedPath = req.URL.EscapedPath() }))
+	return req.WithContext(marks{passedPath: req.URL.EscapedPath()}.on(req.Context()))
 }
 
 func passedAbove(req *http.Request) bool {

@@ -47,7 +47,8 @@ func (t *Transport) upload(req *http.Request) (*http.Response, error) {
 		closeBody(req)
 		return nil, err
 	}
-	if t.invalid != nil || !t.current().Policy.MayHold() {
+	// A plain request cannot ask to wait, but an item that is sealed by hand can.
+	if t.invalid != nil || t.autoSeal && !t.current().Policy.MayHold() {
 		return t.direct.RoundTrip(req)
 	}
 
@@ -158,7 +159,7 @@ func setBody(req *http.Request, blob engine.Blob) {
 // uploadFor uploads a blob where the caller's write is going, and as that caller.
 // Under OAuth it has a proof of its own, which leaves the write's unused.
 func (t *Transport) uploadFor(ctx context.Context, caller *http.Request, mime string, blob engine.Blob) error {
-	req, err := http.NewRequestWithContext(markKept(ctx), http.MethodPost, hostOf(caller)+xrpcPath+uploadBlob, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, hostOf(caller)+xrpcPath+uploadBlob, nil)
 	if err != nil {
 		return err
 	}

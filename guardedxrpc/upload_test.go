@@ -185,3 +185,64 @@ func TestAnUploadThatNoDraftNamesMakesWayAfterTenMinutes(t *testing.T) {
 	_, err = w.ledger.Blob(w.ctx, unnamed.Ref.String())
 	require.Error(t, err)
 }
+
+func imagePost(blob *lexutil.LexBlob, text string) batchctx.Item {
+	embed := &bsky.FeedPost_Embed{EmbedImages: &bsky.EmbedImages{Images: []*bsky.EmbedImages_Image{{Image: blob, Alt: "A pattern"}}}}
+	return batchctx.Record(posts, &bsky.FeedPost{Text: text, Embed: embed})
+}
+
+func TestAnItemThatChoosesToWaitKeepsTheAgentsUpload(t *testing.T) {
+	for name, wait := range map[string]func(batchctx.Item) batchctx.Item{
+		"SendAt": func(it batchctx.Item) batchctx.Item { return it.SendAt(time.Now().Add(48 * time.Hour)) },
+		"Ask":    func(it batchctx.Item) batchctx.Item { return it.Ask("Is this ours?") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, file := newWorld(t), rawPNG(t, 3, 2)
+			blob, err := uploadAs(w.ctx, w.client(), "image/png", bytes.NewReader(file))
+			require.NoError(t, err)
+			r, err := w.client().Send(w.ctx, wait(imagePost(blob, "Rye.")))
+			require.ErrorContains(t, err, "NOT SENT")
+
+			w.pds.DropUnusedBlobs()
+			w.pass(48*time.Hour + time.Minute)
+			if name == "Ask" {
+				require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner"))
+			}
+			_, err = w.client().ResumeAll(w.ctx)
+			require.NoError(t, err)
+			published, err := atproto.SyncGetBlob(w.ctx, w.agent.Client(), blob.Ref.String(), w.agent.DID.String())
+			require.NoError(t, err)
+			require.Equal(t, file, published)
+		})
+	}
+}
+
+func TestAnUploadThatWasNotKeptIsScheduledOnlyOnceARecordNamesIt(t *testing.T) {
+	everyLogin(t, func(s scene) {
+		c := s.connect(guardedxrpc.AutoSeal())
+		blob, err := uploadAs(s.ctx, c, "image/png", bytes.NewReader(rawPNG(s.T, 3, 2)))
+		require.NoError(s, err)
+		later := imagePost(blob, "Rye again.").SendAt(time.Now().Add(time.Hour))
+		_, err = guardedxrpc.Send(s.ctx, c, later)
+		require.ErrorContains(s, err, "may delete before the item is due")
+
+		require.NoError(s, postImage(s.ctx, c, s.agent.Auth.Did, "Rye.", blob))
+		_, err = guardedxrpc.Send(s.ctx, c, later)
+		require.ErrorIs(s, err, guardedxrpc.ErrScheduled)
+	})
+}
+
+func TestARecordThatIsHeldOnlyAfterItsSealKeepsTheAgentsUpload(t *testing.T) {
+	w := newWorld(t)
+	blob, err := uploadAs(w.ctx, w.client(), "image/png", bytes.NewReader(rawPNG(t, 3, 2)))
+	require.NoError(t, err)
+	_, batch := w.seal(w.client(), imagePost(blob, "Rye."))
+	_, err = w.client(guardedxrpc.RequireApproval()).Resume(w.ctx, batch)
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+
+	w.pds.DropUnusedBlobs()
+	require.NoError(t, w.ledger.Approve(w.ctx, batch, "owner"))
+	_, err = w.client().ResumeAll(w.ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{"Rye."}, w.texts())
+}

@@ -29,7 +29,7 @@ const howToSeal = "the write belongs to no sealed batch; call batch, err := guar
 func (t *Transport) write(req *http.Request, route operation.Route) (*http.Response, error) {
 	ctx := req.Context()
 	body, err := readBody(req)
-	if err == nil && checkedAbove(ctx, body) {
+	if checked := marksOf(ctx).checkedBody; err == nil && checked != nil && bytes.Equal(checked, body) {
 		return t.post(ctx, req, body)
 	}
 	call := engine.Call{
@@ -125,7 +125,7 @@ func hostOf(req *http.Request) string {
 func signed(req *http.Request) bool { return req.Header.Get("DPoP") != "" }
 
 func httpResponse(req *http.Request, r *engine.Response) *http.Response {
-	header := http.Header(r.Header).Clone()
+	header := r.Header.Clone()
 	if header == nil {
 		header = http.Header{"Content-Type": {"application/json; charset=utf-8"}}
 	}
@@ -144,7 +144,7 @@ func (t *Transport) deliver(ctx context.Context, caller *http.Request, body []by
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var trace attemptTrace
-	resp, err := t.post(markChecked(trace.attach(ctx, cancel), body), caller, body)
+	resp, err := t.post(marks{checkedBody: body}.on(trace.attach(ctx, cancel)), caller, body)
 	if err != nil {
 		return engine.Delivery{Err: err, NeverConnected: trace.neverConnected()}
 	}

@@ -29,8 +29,8 @@ type Composer struct {
 	Finder  *lookup.Finder
 	Account syntax.DID
 	NewKey  func() string // returns a fresh rkey, later than the one before
-	// Waiting holds the account's posts that have an address and have yet to be sent.
-	Waiting map[syntax.ATURI]*batchctx.Fetched
+	// Waiting returns the account's post that has an address and has yet to be sent, or nil.
+	Waiting func(context.Context, syntax.ATURI) (*batchctx.Fetched, error)
 }
 
 // A Composition is the drafts made of some items, or what is wrong with them.
@@ -108,7 +108,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 // post of its thread can name it. Other records get theirs when claimed: the PDS
 // loses a like or a repost that comes under an older rkey than an identical one.
 func WithPostKey(op operation.Op, newKey func() string) operation.Op {
-	if op.Action == operation.Create && op.Collection == operation.Posts && op.RKey == "" {
+	if op.IsNewPost() && op.RKey == "" {
 		op.RKey = newKey()
 	}
 	return op
@@ -148,8 +148,8 @@ func (c *Composer) refer(ctx context.Context, spec draft.Spec) (r references) {
 
 // strongRefs returns a reference to the post at uri, and to its thread's root.
 func (c *Composer) strongRefs(ctx context.Context, uri syntax.ATURI, fresh bool) (target, root batchctx.Ref, err error) {
-	post := c.Waiting[uri]
-	if post == nil {
+	post, err := c.waiting(ctx, uri)
+	if post == nil && err == nil {
 		post, err = c.Finder.Record(ctx, lookup.Target{URI: uri, Fresh: fresh})
 	}
 	if post == nil {
@@ -159,6 +159,13 @@ func (c *Composer) strongRefs(ctx context.Context, uri syntax.ATURI, fresh bool)
 		return post.Ref, post.Ref, err
 	}
 	return post.Ref, post.Root, err
+}
+
+func (c *Composer) waiting(ctx context.Context, uri syntax.ATURI) (*batchctx.Fetched, error) {
+	if uri.Authority().String() != c.Account.String() {
+		return nil, nil
+	}
+	return c.Waiting(ctx, uri)
 }
 
 // richText returns an item's text as it is posted, and its facets. It leaves as
@@ -243,7 +250,11 @@ func (c *Composer) prefetch(ctx context.Context, items []batchctx.Item) {
 	var wg sync.WaitGroup
 	for i, item := range items {
 		add := func(target string, fresh bool) {
-			if uri, err := ParseTarget(ctx, c.Finder, target); err == nil && uri.Collection() == operation.Posts && c.Waiting[uri] == nil {
+			uri, err := ParseTarget(ctx, c.Finder, target)
+			if err != nil || uri.Collection() != operation.Posts {
+				return
+			}
+			if post, err := c.waiting(ctx, uri); post == nil && err == nil {
 				targets[i] = append(targets[i], lookup.Target{URI: uri, Fresh: fresh})
 			}
 		}

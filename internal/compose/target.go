@@ -8,8 +8,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
-	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -66,45 +64,29 @@ func badInputf(format string, args ...any) error { return BadInput{fmt.Errorf(fo
 // Resolved checks that op can be read and stored, and returns it with the DID
 // of each handle in its URIs: a guard is keyed by DID, and the PDS takes either.
 func Resolved(ctx context.Context, f *lookup.Finder, account syntax.DID, op operation.Op) (operation.Op, error) {
-	if err := op.Check(account); err != nil {
+	w, err := op.Check(account)
+	if err != nil {
 		return op, BadInput{err}
 	}
-	w := op.Read(account)
-	for _, handle := range operation.Unresolved(w) {
-		did, err := f.Resolve(ctx, handle)
-		if err != nil {
-			return op, err
-		}
-		if did != "" {
-			if op.Handles == nil {
-				op.Handles = map[syntax.Handle]syntax.DID{}
-			}
-			op.Handles[handle] = did
+	for _, ref := range operation.Refs(&w) {
+		if ref.URI == "" {
 			continue
 		}
-		// A root is copied from the parent, and reaches nobody.
-		for _, ref := range []batchctx.Ref{w.Parent, w.Quote, w.Subject} {
-			if ref.URI.Authority().String() == handle.String() {
-				return op, badInputf("the handle in %s does not resolve", ref.URI)
-			}
+		handle, err := ref.URI.Authority().AsHandle()
+		if err != nil {
+			continue
+		}
+		did, err := f.Resolve(ctx, handle)
+		switch {
+		case err != nil:
+			return op, err
+		case did != "" && op.Handles == nil:
+			op.Handles = map[syntax.Handle]syntax.DID{handle: did}
+		case did != "":
+			op.Handles[handle] = did
+		case ref != &w.Root && ref != &w.Via: // Those are copied from elsewhere, and reach nobody.
+			return op, badInputf("the handle in %s does not resolve", ref.URI)
 		}
 	}
 	return op, nil
-}
-
-// OwnTargets returns the account's own records, named by its DID, that items answer,
-// quote or repost.
-func OwnTargets(account syntax.DID, items []batchctx.Item) (uris []syntax.ATURI) {
-	for _, item := range items {
-		spec := draft.Item(item).Spec()
-		for _, target := range []string{spec.Target, spec.Embed.Quote} {
-			if !strings.Contains(target, account.String()) || spec.Form == draft.Delete {
-				continue
-			}
-			if uri, err := TargetURI(target); err == nil && uri.Collection() == operation.Posts {
-				uris = append(uris, uri)
-			}
-		}
-	}
-	return uris
 }

@@ -9,13 +9,11 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
-	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // A draft that waits has the address that its record will have, and an agent may name
@@ -44,7 +42,7 @@ func (n namedDraft) canNeverGo(now time.Time) bool {
 func draftAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
 	batches, err := tx.BatchesWithAddress(uri)
 	if len(batches) == 0 {
-		return nil, Unavailable(err)
+		return nil, err
 	}
 	n := &namedDraft{uri: uri, batch: batches[0], item: batches[0].ItemAt(uri), earlier: batches}
 	for _, b := range batches {
@@ -227,27 +225,25 @@ func (d *decision) withdraw() (bool, error) {
 	return true, nil
 }
 
-// accepted returns the answer that a PDS would give, for a request whose writes wait.
-func (w *write) accepted(waiting *RefusedError) (*Response, error) {
-	var results []operation.Result
-	for _, m := range w.matches {
-		results = append(results, m.result)
+// accept reports whether the caller is to be told of success although err says that
+// its write waits, and if so prepares that answer.
+func (d *decision) accept(err error) bool {
+	refusal, ok := errors.AsType[*RefusedError](err)
+	if !ok || refusal.waits == nil || d.asked == nil || d.Policy.Waiting != policy.WaitingAccept {
+		return false
 	}
-	body, err := w.Request.Response(w.account, results)
-	var fields map[string]jsontext.Value
-	if err == nil {
-		err = json.Unmarshal(body, &fields)
+	d.waiting, d.matches = operation.Waiting{Batch: refusal.Batch, State: string(ledger.Scheduled)}, nil
+	if errors.Is(err, ErrAwaitingApproval) {
+		d.waiting.State = string(ledger.AwaitingApproval)
 	}
-	if err == nil {
-		fields["bskyguard"], err = json.Marshal(map[string]string{"state": string(waiting.state), "batch": waiting.Batch}, json.Deterministic(true))
+	for _, i := range d.Part.items {
+		m := match{item: i, state: d.batch.State(i, d.tx.Now), result: d.batch.Items[i].Result}
+		if m.state != ledger.Sent {
+			m.result = futureResult(d.batch, i)
+		}
+		d.matches = append(d.matches, m)
 	}
-	if err == nil {
-		body, err = json.Marshal(fields, json.Deterministic(true))
-	}
-	if err != nil {
-		return nil, errors.Join(waiting, err)
-	}
-	return &Response{Status: 200, Body: body}, nil
+	return true
 }
 
 // futureResult returns what the caller of item i is told while it waits.
@@ -260,44 +256,15 @@ func futureResult(b *ledger.Batch, i int) operation.Result {
 	return operation.Result{URI: b.Operation(i).URI(b.Account).String(), CID: cid}
 }
 
-// waitingPosts returns those of the account's posts at uris that wait, as if fetched.
-func (e *Engine) waitingPosts(ctx context.Context, uris []syntax.ATURI) (map[syntax.ATURI]*batchctx.Fetched, error) {
-	posts := map[syntax.ATURI]*batchctx.Fetched{}
-	if len(uris) == 0 {
-		return posts, nil
-	}
+// waitingPost returns the post at uri as if it were fetched, if it is a draft that has
+// yet to be sent. Otherwise it returns nil.
+func (e *Engine) waitingPost(ctx context.Context, uri syntax.ATURI) (post *batchctx.Fetched, _ error) {
 	err := e.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		for _, uri := range uris {
-			n, err := draftAt(tx, uri)
-			if err != nil {
-				return err
-			}
-			if n != nil && n.state(tx.Now) != ledger.Sent {
-				ref := batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}
-				if posts[uri], err = operation.ReadFetched(ref, n.batch.Items[n.item].Record); err != nil {
-					return err
-				}
-			}
+		n, err := draftAt(tx, uri)
+		if n != nil && n.state(tx.Now) != ledger.Sent {
+			post, err = operation.ReadFetched(batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}, n.batch.Items[n.item].Record)
 		}
-		return nil
+		return err
 	})
-	return posts, Unavailable(err)
-}
-
-// onCurrentProfile returns the request of a pin, applied to the profile as it stands.
-// The PDS turns it down if that changes meanwhile.
-func onCurrentProfile(ctx context.Context, f *lookup.Finder, account syntax.DID, r operation.Request) (operation.Request, error) {
-	stored, err := f.Profile(ctx, account)
-	if err != nil {
-		return r, Unavailable(err)
-	}
-	if stored == nil {
-		r.Ops[0] = r.Ops[0].PinnedOn(nil)
-		r.SetSwap(jsontext.Value("null"))
-		return r, nil
-	}
-	r.Ops[0] = r.Ops[0].PinnedOn(stored.Record)
-	swap, err := json.Marshal(stored.Ref.CID)
-	r.SetSwap(swap)
-	return r, Unavailable(err)
+	return post, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/picture"
 )
 
 // A PDS deletes a blob that no record has come to name, within hours. So the blobs
@@ -73,9 +75,6 @@ func (b *blobReader) Seek(offset int64, whence int) (int64, error) {
 
 // blob returns the file that was sealed under a CID.
 func (e *Engine) blob(ctx context.Context, id string) (Blob, error) {
-	if file, held := e.files[id]; held {
-		return Blob{Size: int64(len(file.Data)), cid: id, open: func() (io.Reader, error) { return bytes.NewReader(file.Data), nil }}, nil
-	}
 	_, size, err := e.Ledger.OpenBlob(ctx, id)
 	return Blob{Size: size, cid: id, open: func() (io.Reader, error) {
 		r, _, err := e.Ledger.OpenBlob(ctx, id)
@@ -88,11 +87,11 @@ func (e *Engine) blob(ctx context.Context, id string) (Blob, error) {
 func (e *Engine) KeepUpload(ctx context.Context, file io.Reader, size int64) (Blob, error) {
 	// A client that cannot say whose it is shares one quota with all others like it.
 	account, _ := e.Finder().Account(ctx, "")
-	kept, err := e.keep(ctx, account, file, size, blobQuota)
+	id, err := e.keep(ctx, account, file, size)
 	if err != nil {
 		return Blob{}, err
 	}
-	blob, err := e.blob(ctx, kept.CID)
+	blob, err := e.blob(ctx, id)
 	return blob, Unavailable(err)
 }
 
@@ -101,44 +100,43 @@ func (e *Engine) DropUpload(ctx context.Context, blob Blob) {
 	e.dropBlobs(context.WithoutCancel(ctx), blob.cid)
 }
 
-// keep stores a file, within a quota unless that is 0.
-func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size, quota int64) (ledger.BlobInfo, error) {
+// keep stores a file, and returns its CID.
+func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size int64) (string, error) {
 	var kept ledger.BlobInfo
-	var err error
-	if quota > 0 {
-		err = e.makeRoom(ctx, account, size)
-	}
+	quota, err := e.makeRoom(ctx, account, size)
 	if err == nil {
 		kept, err = e.Ledger.KeepBlob(ctx, account, file, quota)
 	}
-	if errors.Is(err, ledger.ErrBlobQuota) {
-		return kept, fmt.Errorf("%w: the files that are kept for them may take %d MiB for each account, and this one does not fit; "+
+	switch {
+	case errors.Is(err, ledger.ErrBlobQuota):
+		return "", fmt.Errorf("%w: the files that are kept for them may take %d MiB for each account, and this one does not fit; "+
 			"try again once the owner has decided some and %d minutes have passed since their upload",
-			ErrTooManyWaiting, quota>>20, uploadGrace/time.Minute)
+			ErrTooManyWaiting, blobQuota>>20, uploadGrace/time.Minute)
+	case err != nil:
+		return "", cannotKeep(err)
 	}
-	if err != nil {
-		return kept, cannotKeep(err)
-	}
-	return kept, nil
+	return kept.CID, nil
 }
 
-// makeRoom sweeps the blobs. If a file of some size might not fit, it also drops
+// makeRoom sweeps the blobs, and returns the quota for a new one, which is 0 for none
+// if the policy holds no drafts. If a file of some size might not fit, it also drops
 // those of the account's that are past their grace and that no unfinished batch names.
 // It returns ledger.ErrBlobQuota if the file is known not to fit even then.
-func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) error {
+func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) (quota int64, _ error) {
+	if !e.Policy.MayHold() {
+		e.dropBlobs(ctx)
+		return 0, nil
+	}
 	blobs, err := e.Ledger.Blobs(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	needed := size
 	if size < 0 {
 		needed = blobQuota / 2
 	}
 	var old []string
-	for _, b := range blobs {
-		if b.Account != account {
-			continue
-		}
+	for _, b := range slices.DeleteFunc(blobs, func(b ledger.BlobInfo) bool { return b.Account != account }) {
 		needed += b.Size
 		if e.Ledger.Now().Sub(b.Used) > uploadGrace {
 			old = append(old, b.CID)
@@ -150,19 +148,38 @@ func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) e
 	e.dropBlobs(ctx, old...)
 	used, err := e.Ledger.BlobBytes(ctx, account)
 	if err == nil && used+size > blobQuota {
-		return ledger.ErrBlobQuota
+		err = ledger.ErrBlobQuota
 	}
-	return err
+	return blobQuota, err
+}
+
+// checkBlobsLast refuses item i if it has a time to be sent, and names a blob that may
+// be gone by then: one that is neither kept here nor named by a stored record.
+func (e *Engine) checkBlobsLast(ctx context.Context, account syntax.DID, i int, d ledger.Draft) error {
+	if !d.Whole || d.SendAt.IsZero() {
+		return nil
+	}
+	for _, ref := range blobRefs(&d) {
+		id, isAtRisk := ref.Ref.String(), false
+		_, err := e.blob(ctx, id)
+		if errors.Is(err, ledger.ErrNoBlob) {
+			isAtRisk, err = e.finder.LacksBlob(ctx, account, id)
+		}
+		if err != nil {
+			return Unavailable(err)
+		}
+		if isAtRisk {
+			return refuseItem(i, fmt.Errorf("the ledger has no copy of blob %s, which the PDS may delete before the item is due; "+
+				"give the file itself as the post's image, or upload it through a guarded Go client that has no AutoSeal", id))
+		}
+	}
+	return nil
 }
 
 // keepBlobs makes the blobs of a seal durable, before the seal is.
-func (e *Engine) keepBlobs(ctx context.Context, seal *ledger.Entry) error {
-	var quota int64
-	if e.Policy.MayHold() {
-		quota = blobQuota
-	}
-	for _, file := range e.files {
-		if _, err := e.keep(ctx, seal.Account, bytes.NewReader(file.Data), int64(len(file.Data)), quota); err != nil {
+func (e *Engine) keepBlobs(ctx context.Context, seal *ledger.Entry, files map[string]picture.Picture) error {
+	for _, file := range files {
+		if _, err := e.keep(ctx, seal.Account, bytes.NewReader(file.Data), int64(len(file.Data))); err != nil {
 			return err
 		}
 	}
@@ -198,27 +215,30 @@ func cannotKeep(err error) error {
 // confirmBlobs follows an attempt to seal. Another process may have dropped one of
 // the files just before the seal came to name it, so each is kept once more. Then
 // they are dropped if no batch that can be sent names them after all.
-func (e *Engine) confirmBlobs(ctx context.Context, account syntax.DID) {
-	if len(e.files) == 0 {
-		return
-	}
-	var ids []string
-	for id, file := range e.files {
-		ids = append(ids, id)
+func (e *Engine) confirmBlobs(ctx context.Context, account syntax.DID, files map[string]picture.Picture) {
+	for id, file := range files {
 		err := e.Ledger.TouchBlob(ctx, id)
 		if errors.Is(err, ledger.ErrNoBlob) {
 			_, err = e.Ledger.KeepBlob(ctx, account, bytes.NewReader(file.Data), 0)
 		}
 		e.logUpkeep(ctx, err)
 	}
-	e.dropBlobs(ctx, ids...)
+	if len(files) > 0 {
+		e.dropBlobs(ctx, slices.Collect(maps.Keys(files))...)
+	}
+}
+
+// needsUpload reports whether item i has kept blobs that the PDS may lack. The caller
+// of a whole record that never waited has just uploaded its own.
+func needsUpload(b *ledger.Batch, i int) bool {
+	return len(b.Items[i].Blobs) > 0 && (!b.Items[i].Whole || b.WasHeld(i))
 }
 
 // uploadPart uploads the blobs of a part that Resume is about to send. Each gets a
 // request of its own through the client, and so uses none of the write's time. An
 // unknown part is left to uploadAttempt, since it may well be stored already.
 func (e *Engine) uploadPart(ctx context.Context, c Client, b *ledger.Batch, p Part) error {
-	if p.unknown || !slices.ContainsFunc(p.items, func(i int) bool { return len(b.Items[i].Blobs) > 0 }) {
+	if p.unknown || !slices.ContainsFunc(p.items, func(i int) bool { return needsUpload(b, i) }) {
 		return nil
 	}
 	if err := e.locked(ctx, func(tx *ledger.Tx) error { return paused(tx, b.Account) }); err != nil {
@@ -232,7 +252,7 @@ func (e *Engine) uploadPart(ctx context.Context, c Client, b *ledger.Batch, p Pa
 func (w *write) mustUpload(a attempt, now time.Time) bool {
 	return (!w.Part.resumes() || w.Part.unknown) && slices.ContainsFunc(a.writes, func(view batchctx.Write) bool {
 		i := view.Index
-		return len(a.batch.Items[i].Blobs) > 0 && !w.uploaded[i] && a.batch.Standing(i, now) != ledger.AwaitingApproval
+		return needsUpload(a.batch, i) && !w.uploaded[i] && a.batch.Standing(i, now) != ledger.AwaitingApproval
 	})
 }
 
@@ -251,7 +271,7 @@ func (e *Engine) upload(ctx context.Context, send Uploader, b *ledger.Batch, ite
 	done := map[string]bool{}
 	for _, i := range items {
 		d := &b.Items[i].Draft
-		if len(d.Blobs) == 0 {
+		if !needsUpload(b, i) {
 			continue
 		}
 		for _, ref := range blobRefs(d) {
@@ -279,15 +299,12 @@ func (e *Engine) upload(ctx context.Context, send Uploader, b *ledger.Batch, ite
 // left to a later sweep, since the agent that uploaded them may name them again.
 func (e *Engine) releaseBlobs(ctx context.Context, b *ledger.Batch, items []int) {
 	var ids []string
-	hasBlobs := false
 	for _, i := range items {
-		it := &b.Items[i]
-		hasBlobs = hasBlobs || len(it.Blobs) > 0
-		if !it.Whole {
+		if it := &b.Items[i]; !it.Whole {
 			ids = append(ids, it.Blobs...)
 		}
 	}
-	if hasBlobs {
+	if ids != nil {
 		e.dropBlobs(ctx, ids...)
 	}
 }
@@ -305,9 +322,9 @@ func (e *Engine) logUpkeep(ctx context.Context, err error) {
 
 // blobRefs returns the blobs that a draft's record names.
 func blobRefs(d *ledger.Draft) []atdata.Blob {
-	record, err := atdata.UnmarshalJSON(d.Record)
-	if err != nil {
-		return nil // It is a delete, or will be refused for not being atproto data.
+	if !bytes.Contains(d.Record, []byte(`"mimeType"`)) {
+		return nil
 	}
+	record, _ := atdata.UnmarshalJSON(d.Record) // It was checked when it was drafted.
 	return atdata.ExtractBlobs(record)
 }

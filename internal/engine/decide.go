@@ -155,23 +155,6 @@ func (d *decision) useOps(ops []operation.Op) {
 	d.Request.Ops = ops
 }
 
-// noteFutureResults prepares the answer for a caller that is told of success although
-// err says that its write waits.
-func (d *decision) noteFutureResults(err error) {
-	refusal, ok := errors.AsType[*RefusedError](err)
-	if !ok || !d.isAccepted(d.Policy, refusal) {
-		return
-	}
-	d.matches = nil
-	for _, i := range d.Part.items {
-		m := match{item: i, state: d.batch.State(i, d.tx.Now), result: futureResult(d.batch, i)}
-		if m.state == ledger.Sent {
-			m.result = d.batch.Items[i].Result
-		}
-		d.matches = append(d.matches, m)
-	}
-}
-
 // next chooses a step from where the items stand. First it finds out whether an
 // earlier send has done what is asked. Only then does it turn to sending, where a
 // claim that stored nothing goes again before anything new.
@@ -415,7 +398,11 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err := policy.Undecided(results); err != nil {
 		return step{}, Unavailable(err)
 	}
-	if err := d.hold(check, results); err != nil {
+	hold := d.holdAgain
+	if d.pending != nil {
+		hold = d.holdNew
+	}
+	if err := hold(check, results); err != nil {
 		return step{}, err
 	}
 
@@ -438,28 +425,6 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	}
 	d.record(claim)
 	return step{action: deliver, attempt: a, claim: ledger.NewClaim(&claim)}, nil
-}
-
-// hold records what has to wait of an attempt that the guards allow, and returns the
-// error that says so.
-func (d *decision) hold(check policy.Check, results []batchctx.Result) error {
-	if d.pending == nil {
-		return d.holdAgain(check, results)
-	}
-	b, err := d.markHolds(d.tx, d.pending, check, results)
-	if err != nil {
-		return err
-	}
-	first := check.Leaving[0]
-	if !b.WasHeld(first) {
-		return nil
-	}
-	if err := d.checkRoom(d.tx, b, check.Leaving); err != nil {
-		return err
-	}
-	d.batch = b
-	d.keepBatch()
-	return refuseByState(b, first, d.tx.Now)
 }
 
 // claimEntry returns the entry that claims a new attempt, less its checks.
@@ -490,11 +455,10 @@ func (d *decision) recordRefusal(check policy.Check, results []batchctx.Result) 
 	b := d.batch
 	refusal := &RefusedError{Batch: b.ID, Violations: ledger.Violations(results)}
 	if d.pending != nil {
-		if _, err := d.markHolds(d.tx, d.pending, check, results); err != nil {
-			return err
+		_, err := d.markHolds(d.tx, d.pending, check, results)
+		if err == nil {
+			refusal.Batch, err = recordRefused(d.tx, d.seal, d.pending)
 		}
-		var err error
-		refusal.Batch, err = recordRefused(d.tx, d.seal, d.pending)
 		return cmp.Or[error](err, refusal)
 	}
 	check.Writes = b.Views(b.In(d.tx.Now, possibleStates...))

@@ -94,7 +94,7 @@ func TestWhatIsRecordedBeforeAWriteLeaves(t *testing.T) {
 			require.NoError(t, store.Append(t.Context(), tt.before...))
 			s := &Settings{Policy: policy.Default(), Hourly: tt.points, Daily: tt.points}
 			s.Policy.Approval = cmp.Or(tt.approval, policy.ApproveNone)
-			e := &Engine{Settings: s, Ledger: store, Cache: new(lookup.Cache), KeptRules: new(sync.Map)}
+			e := &Engine{Settings: *s, Ledger: store, Cache: new(lookup.Cache), KeptRules: new(sync.Map)}
 
 			op, err := operation.NewRecord(operation.Op{Action: operation.Create, Collection: operation.Posts}, []byte(`{"text":"`+tt.text+`"}`))
 			require.NoError(t, err)

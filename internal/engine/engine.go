@@ -1,9 +1,8 @@
 // Package engine takes a write through its life: seal, match, check, claim,
 // attempt and settle. docs/contributing.md explains those words.
 //
-// The package knows nothing of HTTP. It reaches the outside in two ways: it asks
-// the platform through a [lookup.Platform], and it sends a write through the
-// Deliver function of a [Call].
+// It reaches the outside in two ways: it asks the platform through a
+// [lookup.Platform], and it sends a write through the Deliver function of a [Call].
 //
 // Deciding is kept apart from doing. Only the methods of [Engine] wait for the
 // network, the disk or time. Everything else is a function from the ledger's
@@ -12,6 +11,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -25,8 +25,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/draft"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
-	"github.com/bskyguard/bskyguard/internal/operation"
-	"github.com/bskyguard/bskyguard/internal/picture"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/secret"
 )
@@ -51,7 +49,7 @@ type Settings struct {
 // An Engine serves one call of a guarded client. It is cheap to make: all that
 // outlasts the call is in the ledger and the cache.
 type Engine struct {
-	*Settings
+	Settings  // the call's own copy, whose Policy it may replace
 	Ledger    *ledger.Store
 	Platform  lookup.Platform // the zero Platform makes every check offline
 	Cache     *lookup.Cache
@@ -59,23 +57,15 @@ type Engine struct {
 	// Credentials, if set, returns the client's tokens and password.
 	Credentials func(context.Context) []string
 
-	files  map[string]picture.Picture // of the batch that this call sealed, by CID
-	finder *lookup.Finder             // with what this call has asked so far
+	finder *lookup.Finder // with what this call has asked so far
 }
 
 // Finder returns a way to make lookups that has asked nothing yet.
 func (e *Engine) Finder() *lookup.Finder { return lookup.New(e.Platform, e.Cache, e.Ledger.Now()) }
 
-// usePolicy changes the policy for this call alone. It copies the settings, which
-// the client's other calls share.
-func (e *Engine) usePolicy(p *policy.Policy) {
-	own := *e.Settings
-	own.Policy = p
-	e.Settings = &own
-}
-
 // locked runs fn with the ledger locked, and returns fn's error once what it
-// appended is durable. So a refusal is recorded just as a pass is.
+// appended is durable. So a refusal is recorded just as a pass is. If the ledger
+// failed to answer fn, that is the error, as [ErrUnavailable].
 func (e *Engine) locked(ctx context.Context, fn func(*ledger.Tx) error) error {
 	return e.lockedWith(ctx, ledger.Options{}, fn)
 }
@@ -86,23 +76,7 @@ func (e *Engine) lockedWith(ctx context.Context, o ledger.Options, fn func(*ledg
 		verdict = fn(tx)
 		return nil
 	})
-	if err != nil {
-		return Unavailable(err)
-	}
-	return verdict
-}
-
-// usePolicyOf chooses the policy for a write under a sealed batch: the client's
-// own or, where that is asked for, the one that the seal recorded.
-func (e *Engine) usePolicyOf(ctx context.Context, w *write) error {
-	b, err := e.Ledger.Batch(ctx, w.Batch)
-	if err != nil {
-		return LedgerError(w.Batch, err)
-	}
-	p, missingGuard, err := e.policyFor(ctx, b, w.Part.sealedPolicy)
-	e.usePolicy(p)
-	w.missingGuard = missingGuard
-	return err
+	return cmp.Or(Unavailable(err), verdict)
 }
 
 // policyFor returns the policy to judge b by. missingGuard says that nothing of b
@@ -155,14 +129,8 @@ func (e *Engine) blanker(ctx context.Context) *secret.Finder {
 	if e.Credentials != nil {
 		credentials = append(credentials, e.Credentials(ctx)...)
 	}
-	e.usePolicy(e.Policy.Knowing(credentials...))
+	e.Policy = e.Policy.Knowing(credentials...)
 	return e.Policy.Blanker(e.Ledger.Now())
-}
-
-func blankOps(f *secret.Finder, ops []operation.Op) {
-	for i, op := range ops {
-		ops[i].Record, ops[i].RKey = f.BlankJSON(op.Record), f.Blank(op.RKey)
-	}
 }
 
 // blankItems returns copies, since items are shared with the caller.

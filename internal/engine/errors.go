@@ -9,6 +9,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/compose"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -35,20 +36,20 @@ type RefusedError struct {
 	FutureURI syntax.ATURI // the address that its record will have
 	SendAt    time.Time    // when it is due, if it has a time
 
-	state ledger.State // AwaitingApproval or Scheduled, if it waits
+	waits error // ErrAwaitingApproval or ErrScheduled
 }
 
 func (e *RefusedError) Error() string {
-	reasons := make([]string, len(e.Violations))
-	for i, v := range e.Violations {
-		reasons[i] = v.String()
-	}
 	batch := ""
 	if e.Batch != "" {
 		batch = " batch " + e.Batch
 	}
-	if waiting := e.waiting(); waiting != nil {
-		return plain.Line(fmt.Sprintf("%v, NOT SENT:%s: %s", waiting, batch, e.Violations[0].Message))
+	if e.waits != nil {
+		return plain.Line(fmt.Sprintf("%v, NOT SENT:%s: %s", e.waits, batch, e.Violations[0].Message))
+	}
+	var reasons []string
+	for _, v := range e.Violations {
+		reasons = append(reasons, v.String())
 	}
 	return plain.Line(fmt.Sprintf("%v%s: %s", ErrRefused, batch, strings.Join(reasons, "; ")))
 }
@@ -56,18 +57,7 @@ func (e *RefusedError) Error() string {
 // Is reports whether target is [ErrRefused] or, where that is the reason,
 // [ErrAwaitingApproval] or [ErrScheduled].
 func (e *RefusedError) Is(target error) bool {
-	return target == ErrRefused || e.waiting() != nil && target == e.waiting()
-}
-
-// waiting returns the error that says what the write waits for, or nil.
-func (e *RefusedError) waiting() error {
-	switch e.state {
-	case ledger.AwaitingApproval:
-		return ErrAwaitingApproval
-	case ledger.Scheduled:
-		return ErrScheduled
-	}
-	return nil
+	return target == ErrRefused || e.waits != nil && target == e.waits
 }
 
 // A HeldError means that a batch does not fit what is left of the account's
@@ -102,6 +92,14 @@ func Refuse(batch, rule, message string, items ...int) *RefusedError {
 	return &RefusedError{Batch: batch, Violations: []batchctx.Violation{{Guard: rule, Items: items, Message: message}}}
 }
 
+// CheckAccount refuses to act on the batch of another account.
+func CheckAccount(b *ledger.Batch, account syntax.DID) error {
+	if b.Account != account {
+		return Refuse(b.ID, RuleSeal, fmt.Sprintf("the batch was sealed for %s, and this write is by %s", b.Account, account))
+	}
+	return nil
+}
+
 // refuseByState is the refusal of item i, whose state lets nothing be sent.
 func refuseByState(b *ledger.Batch, i int, now time.Time) *RefusedError {
 	state := b.Standing(i, now)
@@ -125,17 +123,37 @@ func refuseByState(b *ledger.Batch, i int, now time.Time) *RefusedError {
 // mustWaitError says that item i is kept, and will go later.
 func mustWaitError(b *ledger.Batch, i int, state ledger.State, reason string, now time.Time) *RefusedError {
 	e := Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
-	e.state, e.FutureURI, e.SendAt = state, b.FutureURI(i, now), b.Due(i)
+	e.waits, e.FutureURI, e.SendAt = ErrScheduled, b.FutureURI(i, now), b.Due(i)
+	if state == ledger.AwaitingApproval {
+		e.waits = ErrAwaitingApproval
+	}
 	return e
 }
 
 // Unavailable says that nothing was sent because of cause. It returns nil for nil.
-// A denial that trying again would not lift stays the server's own answer.
+// A denial that trying again would not lift stays the server's own answer, and an
+// error that already promises that nothing was sent stays as it is.
 func Unavailable(cause error) error {
-	if cause == nil || lookup.Lasts(cause) {
+	if cause == nil || lookup.Lasts(cause) || sentNothing(cause) {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+func sentNothing(err error) bool { return errors.Is(err, ErrRefused) || errors.Is(err, ErrUnavailable) }
+
+// refuseItem refuses item i of a batch that is not recorded.
+func refuseItem(i int, fault error) *RefusedError {
+	return Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, fault), i)
+}
+
+// inputError returns the error for one of package compose: a refusal if the caller is
+// at fault, and otherwise that a lookup failed.
+func inputError(batch, rule string, err error, items ...int) error {
+	if errors.As(err, new(compose.BadInput)) {
+		return Refuse(batch, rule, err.Error(), items...)
+	}
+	return Unavailable(err)
 }
 
 // LedgerError is the error for a ledger that failed, or that lacks a batch.
@@ -150,7 +168,7 @@ func LedgerError(batch string, cause error) error {
 // nothing was sent, that is true only of the latest attempt, so only its text is
 // kept and errors.Is does not find it.
 func outcomeUnknown(batch string, cause error) error {
-	if errors.Is(cause, ErrRefused) || errors.Is(cause, ErrUnavailable) {
+	if sentNothing(cause) {
 		cause = errors.New("it was not sent again: " + strings.TrimPrefix(cause.Error(), ErrUnavailable.Error()+": "))
 	}
 	return fmt.Errorf("%w: batch %s: %w", ErrOutcomeUnknown, batch, cause)

@@ -150,11 +150,8 @@ func checkMentions(ctx context.Context, f *lookup.Finder, b *ledger.Batch, asked
 func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdict, err error) {
 	f := e.Finder()
 	did, err := compose.Account(ctx, f, account)
-	if errors.As(err, new(compose.BadInput)) {
-		return v, Refuse("", ruleItem, err.Error())
-	}
 	if err != nil {
-		return v, Unavailable(err)
+		return v, inputError("", ruleItem, err)
 	}
 	isRecorded := false
 	err = e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
@@ -183,8 +180,10 @@ func awaitsOnlyIndex(checks []batchctx.Result) bool {
 func withCIDs(ctx context.Context, f *lookup.Finder, b *ledger.Batch, items []int) (*ledger.Batch, error) {
 	targets := make([][]lookup.Target, len(items))
 	for n, i := range items {
-		if it := &b.Items[i]; !it.MayBeStored() {
-			targets[n] = targetsWithoutCID(b.View(i, it.Op))
+		if it := &b.Items[i]; !it.MayBeStored() && !it.Whole {
+			for _, uri := range it.Incomplete(b.Account) {
+				targets[n] = append(targets[n], lookup.Target{URI: uri, Fresh: it.Collection == operation.Reposts})
+			}
 		}
 	}
 	f.Fetch(ctx, slices.Concat(targets...))
@@ -194,18 +193,11 @@ func withCIDs(ctx context.Context, f *lookup.Finder, b *ledger.Batch, items []in
 			if post, err := f.Record(ctx, target); err != nil {
 				return nil, Unavailable(err)
 			} else if post != nil {
-				b.Items[i].Op = b.Items[i].Pinned(post)
+				b.Items[i].Op = b.Items[i].CompletedBy(post)
 			}
 		}
 	}
 	return b, nil
-}
-
-func targetsWithoutCID(w batchctx.Write) (targets []lookup.Target) {
-	for _, uri := range operation.Unpinned(w) {
-		targets = append(targets, lookup.Target{URI: uri, Fresh: w.Kind == batchctx.KindRepost})
-	}
-	return targets
 }
 
 // checkCIDs stops a write whose post came into view after the write was made. The

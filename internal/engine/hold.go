@@ -1,14 +1,12 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/operation"
-	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
@@ -20,8 +18,6 @@ const (
 	// draftingSlack is how far a record's createdAt may be from its seal, and still
 	// be taken for the time of drafting and not a date that the caller meant.
 	draftingSlack = 5 * time.Minute
-	// maxSendAt is how far ahead an item can be scheduled.
-	maxSendAt = 366 * 24 * time.Hour
 	// gateGrace is how soon after a post its first gate follows it without waiting.
 	gateGrace = time.Minute
 )
@@ -51,7 +47,7 @@ func (s *Settings) holdsOf(tx *ledger.Tx, b *ledger.Batch, writes []batchctx.Wri
 		h := holds[w.Index]
 		follows, err := followsItsPost(tx, b, w.Index)
 		if err != nil {
-			return nil, Unavailable(err)
+			return nil, err
 		}
 		if follows {
 			continue
@@ -100,13 +96,10 @@ func (e *Engine) markHolds(tx *ledger.Tx, entry *ledger.Entry, check policy.Chec
 		d, h := &entry.Drafts[n], holds[w.Index]
 		d.Exempt, d.Rule, d.NotBefore = entry.Approval && !h.Ask, h.Rule, e.firstTime(*h, tx.Now)
 		if !h.Ask && d.NotBefore.IsZero() && entry.Type != ledger.TypeAttach {
-			if d.Whole {
-				d.Blobs = nil // Its caller has just uploaded them.
-			}
 			continue
 		}
-		if err := checkSize(d, w, true); err != nil {
-			return nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", n+1, err), n)
+		if err := checkFields(d.Record); err != nil {
+			return nil, refuseItem(n, err)
 		}
 		e.prepareToWait(d, entry.At, check)
 	}
@@ -153,17 +146,19 @@ func (e *Engine) prepareToWait(d *ledger.Draft, now time.Time, check policy.Chec
 	d.Pin = err == nil && d.OnlyPins(record)
 }
 
-// checkSendAt refuses a time that its author is unlikely to have meant.
-func checkSendAt(sendAt, now time.Time, expiry time.Duration) error {
-	switch {
-	case sendAt.IsZero():
-		return nil
-	case now.Sub(sendAt) > expiry:
-		return fmt.Errorf("its time to be sent, %s, has passed, since it is %s; give a later one, or none", plain.Time(sendAt), plain.Time(now))
-	case sendAt.Sub(now) > maxSendAt:
-		return fmt.Errorf("its time to be sent, %s, is over a year ahead, since it is %s; give an earlier one", plain.Time(sendAt), plain.Time(now))
+// holdNew records the request's own drafts if they have to wait, and returns the error
+// that says so.
+func (d *decision) holdNew(check policy.Check, results []batchctx.Result) error {
+	b, err := d.markHolds(d.tx, d.pending, check, results)
+	if err != nil || !b.WasHeld(check.Leaving[0]) {
+		return err
 	}
-	return nil
+	if err := d.checkRoom(d.tx, b, check.Leaving); err != nil {
+		return err
+	}
+	d.batch = b
+	d.keepBatch()
+	return refuseByState(b, check.Leaving[0], d.tx.Now)
 }
 
 // holdAgain records the holds that the policy now puts on items which were free to go,
@@ -238,8 +233,7 @@ func (d *decision) leavesAt(it *ledger.Item, h hold) time.Time {
 // its readers' feeds.
 func dated(b *ledger.Batch, i int, op operation.Op, now time.Time) operation.Op {
 	it := &b.Items[i]
-	isOfDrafting := it.Added.Sub(op.CreatedAt()).Abs() < draftingSlack
-	if it.Redate && isOfDrafting && now.Sub(it.Added) > time.Second {
+	if it.Redate && now.Sub(it.Added) > time.Second && it.Added.Sub(op.CreatedAt()).Abs() < draftingSlack {
 		return op.Redated(now)
 	}
 	return op

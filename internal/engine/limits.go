@@ -2,7 +2,10 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +15,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
 // The limits on one draft.
@@ -22,10 +26,12 @@ const (
 	// read. A post with every facet and image that it can hold is well within them.
 	maxValues    = 5000
 	maxNameBytes = 256
+	// maxSendAt is how far ahead an item can be scheduled.
+	maxSendAt = 366 * 24 * time.Hour
 )
 
 // checkSize refuses a draft that would cost too much to check, to record or to show.
-func checkSize(d *ledger.Draft, w batchctx.Write, waits bool) error {
+func checkSize(d *ledger.Draft, w batchctx.Write) error {
 	switch {
 	case len(d.AllowBot) > ledger.MaxNotes:
 		return fmt.Errorf("its reason for AllowBot is %d bytes and the limit is %d; shorten it", len(d.AllowBot), ledger.MaxNotes)
@@ -35,10 +41,8 @@ func checkSize(d *ledger.Draft, w batchctx.Write, waits bool) error {
 		return fmt.Errorf("it has %d facets and the limit is %d; drop %d", len(w.Facets), maxFacets, len(w.Facets)-maxFacets)
 	}
 	// Another lexicon may have a use for a large record, if nobody has to approve it.
-	if waits || d.Collection == "" || strings.HasPrefix(d.Collection, "app.bsky.") {
-		if err := checkFields(d.Record); err != nil {
-			return err
-		}
+	if d.Collection == "" || strings.HasPrefix(d.Collection, "app.bsky.") {
+		return cmp.Or(checkFields(d.Record), ledger.CheckLabels(d.Labels))
 	}
 	return ledger.CheckLabels(d.Labels)
 }
@@ -47,8 +51,10 @@ func checkFields(record []byte) error {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(record))
 	for values := 0; values <= maxValues; {
 		token, err := dec.ReadToken()
-		if err != nil {
-			return nil // The record is canonical JSON, so this is its end.
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
 		}
 		kind, read := dec.StackIndex(dec.StackDepth())
 		switch isName := kind == '{' && read%2 == 1; {
@@ -59,6 +65,19 @@ func checkFields(record []byte) error {
 		}
 	}
 	return fmt.Errorf("its record holds more than the limit of %d values", maxValues)
+}
+
+// checkSendAt refuses a time that its author is unlikely to have meant.
+func checkSendAt(sendAt, now time.Time, expiry time.Duration) error {
+	switch {
+	case sendAt.IsZero():
+		return nil
+	case now.Sub(sendAt) > expiry:
+		return fmt.Errorf("its time to be sent, %s, has passed, since it is %s; give a later one, or none", plain.Time(sendAt), plain.Time(now))
+	case sendAt.Sub(now) > maxSendAt:
+		return fmt.Errorf("its time to be sent, %s, is over a year ahead, since it is %s; give an earlier one", plain.Time(sendAt), plain.Time(now))
+	}
+	return nil
 }
 
 // checkPoints refuses a batch that could never be paid for at once.
@@ -100,10 +119,7 @@ func (s *Settings) fitsAt(tx *ledger.Tx, account syntax.DID, points int) (time.T
 		return hourly, err
 	}
 	daily, err := tx.FitsAt(account, 24*time.Hour, s.Daily-points)
-	if daily.After(hourly) {
-		return daily, err
-	}
-	return hourly, err
+	return latest(hourly, daily), err
 }
 
 // checkRoom returns an error if recording some items of b would let a remote agent
@@ -115,7 +131,7 @@ func (s *Settings) checkRoom(tx *ledger.Tx, b *ledger.Batch, items []int) error 
 	}
 	waiting, err := tx.CountWaiting(b.Account)
 	if err != nil {
-		return Unavailable(err)
+		return err
 	}
 	if limit := s.Policy.MaxWaiting; waiting+more > limit {
 		return fmt.Errorf("%w: there are %d, this would add %d, and the limit is %d; try again once the owner has decided some", ErrTooManyWaiting, waiting, more, limit)

@@ -40,8 +40,8 @@ func (ms matches) all(state ledger.State) bool {
 // thread name each other, so where one turns out to be changes the next.
 type matcher struct {
 	*decision
-	itemKeys []string // of each item, given where its parent is
-	taken    []bool   // by item
+	items []ledger.Draft // each as it is, given where its parent is
+	taken []bool         // by item
 
 	moves   operation.Moves     // of the request's own posts
 	held    map[claimWrite]bool // the writes that items of this batch already stand for
@@ -111,7 +111,7 @@ func newMatcher(d *decision) *matcher {
 	b := d.batch
 	m := &matcher{decision: d, taken: make([]bool, len(b.Items)), moves: operation.Moves{}, held: map[claimWrite]bool{}}
 	for i := range b.Items {
-		m.itemKeys = append(m.itemKeys, b.Items[i].Key)
+		m.items = append(m.items, b.Items[i].Draft)
 	}
 	for i := range b.Items {
 		if it := &b.Items[i]; it.MayBeStored() {
@@ -150,14 +150,14 @@ func (m *matcher) pair(s *match, candidates []int) error {
 func (m *matcher) asksFor(s match, i int) bool {
 	it := &m.batch.Items[i]
 	switch {
-	case m.itemKeys[i] == s.key:
+	case m.items[i].Key == s.key:
 		return true
 	case it.Pin:
 		return m.Part.resumes() && s.op.IsProfile()
 	case it.Follows != nil && it.Relinked(s.op.OwnLinks(m.account)).Key(m.account) == s.key:
 		return true
 	}
-	return !it.Whole && operation.LacksCID(it.Record) && s.op.WithoutPins().Key(m.account) == m.itemKeys[i]
+	return !it.Whole && it.Incomplete(m.account) != nil && m.items[i].CompletedLike(s.op, m.account).Key(m.account) == s.key
 }
 
 // rank orders the items that an operation matches equally well, lowest first. A
@@ -231,7 +231,7 @@ func (m *matcher) useResult(s *match) error {
 	}
 	c, err := m.tx.ClaimByID(it.Claim)
 	if c != nil && c.Unreported(it.Position) && !m.Part.forAnother {
-		m.entries = append(m.entries, reportEntry(s.item, c, it.Position, s.result))
+		m.entries = append(m.entries, reportEntry(m.batch.ID, s.item, c, it.Position, s.result))
 	}
 	return err
 }
@@ -293,7 +293,7 @@ func (m *matcher) join(s *match, c *ledger.Claim, position int) error {
 	m.held[claimWrite{c.ID, position}] = true
 	s.first, s.state, s.result = step{}, c.State, results[position]
 	if c.State == ledger.Sent {
-		m.entries = append(m.entries, reportEntry(s.item, c, position, s.result))
+		m.entries = append(m.entries, reportEntry(m.batch.ID, s.item, c, position, s.result))
 		return nil
 	}
 	s.claim = new(*c)
@@ -305,9 +305,9 @@ func (m *matcher) join(s *match, c *ledger.Claim, position int) error {
 
 // reportEntry says that an item's caller now has the result of the write at
 // position in c, so that an equal request after this is a new write.
-func reportEntry(item int, c *ledger.Claim, position int, result operation.Result) ledger.Entry {
+func reportEntry(batch string, item int, c *ledger.Claim, position int, result operation.Result) ledger.Entry {
 	return ledger.Entry{
-		Type: ledger.TypeOutcome, Claim: c.ID, Items: []int{item}, Positions: []int{position},
+		Type: ledger.TypeOutcome, Batch: batch, Claim: c.ID, Items: []int{item}, Positions: []int{position},
 		State: ledger.Sent, Results: []operation.Result{result}, Reason: "it went out in batch " + c.Batch,
 	}
 }
@@ -352,7 +352,8 @@ func (m *matcher) rekeyFollowers(parent int, at syntax.ATURI) {
 	}
 	for i := parent + 1; i < len(b.Items); i++ {
 		if it := &b.Items[i]; it.Follows != nil && *it.Follows == parent {
-			m.itemKeys[i] = it.Relinked(operation.Moves{planned: {URI: at}}).Key(b.Account)
+			op := it.Relinked(operation.Moves{planned: {URI: at}})
+			m.items[i].Op, m.items[i].Key = op, op.Key(b.Account)
 		}
 	}
 }
@@ -361,7 +362,7 @@ func (m *matcher) rekeyFollowers(parent int, at syntax.ATURI) {
 func (m *matcher) explain(s match) string {
 	b := m.batch
 	asked := s.op.Read(b.Account)
-	if i := slices.Index(m.itemKeys, s.key); i >= 0 {
+	if i := slices.IndexFunc(m.items, func(d ledger.Draft) bool { return d.Key == s.key }); i >= 0 {
 		return fmt.Sprintf("the request holds item %d twice, and each item goes out once", i+1)
 	}
 	nearest, moves := -1, b.Moves()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
@@ -15,8 +14,16 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
-// maxRetryAfter is the longest that a call waits out a 429.
-const maxRetryAfter = 30 * time.Second
+const (
+	// attemptTimeout is how long an attempt waits for its answer if the caller
+	// set no deadline.
+	attemptTimeout = 30 * time.Second
+	// ledgerTimeout is how long the recording of an outcome waits for the
+	// ledger, whether or not the caller's context has ended.
+	ledgerTimeout = 30 * time.Second
+	// maxRetryAfter is the longest that a call waits out a 429.
+	maxRetryAfter = 30 * time.Second
+)
 
 // A Delivery is what came back from one request.
 type Delivery struct {
@@ -71,6 +78,15 @@ func (e *Engine) deliver(ctx context.Context, w *write, a attempt, c *ledger.Cla
 		}
 	}
 	return endingOf(w.Batch, d, found, o.State, len(a.matches) == len(w.matches) && slices.IsSorted(a.matches))
+}
+
+// attemptContext returns the context of one request. What is left of ctx's time
+// when that ends is for the search.
+func attemptContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); !ok {
+		return context.WithTimeout(ctx, attemptTimeout)
+	}
+	return endEarly(ctx)
 }
 
 // answer says what the delivery alone proves.
@@ -162,9 +178,7 @@ func appendOutcome(tx *ledger.Tx, c *ledger.Claim, o *ledger.Outcome, found evid
 	o.State, o.Results = ledger.Sent, results
 	for position, write := range c.Writes {
 		if current.Unreported(position) && !o.Unreported {
-			report := reportEntry(write.Item, c, position, results[position])
-			report.Batch = c.Batch
-			tx.Append(report)
+			tx.Append(reportEntry(c.Batch, write.Item, c, position, results[position]))
 		}
 	}
 	return nil
@@ -198,7 +212,7 @@ func (w *write) retryAfter(end ending, s *Settings, timeLeft time.Duration) (tim
 		slices.ContainsFunc(w.Request.Ops, func(op operation.Op) bool { return op.Action != operation.Create }):
 		return 0, false
 	case end.response != nil && end.response.Status == 429:
-		seconds, err := strconv.ParseUint(strings.Join(end.response.Header["Retry-After"], ""), 10, 16)
+		seconds, err := strconv.ParseUint(end.response.Header.Get("Retry-After"), 10, 16)
 		wait := time.Duration(seconds) * time.Second
 		return wait, err == nil && wait <= maxRetryAfter && wait < timeLeft
 	}

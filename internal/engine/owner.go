@@ -47,40 +47,29 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		return "", err
 	}
 	_, lacks, _ := policy.Restore(old.Policy, e.Policy) // policyFor reports its error.
-	sealed, _, err := e.policyFor(ctx, old, true)
-	if err != nil {
+	if e.Policy, _, err = e.policyFor(ctx, old, true); err != nil {
 		return "", err
 	}
-	e.usePolicy(sealed)
-	text = e.blanker(ctx).Blank(text)
-	f := e.Finder()
+	f, ed := e.Finder(), edit{item: item, by: by, reason: reason}
 	composer := compose.Composer{Finder: f, Account: account}
-	ed := edit{item: item, by: by, reason: reason}
-	if ed.op, err = composer.Rewrite(ctx, old.Items[item].Op, text); errors.As(err, new(compose.BadInput)) {
-		return "", Refuse(batchID, ruleItem, fmt.Sprintf("item %d: %v", item+1, err), item)
-	} else if err != nil {
-		return "", Unavailable(err)
+	if ed.op, err = composer.Rewrite(ctx, old.Items[item].Op, e.blanker(ctx).Blank(text)); err != nil {
+		return "", inputError(batchID, ruleItem, fmt.Errorf("item %d: %w", item+1, err), item)
 	}
-
-	// The batch is read afresh under the lock, both before the lookups and after.
-	var seal *ledger.Entry
-	err = e.locked(ctx, func(tx *ledger.Tx) (err error) {
-		if old, err = tx.Batch(batchID); err != nil {
-			return err
-		}
-		if id, err = ed.doneAlready(tx, old); err != nil || id != "" {
-			return err
-		}
-		seal, err = ed.seal(e.Settings, old, e.Ledger.NewID(), tx.Now)
+	err = e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
+		id, err = ed.doneAlready(tx, old)
 		return err
 	})
 	if err != nil || id != "" {
-		return id, err
+		return id, Unavailable(err)
+	}
+	seal, err := e.sealEdit(ed, old)
+	if err != nil {
+		return "", err
 	}
 	b := ledger.NewBatch(seal)
 	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
 	err = e.runGuards(ctx, f, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) (err error) {
-		if old, err = tx.Batch(batchID); err != nil {
+		if old, err = tx.Batch(batchID); err != nil { // It may have changed during the lookups.
 			return err
 		}
 		if id, err = ed.doneAlready(tx, old); err != nil || id != "" {
@@ -154,8 +143,9 @@ func (ed edit) thread(b *ledger.Batch, now time.Time) (items []int, err error) {
 	return items, nil
 }
 
-// seal returns the new batch's entry, less its checks.
-func (ed edit) seal(s *Settings, old *ledger.Batch, id string, now time.Time) (*ledger.Entry, error) {
+// sealEdit returns the new batch's entry, less its checks.
+func (e *Engine) sealEdit(ed edit, old *ledger.Batch) (*ledger.Entry, error) {
+	now := e.Ledger.Now()
 	items, err := ed.thread(old, now)
 	if err != nil {
 		return nil, err
@@ -166,7 +156,7 @@ func (ed edit) seal(s *Settings, old *ledger.Batch, id string, now time.Time) (*
 		if i == ed.item {
 			d.Op = ed.op
 		}
-		d.Op, d.Rule, d.NotBefore = d.Relinked(moves), old.Items[i].Rule, time.Time{}
+		d.Op, d.Key, d.Follows, d.NotBefore = d.Relinked(moves), "", nil, time.Time{}
 		if due := old.Due(i); due.After(now) {
 			d.NotBefore = due
 		}
@@ -175,7 +165,7 @@ func (ed edit) seal(s *Settings, old *ledger.Batch, id string, now time.Time) (*
 		}
 		drafts[n] = d
 	}
-	seal, err := s.newSeal(ledger.Entry{Batch: id, At: now, Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items})
+	seal, err := e.newSeal(ledger.Entry{Account: old.Account, Drafts: drafts, Replaces: old.ID, Items: items})
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +218,7 @@ func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, tex
 		item = batchctx.Reply(target, text)
 	}
 	// Asking makes it a draft that waits, and so one that an approval sends.
-	seal, missing, err := e.compose(ctx, account, []batchctx.Item{item.Ask(by)})
+	seal, made, err := e.compose(ctx, account, []batchctx.Item{item.Ask(by)})
 	if err != nil {
 		return "", err
 	}
@@ -237,7 +227,7 @@ func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, tex
 	}
 	seal.By = by
 	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
-		if err := verdictOn("", entry.Checks, missing); err != nil {
+		if err := verdictOn("", entry.Checks, made.Missing); err != nil {
 			return err
 		}
 		i, draft := entry.ItemOf(0), &entry.Drafts[0]
@@ -281,7 +271,7 @@ func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source st
 			}
 			drafts = append(drafts, ledger.Draft{Op: op})
 		}
-		seal, err := e.newSeal(ledger.Entry{Batch: e.Ledger.NewID(), At: tx.Now, Account: account, Drafts: drafts, Undo: true})
+		seal, err := e.newSeal(ledger.Entry{Account: account, Drafts: drafts, Undo: true})
 		if err != nil {
 			return err
 		}

@@ -133,11 +133,11 @@ func (d *decision) repeats(e earlier, c *ledger.Claim) (bool, step, error) {
 func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 	first, firstItems, err := d.equalRequest(named)
 	if first == nil {
-		return false, step{}, Unavailable(err)
+		return false, step{}, err
 	}
 	b, items, err := d.afterEdits(first, firstItems)
 	if err != nil {
-		return false, step{}, Unavailable(err)
+		return false, step{}, err
 	}
 	isUnfinished := slices.ContainsFunc(items, func(i int) bool {
 		state := b.State(i, d.tx.Now)
@@ -368,9 +368,6 @@ func (d *decision) equalClaims(key string) ([]*ledger.Claim, error) {
 		} else {
 			unknown = append(unknown, c)
 		}
-	}
-	if d.equal == nil {
-		d.equal = map[string][]*ledger.Claim{}
 	}
 	d.equal[key] = append(sent, unknown...)
 	return d.equal[key], nil

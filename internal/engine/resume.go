@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
@@ -114,7 +116,7 @@ func (p *Progress) note(items []int, results []operation.Result, err error) {
 		switch {
 		case err == nil:
 			p.Accepted[i] = results[n]
-		case !errors.Is(err, ErrRefused) && !errors.Is(err, ErrUnavailable):
+		case !sentNothing(err):
 			p.Unclear = append(p.Unclear, i)
 		}
 	}
@@ -146,13 +148,9 @@ func (p *Progress) WithUntried(errs []error, now time.Time) []error {
 // item that is sent, so none of those is unreported any longer.
 func (e *Engine) readForResume(ctx context.Context, id string) (b *ledger.Batch, err error) {
 	err = e.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		current, err := tx.Batch(id)
-		if err != nil {
+		// The caller of a batch that was made of a request is that request, and not Resume.
+		if b, err = tx.Batch(id); err != nil || b.Auto != "" {
 			return err
-		}
-		b = current.Clone()
-		if b.Auto != "" {
-			return nil // Its caller is the agent's own request, and not Resume.
 		}
 		for _, i := range b.In(tx.Now, ledger.Sent) {
 			it := &b.Items[i]
@@ -161,9 +159,7 @@ func (e *Engine) readForResume(ctx context.Context, id string) (b *ledger.Batch,
 				return err
 			}
 			if c != nil && c.Unreported(it.Position) {
-				report := reportEntry(i, c, it.Position, it.Result)
-				report.Batch = id
-				tx.Append(report)
+				tx.Append(reportEntry(id, i, c, it.Position, it.Result))
 			}
 		}
 		return nil
@@ -190,7 +186,7 @@ func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool)
 		if err != nil {
 			return Unavailable(err)
 		}
-		b = current.Clone()
+		b = current
 		if !slices.Equal(b.Cleared(tx.Now), cleared) {
 			return nil // Another process got there first.
 		}
@@ -272,8 +268,8 @@ func (e *Engine) sendPart(ctx context.Context, c Client, b *ledger.Batch, p Part
 		return nil, Refuse(b.ID, ruleItem, err.Error(), p.items...)
 	}
 	if b.Items[p.items[0]].Pin && !p.unknown {
-		if request, err = onCurrentProfile(ctx, e.Finder(), b.Account, request); err != nil {
-			return nil, err
+		if err := onCurrentProfile(ctx, e.Finder(), b.Account, &request); err != nil {
+			return nil, Unavailable(err)
 		}
 	}
 	body, err := request.Body()
@@ -325,7 +321,20 @@ func (p Part) request(b *ledger.Batch, now time.Time) (operation.Request, error)
 		r.Route = operation.ApplyWrites
 	default:
 		r.Route = first.Route()
-		r.SetSwap(b.Items[p.items[0]].Swap)
+		r.SwapRecord = b.Items[p.items[0]].Swap
 	}
 	return r, nil
+}
+
+// onCurrentProfile applies the request of a pin to the profile as it stands. The PDS
+// turns it down if that changes meanwhile.
+func onCurrentProfile(ctx context.Context, f *lookup.Finder, account syntax.DID, r *operation.Request) error {
+	stored, err := f.Profile(ctx, account)
+	if stored == nil {
+		r.Ops[0], r.SwapRecord = r.Ops[0].PinnedOn(nil), jsontext.Value("null")
+		return err
+	}
+	r.Ops[0] = r.Ops[0].PinnedOn(stored.Record)
+	r.SwapRecord, err = json.Marshal(stored.Ref.CID)
+	return err
 }

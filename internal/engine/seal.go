@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -22,29 +20,29 @@ import (
 // and "" if nothing was recorded. If the same items already wait for the owner, it
 // returns their batch.
 func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.Item) (batchID string, err error) {
-	defer e.confirmBlobs(ctx, account)
-	seal, missing, err := e.compose(ctx, account, items)
+	seal, made, err := e.compose(ctx, account, items)
 	if err != nil {
 		return "", err
 	}
-	if err := cmp.Or(e.keepRules(ctx), e.keepBlobs(ctx, seal)); err != nil {
+	defer e.confirmBlobs(ctx, account, made.Files)
+	if err := cmp.Or(e.keepRules(ctx), e.keepBlobs(ctx, seal, made.Files)); err != nil {
 		return "", err
 	}
 	var verdict error
 	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) (err error) {
 		if batchID, err = sameDraft(tx, b); batchID != "" || err != nil {
-			return Unavailable(err)
+			return err
 		}
 		switch {
 		case len(ledger.Violations(entry.Checks)) > 0:
 			batchID, err = recordRefused(tx, seal, entry)
-		case missing == nil && awaitsOnlyIndex(entry.Checks):
+		case made.Missing == nil && awaitsOnlyIndex(entry.Checks):
 			if err = e.checkRoom(tx, b, b.All()[entry.ItemOf(0):]); err == nil {
 				tx.Append(*entry)
 				batchID = b.ID
 			}
 		}
-		verdict = verdictOn(batchID, entry.Checks, missing)
+		verdict = verdictOn(batchID, entry.Checks, made.Missing)
 		return err
 	})
 	if err != nil {
@@ -53,18 +51,37 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 	return batchID, verdict
 }
 
-// Check is Seal without the recording. It returns what each guard found, and the
-// batch as it would be.
-func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (results []batchctx.Result, batch *ledger.Batch, err error) {
-	seal, missing, err := e.compose(ctx, account, items)
+// Check is Seal without the recording. It returns the batch as it would be, or nil.
+func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx.Item) (batch *ledger.Batch, err error) {
+	seal, made, err := e.compose(ctx, account, items)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	err = e.judge(ctx, seal, func(_ *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
-		results, batch = entry.Checks, b
-		return verdictOn("", results, missing)
+		batch = b
+		return verdictOn("", entry.Checks, made.Missing)
 	})
-	return results, batch, err
+	return batch, err
+}
+
+// CheckAgain returns the recorded batch b as e's policy would have sealed it. tx shows
+// the ledger as it then stood, and e has no platform.
+func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, b *ledger.Batch) (*ledger.Batch, error) {
+	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
+	check.Findings = e.Policy.Gather(ctx, e.Finder(), b.Account, check.Writes, check.Due, 0)
+	results, _, err := e.Policy.Run(tx, check)
+	if err != nil {
+		return nil, err
+	}
+	seal := &ledger.Entry{Type: ledger.TypeSeal, At: b.Sealed, Batch: b.ID, Account: b.Account, Auto: b.Auto}
+	for _, it := range b.Items {
+		seal.Drafts = append(seal.Drafts, it.Draft)
+	}
+	_, err = e.markHolds(tx, seal, check, results)
+	if tooLarge, ok := errors.AsType[*RefusedError](err); ok {
+		seal.Checks, err = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations}), nil
+	}
+	return ledger.NewBatch(seal), err
 }
 
 // judge runs the guards over the drafts of seal. With the ledger still locked, it gives
@@ -82,17 +99,16 @@ func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledge
 		return entryFor(seal, named, seal.At)
 	}
 	var entry *ledger.Entry
-	var check policy.Check
-	var verdict error
-	err := e.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		var b *ledger.Batch
-		if entry, b, verdict = place(tx); verdict == nil {
-			check = policy.Check{Batch: b, Writes: b.Views(b.In(tx.Now, possibleStates...)), Due: b.All()[entry.ItemOf(0):], Sealing: true}
+	check := policy.Check{Sealing: true}
+	err := e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
+		if entry, check.Batch, err = place(tx); err == nil {
+			b := check.Batch
+			check.Writes, check.Due = b.Views(b.In(seal.At, possibleStates...)), b.All()[entry.ItemOf(0):]
 		}
-		return nil
-	})
-	if err := cmp.Or(Unavailable(err), verdict); err != nil {
 		return err
+	})
+	if err != nil {
+		return Unavailable(err)
 	}
 	return e.runGuards(ctx, e.finder, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) error {
 		if entry.Type == ledger.TypeAttach {
@@ -112,57 +128,55 @@ func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledge
 	})
 }
 
-// compose makes a seal entry of items, less its checks. missing is a lookup that
-// an item needed and did not get.
-func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchctx.Item) (seal *ledger.Entry, missing, err error) {
+// compose makes a seal entry of items, less its checks.
+func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchctx.Item) (seal *ledger.Entry, made compose.Composition, err error) {
 	switch {
 	case len(items) == 0:
-		return nil, nil, Refuse("", ruleItem, "the batch is empty; give at least one item")
+		return nil, made, Refuse("", ruleItem, "the batch is empty; give at least one item")
 	case len(items) > operation.MaxOps:
-		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("the batch has %d items and the limit is %d; split it", len(items), operation.MaxOps))
+		return nil, made, Refuse("", ruleItem, fmt.Sprintf("the batch has %d items and the limit is %d; split it", len(items), operation.MaxOps))
 	}
 	blanker := e.blanker(ctx)
 	e.finder = e.Finder()
-	waiting, err := e.waitingPosts(ctx, compose.OwnTargets(account, items))
-	if err != nil {
-		return nil, nil, err
-	}
-	composer := compose.Composer{Finder: e.finder, Account: account, NewKey: e.Ledger.NewID, Waiting: waiting}
-	made, err := composer.Compose(ctx, blankItems(blanker, items))
+	composer := compose.Composer{Finder: e.finder, Account: account, NewKey: e.Ledger.NewID, Waiting: e.waitingPost}
+	made, err = composer.Compose(ctx, blankItems(blanker, items))
 	for i := range made.Faults {
 		made.Faults[i].Guard = ruleItem
 		made.Faults[i].Message = blanker.Blank(made.Faults[i].Message) // It may quote a target.
 	}
-	if made.Faults != nil {
-		return nil, nil, &RefusedError{Violations: made.Faults}
-	}
-	if err != nil {
-		return nil, nil, Unavailable(err)
+	switch {
+	case made.Faults != nil:
+		return nil, made, &RefusedError{Violations: made.Faults}
+	case err != nil:
+		return nil, made, Unavailable(err)
+	case len(made.Drafts) > operation.MaxOps:
+		return nil, made, Refuse("", ruleItem, fmt.Sprintf("with its gates the batch has %d items, and the limit is %d; split it", len(made.Drafts), operation.MaxOps))
 	}
 	for i, d := range made.Drafts {
 		if err := checkSendAt(d.SendAt, e.Ledger.Now(), e.Policy.Expiry); err != nil {
-			return nil, nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, err), i)
+			return nil, made, refuseItem(i, err)
+		}
+		if err := e.checkBlobsLast(ctx, account, i, d); err != nil {
+			return nil, made, err
 		}
 	}
-	if len(made.Drafts) > operation.MaxOps {
-		return nil, nil, Refuse("", ruleItem, fmt.Sprintf("with its gates the batch has %d items, and the limit is %d; split it", len(made.Drafts), operation.MaxOps))
-	}
-	e.files = made.Files
-	seal, err = e.newSeal(ledger.Entry{Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: account, Drafts: made.Drafts})
-	return seal, made.Missing, err
+	seal, err = e.newSeal(ledger.Entry{Account: account, Drafts: made.Drafts})
+	return seal, made, err
 }
 
-// newSeal completes a seal that has its ID, time, account and drafts, apart from its
-// checks and its holds. It fills in each draft's key, and the earlier one that it names.
-func (s *Settings) newSeal(seal ledger.Entry) (*ledger.Entry, error) {
+// newSeal completes a seal that has its account and drafts, apart from its checks and
+// its holds. It gives each draft the earlier one that it names, and a key if it has none.
+func (e *Engine) newSeal(seal ledger.Entry) (*ledger.Entry, error) {
 	created, replies, points := map[syntax.ATURI]int{}, map[string]int{}, 0
 	for i := range seal.Drafts {
 		d := &seal.Drafts[i]
-		d.Key, d.Follows = d.Op.Key(seal.Account), nil
+		if d.Key == "" {
+			d.Key = d.Op.Key(seal.Account)
+		}
 		points += d.Points()
 		w := d.Read(seal.Account)
-		if err := checkSize(d, w, false); err != nil {
-			return nil, Refuse("", ruleItem, fmt.Sprintf("item %d: %v", i+1, err), i)
+		if err := checkSize(d, w); err != nil {
+			return nil, refuseItem(i, err)
 		}
 		for uri := range d.OwnLinks(seal.Account) {
 			if named, ok := created[uri]; ok && (d.Follows == nil || named > *d.Follows) {
@@ -179,9 +193,10 @@ func (s *Settings) newSeal(seal ledger.Entry) (*ledger.Entry, error) {
 			replies[d.Key] = i
 		}
 	}
-	p := s.Policy.At(seal.At)
-	seal.Type, seal.TTL, seal.Removed, seal.Policy = ledger.TypeSeal, p.Expiry.Milliseconds(), p.Removed(), p.Record()
-	return &seal, s.checkPoints("", points)
+	seal.Type, seal.Batch, seal.At = ledger.TypeSeal, e.Ledger.NewID(), e.Ledger.Now()
+	p := e.Policy.At(seal.At)
+	seal.TTL, seal.Removed, seal.Policy = p.Expiry.Milliseconds(), p.Removed(), p.Record()
+	return &seal, e.checkPoints("", points)
 }
 
 // sameDraft returns the batch in which the drafts of b, which is new, already wait, or "".
@@ -227,8 +242,7 @@ func recordRefused(tx *ledger.Tx, seal, entry *ledger.Entry) (string, error) {
 	if entry.Type == ledger.TypeAttach {
 		entry = refusedAlone(seal, entry)
 	}
-	id, err := tx.AppendRefused(entry)
-	return id, Unavailable(err)
+	return tx.AppendRefused(entry)
 }
 
 // verdictOn returns the error for a batch that did not pass. It puts a refusal first,
@@ -237,64 +251,5 @@ func verdictOn(batch string, results []batchctx.Result, missing error) error {
 	if violations := ledger.Violations(results); len(violations) > 0 {
 		return &RefusedError{Batch: batch, Violations: violations}
 	}
-	if err := policy.Undecided(results); err != nil {
-		return Unavailable(err)
-	}
-	return Unavailable(missing)
-}
-
-// CheckAccount refuses to act on the batch of another account.
-func CheckAccount(b *ledger.Batch, account syntax.DID) error {
-	if b.Account != account {
-		return Refuse(b.ID, RuleSeal, fmt.Sprintf("the batch was sealed for %s, and this write is by %s", b.Account, account))
-	}
-	return nil
-}
-
-// A Prospect is what a seal would make of one item.
-type Prospect struct {
-	batchctx.Write
-	State  ledger.State // Refused, AwaitingApproval, Scheduled or Ready
-	SendAt time.Time
-	IsGate bool
-}
-
-// ProspectsOf returns those of the newest items of b, a batch that [Engine.Check] returned.
-func ProspectsOf(b *ledger.Batch, results []batchctx.Result) (all []Prospect) {
-	isRefused := len(ledger.Violations(results)) > 0
-	now := b.Items[len(b.Items)-1].Added
-	for _, w := range b.Views(slices.DeleteFunc(b.All(), func(i int) bool { return !b.Items[i].Added.Equal(now) })) {
-		p := Prospect{Write: w, State: b.State(w.Index, now), IsGate: b.IsGate(w.Index)}
-		if isRefused {
-			p.State = ledger.Refused
-		} else if due := b.Due(w.Index); due.After(now) {
-			p.SendAt = due
-		}
-		all = append(all, p)
-	}
-	return all
-}
-
-// ProspectsInstead returns what e's policy would have made of the recorded batch b
-// when it was sealed. results are that policy's, for writes.
-func (e *Engine) ProspectsInstead(tx *ledger.Tx, b *ledger.Batch, writes []batchctx.Write, results []batchctx.Result) (all []Prospect, err error) {
-	holds, err := e.holdsOf(tx, b, writes, results, b.Auto != "")
-	if err != nil {
-		return nil, err
-	}
-	isRefused := len(ledger.Violations(results)) > 0
-	for _, w := range writes {
-		h := holds[w.Index]
-		p := Prospect{Write: w, State: ledger.Ready, SendAt: e.firstTime(*h, b.Sealed), IsGate: b.IsGate(w.Index)}
-		switch {
-		case isRefused:
-			p.State, p.SendAt = ledger.Refused, time.Time{}
-		case h.Ask:
-			p.State = ledger.AwaitingApproval
-		case !p.SendAt.IsZero():
-			p.State = ledger.Scheduled
-		}
-		all = append(all, p)
-	}
-	return all, nil
+	return Unavailable(cmp.Or(policy.Undecided(results), missing))
 }

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -16,7 +18,6 @@ import (
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
-	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 // A Call is one request to write, from whichever way in.
@@ -39,7 +40,7 @@ type Call struct {
 // have.
 type Response struct {
 	Status int
-	Header map[string][]string // nil if the engine made the response
+	Header http.Header // nil if the engine made the response
 	Body   []byte
 }
 
@@ -52,7 +53,8 @@ type write struct {
 	// asked is the operations of a request that came with no batch, as it had them.
 	// Request has those that they turn out to stand for, such as the owner's edit.
 	asked   []operation.Op
-	matches matches // as of the latest decision
+	matches matches           // as of the latest decision
+	waiting operation.Waiting // set if the caller is told of success although its write waits
 	// missingGuard is the error to give if the batch was sealed under a guard in Go
 	// that this client does not have.
 	missingGuard error
@@ -96,10 +98,7 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 
 	resp, err := e.run(ctx, w)
 	denial, denied := errors.AsType[*lookup.Denial](err)
-	refusal, refused := errors.AsType[*RefusedError](err)
 	switch {
-	case refused && w.isAccepted(e.Policy, refusal):
-		return w.accepted(refusal)
 	case denied && denial.WantsRefresh() && e.Platform.Token() != "":
 		// A lookup found the token expired. The write would have too, and a
 		// client refreshes its token only when it sees that answer.
@@ -108,11 +107,6 @@ func (e *Engine) Write(ctx context.Context, call Call) (*Response, error) {
 		return nil, outcomeUnknown(w.Batch, err)
 	}
 	return resp, err
-}
-
-// isAccepted reports whether the caller is to be told of success, although its write waits.
-func (w *write) isAccepted(p *policy.Policy, refusal *RefusedError) bool {
-	return w.asked != nil && p.Waiting == policy.WaitingAccept && refusal.waiting() != nil
 }
 
 // run is the loop that does a write's I/O. Each turn decides one step with the
@@ -125,9 +119,10 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 	for {
 		var next step
 		err := e.lockedWith(ctx, options, func(tx *ledger.Tx) (err error) {
-			d := &decision{Engine: e, write: w, tx: tx}
-			next, err = d.decide()
-			d.noteFutureResults(err)
+			d := &decision{Engine: e, write: w, tx: tx, equal: map[string][]*ledger.Claim{}}
+			if next, err = d.decide(); d.accept(err) {
+				next, err = step{action: answer}, nil
+			}
 			d.await(next)
 			return err
 		})
@@ -151,7 +146,7 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 			w.gathered, err = e.gather(ctx, w, next.attempt)
 		case deliver:
 			end := e.deliver(ctx, w, next.attempt, next.claim)
-			wait, again := w.retryAfter(end, e.Settings, timeLeft(ctx))
+			wait, again := w.retryAfter(end, &e.Settings, timeLeft(ctx))
 			switch {
 			case again && sleep(ctx, wait):
 				w.retries++
@@ -175,23 +170,22 @@ func (e *Engine) begin(ctx context.Context, w *write) (err error) {
 		w.Part = Part{} // It is about some other request.
 	}
 	if w.Batch != "" {
-		if err := e.usePolicyOf(ctx, w); err != nil {
+		b, err := e.Ledger.Batch(ctx, w.Batch)
+		if err != nil {
+			return LedgerError(w.Batch, err)
+		}
+		if e.Policy, w.missingGuard, err = e.policyFor(ctx, b, w.Part.sealedPolicy); err != nil {
 			return err
 		}
 	}
-	blankOps(e.blanker(ctx), w.Request.Ops)
-	f := e.Finder()
-	w.account, err = f.Account(ctx, w.Request.Repo)
-	if err != nil {
+	f, blanker := e.Finder(), e.blanker(ctx)
+	if w.account, err = f.Account(ctx, w.Request.Repo); err != nil {
 		return Unavailable(err)
 	}
 	for i, op := range w.Request.Ops {
-		op, err := compose.Resolved(ctx, f, w.account, op)
-		if errors.As(err, new(compose.BadInput)) {
-			return Refuse(w.Batch, RuleRequest, fmt.Sprintf("operation %d: %v", i+1, err))
-		}
-		if err != nil {
-			return Unavailable(err)
+		op.Record, op.RKey = blanker.BlankJSON(op.Record), blanker.Blank(op.RKey)
+		if op, err = compose.Resolved(ctx, f, w.account, op); err != nil {
+			return inputError(w.Batch, RuleRequest, fmt.Errorf("operation %d: %w", i+1, err))
 		}
 		w.Request.Ops[i] = op
 		w.keys = append(w.keys, op.Key(w.account))
@@ -208,27 +202,19 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 	var drafts []ledger.Draft
 	fingerprint := sha256.New()
 	for i, op := range w.Request.Ops {
-		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Whole: true, Swap: w.Request.Swap()})
+		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Key: w.keys[i], Whole: true, Swap: w.Request.SwapRecord})
 		fingerprint.Write([]byte(w.keys[i]))
 		// A post's rkey only tells its time, but another record's may be its name.
 		if op.Action == operation.Create && op.Collection != operation.Posts {
 			fingerprint.Write([]byte(op.RKey))
 		}
 	}
-	seal := ledger.Entry{
-		Batch: e.Ledger.NewID(), At: e.Ledger.Now(), Account: w.account, Drafts: drafts,
-		Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil)),
-	}
-	w.asked = w.Request.Ops
-	w.seal, err = e.newSeal(seal)
+	w.seal, err = e.newSeal(ledger.Entry{Account: w.account, Drafts: drafts, Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil))})
 	if err != nil {
 		return err
 	}
-	w.Batch = w.seal.Batch
-	if err := e.keepRules(ctx); err != nil {
-		return err
-	}
-	return e.listUploads(ctx, w.seal)
+	w.Batch, w.asked = w.seal.Batch, w.Request.Ops
+	return cmp.Or(e.keepRules(ctx), e.listUploads(ctx, w.seal))
 }
 
 // answer gives the caller the recorded results, as the server would have.
@@ -237,7 +223,7 @@ func (w *write) answer() (*Response, error) {
 	for n, m := range w.matches {
 		results[n] = m.result
 	}
-	body, err := w.Request.Response(w.account, results)
+	body, err := w.Request.Response(w.account, results, w.waiting)
 	if err != nil {
 		return nil, outcomeUnknown(w.Batch, err)
 	}
@@ -266,24 +252,6 @@ func (e *Engine) askAhead(tx *ledger.Tx, w *write) {
 	_, _ = tx.PauseInForce(account)
 	_, _ = e.fitsAt(tx, account, 0)
 	e.Policy.AskAhead(tx, account, w.Request.Ops)
-}
-
-const (
-	// attemptTimeout is how long an attempt waits for its answer if the caller
-	// set no deadline.
-	attemptTimeout = 30 * time.Second
-	// ledgerTimeout is how long the recording of an outcome waits for the
-	// ledger, whether or not the caller's context has ended.
-	ledgerTimeout = 30 * time.Second
-)
-
-// attemptContext returns the context of one request. What is left of ctx's time
-// when that ends is for the search.
-func attemptContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); !ok {
-		return context.WithTimeout(ctx, attemptTimeout)
-	}
-	return endEarly(ctx)
 }
 
 // endEarly returns a context that ends a little before ctx does, which leaves

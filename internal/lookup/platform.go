@@ -175,7 +175,7 @@ func (p Platform) sign(req *http.Request, method syntax.NSID) (*http.Response, e
 // A Denial is a server's answer other than success, to a lookup or to a write.
 type Denial struct {
 	Status  int // of HTTP
-	Header  map[string][]string
+	Header  http.Header
 	Name    string
 	Message string
 	// Lasting is set if the same credentials will always get this answer. Message

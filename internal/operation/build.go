@@ -17,7 +17,7 @@ func NewPost(body string, facets []batchctx.Facet, parent, root batchctx.Ref) (O
 	if parent.URI != "" {
 		t.Reply = &reply{Root: linkTo(root), Parent: linkTo(parent)}
 	}
-	return build(Op{Action: Create, Collection: Posts}, t)
+	return build(Op{Action: Create, Collection: Posts}, t, "the text is")
 }
 
 // WithLangs returns the post o marked as written in langs, which may be none.
@@ -27,22 +27,17 @@ func (o Op) WithLangs(langs []string) (Op, error) {
 	}
 	record := o.decode()
 	record["langs"] = langs
-	data, err := json.Marshal(record, json.Deterministic(true))
-	if err != nil {
-		return o, fmt.Errorf("its langs are not valid UTF-8: %w", err)
-	}
-	o.Record = data
-	return o, nil
+	return build(o, record, "its langs are")
 }
 
 // NewMessage returns the sending of a message.
 func NewMessage(convo, body string, facets []batchctx.Facet) (Op, error) {
-	return build(Op{Action: Message, Convo: convo}, newText(body, facets))
+	return build(Op{Action: Message, Convo: convo}, newText(body, facets), "the text is")
 }
 
 // NewRepost returns the creation of a repost.
 func NewRepost(subject batchctx.Ref) (Op, error) {
-	return build(Op{Action: Create, Collection: Reposts}, map[string]batchctx.Ref{"subject": subject})
+	return build(Op{Action: Create, Collection: Reposts}, object{"subject": linkTo(subject)}, "its subject is")
 }
 
 // NewRecord returns o with an agent's own record. The empty createdAt of an
@@ -59,10 +54,11 @@ func NewRecord(o Op, record []byte) (Op, error) {
 	return o, nil
 }
 
-func build[T text | map[string]batchctx.Ref](o Op, record T) (Op, error) {
+// build returns o with a record. what begins the error if that cannot be encoded.
+func build[T text | object](o Op, record T, what string) (Op, error) {
 	data, err := json.Marshal(record)
 	if err != nil {
-		return o, fmt.Errorf("the text is not valid UTF-8: %w", err)
+		return o, fmt.Errorf("%s not valid UTF-8: %w", what, err)
 	}
 	o.Record, err = Canonical(o.Collection, data)
 	return o, err
@@ -83,9 +79,6 @@ func newText(body string, facets []batchctx.Facet) text {
 	return t
 }
 
-// Statuses is the collection that says that an account is live.
-const Statuses = "app.bsky.actor.status"
-
 // Stamped returns o with a createdAt, if it has none and its lexicon is one of
 // Bluesky's that needs one. What other lexicons need is not known here.
 func (o Op) Stamped(now time.Time) Op {
@@ -94,9 +87,8 @@ func (o Op) Stamped(now time.Time) Op {
 	}
 	switch group := syntax.NSID(o.Collection).Authority(); {
 	case group == "feed.bsky.app", group == "graph.bsky.app", group == "labeler.bsky.app", o.Collection == Statuses:
-		if record := o.decode(); record["createdAt"] == nil {
-			record["createdAt"] = now.UTC().Format(createdAtLayout)
-			o.Record = encode(record)
+		if o.decode()["createdAt"] == nil {
+			return o.Redated(now)
 		}
 	}
 	return o
@@ -112,18 +104,15 @@ func (o Op) CreatedAt() time.Time {
 // Redated returns o with now in place of its record's createdAt.
 func (o Op) Redated(now time.Time) Op {
 	record := o.decode()
-	record["createdAt"] = now.UTC().Format(createdAtLayout)
+	record["createdAt"] = now.UTC().Format("2006-01-02T15:04:05.000Z") // With all its digits, it sorts as text.
 	o.Record = encode(record)
 	return o
 }
 
-// createdAtLayout always has milliseconds, so that times sort as text.
-const createdAtLayout = "2006-01-02T15:04:05.000Z"
-
 // WithText returns the post or message o with another text and other facets. The
 // rest of its record stays.
 func (o Op) WithText(body string, facets []batchctx.Facet) (Op, error) {
-	written, err := build(o, newText(body, facets))
+	written, err := build(o, newText(body, facets), "the text is")
 	if err != nil {
 		return o, err
 	}
@@ -135,12 +124,6 @@ func (o Op) WithText(body string, facets []batchctx.Facet) (Op, error) {
 	}
 	o.Record = encode(record)
 	return o, nil
-}
-
-// HasText reports whether a write of that kind is words for someone to read: a
-// post, a reply or a message.
-func HasText(kind batchctx.Kind) bool {
-	return kind == batchctx.KindPost || kind == batchctx.KindReply || kind == batchctx.KindMessage
 }
 
 // Erase returns the post or message o with nothing left of what it said, only

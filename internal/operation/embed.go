@@ -1,7 +1,6 @@
 package operation
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -55,12 +54,7 @@ func (o Op) WithEmbed(e Embed) (Op, error) {
 	}
 	record := o.decode()
 	record["embed"] = value
-	data, err := json.Marshal(record)
-	if err != nil {
-		return o, fmt.Errorf("an alt text or a card is not valid UTF-8: %w", err)
-	}
-	o.Record, err = Canonical(o.Collection, data)
-	return o, err
+	return build(o, record, "an alt text or a card is")
 }
 
 func (e Embed) media() object {

@@ -49,7 +49,7 @@ func FuzzARequestSurvivesBeingPutTogetherAgain(f *testing.F) {
 		given := recordsIn(t, body)
 		require.Len(t, given, len(request.Ops))
 		for i, op := range request.Ops {
-			if op.Action == operation.Delete || op.Check(account) != nil {
+			if _, err := op.Check(account); op.Action == operation.Delete || err != nil {
 				continue
 			}
 			if op.Action != operation.Message {

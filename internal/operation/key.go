@@ -132,9 +132,3 @@ func (o Op) ContentKey(account syntax.DID) string {
 	}
 	return ContentKey(o.Read(account))
 }
-
-// IsNewPost reports whether o creates a post, whether or not that is a reply.
-func (o Op) IsNewPost() bool { return o.Action == Create && o.Collection == Posts }
-
-// IsTopLevelPost reports whether o creates a post that is no reply.
-func (o Op) IsTopLevelPost() bool { return o.IsNewPost() && o.decode()["reply"] == nil }

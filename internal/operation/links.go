@@ -11,12 +11,6 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// The collections of records that say something about one of the account's posts.
-const (
-	Threadgates = "app.bsky.feed.threadgate"
-	Postgates   = "app.bsky.feed.postgate"
-)
-
 // Moves maps the URI that a record was planned under to where it really is.
 type Moves map[syntax.ATURI]batchctx.Ref
 
@@ -45,8 +39,9 @@ func (o Op) Relinked(moves Moves) Op {
 
 // OwnLinks returns the account's own records that o names, each with the CID that o
 // gives it, if any.
-func (o Op) OwnLinks(account syntax.DID) Moves {
-	prefix := "at://" + account.String() + "/"
+func (o Op) OwnLinks(account syntax.DID) Moves { return o.links("at://" + account.String() + "/") }
+
+func (o Op) links(prefix string) Moves {
 	if !bytes.Contains(o.Record, []byte(prefix)) {
 		return nil
 	}
@@ -112,11 +107,6 @@ func (o Op) RestrictedPost(account syntax.DID) syntax.ATURI {
 	return post
 }
 
-// IsProfile reports whether o puts the account's profile.
-func (o Op) IsProfile() bool {
-	return o.Action == Put && o.Collection == Profiles && o.RKey == "self"
-}
-
 // OnlyPins reports whether the pinned post is all that the put o changes in the
 // profile stored, which is nil if there is none.
 func (o Op) OnlyPins(stored []byte) bool {
@@ -140,13 +130,13 @@ func (o Op) PinnedOn(stored []byte) Op {
 	return o
 }
 
-// Unpinned returns the posts that w points at without a CID. The library drafts
-// such a reference when the post is too new for the AppView to show.
-func Unpinned(w batchctx.Write) (uris []syntax.ATURI) {
-	if w.Whole {
-		return nil
+// Incomplete returns the posts that o points at without a CID. The library drafts such
+// a reference when the post is too new for the AppView to show.
+func (o Op) Incomplete(account syntax.DID) (uris []syntax.ATURI) {
+	if !bytes.Contains(o.Record, []byte(`"cid":""`)) {
+		return nil // Matching a request asks this for every pair of operation and item.
 	}
-	for _, ref := range refs(&w) {
+	for _, ref := range Refs(new(o.Read(account))) {
 		if ref.URI != "" && ref.CID == "" {
 			uris = append(uris, ref.URI)
 		}
@@ -154,53 +144,22 @@ func Unpinned(w batchctx.Write) (uris []syntax.ATURI) {
 	return uris
 }
 
-// Pinned returns o with its references to post completed.
-func (o Op) Pinned(post *batchctx.Fetched) Op {
+// CompletedBy returns o with its references to post filled in.
+func (o Op) CompletedBy(post *batchctx.Fetched) Op {
 	record := o.decode()
-	pin := func(ref object, to batchctx.Ref) {
-		if ref["uri"] == post.Ref.URI.String() && ref["cid"] == "" {
-			ref["uri"], ref["cid"] = to.URI.String(), to.CID
-		}
-	}
+	reply, _ := record["reply"].(object)
 	// An unseen parent stood in for its thread's root, and may turn out to be a reply.
-	if root := member(record, "reply", "root"); post.Root.URI != "" {
-		pin(root, post.Root)
-	} else {
-		pin(root, post.Ref)
+	if root, _ := reply["root"].(object); root["uri"] == post.Ref.URI.String() && post.Root.URI != "" {
+		root["uri"], root["cid"] = post.Root.URI.String(), post.Root.CID
+		o.Record = encode(record)
 	}
-	for _, ref := range append(keyedRefs(record), member(record, "reply", "parent")) {
-		pin(ref, post.Ref)
-	}
-	o.Record = encode(record)
-	return o
+	return o.Relinked(Moves{post.Ref.URI: post.Ref})
 }
 
-// WithoutPins returns o as it would have been drafted before the post that it
-// reposts or quotes could be seen.
-func (o Op) WithoutPins() Op {
-	record := o.decode()
-	for _, ref := range keyedRefs(record) {
-		if ref["cid"] != nil {
-			ref["cid"] = ""
-			o.Record = encode(record)
-		}
+// CompletedLike returns o with each CID that it lacks taken from other.
+func (o Op) CompletedLike(other Op, account syntax.DID) Op {
+	for _, uri := range o.Incomplete(account) {
+		o = o.Relinked(Moves{uri: {URI: uri, CID: other.links(uri.String())[uri].CID}})
 	}
 	return o
 }
-
-// keyedRefs returns the places of the references whose CID is part of a key.
-func keyedRefs(record object) []object {
-	return []object{member(record, "subject"), member(record, "embed", "record"), member(record, "embed", "record", "record")}
-}
-
-// member returns the object at a path in record, or nil.
-func member(record object, path ...string) object {
-	for _, name := range path {
-		record, _ = record[name].(object)
-	}
-	return record
-}
-
-// LacksCID is a quick test of whether a canonical record may have a reference with
-// no CID. Matching a request makes it for every pair of operation and item.
-func LacksCID(record []byte) bool { return bytes.Contains(record, []byte(`"cid":""`)) }

@@ -21,15 +21,21 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/ipfs/go-cid"
 	"github.com/multiformats/go-multihash"
+
+	"github.com/bskyguard/bskyguard/batchctx"
 )
 
 // The collections whose records the guards read.
 const (
-	Posts   = "app.bsky.feed.post"
-	Reposts = "app.bsky.feed.repost"
-	Likes   = "app.bsky.feed.like"
-	Follows = "app.bsky.graph.follow"
-	Blocks  = "app.bsky.graph.block"
+	Posts       = "app.bsky.feed.post"
+	Reposts     = "app.bsky.feed.repost"
+	Likes       = "app.bsky.feed.like"
+	Follows     = "app.bsky.graph.follow"
+	Blocks      = "app.bsky.graph.block"
+	Profiles    = "app.bsky.actor.profile"
+	Statuses    = "app.bsky.actor.status" // that an account is live
+	Threadgates = "app.bsky.feed.threadgate"
+	Postgates   = "app.bsky.feed.postgate"
 )
 
 // Action is what an operation asks the server to do.
@@ -139,6 +145,23 @@ func (o Op) Points() int {
 	}
 }
 
+// IsNewPost reports whether o creates a post, whether or not that is a reply.
+func (o Op) IsNewPost() bool { return o.Action == Create && o.Collection == Posts }
+
+// IsTopLevelPost reports whether o creates a post that is no reply.
+func (o Op) IsTopLevelPost() bool { return o.IsNewPost() && o.decode()["reply"] == nil }
+
+// IsProfile reports whether o puts the account's profile.
+func (o Op) IsProfile() bool {
+	return o.Action == Put && o.Collection == Profiles && o.RKey == "self"
+}
+
+// HasText reports whether a write of that kind is words for someone to read: a
+// post, a reply or a message.
+func HasText(kind batchctx.Kind) bool {
+	return kind == batchctx.KindPost || kind == batchctx.KindReply || kind == batchctx.KindMessage
+}
+
 // OnePerSubject reports whether o creates a like, a repost, a follow or a block.
 // The PDS keeps one of each for a subject, and a second takes the first's place.
 func (o Op) OnePerSubject() bool {
@@ -162,6 +185,11 @@ func Canonical(collection string, data []byte) (jsontext.Value, error) {
 	if err := checkJSON(data); err != nil {
 		return nil, err
 	}
+	return canonical(collection, data)
+}
+
+// canonical is Canonical for data that has passed checkJSON.
+func canonical(collection string, data []byte) (jsontext.Value, error) {
 	var record object
 	if json.Unmarshal(data, &record) != nil || record == nil {
 		return nil, errors.New("the record is not a JSON object")
@@ -238,9 +266,6 @@ func encode(record object) jsontext.Value {
 	data, _ := json.Marshal(record, json.Deterministic(true))
 	return data
 }
-
-// Profiles is the collection of an account's profile.
-const Profiles = "app.bsky.actor.profile"
 
 // Stored returns o's record as it is sent. That is the record itself, except that a
 // profile says "remove this field" with a null, or with "" in place of a picture.

@@ -12,22 +12,23 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// Check fails if o cannot be stored, or if a field that guards need has the
-// wrong shape. Every operation passes it before it is sealed or matched.
-func (o Op) Check(account syntax.DID) error {
+// Check is [Op.Read] for an operation that is new. It fails if o cannot be stored, or if
+// a field that guards need has the wrong shape. Every operation passes it before it is
+// sealed or matched.
+func (o Op) Check(account syntax.DID) (batchctx.Write, error) {
 	w, err := o.read(account)
 	if err == nil {
 		err = checkURIs(w)
 	}
 	if err != nil {
-		return fmt.Errorf("the %s cannot be read: %w", w.Kind, err)
+		return w, fmt.Errorf("the %s cannot be read: %w", w.Kind, err)
 	}
 	_, err = o.CID()
-	return err
+	return w, err
 }
 
 func checkURIs(w batchctx.Write) error {
-	for _, ref := range refs(&w) {
+	for _, ref := range Refs(&w) {
 		if ref.URI == "" {
 			continue
 		}
@@ -72,7 +73,7 @@ func (o Op) read(account syntax.DID) (batchctx.Write, error) {
 		w.Kind = batchctx.KindFollow
 		w.Subject, w.Via, err = subjectAccount(o.Record)
 	}
-	for _, ref := range refs(&w) {
+	for _, ref := range Refs(&w) {
 		ref.URI = o.byDID(ref.URI)
 	}
 	w.Addressed = w.Kind == batchctx.KindMessage ||
@@ -80,18 +81,8 @@ func (o Op) read(account syntax.DID) (batchctx.Write, error) {
 	return w, err
 }
 
-// Unresolved returns the handles in w's URIs.
-func Unresolved(w batchctx.Write) []syntax.Handle {
-	var handles []syntax.Handle
-	for _, ref := range refs(&w) {
-		if handle, err := ref.URI.Authority().AsHandle(); err == nil {
-			handles = append(handles, handle)
-		}
-	}
-	return handles
-}
-
-func refs(w *batchctx.Write) []*batchctx.Ref {
+// Refs returns the references that guards read of w. Those that it lacks are zero.
+func Refs(w *batchctx.Write) []*batchctx.Ref {
 	return []*batchctx.Ref{&w.Parent, &w.Root, &w.Quote, &w.Subject, &w.Via}
 }
 

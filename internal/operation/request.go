@@ -38,36 +38,30 @@ type Request struct {
 	Repo  syntax.AtIdentifier // unset for chat
 	Ops   []Op
 
-	conditions conditions
+	Conditions
 }
 
-// conditions are the fields that say when the PDS is to turn a write down, such as
+// Conditions are the fields that say when the PDS is to turn a write down, such as
 // if the record has changed meanwhile. They do not change what the write would
 // store, so they are forwarded without being part of any seal.
-type conditions struct {
+type Conditions struct {
 	Validate   *bool          `json:"validate,omitzero"`
 	SwapRecord jsontext.Value `json:"swapRecord,omitzero"` // unlike absence, null requires that no record is there
 	SwapCommit jsontext.Value `json:"swapCommit,omitzero"`
 }
-
-// Swap returns the request's swapRecord, or nil if it has none.
-func (r Request) Swap() jsontext.Value { return r.conditions.SwapRecord }
-
-// SetSwap sets the swapRecord of a put or a delete.
-func (r *Request) SetSwap(swap jsontext.Value) { r.conditions.SwapRecord = swap }
 
 type recordBody struct {
 	Repo       syntax.AtIdentifier `json:"repo"`
 	Collection string              `json:"collection"`
 	RKey       string              `json:"rkey,omitempty"`
 	Record     jsontext.Value      `json:"record,omitzero"`
-	conditions
+	Conditions
 }
 
 type writesBody struct {
 	Repo   syntax.AtIdentifier `json:"repo"`
 	Writes []writeEntry        `json:"writes"`
-	conditions
+	Conditions
 }
 
 type writeEntry struct {
@@ -120,8 +114,8 @@ func Parse(route Route, body []byte) (Request, error) {
 		// the PDS must not be told to skip those.
 		switch r.Ops[i].Collection {
 		case Posts, Reposts, Likes, Follows:
-			if v := r.conditions.Validate; v != nil && !*v {
-				r.conditions.Validate = nil
+			if v := r.Validate; v != nil && !*v {
+				r.Validate = nil
 			}
 		}
 	}
@@ -140,7 +134,7 @@ func (r *Request) unmarshal(body []byte) (err error) {
 	case ApplyWrites:
 		var b writesBody
 		err = json.Unmarshal(body, &b, strict)
-		r.Repo, r.conditions = b.Repo, b.conditions
+		r.Repo, r.Conditions = b.Repo, b.Conditions
 		for _, w := range b.Writes {
 			op := Op{Collection: w.Collection, RKey: w.RKey, Record: w.Value}
 			for action, name := range writeTypes {
@@ -153,7 +147,7 @@ func (r *Request) unmarshal(body []byte) (err error) {
 	default:
 		var b recordBody
 		err = json.Unmarshal(body, &b, strict)
-		r.Repo, r.conditions = b.Repo, b.conditions
+		r.Repo, r.Conditions = b.Repo, b.Conditions
 		r.Ops = []Op{{Action: routeActions[r.Route], Collection: b.Collection, RKey: b.RKey, Record: b.Record}}
 	}
 	for _, m := range messages.Items {
@@ -170,7 +164,7 @@ func (o *Op) canonicalize() error {
 	if o.Action == Delete {
 		o.Record = nil
 	} else if err == nil {
-		o.Record, err = Canonical(o.Collection, o.Record)
+		o.Record, err = canonical(o.Collection, o.Record)
 	}
 	return err
 }
@@ -188,14 +182,14 @@ func (r Request) Body() ([]byte, error) {
 		}
 		return json.Marshal(b)
 	case ApplyWrites:
-		b := writesBody{Repo: r.Repo, conditions: r.conditions}
+		b := writesBody{Repo: r.Repo, Conditions: r.Conditions}
 		for _, op := range r.Ops {
 			b.Writes = append(b.Writes, writeEntry{writeTypes[op.Action], op.Collection, op.RKey, op.Record})
 		}
 		return json.Marshal(b)
 	default:
 		op := r.Ops[0]
-		return json.Marshal(recordBody{r.Repo, op.Collection, op.RKey, op.Record, r.conditions})
+		return json.Marshal(recordBody{r.Repo, op.Collection, op.RKey, op.Record, r.Conditions})
 	}
 }
 
@@ -247,9 +241,15 @@ func (r Request) Results(body []byte, expected []Result) ([]Result, error) {
 	return results, nil
 }
 
+// Waiting tells a caller who looks that a write was accepted and has yet to be sent.
+type Waiting struct {
+	Batch string `json:"batch"`
+	State string `json:"state"`
+}
+
 // Response returns the body with which the server would have reported results,
-// one for each of r's operations.
-func (r Request) Response(account syntax.DID, results []Result) ([]byte, error) {
+// one for each of r's operations. It adds waiting, unless that is zero.
+func (r Request) Response(account syntax.DID, results []Result, waiting Waiting) ([]byte, error) {
 	type sender struct {
 		DID syntax.DID `json:"did"`
 	}
@@ -279,14 +279,22 @@ func (r Request) Response(account syntax.DID, results []Result) ([]byte, error) 
 			views[i].Type = writeTypes[op.Action] + "Result"
 		}
 	}
+	var body struct {
+		view
+		Results []view  `json:"results,omitzero"`
+		Items   []view  `json:"items,omitzero"`
+		Waiting Waiting `json:"bskyguard,omitzero"`
+	}
+	body.Waiting = waiting
 	switch r.Route {
 	case ApplyWrites:
-		return json.Marshal(map[string][]view{"results": views})
+		body.Results = views
 	case SendMessageBatch:
-		return json.Marshal(map[string][]view{"items": views})
+		body.Items = views
 	default:
-		return json.Marshal(views[0])
+		body.view = views[0]
 	}
+	return json.Marshal(body)
 }
 
 // Harmless returns the procedures that put nothing in front of another person.
