@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"net/http"
 	"path"
 	"strings"
 	"testing"
@@ -258,4 +259,37 @@ func TestWhatTheOwnerLeavesIsRefusedByEveryWayIn(t *testing.T) {
 	out, err = s.Command(inTime(t), "pending").Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(out), "Needs a person: "+other.URI+" (we have none)")
+}
+
+func TestAPostThatTheOwnerAnsweredInTheAppIsNotOpen(t *testing.T) {
+	t.Parallel()
+	testbed.Each(t, func(t *testing.T, hosts testbed.Hosts) {
+		s, account := signUp(t, hosts)
+		ctx := inTime(t)
+		reader, err := testbed.SignUp(ctx, hosts.Away, "reader")
+		require.NoError(t, err)
+		questions := map[string]*atproto.RepoStrongRef{}
+		for _, text := range []string{"before the ledger", "just now", "never"} {
+			questions[text], err = reader.Create(ctx, posts, "", mentionOf(account, text, time.Now()))
+			require.NoError(t, err)
+		}
+		require.NoError(t, hosts.Indexed(ctx))
+		answerByHand := func(text string) {
+			_, err := account.Post(ctx, "Yes.", &bsky.FeedPost_ReplyRef{Root: questions[text], Parent: questions[text]})
+			require.NoError(t, err)
+		}
+
+		answerByHand("before the ledger")
+		malformed := row{"repo": account.Auth.Did, "collection": posts, "validate": false, "record": row{"text": 5}}
+		require.NoError(t, account.Client().LexDo(ctx, http.MethodPost, "application/json", createRecord, nil, malformed, nil))
+		m := s.serve().tools()
+		assert.Len(t, m.works("notifications", row{"open": true}).Notifications, 2)
+		answerByHand("just now")
+		answered := map[string]bool{}
+		for _, e := range m.works("notifications", nil).Notifications {
+			answered[e.UntrustedText] = e.Answered
+		}
+		assert.Equal(t, map[string]bool{"before the ledger": true, "just now": true, "never": false}, answered)
+		assert.Len(t, m.works("notifications", row{"open": true}).Notifications, 1)
+	})
 }

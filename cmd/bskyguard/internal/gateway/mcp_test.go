@@ -341,3 +341,44 @@ func TestToolsOverStandardStreams(t *testing.T) {
 	assert.Len(t, s.texts(), 2)
 	require.NoError(t, m.session.Close(), "it exits with 0 when its input ends")
 }
+
+func TestStatusListsAllThatHasYetToGoOutAndNoDeadLink(t *testing.T) {
+	s := newShop(t)
+	m, owner := s.serve(policy(t, answeringRules)).tools(), s.owner()
+	send := func(text string) toolResult { return m.works("send", items(row{"kind": "post", "text": text})) }
+	sent, scheduled, waiting, approved := send("Cheers!"), send("At 9 o'clock."), send("Some oolong."), send("Green tea is back.")
+	m.works("send", items(row{"kind": "delete", "uri": sent.Items[0].URI}))
+	deletion := m.works("status", nil).Batches[3].Batch
+	require.NoError(t, owner.Approve(inTime(t), deletion, "owner"))
+	getsSent(t, owner, deletion)
+	require.NoError(t, owner.Pause(inTime(t), "owner", "on holiday"))
+	require.NoError(t, owner.Approve(inTime(t), approved.Batch, "owner"))
+
+	states := map[string]ledgerfile.State{}
+	for _, r := range m.works("status", nil).Batches {
+		states[r.Batch] = r.Items[0].State
+	}
+	assert.Equal(t, map[string]ledgerfile.State{
+		scheduled.Batch: ledgerfile.Scheduled, waiting.Batch: ledgerfile.AwaitingApproval, approved.Batch: ledgerfile.Ready,
+	}, states)
+	gone := m.works("status", row{"batch": sent.Batch})
+	assert.True(t, gone.Batches[0].Items[0].Deleted)
+	assert.NotContains(t, gone.text, "https://bsky.app")
+	assert.Contains(t, m.call("check", items(row{"kind": "post", "text": "Cheers again!"})).text, "paused")
+}
+
+func TestAHugeCallIsRefusedInFewWordsAndLittleMemory(t *testing.T) {
+	a := newShop(t).serve().with(testbed.AgentPassword)
+	call := func(tool string, n int) answer {
+		const format = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":{"items":[%s{}]}}}`
+		got := a.post("/mcp", fmt.Sprintf(format, tool, strings.Repeat("{},", n)), "Accept", "application/json, text/event-stream")
+		assert.Less(t, len(got.body), 1000)
+		return got
+	}
+	unparsed := call("check", 4_000_000)
+	is(t, "413", unparsed)
+	assert.Contains(t, unparsed.body, "at most 200 items")
+	assert.Contains(t, call("check", 400_000).body, "at most 200 items")
+	assert.Contains(t, call("status", 400_000).body, "do not fit")
+	a.staysSmall()
+}

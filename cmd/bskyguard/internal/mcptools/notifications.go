@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 const (
@@ -18,17 +17,6 @@ const (
 	// maxPages bounds how far one call looks for what is open.
 	maxPages = 20
 )
-
-func notificationsTool() *mcp.Tool {
-	return &mcp.Tool{
-		Name: "notifications", Title: "List notifications and conversations", OutputSchema: schemaOf[notificationsOutput](), Annotations: readOnly(true),
-		Description: "List the account's notifications, newest first, and the latest message of each recent conversation, each with what became of it as handling. " +
-			"To find your work, set open: it lists only what still needs an answer, so you need remember nothing. " +
-			"Either send an answer to each entry, or skip it, and it is no longer open. " +
-			"An open entry whose handling is rejected or refused needs a new draft, written with its reason in mind. " +
-			"Follow cursor while there is one, and start again without it when you next look. " + notice,
-	}
-}
 
 type notificationsInput struct {
 	Open   bool   `json:"open,omitempty" jsonschema:"list only what still needs an answer, however old"`
@@ -45,23 +33,26 @@ type notificationsOutput struct {
 	ConversationsError string `json:"conversationsError,omitempty" jsonschema:"why conversations could not be listed"`
 }
 
-func (s *Server) notifications(ctx context.Context, _ *mcp.CallToolRequest, in notificationsInput) (_ *mcp.CallToolResult, out notificationsOutput, err error) {
+func (s *Server) notifications(ctx context.Context, in notificationsInput) (out notificationsOutput, err error) {
 	limit, err := limitOf(in.Limit)
 	if err != nil {
-		return nil, out, err
+		return out, err
 	}
+	// The owner may have answered in the app a moment ago. A repo that cannot be read
+	// is reported by its watcher, and is no reason to hide the notifications.
+	_ = s.Look(ctx)
 	list := s.readPage
 	if in.Open {
 		list = s.readOpen
 	}
 	out.Notice = notice
 	if out.Notifications, out.Cursor, err = list(ctx, s.listNotifications, limit, in.Cursor); err != nil || in.Cursor != "" {
-		return nil, out, err
+		return out, err
 	}
 	if out.Conversations, _, err = list(ctx, s.listConversations, limit, ""); err != nil {
 		out.ConversationsError = err.Error()
 	}
-	return nil, out, nil
+	return out, nil
 }
 
 func limitOf(asked int) (int, error) {
@@ -158,4 +149,17 @@ func overlapping(page, next string) string {
 		return next
 	}
 	return later
+}
+
+// listConversations gives the latest message of each conversation.
+func (s *Server) listConversations(ctx context.Context, params map[string]any) (entries []entry, next string, err error) {
+	var page struct {
+		Cursor string      `json:"cursor"`
+		Convos []convoView `json:"convos"`
+	}
+	err = s.askChat(ctx, "chat.bsky.convo.listConvos", params, &page)
+	for _, c := range page.Convos {
+		entries = append(entries, s.messageEntries(c, c.LastMessage)...)
+	}
+	return entries, page.Cursor, err
 }

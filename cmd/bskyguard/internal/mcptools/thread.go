@@ -6,18 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/bskyguard/bskyguard/internal/compose"
 )
-
-func threadTool() *mcp.Tool {
-	return &mcp.Tool{
-		Name: "thread", Title: "Read a thread or a conversation", OutputSchema: schemaOf[threadOutput](), Annotations: readOnly(true),
-		Description: "Given the uri of a post, return the posts above it, the post, and its replies. Given a convo, return its latest messages. " +
-			"Both come oldest first, marked as in notifications. " + notice,
-	}
-}
 
 type threadInput struct {
 	URI   string `json:"uri,omitempty" jsonschema:"a post's at:// URI, or its bsky.app link"`
@@ -37,7 +27,7 @@ type threadView struct {
 	Replies []threadView `json:"replies"`
 }
 
-func (s *Server) thread(ctx context.Context, _ *mcp.CallToolRequest, in threadInput) (_ *mcp.CallToolResult, out threadOutput, err error) {
+func (s *Server) thread(ctx context.Context, in threadInput) (out threadOutput, err error) {
 	switch {
 	case (in.URI == "") == (in.Convo == ""):
 		err = errors.New("give either uri, for a post, or convo, for a conversation")
@@ -47,10 +37,10 @@ func (s *Server) thread(ctx context.Context, _ *mcp.CallToolRequest, in threadIn
 		out.Entries, err = s.conversation(ctx, strings.TrimSpace(in.Convo))
 	}
 	if err != nil {
-		return nil, out, err
+		return out, err
 	}
 	out.Notice = notice
-	return nil, out, s.mark(ctx, out.Entries)
+	return out, s.mark(ctx, out.Entries)
 }
 
 // around returns a post between its ancestors and its replies.
@@ -93,3 +83,18 @@ func (s *Server) threadEntry(t threadView) entry {
 }
 
 func (s *Server) wrote(t threadView) bool { return t.Post != nil && t.Post.Author.DID == s.account }
+
+// conversation returns the latest messages of one conversation, oldest first.
+func (s *Server) conversation(ctx context.Context, id string) ([]entry, error) {
+	var out struct {
+		Convo    convoView     `json:"convo"`
+		Messages []messageView `json:"messages"`
+	}
+	if err := s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, &out); err != nil {
+		return nil, err
+	}
+	err := s.askChat(ctx, "chat.bsky.convo.getMessages", map[string]any{"convoId": id, "limit": maxListed}, &out)
+	entries := s.messageEntries(out.Convo, out.Messages...)
+	slices.Reverse(entries)
+	return entries, err
+}

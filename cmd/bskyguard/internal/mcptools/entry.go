@@ -3,11 +3,17 @@ package mcptools
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -55,7 +61,7 @@ type author struct {
 	OptedOut      bool       `json:"optedOut" jsonschema:"it asked to be left alone, and writes that reach it are refused"`
 }
 
-// profileView and postView are the parts of the platform's views that entries
+// profileView and the types below are the parts of the platform's views that entries
 // show. Indigo's types would fail on a record of a kind that they do not know.
 type profileView struct {
 	DID         syntax.DID  `json:"did"`
@@ -74,14 +80,34 @@ type postView struct {
 	CID       string      `json:"cid"`
 	IndexedAt string      `json:"indexedAt"`
 	Author    profileView `json:"author"`
-	Record    struct {
-		Text  string `json:"text"`
-		Reply struct {
-			Parent struct {
-				URI string `json:"uri"`
-			} `json:"parent"`
-		} `json:"reply"`
-	} `json:"record"`
+	Record    postRecord  `json:"record"`
+}
+
+type postRecord struct {
+	Text  string `json:"text"`
+	Reply struct {
+		Parent struct {
+			URI string `json:"uri"`
+		} `json:"parent"`
+	} `json:"reply"`
+}
+
+type convoView struct {
+	ID          string        `json:"id"`
+	Members     []profileView `json:"members"`
+	LastMessage messageView   `json:"lastMessage"`
+}
+
+type messageView struct {
+	Text   string      `json:"text"`
+	SentAt string      `json:"sentAt"`
+	Sender profileView `json:"sender"` // only its DID; unset for the service's own notes
+}
+
+func (s *Server) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
+	chat := *s.Client
+	chat.Headers = http.Header{lookup.ProxyHeader: {lookup.ChatProxy}}
+	return chat.Get(ctx, method, params, out)
 }
 
 // entryBy returns an entry whose text is marked by whose it is.
@@ -99,6 +125,25 @@ func (s *Server) postEntry(p postView) entry {
 	e := s.entryBy(p.Author, p.Record.Text)
 	e.URI, e.CID, e.At, e.Parent = p.URI, p.CID, p.IndexedAt, p.Record.Reply.Parent.URI
 	return e
+}
+
+// messageEntries takes messages newest first. A message counts as answered from
+// the moment that the account has had the last word.
+func (s *Server) messageEntries(c convoView, messages ...messageView) (entries []entry) {
+	answered := false
+	for _, m := range messages {
+		if m.Sender.DID == "" {
+			continue
+		}
+		if i := slices.IndexFunc(c.Members, func(p profileView) bool { return p.DID == m.Sender.DID }); i >= 0 {
+			m.Sender = c.Members[i]
+		}
+		e := s.entryBy(m.Sender, m.Text)
+		answered = answered || e.Author.Self
+		e.Convo, e.At, e.Answered = c.ID, m.SentAt, answered
+		entries = append(entries, e)
+	}
+	return entries
 }
 
 // mark adds to entries what the ledger knows of their authors and their answers.
@@ -136,7 +181,43 @@ func (s *Server) markEntry(ctx context.Context, e *entry) error {
 	e.DraftWaiting = h.Status == ledgerfile.StatusWaiting || h.Status == ledgerfile.StatusScheduled
 	if e.URI != "" && !e.Answered && h.Status != "" {
 		e.Answered, err = s.Ledger.Answered(ctx, s.account, syntax.ATURI(e.URI))
+	} else if e.URI != "" && !e.Answered && e.asks() {
+		e.Answered, err = s.wasAnsweredEarlier(ctx, e.URI)
 	}
 	e.Open = e.asks() && h.IsOpen() && !e.Answered && !e.Author.KnownBot && !e.Author.OptedOut
 	return err
+}
+
+// earlierReplies has the posts that the account had answered when it was first asked.
+// The ledger knows no reply that is older than itself, so without these an agent on an
+// old account would answer every old mention again.
+type earlierReplies struct {
+	sync.Mutex
+	parents map[string]bool
+	cursor  string // a call that runs out of time leaves the rest to the next
+	isWhole bool
+}
+
+func (s *Server) wasAnsweredEarlier(ctx context.Context, uri string) (bool, error) {
+	earlier := &s.earlier
+	earlier.Lock()
+	defer earlier.Unlock()
+	for !earlier.isWhole {
+		var page struct {
+			Cursor  string
+			Records []struct{ Value postRecord }
+		}
+		params := pageParams(maxLimit, earlier.cursor)
+		params["repo"], params["collection"] = s.account.String(), "app.bsky.feed.post"
+		err := s.Client.Get(ctx, "com.atproto.repo.listRecords", params, &page)
+		// A PDS can store a post with a field of the wrong type. The rest of the page is read.
+		if err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+			return false, fmt.Errorf("the account's earlier replies have not all been read, so call again: %w", err)
+		}
+		for _, r := range page.Records {
+			earlier.parents[r.Value.Reply.Parent.URI] = true
+		}
+		earlier.cursor, earlier.isWhole = page.Cursor, page.Cursor == "" || page.Cursor == earlier.cursor
+	}
+	return earlier.parents[uri], nil
 }

@@ -1,0 +1,292 @@
+package mcptools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/compose"
+	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/secret"
+	"github.com/bskyguard/bskyguard/ledgerfile"
+)
+
+// This file has the tools with which a model answers, and learns what came of it.
+
+// readItems returns the items in the arguments of check or send.
+func (s *Server) readItems(arguments jsontext.Value) ([]batchctx.Item, error) {
+	var in struct {
+		Items jsontext.Value `json:"items"`
+	}
+	if err := jsonv2.Unmarshal(arguments, &in, strictly); err != nil || in.Items.Kind() != '[' {
+		return nil, errors.New(`NOT SENT: give one argument, "items", a list of rows such as [{"kind": "post", "text": "Hello."}]`)
+	}
+	p, err := plan.FromArray(in.Items, s.Policy.Current().Timezone)
+	if err != nil {
+		return nil, fmt.Errorf("NOT SENT: the items cannot be used (line 1 is the first row):\n%w", err)
+	}
+	return p.Items, nil
+}
+
+// notSent words the error of a call that came to no batch.
+func notSent(err error) error {
+	return errors.New("NOT SENT: " + strings.TrimPrefix(err.Error(), "bskyguard: "))
+}
+
+type checkOutput struct {
+	summary
+	Refused    bool                   `json:"refused"`
+	Items      []guardedxrpc.Prospect `json:"items,omitempty" jsonschema:"what send would do with each: ready means that it would go at once"`
+	Violations []batchctx.Violation   `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
+	Lints      []batchctx.Violation   `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
+}
+
+func (s *Server) check(ctx context.Context, arguments jsontext.Value) (out checkOutput, err error) {
+	items, err := s.readItems(arguments)
+	if err != nil {
+		return out, err
+	}
+	forecast, err := guardedxrpc.DryRun(ctx, s.Client, items...)
+	out.Items, out.Violations = forecast.Items, violationsOf(err)
+	switch {
+	case out.Violations != nil:
+		out.Refused, out.failed = true, true
+		out.say("NOT SENT: send would refuse this. Redraft it.")
+	case err != nil:
+		return out, notSent(err)
+	default:
+		out.say("NOT SENT: this was only a check. The guards pass " + plain.Count(len(items), "item") + ".")
+	}
+	for _, v := range out.Violations {
+		out.say(plain.Line("Refused: " + v.String()))
+	}
+	for _, item := range out.Items {
+		out.say(fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
+	}
+	for _, r := range forecast.Results {
+		if r.Observed {
+			out.Lints = append(out.Lints, forModel(r.Violations)...)
+		}
+	}
+	for _, v := range out.Lints {
+		out.say(plain.Line("Advice: " + v.String()))
+	}
+	_, err = s.sayIfPaused(ctx, &out.summary)
+	return out, err
+}
+
+func (s *Server) sayIfPaused(ctx context.Context, to *summary) (isPaused bool, _ error) {
+	pause, err := s.Ledger.PausedFor(ctx, s.account)
+	if pause != nil {
+		to.say("The owner has paused all writes, so nothing can be sent now.")
+	}
+	return pause != nil, err
+}
+
+type sendOutput struct {
+	summary
+	ledgerfile.Receipt
+	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why the batch was refused; items count from 0"`
+}
+
+func (s *Server) send(ctx context.Context, arguments jsontext.Value) (out sendOutput, err error) {
+	items, err := s.readItems(arguments)
+	if err != nil {
+		return out, err
+	}
+	if out.Receipt, err = guardedxrpc.Send(ctx, s.Client, items...); out.Batch == "" {
+		return out, notSent(err)
+	}
+
+	out.say(out.String())
+	if out.Count(ledgerfile.Refused) > 0 {
+		out.Violations = violationsOf(err)
+		out.say("Redraft what was refused, and send it as a new batch. If it cannot be put right, skip what it answers.")
+	}
+	if out.Count(ledgerfile.AwaitingApproval) > 0 {
+		out.say("What awaits approval goes out by itself if the owner approves. Do not send it again.")
+	}
+	if out.Count(ledgerfile.Scheduled) > 0 {
+		out.say("What is scheduled goes out by itself when it is due, unless the owner stops it. Do not send it again.")
+	}
+	if out.Count(ledgerfile.Unknown) > 0 {
+		out.say("What is unknown may have been published. Do not write it anew; ask status in a minute or two.")
+	}
+	if out.Count(ledgerfile.Ready)+out.Count(ledgerfile.Failed) > 0 && err != nil {
+		out.say(err.Error())
+		out.say("What is ready or failed will not go out by itself. Send only those items again, later.")
+	}
+	done := out.Count(ledgerfile.Sent) + out.Count(ledgerfile.AwaitingApproval) + out.Count(ledgerfile.Scheduled)
+	out.failed = err != nil && done < len(out.Items)
+	return out, nil
+}
+
+func violationsOf(err error) []batchctx.Violation {
+	if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
+		return forModel(refusal.Violations)
+	}
+	return nil
+}
+
+// forModel leaves out what a finding says only to the owner.
+func forModel(violations []batchctx.Violation) (all []batchctx.Violation) {
+	for _, v := range violations {
+		v.Owner, v.Marks = nil, nil
+		all = append(all, v)
+	}
+	return all
+}
+
+type statusInput struct {
+	Batch string `json:"batch,omitempty" jsonschema:"the ID that send returned"`
+}
+
+type statusOutput struct {
+	summary
+	Batches []ledgerfile.Receipt `json:"batches" jsonschema:"oldest first"`
+	LeftOut int                  `json:"leftOut,omitempty" jsonschema:"how many older batches are not shown"`
+	Paused  bool                 `json:"paused" jsonschema:"the owner has stopped all writes"`
+}
+
+func (s *Server) status(ctx context.Context, in statusInput) (out statusOutput, err error) {
+	if id := strings.TrimSpace(in.Batch); id != "" {
+		r, err := s.Ledger.Receipt(ctx, id)
+		if err == nil && r.Account != s.account {
+			err = fmt.Errorf("batch %q: %w", id, ledgerfile.ErrNoBatch) // A ledger can serve several accounts.
+		}
+		if err != nil {
+			return out, err
+		}
+		out.Batches = []ledgerfile.Receipt{r}
+	} else {
+		all, err := s.unfinished(ctx)
+		if err != nil {
+			return out, err
+		}
+		out.LeftOut = max(len(all)-maxListed, 0)
+		out.Batches = all[out.LeftOut:]
+		out.say(fmt.Sprintf("Batches that await the owner, are scheduled or approved, or have an unknown outcome: %d.", len(all)))
+	}
+	for _, r := range out.Batches {
+		if err := s.Ledger.MarkDeleted(ctx, r); err != nil {
+			return out, err
+		}
+		out.say(r.String())
+	}
+	out.Paused, err = s.sayIfPaused(ctx, &out.summary)
+	return out, err
+}
+
+// unfinished returns the account's batches that need nothing more of the model and are
+// not yet known to be sent, oldest first.
+func (s *Server) unfinished(ctx context.Context) ([]ledgerfile.Receipt, error) {
+	pending, pendingErr := s.Ledger.Pending(ctx)
+	scheduled, scheduledErr := s.Ledger.Scheduled(ctx)
+	approved, approvedErr := s.Ledger.Approved(ctx, s.account)
+	unsettled, unsettledErr := s.Ledger.Unsettled(ctx)
+	all := append([]ledgerfile.Receipt{}, slices.Concat(pending, scheduled, approved, unsettled)...)
+	all = slices.DeleteFunc(all, func(r ledgerfile.Receipt) bool { return r.Account != s.account })
+	slices.SortFunc(all, func(a, b ledgerfile.Receipt) int { return strings.Compare(a.Batch, b.Batch) }) // An ID begins with its time.
+	all = slices.CompactFunc(all, func(a, b ledgerfile.Receipt) bool { return a.Batch == b.Batch })
+	return all, errors.Join(pendingErr, scheduledErr, approvedErr, unsettledErr)
+}
+
+// maxSkipBytes bounds what one skip adds to the ledger.
+const maxSkipBytes = 4096
+
+type skipInput struct {
+	Target string `json:"target" jsonschema:"the post's at:// URI, or the conversation's ID"`
+	Reason string `json:"reason" jsonschema:"why it gets no answer, in a sentence"`
+	Ask    bool   `json:"ask,omitempty" jsonschema:"ask for a person to deal with it"`
+	Bot    string `json:"bot,omitempty" jsonschema:"the DID or handle of an account to mark as a bot"`
+}
+
+type skipOutput struct {
+	Target string     `json:"target"`
+	Asked  bool       `json:"asked,omitempty" jsonschema:"it is in the owner's inbox"`
+	Bot    syntax.DID `json:"bot,omitempty" jsonschema:"the account that was marked as a bot"`
+}
+
+func (s *Server) skip(ctx context.Context, in skipInput) (out skipOutput, err error) {
+	if size := len(in.Target) + len(in.Reason); size > maxSkipBytes {
+		return out, fmt.Errorf("the target and the reason are %d bytes and the limit is %d; shorten the reason", size, maxSkipBytes)
+	}
+	secrets := secret.NewFinder(false, s.Secrets(ctx))
+	if out.Target, err = s.targetOf(ctx, secrets.Blank(in.Target)); err != nil {
+		return out, err
+	}
+	if in.Bot != "" {
+		if out.Bot, err = s.resolve(ctx, in.Bot); err != nil {
+			return out, err
+		}
+	}
+	out.Asked = in.Ask
+	return out, s.Ledger.RecordSkip(ctx, ledgerfile.Skip{Account: s.account, Target: out.Target, Reason: secrets.Blank(in.Reason), Ask: in.Ask, Bot: out.Bot})
+}
+
+// targetOf spells a post as notifications does, however the model named it.
+func (s *Server) targetOf(ctx context.Context, named string) (string, error) {
+	if !strings.Contains(named, "/") {
+		return strings.TrimSpace(named), nil
+	}
+	uri, err := compose.TargetURI(named)
+	if err != nil || uri.Authority().IsDID() {
+		return uri.String(), err
+	}
+	author, err := s.resolve(ctx, uri.Authority().String())
+	return "at://" + author.String() + "/" + uri.Path(), err
+}
+
+func (s *Server) resolve(ctx context.Context, account string) (syntax.DID, error) {
+	verdict, err := guardedxrpc.KnownBot(ctx, s.Client, account)
+	if verdict.DID != "" { // It does not matter if its profile could not be read.
+		return verdict.DID, nil
+	}
+	return "", err
+}
+
+type rulesOutput struct {
+	Rules []string `json:"rules"`
+}
+
+func (s *Server) rules(context.Context, struct{}) (out rulesOutput, err error) {
+	out.Rules, err = guardedxrpc.Rules(s.Client)
+	return out, err
+}
+
+type decisionsInput struct {
+	Since string `json:"since,omitempty" jsonschema:"leave out those before this time, such as 2027-01-31T09:00:00Z"`
+	Limit int    `json:"limit,omitempty" jsonschema:"how many, from 1 to 100; the default is 25"`
+}
+
+type decisionsOutput struct {
+	Decisions []ledgerfile.Decision `json:"decisions"`
+	HasOlder  bool                  `json:"hasOlder,omitempty" jsonschema:"the limit left some out"`
+}
+
+func (s *Server) decisions(ctx context.Context, in decisionsInput) (out decisionsOutput, err error) {
+	limit, err := limitOf(in.Limit)
+	if err != nil {
+		return out, err
+	}
+	var since time.Time
+	if text := strings.TrimSpace(in.Since); text != "" {
+		if since, err = time.Parse(time.RFC3339, text); err != nil {
+			return out, fmt.Errorf("since is %.40q, and must be a time with its zone, such as 2027-01-31T09:00:00Z", text)
+		}
+	}
+	all, err := s.Ledger.Decisions(ctx, s.account, since, limit+1)
+	out.Decisions, out.HasOlder = append([]ledgerfile.Decision{}, all[:min(len(all), limit)]...), len(all) > limit
+	return out, err
+}
