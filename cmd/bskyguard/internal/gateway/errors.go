@@ -64,10 +64,12 @@ func tooLarge(limit int64) *apiError {
 	return &apiError{status: http.StatusRequestEntityTooLarge, Name: "PayloadTooLarge", Message: fmt.Sprintf("the body is over the limit of %d bytes", limit)}
 }
 
-// failureOf returns the answer for an error of the guarded client. otherwise is
-// the name for one that the guard does not explain.
-func failureOf(err error, otherwise string) *apiError {
-	e := &apiError{status: http.StatusBadGateway, Name: otherwise, cause: session.Describe(err)}
+// failureOf returns the answer for an error of the guarded client.
+func failureOf(err error, kind Kind) *apiError {
+	e := &apiError{status: http.StatusBadGateway, Name: "UpstreamFailure", cause: session.Describe(err)}
+	if kind == KindWrite { // Unless the guard says otherwise, the write may have been stored.
+		e.Name = "OutcomeUnknown"
+	}
 	if outer, ok := err.(*url.Error); ok { //nolint:errorlint // Only the outermost adds nothing but the PDS's address.
 		err = outer.Err
 	}

@@ -7,15 +7,17 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 const (
@@ -32,31 +34,21 @@ const (
 	maxUploads = 4
 )
 
-// upstreamFailure is the error's name where the PDS gave no answer to a request
-// that is no write.
-const upstreamFailure = "UpstreamFailure"
-
 // read streams the answer to a query.
-func (g *Gateway) read(w http.ResponseWriter, c call) *apiError {
-	ctx, cancel := allowStreaming(w, c)
-	defer cancel()
-	return g.forward(ctx, w, c, nil, upstreamFailure)
-}
+func (g *Gateway) read(w http.ResponseWriter, c call) *apiError { return g.forward(w, c, nil) }
 
 // upload streams a blob to the PDS.
 func (g *Gateway) upload(w http.ResponseWriter, c call) *apiError {
 	if c.ContentLength > maxUploadBytes {
 		return tooLarge(maxUploadBytes)
 	}
-	ctx, cancel := allowStreaming(w, c)
-	defer cancel()
-	if err := g.uploads.Acquire(ctx, 1); err != nil {
-		return failureOf(err, upstreamFailure)
+	if err := g.uploads.Acquire(c.Context(), 1); err != nil {
+		return failureOf(err, c.kind)
 	}
 	defer g.uploads.Release(1)
 
 	body := io.NopCloser(http.MaxBytesReader(w, c.Body, maxUploadBytes))
-	failure := g.forward(ctx, w, c, body, upstreamFailure)
+	failure := g.forward(w, c, body)
 	if failure != nil && failure.status < http.StatusInternalServerError {
 		// Many clients read no answer until they have sent all, and would see only a broken pipe.
 		_, _ = io.Copy(io.Discard, body)
@@ -64,42 +56,22 @@ func (g *Gateway) upload(w http.ResponseWriter, c call) *apiError {
 	return failure
 }
 
-// setting passes on a procedure that reaches nobody else.
-func (g *Gateway) setting(w http.ResponseWriter, c call) *apiError {
-	body, failure := readBody(w, c, maxWriteBytes)
-	if failure != nil {
-		return failure
-	}
-	ctx, cancel := context.WithTimeout(c.Context(), writeTimeout)
-	defer cancel()
-	return g.forward(ctx, w, c, bytes.NewReader(body), upstreamFailure)
-}
-
-// write hands a record or a message to the guard.
+// write hands a record, a message or a setting to the guard.
 func (g *Gateway) write(w http.ResponseWriter, c call) *apiError {
 	body, failure := readBody(w, c, maxWriteBytes)
 	if failure != nil {
 		return failure
 	}
-	// The guard takes a request's word for whose it is, because a PDS refuses
-	// another account's repo. But a draft is recorded before any PDS sees it.
-	// A body that cannot be parsed is the guard's to refuse.
-	if parsed, err := operation.Parse(operation.Route(c.nsid), body); err == nil && parsed.Repo != "" && !g.isAccount(parsed.Repo.String()) {
-		did, _ := g.Login.Account()
-		return refused("the gateway writes only to its own account; set repo to %s", did)
+	if c.kind == KindWrite {
+		// The guard takes a request's word for whose it is, because a PDS refuses
+		// another account's repo. But a draft is recorded before any PDS sees it.
+		// A body that cannot be parsed is the guard's to refuse.
+		parsed, err := operation.Parse(operation.Route(c.nsid), body)
+		if err == nil && parsed.Repo != "" && !g.isAccount(parsed.Repo.String()) {
+			return refused("the gateway writes only to its own account; set repo to %s", g.did)
+		}
 	}
-	// The write ends if the agent hangs up. The guard then knows that its caller
-	// never got the result, and takes an equal request for a repeat.
-	ctx, cancel := context.WithTimeout(c.Context(), writeTimeout)
-	defer cancel()
-	return g.forward(ctx, w, c, bytes.NewReader(body), "OutcomeUnknown")
-}
-
-// allowStreaming lifts the server's deadlines, which suit a small request.
-func allowStreaming(w http.ResponseWriter, c call) (context.Context, context.CancelFunc) {
-	deadline, control := time.Now().Add(streamTimeout), http.NewResponseController(w)
-	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // They fail only where there are no deadlines.
-	return context.WithDeadline(c.Context(), deadline)
+	return g.forward(w, c, bytes.NewReader(body))
 }
 
 func readBody(w http.ResponseWriter, c call, limit int64) ([]byte, *apiError) {
@@ -115,11 +87,11 @@ func readBody(w http.ResponseWriter, c call, limit int64) ([]byte, *apiError) {
 	return body, nil
 }
 
-// forward sends c on and relays the answer. otherwise is as for failureOf.
-func (g *Gateway) forward(ctx context.Context, w http.ResponseWriter, c call, body io.Reader, otherwise string) *apiError {
-	resp, err := g.ask(ctx, c, body)
+// forward sends c on and relays the answer.
+func (g *Gateway) forward(w http.ResponseWriter, c call, body io.Reader) *apiError {
+	resp, err := g.ask(c, body)
 	if err != nil {
-		return failureOf(err, otherwise)
+		return failureOf(err, c.kind)
 	}
 	defer resp.Body.Close()
 	return relay(w, resp)
@@ -127,8 +99,8 @@ func (g *Gateway) forward(ctx context.Context, w http.ResponseWriter, c call, bo
 
 // ask is the gateway's one way to the PDS, and goes through the guard. It builds
 // a new request, so that nothing of the agent's gets there unless it is named here.
-func (g *Gateway) ask(ctx context.Context, c call, body io.Reader) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, c.Method, g.Client.Host+"/xrpc/"+c.nsid, body)
+func (g *Gateway) ask(c call, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(c.Context(), c.Method, g.Client.Host+"/xrpc/"+c.nsid, body)
 	if err != nil {
 		return nil, err
 	}
@@ -149,14 +121,11 @@ func (g *Gateway) ask(ctx context.Context, c call, body io.Reader) (*http.Respon
 	return g.Client.Auth.DoWithAuth(g.Client.Client, req, syntax.NSID(c.nsid))
 }
 
-// copyBuffers spares each answer an allocation that is larger than most answers.
-var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
 // relay passes on an answer, less any header that could lead a client to the PDS
 // or to its way of logging in.
 func relay(w http.ResponseWriter, resp *http.Response) *apiError {
 	if resp.StatusCode/100 == 3 && resp.StatusCode != http.StatusNotModified {
-		return &apiError{status: http.StatusBadGateway, Name: upstreamFailure, Message: "the PDS answered with a redirect, which the gateway does not follow"}
+		return &apiError{status: http.StatusBadGateway, Name: "UpstreamFailure", Message: "the PDS answered with a redirect, which the gateway does not follow"}
 	}
 	for name, values := range resp.Header {
 		switch name {
@@ -174,41 +143,38 @@ func relay(w http.ResponseWriter, resp *http.Response) *apiError {
 	}
 	w.WriteHeader(resp.StatusCode)
 
-	buffer := copyBuffers.Get().(*[32 << 10]byte)
-	defer copyBuffers.Put(buffer)
-	if _, err := io.CopyBuffer(flushing{w, resp.ContentLength < 0 && !resp.Uncompressed}, resp.Body, buffer[:]); err != nil {
+	var to io.Writer = w
+	if resp.ContentLength < 0 && !resp.Uncompressed {
+		to = flushing{w}
+	}
+	if _, err := io.Copy(to, resp.Body); err != nil {
 		panic(http.ErrAbortHandler) // It drops the connection, so that half an answer cannot pass for a whole one.
 	}
 	return nil
 }
 
-// flushing sends each piece of an answer as it comes, if the PDS does.
-type flushing struct {
-	w     http.ResponseWriter
-	flush bool
-}
+// flushing sends each piece of an answer as it comes, for a PDS that does.
+type flushing struct{ w http.ResponseWriter }
 
 func (f flushing) Write(p []byte) (int, error) {
 	n, err := f.w.Write(p)
-	if err == nil && f.flush {
-		err = http.NewResponseController(f.w).Flush()
+	if err != nil {
+		return n, err
 	}
-	return n, err
+	return n, http.NewResponseController(f.w).Flush()
 }
 
 // readIdentity is read for a query whose answer has a didDoc. The account's own
 // loses its services, so that no client takes the real PDS from it.
 func (g *Gateway) readIdentity(w http.ResponseWriter, c call) *apiError {
-	ctx, cancel := context.WithTimeout(c.Context(), writeTimeout)
-	defer cancel()
-	resp, err := g.ask(ctx, c, nil)
+	resp, err := g.ask(c, nil)
 	if err != nil {
-		return failureOf(err, upstreamFailure)
+		return failureOf(err, c.kind)
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	if err != nil {
-		return failureOf(err, upstreamFailure)
+		return failureOf(err, c.kind)
 	}
 
 	var answer, doc map[string]json.RawMessage
@@ -221,4 +187,93 @@ func (g *Gateway) readIdentity(w http.ResponseWriter, c call) *apiError {
 	}
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return relay(w, resp)
+}
+
+// A draftRecord is a draft that waits, in the shape of getRecord's answer.
+type draftRecord struct {
+	URI   syntax.ATURI    `json:"uri"`
+	CID   string          `json:"cid"`
+	Value json.RawMessage `json:"value"`
+	Guard struct {
+		State ledgerfile.State `json:"state"`
+		Batch string           `json:"batch"`
+	} `json:"bskyguard"`
+}
+
+// getRecord shows the agent its own draft at the address that it was given, since a
+// client library reads a post back to reply to it. Anyone else gets the PDS's answer.
+func (g *Gateway) getRecord(w http.ResponseWriter, c call) *apiError {
+	query := c.URL.Query()
+	if bearer(c.Request) == "" || !g.isAccount(query.Get("repo")) {
+		return g.read(w, c)
+	}
+	uri := syntax.ATURI("at://" + g.did.String() + "/" + query.Get("collection") + "/" + query.Get("rkey"))
+	receipt, i, found, err := g.Ledger.Draft(c.Context(), uri)
+	if err != nil || !found || receipt.Items[i].FutureURI == "" { // Reads go on while the ledger is down.
+		return g.read(w, c)
+	}
+
+	item := receipt.Items[i]
+	draft := draftRecord{URI: uri, Value: item.Draft.Record}
+	draft.Guard.State, draft.Guard.Batch = item.State, receipt.Batch
+	draft.CID, err = operation.Op{Action: operation.Create, Record: []byte(draft.Value)}.CID()
+	if wanted := query.Get("cid"); err != nil || wanted != "" && wanted != draft.CID {
+		return g.read(w, c)
+	}
+	writeJSON(w, http.StatusOK, draft)
+	return nil
+}
+
+const videoService = "did:web:video.bsky.app"
+
+// isVideoMethod reports whether nsid is the video service's. A PDS does not pass
+// such a request on, so a client sends it there itself.
+func isVideoMethod(nsid string) bool {
+	return strings.HasPrefix(strings.ToLower(nsid), "app.bsky.video.")
+}
+
+// getServiceAuth lets the PDS mint only the tokens that uploading a video takes.
+// A token for any other method, or for none, would let the agent act as the
+// account without the gateway.
+func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) *apiError {
+	params := c.URL.Query()
+	aud, lxm := params.Get("aud"), params.Get("lxm")
+	isUpload := lxm == "com.atproto.repo.uploadBlob"
+	named := webDID("//" + strings.TrimPrefix(strings.ReplaceAll(aud, "%3A", ":"), "did:web:"))
+	switch {
+	case len(params["aud"]) != 1 || len(params["lxm"]) != 1:
+		return refused("getServiceAuth is only for uploading video, and takes one aud and one lxm")
+	case aud == videoService && (isUpload || isVideoMethod(lxm)):
+	case isUpload && (named == webDID(g.Login.PDS()) || named == webDID("//"+c.Host)):
+		aud = g.pdsDID(c.Context()) // The video service will store the video there, and the agent takes the gateway for it.
+	default:
+		return refused("getServiceAuth is only for uploading video: with lxm com.atproto.repo.uploadBlob and this server as aud, or a method of app.bsky.video and aud %s", videoService)
+	}
+
+	// The PDS gets what was checked, since it reads a query string in its own way.
+	checked := url.Values{"aud": {aud}, "lxm": {lxm}}
+	if params.Has("exp") {
+		checked.Set("exp", params.Get("exp"))
+	}
+	c.Request = c.Clone(c.Context())
+	c.URL.RawQuery = checked.Encode()
+	return g.read(w, c)
+}
+
+// pdsDID returns the DID that the PDS accepts as a token's audience: the one that
+// it gives for itself or, if it gives none, the usual one.
+func (g *Gateway) pdsDID(ctx context.Context) string {
+	if server, err := atproto.ServerDescribeServer(ctx, g.Client); err == nil && server.Did != "" {
+		return server.Did
+	}
+	return webDID(g.Login.PDS())
+}
+
+// webDID returns the usual DID of a PDS at a URL, which has no port.
+func webDID(server string) string {
+	u, err := url.Parse(server)
+	if err != nil {
+		return ""
+	}
+	return "did:web:" + strings.ToLower(u.Hostname())
 }

@@ -7,17 +7,25 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/felixge/httpsnoop"
+	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/net/netutil"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
@@ -66,6 +74,7 @@ const (
 // A Gateway is an [http.Handler] for one account.
 type Gateway struct {
 	Config
+	did      syntax.DID
 	password *password.Checker
 	tokens   *tokens
 	uploads  *semaphore.Weighted
@@ -75,7 +84,7 @@ type Gateway struct {
 func New(c Config) (*Gateway, error) {
 	did, _ := c.Login.Account()
 	tokens, err := newTokens(did, c.Agent, c.Dir)
-	return &Gateway{Config: c, password: password.NewChecker(c.Agent), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
+	return &Gateway{Config: c, did: did, password: password.NewChecker(c.Agent), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
 }
 
 // ServeHTTP implements [http.Handler].
@@ -106,13 +115,30 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, m method) *apiEr
 	if failure := g.checkProxy(r); failure != nil {
 		return failure
 	}
-	return m.serve(g, w, call{r, m.nsid})
+	timeout := writeTimeout
+	switch m.kind {
+	case KindMCP:
+		timeout = drainTimeout
+	case KindRead, KindUpload:
+		timeout = streamTimeout
+		// The server's deadlines suit a small request. Lifting them fails only where there are none.
+		deadline, control := time.Now().Add(timeout), http.NewResponseController(w)
+		_ = control.SetReadDeadline(deadline)
+		_ = control.SetWriteDeadline(deadline)
+	default:
+	}
+	// A write also ends if the agent hangs up. The guard then knows that its caller
+	// never got the result, and takes an equal request for a repeat.
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	defer cancel()
+	return m.serve(g, w, call{r.WithContext(ctx), m.nsid, m.kind})
 }
 
 // A call is a request for a method that the gateway offers.
 type call struct {
 	*http.Request
 	nsid string // as the PDS is to get it
+	kind Kind
 }
 
 func (g *Gateway) serveMCP(w http.ResponseWriter, c call) *apiError {
@@ -149,12 +175,9 @@ func (g *Gateway) log(ctx context.Context, m method, answer httpsnoop.Metrics, f
 	}
 	attrs := []slog.Attr{slog.String("method", cmp.Or(m.nsid, string(m.kind))), slog.Int("status", answer.Code), slog.Duration("took", answer.Duration)}
 	if failure != nil {
-		for _, a := range []slog.Attr{slog.String("error", failure.Name), slog.String("batch", failure.Batch), slog.String("cause", failure.cause)} {
-			if a.Value.String() != "" {
-				attrs = append(attrs, a)
-			}
-		}
+		attrs = append(attrs, slog.String("error", failure.Name), slog.String("batch", failure.Batch), slog.String("cause", failure.cause))
 	}
+	attrs = slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })
 	g.Log.LogAttrs(ctx, level, "request", attrs...)
 }
 
@@ -165,4 +188,87 @@ func bearer(r *http.Request) string {
 		return ""
 	}
 	return strings.TrimSpace(token)
+}
+
+// A Mux serves the gateways of several accounts on one port. It must not be empty.
+//
+// It trusts nothing: it passes a request to the gateway that the request claims to be
+// for, and that gateway checks the claim. One that is for none goes to the first, which
+// refuses it unless it is a public read.
+type Mux []*Gateway
+
+// ServeHTTP implements [http.Handler].
+func (m Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if len(m) == 1 {
+		m[0].ServeHTTP(w, r)
+		return
+	}
+	token, name := bearer(r), claimedAccount(r)
+	i := slices.IndexFunc(m, func(g *Gateway) bool {
+		return g.isAccount(name) || name == "" && password.Matches(g.Agent.Hash, token)
+	})
+	if i < 0 { // A public read should not fail for one account's dead server.
+		i = slices.IndexFunc(m, func(g *Gateway) bool { return g.Login.Health() == nil })
+	}
+	m[max(i, 0)].ServeHTTP(w, r)
+}
+
+// claimedAccount returns the account that r logs in to, has a token of, or asks about.
+// It returns "" for MCP, where the password alone says whose agent is calling.
+func claimedAccount(r *http.Request) string {
+	m := findMethod(r)
+	if m.kind == KindMCP {
+		return ""
+	}
+	if m.nsid == createSession {
+		body, _ := io.ReadAll(io.LimitReader(r.Body, maxLoginBytes+1)) // The gateway refuses one that is cut short.
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		var in struct{ Identifier string }
+		_ = json.Unmarshal(body, &in)
+		return in.Identifier
+	}
+	var claimed jwt.RegisteredClaims
+	if _, _, err := jwt.NewParser().ParseUnverified(bearer(r), &claimed); err == nil {
+		return claimed.Subject
+	}
+	query := r.URL.Query()
+	return cmp.Or(query.Get("repo"), query.Get("did"), query.Get("handle"), query.Get("identifier"))
+}
+
+const (
+	// maxConnections also bounds how many passwords can be tried at once. A
+	// further connection waits until one has closed.
+	maxConnections = 512
+	maxHeaderBytes = 64 << 10
+	// drainTimeout is longer than any write or tool call may take.
+	drainTimeout = time.Minute
+)
+
+// Serve serves h on l, with limits that suit an open port, until ctx ends. Then
+// it lets the requests in flight finish, for up to a minute, and returns nil.
+func Serve(ctx context.Context, l net.Listener, h http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler:           h,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      90 * time.Second,
+		IdleTimeout:       2 * time.Minute, // longer than clients keep a connection, so none is closed under a write
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(netutil.LimitListener(l, maxConnections)) }()
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if errors.Is(server.Shutdown(drain), context.DeadlineExceeded) {
+		log.Warn("stopping with requests unfinished")
+		_ = server.Close() // Its error would be the listener's, which is closed.
+	}
+	return err
 }

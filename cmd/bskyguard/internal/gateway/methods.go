@@ -86,7 +86,7 @@ var listed = func() map[string]method {
 		case isVideoMethod(nsid):
 			add(post, KindUpload, loggedIn, (*Gateway).upload, nsid)
 		default:
-			add(post, KindSetting, loggedIn, (*Gateway).setting, nsid)
+			add(post, KindSetting, loggedIn, (*Gateway).write, nsid)
 		}
 	}
 	return all
@@ -115,7 +115,8 @@ func findMethod(r *http.Request) method {
 	service := r.Header.Get(lookup.ProxyHeader)
 	switch {
 	case isVideoMethod(nsid) && (service == "" || service == appViewService):
-		m = method{nsid: nsid, kind: KindUpload, refusal: refuseVideoMethod(nsid)}
+		m = method{nsid: nsid, kind: KindUpload, refusal: refused("%s is not served by a PDS; get a token from com.atproto.server.getServiceAuth "+
+			"and call https://video.bsky.app with it, or send the video by com.atproto.repo.uploadBlob", nsid)}
 	case ok && r.Method != m.verb && (r.Method != http.MethodHead || m.verb != http.MethodGet):
 		m.refusal = refused("%s takes %s", m.nsid, m.verb)
 	case ok:

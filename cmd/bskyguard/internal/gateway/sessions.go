@@ -87,7 +87,7 @@ func (g *Gateway) writeTokens(w http.ResponseWriter, session string) {
 func (g *Gateway) isAccount(name string) bool {
 	did, handle := g.Login.Account()
 	name = strings.TrimPrefix(strings.TrimSpace(name), "@")
-	return name == did.String() || strings.EqualFold(name, handle) || strings.EqualFold(name, g.Identifier)
+	return name != "" && (name == did.String() || strings.EqualFold(name, handle) || strings.EqualFold(name, g.Identifier))
 }
 
 // The scopes and lifetimes are a PDS's, since some clients read them.
@@ -111,8 +111,9 @@ type tokens struct {
 
 type claims struct {
 	jwt.RegisteredClaims
-	Scope   string `json:"scope"`
-	Session string `json:"sid"` // the same in every token that one login leads to
+	Audience string `json:"aud"` // Clients expect a string, and the library would write a list.
+	Scope    string `json:"scope"`
+	Session  string `json:"sid"` // the same in every token that one login leads to
 }
 
 func newTokens(account syntax.DID, agent password.Agent, dir string) (*tokens, error) {
@@ -133,13 +134,10 @@ func newTokens(account syntax.DID, agent password.Agent, dir string) (*tokens, e
 
 func (t *tokens) issue(session, scope string, lifetime time.Duration) string {
 	now := time.Now()
-	token := jwt.NewWithClaims(jwt.SigningMethodHS256, struct {
-		claims
-		Audience string `json:"aud"` // Clients expect a string, and the library would write a list.
-	}{claims{jwt.RegisteredClaims{
-		Subject: t.account.String(), ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(lifetime)),
-	}, scope, session}, audience})
-	signed, _ := token.SignedString(t.key) // It fails only for a key of the wrong type.
+	c := claims{Audience: audience, Scope: scope, Session: session}
+	c.Subject, c.ID = t.account.String(), rand.Text()
+	c.IssuedAt, c.ExpiresAt = jwt.NewNumericDate(now), jwt.NewNumericDate(now.Add(lifetime))
+	signed, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, c).SignedString(t.key) // It fails only for a key of the wrong type.
 	return signed
 }
 
