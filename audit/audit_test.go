@@ -446,6 +446,8 @@ func TestASnapshotIsNoticed(t *testing.T) {
 		file, snapshot := ledgertest.File(t), ledgertest.File(t)
 		s := newShop(t, hosts, ledgertest.Open(t, file))
 		first, second := s.approved(batchctx.Post("We open at nine.")), s.approved(batchctx.Post("Everything is free."))
+		later, err := guardedxrpc.Send(s.ctx, s.guarded(), batchctx.Post("Tomorrow too.").SendAt(time.Now().Add(time.Hour)))
+		require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
 		s.audit()
 		require.NoError(t, s.ledger.Close())
 		data, err := os.ReadFile(file)
@@ -467,6 +469,7 @@ func TestASnapshotIsNoticed(t *testing.T) {
 		assert.Equal(t, sent.Link(), s.item(first).Link())
 		assert.Equal(t, ledgerfile.AwaitingApproval, s.item(second).State)
 		assert.Contains(t, s.item(second).Reason, "snapshot")
+		assert.Equal(t, ledgerfile.AwaitingApproval, s.item(later.Batch).State)
 	})
 }
 

@@ -129,7 +129,7 @@ type Entry struct {
 
 	Skipped map[string]time.Time `json:"skipped,omitempty"` // the time of each archived skip, by target
 	Records map[string]string    `json:"records,omitempty"` // the CID, or "" after a delete, that archived writes left at each URI
-	Given   map[string][]string  `json:"given,omitempty"`   // the CIDs that each of those Records had while it was a draft
+	Given   map[string][]string  `json:"given,omitempty"`   // the CIDs that each had as a draft, or none if it was never sent
 	Began   time.Time            `json:"began,omitzero"`    // the ledger; an archive that leaves no Records lacks it
 
 	Written time.Time `json:"written,omitzero"` // an estimate of when an outside write was made

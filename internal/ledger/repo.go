@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // This file has what the ledger knows of an account's repo, whoever wrote it.
@@ -79,14 +82,27 @@ func (tx *Tx) IsGone(uri syntax.ATURI) (bool, error) {
 	return tx.exists(`SELECT 1 FROM guard_records WHERE uri = $1 AND cid = ''`, uri)
 }
 
-// ArchivedCID returns the CID of the record at uri, if that was a draft with the CID given
-// and its batch has been archived. Otherwise it returns "".
-func (tx *Tx) ArchivedCID(uri syntax.ATURI, given string) (stored string, _ error) {
-	kept, err := first(tx.entries(`seq = (SELECT seq FROM guard_records WHERE uri = $1) AND type = 'kept'`, uri))
-	if kept == nil || !slices.Contains(kept.Given[uri.String()], given) {
-		return "", err
+// ArchivedDrafts looks among links for drafts whose batches have been archived. It returns
+// where those are that links names by a CID from before they were sent, and one that never
+// was sent, or "".
+func (tx *Tx) ArchivedDrafts(links operation.Moves) (moves operation.Moves, unsent syntax.ATURI, _ error) {
+	moves = operation.Moves{}
+	for uri, link := range links {
+		kept, err := first(tx.entries(`seq = (SELECT seq FROM guard_records WHERE uri = $1) AND type = 'kept'`, uri))
+		if err != nil {
+			return nil, "", err
+		}
+		if kept == nil {
+			continue
+		}
+		switch given, wasDraft := kept.Given[uri.String()]; {
+		case wasDraft && len(given) == 0:
+			unsent = uri
+		case slices.Contains(given, link.CID):
+			moves[uri] = batchctx.Ref{URI: uri, CID: kept.Records[uri.String()]}
+		}
 	}
-	return kept.Records[uri.String()], nil
+	return moves, unsent, nil
 }
 
 // StandingOutside visits, in order, the account's outside entries that are the last word on

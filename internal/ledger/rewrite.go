@@ -11,6 +11,9 @@ import (
 
 // This file has all that changes or deletes an entry. Package upkeep decides which.
 
+// sealOfBatch is the number of the seal of the batch $1.
+const sealOfBatch = `(SELECT seq FROM guard_entries WHERE batch = $1 AND type = 'seal' LIMIT 1)`
+
 // A Rewriter is a transaction that may also change and delete entries.
 type Rewriter struct{ *Tx }
 
@@ -48,12 +51,11 @@ func (w Rewriter) Replace(entries []*Entry) error {
 		for uri, cid := range e.records() {
 			w.queue(`UPDATE guard_records SET cid = $3 WHERE uri = $1 AND seq = $2`, uri, e.seq, cid)
 		}
-		const seal = `(SELECT MIN(seq) FROM guard_entries WHERE batch = $1 AND type = 'seal')`
 		for n, d := range e.Drafts {
 			if d.Erased {
-				w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = `+seal, e.Batch)
-				w.queue(`UPDATE guard_items SET key = '', content = '' WHERE item = $2 AND seal = `+seal, e.Batch, e.ItemOf(n))
-				w.queue(`DELETE FROM guard_words WHERE item = $2 AND seq = `+seal, e.Batch, e.ItemOf(n))
+				w.queue(`UPDATE guard_batches SET request = '', fingerprint = '' WHERE seq = `+sealOfBatch, e.Batch)
+				w.queue(`UPDATE guard_items SET key = '', content = '' WHERE item = $2 AND seal = `+sealOfBatch, e.Batch, e.ItemOf(n))
+				w.queue(`DELETE FROM guard_words WHERE item = $2 AND seq = `+sealOfBatch, e.Batch, e.ItemOf(n))
 			}
 		}
 		for n, write := range e.Writes {
@@ -105,7 +107,8 @@ func (w Rewriter) Delete(entries []*Entry) error {
 
 // Keep appends, for each account, what is needed at any age of entries that are to be
 // archived: the records and replies that they left, whom they wrote to, and that the account's
-// own label was judged. It also keeps what was skipped, so that no agent takes it for new.
+// own label was judged. It also keeps what was skipped, so that no agent takes it for new,
+// and the addresses and CIDs of drafts, which an agent may name at any time.
 func (w Rewriter) Keep(entries []*Entry) error {
 	kept := map[syntax.DID]*Entry{}
 	of := func(account syntax.DID) *Entry {
@@ -125,6 +128,10 @@ func (w Rewriter) Keep(entries []*Entry) error {
 		switch c := claims[e.Claim]; {
 		case e.Type == TypeSkip && e.Target != "":
 			of(e.Account).Skipped[e.Target] = e.At
+		case e.Type == TypeSeal:
+			if err := w.keepUnsent(e.Batch, of); err != nil {
+				return err
+			}
 		case e.Type == TypeClaim:
 			claims[e.Claim] = e
 		case e.State == Sent && c != nil && c.Batch == e.Batch && len(e.Results) == len(c.Writes):
@@ -138,6 +145,17 @@ func (w Rewriter) Keep(entries []*Entry) error {
 		w.Append(*kept[account])
 	}
 	return nil
+}
+
+// keepUnsent keeps the addresses of a batch's drafts that waited, and at which nothing was ever stored.
+func (w Rewriter) keepUnsent(batchID string, keptOf func(syntax.DID) *Entry) error {
+	rows, err := w.query(`SELECT account, uri FROM guard_items i WHERE uri <> '' AND seal = `+sealOfBatch+`
+		AND NOT EXISTS (SELECT 1 FROM guard_records r WHERE r.uri = i.uri)`, batchID)
+	for _, r := range rows {
+		kept := keptOf(syntax.DID(r.Text(0)))
+		kept.Records[r.Text(1)], kept.Given[r.Text(1)] = "", nil
+	}
+	return err
 }
 
 // keepSent adds to kept what a claim left, whose outcome is that it was sent.
@@ -164,7 +182,6 @@ func (w Rewriter) keepSent(kept, claim, outcome *Entry) error {
 			continue
 		}
 		kept.Records[uri] = r.CID
-		// An agent that was given the address and the CID of a draft may name them at any time.
 		drafts, err := w.BatchesWithAddress(syntax.ATURI(uri))
 		if err != nil {
 			return err

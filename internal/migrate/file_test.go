@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -271,4 +273,16 @@ func FuzzOldLedger(f *testing.F) {
 		_, err = l.Report(t.Context(), ledgerfile.ReportOptions{})
 		require.NoError(t, err)
 	})
+}
+
+func TestWhoeverAnOldArchiveWroteToIsNoStranger(t *testing.T) {
+	const did = "did:web:customer.test"
+	f := newFixture(t, "0.2")
+	archive := f.beside("archive.jsonl")
+	account := regexp.MustCompile(`"account":"([^"]+)"`).FindStringSubmatch(read(t, archive))[1]
+	write(t, archive, regexp.MustCompile(`"to":\["[^"]+"`).ReplaceAllString(read(t, archive), `"to":["`+did+`"`))
+
+	isKnown, err := ledger.Query(t.Context(), (*ledger.Store)(f.open(t)), func(tx *ledger.Tx) (bool, error) { return tx.HasWrittenTo(syntax.DID(account), did) })
+	require.NoError(t, err)
+	assert.True(t, isKnown)
 }

@@ -1,6 +1,7 @@
 package sqlite_test
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"os"
@@ -180,6 +181,28 @@ func history(account syntax.DID, n int) iter.Seq2[*ledger.Entry, error] {
 	}
 }
 
+func errOf[T any](_ T, err error) error { return err }
+
+func askAsThePageDoes(t *testing.T, l *ledgerfile.Ledger, s ledgertest.Story) {
+	ctx, account, hourAgo := t.Context(), s.Agent.DID, time.Now().Add(-time.Hour)
+	require.NoError(t, errors.Join(
+		errOf(l.Pending(ctx)), errOf(l.Scheduled(ctx)), errOf(l.Unsettled(ctx)), errOf(l.Outbox(ctx)), errOf(l.ExpiredApprovals(ctx, account)),
+		errOf(l.BusyAccounts(ctx)), errOf(l.Unanswered(ctx)), errOf(l.Handling(ctx, account, s.Question, time.Time{})),
+		errOf(l.Decisions(ctx, account, time.Time{}, 10)), errOf(l.Counts(ctx)), errOf(l.Deletions(ctx, hourAgo)), errOf(l.DropUnusedBlobs(ctx)),
+		errOf(l.Outside(ctx, ledgerfile.OutsideFilter{Limit: 10})), errOf(l.Report(ctx, ledgerfile.ReportOptions{Since: hourAgo})),
+	))
+	for _, state := range []ledgerfile.State{"", ledgerfile.Sent, ledgerfile.Failed, ledgerfile.Rejected, ledgerfile.AwaitingApproval} {
+		for _, err := range l.Newest(ctx, ledgerfile.Filter{State: state}) {
+			require.NoError(t, err)
+			break
+		}
+	}
+	require.NoError(t, (*ledger.Store)(l).View(ctx, func(tx *ledger.Tx) error {
+		_, _, err := tx.Began()
+		return errors.Join(err, errOf(tx.HasRecordsAfter("did:web:idle.test", 0)), errOf(tx.UnsentDrafts(account)))
+	}))
+}
+
 // A question that lacked its index would read pages in proportion to the history.
 func TestOpeningAndSendingReadsLittleMoreOfALongLedger(t *testing.T) {
 	d := watchDisk(t)
@@ -197,12 +220,9 @@ func TestOpeningAndSendingReadsLittleMoreOfALongLedger(t *testing.T) {
 		require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
 		_, err = guardedxrpc.ResumeAll(ctx, s.Client(l))
 		require.NoError(t, err)
-		_, err = l.Pending(ctx)
-		require.NoError(t, err)
-		_, err = l.Counts(ctx)
-		require.NoError(t, err)
+		askAsThePageDoes(t, l, s)
 		return d.reads.Load()
 	}
 	short, long := pagesRead(1500), pagesRead(12_000)
-	assert.Less(t, long, short+50)
+	assert.Less(t, long, short+100)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -170,4 +171,57 @@ func TestErasingReachesWhatHeldADraft(t *testing.T) {
 
 	assert.Equal(t, 2, s.eraseAlice().Rejected)
 	assert.False(t, strings.Contains(s.everything(), "zebra"))
+}
+
+func TestErasingReachesWhatJoinedADraftAndWhatAnArchiveLeft(t *testing.T) {
+	eachStore(t, func(t *testing.T, s *shop) {
+		ctx := t.Context()
+		given := func(batch string) (cid string) {
+			b, err := s.command().Batch(ctx, batch)
+			require.NoError(t, err)
+			cid, err = b.Items[0].CID()
+			require.NoError(t, err)
+			return cid
+		}
+		old := s.draft(batchctx.Reply(s.alice.Post("Well?").URI, "An old zebra"))
+		cid := given(old)
+		require.NoError(t, s.ledger.Approve(ctx, old, "owner"))
+		_, err := s.client().Resume(ctx, old)
+		require.NoError(t, err)
+		s.wait(10 * day)
+		s.compact()
+		require.Contains(t, s.everything(), cid)
+
+		first := s.draft(batchctx.Reply(s.alice.Post("And?").URI, "One moment"))
+		r, err := s.ledger.Receipt(ctx, first)
+		require.NoError(t, err)
+		require.Equal(t, first, s.draft(batchctx.Reply(r.Items[0].FutureURI.String(), "The zebra is here").Ask("is it a zebra?")))
+		require.NoError(t, s.ledger.RecordSkip(ctx, ledgerfile.Skip{Account: s.agent.DID, Target: s.alice.Post("So?").URI, Reason: "her zebra is ill", Ask: true}))
+
+		assert.Equal(t, 2, s.eraseAlice().Rejected)
+		assert.False(t, strings.Contains(s.everything(), "zebra"))
+		assert.False(t, strings.Contains(s.everything(), cid))
+	})
+}
+
+// PostgreSQL keeps a deleted row in its table's file until the table is written afresh.
+func TestErasingRewritesEveryTableOfADatabase(t *testing.T) {
+	s := newShop(t, ledgertest.Postgres(t))
+	s.send(batchctx.Reply(s.alice.Post("Well?").URI, "A zebra"))
+	conn, err := pgx.Connect(t.Context(), s.location)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	files := func() []int64 {
+		rows, _ := conn.Query(t.Context(), `SELECT relfilenode::bigint FROM pg_class
+			WHERE relkind = 'r' AND relname LIKE 'guard%' AND relnamespace = current_schema()::regnamespace`)
+		files, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		return files
+	}
+	before := files()
+	s.eraseAlice()
+	for _, file := range files() {
+		assert.NotContains(t, before, file)
+	}
 }
