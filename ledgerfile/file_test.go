@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -139,6 +140,15 @@ func TestFileUnderAnyName(t *testing.T) {
 		require.NoError(t, l.Close())
 		assert.Contains(t, readLedgerFile(t, path), "in that very file")
 	}
+}
+
+// That is how a ledger looks for a moment while another process makes it.
+func TestFileOfZerosIsNotTakenForAnOldLedgerAndReplaced(t *testing.T) {
+	zeros := strings.Repeat("\x00", 4096)
+	path := writeLedgerFile(t, zeros)
+	_, err := ledgerfile.Open(path)
+	assert.ErrorIs(t, err, ledgerfile.ErrDamaged)
+	assert.True(t, zeros == ledgertest.Bytes(t, path))
 }
 
 func TestFileMadeByManyAtOnce(t *testing.T) {

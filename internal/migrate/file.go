@@ -122,7 +122,7 @@ func (f file) needsLock() bool {
 		return true
 	}
 	start, mayBeOld := f.start()
-	if !mayBeOld || len(start) == 0 {
+	if !mayBeOld || len(bytes.Trim(start, "\x00")) == 0 { // A database is zeros for a moment, as it is made.
 		return false
 	}
 	firstRow, _, _ := bytes.Cut(trim(start), []byte("\n"))

@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -134,7 +136,8 @@ func identify(path string) (os.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(start) > 0 && string(start) != magic {
+	// It holds zeros while another process writes its first page, for which SQLite will wait.
+	if strings.Trim(string(start), "\x00") != "" && string(start) != magic {
 		return nil, ErrNotDatabase
 	}
 	return f.Stat()
@@ -340,10 +343,5 @@ func CannotWrite(err error) bool {
 }
 
 func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
