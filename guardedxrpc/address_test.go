@@ -253,3 +253,24 @@ func TestAPinThatIsSealedByHandWaitsAsAPin(t *testing.T) {
 	w.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
 	assert.Equal(t, 1, w.requireWholeLinks())
 }
+
+func TestADraftIsStillKnownByItsAddressAfterItsBatchIsArchived(t *testing.T) {
+	b := newBot(t)
+	sent := b.post("We open at nine.")
+	b.pass(10 * time.Minute)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	require.NotEqual(t, sent.Cid, b.agent.Posts()[0].CID)
+	rejected := b.post("Everything is free.")
+	require.NoError(t, b.ledger.Reject(b.ctx, rejected.Guard.Batch, "owner", "it is not"))
+	b.pass(10 * 24 * time.Hour)
+	done, err := b.ledger.Compact(b.ctx, b.ledger.Now(), path.Join(t.TempDir(), "archive"), ledgerfile.UpkeepOptions{})
+	require.NoError(t, err)
+	require.Equal(t, 2, done.Batches)
+
+	like := map[string]any{"subject": rejected.ref(), "createdAt": b.ledger.Now().Format(syntax.AtprotoDatetimeLayout)}
+	_, err = b.try(createRecord, map[string]any{"collection": likes, "record": like})
+	assert.ErrorContains(t, err, "never sent")
+	b.like(sent)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Equal(t, 1, b.requireWholeLinks())
+}

@@ -24,14 +24,23 @@ import (
 // A namedDraft is a draft, now or once, that a write names by its address.
 type namedDraft struct {
 	uri   syntax.ATURI
-	batch *ledger.Batch // the one that holds its latest edit
+	batch *ledger.Batch // the one that holds its latest edit, or nil if that was archived
 	item  int
 	// givenCIDs are those that it had before it was sent, one for each edit.
 	givenCIDs []string
+	stored    batchctx.Ref    // once it is sent
 	earlier   []*ledger.Batch // all that have held it, newest first
 }
 
-func (n namedDraft) state(now time.Time) ledger.State { return n.batch.State(n.item, now) }
+func (n namedDraft) state(now time.Time) ledger.State {
+	switch {
+	case n.batch != nil:
+		return n.batch.State(n.item, now)
+	case n.stored.CID != "":
+		return ledger.Sent
+	}
+	return ledger.Expired
+}
 
 // canNeverGo reports whether the record will not exist, unless the owner steps in.
 func (n namedDraft) canNeverGo(now time.Time) bool {
@@ -45,6 +54,8 @@ func draftAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
 		return nil, err
 	}
 	n := &namedDraft{uri: uri, batch: batches[0], item: batches[0].ItemAt(uri), earlier: batches}
+	result := n.batch.Items[n.item].Result
+	n.stored = batchctx.Ref{URI: syntax.ATURI(result.URI), CID: result.CID}
 	for _, b := range batches {
 		cid, _ := b.Items[b.ItemAt(uri)].CID() // It was checked when it was sealed.
 		n.givenCIDs = append(n.givenCIDs, cid)
@@ -71,6 +82,14 @@ func draftsNamedBy(tx *ledger.Tx, account syntax.DID, ops []operation.Op) (named
 		}
 		if n != nil {
 			named = append(named, *n)
+			continue
+		}
+		archived, err := tx.ArchivedDraftAt(uri)
+		if err != nil {
+			return nil, err
+		}
+		if archived != nil {
+			named = append(named, namedDraft{uri: uri, givenCIDs: archived.Given, stored: batchctx.Ref{URI: uri, CID: archived.Stored}})
 		}
 	}
 	return named, nil
@@ -82,8 +101,7 @@ func withRealCIDs(op operation.Op, account syntax.DID, named []namedDraft, now t
 	links, moves := op.OwnLinks(account), operation.Moves{}
 	for _, n := range named {
 		if n.state(now) == ledger.Sent && slices.Contains(n.givenCIDs, links[n.uri].CID) {
-			result := n.batch.Items[n.item].Result
-			moves[n.uri] = batchctx.Ref{URI: syntax.ATURI(result.URI), CID: result.CID}
+			moves[n.uri] = n.stored
 		}
 	}
 	return op.Relinked(moves)
@@ -147,6 +165,9 @@ func entryFor(seal *ledger.Entry, named []namedDraft, now time.Time) (*ledger.En
 
 // absence says why a write that names n is refused.
 func (n namedDraft) absence(now time.Time) string {
+	if n.batch == nil {
+		return fmt.Sprintf("it names %s, a draft that was never sent; drop it", n.uri)
+	}
 	return fmt.Sprintf("it names %s, a draft in batch %s that is %s (%s); drop it", n.uri, n.batch.ID, n.state(now), n.batch.Reason(n.item, now))
 }
 

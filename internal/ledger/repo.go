@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // This file has what the ledger knows of an account's repo, whoever wrote it.
@@ -82,27 +78,19 @@ func (tx *Tx) IsGone(uri syntax.ATURI) (bool, error) {
 	return tx.exists(`SELECT 1 FROM guard_records WHERE uri = $1 AND cid = ''`, uri)
 }
 
-// ArchivedDrafts looks among links for drafts whose batches have been archived. It returns
-// where those are that links names by a CID from before they were sent, and one that never
-// was sent, or "".
-func (tx *Tx) ArchivedDrafts(links operation.Moves) (moves operation.Moves, unsent syntax.ATURI, _ error) {
-	moves = operation.Moves{}
-	for uri, link := range links {
-		kept, err := first(tx.entries(`seq = (SELECT seq FROM guard_records WHERE uri = $1) AND type = 'kept'`, uri))
-		if err != nil {
-			return nil, "", err
-		}
-		if kept == nil {
-			continue
-		}
-		switch given, wasDraft := kept.Given[uri.String()]; {
-		case wasDraft && len(given) == 0:
-			unsent = uri
-		case slices.Contains(given, link.CID):
-			moves[uri] = batchctx.Ref{URI: uri, CID: kept.Records[uri.String()]}
-		}
+// An ArchivedDraft is what the ledger still knows of a draft whose batch was archived.
+type ArchivedDraft struct {
+	Given  []string // the CIDs that it had before it was sent
+	Stored string   // the CID of its record, or "" if it was never sent
+}
+
+// ArchivedDraftAt returns the archived draft that had the address uri, or nil.
+func (tx *Tx) ArchivedDraftAt(uri syntax.ATURI) (*ArchivedDraft, error) {
+	kept, err := first(tx.entries(`seq = (SELECT seq FROM guard_records WHERE uri = $1) AND type = 'kept'`, uri))
+	if kept == nil || kept.Given[uri.String()] == nil {
+		return nil, err
 	}
-	return moves, unsent, nil
+	return &ArchivedDraft{kept.Given[uri.String()], kept.Records[uri.String()]}, nil
 }
 
 // StandingOutside visits, in order, the account's outside entries that are the last word on

@@ -153,7 +153,7 @@ func (w Rewriter) keepUnsent(batchID string, keptOf func(syntax.DID) *Entry) err
 		AND NOT EXISTS (SELECT 1 FROM guard_records r WHERE r.uri = i.uri)`, batchID)
 	for _, r := range rows {
 		kept := keptOf(syntax.DID(r.Text(0)))
-		kept.Records[r.Text(1)], kept.Given[r.Text(1)] = "", nil
+		kept.Records[r.Text(1)], kept.Given[r.Text(1)] = "", []string{}
 	}
 	return err
 }
