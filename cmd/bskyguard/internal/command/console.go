@@ -30,10 +30,7 @@ const (
 	maxExcerpt = 1_200  // of a text or a reason, in a listing of many
 )
 
-const (
-	progressEvery = 300 * time.Millisecond
-	progressWidth = 30
-)
+const progressEvery = 300 * time.Millisecond
 
 // A console is the program's only way to print and to ask. Drafts, labels and servers'
 // messages are other people's text, so it escapes every control character and
@@ -183,9 +180,7 @@ func hidePasswords(s string) string {
 
 // A progress is a line on a terminal that shows long work going on.
 type progress struct {
-	done  atomic.Int64 // shown once it is not 0
-	total atomic.Int64 // once it is not 0, done is shown as a bar
-
+	done    atomic.Int64 // shown once it is not 0
 	quit    chan struct{}
 	drawing sync.WaitGroup
 }
@@ -215,10 +210,7 @@ func (p *progress) draw(w io.Writer, doing string) {
 		select {
 		case <-tick:
 			line := fmt.Sprintf("%s, %s", doing, time.Since(start).Round(time.Second))
-			if n, total := p.done.Load(), p.total.Load(); total > 0 {
-				filled := int(min(n, total) * progressWidth / total)
-				line += fmt.Sprintf(" [%-*s] %d of %d", progressWidth, strings.Repeat("#", filled), n, total)
-			} else if n > 0 {
+			if n := p.done.Load(); n > 0 {
 				line += fmt.Sprintf(", %d done", n)
 			}
 			width = max(width, len(line))

@@ -21,12 +21,16 @@ import (
 
 var errNoLedger = errors.New("there is no ledger")
 
-// Whether opening a ledger that does not exist makes one. Only a command that
-// can write the first entry does: to the others, a mistyped path would look like
-// a ledger with nothing in it, and a pause of that would stop nothing.
+// An ifMissing says whether opening a ledger that does not exist makes one. Only a command
+// that can write the first entry does: to the others, a mistyped path would look like a ledger
+// with nothing in it, and a pause of that would stop nothing. Its text is said of the new one.
+type ifMissing string
+
 const (
-	mustExist = false
-	mayCreate = true
+	mustExist   ifMissing = ""
+	mayCreate   ifMissing = "it knows nothing that another ledger holds, such as bots, opt-outs or a pause"
+	createCopy  ifMissing = "the copy goes there"
+	createFirst ifMissing = "it keeps the drafts and the history"
 )
 
 // withLedger returns an action that opens the ledger, which must exist, and then runs action.
@@ -57,21 +61,20 @@ func (a *app) locate() (string, error) {
 }
 
 // open opens the ledger that the run works on, as a.ledger. Run closes it.
-func (a *app) open(ctx context.Context, create bool) error {
+func (a *app) open(ctx context.Context, create ifMissing) error {
 	location, err := a.locate()
 	if err != nil {
 		return err
 	}
-	a.ledger, err = a.openAt(ctx, location, create, "it knows nothing that another ledger holds, such as bots, opt-outs or a pause")
+	a.ledger, err = a.openAt(ctx, location, create)
 	return err
 }
 
-// openAt says so if it makes a ledger, in case location was mistyped, and adds ifNew.
-func (a *app) openAt(ctx context.Context, location string, create bool, ifNew string) (*ledgerfile.Ledger, error) {
+func (a *app) openAt(ctx context.Context, location string, create ifMissing) (*ledgerfile.Ledger, error) {
 	a.progress("opening the ledger")
 	defer a.endProgress()
 	missing := findLedger(ctx, location)
-	if missing != nil && (!create || !errors.Is(missing, errNoLedger)) {
+	if missing != nil && (create == mustExist || !errors.Is(missing, errNoLedger)) {
 		return nil, missing
 	}
 	open := ledgerfile.OpenContext
@@ -83,7 +86,7 @@ func (a *app) openAt(ctx context.Context, location string, create bool, ifNew st
 		return nil, exitError{err, exitTryAgain}
 	}
 	if err == nil && missing != nil {
-		a.warn("made a new ledger %s; %s", where(location), ifNew)
+		a.warn("made a new ledger %s; %s", where(location), create)
 	}
 	return ledger, err
 }

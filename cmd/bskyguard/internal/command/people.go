@@ -70,7 +70,7 @@ type standing struct {
 
 // aboutPerson is the action of a command that records something of the account in its
 // argument. record returns the rest of a sentence about them.
-func (a *app) aboutPerson(create bool, record func(ctx context.Context, s *standing, reason string) (string, error)) cli.ActionFunc {
+func (a *app) aboutPerson(create ifMissing, record func(ctx context.Context, s *standing, reason string) (string, error)) cli.ActionFunc {
 	return func(ctx context.Context, cmd *cli.Command) (err error) {
 		var s standing
 		if s.DID, err = a.resolveAccount(ctx, cmd.Args().First()); err != nil {

@@ -61,7 +61,7 @@ func (a *app) mcp(ctx context.Context, cmd *cli.Command) error {
 	if err := s.start(ctx, []home.Account{account}); err != nil {
 		return err
 	}
-	stop := start(ctx, s.run)
+	stop := startTasks(ctx, s.run)
 	defer stop()
 	return s.services[0].tools().ServeStream(ctx, a.stdin, a.stdout)
 }
@@ -193,7 +193,7 @@ func (s *server) checkPasswords() error {
 func (s *server) useDemo() serving {
 	d, given := s.demo, s.env
 	s.env = environment{envHome: d.Dir, envHost: d.PDS.URL(), envIdentifier: d.Shop.Handle, envPassword: d.Shop.Password, envNotify: given[envNotify]}
-	s.location, s.policyFile = cmp.Or(s.location, filepath.Join(d.Dir, "ledger.jsonl")), cmp.Or(s.policyFile, d.Policy)
+	s.location, s.policyPath = cmp.Or(s.location, filepath.Join(d.Dir, "ledger.jsonl")), cmp.Or(s.policyPath, d.Policy)
 	s.agentAddr, s.ownerAddr = cmp.Or(s.agentAddr, ":0"), cmp.Or(s.ownerAddr, ":0")
 	// Of a password that the demo did not make up, only the variable's name is printed.
 	usePassword := func(name string) (printed string) {

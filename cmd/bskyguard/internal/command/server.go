@@ -52,7 +52,7 @@ type server struct {
 	cmd  *cli.Command
 	demo *demo.Demo // nil unless it runs one
 
-	policyFile string // for the account in the variables
+	policyPath string // for the account in the variables
 	// servesAgent is false if only the owner is served. Nothing is then sealed.
 	servesAgent                bool
 	agentAddr, ownerAddr       string // ownerAddr is "" if there is no page
@@ -89,7 +89,7 @@ func newServer(a *app, cmd *cli.Command) *server {
 	a.log = a.logger(slog.LevelInfo)
 	s := &server{
 		app: a, cmd: cmd, servesAgent: true, hangups: make(chan os.Signal, 1),
-		policyFile: cmd.String("policy"), agentAddr: cmd.String("addr"), ownerAddr: cmd.String("owner-addr"),
+		policyPath: cmd.String("policy"), agentAddr: cmd.String("addr"), ownerAddr: cmd.String("owner-addr"),
 	}
 	signal.Notify(s.hangups, syscall.SIGHUP)
 	return s
@@ -98,10 +98,10 @@ func newServer(a *app, cmd *cli.Command) *server {
 // start opens the ledger and logs in, but not before it has checked every policy.
 func (s *server) start(ctx context.Context, accounts []home.Account) error {
 	for _, account := range accounts {
-		if isSetUp(account) && (s.policyFile != "" || s.cmd.Bool("no-policy")) {
+		if isSetUp(account) && (s.policyPath != "" || s.cmd.Bool("no-policy")) {
 			return badInput("each account that was set up has its own policy; to change it, edit %s", account.Policy)
 		}
-		path := cmp.Or(account.Policy, s.policyFile)
+		path := cmp.Or(account.Policy, s.policyPath)
 		if err := s.checkNoPolicyNearby(s.cmd, path); err != nil && s.servesAgent {
 			return err
 		}
@@ -133,7 +133,7 @@ func (s *server) setAccounts(ctx context.Context, accounts []home.Account) error
 }
 
 func (s *server) newService(ctx context.Context, account home.Account) (svc *service, err error) {
-	svc = &service{account: account, agent: account.Agent, log: s.log, policyFile: watch(cmp.Or(account.Policy, s.policyFile))}
+	svc = &service{account: account, agent: account.Agent, log: s.log, policyFile: watch(cmp.Or(account.Policy, s.policyPath))}
 	if svc.policy, err = policies.OpenLive(svc.policyFile.path); err != nil {
 		return nil, badInput("%w", err)
 	}
@@ -193,7 +193,7 @@ func (s *server) logIn(ctx context.Context, svc *service) error {
 // run does what the services do unasked, until ctx ends. It reads a file again when
 // that has been saved, and all of them on SIGHUP.
 func (s *server) run(ctx context.Context) {
-	stop := start(ctx, s.tasks()...)
+	stop := startTasks(ctx, s.tasks()...)
 	for tick := time.Tick(watchEvery); ; {
 		hangup := false
 		select {
@@ -212,7 +212,7 @@ func (s *server) run(ctx context.Context) {
 		if s.settingsFile.path != "" && (s.settingsFile.saved() || hangup) {
 			s.reloadAccounts(ctx)
 			stop()
-			stop = start(ctx, s.tasks()...)
+			stop = startTasks(ctx, s.tasks()...)
 		}
 	}
 }
@@ -245,8 +245,8 @@ func (s *server) reloadAccounts(ctx context.Context) {
 // A task runs until its context ends, and then finishes what it has in hand.
 type task func(context.Context)
 
-// start starts tasks. stop ends them all, and waits.
-func start(ctx context.Context, tasks ...task) (stop func()) {
+// startTasks returns a function that ends them all, and waits.
+func startTasks(ctx context.Context, tasks ...task) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var all sync.WaitGroup
 	for _, t := range tasks {

@@ -98,7 +98,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	}
 
 	// So pause and audit work from now on, and not only once something was served or sent.
-	if err := a.open(ctx, mayCreate); err != nil {
+	if err := a.open(ctx, createFirst); err != nil {
 		return err
 	}
 	backup, err := home.ReplacePolicy(account.Policy, policy)

@@ -216,11 +216,10 @@ func (a *app) printUndoList(list ledgerfile.UndoList) {
 // it may, and marks in the list what it deleted.
 func (a *app) deleteListed(ctx context.Context, c *atclient.APIClient, list *ledgerfile.UndoList, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
-	bar := a.progress("deleting")
-	bar.total.Store(int64(list.Count(ledgerfile.UndoToDelete)))
+	p := a.progress("deleting " + plain.Count(list.Count(ledgerfile.UndoToDelete), "record"))
 	deleted := map[syntax.ATURI]bool{}
 	for {
-		latest, err := guardedxrpc.Undo(ctx, c, list.Scope, a.by, func(done, _ int) { bar.done.Store(int64(len(deleted) + done)) })
+		latest, err := guardedxrpc.Undo(ctx, c, list.Scope, a.by, func(done, _ int) { p.done.Store(int64(len(deleted) + done)) })
 		if latest.Items != nil {
 			*list = latest
 		}

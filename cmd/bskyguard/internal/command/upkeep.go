@@ -253,12 +253,12 @@ func (a *app) repair(ctx context.Context, _ *cli.Command) error {
 }
 
 func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
-	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist, "")
+	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist)
 	if err != nil {
 		return fmt.Errorf("FROM: %w", err)
 	}
 	defer src.Close()
-	dst, err := a.openAt(ctx, cmd.Args().Get(1), mayCreate, "the copy goes there")
+	dst, err := a.openAt(ctx, cmd.Args().Get(1), createCopy)
 	if err != nil {
 		return fmt.Errorf("TO: %w", err)
 	}
