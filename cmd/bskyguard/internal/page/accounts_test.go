@@ -1,11 +1,11 @@
 package page_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -23,7 +23,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -34,43 +33,27 @@ const approveAll = `approval = "all"`
 // An office is a new home folder with no variables but its own, and a PDS for its accounts.
 type office struct {
 	server
-	t    *testing.T
+	machine
 	home string
 	host string
 	mock *mockpds.Server // nil on the reference network
 }
 
 func newOffice(t *testing.T) *office {
-	o := &office{t: t, home: filepath.Join(t.TempDir(), "home"), mock: mockpds.New(t)}
+	home := filepath.Join(t.TempDir(), "home")
+	o := &office{machine: newMachine(t, home), home: home, mock: mockpds.New(t)}
 	o.host = o.mock.URL()
-	for _, name := range []string{"HOST", "IDENTIFIER", "PASSWORD", "OWNER_PASSWORD", "AGENT_PASSWORD", "NOTIFY", "LEDGER", "SESSIONS", "PLC"} {
-		t.Setenv("BSKYGUARD_"+name, "")
-	}
-	t.Setenv("BSKYGUARD_HOME", o.home)
 	return o
 }
 
 func eachOffice(t *testing.T, test func(*testing.T, *office)) {
+	t.Parallel()
 	t.Run("mock", func(t *testing.T) { test(t, newOffice(t)) })
 	t.Run("reference", func(t *testing.T) {
 		o := newOffice(t)
 		o.host, o.mock = testbed.NeedReference(t).Home, nil
 		test(t, o)
 	})
-}
-
-// run requires an exit code of the command, and returns all that it printed.
-func (o *office) run(code int, input string, args ...string) string {
-	o.t.Helper()
-	var stdout, stderr bytes.Buffer
-	got := command.Run(o.t.Context(), args, strings.NewReader(input), &stdout, &stderr)
-	require.Equal(o.t, code, got, "%v: %s%s", args, &stdout, &stderr)
-	return stdout.String() + stderr.String()
-}
-
-func (o *office) runJSON(into any, args ...string) {
-	o.t.Helper()
-	require.NoError(o.t, json.NewDecoder(strings.NewReader(o.run(0, "", append(args, "--json")...))).Decode(into))
 }
 
 func (o *office) file(contents string) string {
@@ -80,7 +63,7 @@ func (o *office) file(contents string) string {
 }
 
 func (o *office) serve(args ...string) {
-	o.server = serve(o.t, append([]string{"--addr", ":0", "--owner-addr", ":0"}, args...)...)
+	o.server = o.startServer(append([]string{"--addr", ":0", "--owner-addr", ":0"}, args...)...)
 }
 
 func (o *office) invite(name string) string {
@@ -118,9 +101,9 @@ func (o *office) signUp(name string) *tenant {
 }
 
 func (a *tenant) setUp(args ...string) *tenant {
-	a.o.t.Setenv("BSKYGUARD_PASSWORD", a.appPassword)
+	a.o.env["PASSWORD"] = a.appPassword
 	a.o.runJSON(a, append([]string{"setup", a.handle, "--host", a.Host}, args...)...)
-	a.o.t.Setenv("BSKYGUARD_PASSWORD", "")
+	a.o.env["PASSWORD"] = ""
 	return a
 }
 
@@ -129,7 +112,7 @@ func (o *office) add(name, policy string) *tenant {
 }
 
 func (o *office) logIn(identifier, password string) (*xrpc.Client, error) {
-	c := &xrpc.Client{Host: o.URL, Client: new(http.Client)}
+	c := &xrpc.Client{Host: o.URL, Client: newClient()}
 	out, err := atproto.ServerCreateSession(o.t.Context(), c, &atproto.ServerCreateSession_Input{Identifier: identifier, Password: password})
 	if err == nil {
 		c.Auth = &xrpc.AuthInfo{AccessJwt: out.AccessJwt, Did: out.Did}
@@ -170,7 +153,7 @@ func (o *office) call(password, tool, arguments string) string {
 	r, err := http.NewRequestWithContext(o.t.Context(), http.MethodPost, o.URL+"/mcp", strings.NewReader(body))
 	require.NoError(o.t, err)
 	r.Header = http.Header{"Authorization": {"Bearer " + password}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-	answer, err := http.DefaultClient.Do(r)
+	answer, err := newClient().Do(r)
 	require.NoError(o.t, err)
 	defer answer.Body.Close()
 	data, err := io.ReadAll(answer.Body)
@@ -238,7 +221,7 @@ func TestAnAgentReachesNothingOfAnotherAccount(t *testing.T) {
 		require.ErrorContains(t, err, "only to its own account")
 		_, err = atproto.RepoGetRecord(t.Context(), other, "", "app.bsky.feed.post", shop.DID, rkey)
 		require.Error(t, err)
-		_, err = atproto.RepoGetRecord(t.Context(), &xrpc.Client{Host: o.URL, Client: new(http.Client)}, "", "app.bsky.feed.post", shop.DID, rkey)
+		_, err = atproto.RepoGetRecord(t.Context(), &xrpc.Client{Host: o.URL, Client: newClient()}, "", "app.bsky.feed.post", shop.DID, rkey)
 		require.Error(t, err)
 		_, err = atproto.RepoGetRecord(t.Context(), shop.agent(), "", "app.bsky.feed.post", shop.DID, rkey)
 		require.NoError(t, err)
@@ -295,7 +278,7 @@ func TestThePageNamesEachAccountAndCanBeNarrowedToIt(t *testing.T) {
 		cafe.awaitStored()
 		shop.awaitStored("Tea at ten.")
 		assert.Equal(t, http.StatusNotFound, ann.get("/undo").press("The last hour").status, "an undo names its account")
-		ann.get("/history").card("Tea at ten.").follow("Undo").press("Delete 1 record")
+		ann.get("/history").card("Tea at ten.").follow("Delete this post").press("Delete 1 record")
 		shop.awaitStored()
 	})
 }
@@ -341,14 +324,11 @@ func TestCommandsTakeTheAccountFromTheFlagOrTheBatch(t *testing.T) {
 	shop.awaitStored()
 	cafe.awaitStored("Coffee.")
 
-	t.Run("the variables win", func(t *testing.T) {
-		t.Setenv("BSKYGUARD_HOST", o.host)
-		t.Setenv("BSKYGUARD_IDENTIFIER", shop.handle)
-		t.Setenv("BSKYGUARD_PASSWORD", shop.Password)
-		assert.Contains(t, o.run(2, "", "send", plan("Whose?"), "--account", cafe.handle), "is another account")
-		o.run(0, "", "send", plan("At once."))
-		shop.awaitStored("At once.")
-	})
+	// The variables win.
+	maps.Copy(o.env, map[string]string{"HOST": o.host, "IDENTIFIER": shop.handle, "PASSWORD": shop.Password})
+	assert.Contains(t, o.run(2, "", "send", plan("Whose?"), "--account", cafe.handle), "is another account")
+	o.run(0, "", "send", plan("At once."))
+	shop.awaitStored("At once.")
 }
 
 func TestADeadLoginStopsNoOtherAccountAndSetupRevivesIt(t *testing.T) {

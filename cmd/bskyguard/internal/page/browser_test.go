@@ -36,7 +36,7 @@ func openTab(t *testing.T) tab {
 	if err != nil {
 		t.Skip("there is no chromium on the PATH")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true))
 	if os.Geteuid() == 0 {
@@ -90,11 +90,12 @@ func (b tab) reach(selector string) point {
 	return b.centre(selector)
 }
 
-// aim waits, as a person does, until an element takes a tap.
+// aim skips the time for which an element is new, and returns where it takes a tap.
 func (b tab) aim(selector string) point {
 	b.t.Helper()
+	script := fmt.Sprintf(`(el => (el.getAnimations().forEach(a => a.finish()), getComputedStyle(el).pointerEvents != "none"))(document.querySelector(%q))`, selector)
 	require.Eventually(b.t, func() bool {
-		armed, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf(`getComputedStyle(document.querySelector(%q)).pointerEvents != "none"`, selector)))
+		armed, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](script))
 		return armed
 	}, 30*time.Second, 50*time.Millisecond, selector)
 	return b.reach(selector)
@@ -184,9 +185,7 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 }
 
 func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
-	t.Setenv("BSKYGUARD_OWNER_PASSWORD", "")
-	t.Setenv("BSKYGUARD_NOTIFY", "")
-	s := serve(t, "--demo")
+	s := newMachine(t, t.TempDir()).startServer("--demo")
 	b := openTab(t)
 	b.do(chromedp.Navigate(s.Owner))
 	b.visit("signin", "Sign in")

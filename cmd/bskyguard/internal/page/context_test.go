@@ -19,7 +19,6 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -146,8 +145,7 @@ func TestAHugeDraftFloodsNoScreenOrListing(t *testing.T) {
 	for _, path := range []string{"/", "/history", "/batch/" + r.Batch, "/batch/" + r.Batch + "/edit/0"} {
 		assert.Less(t, len(s.get(path).html), 100<<10, path)
 	}
-	var listing bytes.Buffer
-	require.Zero(t, command.Run(t.Context(), []string{"pending"}, nil, &listing, &listing))
-	assert.Contains(t, listing.String(), "it holds more than can be shown")
-	assert.Less(t, listing.Len(), 64<<10)
+	listing := s.machine.run(0, "", "pending")
+	assert.Contains(t, listing, "it holds more than can be shown")
+	assert.Less(t, len(listing), 64<<10)
 }

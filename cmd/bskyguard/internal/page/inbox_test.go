@@ -65,6 +65,7 @@ func TestADraftIsDecidedOnce(t *testing.T) {
 	}
 	taps.Wait()
 	s.awaitPosted("At nine.")
+	s.await("/history", "View on Bluesky")
 	after := laptop.press("Reject this draft", "reason", "too late")
 	assert.Contains(t, after.text, stale)
 	assert.Equal(t, s.item(batch, 0).Link(), attribute(after.find("a", "View on Bluesky"), "href"))
@@ -181,6 +182,8 @@ func TestADecidedDraftKeepsItsPlace(t *testing.T) {
 	}
 	inbox := s.get("/").card("Second.").press("Approve").card("Third.").press("Reject this draft", "reason", "dull")
 	inbox = inbox.card("First.").follow("Edit").press("Save and send", "text", "Edited.")
+	s.awaitPosted("Second.", "Edited.")
+	inbox = s.await(inbox.address, "View on Bluesky")
 	assert.Regexp(t, `Edited\..*Second\..*View on Bluesky.*Third\..*Your reason: dull.*Fourth\.`, inbox.text)
 	assert.NotContains(t, s.get("/").text, "Second.")
 }
@@ -190,7 +193,7 @@ func TestAThreadStaysInViewAndSaysWhatElseWasStopped(t *testing.T) {
 	s.draft(batchctx.Thread("", "One.", "Two.", "Three.", "Four.")...)
 	s.get("/").press("Approve")
 	s.awaitPosted("One.")
-	inbox := s.get("/")
+	inbox := s.await("/", "View on Bluesky")
 	assert.Regexp(t, `Sent Part 1 of 4.*One\..*Part 2 of 4.*That also stops the 2 parts after it`, inbox.text)
 	after := inbox.press("Reject this draft", "reason", "enough")
 	assert.Contains(t, after.text, "Parts 3 and 4 of the thread are stopped too.")

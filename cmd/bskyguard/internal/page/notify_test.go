@@ -26,7 +26,7 @@ func TestAWebhookHearsOfADraftWhileAnotherHangs(t *testing.T) {
 	t.Cleanup(hooks.Close)
 	defer close(release)
 	s := prepareShop(t)
-	t.Setenv("BSKYGUARD_NOTIFY", strings.ReplaceAll("@/hangs \r\n@/works", "@", "generic+"+hooks.URL))
+	s.machine.env["NOTIFY"] = strings.ReplaceAll("@/hangs \r\n@/works", "@", "generic+"+hooks.URL)
 	s.draft(batchctx.Post("Hello."))
 	s.start("--owner-url", "https://Guard.test/")
 	assert.Equal(t, "shop.test: A draft post waits for your approval. https://guard.test/", <-heard)

@@ -1,6 +1,7 @@
 package page_test
 
 import (
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,10 +26,11 @@ func (s *shop) breakWrites(fault mockpds.Fault) (mend func()) {
 	return func() { s.pds.InjectFunc(nil) }
 }
 
-// flush approves one more draft and waits for it. The sender takes the oldest first, and
-// a decision ends a batch's wait, so whatever else it meant to send has gone by then.
+// flush approves one more draft and waits for it. A sender that has just started puts off
+// nothing and takes the oldest first, so whatever else it meant to send has gone by then.
 func (s *shop) flush(others ...string) {
-	time.Sleep(1500 * time.Millisecond) // It is past the sender's first wait.
+	s.stop()
+	s.start()
 	s.draft(batchctx.Post("The last."))
 	s.get("/").card("The last.").press("Approve")
 	s.awaitPosted(append(others, "The last.")...)
@@ -63,19 +65,22 @@ func TestAnUndoStopsWhatHasYetToGoOut(t *testing.T) {
 }
 
 func TestWhatIsTriedAgainSaysSoAndCanBeStopped(t *testing.T) {
-	for says, fault := range map[string]mockpds.Fault{
-		"The server turned it down. It will be tried again": mockpds.Fail(400, "InvalidRequest"),
-		"If it is not found, it may be tried again":         mockpds.Fail(500, "InternalServerError"),
+	t.Parallel()
+	for status, says := range map[int]string{
+		400: "The server turned it down. It will be tried again",
+		500: "If it is not found, it may be tried again",
 	} {
-		s := newShop(t)
-		s.draft(batchctx.Post("Regretted."))
-		mend := s.breakWrites(fault)
-		s.get("/").press("Approve")
-		outbox := s.await("/outbox", says)
-		assert.NotRegexp(t, `Failed|HTTP|Error`, outbox.text)
-		assert.NotContains(t, outbox.press("Stop").text, "tried again until")
-		mend()
-		s.flush()
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			s := newShop(t)
+			s.draft(batchctx.Post("Regretted."))
+			mend := s.breakWrites(mockpds.Fail(status, "SomeError"))
+			s.get("/").press("Approve")
+			outbox := s.await("/outbox", says)
+			assert.NotRegexp(t, `Failed|HTTP|Error`, outbox.text)
+			assert.NotContains(t, outbox.press("Stop").text, "tried again until")
+			mend()
+			s.flush()
+		})
 	}
 }
 
@@ -129,20 +134,23 @@ func TestAnApprovedItemThatIsNotThereGoesOnlyIfTheOwnerSaysSo(t *testing.T) {
 }
 
 func TestAnUndoThatFailedIsNotFinishedUnasked(t *testing.T) {
-	for _, fault := range []mockpds.Fault{mockpds.Fail(400, "InvalidRequest"), mockpds.Fail(503, "Unavailable")} {
-		s := newShop(t)
-		s.send(batchctx.Post("Kept after all."))
-		list := s.get("/undo").press("The last hour")
-		mend := s.breakWrites(fault)
-		failed := list.press("Delete 1 record")
-		assert.Regexp(t, `It stopped before the end.*The server .*Not deleted.*Kept after all`, failed.text)
-		assert.NotContains(t, failed.text, "HTTP")
-		failed.follow("Cancel")
-		mend()
-		s.flush("Kept after all.")
+	t.Parallel()
+	for name, status := range map[string]int{"InvalidRequest": 400, "Unavailable": 503} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t)
+			s.send(batchctx.Post("Kept after all."))
+			list := s.get("/undo").press("The last hour")
+			mend := s.breakWrites(mockpds.Fail(status, name))
+			failed := list.press("Delete 1 record")
+			assert.Regexp(t, `It stopped before the end.*The server .*Not deleted.*Kept after all`, failed.text)
+			assert.NotContains(t, failed.text, "HTTP")
+			failed.follow("Cancel")
+			mend()
+			s.flush("Kept after all.")
 
-		assert.Contains(t, failed.press("Delete 1 record").text, "Deleted: 1 record")
-		assert.Equal(t, []string{"The last."}, s.posted())
-		assert.Contains(t, s.get("/report").text, "1sent 1deleted 0refused 0rejected")
+			assert.Contains(t, failed.press("Delete 1 record").text, "Deleted: 1 record")
+			assert.Equal(t, []string{"The last."}, s.posted())
+			assert.Contains(t, s.get("/report").text, "1sent 1deleted 0refused 0rejected")
+		})
 	}
 }

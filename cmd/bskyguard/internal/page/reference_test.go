@@ -1,6 +1,7 @@
 package page_test
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 
 func TestAnOwnersDayOnTheReferenceNetwork(t *testing.T) {
 	hosts, ctx := testbed.NeedReference(t), t.Context()
+	s := prepareShop(t)
 	account, err := testbed.SignUp(ctx, hosts.Home, "shop")
 	require.NoError(t, err)
 	reader, err := testbed.SignUp(ctx, hosts.Away, "reader")
@@ -32,10 +34,7 @@ func TestAnOwnersDayOnTheReferenceNetwork(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(proxy.Close)
 
-	s := prepareShop(t)
-	for name, value := range map[string]string{"HOST": proxy.URL, "IDENTIFIER": account.Auth.Handle, "PASSWORD": account.Password} {
-		t.Setenv("BSKYGUARD_"+name, value)
-	}
+	maps.Copy(s.machine.env, map[string]string{"HOST": proxy.URL, "IDENTIFIER": account.Auth.Handle, "PASSWORD": account.Password})
 	s.agent = guardedxrpc.New(account.Client(), guardedxrpc.WithLedger(s.ledger), guardedxrpc.RequireApproval())
 	s.start()
 	stored := func(want int) {

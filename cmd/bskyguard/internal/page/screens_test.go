@@ -165,7 +165,7 @@ func TestABotThatLabelsItselfIsListedAndCanBeAllowed(t *testing.T) {
 
 func TestThePageFollowsThePolicyFile(t *testing.T) {
 	s := prepareShop(t)
-	t.Setenv("BSKYGUARD_AGENT_PASSWORD", agentPassword)
+	s.machine.env["AGENT_PASSWORD"] = agentPassword
 	file := filepath.Join(t.TempDir(), "policy.toml")
 	save := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
 	save(`approval = "all"`)

@@ -36,7 +36,7 @@ func TestFromNothingToAnApproval(t *testing.T) {
 		shop := o.signUp("shop")
 		setup := []string{"setup", "@" + shop.handle, "--host", o.host}
 		if o.mock == nil { // The directory names the server.
-			t.Setenv("BSKYGUARD_PLC", os.Getenv("REFERENCE_PLC"))
+			o.env["PLC"] = os.Getenv("REFERENCE_PLC")
 			setup = []string{"setup", shop.Auth.Did}
 		}
 		printed := o.run(0, shop.appPassword+" \r\nperhaps\nN\n", setup...)
@@ -75,7 +75,7 @@ func TestSetupWritesNothingUntilAnAppPasswordWorks(t *testing.T) {
 			"line 1":                    {shop.handle, shop.appPassword, "--policy=" + o.file(`aproval = "all"`)},
 			"with no path":              {shop.handle, shop.appPassword, "--owner-url=guard.test/x"},
 		} {
-			t.Setenv("BSKYGUARD_PASSWORD", c.password)
+			o.env["PASSWORD"] = c.password
 			assert.Contains(t, o.run(2, "", append([]string{"setup", c.handle, "--host", o.host}, strings.Fields(c.flag)...)...), want)
 			assert.NoDirExists(t, o.home)
 		}
@@ -179,7 +179,7 @@ func TestRemovingAReviewerEndsTheirVisitsAtOnce(t *testing.T) {
 func TestGuessingIsLimitedOverAllConnections(t *testing.T) {
 	o := newOffice(t)
 	shop := o.add("shop", approveAll)
-	t.Setenv("BSKYGUARD_OWNER_PASSWORD", ownerPassword)
+	o.env["OWNER_PASSWORD"] = ownerPassword
 	o.serve()
 	owner := newVisitor(t, o.Owner).signIn()
 
@@ -201,26 +201,22 @@ func TestGuessingIsLimitedOverAllConnections(t *testing.T) {
 	o.signIn(shop.SignIn)
 }
 
-func TestAReviewerOfTwoAccountsInABrowser(t *testing.T) {
-	b, o := openTab(t), newOffice(t)
+func TestAReviewerOfTwoAccountsOnAPhone(t *testing.T) {
+	o := newOffice(t)
+	b := openTab(t)
 	shop, cafe := o.add("shop", approveAll), o.add("cafe", approveAll)
 	o.serve()
 	shop.draft("Tea at nine.")
 	cafe.draft("Coffee at nine.")
 
 	evaluate[string](b, `location.href = "`+o.Owner+o.invite("Ann")+`"`)
-	b.await("recorded as by Ann")
-	b.photograph("link")
+	b.visit("link", "recorded as by Ann")
 	b.tap(".primary")
-	b.await("2 drafts waiting")
-	b.fitsItsWidth("inbox")
-	b.photograph("accounts")
+	b.visit("accounts", "2 drafts waiting")
 	b.tap("#accounts a:nth-child(2)")
 	b.await("1 draft waiting")
 	b.tap("#pause button")
-	b.await(shop.handle + " is paused")
-	b.fitsItsWidth("paused")
-	b.photograph("one-account")
+	b.visit("one-account", shop.handle+" is paused")
 	b.tap(".draft .primary")
 	b.await("Unpause and send 1")
 	b.tap("#banners button")

@@ -2,16 +2,14 @@ package page_test
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,7 +18,6 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -31,37 +28,10 @@ const (
 	agentPassword = "the-agent-s-own-password"
 )
 
-// A server is a run of "bskyguard serve" in this process.
-type server struct {
-	URL, Owner, OwnerPassword string
-	stop                      func()
-}
-
-func serve(t testing.TB, args ...string) server {
-	ctx, cancel := context.WithCancel(context.Background())
-	out, stdout := io.Pipe()
-	done := make(chan int, 1)
-	go func() {
-		done <- command.Run(ctx, append([]string{"serve", "--json"}, args...), nil, stdout, io.Discard)
-		stdout.Close()
-	}()
-	var first json.RawMessage
-	var s server
-	require.NoError(t, json.NewDecoder(out).Decode(&first))
-	require.NoError(t, json.Unmarshal(first, &s))
-	require.NotEmpty(t, s.Owner, "%s", first)
-	s.stop = sync.OnceFunc(func() {
-		http.DefaultClient.CloseIdleConnections() // One that was never used would hold up the stop.
-		cancel()
-		require.Zero(t, <-done)
-	})
-	t.Cleanup(s.stop)
-	return s
-}
-
 // A shop is an account with a Go agent, whose ledger a page serves.
 type shop struct {
 	server
+	machine         machine
 	*visitor        // the owner, signed in
 	pds             *mockpds.Server
 	account, reader *mockpds.Account
@@ -71,18 +41,18 @@ type shop struct {
 }
 
 // prepareShop sets up all but the server.
-func prepareShop(t testing.TB) *shop {
+func prepareShop(t *testing.T) *shop {
+	m := newMachine(t, t.TempDir())
 	pds, err := mockpds.Listen("")
 	require.NoError(t, err)
 	t.Cleanup(pds.Close)
-	s := &shop{visitor: &visitor{t: t}, pds: pds, account: pds.Account("shop.test"), reader: pds.Account("reader.test"), path: filepath.Join(t.TempDir(), "ledger.jsonl")}
+	s := &shop{machine: m, visitor: newVisitor(t, ""), pds: pds, account: pds.Account("shop.test"), reader: pds.Account("reader.test")}
+	s.path = filepath.Join(t.TempDir(), "ledger.jsonl")
 	s.account.LabelBot()
-	for name, value := range map[string]string{
-		"HOST": pds.URL(), "IDENTIFIER": s.account.Handle, "PASSWORD": s.account.Password, "OWNER_PASSWORD": ownerPassword,
-		"AGENT_PASSWORD": "", "NOTIFY": "", "LEDGER": s.path, "SESSIONS": t.TempDir(), "HOME": t.TempDir(),
-	} {
-		t.Setenv("BSKYGUARD_"+name, value)
-	}
+	maps.Copy(m.env, map[string]string{
+		"HOST": pds.URL(), "IDENTIFIER": s.account.Handle, "PASSWORD": s.account.Password,
+		"OWNER_PASSWORD": ownerPassword, "LEDGER": s.path, "SESSIONS": t.TempDir(),
+	})
 	s.ledger, err = ledgerfile.Open(s.path)
 	require.NoError(t, err)
 	t.Cleanup(func() { s.ledger.Close() })
@@ -90,11 +60,11 @@ func prepareShop(t testing.TB) *shop {
 	return s
 }
 
-func newShop(t testing.TB) *shop { return prepareShop(t).start() }
+func newShop(t *testing.T) *shop { return prepareShop(t).start() }
 
 func (s *shop) start(args ...string) *shop {
-	s.server = serve(s.t, append([]string{"--owner-addr", ":0"}, args...)...)
-	s.visitor = newVisitor(s.t, s.Owner).signIn()
+	s.server = s.machine.startServer(append([]string{"--owner-addr", ":0"}, args...)...)
+	*s.visitor = *newVisitor(s.t, s.Owner).signIn() // Screens from before a restart go on working.
 	return s
 }
 
@@ -137,7 +107,9 @@ type visitor struct {
 func newVisitor(t testing.TB, base string) *visitor {
 	jar, err := cookiejar.New(nil)
 	require.NoError(t, err)
-	return &visitor{t, base, &http.Client{Jar: jar}}
+	browser := newClient()
+	browser.Jar = jar
+	return &visitor{t, base, browser}
 }
 
 func (v *visitor) signIn() *visitor {

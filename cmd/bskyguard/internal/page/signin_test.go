@@ -1,7 +1,6 @@
 package page_test
 
 import (
-	"bytes"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -17,16 +16,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )
 
 func TestOnlyTheOwnersPasswordOpensThePage(t *testing.T) {
 	s := prepareShop(t)
-	t.Setenv("BSKYGUARD_AGENT_PASSWORD", agentPassword)
+	s.machine.env["AGENT_PASSWORD"] = agentPassword
 	s.start("--addr", ":0")
 	s.ledger.SetClock(func() time.Time { return time.Now().Add(-time.Hour) })
 	batch := s.draft(batchctx.Post("Private for now."))
-	session, err := atproto.ServerCreateSession(t.Context(), &xrpc.Client{Host: s.URL}, &atproto.ServerCreateSession_Input{Identifier: "shop.test", Password: agentPassword})
+	session, err := atproto.ServerCreateSession(t.Context(), &xrpc.Client{Host: s.URL, Client: newClient()}, &atproto.ServerCreateSession_Input{Identifier: "shop.test", Password: agentPassword})
 	require.NoError(t, err)
 
 	metrics := newVisitor(t, s.Owner).get("/metrics", "Authorization", "Bearer "+ownerPassword).html
@@ -71,8 +69,8 @@ func TestAVisitLastsUntilSignOutOrANewPassword(t *testing.T) {
 	assert.False(t, opens(laptop))
 
 	s.stop()
-	t.Setenv("BSKYGUARD_OWNER_PASSWORD", "another")
-	s.server = serve(t, "--owner-addr", ":0")
+	s.machine.env["OWNER_PASSWORD"] = "another"
+	s.server = s.machine.startServer("--owner-addr", ":0")
 	assert.False(t, opens(phone))
 }
 
@@ -145,17 +143,16 @@ func TestALedgerThatCannotBeWrittenIsUnhealthyAndTheOwnerIsTold(t *testing.T) {
 }
 
 func TestServeNamesABadSettingAndNoToken(t *testing.T) {
-	prepareShop(t)
-	t.Setenv("BSKYGUARD_OWNER_PASSWORD", "")
+	s := prepareShop(t)
+	s.machine.env["OWNER_PASSWORD"] = ""
 	for flag, message := range map[string]string{
 		"--owner-addr=:0":                   "set $BSKYGUARD_OWNER_PASSWORD",
 		"--owner-url=https://guard.test/x":  "with no path",
 		"--notify=https://hooks.test/TOKEN": "generic+https://",
 		"--notify=telegram://TOKEN":         "URL 1 (telegram://) is not in the form",
 	} {
-		var out bytes.Buffer
-		assert.NotZero(t, command.Run(t.Context(), []string{"serve", flag}, nil, &out, &out))
-		assert.Contains(t, out.String(), message)
-		assert.NotContains(t, out.String(), "TOKEN")
+		printed := s.machine.run(2, "", "serve", flag)
+		assert.Contains(t, printed, message)
+		assert.NotContains(t, printed, "TOKEN")
 	}
 }

@@ -3,7 +3,6 @@ package page_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/animation"
 	"github.com/chromedp/cdproto/cdp"
@@ -38,12 +37,13 @@ func (b tab) doubleTap(first, result, next string) {
 		lasts := evaluate[float64](b, fmt.Sprintf(`document.querySelector(%q).getAnimations()[0].effect.getTiming().duration`, next))
 		assert.Greater(b.t, lasts, 500.0, "it must outlast a slow double tap")
 	}
+	assert.Empty(b.t, evaluate[string](b, fmt.Sprintf(`document.elementFromPoint(%f, %f).closest("button")?.innerText ?? ""`, at.X, at.Y)))
 	b.touch(at)
-	time.Sleep(300 * time.Millisecond) // A form that it submitted has time to arrive.
 	b.setSpeed(1)
 }
 
 func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
+	t.Parallel()
 	for _, script := range []bool{true, false} {
 		t.Run(fmt.Sprintf("script=%t", script), func(t *testing.T) {
 			s := newShop(t)
@@ -61,8 +61,8 @@ func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
 			// With the script no button moves. Without it, any may come under the finger.
 			next := map[bool]string{false: ".draft .primary"}[script]
 
-			b.doubleTap(".draft .primary", "View on Bluesky", next)
-			assert.Equal(t, []string{"Answer 0."}, s.posted())
+			b.doubleTap(".draft .primary", "3 drafts waiting", next)
+			s.awaitPosted("Answer 0.")
 
 			b.doubleTap(".draft .reject summary", "Reject this draft", "[open] [name=mark]")
 			assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batches[1], 0).State)
@@ -113,10 +113,11 @@ func TestNothingMovesUnderAFingerInABrowser(t *testing.T) {
 
 	at := b.aim(approve(7))
 	stays(approve(8), "12 drafts waiting", func() {
+		b.setSpeed(0)
 		b.touch(at)
-		time.Sleep(120 * time.Millisecond)
-		b.touch(at)
+		b.touch(at) // The first is likely still to be on its way.
 	})
+	b.setSpeed(1)
 	s.awaitPosted("One.", "Number 7.")
 	stays(approve(8), "10 drafts waiting", func() {
 		require.NoError(t, s.ledger.Reject(t.Context(), batches[2], "terminal", "no"))

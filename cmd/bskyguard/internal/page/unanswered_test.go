@@ -105,7 +105,7 @@ func TestTheAgentLearnsWhatTheOwnerDecidesOnThePage(t *testing.T) {
 	assert.Equal(t, []string{"Sadly not.", "Welcome."}, s.posted())
 }
 
-func TestADoubleTapDismissesOneQuestion(t *testing.T) {
+func TestADoubleTapOnAPhoneDismissesOneQuestion(t *testing.T) {
 	s := newShop(t)
 	for _, question := range []string{"my pot came broken", "I was charged twice"} {
 		s.askOwner(s.reader.Post("@shop.test "+question).URI, "It needs a refund, which I cannot give.")
