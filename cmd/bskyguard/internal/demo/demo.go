@@ -3,7 +3,12 @@
 package demo
 
 import (
+	"bytes"
 	"errors"
+	"image"
+	"image/color"
+	"image/png"
+	"math"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -13,13 +18,8 @@ import (
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
-// houseRules has one rule of each verdict.
+// houseRules has a rule for each verdict but "ask", which the recommended policy has.
 const houseRules = `
-[[rule]]
-name = "money back"
-words = ["refund", "money back"]
-then = "ask"
-
 [[rule]]
 name = "our shop only"
 links-except = ["teashop.test"]
@@ -96,14 +96,18 @@ func (d *Demo) message(ago time.Duration, from *mockpds.Account, text string) st
 }
 
 func (d *Demo) seed() {
+	// The shop's posts are from before the ledger begins, or they would be listed as written outside.
+	d.behind.Store(int64(15 * day))
 	shop := d.PDS.Account("teashop.test")
 	walker, baker, student := d.PDS.Account("hillwalker.test"), d.PDS.Account("sundaybaker.test"), d.PDS.Account("nightowl.test")
 	bot := d.PDS.Account("dealfinder.test")
 	bot.LabelBot()
 
+	shop.LabelBot()
 	harvest := shop.Post("The spring sencha is in. Forty tins, and when they are gone they are gone.")
 	hours := shop.Post("From this week we open at eight on Saturdays.")
 	answered := shop.Reply(baker.Reply(hours, "Is the side door step-free?"), "It is, and there is a bell if it is shut.")
+	d.behind.Store(0)
 	d.Questions = []mockpds.Record{
 		walker.Reply(harvest, "How hot should the water be? My last tin came out bitter."),
 		baker.Reply(answered, "Thank you! Could I also order ahead and collect at eight?"),
@@ -114,4 +118,28 @@ func (d *Demo) seed() {
 	walker.Message(shop, "Hello, I ordered two tins last Monday.")
 	shop.Message(walker, "Thank you. They left us on Tuesday.")
 	d.Shop, d.Convo = shop, walker.Message(shop, "Only one was in the box. What should I do?").ConvoID
+}
+
+// cups draws the demo's one picture, so that no photograph need be shipped.
+func cups() []byte {
+	const width, height, rim, shelf, radius = 960, 540, 250, 380, 115
+	wall, wood := color.RGBA{0xe8, 0xdf, 0xcf, 0xff}, color.RGBA{0x9c, 0x77, 0x55, 0xff}
+	glazes := []color.RGBA{{0x4f, 0x85, 0x70, 0xff}, {0xfb, 0xf6, 0xea, 0xff}, {0xb9, 0x5f, 0x3f, 0xff}}
+	picture := image.NewPaletted(image.Rect(0, 0, width, height), color.Palette{wall, wood, glazes[0], glazes[1], glazes[2]})
+	for y := range height {
+		for x := range width {
+			cup := x / (width / len(glazes))
+			across, down := math.Abs(float64(x-200-280*cup)), float64(y-rim)
+			bowl, foot := down >= 0 && math.Hypot(across, down) < radius, down >= 0 && across < radius/3
+			switch {
+			case y >= shelf && y < shelf+30:
+				picture.SetColorIndex(x, y, 1)
+			case y < shelf && (bowl || foot):
+				picture.SetColorIndex(x, y, uint8(2+cup))
+			}
+		}
+	}
+	var file bytes.Buffer
+	_ = png.Encode(&file, picture) // A buffer takes every write.
+	return file.Bytes()
 }

@@ -44,7 +44,6 @@ func (d *Demo) Draft(ctx context.Context, ledger *ledgerfile.Ledger) error {
 	a := actor{ctx: ctx, ledger: ledger, start: time.Now()}
 	a.client = guardedxrpc.New(d.Shop.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithPolicyFile(d.Policy), guardedxrpc.WithRetries(0, 0))
 	defer ledger.SetClock(nil)
-	d.Shop.LabelBot()
 	d.playHistory(&a)
 	d.playInbox(&a)
 	d.playRules(&a)
@@ -93,6 +92,9 @@ func (d *Demo) playHistory(a *actor) {
 func (d *Demo) playInbox(a *actor) {
 	reader, customer, visitor := d.PDS.Account("reader.test"), d.PDS.Account("customer.test"), d.PDS.Account("visitor.test")
 
+	a.at(4 * time.Hour) // A house rule holds this one.
+	a.draft(batchctx.Reply(customer.Post("@teashop.test My tin arrived dented.").URI, "Sorry about that. You can have a full refund, and keep the tea."))
+
 	a.at(3 * time.Hour)
 	a.draft(batchctx.Reply(reader.Post("@teashop.test I only drink coffee. Where should I start?").URI,
 		"Start with hojicha. It is roasted, so it tastes of toast and cocoa, and it is hard to brew badly. We will make you a cup if you come by."))
@@ -114,11 +116,13 @@ func (d *Demo) playInbox(a *actor) {
 		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell.").WithThumbnail(cups()))
 }
 
-// playRules makes a write for each of houseRules.
+// playRules makes a write for each of houseRules, and one in the app.
 func (d *Demo) playRules(a *actor) {
 	ask := func(question string) string {
 		return d.PDS.Account("regular.test").Post("@teashop.test " + question).URI
 	}
+
+	d.Shop.Post("Back from the tea fair, with a suitcase of samples.")
 
 	a.at(5 * time.Minute)
 	_, err := a.client.Send(a.ctx, batchctx.Reply(ask("The new cups are lovely."), "Thank you!"))
@@ -132,9 +136,6 @@ func (d *Demo) playRules(a *actor) {
 	if _, err := a.client.Send(a.ctx, notice); !errors.Is(err, guardedxrpc.ErrScheduled) {
 		a.note(err)
 	}
-
-	a.at(2 * time.Minute)
-	a.draft(batchctx.Reply(ask("My tin arrived dented."), "Sorry about that. You can have a full refund, and keep the tea."))
 }
 
 // An actor drives the library, and keeps the errors for the end.

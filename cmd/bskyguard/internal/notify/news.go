@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -11,201 +12,106 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// Refusals pile up when this many batches are refused within pileWindow. The
-// owner hears of it once in that window at most.
 const (
+	// Refusals pile up when this many batches are refused within pileWindow. The
+	// owner hears of it once in that window at most.
 	pileSize   = 5
 	pileWindow = time.Hour
+	// heldShare is the part of a draft's delay for which its news may be held back: a quarter.
+	heldShare = 4
 )
 
-// settleTime is how long an outcome may be unknown before it is the owner's
-// concern. Every write is unknown while it is in flight, and the sender finds
-// most of those whose answer was lost.
-const settleTime = 20 * time.Second
-
-// told is what one destination has heard. It holds only what still stands, so it
-// does not grow with the ledger.
+// told is what one destination has heard. It does not grow with the ledger.
 type told struct {
-	Waiting    []string  `json:"waiting"` // batches
-	Delayed    []string  `json:"delayed,omitempty"`
-	Unknown    []string  `json:"unknown"`
-	Unanswered []string  `json:"unanswered,omitempty"` // a hash of each account and target
-	Refusals   time.Time `json:"refusals,omitzero"`
-	Outside    int64     `json:"outside,omitzero"` // the ID of the last write that raised an alarm
-	Login      bool      `json:"login,omitzero"`
-	Policy     bool      `json:"policy,omitzero"` // its file cannot be used
+	Standing map[string]bool `json:"standing"` // a key for each thing that still needs the owner
+	Refusals time.Time       `json:"refusals,omitzero"`
+	Outside  int64           `json:"outside,omitzero"` // the ID of the last write that raised an alarm
 }
 
-func (t told) equal(u told) bool {
-	return slices.Equal(t.Waiting, u.Waiting) && slices.Equal(t.Delayed, u.Delayed) && slices.Equal(t.Unknown, u.Unknown) &&
-		slices.Equal(t.Unanswered, u.Unanswered) && t.Refusals.Equal(u.Refusals) && t.Outside == u.Outside && t.Login == u.Login && t.Policy == u.Policy
-}
-
-// news returns a message of what is not in before, or "", and what has been told
-// once that is sent.
+// news is what a destination has yet to hear.
 //
-// A message is made of counts, kinds, times and guards' names. It quotes no draft and no
-// reason, since it goes through someone else's servers, and since a service may
-// read markup in it.
-func (c Config) news(ctx context.Context, before told) (message string, after told, err error) {
-	now := c.Ledger.Now()
-	waiting, unknown, err := c.backlog(ctx, now)
-	if err != nil {
-		return "", before, err
-	}
-	delayed, err := c.delayed(ctx)
-	if err != nil {
-		return "", before, err
-	}
-	if after.Unanswered, err = c.unanswered(ctx); err != nil {
-		return "", before, err
-	}
-	var lines []string
-	say := func(sentence, path, command string) {
-		if c.PageURL != "" {
-			lines = append(lines, sentence+" "+c.link(path))
-		} else {
-			lines = append(lines, sentence+" Run: bskyguard "+command)
-		}
-	}
-
-	after.Refusals = before.Refusals
-	if failure, ok := errors.AsType[*session.Failure](c.Health()); ok {
-		// A server that cannot be reached is tried again within a minute, and needs no owner.
-		if after.Login = before.Login || failure.TurnedDown; after.Login && !before.Login {
-			lines = append(lines, strings.TrimSpace("The login died, and nothing can be sent. Give bskyguard a new app password. "+c.PageURL))
-		}
-	}
-
-	if after.Policy = c.Policy != nil && c.Policy.Fault() != nil; after.Policy && !before.Policy {
-		lines = append(lines, strings.TrimSpace("The policy file has a mistake, so the previous policy still applies. The log names the line. "+c.PageURL))
-	}
-
-	var alarms map[ledgerfile.Alarm]int
-	if alarms, after.Outside, err = c.Ledger.Alarms(ctx, c.Only, before.Outside); err != nil {
-		return "", before, err
-	}
-	if len(alarms) > 0 {
-		say(outsideSentence(alarms), "/history?state=outside", "audit")
-	}
-
-	var fresh []ledgerfile.Receipt
-	if after.Waiting, fresh = untold(waiting, before.Waiting); fresh != nil {
-		say(waitingSentence(fresh, count(waiting)), "/", "review")
-	}
-	if slices.ContainsFunc(after.Unanswered, func(id string) bool { return !slices.Contains(before.Unanswered, id) }) {
-		say(fmt.Sprintf("The agent needs a person to answer %s.", plain.Count(len(after.Unanswered), "question")), "/", "pending")
-	}
-	if after.Delayed, fresh = untold(delayed, before.Delayed); fresh != nil {
-		say(c.delayedSentence(fresh, now), "/scheduled", "status "+fresh[0].Batch)
-	}
-	if after.Unknown, fresh = untold(unknown, before.Unknown); fresh != nil {
-		say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(count(unknown), "write")), "/history?state=unknown", "settle")
-	}
-	if now.Sub(before.Refusals) >= pileWindow {
-		guards, piled, err := c.pile(ctx)
-		if err != nil {
-			return "", before, err
-		}
-		if piled {
-			after.Refusals = now
-			say(fmt.Sprintf("Refusals are piling up: %d or more within an hour, by %s.", pileSize, plain.Line(plain.List(guards))), "/history?state=refused", "log")
-		}
-	}
-	if lines == nil {
-		return "", after, nil
-	}
-	return c.Account + ": " + strings.Join(lines, "\n"), after, nil
+// Its lines are made of counts, kinds, times and guards' names. They quote no draft and no
+// reason, since they go through someone else's servers, and since a service may read markup.
+type news struct {
+	Config
+	lines         []string
+	isPressing    bool // it cannot be held back any longer
+	before, after told
 }
 
-// link returns the address of a screen, narrowed as the news is.
-func (c Config) link(path string) string {
-	if c.Only == "" {
-		return c.PageURL + path
-	}
-	separator := "?"
-	if strings.Contains(path, "?") {
-		separator = "&"
-	}
-	return c.PageURL + path + separator + "account=" + url.QueryEscape(c.Only.String())
+func (c Config) readNews(ctx context.Context, before told) (*news, error) {
+	n := &news{Config: c, before: before, after: before}
+	n.after.Standing = map[string]bool{}
+	n.faults()
+	return n, errors.Join(n.outside(ctx), n.waiting(ctx), n.questions(ctx), n.delayed(ctx), n.unknown(ctx), n.refusals(ctx))
 }
 
-// backlog returns the batches that need the owner, each with only the items that do.
-func (c Config) backlog(ctx context.Context, now time.Time) (waiting, unknown []ledgerfile.Receipt, err error) {
-	if waiting, err = c.Ledger.Pending(ctx); err != nil {
-		return nil, nil, err
-	}
-	if unknown, err = c.Ledger.Unsettled(ctx); err != nil {
-		return nil, nil, err
-	}
-	waits := func(it ledgerfile.ReceiptItem) bool {
-		return it.State == ledgerfile.AwaitingApproval && !it.Draft.Gate
-	}
-	isOverdue := func(it ledgerfile.ReceiptItem) bool {
-		return it.State == ledgerfile.Unknown && now.Sub(it.Attempt.At) >= settleTime
-	}
-	return c.narrow(waiting, waits), c.narrow(unknown, isOverdue), nil
+// isNew notes that something needs the owner, and reports whether they have yet to hear of it.
+func (n *news) isNew(key string) bool {
+	n.after.Standing[key] = true
+	return !n.before.Standing[key]
 }
 
-// unanswered names each post and conversation that needs a person.
-func (c Config) unanswered(ctx context.Context) (ids []string, _ error) {
-	all, err := c.Ledger.Unanswered(ctx)
-	for _, u := range all {
-		if c.Only == "" || c.Only == u.Account {
-			ids = append(ids, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, u.Account, u.Target, u.At.UnixNano()))))
-		}
+// say adds a sentence with a link to a screen or, if there is no page, with a command.
+func (n *news) say(sentence, screen, command string) {
+	if n.PageURL == "" {
+		n.lines = append(n.lines, sentence+" Run: bskyguard "+command)
+		return
 	}
-	return ids, err
+	path, query, _ := strings.Cut(screen, "?")
+	if n.Only != "" {
+		query = strings.TrimPrefix(query+"&account="+url.QueryEscape(n.Only.String()), "&")
+	}
+	n.lines = append(n.lines, sentence+" "+n.PageURL+(&url.URL{Path: path, RawQuery: query}).String())
 }
 
-// narrow keeps the items that keep picks, and the batches that have one.
-func (c Config) narrow(batches []ledgerfile.Receipt, keep func(ledgerfile.ReceiptItem) bool) (kept []ledgerfile.Receipt) {
+// A draft is an item, and the batch that it is in.
+type draft struct {
+	ledgerfile.ReceiptItem
+	batch  string
+	sealed time.Time
+}
+
+// drafts counts the items of batches that pass test, and returns those that are new under a topic.
+func (n *news) drafts(topic string, batches []ledgerfile.Receipt, test func(ledgerfile.ReceiptItem) bool) (fresh []draft, total int) {
 	for _, r := range batches {
-		r.Items = slices.DeleteFunc(r.Items, func(it ledgerfile.ReceiptItem) bool { return !keep(it) })
-		if len(r.Items) > 0 && (c.Only == "" || c.Only == r.Account) {
-			kept = append(kept, r)
+		if n.Only != "" && n.Only != r.Account {
+			continue
+		}
+		for _, it := range preview.Items(r, test) {
+			if n.isNew(fmt.Sprintf("%s %s %d", topic, r.Batch, it.Index)) {
+				fresh = append(fresh, draft{it, r.Batch, r.Sealed})
+			}
+			total++
 		}
 	}
-	return kept
+	return fresh, total
 }
 
-func count(batches []ledgerfile.Receipt) (items int) {
-	for _, r := range batches {
-		items += len(r.Items)
+func (n *news) faults() {
+	// A server that cannot be reached is tried again within a minute, and needs no owner.
+	failure, failed := errors.AsType[*session.Failure](n.Health())
+	if failed && (failure.TurnedDown || n.before.Standing["login"]) && n.isNew("login") {
+		n.lines = append(n.lines, strings.TrimSpace("The login died, and nothing can be sent. Give bskyguard a new app password. "+n.PageURL))
 	}
-	return items
+	if n.Policy != nil && n.Policy.Fault() != nil && n.isNew("policy") {
+		n.lines = append(n.lines, strings.TrimSpace("The policy file has a mistake, so the previous policy still applies. The log names the line. "+n.PageURL))
+	}
 }
 
-// untold returns the IDs of all batches, and the batches whose IDs are not in known.
-func untold(batches []ledgerfile.Receipt, known []string) (ids []string, fresh []ledgerfile.Receipt) {
-	for _, r := range batches {
-		ids = append(ids, r.Batch)
-		if _, found := slices.BinarySearch(known, r.Batch); !found {
-			fresh = append(fresh, r)
-		}
+func (n *news) outside(ctx context.Context) error {
+	alarms, last, err := n.Ledger.Alarms(ctx, n.Only, n.before.Outside)
+	n.after.Outside = last
+	if len(alarms) == 0 {
+		return err
 	}
-	slices.Sort(ids)
-	return ids, fresh
-}
-
-func waitingSentence(fresh []ledgerfile.Receipt, total int) string {
-	n := count(fresh)
-	sentence := fmt.Sprintf("%d new drafts wait for your approval", n)
-	if n == 1 {
-		sentence = fmt.Sprintf("A draft %s waits for your approval", fresh[0].Items[0].Kind)
-	}
-	if total > n {
-		sentence += fmt.Sprintf(" (%d in all)", total)
-	}
-	return sentence + "."
-}
-
-func outsideSentence(alarms map[ledgerfile.Alarm]int) string {
 	var parts []string
 	for _, alarm := range slices.Sorted(maps.Keys(alarms)) {
 		parts = append(parts, plain.Count(alarms[alarm], "write")+" "+alarm.Describe())
@@ -214,25 +120,104 @@ func outsideSentence(alarms map[ledgerfile.Alarm]int) string {
 	if alarms[ledgerfile.AlarmRestored] > 0 {
 		sentence += " The ledger may be an old snapshot, so its approved drafts need a new approval."
 	}
-	return sentence
+	n.say(sentence, "/history?state=outside", "audit")
+	return err
 }
 
-// pile reports whether refusals pile up, and which guards made the latest.
-func (c Config) pile(ctx context.Context) (guards []string, piled bool, err error) {
-	n := 0
-	for r, err := range c.Ledger.Newest(ctx, ledgerfile.Filter{Account: c.Only, State: ledgerfile.Refused, Since: c.Ledger.Now().Add(-pileWindow)}) {
+func (n *news) waiting(ctx context.Context) error {
+	pending, err := n.Ledger.Pending(ctx)
+	fresh, total := n.drafts("waiting", pending, func(it ledgerfile.ReceiptItem) bool { return it.State == ledgerfile.AwaitingApproval })
+	if fresh == nil {
+		return err
+	}
+	sentence := fmt.Sprintf("%d new drafts wait for your approval", len(fresh))
+	if len(fresh) == 1 {
+		sentence = fmt.Sprintf("A draft %s waits for your approval", fresh[0].Kind)
+	}
+	if total > len(fresh) {
+		sentence += fmt.Sprintf(" (%d in all)", total)
+	}
+	n.say(sentence+".", "/", "review")
+	return err
+}
+
+func (n *news) questions(ctx context.Context) error {
+	all, err := n.Ledger.Unanswered(ctx)
+	all = slices.DeleteFunc(all, func(u ledgerfile.Unanswered) bool { return n.Only != "" && n.Only != u.Account })
+	anyNew := false
+	for _, u := range all {
+		// Erase does not reach a note, so the key must not name the person.
+		key := fmt.Sprintf("question %.8x", sha256.Sum256(fmt.Appendln(nil, u.Account, u.Target, u.At.UnixNano())))
+		anyNew = n.isNew(key) || anyNew
+	}
+	if anyNew {
+		n.say(fmt.Sprintf("The agent needs a person to answer %s.", plain.Count(len(all), "question")), "/", "pending")
+	}
+	return err
+}
+
+// delayed gives the time by which to object to the first of the drafts that a house rule delays.
+func (n *news) delayed(ctx context.Context) error {
+	scheduled, err := n.Ledger.Scheduled(ctx)
+	delays := func(r batchctx.Ruling) bool { return r.Then == batchctx.ThenDelay }
+	fresh, _ := n.drafts("delayed", scheduled, func(it ledgerfile.ReceiptItem) bool {
+		return it.State == ledgerfile.Scheduled && !it.Draft.Approved && slices.ContainsFunc(it.Draft.Findings, delays)
+	})
+	if fresh == nil {
+		return err
+	}
+	now := n.Ledger.Now()
+	n.isPressing = slices.ContainsFunc(fresh, func(d draft) bool { return now.Sub(d.sealed) >= d.SendAt.Sub(d.sealed)/heldShare })
+
+	first := slices.MinFunc(fresh, func(a, b draft) int { return a.SendAt.Compare(b.SendAt) })
+	zone := time.UTC
+	if n.Policy != nil {
+		zone = cmp.Or(n.Policy.Current().Timezone, zone)
+	}
+	left := first.SendAt.Sub(now).Truncate(time.Second)
+	if left > time.Minute {
+		left = left.Round(time.Minute)
+	}
+	deadline := fmt.Sprintf("%s (in %s)", first.SendAt.In(zone).Format("Mon 15:04 MST"), plain.Duration(left))
+	sentence := fmt.Sprintf("A draft %s goes out unless you object by %s.", first.Kind, deadline)
+	if len(fresh) > 1 {
+		sentence = fmt.Sprintf("%d drafts go out unless you object, the first by %s.", len(fresh), deadline)
+	}
+	n.say(sentence, "/scheduled", "status "+first.batch)
+	return err
+}
+
+func (n *news) unknown(ctx context.Context) error {
+	unsettled, err := n.Ledger.Unsettled(ctx)
+	fresh, total := n.drafts("unknown", unsettled, func(it ledgerfile.ReceiptItem) bool { return preview.NeedsResolving(it, n.Ledger.Now()) })
+	if fresh != nil {
+		n.say(fmt.Sprintf("The outcome of %s is still unknown.", plain.Count(total, "write")), "/history?state=unknown", "settle")
+	}
+	return err
+}
+
+// refusals names the guards that made the latest, if they pile up.
+func (n *news) refusals(ctx context.Context) error {
+	since := n.Ledger.Now().Add(-pileWindow)
+	if n.before.Refusals.After(since) {
+		return nil
+	}
+	batches, guards := 0, map[string]bool{}
+	for r, err := range n.Ledger.Newest(ctx, ledgerfile.Filter{Account: n.Only, State: ledgerfile.Refused, Since: since}) {
 		if err != nil {
-			return nil, false, err
+			return err
 		}
 		for _, it := range r.Items {
 			for _, v := range it.Draft.Refusals {
-				guards = append(guards, v.Guard)
+				guards[v.Guard] = true
 			}
 		}
-		if n++; n == pileSize {
+		if batches++; batches == pileSize {
+			n.after.Refusals = n.Ledger.Now()
+			names := plain.Line(plain.List(slices.Sorted(maps.Keys(guards))))
+			n.say(fmt.Sprintf("Refusals are piling up: %d or more within an hour, by %s.", pileSize, names), "/history?state=refused", "log")
 			break
 		}
 	}
-	slices.Sort(guards)
-	return slices.Compact(guards), n == pileSize, nil
+	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"reflect"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -20,6 +22,8 @@ import (
 
 const (
 	pollEvery = 500 * time.Millisecond
+	// rereadAfter finds the news that comes with no entry in the ledger, such as a dead login.
+	rereadAfter = 4 * time.Second
 	// After a message, news is held back and goes as one. The wait grows for as
 	// long as there is more at its end.
 	firstWait   = 20 * time.Second
@@ -55,31 +59,38 @@ func (c Config) Run(ctx context.Context, d *Destination) {
 	if err != nil {
 		log.Warn("what was told is lost, and may be told again", "err", err)
 	}
-	group, retry := firstWait, firstRetry
+	var (
+		heldUntil, readAt time.Time
+		read              int64 // the ledger's version at readAt
+	)
+	hold, retry := firstWait, firstRetry
 	for wait := time.Duration(0); sleep(ctx, wait); {
 		wait = max(pollEvery, c.Every)
-		message, after, err := c.news(ctx, before)
-		if err != nil {
-			continue // The sender logs a ledger that cannot be read.
+		// The sender logs a ledger that cannot be read.
+		version, err := c.Ledger.Version(ctx)
+		isHeld := time.Now().Before(heldUntil)
+		if err != nil || (isHeld || version == read) && time.Since(readAt) < rereadAfter {
+			continue
 		}
-		var hold time.Duration
-		if message == "" {
-			group = firstWait
-		} else if err := d.send(message); err != nil {
+		read, readAt = version, time.Now()
+		n, err := c.readNews(ctx, before)
+		if err != nil || isHeld && !n.isPressing {
+			continue
+		}
+		if n.lines == nil {
+			hold = firstWait
+		} else if err := d.send(c.Account + ": " + strings.Join(n.lines, "\n")); err != nil {
 			log.Warn("notification not sent", "cause", err, "retry", retry)
 			wait, retry = retry, min(2*retry, longestRetry)
 			continue
 		} else {
-			wait, hold, group, retry = 0, group, min(waitGrowth*group, longestWait), firstRetry
+			heldUntil, hold, retry = time.Now().Add(hold), min(waitGrowth*hold, longestWait), firstRetry
 		}
-		if !after.equal(before) {
-			before = after
-			if err := c.save(context.WithoutCancel(ctx), note, after); err != nil {
+		if !reflect.DeepEqual(n.after, before) {
+			before = n.after
+			if err := c.save(context.WithoutCancel(ctx), note, before); err != nil {
 				log.Warn("what was told is not saved, and a restart will repeat it", "err", err)
 			}
-		}
-		if !c.holdBack(ctx, hold, before) {
-			return
 		}
 	}
 }

@@ -3,6 +3,7 @@ package notify
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -219,5 +220,21 @@ func TestWhatNeedsAPersonIsToldOnce(t *testing.T) {
 		s.send(t, guardedxrpc.ErrRefused, batchctx.Reply(reader.Post("Do you ship?").URI, "NO_REPLY"))
 		assert.Empty(t, s.after(9*time.Minute))
 		assert.Equal(t, []string{"shop.test: The agent needs a person to answer 2 questions. https://guard.test/"}, s.after(2*time.Minute))
+	})
+}
+
+func TestAPostWithItsGateAndItsPinIsOneDraft(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		s.stop()
+		s.draft(t, batchctx.Post("New hours.").WithReplies())
+		pending, err := s.ledger.Pending(t.Context())
+		require.NoError(t, err)
+		s.account.LabelBot() // It makes a profile.
+		var profile map[string]any
+		require.NoError(t, json.Unmarshal(s.account.Records("app.bsky.actor.profile")[0].Value, &profile))
+		profile["pinnedPost"] = map[string]any{"uri": pending[0].Items[0].FutureURI, "cid": s.pds.Account("reader.test").Post("Any CID will do.").CID}
+		s.draft(t, batchctx.Put("app.bsky.actor.profile", "self", profile))
+		s.start()
+		assert.Equal(t, []string{"shop.test: A draft post waits for your approval. https://guard.test/"}, s.after(time.Second))
 	})
 }

@@ -198,7 +198,9 @@ func TestEachAccountHasItsOwnPolicyPauseAndBudget(t *testing.T) {
 		o.run(0, "", "--account", shop.DID, "unpause")
 		shop.awaitStored("Tea.")
 		cafe.awaitStored("Coffee.", "Cake.", "Scones.")
-		assert.Contains(t, o.signIn(shop.SignIn).get("/metrics").html, `bskyguard_points_spent{account="`+shop.handle+`",window="hour"} 3`)
+		owner := o.signIn(shop.SignIn)
+		assert.Regexp(t, `Budget left for @`+shop.handle+`.*hour7 of 10.*Every write.*Budget left for @`+cafe.handle+`.*hour1 of 10.*Nothing`, owner.get("/report").text)
+		assert.Contains(t, owner.get("/metrics").html, `bskyguard_points_spent{account="`+shop.handle+`",window="hour"} 3`)
 	})
 }
 

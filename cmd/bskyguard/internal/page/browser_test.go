@@ -193,9 +193,18 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	evaluate[bool](b, `document.querySelector("figure img").loading = "eager", true`)
 	require.Eventually(t, func() bool { return evaluate[int](b, `document.querySelector("figure img").naturalWidth`) == 960 }, 30*time.Second, 50*time.Millisecond)
 	b.visit("inbox", "5 drafts waiting")
+	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
+	b.tap(".resolve summary")
+	b.visit("resolve", "It is not there")
+	b.tap(".resolve [value=sent]")
+	b.await("View on Bluesky")
+	b.do(chromedp.Navigate(s.Owner))
+	b.tap(".question button")
+	b.await("Dismissed.")
+	b.do(chromedp.Navigate(s.Owner))
 	if *screenshots != "" {
 		b.look(390, 720, 1.5, "light")
-		b.save("inbox.png", chromedp.CaptureScreenshot())
+		b.save("inbox.png")
 		b.look(phoneWidth, phoneHeight, 1, "light")
 	}
 	b.tap(".draft .primary")
@@ -208,9 +217,9 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.touch(point{phoneWidth / 2, phoneHeight - 90})
 	b.tap(".group:last-child .later summary")
 	b.visit("later", "In 4 hours")
-	b.tap("[open] [value='4h0m0s']")
+	b.tap("[open] [value='4h']")
 	b.visit("rules", "(in 4 h)")
-	b.tap(".actions a")
+	b.tap(".group:nth-child(3) .actions a")
 	b.await("Save and send")
 	b.do(chromedp.SendKeys(chromedp.CSS("#text"), "<think>"))
 	b.tap(".editor .primary")
@@ -228,11 +237,6 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.visit("undo", "Paused.")
 	b.tap("[name=last]")
 	b.visit("undolist", "Will be deleted")
-	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
-	b.tap(".resolve summary")
-	b.visit("resolve", "It is not there")
-	b.tap(".resolve [value=sent]")
-	b.await("View on Bluesky")
 	b.do(chromedp.Navigate(s.Owner + "/history?state=failed"))
 	b.visit("empty", "No failed items")
 }
@@ -289,14 +293,15 @@ func (b tab) photograph(name string) {
 		height := evaluate[int64](b, "document.documentElement.scrollHeight")
 		for _, scheme := range []string{"dark", "light"} {
 			b.look(width, height, 1, scheme)
-			b.save(fmt.Sprintf("%s-%d-%s.png", name, width, scheme), chromedp.CaptureScreenshot())
+			b.save(fmt.Sprintf("%s-%d-%s.png", name, width, scheme))
 		}
 	}
 	b.look(phoneWidth, phoneHeight, 1, "light")
 }
 
-func (b tab) save(name string, capture chromedp.Action[[]byte]) {
-	png, err := chromedp.Run(b.ctx, capture)
+func (b tab) save(name string) {
+	evaluate[bool](b, `document.querySelectorAll(".button").forEach(el => el.getAnimations().forEach(a => a.finish())), true`)
+	png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 	require.NoError(b.t, err)
 	require.NoError(b.t, os.MkdirAll(*screenshots, 0o755))
 	require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name), png, 0o644))

@@ -1,40 +1,74 @@
 package page
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
+// deleted is how the page shows a sent item whose record is gone. Its receipt still says sent.
+const deleted ledgerfile.State = "deleted"
+
+// described has this name so that a draft's field Draft is the ledger's.
+type described = preview.Draft
+
 // A draft is one item as a screen shows it, in whatever state.
 type draft struct {
-	preview.Draft
+	described
 	Back     string // the address that its forms return to
 	Mine     bool   // the page is logged in as the account that it is from
 	From     string // names that account, unless it is the only one
+	Selected bool
 	Standing standing
+	Zone     *time.Location // the owner's
 
 	// Part is its place among the Parts of its thread, counted from 1. Both are
 	// zero if it is in none.
 	Part, Parts int
 	// Dependents counts the later parts that rejecting it would stop.
 	Dependents int
-	// MovesWith is the scheduled drafts that go when it does, itself first; see joinScheduled.
+	// MovesWith is set on the first scheduled part of a thread: it, and the parts that are
+	// scheduled behind it. None of those can go before it, so they move together.
 	MovesWith []*draft
 
-	Reaches  []listed // whom it answers
-	Beside   []int    // the lengths of the other drafts that wait
-	Selected bool
-	hidden   map[string]bool // its files that cannot be shown, by CID
-	now      time.Time
-	zone     *time.Location // the owner's
+	// [page.complete] sets these.
+	Reaches []reached       // whom it answers
+	Beside  []int           // the lengths of the other drafts that wait
+	hidden  map[string]bool // its files that cannot be shown, by CID
+}
+
+type reached struct {
+	preview.Person
+	Bot, OptedOut bool
+}
+
+// A standing tells the owner where an item is, and what will happen to it next.
+type standing struct {
+	State ledgerfile.State // chooses its colour
+	Label string
+	Note  string
+}
+
+func isWaiting(it ledgerfile.ReceiptItem) bool   { return it.State == ledgerfile.AwaitingApproval }
+func isScheduled(it ledgerfile.ReceiptItem) bool { return it.State == ledgerfile.Scheduled }
+func isOutgoing(it ledgerfile.ReceiptItem) bool  { return it.Draft.Outgoing }
+
+// isDue reports whether a sender takes an item up as soon as it can.
+func isDue(it ledgerfile.ReceiptItem) bool {
+	return it.Draft.Outgoing && it.Draft.GoesUnasked && !isScheduled(it)
 }
 
 // ID names it in the screen's HTML.
@@ -43,25 +77,14 @@ func (d *draft) ID() string { return fmt.Sprintf("%s-%d", d.Batch, d.Index) }
 // Waits reports whether the owner has yet to decide on it.
 func (d *draft) Waits() bool { return isWaiting(d.ReceiptItem) }
 
-// Outgoing reports whether it could go out with no further word from the owner.
-func (d *draft) Outgoing() bool { return isOutgoing(d.ReceiptItem) }
+// Scheduled reports whether it goes out by itself when its time comes.
+func (d *draft) Scheduled() bool { return isScheduled(d.ReceiptItem) }
 
-// Approved reports whether the owner's latest decision on it is an approval.
-func (d *draft) Approved() bool { return d.ReceiptItem.Draft.Approved }
-
-// GoesUnasked reports whether it is for a sender to send, and not for its agent.
-func (d *draft) GoesUnasked() bool { return d.ReceiptItem.Draft.GoesUnasked }
-
-// Pins reports whether it only changes the profile's pinned post.
-func (d *draft) Pins() bool { return d.ReceiptItem.Draft.Pin && d.Follows > 0 }
-
-// Restored reports whether it waits again because the ledger is a copy. Its Reason says so.
-func (d *draft) Restored() bool { return d.ReceiptItem.Draft.Restored }
+// Resolvable reports whether only the owner can find out if it was sent.
+func (d *draft) Resolvable() bool { return d.Standing.State == ledgerfile.Unknown }
 
 // CanRenew reports whether it expired, and another approval would let it go.
-func (d *draft) CanRenew() bool {
-	return d.State == ledgerfile.Expired && d.ReceiptItem.Draft.NeedsApproval
-}
+func (d *draft) CanRenew() bool { return d.State == ledgerfile.Expired && d.Draft.NeedsApproval }
 
 // CanEdit reports whether the owner can replace its text.
 func (d *draft) CanEdit() bool {
@@ -88,6 +111,14 @@ func (d *draft) Changed() time.Time {
 	return slices.MaxFunc([]time.Time{d.Sealed, d.DecidedAt, d.Attempt.Answered}, time.Time.Compare)
 }
 
+// Overtaken reports whether it has yet to go out, and someone has written since it was made.
+func (d *draft) Overtaken() bool {
+	if d.Conversation == nil || !d.Waits() && !d.Draft.Outgoing && !d.CanRenew() {
+		return false
+	}
+	return slices.ContainsFunc(d.Conversation.Messages, func(m preview.Message) bool { return m.Unanswered })
+}
+
 // Addressee returns the one other person that it is aimed at, or nil.
 func (d *draft) Addressee() *preview.Person {
 	if d.Post != nil && d.Post.Author.DID != d.Account.DID {
@@ -111,67 +142,86 @@ func (d *draft) answered() []preview.Person {
 	return slices.DeleteFunc(slices.Clone(c.Members), func(who preview.Person) bool { return who.DID == d.Account.DID })
 }
 
-// Overtaken reports whether it has yet to go out, and someone has written since it was made.
-func (d *draft) Overtaken() bool {
-	if d.Conversation == nil || !d.Waits() && !d.Outgoing() && !d.CanRenew() {
-		return false
-	}
-	return slices.ContainsFunc(d.Conversation.Messages, func(m preview.Message) bool { return m.Unanswered })
+// describe returns an item with only what does not depend on its state.
+func (p *page) describe(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) *draft {
+	return &draft{described: preview.Describe(r, it), Back: p.here().String(), Mine: p.find(r.Account.String()) != nil, From: p.from(r.Account)}
 }
 
-// Pick is the value by which a form names it, and its pins.
-func (d *draft) Pick() string {
-	p := pick{batch: d.Batch, index: d.Index, seen: seenOf(d.ReceiptItem)}
-	if d.Conversation != nil {
-		if m := d.Conversation.Incoming(d.Account.DID); m != nil {
-			p.message = m.ID
-		}
-	}
-	picks := []string{p.String()}
-	for _, pin := range d.Decided()[1:] {
-		picks = append(picks, pick{batch: d.Batch, index: pin.Index, seen: seenOf(pin)}.String())
-	}
-	return strings.Join(picks, pickSeparator)
-}
-
-func (d *draft) compareLength(others []*draft) {
-	for _, other := range others {
-		if other != d && other.Waits() && other.Length > 0 && len(d.Beside) < listSize {
-			d.Beside = append(d.Beside, other.Length)
-		}
-	}
-}
-
-// drafts returns items of a batch. It asks the platform nothing.
-func (p *page) drafts(r *http.Request, receipt ledgerfile.Receipt, items []ledgerfile.ReceiptItem) ([]*draft, error) {
-	pause, err := p.Ledger.PausedFor(r.Context(), receipt.Account)
+// drafts returns some items of r. It asks the platform nothing.
+func (p *page) drafts(r ledgerfile.Receipt, items []ledgerfile.ReceiptItem) (drafts []*draft, err error) {
+	pause, err := p.Ledger.PausedFor(p.ctx, r.Account)
 	if err != nil {
 		return nil, err
 	}
-	drafts, now, zone := make([]*draft, len(items)), p.Ledger.Now(), p.zoneOf(receipt)
-	for n, it := range items {
-		d := &draft{Draft: preview.Describe(receipt, it), Back: here(r), Mine: p.serves(receipt.Account), now: now, zone: zone}
-		if len(p.Accounts) > 1 || !d.Mine {
-			d.From = p.nameOf(receipt.Account)
-		}
-		d.Part, d.Parts = partOf(receipt, it.Index)
-		d.Dependents = len(dependents(receipt, it.Index))
-		d.Selected = r.URL.Query().Has("select")
-		d.Standing = p.standingOf(receipt, it, pause != nil)
-		drafts[n] = d
-		if it.URI == "" {
-			continue
-		}
-		gone, err := p.Ledger.Deleted(r.Context(), it)
-		if err != nil {
-			return nil, err
-		}
-		if gone {
-			d.Standing = standing{State: deleted, Label: label(deleted), Note: "It was sent, and later deleted."}
+	if err := p.Ledger.MarkDeleted(p.ctx, ledgerfile.Receipt{Items: items}); err != nil {
+		return nil, err
+	}
+	zone := p.zoneOf(r)
+	for _, it := range items {
+		d := p.describe(r, it)
+		d.Standing, d.Zone, d.Selected = p.standingOf(r, it, pause != nil), zone, p.r.URL.Query().Has("select")
+		d.Part, d.Parts = partOf(r, it.Index)
+		d.Dependents = len(dependents(r, it.Index))
+		drafts = append(drafts, d)
+	}
+	for _, d := range drafts {
+		if d.Scheduled() && (d.Follows == 0 || !isScheduled(r.Items[d.Follows-1])) {
+			thread := followers(r, d.Index)
+			d.MovesWith = slices.DeleteFunc(slices.Clone(drafts), func(other *draft) bool {
+				return !other.Scheduled() || !slices.Contains(thread, other.Index)
+			})
 		}
 	}
-	joinScheduled(receipt, drafts)
 	return drafts, nil
+}
+
+// zoneOf returns the owner's zone as the policy gives it, or else UTC.
+func (p *page) zoneOf(r ledgerfile.Receipt) *time.Location {
+	if live := p.accountOf(r.Account).Policy; live != nil && live.Current().Timezone != nil {
+		return live.Current().Timezone
+	}
+	if recorded, _, err := policy.Restore(jsontext.Value(r.Policy), nil); err == nil && recorded.Timezone != nil {
+		return recorded.Timezone
+	}
+	return time.UTC
+}
+
+// complete adds all that the owner needs in order to judge drafts.
+func (p *page) complete(drafts ...*draft) error {
+	ctx, cancel := context.WithTimeout(p.ctx, lookupTimeout)
+	defer cancel()
+	// Only its own account can read a conversation, and no account waits for another's server.
+	byAccount := map[*Account][]*preview.Draft{}
+	for _, d := range drafts {
+		a := p.accountOf(d.Account.DID)
+		byAccount[a] = append(byAccount[a], &d.described)
+	}
+	var filling sync.WaitGroup
+	for a, own := range byAccount {
+		fill := a.source.Fill
+		if p.fromScript() && p.r.Method == http.MethodGet {
+			fill = a.source.Refill
+		}
+		filling.Go(func() { fill(ctx, own...) })
+	}
+	filling.Wait()
+
+	for _, d := range drafts {
+		p.measureFiles(d)
+		for _, other := range drafts {
+			if other != d && other.Waits() && other.Length > 0 && len(d.Beside) < listSize {
+				d.Beside = append(d.Beside, other.Length)
+			}
+		}
+		for _, who := range d.answered() {
+			known, err := p.Ledger.Person(p.ctx, who.DID)
+			if err != nil {
+				return err
+			}
+			d.Reaches = append(d.Reaches, reached{who, known.Bot(), known.OptOut != nil})
+		}
+	}
+	return nil
 }
 
 // followers returns item i and the items that come after it in its thread.
@@ -203,4 +253,96 @@ func dependents(r ledgerfile.Receipt, i int) []int {
 	return slices.DeleteFunc(followers(r, i)[1:], func(later int) bool {
 		return !isWaiting(r.Items[later]) && !isOutgoing(r.Items[later])
 	})
+}
+
+func (p *page) standingOf(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused bool) standing {
+	s, now := standing{State: it.State, Label: label(it.State)}, p.Ledger.Now()
+	obstacle := p.obstacle(r, it, paused)
+	names := func(v batchctx.Violation) bool { return len(v.Items) == 0 || slices.Contains(v.Items, it.Index) }
+	switch {
+	case it.Deleted:
+		return standing{deleted, label(deleted), "It was sent, and later deleted."}
+	case isWaiting(it):
+		s.Label = "Waiting"
+	case it.State == ledgerfile.Unknown && it.Attempt.InFlight && !preview.NeedsResolving(it, now):
+		return standing{ledgerfile.Ready, "Sending", "The server has yet to answer."}
+	case it.State == ledgerfile.Unknown && it.Draft.Outgoing:
+		s.Note = mayBeSent + cmp.Or(obstacle, "If it is not found, it may be tried again.")
+	case it.State == ledgerfile.Unknown:
+		s.Note = mayBeSent + "It is not tried again."
+	case isScheduled(it) && paused:
+		s.Note = "A pause holds it too."
+	case isScheduled(it):
+		s.Note = p.whoSends(r, it)
+	case it.State == ledgerfile.Ready:
+		s.Label, s.Note = "Not sent yet", cmp.Or(obstacle, "It is about to go out.")
+	case it.Draft.Outgoing:
+		next := "It will be tried again until it expires " + within(it.Draft.Expires, now) + "."
+		if it.State == ledgerfile.Refused {
+			next = "It will be tried again once it would pass."
+		}
+		s.Note = strings.TrimSpace(wordFailure(it) + " " + cmp.Or(obstacle, next))
+		if it.Draft.GoesUnasked {
+			s.State, s.Label = ledgerfile.Ready, "Trying again"
+		}
+	case it.ReplacedBy != "":
+		s.Label = "Edited"
+	case it.State == ledgerfile.Rejected && it.DecidedBy != "" && !it.Draft.Approved:
+		s.Note = p.wordRejection(it)
+	case it.Draft.Follows > 0 && it.State != ledgerfile.Sent && r.Items[it.Draft.Follows-1].State == it.State:
+		part, _ := partOf(r, it.Draft.Follows-1)
+		s.Note = fmt.Sprintf("It follows part %d, which is %s, so it is stopped too.", part, it.State)
+	case it.State == ledgerfile.Expired:
+		s.Note = strings.TrimSpace(wordFailure(it) + " It was not sent in time, and is not being tried.")
+	case it.State == ledgerfile.Refused && !slices.ContainsFunc(it.Draft.Refusals, names):
+		s.Note = "Another draft of its batch was refused, and that stops them all."
+	}
+	return s
+}
+
+const mayBeSent = "The server gave no clear answer, so it may have been sent. "
+
+// obstacle says what keeps the sender from an outgoing item, or returns "".
+func (p *page) obstacle(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused bool) string {
+	if !it.Draft.Outgoing {
+		return ""
+	}
+	switch sender, now := p.whoSends(r, it), p.Ledger.Now(); {
+	case sender != "":
+		return sender
+	case paused:
+		return "It goes out when you end the pause."
+	case p.accountOf(r.Account).Login.Health() != nil:
+		return "It goes out when the login works again."
+	case it.Draft.Follows > 0 && r.Items[it.Draft.Follows-1].State != ledgerfile.Sent:
+		part, _ := partOf(r, it.Draft.Follows-1)
+		return fmt.Sprintf("It goes out after part %d does.", part)
+	case now.Before(r.HeldUntil):
+		return "It goes out " + within(r.HeldUntil, now) + ", when Bluesky's limit on writes has room."
+	}
+	return ""
+}
+
+// whoSends says that an outgoing item is left to its agent, or returns "".
+func (p *page) whoSends(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) string {
+	recorded, lacks, err := policy.Restore(jsontext.Value(r.Policy), nil)
+	switch {
+	case !it.Draft.GoesUnasked:
+		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, p.Ledger.Now()) + "."
+	case err != nil:
+		return "Its agent must send it, since only the agent has its policy."
+	case len(recorded.Refusing(lacks)) > 0: // Those guards are Go code in the agent.
+		return fmt.Sprintf("Its agent must send it, since only the agent has the guard %.80q.", recorded.Refusing(lacks)[0])
+	case p.find(r.Account.String()) == nil:
+		return "It is another account's, so its own agent must send it."
+	}
+	return ""
+}
+
+func (p *page) wordRejection(it ledgerfile.ReceiptItem) string {
+	reason := preview.Clip(strings.TrimPrefix(it.Reason, "by "+it.DecidedBy+": "))
+	if it.DecidedBy == passwordHolder && p.by == passwordHolder {
+		return "Your reason: " + reason
+	}
+	return fmt.Sprintf("By %s: %s", decider(it.DecidedBy), reason)
 }

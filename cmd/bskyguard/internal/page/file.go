@@ -24,6 +24,8 @@ const (
 	fetchTimeout = 10 * time.Second
 	// maxFetched is twice what a post's image may be.
 	maxFetched = 2 * picture.MaxBytes
+	// measuresKept is how many files need not be read again for each screen.
+	measuresKept = 1000
 	// tallest is the most that an image's height may be of its width, and widest the reverse.
 	tallest, widest = 5, 4
 )
@@ -34,39 +36,40 @@ var shownTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", 
 
 func canBeShown(data []byte) bool { return slices.Contains(shownTypes, http.DetectContentType(data)) }
 
-// A keptFile is what the bytes of a draft's file say of it.
-type keptFile struct {
+// A measure is what the bytes of a draft's file say of it.
+type measure struct {
 	shown         bool
 	width, height int // zero if it is not a picture
 }
 
 // measureFiles goes by the bytes of d's files, since its record may lie or be silent.
-func (l *lookups) measureFiles(ctx context.Context, m *memory, d *draft) {
+func (p *page) measureFiles(d *draft) {
 	d.hidden = map[string]bool{}
 	for _, f := range d.Files() {
-		kept := l.keptFile(ctx, m, f.CID)
-		if kept.width > 0 {
-			f.Width, f.Height = kept.width, kept.height
+		m := p.measure(f.CID)
+		if m.width > 0 {
+			f.Width, f.Height = m.width, m.height
 		}
 		// The ledger lets go of a file once it is sent, and the account's server then has it.
-		d.hidden[f.CID] = !kept.shown && (d.Standing.State != ledgerfile.Sent || f == d.Video)
+		d.hidden[f.CID] = !m.shown && (d.Standing.State != ledgerfile.Sent || f == d.Video)
 	}
 }
 
-func (l *lookups) keptFile(ctx context.Context, m *memory, cid string) keptFile {
-	if known, ok := m.files.Load(cid); ok {
-		return known.(keptFile)
+func (p *page) measure(cid string) measure {
+	m, known := p.measures.Get(cid)
+	if known {
+		return m
 	}
-	data, err := l.ledger.Blob(ctx, cid)
+	data, err := p.Ledger.Blob(p.ctx, cid)
 	if err != nil {
-		return keptFile{}
+		return m
 	}
-	kept := keptFile{shown: canBeShown(data)}
-	if measured, err := picture.Prepare(data, maxFetched); err == nil {
-		kept.width, kept.height = measured.Width, measured.Height
+	m.shown = canBeShown(data)
+	if prepared, err := picture.Prepare(data, maxFetched); err == nil {
+		m.width, m.height = prepared.Width, prepared.Height
 	}
-	m.files.Store(cid, kept)
-	return kept
+	p.measures.Add(cid, m)
+	return m
 }
 
 // A figure is a file as a template shows it.
@@ -81,10 +84,7 @@ func (f figure) Tall() bool { return 2*f.Height > 3*f.Width }
 
 func newFigure(f preview.File) figure {
 	const width = 600
-	address := url.URL{Path: fmt.Sprintf("/file/%s/%s", f.Owner, f.CID)}
-	if f.Post != "" {
-		address.RawQuery = url.Values{"post": {f.Post.String()}}.Encode()
-	}
+	address := with(&url.URL{Path: fmt.Sprintf("/file/%s/%s", f.Owner, f.CID)}, "post", f.Post.String())
 	ratio := 0.75
 	if f.Width > 0 && f.Height > 0 {
 		ratio = min(max(float64(f.Height)/float64(f.Width), 1.0/widest), tallest)
@@ -103,10 +103,10 @@ func (d *draft) Figure(f preview.File) figure {
 
 // file serves a draft's file from the ledger, or someone's published image. The
 // server fetches that, so that the browser tells no other host what the owner reads.
-func (p *page) file(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), fetchTimeout)
+func (p *page) file() error {
+	ctx, cancel := context.WithTimeout(p.ctx, fetchTimeout)
 	defer cancel()
-	did, cid := r.PathValue("did"), r.PathValue("cid")
+	did, cid := p.r.PathValue("did"), p.r.PathValue("cid")
 	if _, err := syntax.ParseCID(cid); err != nil {
 		return errNotFound
 	}
@@ -114,15 +114,15 @@ func (p *page) file(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		data, err = p.fetchBlob(ctx, did, cid)
 	}
-	if post := r.FormValue("post"); err != nil && post != "" {
+	if post := p.r.FormValue("post"); err != nil && post != "" {
 		data, err = p.fetchThumbnail(ctx, post, cid)
 	}
 	if err != nil || !canBeShown(data) {
-		return redirect(w, r, "/static/absent.svg")
+		return p.redirect("/static/absent.svg")
 	}
-	w.Header().Set("Content-Type", http.DetectContentType(data))
-	w.Header().Set("Cache-Control", "private, max-age=3600")
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+	p.w.Header().Set("Content-Type", http.DetectContentType(data))
+	p.w.Header().Set("Cache-Control", "private, max-age=3600")
+	http.ServeContent(p.w, p.r, "", time.Time{}, bytes.NewReader(data))
 	return nil
 }
 
@@ -155,7 +155,7 @@ func (v embedView) thumbnails() []string {
 // credentials. A post's author cannot choose that address.
 func (p *page) fetchThumbnail(ctx context.Context, post, cid string) ([]byte, error) {
 	var out struct{ Posts []struct{ Embed embedView } }
-	if err := p.Client.Get(ctx, "app.bsky.feed.getPosts", map[string]any{"uris": post}, &out); err != nil {
+	if err := p.account.Client.Get(ctx, "app.bsky.feed.getPosts", map[string]any{"uris": post}, &out); err != nil {
 		return nil, err
 	}
 	for _, view := range out.Posts {

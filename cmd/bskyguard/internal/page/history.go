@@ -2,108 +2,151 @@ package page
 
 import (
 	"cmp"
-	"net/http"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// historySize is how many items fill a screen, and the most that it shows of one batch.
-const historySize = 25
+const (
+	// historySize is how many items fill a screen, and the most that it shows of one batch.
+	historySize = 25
+	// maxMatches is how many matches a search shows.
+	maxMatches = 2 * historySize
+	// outside is a filter of history, and no state of an item.
+	outside ledgerfile.State = "outside"
+)
 
 var historyFilters = []ledgerfile.State{ledgerfile.Sent, ledgerfile.Refused, ledgerfile.Rejected, ledgerfile.Failed, ledgerfile.Unknown, outside}
 
 type historyScreen struct {
 	Filters []ledgerfile.State
 	State   ledgerfile.State // "" for all
-	Before  string           // the batch that this screen follows, if it is not the first
 	Query   string
 	Problem string // with Query
-	Groups  []group
-	Outside []outsideRow // newest first
-	More    bool         // a search has further matches, or there are more outside writes among the groups
-	Next    string       // the batch that the next screen follows, if there is one
+	Rows    []historyRow
+	More    bool // a search has further matches, or there are more outside writes among the batches
+
+	// Before is the row that this screen follows, and Next the one that the next screen does.
+	// Each is "" at its end of the history.
+	Before, Next string
 }
 
-func (p *page) history(w http.ResponseWriter, r *http.Request) error {
-	s := historyScreen{Filters: historyFilters, State: ledgerfile.State(r.FormValue("state")), Before: r.FormValue("before")}
-	if s.State != "" && !slices.Contains(historyFilters, s.State) {
+// A historyRow is a batch, or else a write that went round the guard.
+type historyRow struct {
+	group
+	Outside ledgerfile.Write
+	Of      *preview.Post // that the outside write is aimed at; for a follow, only the Author is set
+	From    string        // see [site.from]
+	at      time.Time
+}
+
+func (p *page) history() (err error) {
+	s := &historyScreen{Filters: historyFilters, State: ledgerfile.State(p.r.FormValue("state")), Before: p.r.FormValue("before")}
+	switch s.Query = strings.TrimSpace(p.r.FormValue("q")); {
+	case s.State != "" && !slices.Contains(historyFilters, s.State):
 		return errNotFound
-	}
-	var err error
-	switch s.Query = strings.TrimSpace(r.FormValue("q")); {
 	case s.Query != "":
-		err = p.readMatches(r, &s)
+		err = p.readMatches(s)
 	case s.State == outside:
-		err = p.readOutside(r.Context(), &s)
+		before, _ := strconv.ParseInt(s.Before, 10, 64) // Anything else is the first screen.
+		s.Next, err = p.readOutside(s, ledgerfile.OutsideFilter{Before: before})
 	default:
-		err = p.readBatches(r, &s)
+		err = p.readBatches(s)
 	}
 	if err != nil {
 		return err
 	}
-	people := peopleIn(s.Groups)
-	for _, row := range s.Outside {
-		if row.To != nil {
-			people = append(people, row.To)
+	slices.SortStableFunc(s.Rows, func(a, b historyRow) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(b.ID, a.ID)) })
+	var people []*preview.Person
+	for _, row := range s.Rows {
+		if people = append(people, peopleIn(row.Drafts)...); row.Of != nil {
+			people = append(people, &row.Of.Author)
 		}
 	}
-	p.lookups.names(r.Context(), people)
-	return p.render(w, r, http.StatusOK, "history", s)
+	p.name(people...)
+	return p.render("history", s)
 }
 
-func (p *page) readBatches(r *http.Request, s *historyScreen) error {
-	kept, err := p.kept(r)
+// peopleIn returns everyone whom a row for each of drafts would name.
+func peopleIn(drafts []*draft) (people []*preview.Person) {
+	for _, d := range drafts {
+		if who := d.Addressee(); who != nil {
+			people = append(people, who)
+		}
+		people = append(people, preview.PeopleIn(d.Refusals)...)
+	}
+	return people
+}
+
+func (p *page) addBatch(s *historyScreen, r ledgerfile.Receipt, items []ledgerfile.ReceiptItem) error {
+	g, err := p.group(r, items, historySize)
+	s.Rows = append(s.Rows, historyRow{group: g, at: r.Sealed})
+	return err
+}
+
+func (p *page) addOutside(s *historyScreen, w ledgerfile.Write) {
+	s.Rows = append(s.Rows, historyRow{Outside: w, Of: preview.ParsePost(w.Target), From: p.from(w.Account), at: w.At})
+}
+
+func (p *page) readBatches(s *historyScreen) error {
+	// A row that was acted on stays, although it may have left the state.
+	kept, err := p.kept()
 	if err != nil {
 		return err
 	}
-	// A row that was acted on stays, although it may have left the state.
-	shown := 0
-	for _, receipt := range kept {
-		if shown >= maxListed {
+	listed := 0
+	for _, r := range kept {
+		if listed >= maxListed {
 			break
 		}
-		all := itemsWhere(receipt, func(ledgerfile.ReceiptItem) bool { return true })
-		if err := p.addToHistory(r, s, receipt, all); err != nil {
+		if err := p.addBatch(s, r, itemsFrom(r, 0)); err != nil {
 			return err
 		}
-		shown += min(len(receipt.Items), historySize)
+		listed += min(len(r.Items), historySize)
 	}
-	if err := p.readHistory(r, s, kept); err != nil {
-		return err
-	}
-	slices.SortStableFunc(s.Groups, func(a, b group) int { return cmp.Compare(b.ID, a.ID) })
-	if s.State != "" {
-		return nil
-	}
-	return p.readOutsideAmong(r.Context(), s)
-}
 
-func (p *page) readHistory(r *http.Request, s *historyScreen, kept []ledgerfile.Receipt) error {
-	shown, last := 0, ""
-	for receipt, err := range p.Ledger.Newest(r.Context(), ledgerfile.Filter{Account: p.only, State: s.State, Before: s.Before}) {
+	var (
+		shown int
+		last  ledgerfile.Receipt
+		span  ledgerfile.OutsideFilter // the time that the screen's batches cover
+	)
+	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: p.only, State: s.State, Before: s.Before}) {
 		if err != nil {
 			return err
 		}
-		items := itemsWhere(receipt, func(it ledgerfile.ReceiptItem) bool { return isInHistory(receipt, it, s.State) })
+		items := preview.Items(r, func(it ledgerfile.ReceiptItem) bool { return isInHistory(r, it, s.State) })
 		if len(items) == 0 {
 			continue
 		}
 		if shown >= historySize {
-			s.Next = last
+			s.Next, span.Since = last.Batch, last.Sealed
 			break
 		}
-		shown, last = shown+len(items), receipt.Batch
-		if hasBatch(kept, receipt.Batch) {
+		if shown, last = shown+len(items), r; hasBatch(kept, r.Batch) {
 			continue
 		}
-		if err := p.addToHistory(r, s, receipt, items); err != nil {
+		if err := p.addBatch(s, r, items); err != nil {
 			return err
 		}
 	}
-	return nil
+	if s.State != "" {
+		return nil
+	}
+	if s.Before != "" {
+		previous, err := p.Ledger.Receipt(p.ctx, s.Before)
+		if err != nil {
+			return err
+		}
+		span.Until = previous.Sealed
+	}
+	next, err := p.readOutside(s, span)
+	s.More = next != ""
+	return err
 }
 
 // isInHistory leaves out an undo's own deletes, since the rows of what they deleted tell
@@ -115,27 +158,42 @@ func isInHistory(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, state ledgerfi
 	return state == "" || it.State == state || state == ledgerfile.Failed && it.Attempt.Failed
 }
 
-func (p *page) addToHistory(r *http.Request, s *historyScreen, receipt ledgerfile.Receipt, items []ledgerfile.ReceiptItem) (err error) {
-	g := group{ID: receipt.Batch}
-	if len(items) > historySize {
-		items, g.Next = items[:historySize], items[historySize].Index
+// readOutside adds a screenful of what f chooses. If there is more, it returns where that starts.
+func (p *page) readOutside(s *historyScreen, f ledgerfile.OutsideFilter) (next string, _ error) {
+	f.Account, f.Limit = p.only, historySize+1
+	writes, err := p.Ledger.Outside(p.ctx, f)
+	if len(writes) > historySize {
+		writes, next = writes[:historySize], strconv.FormatInt(writes[historySize-1].ID, 10)
 	}
-	g.Drafts, err = p.drafts(r, receipt, items)
-	s.Groups = append(s.Groups, g)
-	return err
+	for _, w := range writes {
+		p.addOutside(s, w)
+	}
+	return next, err
 }
 
-// peopleIn returns everyone whom the rows of groups name.
-func peopleIn(groups []group) (people []*preview.Person) {
-	for _, g := range groups {
-		for _, d := range g.Drafts {
-			if who := d.Addressee(); who != nil {
-				people = append(people, who)
-			}
-			for _, f := range d.Refusals {
-				people = append(people, f.People()...)
-			}
+func (p *page) readMatches(s *historyScreen) error {
+	q := ledgerfile.Query{Words: s.Query, Account: p.only, Limit: maxMatches + 1}
+	if !strings.Contains(s.Query, "/post/") {
+		q.Person = p.accountNamed(s.Query)
+	}
+	found, err := p.Ledger.Search(p.ctx, q)
+	if errors.Is(err, ledgerfile.ErrBadQuery) {
+		s.Problem = err.Error()
+		return nil
+	}
+	s.More = len(found) > maxMatches
+	for _, w := range found[:min(len(found), maxMatches)] {
+		if w.Outside {
+			p.addOutside(s, w)
+			continue
+		}
+		r, err := p.Ledger.Receipt(p.ctx, w.Batch)
+		if err != nil {
+			return err
+		}
+		if err := p.addBatch(s, r, r.Items[w.Index:w.Index+1]); err != nil {
+			return err
 		}
 	}
-	return people
+	return err
 }

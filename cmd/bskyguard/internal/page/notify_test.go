@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -32,4 +33,30 @@ func TestAWebhookHearsOfADraftWhileAnotherHangs(t *testing.T) {
 	assert.Equal(t, "shop.test: A draft post waits for your approval. https://guard.test/", <-heard)
 	s.get("/").press("Approve")
 	s.awaitPosted("Hello.")
+}
+
+// listen has the machine's next server notify a webhook, and returns what that hears.
+func listen(t *testing.T, m machine) <-chan string {
+	heard := make(chan string, 10)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		heard <- string(body)
+	}))
+	t.Cleanup(hook.Close)
+	m.env["NOTIFY"] = "generic+" + hook.URL
+	return heard
+}
+
+func awaitNews(t *testing.T, heard <-chan string, words string) {
+	t.Helper()
+	for {
+		select {
+		case message := <-heard:
+			if strings.Contains(message, words) {
+				return
+			}
+		case <-time.After(time.Minute):
+			t.Fatalf("no notification said %q", words)
+		}
+	}
 }

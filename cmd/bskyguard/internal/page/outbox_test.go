@@ -60,7 +60,9 @@ func TestAnUndoStopsWhatHasYetToGoOut(t *testing.T) {
 	s.draft(batchctx.Post("Held."))
 	list := s.get("/").press("Pause").press("Approve").follow("Undo…").press("The last hour")
 	assert.Regexp(t, `Will be deleted.*Sent\..*will be stopped.*Held\.`, list.text)
-	list.press("Delete 1 record and stop").press("Unpause")
+	done := list.press("Delete 1 record and stop")
+	assert.Contains(t, done.text, "Stopped 1 draft.")
+	done.press("Unpause")
 	s.flush()
 }
 

@@ -1,6 +1,8 @@
 package page_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,4 +48,42 @@ func TestOnePostIsFoundAndDeleted(t *testing.T) {
 	s.draft(batchctx.Post("The last.")) // Sending it makes the server look at the repo.
 	s.get("/").card("The last.").press("Approve")
 	assert.NotContains(t, s.await("/history?q=in+the+app", "later deleted").text, "View on Bluesky")
+}
+
+func TestWhatTheOwnerAnswersInTheAppIsMarkedOrLeavesTheInbox(t *testing.T) {
+	s := newShop(t)
+	drafted, asked := s.reader.Post("When do you open?"), s.reader.Post("My pot came broken.")
+	s.draft(batchctx.Reply(drafted.URI, "We open at nine."))
+	s.askOwner(asked.URI, "a refund")
+	before := s.get("/")
+	s.account.Reply(drafted, "At nine!")
+	s.account.Reply(asked, "We will replace it.")
+	s.machine.run(3, "", "audit")
+
+	inbox := s.get("/")
+	assert.Contains(t, inbox.card("We open at nine.").text, "You have already answered this yourself")
+	assert.NotContains(t, inbox.text, "Needs a person")
+	assert.Contains(t, before.press("Approve").text, stale)
+	assert.Equal(t, []string{"At nine!", "We will replace it."}, s.posted())
+}
+
+func TestALedgerFromASnapshotGivesItsApprovedDraftsBackToTheOwner(t *testing.T) {
+	s := newShop(t)
+	heard := listen(t, s.machine)
+	sent, regretted := s.draft(batchctx.Post("Sent since.")), s.draft(batchctx.Post("Regretted since."))
+	s.stop()
+	for _, batch := range []string{sent, regretted} {
+		require.NoError(t, s.ledger.Approve(t.Context(), batch, "terminal"))
+	}
+	require.NoError(t, s.ledger.Close())
+	snapshot, err := os.ReadFile(s.path)
+	require.NoError(t, err)
+	s.machine.run(0, "", "resume", sent)
+	s.machine.env["LEDGER"] = filepath.Join(t.TempDir(), "restored")
+	require.NoError(t, os.WriteFile(s.machine.env["LEDGER"], snapshot, 0o600))
+
+	s.start()
+	assert.Regexp(t, `snapshot|older`, s.await("/", "Regretted since.").card("Regretted since.").text)
+	awaitNews(t, heard, "The ledger may be an old snapshot")
+	assert.Equal(t, []string{"Sent since."}, s.posted())
 }

@@ -6,27 +6,42 @@
 package page
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 const (
-	maxForm = 128 << 10
+	maxForm     = 128 << 10
+	formTimeout = time.Minute
+	// A screen waits this long for the platform or for a probe, and then shows what it has.
+	lookupTimeout = 3 * time.Second
+	// A probe writes to the ledger, and anyone may ask for the health check.
+	probeEvery = 2 * time.Second
 
 	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; media-src 'self'; " +
 		"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -52,43 +67,70 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// A page is one request's view of the site.
-type page struct {
-	*site
-	// Account is the one that the screen is narrowed to, or else any.
-	*Account
-	only syntax.DID // "" if the screen is for all accounts
-	by   string     // who is signed in, as the ledger is to record it, or ""
+// An Account is one that the page is logged in to.
+type Account struct {
+	// Client is guarded with the ledger, and has no policy of its own, so that an edit
+	// is judged under the policy that its draft was sealed with.
+	Client *atclient.APIClient
+	Login  *session.Keeper
+	// Wake tells the sender that there may be something to send.
+	Wake func()
+	// Policy is the gateway's. It is nil if no agent is served, and the page then
+	// shows the policy of the newest batch.
+	Policy *policy.Live
+
+	source preview.Source
 }
+
+func (a *Account) did() syntax.DID { return *a.Client.AccountDID }
 
 // A site is what all requests share.
 type site struct {
 	Config
-	visits  visits
-	guesses *rate.Limiter
-	news    *lru.Cache[string, news]
-	screens map[string]*template.Template
-	probe   probe
-	run     string // differs after a restart
+	visits   visits
+	guesses  *rate.Limiter
+	news     *lru.Cache[string, news]
+	measures *lru.Cache[string, measure] // by CID
+	screens  map[string]*template.Template
+	run      string // differs after a restart
 
-	signingIn sync.Mutex
-	// deciding makes one step of checking that a form is current and acting on it.
-	deciding sync.Mutex
-	pausing  sync.Mutex
-	undoing  sync.Mutex
+	probes   rate.Sometimes
+	probeErr atomic.Pointer[error]
+
+	// Each of these makes one step of checking that a form is current and acting on it.
+	// A pause has its own, so that it never waits behind an edit's lookups.
+	signingIn, deciding, pausing, undoing sync.Mutex
+}
+
+// A page is one request, and its view of the site.
+type page struct {
+	*site
+	w http.ResponseWriter
+	r *http.Request
+	// ctx is the request's. A form's lasts when a second tap, or a phone that goes to
+	// sleep, abandons the request.
+	ctx context.Context
+
+	by      string     // who is signed in, as the ledger is to record it, or ""
+	only    syntax.DID // the account that the screen is narrowed to, or ""
+	account *Account   // that one, or else any whose login works
+	version string     // changes whenever the screen may have
 }
 
 // New returns the handler of the owner's address.
-func New(c Config) (http.Handler, error) {
+func New(c Config) (_ http.Handler, err error) {
 	s := &site{Config: c, guesses: rate.NewLimiter(rate.Every(guessEvery), freeGuesses), run: rand.Text()[:6]}
+	s.probes.Interval = probeEvery
 	for _, a := range c.Accounts {
-		a.lookups = newLookups(a.Client, c.Ledger)
+		a.source.Client = func() (*atclient.APIClient, error) { return a.Client, nil }
 	}
-	var err error
 	if s.visits, err = openVisits(c.Dir, c.Name, c.Password); err != nil {
 		return nil, fmt.Errorf("preparing the directory of sessions: %w", err)
 	}
 	if s.news, err = lru.New[string, news](newsKept); err != nil {
+		return nil, err
+	}
+	if s.measures, err = lru.New[string, measure](measuresKept); err != nil {
 		return nil, err
 	}
 	if s.screens, err = s.parseScreens(); err != nil {
@@ -96,9 +138,7 @@ func New(c Config) (http.Handler, error) {
 	}
 
 	origins := http.NewCrossOriginProtection()
-	origins.SetDenyHandler(s.handle(func(*page, http.ResponseWriter, *http.Request) error {
-		return &problem{http.StatusForbidden, "That form came from another site", "Nothing was changed. If the page is behind a proxy, give serve its public address with --owner-url."}
-	}))
+	origins.SetDenyHandler(s.handle(func(*page) error { return errCrossSite }))
 	if c.URL != nil {
 		if err := origins.AddTrustedOrigin(c.URL.String()); err != nil {
 			return nil, err
@@ -119,19 +159,18 @@ func (s *site) routes() http.Handler {
 	for pattern, h := range map[string]handler{
 		"GET /{$}":                     (*page).inbox,
 		"GET /outbox":                  (*page).outbox,
-		"GET /scheduled":               (*page).scheduled,
-		"POST /schedule":               (*page).schedule,
+		"GET /scheduled":               (*page).outbox,
 		"GET /batch/{id}":              (*page).batch,
-		"GET /answer":                  (*page).answerForm,
-		"POST /answer":                 (*page).answer,
-		"POST /dismiss":                (*page).dismiss,
 		"POST /approve":                (*page).approve,
+		"POST /schedule":               (*page).schedule,
 		"POST /reject":                 (*page).reject,
 		"POST /stop":                   (*page).stop,
 		"POST /resolve":                (*page).resolve,
 		"GET /batch/{id}/edit/{item}":  (*page).editForm,
 		"POST /batch/{id}/edit/{item}": (*page).edit,
-		"POST /batch/{id}/keep/{item}": (*page).keepTyped,
+		"GET /answer":                  (*page).answerForm,
+		"POST /answer":                 (*page).answer,
+		"POST /dismiss":                (*page).dismiss,
 		"GET /file/{did}/{cid}":        (*page).file,
 		"GET /history":                 (*page).history,
 		"GET /report":                  (*page).report,
@@ -140,14 +179,14 @@ func (s *site) routes() http.Handler {
 		"POST /people/remove":          (*page).removePerson,
 		"POST /pause":                  (*page).pause,
 		"POST /unpause":                (*page).unpause,
-		"GET /undo":                    (*page).undoForm,
+		"GET /undo":                    func(p *page) error { return p.render("undo", undoSpans) },
 		"GET /undo/list":               (*page).listUndo,
 		"POST /undo":                   (*page).undo,
-		"GET /frame":                   (*page).frameOnly,
+		"GET /frame":                   func(p *page) error { return p.render("empty", nil) },
 		"POST /signout":                (*page).signOut,
-		"/":                            func(*page, http.ResponseWriter, *http.Request) error { return errNotFound },
+		"/":                            func(*page) error { return errNotFound },
 	} {
-		mux.Handle(pattern, s.handle(ownerOnly(ifChanged(h))))
+		mux.Handle(pattern, s.handle(ownerOnly(h)))
 	}
 	return mux
 }
@@ -167,7 +206,7 @@ func withHeaders(next http.Handler) http.Handler {
 }
 
 // A handler either answers or returns an error, which becomes a screen.
-type handler func(*page, http.ResponseWriter, *http.Request) error
+type handler func(*page) error
 
 // A problem is an error worded for the owner.
 type problem struct {
@@ -178,14 +217,22 @@ type problem struct {
 func (e *problem) Error() string { return e.Title }
 
 var (
-	errNotFound = &problem{http.StatusNotFound, "There is nothing at this address", "The link may be mistyped, or its batch may have been removed from the ledger."}
-	errBadForm  = &problem{http.StatusBadRequest, "That form was not complete", "Nothing was changed. Load the screen again, and try once more."}
-	errTooLarge = &problem{http.StatusRequestEntityTooLarge, "That was too much text", fmt.Sprintf("A form may hold %d KiB. Nothing was changed. Go back and shorten it.", maxForm>>10)}
+	errNotFound  = &problem{http.StatusNotFound, "There is nothing at this address", "The link may be mistyped, or its batch may have been removed from the ledger."}
+	errNoAccount = &problem{http.StatusNotFound, "That account is not served here", "It may have been removed. Nothing was changed."}
+	errBadForm   = &problem{http.StatusBadRequest, "That form was not complete", "Nothing was changed. Load the screen again, and try once more."}
+	errTooLarge  = &problem{http.StatusRequestEntityTooLarge, "That was too much text", fmt.Sprintf("A form may hold %d KiB. Nothing was changed. Go back and shorten it.", maxForm>>10)}
+	errCrossSite = &problem{http.StatusForbidden, "That form came from another site", "Nothing was changed. If the page is behind a proxy, give serve its public address with --owner-url."}
 )
 
 func (s *site) handle(h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p := &page{site: s, Account: s.anyAccount(), by: s.visitor(r)}
+		working := slices.IndexFunc(s.Accounts, func(a *Account) bool { return a.Login.Health() == nil })
+		p := &page{site: s, w: w, r: r, ctx: r.Context(), by: s.visitor(r), account: s.Accounts[max(0, working)]}
+		if r.Method == http.MethodPost {
+			var cancel context.CancelFunc
+			p.ctx, cancel = context.WithTimeout(context.WithoutCancel(p.ctx), formTimeout)
+			defer cancel()
+		}
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		err := r.ParseForm()
 		switch {
@@ -194,21 +241,116 @@ func (s *site) handle(h handler) http.Handler {
 		case err != nil:
 			err = errBadForm
 		default:
-			err = h(p, w, r)
+			err = h(p)
 		}
-		if err == nil || r.Context().Err() != nil {
-			return
+		if err != nil && r.Context().Err() == nil {
+			p.renderError(err)
 		}
-		shown, ok := errors.AsType[*problem](err)
-		if errors.Is(err, ledgerfile.ErrNoBatch) {
-			shown = errNotFound
-		} else if !ok {
-			p.Log.Error("page not shown", "route", r.Pattern, "cause", session.Describe(err))
-			shown = &problem{http.StatusServiceUnavailable, "That did not work", "Try again in a moment, and look at the server's log if it lasts."}
-			if p.signedIn() {
-				shown.Advice = p.explain(err) + " " + shown.Advice
-			}
-		}
-		p.renderProblem(w, r, shown)
 	})
+}
+
+// ownerOnly asks anyone else to sign in. It also narrows the page to the account that its
+// screen's address names, and answers the script with no content while its screen is current.
+func ownerOnly(h handler) handler {
+	return func(p *page) error {
+		if p.by == "" {
+			return p.askToSignIn()
+		}
+		if name := p.here().Query().Get("account"); name != "" {
+			a := p.find(name)
+			if a == nil {
+				return errNoAccount
+			}
+			p.account, p.only = a, a.did()
+		}
+		if p.readVersion() {
+			p.w.WriteHeader(http.StatusNoContent)
+			return nil
+		}
+		return h(p)
+	}
+}
+
+// find returns the account with a handle or DID, or nil. One whose own program only
+// shares the ledger is not found.
+func (s *site) find(name string) *Account {
+	for _, a := range s.Accounts {
+		if did, handle := a.Login.Account(); name == did.String() || strings.EqualFold(strings.TrimPrefix(name, "@"), handle) {
+			return a
+		}
+	}
+	return nil
+}
+
+// accountOf returns the account to act with on a draft of did's. For one that is not
+// served that is the screen's, which can at least read.
+func (p *page) accountOf(did syntax.DID) *Account { return cmp.Or(p.find(did.String()), p.account) }
+
+// nameOf returns an account's handle, or its DID if it is not served.
+func (s *site) nameOf(did syntax.DID) string {
+	a := s.find(did.String())
+	if a == nil {
+		return did.String()
+	}
+	_, handle := a.Login.Account()
+	return "@" + handle
+}
+
+// from is nameOf, or "" for the only account that is served.
+func (s *site) from(did syntax.DID) string {
+	if len(s.Accounts) == 1 && did == s.Accounts[0].did() {
+		return ""
+	}
+	return s.nameOf(did)
+}
+
+// shows reports whether the screen is for an account.
+func (p *page) shows(account syntax.DID) bool { return p.only == "" || p.only == account }
+
+// name completes people of whom only the DID is known.
+func (p *page) name(people ...*preview.Person) {
+	ctx, cancel := context.WithTimeout(p.ctx, lookupTimeout)
+	defer cancel()
+	p.account.source.Name(ctx, people...)
+}
+
+// unwritable returns why the ledger could not record a send, or nil.
+func (s *site) unwritable() error {
+	s.probes.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+		defer cancel()
+		s.probeErr.Store(new(s.Ledger.Writable(ctx)))
+	})
+	return *s.probeErr.Load()
+}
+
+// health needs no password, so it says which check failed and not why.
+func (s *site) health(w http.ResponseWriter, _ *http.Request) {
+	status, checks := http.StatusOK, map[string]string{"ledger": "ok", "login": "ok"}
+	if s.unwritable() != nil {
+		status, checks["ledger"] = http.StatusServiceUnavailable, "failing"
+	}
+	if slices.ContainsFunc(s.Accounts, func(a *Account) bool { return a.Login.Health() != nil }) {
+		status, checks["login"] = http.StatusServiceUnavailable, "failing"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(checks) // The caller has gone.
+}
+
+func (p *page) metrics() (err error) {
+	scheme, token, _ := strings.Cut(p.r.Header.Get("Authorization"), " ")
+	right := p.by != ""
+	if !right && strings.EqualFold(scheme, "Bearer") {
+		if right, err = p.isPassword(token); err != nil {
+			return err
+		}
+	}
+	if right {
+		p.Metrics.ServeHTTP(p.w, p.r)
+		return nil
+	}
+	p.w.Header().Set("WWW-Authenticate", "Bearer")
+	http.Error(p.w, "give the owner's password as a bearer token", http.StatusUnauthorized)
+	return nil
 }

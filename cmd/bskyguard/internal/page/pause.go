@@ -2,14 +2,9 @@ package page
 
 import (
 	"cmp"
-	"context"
-	"crypto/sha256"
-	"fmt"
+	"errors"
 	"net/http"
 	"slices"
-	"strings"
-
-	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -20,89 +15,73 @@ type pauseView struct {
 	Name string // of its account, or ""
 	Due  int    // drafts that go out when it ends
 	Seen string // stands for the pause, and for those drafts
+
+	batches []string // that they are in
 }
 
-func (p *page) readPauses(ctx context.Context, outbox []ledgerfile.Receipt) (views []pauseView, err error) {
-	pauses, err := p.Ledger.Pauses(ctx)
+// readPauses returns those that hold for any of the screen's accounts.
+func (p *page) readPauses(outbox []ledgerfile.Receipt) (views []pauseView, err error) {
+	pauses, err := p.Ledger.Pauses(p.ctx)
 	for _, pause := range pauses {
 		if pause.Account != "" && !p.shows(pause.Account) {
 			continue
 		}
-		v, seen := pauseView{Pause: pause, Name: p.nameOf(pause.Account)}, sha256.New()
+		v := pauseView{Pause: pause, Name: p.nameOf(pause.Account)}
 		for _, r := range outbox {
+			// What a second pause holds does not go out when this one ends.
 			holding := slices.DeleteFunc(slices.Clone(pauses), func(other ledgerfile.Pause) bool { return other.Account != "" && other.Account != r.Account })
-			if len(holding) != 1 || holding[0].Account != pause.Account {
-				continue
-			}
-			for _, it := range itemsWhere(r, isDue) {
-				v.Due++
-				fmt.Fprintln(seen, r.Batch, it.Index)
+			if due := len(preview.Items(r, isDue)); due > 0 && len(holding) == 1 && holding[0].Account == pause.Account {
+				v.Due, v.batches = v.Due+due, append(v.batches, r.Batch)
 			}
 		}
-		v.Seen = fmt.Sprintf("%d-%.8x", pause.At.UnixNano(), seen.Sum(nil))
+		v.Seen = digest(pause.At.UnixNano(), v.Due, v.batches)
 		views = append(views, v)
 	}
 	return views, err
 }
 
-// pause is of the account that the screen is narrowed to, or else of all. It takes one
-// tap, and does not wait its turn behind an edit's lookups.
-func (p *page) pause(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := detached(r)
-	defer cancel()
+// pause is of the account that the screen is narrowed to, or else of all. It takes one tap.
+func (p *page) pause() error {
 	p.pausing.Lock()
 	defer p.pausing.Unlock()
-	if pause, err := p.Ledger.PausedFor(ctx, p.only); err == nil && pause != nil {
-		return redirect(w, r, back(r).String())
+	if pause, err := p.Ledger.PausedFor(p.ctx, p.only); err == nil && pause != nil {
+		return p.redirect(p.back().String())
 	}
-	if err := p.Ledger.PauseAccount(ctx, p.only, p.by, cmp.Or(strings.TrimSpace(r.PostFormValue("reason")), p.subject()+" pressed Pause")); err != nil {
+	if err := p.Ledger.PauseAccount(p.ctx, p.only, p.by, cmp.Or(p.typed("reason"), decider(p.by)+" pressed Pause")); err != nil {
 		// The ledger's own words say whether the pause holds all the same.
 		return &problem{http.StatusServiceUnavailable, "The pause could not be recorded", capital(preview.Clip(err.Error())) + "."}
 	}
-	return redirect(w, r, back(r).String())
+	return p.redirect(p.back().String())
 }
 
-func (p *page) unpause(w http.ResponseWriter, r *http.Request) error {
-	ended, err := p.endPause(r)
+func (p *page) unpause() error {
+	released, err := p.endPause()
+	if errors.Is(err, errStale) {
+		return p.tell(p.back(), news{Notice: "The pause, or what it holds back, had changed, so it goes on. Look again."})
+	}
 	if err != nil {
 		return err
 	}
-	if !ended {
-		return p.tell(w, r, back(r), news{Notice: "The pause, or what it holds back, had changed, so it goes on. Look again."})
-	}
-	outbox, err := p.Ledger.Outbox(r.Context())
-	if err != nil {
-		return err
-	}
-	var batches []string
-	for _, receipt := range outbox {
-		batches = append(batches, receipt.Batch)
-	}
-	p.awaitSender(r.Context(), batches)
-	return redirect(w, r, back(r).String())
+	p.awaitSender(released...)
+	return p.redirect(p.back().String())
 }
 
 // endPause ends only the pause that the owner saw, and only if that would send just
-// what they were told.
-func (p *page) endPause(r *http.Request) (ended bool, err error) {
+// what they were told. It returns the batches that can now go.
+func (p *page) endPause() (released []string, err error) {
 	p.pausing.Lock()
 	defer p.pausing.Unlock()
-	b, err := p.readBusiness(r.Context())
-	account := syntax.DID(r.PostFormValue("of"))
-	i := slices.IndexFunc(b.Pauses, func(v pauseView) bool { return v.Account == account })
+	outbox, err := p.Ledger.Outbox(p.ctx)
+	if err != nil {
+		return nil, err
+	}
+	pauses, err := p.readPauses(outbox)
+	i := slices.IndexFunc(pauses, func(v pauseView) bool { return v.Account.String() == p.typed("of") })
 	if err != nil || i < 0 { // Someone else has ended it.
-		return true, err
+		return nil, err
 	}
-	if b.Pauses[i].Seen != r.PostFormValue("seen") {
-		return false, nil
+	if pauses[i].Seen != p.typed("seen") {
+		return nil, errStale
 	}
-	return true, p.Ledger.UnpauseAccount(r.Context(), account, p.by)
-}
-
-// subject names the visitor at the start of a reason.
-func (p *page) subject() string {
-	if p.by == passwordHolder {
-		return "the owner"
-	}
-	return p.by
+	return pauses[i].batches, p.Ledger.UnpauseAccount(p.ctx, pauses[i].Account, p.by)
 }

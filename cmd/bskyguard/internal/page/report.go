@@ -1,20 +1,18 @@
 package page
 
 import (
-	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/houserules"
-	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -36,10 +34,8 @@ var chartStates = []ledgerfile.State{
 type reportScreen struct {
 	Days, Items     int
 	States, Lengths chart
-	Total           ledgerfile.Group   // of the newest batches
-	Shares          []ledgerfile.Share // none until the repo has been read
-	Budgets         []budget
-	Policy          policyView
+	Total           ledgerfile.Group // of the newest batches
+	Accounts        []accountReport  // that the screen is for
 }
 
 // Count returns how many items of the period are in a state.
@@ -47,42 +43,61 @@ func (s reportScreen) Count(state ledgerfile.State) int {
 	return s.States.Series[slices.Index(chartStates, state)].Total
 }
 
+type accountReport struct {
+	DID     syntax.DID
+	Name    string
+	Shares  []ledgerfile.Share // none until the repo has been read
+	Budgets []budget
+
+	Policy     *policy.Policy
+	FromBatch  bool // it is the newest batch's, and not the gateway's
+	Weaker     []policy.Weakness
+	QuietHours string
+	Rules      []houserules.Rule
+	Guards     map[policy.Mode][]string
+	Settings   []string // that differ from the default
+}
+
 type budget struct {
 	Window      string
 	Left, Limit int
 }
 
-func (p *page) report(w http.ResponseWriter, r *http.Request) error {
-	s := reportScreen{Days: reportDays}
-	account, _ := p.Login.Account()
+func (p *page) report() error {
 	since := p.Ledger.Now().Truncate(day).Add(-(reportDays - 1) * day)
-	counts, err := p.Ledger.Counts(r.Context())
+	counts, err := p.Ledger.Counts(p.ctx)
 	if err != nil {
 		return err
 	}
-	deletions, err := p.Ledger.Deletions(r.Context(), since)
+	deletions, err := p.Ledger.Deletions(p.ctx, since)
 	if err != nil {
 		return err
 	}
-	s.States = statesChart(counts, deletions, since)
-	inHour, inDay, err := p.Ledger.PointsSpent(r.Context(), account)
+	report, err := p.Ledger.Report(p.ctx, ledgerfile.ReportOptions{Since: since, Latest: reportBatches})
 	if err != nil {
 		return err
 	}
-	s.Budgets = []budget{{"hour", max(0, p.HourlyPoints-inHour), p.HourlyPoints}, {"day", max(0, p.DailyPoints-inDay), p.DailyPoints}}
+	s := reportScreen{Days: reportDays, States: statesChart(counts, deletions, since), Lengths: lengthsChart(report.Total.Lengths), Total: report.Total}
 	for _, state := range s.States.Series {
 		s.Items += state.Total
 	}
-	report, err := p.Ledger.Report(r.Context(), ledgerfile.ReportOptions{Since: since, Latest: reportBatches})
-	if err != nil {
-		return err
+	for _, a := range p.Accounts {
+		if !p.shows(a.did()) {
+			continue
+		}
+		own := accountReport{DID: a.did(), Name: p.nameOf(a.did()), FromBatch: a.Policy == nil}
+		own.Shares = slices.DeleteFunc(slices.Clone(report.Shares), func(share ledgerfile.Share) bool { return share.Account != own.DID })
+		inHour, inDay, err := p.Ledger.PointsSpent(p.ctx, own.DID)
+		if err != nil {
+			return err
+		}
+		own.Budgets = []budget{{"hour", max(0, p.HourlyPoints-inHour), p.HourlyPoints}, {"day", max(0, p.DailyPoints-inDay), p.DailyPoints}}
+		if err := p.readPolicy(a, &own); err != nil {
+			return err
+		}
+		s.Accounts = append(s.Accounts, own)
 	}
-	s.Shares = slices.DeleteFunc(report.Shares, func(share ledgerfile.Share) bool { return share.Account != account })
-	s.Total, s.Lengths = report.Total, lengthsChart(report.Total.Lengths)
-	if s.Policy, err = p.policyInForce(r.Context()); err != nil {
-		return err
-	}
-	return p.render(w, r, http.StatusOK, "report", s)
+	return p.render("report", s)
 }
 
 // statesChart counts what an undo deleted, and not the undo's own deletes.
@@ -114,55 +129,35 @@ func lengthsChart(buckets []ledgerfile.Bucket) chart {
 	return c
 }
 
-type policyView struct {
-	FromBatch  bool // it is the newest batch's, and not the gateway's
-	Approval   policy.Approval
-	Expiry     string
-	Rules      []houserules.Rule
-	QuietHours string
-	Modes      []modeView
-	Settings   []string // that differ from the default
-	Weaker     []policy.Weakness
-}
-
-type modeView struct {
-	Mode   policy.Mode
-	Guards []string
-}
-
-func (p *page) policyInForce(ctx context.Context) (policyView, error) {
-	inForce, ownGuards, err := p.currentPolicy(ctx)
+func (p *page) readPolicy(a *Account, own *accountReport) error {
+	current, names, err := p.currentPolicy(a)
 	if err != nil {
-		return policyView{}, err
+		return err
 	}
-	inForce = inForce.At(p.Ledger.Now())
-	v := policyView{FromBatch: p.Policy == nil, Approval: inForce.Approval, Expiry: plain.Duration(inForce.Expiry), Weaker: inForce.Weaker()}
-	if inForce.QuietHours != (houserules.QuietHours{}) {
-		v.QuietHours = fmt.Sprintf("%s, %s time", inForce.QuietHours, inForce.Timezone)
+	own.Policy = current.At(p.Ledger.Now())
+	own.Weaker, own.Guards = own.Policy.Weaker(), map[policy.Mode][]string{}
+	if current.QuietHours != (houserules.QuietHours{}) {
+		own.QuietHours = fmt.Sprintf("%s, %s time", current.QuietHours, current.Timezone)
 	}
-	// A policy that a batch recorded has only a hash of its rules, and shows none.
-	v.Rules = inForce.HouseRules()
-	var names []string
+	own.Rules = current.HouseRules() // A policy that a batch recorded has only their hash, and shows none.
 	for _, b := range policy.Builtins() {
 		names = append(names, b.Guard.Name())
 	}
-	names = slices.Compact(slices.Sorted(slices.Values(append(names, ownGuards...))))
-	for _, mode := range []policy.Mode{policy.Refuse, policy.Ask, policy.Observe, policy.Off} {
-		if in := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return inForce.Mode(name) != mode }); len(in) > 0 {
-			v.Modes = append(v.Modes, modeView{mode, in})
-		}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		mode := own.Policy.Mode(name)
+		own.Guards[mode] = append(own.Guards[mode], name)
 	}
-	v.Settings, err = settings(inForce.Record())
-	return v, err
+	own.Settings, err = settings(own.Policy.Record())
+	return err
 }
 
 // currentPolicy returns the gateway's or, with none, the one that the agent's newest
 // batch recorded. ownGuards are those of its guards that are Go code in the agent.
-func (p *page) currentPolicy(ctx context.Context) (current *policy.Policy, ownGuards []string, err error) {
-	if p.Policy != nil {
-		return p.Policy.Current(), nil, nil
+func (p *page) currentPolicy(a *Account) (current *policy.Policy, ownGuards []string, err error) {
+	if a.Policy != nil {
+		return a.Policy.Current(), nil, nil
 	}
-	for r, err := range p.Ledger.Newest(ctx, ledgerfile.Filter{}) {
+	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: a.did()}) {
 		if err != nil {
 			return nil, nil, err
 		}
@@ -190,4 +185,41 @@ func settings(recorded jsontext.Value) (all []string, err error) {
 	}
 	slices.Sort(all)
 	return all, err
+}
+
+// A chart is columns of stacked counts.
+type chart struct {
+	Series  []series
+	Columns []column
+	Tallest int
+}
+
+type series struct {
+	Class, Label string
+	Total        int
+}
+
+type column struct {
+	Label string // short, for the axis
+	Name  string // whole, for a screen reader
+	Total int
+	Parts []part
+}
+
+type part struct {
+	series     // with this column's count as its Total
+	Bottom int // the count of the parts under it
+}
+
+// add appends a column with a count for each of c.Series.
+func (c *chart) add(label, name string, counts ...int) {
+	col := column{Label: label, Name: name}
+	for i, n := range counts {
+		if n > 0 {
+			c.Series[i].Total += n
+			col.Parts = append(col.Parts, part{series{c.Series[i].Class, c.Series[i].Label, n}, col.Total})
+			col.Total += n
+		}
+	}
+	c.Columns, c.Tallest = append(c.Columns, col), max(c.Tallest, col.Total)
 }

@@ -135,3 +135,52 @@ func TestAPostWithItsGateAndItsPinIsOneCardAndOneDecision(t *testing.T) {
 	}, 20*time.Second, 10*time.Millisecond)
 	assert.Len(t, s.account.Records("app.bsky.feed.threadgate"), 1)
 }
+
+func TestAGateThatCameAfterTheScreenIsNotApprovedUnseen(t *testing.T) {
+	s := newShop(t)
+	post := s.item(s.draft(batchctx.Post("New hours.")), 0).FutureURI
+	before := s.get("/")
+	gate := object{"post": post, "allow": []object{}, "createdAt": time.Now().UTC().Format(time.RFC3339)}
+	s.draft(batchctx.Put("app.bsky.feed.threadgate", post.RecordKey().String(), gate))
+
+	after := before.press("Approve")
+	assert.Regexp(t, stale+`.*Replies off`, after.text)
+	assert.Empty(t, s.posted())
+	after.press("Approve")
+	s.awaitPosted("New hours.")
+	assert.Len(t, s.account.Records("app.bsky.feed.threadgate"), 1)
+}
+
+func TestTheDemoShowsAllFourVerdictsAndAnUnknownItem(t *testing.T) {
+	s := newMachine(t, t.TempDir()).startServer("--demo")
+	inbox := newVisitor(t, s.Owner).get("/").press("Sign in", "password", s.OwnerPassword)
+	assert.Equal(t, 1, strings.Count(inbox.card("a full refund").text, "holds it"))
+	assert.Contains(t, inbox.get("/scheduled").card("stocktaking").text, "Your rule “opening times” delays it")
+	history := inbox.follow("History")
+	assert.Contains(t, history.card("kettles.test").text, "Your rule “our shop only” does not allow it")
+	assert.Regexp(t, `^Sent`, history.card("Thank you!").text)
+	assert.NotContains(t, history.card("Thank you!").text, "Approved")
+	assert.Equal(t, 1, strings.Count(inbox.await("/history", "tea fair").text, "Written outside"))
+	assert.Regexp(t, `^Sent`, inbox.follow("Look, and resolve it").press("It is there").card("We close early").text)
+}
+
+func TestAStricterPolicyHoldsForADraftOnTheScreen(t *testing.T) {
+	o := newOffice(t)
+	shop := o.add("shop", approveAll)
+	o.serve()
+	owner := o.signIn(shop.SignIn)
+	shop.draft("A refund for all.")
+	shop.draft("Free tea for all.")
+	inbox := owner.get("/")
+	stricter := approveAll + houseRules + "[[rule]]\nname = \"gifts\"\nwords = [\"free\"]\nthen = \"refuse\"\n"
+	require.NoError(t, os.WriteFile(shop.Policy, []byte(stricter), 0o600))
+	owner.await("/report", "gifts: refuse")
+
+	inbox.card("Free tea").press("Approve")
+	owner.await("/history?state=refused", "Your rule “gifts” does not allow it")
+	inbox.card("A refund").press("Approve")
+	again := owner.await("/", "Your rule “money” holds it")
+	shop.awaitStored()
+	again.press("Approve")
+	shop.awaitStored("A refund for all.")
+}

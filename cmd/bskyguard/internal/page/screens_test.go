@@ -169,11 +169,13 @@ func TestThePageFollowsThePolicyFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "policy.toml")
 	save := func(text string) { require.NoError(t, os.WriteFile(file, []byte(text), 0o600)) }
 	save(`approval = "all"`)
+	heard := listen(t, s.machine)
 	s.start("--addr", ":0", "--policy", file)
 
 	save(`approvals = "none"`)
 	report := s.await("/report", "approvals").text
 	assert.Regexp(t, `the previous policy still applies.*Waits for youEvery write`, report)
+	awaitNews(t, heard, "The policy file has a mistake")
 	save(`approval = "none"`)
 	assert.NotContains(t, s.await("/report", "Waits for youNothing").text, "has a mistake")
 }

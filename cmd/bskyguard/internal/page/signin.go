@@ -1,11 +1,17 @@
 package page
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -16,11 +22,11 @@ import (
 // LinkPath is followed by the token of a reviewer's link.
 const LinkPath = "/signin/"
 
-// passwordHolder is who the ledger records for someone who came with the owner's password.
-const passwordHolder = "owner's page"
-
-// All who guess share freeGuesses, and after that get one for each guessEvery.
 const (
+	// passwordHolder is who the ledger records for someone who came with the owner's password.
+	passwordHolder = "owner's page"
+	visitLifetime  = 30 * day
+	// All who guess share freeGuesses, and after that get one for each guessEvery.
 	freeGuesses = 10
 	guessEvery  = 10 * time.Second
 )
@@ -30,27 +36,49 @@ var (
 	errNoLink   = &problem{http.StatusNotFound, "This link no longer works", "A link works once, for a day. Ask for a new one, from bskyguard reviewers add."}
 )
 
-type signInScreen struct {
-	HasPassword bool
-	Back        string
-	Wrong       bool
-	// Then is the address of a form that came when nobody was signed in, and Fields
-	// are its values. It is submitted again after the password.
-	Then   string
-	Fields url.Values
+// visits records which browsers are signed in, as a file for each. So a visit outlasts
+// a restart, and signing out ends it even for a copy of the cookie. The file holds the
+// reviewer's ID, or nothing if the visit began with the owner's password.
+//
+// A file is named by a hash of the cookie's random token and the owner's password.
+// The directory therefore reveals neither, and a new password ends every visit.
+type visits struct {
+	dir, password, cookie string
 }
 
-// newSignInScreen keeps the form of r, which is on its way to then.
-func (p *page) newSignInScreen(r *http.Request, then string) signInScreen {
-	s := signInScreen{HasPassword: p.Password != "", Back: back(r).String()}
-	if then == "" || then == "/signout" {
-		return s
+func openVisits(dir, name, password string) (visits, error) {
+	v := visits{filepath.Join(dir, "owner"), password, fmt.Sprintf("bskyguard-%.4x", sha256.Sum256([]byte(name)))}
+	if err := os.MkdirAll(v.dir, 0o700); err != nil {
+		return v, err
 	}
-	s.Then, s.Fields = local(then).Path, maps.Clone(r.PostForm)
-	for _, own := range []string{"username", "password", "back", "then"} {
-		s.Fields.Del(own)
+	all, err := os.ReadDir(v.dir)
+	for _, file := range all {
+		if path := filepath.Join(v.dir, file.Name()); !isFresh(path) {
+			_ = os.Remove(path) // It opens nothing, and can wait for the next start.
+		}
 	}
-	return s
+	return v, err
+}
+
+func (v visits) file(token string) string {
+	mac := hmac.New(sha256.New, []byte(token))
+	mac.Write([]byte(v.cookie + v.password))
+	return filepath.Join(v.dir, fmt.Sprintf("%x", mac.Sum(nil)))
+}
+
+func (v visits) begin(token, reviewerID string) error {
+	return home.Replace(v.file(token), []byte(reviewerID))
+}
+
+// find returns the reviewer's ID of a visit that has not ended.
+func (v visits) find(token string) (reviewerID string, ok bool) {
+	id, err := os.ReadFile(v.file(token))
+	return string(id), err == nil && isFresh(v.file(token))
+}
+
+func isFresh(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()) < visitLifetime
 }
 
 // visitor returns the name of whoever is signed in, or "". It reads the reviewers for
@@ -79,72 +107,86 @@ func (s *site) visitor(r *http.Request) string {
 	return ""
 }
 
-func (p *page) signedIn() bool { return p.by != "" }
+type signInScreen struct {
+	HasPassword bool
+	Back        *url.URL
+	Wrong       bool
+	// Then is the address of a form that came when nobody was signed in, and Fields
+	// are its values. It is submitted again after the password.
+	Then   *url.URL
+	Fields url.Values
+}
 
-// ownerOnly sends anyone else to sign in, and then on to where they were going.
-func ownerOnly(h handler) handler {
-	return func(p *page, w http.ResponseWriter, r *http.Request) error {
-		switch {
-		case p.signedIn():
-			if err := p.narrow(r); err != nil {
-				return err
-			}
-			return h(p, w, r)
-		case r.Method == http.MethodPost:
-			return p.render(w, r, http.StatusUnauthorized, "signin", p.newSignInScreen(r, r.URL.Path))
-		case fromScript(r):
-			w.WriteHeader(http.StatusUnauthorized)
-			return nil
-		case r.URL.RequestURI() == "/":
-			return redirect(w, r, "/signin")
-		}
-		return redirect(w, r, "/signin?"+url.Values{"back": {r.URL.RequestURI()}}.Encode())
+// newSignInScreen keeps the request's form, which is on its way to then.
+func (p *page) newSignInScreen(then string) signInScreen {
+	s := signInScreen{HasPassword: p.Password != "", Back: p.back()}
+	if then == "" || then == "/signout" {
+		return s
+	}
+	s.Then, s.Fields = local(then), maps.Clone(p.r.PostForm)
+	for _, own := range []string{"username", "password", "back", "then"} {
+		s.Fields.Del(own)
+	}
+	return s
+}
+
+// askToSignIn leads afterwards to where the visitor was going.
+func (p *page) askToSignIn() error {
+	switch address := p.r.URL.RequestURI(); {
+	case p.r.Method == http.MethodPost:
+		return p.write(http.StatusUnauthorized, p.bareFrame("signin", p.newSignInScreen(address)))
+	case p.fromScript():
+		p.w.WriteHeader(http.StatusUnauthorized)
+		return nil
+	case address == "/":
+		return p.redirect("/signin")
+	default:
+		return p.redirect("/signin?back=" + url.QueryEscape(address))
 	}
 }
 
-func (p *page) signInForm(w http.ResponseWriter, r *http.Request) error {
-	if p.signedIn() {
-		return redirect(w, r, back(r).String())
+func (p *page) signInForm() error {
+	if p.by != "" {
+		return p.redirect(p.back().String())
 	}
-	return p.render(w, r, http.StatusOK, "signin", p.newSignInScreen(r, ""))
+	return p.write(http.StatusOK, p.bareFrame("signin", p.newSignInScreen("")))
 }
 
-func (p *page) signIn(w http.ResponseWriter, r *http.Request) error {
-	s := p.newSignInScreen(r, r.PostFormValue("then"))
-	// A phone's keyboard adds a space after a pasted word.
-	right, err := p.isPassword(r, strings.TrimSpace(r.PostFormValue("password")))
+func (p *page) signIn() error {
+	s := p.newSignInScreen(p.r.PostFormValue("then"))
+	right, err := p.isPassword(p.typed("password"))
 	if err != nil {
 		return err
 	}
 	if s.Wrong = !right; s.Wrong {
-		return p.render(w, r, http.StatusUnauthorized, "signin", s)
+		return p.write(http.StatusUnauthorized, p.bareFrame("signin", s))
 	}
 	token := rand.Text()
 	if err := p.visits.begin(token, ""); err != nil {
 		return err
 	}
-	p.setCookie(w, r, p.visits.cookie, token, visitLifetime)
-	if s.Then == "" {
-		return redirect(w, r, s.Back)
+	p.setCookie(p.visits.cookie, token, visitLifetime)
+	if s.Then == nil {
+		return p.redirect(s.Back.String())
 	}
 	// Under this status the browser posts the same fields to the new address.
-	http.Redirect(w, r, (&url.URL{Path: s.Then}).String(), http.StatusTemporaryRedirect)
+	http.Redirect(p.w, p.r, s.Then.String(), http.StatusTemporaryRedirect)
 	return nil
 }
 
 // isPassword does not look at a password while no guess is left, since the answer would
 // tell a guesser whether it was right.
-func (s *site) isPassword(r *http.Request, given string) (bool, error) {
-	s.signingIn.Lock()
-	defer s.signingIn.Unlock()
-	if s.guesses.Tokens() < 1 {
+func (p *page) isPassword(given string) (bool, error) {
+	p.signingIn.Lock()
+	defer p.signingIn.Unlock()
+	if p.guesses.Tokens() < 1 {
 		return false, errGuessing
 	}
-	if password.Matches(password.Hash(s.Password), given) {
+	if password.Matches(password.Hash(p.Password), given) {
 		return true, nil
 	}
-	s.guesses.Allow()
-	s.Log.Warn("wrong password at the owner's page", "from", r.RemoteAddr)
+	p.guesses.Allow()
+	p.Log.Warn("wrong password at the owner's page", "from", p.r.RemoteAddr)
 	return false, nil
 }
 
@@ -161,16 +203,16 @@ func (s *site) linkProblem(err error) error {
 }
 
 // linkForm uses nothing up, since a chat app fetches a link to make its preview.
-func (p *page) linkForm(w http.ResponseWriter, r *http.Request) error {
-	reviewer, err := p.Home.Invited(r.PathValue("token"))
-	if errors.Is(err, home.ErrNoLink) && p.signedIn() { // They keep the link as the page's address.
-		return redirect(w, r, "/")
+func (p *page) linkForm() error {
+	reviewer, err := p.Home.Invited(p.r.PathValue("token"))
+	if errors.Is(err, home.ErrNoLink) && p.by != "" { // They keep the link as the page's address.
+		return p.redirect("/")
 	}
 	if err != nil {
 		return p.linkProblem(err)
 	}
-	p.setCookie(w, r, p.browserCookie(), rand.Text(), time.Hour)
-	return p.render(w, r, http.StatusOK, "link", struct{ Name, Path string }{reviewer.Name, r.URL.Path})
+	p.setCookie(p.browserCookie(), rand.Text(), time.Hour)
+	return p.write(http.StatusOK, p.bareFrame("link", reviewer.Name))
 }
 
 // browserCookie names a random value that tells the browser which opened a link from any other.
@@ -178,66 +220,47 @@ func (s *site) browserCookie() string { return s.visits.cookie + "-link" }
 
 // useLink makes the visit's token from the link and the browser. A second tap abandons the
 // answer to the first, and so must get the same visit.
-func (p *page) useLink(w http.ResponseWriter, r *http.Request) error {
-	link, browser := r.PathValue("token"), rand.Text()
-	if c, err := r.Cookie(p.browserCookie()); err == nil {
+func (p *page) useLink() error {
+	link, browser := p.r.PathValue("token"), rand.Text()
+	if c, err := p.r.Cookie(p.browserCookie()); err == nil {
 		browser = c.Value
 	}
 	token := password.Hash(link + " " + browser)
 
-	ctx, cancel := detached(r)
-	defer cancel()
 	p.signingIn.Lock()
 	defer p.signingIn.Unlock()
 	if _, begun := p.visits.find(token); !begun {
-		reviewer, err := p.Home.UseLink(ctx, link)
+		reviewer, err := p.Home.UseLink(p.ctx, link)
 		if err != nil {
 			return p.linkProblem(err)
 		}
 		if err := p.visits.begin(token, reviewer.ID); err != nil {
 			return err
 		}
-		p.Log.Info("reviewer signed in", "name", reviewer.Name, "from", r.RemoteAddr)
+		p.Log.Info("reviewer signed in", "name", reviewer.Name, "from", p.r.RemoteAddr)
 	}
-	p.setCookie(w, r, p.visits.cookie, token, visitLifetime)
-	return redirect(w, r, "/")
+	p.setCookie(p.visits.cookie, token, visitLifetime)
+	return p.redirect("/")
 }
 
-func (p *page) signOut(w http.ResponseWriter, r *http.Request) error {
-	c, err := r.Cookie(p.visits.cookie)
-	if err == nil {
-		err = p.visits.end(c.Value)
-	}
+func (p *page) signOut() error {
+	c, err := p.r.Cookie(p.visits.cookie)
 	if err != nil {
 		return err
 	}
-	p.setCookie(w, r, p.visits.cookie, "", -time.Second)
-	return redirect(w, r, "/signin")
+	if err := os.Remove(p.visits.file(c.Value)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	p.setCookie(p.visits.cookie, "", -time.Second)
+	return p.redirect("/signin")
 }
 
-func (p *page) setCookie(w http.ResponseWriter, r *http.Request, name, value string, lifetime time.Duration) {
-	http.SetCookie(w, &http.Cookie{
+func (p *page) setCookie(name, value string, lifetime time.Duration) {
+	http.SetCookie(p.w, &http.Cookie{
 		Name: name, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), HttpOnly: true,
 		// Under Strict, the link in a notification would open signed out.
 		SameSite: http.SameSiteLaxMode,
 		// TLS ends at a proxy. Only the Origin says how the browser itself came.
-		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https://") || p.URL != nil && p.URL.Scheme == "https" && p.URL.Host == r.Host,
+		Secure: strings.HasPrefix(p.r.Header.Get("Origin"), "https://") || p.URL != nil && p.URL.Scheme == "https" && p.URL.Host == p.r.Host,
 	})
-}
-
-// back returns the screen that a form asks to return to.
-func back(r *http.Request) *url.URL { return local(r.FormValue("back")) }
-
-// local returns address if it is one of this page's own, and otherwise the inbox.
-func local(address string) *url.URL {
-	u, err := url.Parse(address)
-	if err != nil || u.Host != "" || !strings.HasPrefix(u.Path, "/") || strings.HasPrefix(u.Path, "//") {
-		return &url.URL{Path: "/"}
-	}
-	return &url.URL{Path: u.Path, RawQuery: u.Query().Encode()}
-}
-
-func redirect(w http.ResponseWriter, r *http.Request, to string) error {
-	http.Redirect(w, r, to, http.StatusSeeOther)
-	return nil
 }

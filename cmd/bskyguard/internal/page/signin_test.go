@@ -156,3 +156,14 @@ func TestServeNamesABadSettingAndNoToken(t *testing.T) {
 		assert.NotContains(t, printed, "TOKEN")
 	}
 }
+
+func TestAnAnswerThatComesAfterTheVisitIsKeptThroughSigningIn(t *testing.T) {
+	s := newShop(t)
+	question := s.reader.Post("@shop.test my pot came broken")
+	s.askOwner(question.URI, "a refund")
+	editor := s.get("/").follow("Answer")
+	editor.press("Sign out")
+	editor.press("Send", "text", "A new one is on its way.").press("Sign in", "password", ownerPassword)
+	s.awaitPosted("A new one is on its way.")
+	assert.Contains(t, string(s.account.Posts()[0].Value), question.URI)
+}

@@ -1,16 +1,13 @@
 package page
 
 import (
+	"cmp"
 	"context"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-
-	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/plain"
@@ -33,206 +30,147 @@ type undoSpan struct {
 var undoSpans = []undoSpan{{10 * time.Minute, "The last 10 minutes"}, {time.Hour, "The last hour"}, {6 * time.Hour, "The last 6 hours"}, {day, "The last 24 hours"}}
 
 type undoScreen struct {
-	HasSiblings               bool // it is for one item of a batch that has more
-	Scope                     ledgerfile.UndoScope
 	ToDelete, Deleted, Others undoList
-	Outgoing                  []*draft          // that the undo can stop too
-	Problems                  []preview.Finding // that ended it part of the way
-	Back                      string
-	Account                   syntax.DID
+	Outgoing                  []*draft // that the undo can stop too
+
+	// Address is the list's own, with both its times. An undo of that deletes nothing
+	// that was written since.
+	Address *url.URL
+	Whole   *url.URL // lists the whole batch, if this is for one of its several items
+	Back    *url.URL
 }
 
 type undoList struct {
-	Rows  []*undoRow
-	Count int // with those that have no row
+	Rows            []undoRow
+	Count, Unlisted int // of all, and of those that have no row
 }
-
-// Unlisted returns how many have no row.
-func (l undoList) Unlisted() int { return l.Count - len(l.Rows) }
 
 type undoRow struct {
 	ledgerfile.UndoItem
 	Of *preview.Post // that it likes or reposts; for a follow, only the Author is set
 }
 
-func (l *undoList) add(it ledgerfile.UndoItem) {
-	if l.Count++; l.Count > undoRows {
-		return
-	}
-	row := &undoRow{UndoItem: it}
-	if target, err := syntax.ParseATURI(it.Target); err == nil && it.Kind != batchctx.KindReply {
-		row.Of = &preview.Post{URI: target, Author: preview.Person{DID: syntax.DID(target.Authority())}}
-	}
-	l.Rows = append(l.Rows, row)
-}
-
-func (p *page) newUndoScreen(ctx context.Context, list ledgerfile.UndoList) *undoScreen {
-	s := &undoScreen{Scope: list.Scope, Account: p.only}
-	for _, it := range list.Items {
-		switch it.Result {
-		case ledgerfile.UndoToDelete:
-			s.ToDelete.add(it)
-		case ledgerfile.UndoDeleted:
-			s.Deleted.add(it)
-		default:
-			s.Others.add(it)
-		}
-	}
+// newUndoScreen is for the list at the screen's address.
+func (p *page) newUndoScreen(list ledgerfile.UndoList) *undoScreen {
+	s := &undoScreen{Address: p.here(), Back: local(p.here().Query().Get("back"))}
 	var people []*preview.Person
-	for _, row := range slices.Concat(s.ToDelete.Rows, s.Deleted.Rows, s.Others.Rows) {
+	for _, it := range list.Items {
+		l := cmp.Or(map[ledgerfile.UndoResult]*undoList{ledgerfile.UndoToDelete: &s.ToDelete, ledgerfile.UndoDeleted: &s.Deleted}[it.Result], &s.Others)
+		if l.Count++; l.Count > undoRows {
+			l.Unlisted++
+			continue
+		}
+		row := undoRow{it, preview.ParsePost(it.Target)}
 		if row.Of != nil {
 			people = append(people, &row.Of.Author)
 		}
+		l.Rows = append(l.Rows, row)
 	}
-	p.lookups.names(ctx, people)
+	p.name(people...)
 	return s
 }
 
-func (p *page) undoForm(w http.ResponseWriter, r *http.Request) error {
-	return p.render(w, r, http.StatusOK, "undo", undoSpans)
-}
-
-// listUndo shows what an undo would do or, if it is the news of one, what it did.
-func (p *page) listUndo(w http.ResponseWriter, r *http.Request) error {
-	if done := p.newsFor(r).Undone; done != nil {
-		return p.render(w, r, http.StatusOK, "undolist", done)
+// undoScope reads the screen's address: a batch, one of undoSpans, or the times of a list that was shown.
+func (p *page) undoScope() (scope ledgerfile.UndoScope, err error) {
+	if p.only == "" && len(p.Accounts) > 1 {
+		return scope, errNoAccount
 	}
-	scope, err := p.undoScope(r)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), undoTimeout)
-	defer cancel()
-	list, err := guardedxrpc.ListUndo(ctx, p.Client, scope)
-	if err != nil {
-		return err
-	}
-	s := p.newUndoScreen(ctx, list)
-	s.Back = back(r).String()
-	if scope.Items != nil {
-		receipt, err := p.Ledger.Receipt(ctx, scope.Batch)
-		if err != nil {
-			return err
-		}
-		s.HasSiblings = len(receipt.Items) > 1
-	}
-	if s.Outgoing, err = p.outgoingIn(r, scope); err != nil {
-		return err
-	}
-	return p.render(w, r, http.StatusOK, "undolist", s)
-}
-
-// undoScope reads a batch, one of undoSpans, or the times of a list that was shown.
-func (p *page) undoScope(r *http.Request) (scope ledgerfile.UndoScope, err error) {
-	scope.Batch = r.FormValue("batch")
-	if err := p.narrowToUndo(r, scope.Batch); err != nil {
-		return scope, err
-	}
-	if r.Form.Has("until") && scope.Until.UnmarshalText([]byte(r.FormValue("until"))) != nil {
+	query := p.here().Query()
+	if query.Has("until") && scope.Until.UnmarshalText([]byte(query.Get("until"))) != nil {
 		return scope, errBadForm
 	}
-	if r.Form.Has("item") {
-		item, err := strconv.Atoi(r.FormValue("item"))
+	if query.Has("item") {
+		item, err := strconv.Atoi(query.Get("item"))
 		if err != nil {
 			return scope, errBadForm
 		}
 		scope.Items = []int{item}
 	}
-	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == r.FormValue("last") })
-	switch {
+	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == query.Get("last") })
+	switch scope.Batch = query.Get("batch"); {
 	case scope.Batch != "":
 	case span >= 0:
 		scope.Since = p.Ledger.Now().Add(-undoSpans[span].Length)
-	case scope.Since.UnmarshalText([]byte(r.FormValue("since"))) != nil:
+	case scope.Since.UnmarshalText([]byte(query.Get("since"))) != nil:
 		return scope, errBadForm
 	}
 	return scope, nil
 }
 
-// narrowToUndo keeps the page to the one account that an undo is for.
-func (p *page) narrowToUndo(r *http.Request, batch string) error {
-	name := r.FormValue("account")
-	if batch != "" {
-		receipt, err := p.Ledger.Receipt(r.Context(), batch)
-		if err != nil {
-			return err
-		}
-		name = receipt.Account.String()
+// listUndo shows what an undo would do or, if it is the news of one, what it did.
+func (p *page) listUndo() error {
+	if done := p.newsOfForm().undone; done != nil {
+		return p.render("undolist", done)
 	}
-	if name == "" && len(p.Accounts) == 1 {
-		name = p.did().String()
+	scope, err := p.undoScope()
+	if err != nil {
+		return err
 	}
-	a := p.find(name)
-	if a == nil {
-		return errNoAccount
+	ctx, cancel := context.WithTimeout(p.ctx, undoTimeout)
+	defer cancel()
+	list, err := guardedxrpc.ListUndo(ctx, p.account.Client, scope)
+	if err != nil {
+		return err
 	}
-	p.Account, p.only = a, a.did()
-	return nil
+	s := p.newUndoScreen(list)
+	s.Address = with(with(s.Address, "last", ""), "since", list.Scope.Since.Format(time.RFC3339Nano))
+	s.Address = with(s.Address, "until", list.Scope.Until.Format(time.RFC3339Nano))
+	if scope.Items == nil {
+		s.Outgoing, err = p.outgoingIn(scope.Batch)
+	} else if r, _ := p.Ledger.Receipt(ctx, scope.Batch); len(r.Items) > 1 { // ListUndo has just read it.
+		s.Whole = with(p.here(), "item", "")
+	}
+	if err != nil {
+		return err
+	}
+	return p.render("undolist", s)
 }
 
-// outgoingIn returns the drafts that could go out after an undo of scope.
-func (p *page) outgoingIn(r *http.Request, scope ledgerfile.UndoScope) (all []*draft, err error) {
-	outbox, err := p.Ledger.Outbox(r.Context())
+// outgoingIn returns the account's drafts that could go out after an undo of a batch, or of a period.
+func (p *page) outgoingIn(batch string) (all []*draft, err error) {
+	outbox, err := p.Ledger.Outbox(p.ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, receipt := range p.shown(outbox) {
-		if len(all) >= maxListed || scope.Items != nil || scope.Batch != "" && scope.Batch != receipt.Batch {
+	for _, r := range outbox {
+		if len(all) >= maxListed || r.Account != p.account.did() || batch != "" && batch != r.Batch {
 			continue
 		}
-		drafts, err := p.drafts(r, receipt, itemsWhere(receipt, isOutgoing))
+		drafts, err := p.drafts(r, preview.Items(r, isOutgoing))
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, drafts...)
 	}
-	p.lookups.names(r.Context(), peopleIn([]group{{Drafts: all}}))
+	p.name(peopleIn(all)...)
 	return all, nil
 }
 
-// undo takes the scope of the list that was shown. That has an end, so nothing
-// written since is deleted unseen.
-func (p *page) undo(w http.ResponseWriter, r *http.Request) error {
-	scope, err := p.undoScope(r)
+// undo first stops the drafts that its form picks, if any.
+func (p *page) undo() error {
+	scope, err := p.undoScope()
 	if err != nil || scope.Until.IsZero() {
 		return errBadForm
 	}
-	// A phone that goes to sleep must not stop it half-way.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), undoTimeout)
-	defer cancel()
-	notice, err := p.stopPicked(ctx, r)
+	var n news
+	_, n.Notice, err = p.actOnEach("Stopped", func(c *choice) (string, error) {
+		stopped, err := p.Ledger.Stop(p.ctx, c.Batch, p.by, "stopped by an undo", c.items...)
+		if err == nil && len(stopped) < len(c.picks) {
+			return "", setback("It was too late to stop all that was ticked; see the history.")
+		}
+		return "Stopped " + plain.Count(len(c.picks), "draft") + ".", err
+	})
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(p.ctx, undoTimeout)
+	defer cancel()
 	p.undoing.Lock()
-	list, err := guardedxrpc.Undo(ctx, p.Client, scope, p.by, nil)
+	list, err := guardedxrpc.Undo(ctx, p.account.Client, scope, p.by, nil)
 	p.undoing.Unlock()
-	s := p.newUndoScreen(r.Context(), list)
-	s.Scope, s.Back = scope, back(r).String()
 	if err != nil {
-		s.Problems = p.problems(r.Context(), err)
+		n.Problems = p.problems(err)
 	}
-	again := url.Values{"account": {p.only.String()}, "batch": {scope.Batch}, "item": r.Form["item"], "since": {r.FormValue("since")}, "until": {r.FormValue("until")}, "back": {s.Back}}
-	return p.tell(w, r, &url.URL{Path: "/undo/list", RawQuery: again.Encode()}, news{Notice: notice, Undone: s})
-}
-
-// stopPicked stops the drafts that an undo's form picks, if any.
-func (p *page) stopPicked(ctx context.Context, r *http.Request) (notice string, err error) {
-	choices, err := p.choices(ctx, r)
-	if err != nil || len(choices) == 0 {
-		return "", err
-	}
-	count := 0
-	for _, c := range choices {
-		stopped, err := p.Ledger.Stop(ctx, c.Batch, p.by, "stopped by an undo", c.indexes()...)
-		if err != nil {
-			return "", err
-		}
-		count += c.cards(stopped)
-	}
-	notice = "Stopped " + plain.Count(count, "draft") + "."
-	if count < len(r.PostForm["pick"]) {
-		notice += " It was too late for the rest; see the history."
-	}
-	return notice, nil
+	n.undone = p.newUndoScreen(list)
+	return p.tell(p.here(), n)
 }

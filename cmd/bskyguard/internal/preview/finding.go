@@ -49,14 +49,15 @@ func (f Finding) String() string {
 	return line.String()
 }
 
-// People returns the accounts that f names, for a [Source] to complete.
-func (f Finding) People() (people []*Person) {
-	for _, p := range f.Phrases {
-		if p.Person != nil {
-			people = append(people, p.Person)
-		}
-		if p.Post != nil {
-			people = append(people, &p.Post.Author)
+// PeopleIn returns the accounts that findings name, for [Source.Name].
+func PeopleIn(findings []Finding) (people []*Person) {
+	for _, f := range findings {
+		for _, p := range f.Phrases {
+			if p.Person != nil {
+				people = append(people, p.Person)
+			} else if p.Post != nil {
+				people = append(people, &p.Post.Author)
+			}
 		}
 	}
 	return people
@@ -72,22 +73,15 @@ func Findings(violations []batchctx.Violation) (all []Finding) {
 		f := Finding{Guard: Clip(v.Guard), Clears: v.Clears}
 		f.IsRule = strings.HasPrefix(v.Guard, "rule ") && len(v.Owner) > 0
 		for _, p := range wording[:min(len(wording), maxPhrases)] {
-			f.Phrases = append(f.Phrases, newPhrase(p))
+			phrase := Phrase{Text: Clip(p.Text), Post: ParsePost(p.Post.String())}
+			if did, err := syntax.ParseDID(p.Account.String()); err == nil {
+				phrase.Person = &Person{DID: did}
+			}
+			f.Phrases = append(f.Phrases, phrase)
 		}
 		all = append(all, f)
 	}
 	return all
-}
-
-func newPhrase(p batchctx.Phrase) Phrase {
-	phrase := Phrase{Text: Clip(p.Text)}
-	if did, err := syntax.ParseDID(p.Account.String()); err == nil {
-		phrase.Person = &Person{DID: did}
-	}
-	if uri, err := syntax.ParseATURI(p.Post.String()); err == nil {
-		phrase.Post = postAt(uri)
-	}
-	return phrase
 }
 
 var (

@@ -1,11 +1,11 @@
 package preview
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Media is what a post shows under its text, apart from a quote.
@@ -56,23 +56,19 @@ func (m Media) words() (all []string) {
 	return all
 }
 
-// An embed has the fields of every app.bsky.embed type that holds media.
+// An embed has the fields of every app.bsky.embed type that holds media or a quote.
 type embed struct {
-	Type      string         `json:"$type"`
-	Media     jsontext.Value `json:"media"`
-	Images    []embedded     `json:"images"`
-	Items     []embedded     `json:"items"`
-	Video     blob           `json:"video"`
-	Alt       string         `json:"alt"`
-	Shape     shape          `json:"aspectRatio"`
-	External  external       `json:"external"`
-	Reference reference      `json:"record"`
-}
-
-type embedded struct {
-	Image blob   `json:"image"`
-	Alt   string `json:"alt"`
-	Shape shape  `json:"aspectRatio"`
+	Type     string   `json:"$type"`
+	Media    *embed   `json:"media"`
+	Images   []embed  `json:"images"`
+	Items    []embed  `json:"items"`
+	Image    blob     `json:"image"`
+	Video    blob     `json:"video"`
+	Alt      string   `json:"alt"`
+	Shape    shape    `json:"aspectRatio"`
+	External external `json:"external"`
+	Record   *embed   `json:"record"`
+	URI      string   `json:"uri"`
 }
 
 type blob struct {
@@ -93,12 +89,6 @@ type external struct {
 	Thumb       *blob  `json:"thumb"`
 }
 
-// A reference names a quoted record. Beside media, it is one level deeper.
-type reference struct {
-	URI    string     `json:"uri"`
-	Record *reference `json:"record"`
-}
-
 // readEmbed takes what it can. A draft's fields that it misses are listed as they are.
 func readEmbed(record []byte) embed {
 	var holder struct {
@@ -108,47 +98,36 @@ func readEmbed(record []byte) embed {
 	return holder.Embed
 }
 
-func (e embed) kind() string {
-	return strings.TrimSuffix(strings.TrimPrefix(e.Type, "app.bsky.embed."), "#main")
-}
-
-// quote returns the post that e quotes, or nil.
+// quote returns the post that e quotes, or nil. Beside media, it is one level deeper.
 func (e embed) quote() *Post {
-	ref := e.Reference
-	if ref.Record != nil {
-		ref = *ref.Record
-	}
-	uri, err := syntax.ParseATURI(ref.URI)
-	if err != nil {
+	if e.Record == nil {
 		return nil
 	}
-	return postAt(uri)
+	return ParsePost(cmp.Or(e.Record.Record, e.Record).URI)
 }
 
-func readMedia(record []byte, owner syntax.DID, post syntax.ATURI, room *room) (m Media) {
-	e := readEmbed(record)
-	if e.kind() == "recordWithMedia" {
-		media := e.Media
-		e = embed{}
-		_ = json.Unmarshal(media, &e) // It takes what it can.
+func (e embed) media(owner syntax.DID, post syntax.ATURI, room *room) (m Media) {
+	file := func(b blob, of embed) *File {
+		return &File{Owner: owner, Post: post, CID: room.take(b.Ref.Link), Alt: room.take(of.Alt), Width: of.Shape.Width, Height: of.Shape.Height}
 	}
-	file := func(b blob, alt string, s shape) *File {
-		return &File{Owner: owner, Post: post, CID: room.take(b.Ref.Link), Alt: room.take(alt), Width: s.Width, Height: s.Height}
-	}
-	switch e.kind() {
+	switch strings.TrimSuffix(strings.TrimPrefix(e.Type, "app.bsky.embed."), "#main") {
+	case "recordWithMedia":
+		if e.Media != nil {
+			return e.Media.media(owner, post, room)
+		}
 	case "gallery":
 		e.Images = e.Items
 		fallthrough
 	case "images":
 		for image := range within(room, e.Images) {
-			m.Images = append(m.Images, *file(image.Image, image.Alt, image.Shape))
+			m.Images = append(m.Images, *file(image.Image, image))
 		}
 	case "video":
-		m.Video = file(e.Video, e.Alt, e.Shape)
+		m.Video = file(e.Video, e)
 	case "external":
 		m.Card = &Card{URI: room.take(e.External.URI), Title: room.take(e.External.Title), Description: room.take(e.External.Description)}
 		if e.External.Thumb != nil {
-			m.Card.Thumb = file(*e.External.Thumb, "", shape{})
+			m.Card.Thumb = file(*e.External.Thumb, embed{})
 		}
 	}
 	return m

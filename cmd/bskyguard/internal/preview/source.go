@@ -1,9 +1,11 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +16,106 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
+
+// A Person is an account. Only its DID is known until it is looked up.
+type Person struct {
+	DID    syntax.DID
+	Handle string
+	Name   string // chosen freely, so it proves nothing
+}
+
+// String returns the handle, with its @, or else the DID.
+func (p Person) String() string {
+	if p.Handle == "" {
+		return p.DID.String()
+	}
+	return "@" + p.Handle
+}
+
+// URL returns the address of the person's profile.
+func (p Person) URL() string { return site + "/profile/" + cmp.Or(p.Handle, p.DID.String()) }
+
+// A Post is a record that a draft points at, as the platform has it now.
+type Post struct {
+	URI    syntax.ATURI
+	Author Person
+	Text   Text
+	Media
+	Quote *Post  // which is not fetched
+	Note  string // why it could not be fetched
+	// Unsent says that it is a draft of the same batch, so there is nothing to fetch.
+	Unsent bool
+}
+
+func postAt(uri syntax.ATURI) *Post {
+	return &Post{URI: uri, Author: Person{DID: syntax.DID(uri.Authority())}}
+}
+
+// ParsePost returns the record at uri, yet to be fetched, or nil unless that is an AT-URI.
+func ParsePost(uri string) *Post {
+	parsed, err := syntax.ParseATURI(uri)
+	if err != nil {
+		return nil
+	}
+	return postAt(parsed)
+}
+
+// URL returns the address of the post, or "" for another kind of record.
+func (p Post) URL() string {
+	if p.URI.Collection() != operation.Posts {
+		return ""
+	}
+	return p.Author.URL() + "/post/" + p.URI.RecordKey().String()
+}
+
+// messagesShown is how many of a conversation's messages go with a draft.
+const messagesShown = 4
+
+// A Conversation is where a message would go.
+type Conversation struct {
+	ID       string
+	Members  []Person  // a large group's are not all listed
+	Messages []Message // its latest, oldest first
+	Note     string    // why it could not be fetched
+}
+
+// URL returns the address of the conversation.
+func (c Conversation) URL() string { return site + "/messages/" + url.PathEscape(c.ID) }
+
+// A Message is one of a conversation's.
+type Message struct {
+	ID     string
+	Sender Person
+	At     time.Time
+	Text   Text
+	Quote  *Post // which is not fetched
+	// Unanswered says that someone else wrote it after the draft was made.
+	Unanswered bool
+}
+
+// Incoming returns the latest message that account did not write, or nil.
+func (c Conversation) Incoming(account syntax.DID) *Message {
+	for _, m := range slices.Backward(c.Messages) {
+		if m.Sender.DID != account {
+			return &m
+		}
+	}
+	return nil
+}
+
+// keepMessagesBefore keeps the few that d would follow, or did.
+func (c *Conversation) keepMessagesBefore(d *Draft) {
+	end := len(c.Messages)
+	if d.MessageID != "" {
+		end = max(0, slices.IndexFunc(c.Messages, func(m Message) bool { return m.ID == d.MessageID }))
+	}
+	c.Messages = slices.Clone(c.Messages[max(0, end-messagesShown):end])
+	for i, m := range c.Messages {
+		c.Messages[i].Unanswered = m.Sender.DID != d.Account.DID && m.At.After(d.Sealed)
+	}
+}
 
 const (
 	// The owner is waiting, and can decide without what is late.
@@ -22,20 +123,30 @@ const (
 	atOnce  = 8
 	// messagesFetched leaves enough before a draft that was sent a moment ago.
 	messagesFetched = 3 * messagesShown
+
+	reuseNamesFor         = 10 * time.Minute
+	reusePostsFor         = 2 * time.Minute
+	reuseConversationsFor = 15 * time.Second
+	cacheSize             = 1000
 )
 
 var errNoLogin = errors.New("it needs a login")
 
-// A Source looks up what drafts are about. It remembers each name for as long as
-// it lives, and is safe for concurrent use.
+// A Source looks up what drafts are about. It is safe for concurrent use.
 type Source struct {
 	// Client returns a client to read with. One that is not logged in finds no
 	// conversations or display names, and only the handles on its own server.
 	Client func() (*atclient.APIClient, error)
 
-	people        sync.Map // a Person by DID
-	posts         sync.Map // a fetched[Post] by URI
-	conversations sync.Map // a fetched[Conversation] by ID
+	people        cache[Person]
+	posts         cache[Post]
+	conversations cache[Conversation]
+}
+
+// A cache holds what has been fetched. It is emptied whenever it is full.
+type cache[T any] struct {
+	mu    sync.Mutex
+	known map[string]fetched[T]
 }
 
 type fetched[T any] struct {
@@ -43,64 +154,75 @@ type fetched[T any] struct {
 	at    time.Time
 }
 
-// recall returns what known has under key if that was fetched after since, and
-// otherwise fetches it.
-func recall[T any](ctx context.Context, known *sync.Map, key string, since time.Time, fetch func() T) T {
-	if f, ok := known.Load(key); ok && f.(fetched[T]).at.After(since) {
-		return f.(fetched[T]).value
+// get returns what is known under key if that is newer than maxAge. Otherwise it calls
+// fetch, which says whether its answer is worth keeping.
+func (c *cache[T]) get(key string, maxAge time.Duration, fetch func() (_ T, keep bool)) T {
+	c.mu.Lock()
+	f, now := c.known[key], time.Now()
+	c.mu.Unlock()
+	if now.Sub(f.at) < maxAge {
+		return f.value
 	}
-	f := fetched[T]{at: time.Now()}
-	f.value = fetch()
-	if ctx.Err() == nil {
-		known.Store(key, f)
+	value, keep := fetch()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.known == nil || len(c.known) >= cacheSize {
+		c.known = map[string]fetched[T]{}
 	}
-	return f.value
+	if keep {
+		c.known[key] = fetched[T]{value, now}
+	}
+	return value
 }
 
-// Fill adds names to d, and the posts and the conversation that it points at, as
-// they are now. What cannot be fetched gets a Note, or keeps its DID.
-func (s *Source) Fill(ctx context.Context, d *Draft) { s.FillSince(ctx, d, time.Now()) }
-
-// FillSince is [Source.Fill], but makes do with what was fetched after since.
-func (s *Source) FillSince(ctx context.Context, d *Draft, since time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+// each visits values, several at once.
+func each[T any](values []T, visit func(T)) {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
-	do := func(fetch func()) {
+	for _, v := range values {
 		group.Go(func() error {
-			fetch()
+			visit(v)
 			return nil
 		})
 	}
-	for _, p := range []*Post{d.Post, d.Quote} {
-		if p != nil && p.URL() != "" && !p.Unsent {
-			do(func() { *p = recall(ctx, &s.posts, p.URI.String(), since, func() Post { return s.post(ctx, p.URI) }) })
-		}
-	}
-	if c := d.Conversation; c != nil {
-		do(func() {
-			*c = *recall(ctx, &s.conversations, c.ID, since, func() Conversation { return s.Conversation(ctx, c.ID) }).before(d)
-		})
-	}
-	people := []*Person{&d.Account, d.Person}
-	for _, l := range d.Links {
-		people = append(people, l.Mention)
-	}
-	for _, f := range slices.Concat(d.Refusals, d.Holds, d.Lints) {
-		people = append(people, f.People()...)
-	}
-	for _, p := range people {
-		if p != nil {
-			do(func() { *p = s.Person(ctx, p.DID) })
-		}
-	}
 	_ = group.Wait() // Nothing returns an error.
-	for i, l := range d.Links {
-		if l.Mention != nil {
-			d.Links[i].Plain = strings.EqualFold(l.Text, l.Mention.String())
+}
+
+// Fill adds names to drafts, and the posts and the conversations that they point at, as
+// those are now. What cannot be fetched gets a Note, or keeps its DID.
+func (s *Source) Fill(ctx context.Context, drafts ...*Draft) { s.fill(ctx, drafts, 0, 0) }
+
+// Refill is [Source.Fill] for a screen that is fetched again and again. It makes do with
+// what was fetched a short time ago.
+func (s *Source) Refill(ctx context.Context, drafts ...*Draft) {
+	s.fill(ctx, drafts, reusePostsFor, reuseConversationsFor)
+}
+
+func (s *Source) fill(ctx context.Context, drafts []*Draft, postAge, conversationAge time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	each(drafts, func(d *Draft) {
+		for _, p := range []*Post{d.Post, d.Quote} {
+			if p != nil && p.URL() != "" && !p.Unsent {
+				*p = s.posts.get(p.URI.String(), postAge, func() (Post, bool) { return s.post(ctx, p.URI), ctx.Err() == nil })
+			}
 		}
-	}
+		if c := d.Conversation; c != nil {
+			*c = s.conversations.get(c.ID, conversationAge, func() (Conversation, bool) { return s.Conversation(ctx, c.ID), ctx.Err() == nil })
+			c.keepMessagesBefore(d)
+		}
+		s.Name(ctx, d.People()...)
+		for i, l := range d.Links {
+			if l.Mention != nil {
+				d.Links[i].Plain = strings.EqualFold(l.Text, l.Mention.String())
+			}
+		}
+	})
+}
+
+// Name completes people of whom only the DID is known.
+func (s *Source) Name(ctx context.Context, people ...*Person) {
+	each(people, func(p *Person) { *p = s.Person(ctx, p.DID) })
 }
 
 func noteOf(err error) string {
@@ -118,9 +240,10 @@ func noteOf(err error) string {
 
 // Person returns as much as can be found of an account.
 func (s *Source) Person(ctx context.Context, did syntax.DID) Person {
-	if known, ok := s.people.Load(did); ok {
-		return known.(Person)
-	}
+	return s.people.get(did.String(), reuseNamesFor, func() (Person, bool) { return s.person(ctx, did) })
+}
+
+func (s *Source) person(ctx context.Context, did syntax.DID) (_ Person, found bool) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var out struct {
@@ -138,12 +261,8 @@ func (s *Source) Person(ctx context.Context, did syntax.DID) Person {
 			out.Handle = ""
 		}
 	}
-	if err != nil {
-		return Person{DID: did}
-	}
 	out.DID = did
-	s.people.Store(did, out.person())
-	return out.person()
+	return out.person(), err == nil
 }
 
 // The answers are read into structs of their own, since indigo's fail on an
@@ -169,7 +288,6 @@ func (s *Source) post(ctx context.Context, uri syntax.ATURI) Post {
 		params := map[string]any{"repo": uri.Authority().String(), "collection": uri.Collection().String(), "rkey": uri.RecordKey().String()}
 		err = c.Get(ctx, "com.atproto.repo.getRecord", params, &out)
 	}
-	p.Author = s.Person(ctx, p.Author.DID)
 	if err != nil {
 		p.Note = noteOf(err)
 		return p
@@ -180,8 +298,8 @@ func (s *Source) post(ctx context.Context, uri syntax.ATURI) Post {
 	text, _ := record["text"].(string)
 	room := newRoom()
 	p.Text = Mark(room.take(text))
-	p.Media = readMedia(out.Value, p.Author.DID, uri, room)
-	p.Quote = readEmbed(out.Value).quote()
+	embed := readEmbed(out.Value)
+	p.Media, p.Quote = embed.media(p.Author.DID, uri, room), embed.quote()
 	return p
 }
 
@@ -221,11 +339,8 @@ func (s *Source) Conversation(ctx context.Context, id string) Conversation {
 		if !listed {
 			sender = s.Person(ctx, view.Sender.DID)
 		}
-		m := Message{ID: view.ID, Sender: sender, At: view.SentAt, Text: Mark(newRoom().take(view.Text))}
-		if uri, err := syntax.ParseATURI(view.Embed.Record.URI); err == nil {
-			m.Quote = postAt(uri)
-		}
-		convo.Messages = append(convo.Messages, m)
+		text := Mark(newRoom().take(view.Text))
+		convo.Messages = append(convo.Messages, Message{ID: view.ID, Sender: sender, At: view.SentAt, Text: text, Quote: ParsePost(view.Embed.Record.URI)})
 	}
 	return convo
 }

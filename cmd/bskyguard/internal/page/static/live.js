@@ -46,6 +46,11 @@ function steadily(change) {
   }
 }
 
+// Those heights were for one width.
+matchMedia("(orientation: portrait)").addEventListener("change", () => {
+  for (const el of all("[style]")) el.style.removeProperty("min-height");
+});
+
 function merge(doc) {
   let current = true;
   for (const el of all("[data-live]")) {
