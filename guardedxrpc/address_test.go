@@ -14,6 +14,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -141,6 +142,31 @@ func TestABotCarriesOnAndOneApprovalSendsTheWhole(t *testing.T) {
 	b.reply(first, second, "4/3")
 	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
 	assert.Equal(t, 9, b.requireWholeLinks())
+}
+
+func TestAThreadInOneRequestStaysLinkedWhenItsFirstPostGetsARealCID(t *testing.T) {
+	b := newBot(t)
+	root := b.post("1/3")
+	b.pass(10 * time.Minute)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+
+	var writes []map[string]any
+	parent, keys := root.ref(), syntax.NewTIDClock(0)
+	for _, text := range []string{"2/3", "3/3"} {
+		record := map[string]any{"$type": posts, "text": text, "createdAt": b.ledger.Now().Format(syntax.AtprotoDatetimeLayout),
+			"reply": map[string]any{"root": root.ref(), "parent": parent}}
+		op := operation.Op{Action: operation.Create, Collection: posts, RKey: keys.Next().String()}
+		writes = append(writes, map[string]any{"$type": applyWrites + "#create", "collection": posts, "rkey": op.RKey, "value": record})
+		var err error
+		op.Record, err = json.Marshal(record)
+		require.NoError(t, err)
+		cid, err := op.CID()
+		require.NoError(t, err)
+		parent = map[string]string{"uri": op.URI(b.agent.DID).String(), "cid": cid}
+	}
+	_, err := bot{b.world, b.world.client(guardedxrpc.AutoSeal())}.try(applyWrites, map[string]any{"writes": writes})
+	require.NoError(t, err)
+	assert.Equal(t, 4, b.requireWholeLinks())
 }
 
 func TestWhatDependsOnADraftFollowsItsEditAndFallsWithIt(t *testing.T) {

@@ -112,11 +112,9 @@ func withRealCIDs(op operation.Op, account syntax.DID, named []namedDraft, now t
 func entryFor(seal *ledger.Entry, named []namedDraft, now time.Time) (*ledger.Entry, *ledger.Batch, error) {
 	entry := *seal
 	entry.At, entry.Drafts = now, slices.Clone(seal.Drafts)
-	for i := range entry.Drafts {
-		d := &entry.Drafts[i]
-		if named != nil {
-			d.Op = withRealCIDs(d.Op, seal.Account, named, now)
-			d.Key = d.Op.Key(seal.Account)
+	if named != nil {
+		for i, op := range allWithRealCIDs(opsOf(seal), seal.Account, named, now) {
+			entry.Drafts[i].Op, entry.Drafts[i].Key = op, op.Key(seal.Account)
 		}
 	}
 	var parent *ledger.Batch
@@ -216,15 +214,25 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 			return a, Unavailable(fmt.Errorf("it names %s, a draft in batch %s that has yet to be sent", n.uri, n.batch.ID))
 		}
 	}
-	moves := operation.Moves{} // A change to one post changes the CID that the next names.
+	a.ops = allWithRealCIDs(a.ops, d.account, named, d.tx.Now)
 	for n, op := range a.ops {
-		a.ops[n] = withRealCIDs(op, d.account, named, d.tx.Now).Relinked(moves)
-		a.writes[n] = d.batch.View(a.writes[n].Index, a.ops[n])
-		if cid, err := a.ops[n].CID(); err == nil && !slices.Equal(a.ops[n].Record, op.Record) {
-			moves[op.URI(d.account)] = batchctx.Ref{URI: op.URI(d.account), CID: cid}
-		}
+		a.writes[n] = d.batch.View(a.writes[n].Index, op)
 	}
 	return a, nil
+}
+
+// allWithRealCIDs is withRealCIDs for the operations of one request. A change to one
+// record changes the CID by which the later ones name it.
+func allWithRealCIDs(ops []operation.Op, account syntax.DID, named []namedDraft, now time.Time) (changed []operation.Op) {
+	moves := operation.Moves{}
+	for _, given := range ops {
+		op := withRealCIDs(given, account, named, now).Relinked(moves)
+		if cid, err := op.CID(); err == nil && !slices.Equal(op.Record, given.Record) {
+			moves[op.URI(account)] = batchctx.Ref{URI: op.URI(account), CID: cid}
+		}
+		changed = append(changed, op)
+	}
+	return changed
 }
 
 // withdraw answers a request that only deletes a draft which has yet to leave, by

@@ -87,12 +87,8 @@ func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, b *ledger.Batch)
 // judge runs the guards over the drafts of seal. With the ledger still locked, it gives
 // then the entry that would record them, and their batch as it would be.
 func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledger.Tx, *ledger.Entry, *ledger.Batch) error) error {
-	var ops []operation.Op
-	for _, d := range seal.Drafts {
-		ops = append(ops, d.Op)
-	}
 	place := func(tx *ledger.Tx) (*ledger.Entry, *ledger.Batch, error) {
-		named, err := draftsNamedBy(tx, seal.Account, ops)
+		named, err := draftsNamedBy(tx, seal.Account, opsOf(seal))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -126,6 +122,13 @@ func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledge
 		}
 		return then(tx, entry, b)
 	})
+}
+
+func opsOf(seal *ledger.Entry) (ops []operation.Op) {
+	for _, d := range seal.Drafts {
+		ops = append(ops, d.Op)
+	}
+	return ops
 }
 
 // compose makes a seal entry of items, less its checks.
