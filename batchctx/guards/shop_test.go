@@ -64,7 +64,7 @@ func (s *shop) refuses(guard string, item batchctx.Item) {
 	_, err := s.client.Send(s.Context(), item)
 	var refused *guardedxrpc.RefusedError
 	require.ErrorAs(s, err, &refused, guard)
-	assert.Equal(s, guard, refused.Violations[0].Guard)
+	assert.Equal(s, guard, refused.Violations[0].Guard, "%v", err)
 }
 
 // waits returns the names of what held item, once the owner has approved it and it has gone.
