@@ -106,7 +106,11 @@ func TestAShopWithNoPolicy(t *testing.T) {
 		s.sends(daily)
 		s.ledger.SetClock(func() time.Time { return time.Now().Add(23 * time.Hour) })
 		s.sends(daily)
-		assert.Equal(s, 2, s.posts())
+
+		thanks := batchctx.Reply(s.question("Lovely bread."), "Thanks!")
+		s.sends(thanks)
+		s.refuses("repeat", thanks.Ask("unsure")) // The owner is not asked about what has gone.
+		assert.Equal(s, 3, s.posts())
 	})
 }
 

@@ -68,7 +68,7 @@ func (f *facts) isItself(w batchctx.Write, c *ledger.Claim, position int) (bool,
 		return false, nil // The engine has found that it is a new write.
 	case c.State == ledger.Unknown:
 		return true, nil
-	case f.Sealing && f.policy.MayHold():
+	case f.Sealing && (f.policy.MayHold() || it.Ask != ""):
 		return false, nil // The owner is not to be asked about what has gone already.
 	}
 	wasDraft, err := WasUnreportedDraft(f.tx, c, position)

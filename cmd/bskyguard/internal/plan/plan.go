@@ -174,16 +174,16 @@ func (s *scanner) explain(err error) error {
 		return errors.New("the file ends before this row, or the array, is closed")
 	}
 	at := min(int(bad.ByteOffset), len(s.text))
-	cause := cmp.Or(habit(s.text[:at], s.text[at:]), bad.Err.Error())
+	cause := cmp.Or(usualMistake(s.text[:at], s.text[at:]), bad.Err.Error())
 	if line := s.lineOf(at); line != s.line {
 		return fmt.Errorf("the row that starts here is not JSON: on line %d, %s", line, cause)
 	}
 	return fmt.Errorf("not JSON: %s", cause)
 }
 
-// habit names the usual ways in which a model or a script strays from JSON, from
+// usualMistake names the ways in which a model or a script strays from JSON, from
 // the text on either side of the error.
-func habit(before, after string) string {
+func usualMistake(before, after string) string {
 	next := strings.TrimLeft(after, ", \t\n")
 	comma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
 	switch {
