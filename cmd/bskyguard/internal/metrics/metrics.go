@@ -1,6 +1,6 @@
-// Package metrics describes a running service to Prometheus. What it says of the
-// ledger is read at each scrape, so it covers every
-// process that shares the ledger and survives a restart.
+// Package metrics describes a running service to Prometheus. What it says of the ledger
+// is read at each scrape, so it covers every process that shares the ledger and survives
+// a restart.
 package metrics
 
 import (
@@ -153,7 +153,7 @@ func (c collector) readAccount(ctx context.Context, account Account) ([]promethe
 	for _, share := range shares { // There is none until the repo has been read.
 		all = append(all,
 			gauge("bskyguard_guarded_ratio", "Share of the last week's writes to the repo that passed the guard.", "", share.Ratio),
-			gauge("bskyguard_outside_writes", "The last week's writes to the repo that did not.", "", float64(share.Outside)))
+			gauge("bskyguard_outside_writes", "The last week's writes to the repo that did not pass the guard.", "", float64(share.Outside)))
 	}
 	return all, err
 }

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/api/bsky"
@@ -174,7 +173,7 @@ func (a *tenant) awaitStored(want ...string) {
 			texts = append(texts, post.Text)
 		}
 		assert.ElementsMatch(t, want, texts)
-	}, 30*time.Second, 20*time.Millisecond)
+	}, patience, checkEvery)
 }
 
 func TestEachAccountHasItsOwnPolicyPauseAndBudget(t *testing.T) {
@@ -373,7 +372,7 @@ func TestAServerThatIsDownAtTheStartStopsNoOtherAccount(t *testing.T) {
 	require.NoError(t, cafe.say("Coffee."))
 	require.Error(t, shop.say("Too early."))
 	fault.Store(int32(testbed.Pass))
-	require.Eventually(t, func() bool { return shop.say("Tea.") == nil }, 30*time.Second, 200*time.Millisecond)
+	require.Eventually(t, func() bool { return shop.say("Tea.") == nil }, patience, checkEvery)
 	shop.awaitStored("Tea.")
 }
 

@@ -42,7 +42,7 @@ func openTab(t *testing.T) tab {
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // It will not start as root otherwise.
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(cancel)
@@ -69,9 +69,9 @@ func evaluate[T any](b tab, script string) T {
 func (b tab) await(words string) {
 	b.t.Helper()
 	require.EventuallyWithT(b.t, func(t *assert.CollectT) {
-		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
+		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText + (document.getElementById("notice")?.textContent ?? "") : ""`))
 		assert.Contains(t, text, words)
-	}, 30*time.Second, 50*time.Millisecond)
+	}, patience, checkEvery)
 }
 
 type point struct{ X, Y float64 }
@@ -97,7 +97,7 @@ func (b tab) aim(selector string) point {
 	require.Eventually(b.t, func() bool {
 		armed, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool](script))
 		return armed
-	}, 30*time.Second, 50*time.Millisecond, selector)
+	}, patience, checkEvery, selector)
 	return b.reach(selector)
 }
 
@@ -170,7 +170,7 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 	b.tap("#banners button")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.ElementsMatch(t, []string{"At nine.", "At five,\nsharp."}, s.posted())
-	}, 30*time.Second, 20*time.Millisecond)
+	}, patience, checkEvery)
 
 	b.do(chromedp.Navigate(s.Owner + "/undo"))
 	b.tap("[name=last]")
@@ -191,13 +191,13 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.visit("signin", "Sign in")
 	b.signIn(s.Owner, s.OwnerPassword)
 	evaluate[bool](b, `document.querySelector("figure img").loading = "eager", true`)
-	require.Eventually(t, func() bool { return evaluate[int](b, `document.querySelector("figure img").naturalWidth`) == 960 }, 30*time.Second, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return evaluate[int](b, `document.querySelector("figure img").naturalWidth`) == 960 }, patience, checkEvery)
 	b.visit("inbox", "5 drafts waiting")
 	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
 	b.tap(".resolve summary")
 	b.visit("resolve", "It is not there")
-	b.tap(".resolve [value=sent]")
-	b.await("View on Bluesky")
+	b.tap(".resolve [value=failed]")
+	b.await("It was looked for, and was not there.")
 	b.do(chromedp.Navigate(s.Owner))
 	b.tap(".question button")
 	b.await("Dismissed.")
@@ -237,8 +237,8 @@ func TestEveryScreenOfTheDemoFitsAPhone(t *testing.T) {
 	b.visit("undo", "Paused.")
 	b.tap("[name=last]")
 	b.visit("undolist", "Will be deleted")
-	b.do(chromedp.Navigate(s.Owner + "/history?state=failed"))
-	b.visit("empty", "No failed items")
+	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
+	b.visit("empty", "No unknown items")
 }
 
 func TestABatchIsApprovedAndAnUnknownItemResolvedOnAPhone(t *testing.T) {
@@ -259,13 +259,13 @@ func TestABatchIsApprovedAndAnUnknownItemResolvedOnAPhone(t *testing.T) {
 	b.await("View on Bluesky")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.ElementsMatch(t, []string{"At nine.", "At five, and at noon on Sundays."}, s.posted())
-	}, 30*time.Second, 20*time.Millisecond)
+	}, patience, checkEvery)
 
 	b.do(chromedp.Navigate(s.Owner + "/history?state=unknown"))
 	b.tap(".resolve summary")
 	b.await("It is not there")
 	b.tap(".resolve [value=failed]")
-	require.Eventually(t, func() bool { return s.item(lost, 0).State == ledgerfile.Failed }, 30*time.Second, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return s.item(lost, 0).State == ledgerfile.Failed }, patience, checkEvery)
 }
 
 // visit waits for a screen that shows words, and checks its width.

@@ -106,7 +106,7 @@ func TestAConversationIsShownAsItIsNow(t *testing.T) {
 	assert.Contains(t, held.text, "A new message has come, so nothing was done")
 	require.Len(t, s.pds.Messages(convo), 4)
 	held.press("Approve")
-	require.Eventually(t, func() bool { return len(s.pds.Messages(convo)) == 5 }, 20*time.Second, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return len(s.pds.Messages(convo)) == 5 }, patience, checkEvery)
 }
 
 // A nosy guard is a user's, and has no wording for the owner.

@@ -47,7 +47,8 @@ type historyRow struct {
 
 func (p *page) history() (err error) {
 	s := &historyScreen{Filters: historyFilters, State: ledgerfile.State(p.r.FormValue("state")), Before: p.r.FormValue("before")}
-	switch s.Query = strings.TrimSpace(p.r.FormValue("q")); {
+	s.Query = strings.TrimSpace(p.r.FormValue("q"))
+	switch {
 	case s.State != "" && !slices.Contains(historyFilters, s.State):
 		return errNotFound
 	case s.Query != "":
@@ -64,7 +65,8 @@ func (p *page) history() (err error) {
 	slices.SortStableFunc(s.Rows, func(a, b historyRow) int { return cmp.Or(b.at.Compare(a.at), cmp.Compare(b.ID, a.ID)) })
 	var people []*preview.Person
 	for _, row := range s.Rows {
-		if people = append(people, peopleIn(row.Drafts)...); row.Of != nil {
+		people = append(people, peopleIn(row.Drafts)...)
+		if row.Of != nil {
 			people = append(people, &row.Of.Author)
 		}
 	}
@@ -127,7 +129,8 @@ func (p *page) readBatches(s *historyScreen) error {
 			s.Next, span.Since = last.Batch, last.Sealed
 			break
 		}
-		if shown, last = shown+len(items), r; hasBatch(kept, r.Batch) {
+		shown, last = shown+len(items), r
+		if hasBatch(kept, r.Batch) {
 			continue
 		}
 		if err := p.addBatch(s, r, items); err != nil {

@@ -24,7 +24,7 @@ import (
 const stale = "nothing was done"
 
 func (s *shop) awaitPosted(texts ...string) {
-	require.EventuallyWithT(s.t, func(t *assert.CollectT) { assert.ElementsMatch(t, texts, s.posted()) }, 20*time.Second, 5*time.Millisecond)
+	require.EventuallyWithT(s.t, func(t *assert.CollectT) { assert.ElementsMatch(t, texts, s.posted()) }, patience, checkEvery)
 }
 
 func TestADraftIsShownWithAllThatAnApprovalBinds(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -25,6 +26,12 @@ const asCommand = "PAGE_TEST_AS_COMMAND"
 
 // untilEOF makes the command stop at the end of its input, so that no server outlives the tests.
 const untilEOF = "PAGE_TEST_UNTIL_EOF"
+
+// The tests wait for a condition, never for a time. patience is enough on a loaded machine.
+const (
+	patience   = 90 * time.Second
+	checkEvery = 50 * time.Millisecond
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {

@@ -55,7 +55,7 @@ func awaitNews(t *testing.T, heard <-chan string, words string) {
 			if strings.Contains(message, words) {
 				return
 			}
-		case <-time.After(time.Minute):
+		case <-time.After(patience):
 			t.Fatalf("no notification said %q", words)
 		}
 	}

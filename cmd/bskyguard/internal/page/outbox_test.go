@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -127,7 +126,7 @@ func TestAnApprovedItemThatIsNotThereGoesOnlyIfTheOwnerSaysSo(t *testing.T) {
 	s.await("/history?state=unknown", "Wanted.").press("Pause")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Equal(t, 2, strings.Count(s.get("/outbox").text, "It is not there. Drop it"))
-	}, 30*time.Second, 20*time.Millisecond)
+	}, patience, checkEvery)
 	mend()
 	outbox := s.get("/outbox").card("Dropped.").press("It is not there. Drop it")
 	outbox.card("Wanted.").press("It is not there. Send it again").press("Unpause and send 1")

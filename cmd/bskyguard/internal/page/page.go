@@ -97,8 +97,8 @@ type site struct {
 	probes   rate.Sometimes
 	probeErr atomic.Pointer[error]
 
-	// Each of these makes one step of checking that a form is current and acting on it.
-	// A pause has its own, so that it never waits behind an edit's lookups.
+	// Each of these makes one step of a check and of acting on it. A pause has its own,
+	// so that it never waits behind an edit's lookups.
 	signingIn, deciding, pausing, undoing sync.Mutex
 }
 
@@ -249,8 +249,9 @@ func (s *site) handle(h handler) http.Handler {
 	})
 }
 
-// ownerOnly asks anyone else to sign in. It also narrows the page to the account that its
-// screen's address names, and answers the script with no content while its screen is current.
+// ownerOnly asks a visitor who is not signed in to do so. For one who is, it narrows the page
+// to the account that the screen's address names. The script gets no content while its
+// screen is current.
 func ownerOnly(h handler) handler {
 	return func(p *page) error {
 		if p.by == "" {
@@ -261,7 +262,10 @@ func ownerOnly(h handler) handler {
 			if a == nil {
 				return errNoAccount
 			}
-			p.account, p.only = a, a.did()
+			// With one account nothing says that a screen is narrowed, so Pause must stop all.
+			if len(p.Accounts) > 1 {
+				p.account, p.only = a, a.did()
+			}
 		}
 		if p.readVersion() {
 			p.w.WriteHeader(http.StatusNoContent)

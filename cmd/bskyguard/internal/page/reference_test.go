@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,7 +41,7 @@ func TestAnOwnersDayOnTheReferenceNetwork(t *testing.T) {
 			records, err := account.Records(ctx, "app.bsky.feed.post")
 			assert.NoError(t, err)
 			assert.Len(t, records, want)
-		}, 30*time.Second, 100*time.Millisecond)
+		}, patience, checkEvery)
 	}
 
 	// The reader is on another server, so the picture comes by way of the AppView.

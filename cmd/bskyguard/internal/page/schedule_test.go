@@ -132,7 +132,7 @@ func TestAPostWithItsGateAndItsPinIsOneCardAndOneDecision(t *testing.T) {
 	s.awaitPosted("New hours.")
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Contains(t, string(s.account.Records("app.bsky.actor.profile")[0].Value), s.account.Posts()[0].CID)
-	}, 20*time.Second, 10*time.Millisecond)
+	}, patience, checkEvery)
 	assert.Len(t, s.account.Records("app.bsky.feed.threadgate"), 1)
 }
 
@@ -161,7 +161,8 @@ func TestTheDemoShowsAllFourVerdictsAndAnUnknownItem(t *testing.T) {
 	assert.Regexp(t, `^Sent`, history.card("Thank you!").text)
 	assert.NotContains(t, history.card("Thank you!").text, "Approved")
 	assert.Equal(t, 1, strings.Count(inbox.await("/history", "tea fair").text, "Written outside"))
-	assert.Regexp(t, `^Sent`, inbox.follow("Look, and resolve it").press("It is there").card("We close early").text)
+	resolved := inbox.follow("Look, and resolve it").press("It is there").card("We close early")
+	assert.Regexp(t, `^(Sent|Deleted)`, resolved.text, "it counts as sent, until the repo is found to lack it")
 }
 
 func TestAStricterPolicyHoldsForADraftOnTheScreen(t *testing.T) {

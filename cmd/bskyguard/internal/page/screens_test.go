@@ -35,7 +35,8 @@ func TestPauseIsOnEveryScreenAndStopsTheAgent(t *testing.T) {
 		require.ErrorIs(t, err, guardedxrpc.ErrPaused)
 		assert.NotContains(t, paused.press("Unpause").text, "Nothing goes out")
 	}
-	old := s.get("/").press("Pause")
+	old := s.get("/?account=shop.test").press("Pause")
+	assert.Contains(t, old.text, "Paused. Nothing goes out.", "the only account is not paused by itself")
 	old.press("Unpause").press("Pause")
 	assert.Contains(t, old.press("Unpause").text, "Nothing goes out", "an old screen does not end a later pause")
 	assert.Empty(t, s.posted())

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -235,6 +234,6 @@ func (v *visitor) await(path, words string) (s screen) {
 	require.EventuallyWithT(v.t, func(t *assert.CollectT) {
 		s = v.get(path)
 		assert.Contains(t, s.text, words)
-	}, 30*time.Second, 20*time.Millisecond)
+	}, patience, checkEvery)
 	return s
 }

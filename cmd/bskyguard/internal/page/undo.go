@@ -53,10 +53,12 @@ type undoRow struct {
 // newUndoScreen is for the list at the screen's address.
 func (p *page) newUndoScreen(list ledgerfile.UndoList) *undoScreen {
 	s := &undoScreen{Address: p.here(), Back: local(p.here().Query().Get("back"))}
+	byResult := map[ledgerfile.UndoResult]*undoList{ledgerfile.UndoToDelete: &s.ToDelete, ledgerfile.UndoDeleted: &s.Deleted}
 	var people []*preview.Person
 	for _, it := range list.Items {
-		l := cmp.Or(map[ledgerfile.UndoResult]*undoList{ledgerfile.UndoToDelete: &s.ToDelete, ledgerfile.UndoDeleted: &s.Deleted}[it.Result], &s.Others)
-		if l.Count++; l.Count > undoRows {
+		l := cmp.Or(byResult[it.Result], &s.Others)
+		l.Count++
+		if l.Count > undoRows {
 			l.Unlisted++
 			continue
 		}
@@ -87,7 +89,8 @@ func (p *page) undoScope() (scope ledgerfile.UndoScope, err error) {
 		scope.Items = []int{item}
 	}
 	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == query.Get("last") })
-	switch scope.Batch = query.Get("batch"); {
+	scope.Batch = query.Get("batch")
+	switch {
 	case scope.Batch != "":
 	case span >= 0:
 		scope.Since = p.Ledger.Now().Add(-undoSpans[span].Length)
@@ -115,12 +118,15 @@ func (p *page) listUndo() error {
 	s := p.newUndoScreen(list)
 	s.Address = with(with(s.Address, "last", ""), "since", list.Scope.Since.Format(time.RFC3339Nano))
 	s.Address = with(s.Address, "until", list.Scope.Until.Format(time.RFC3339Nano))
-	if scope.Items == nil {
-		s.Outgoing, err = p.outgoingIn(scope.Batch)
-	} else if r, _ := p.Ledger.Receipt(ctx, scope.Batch); len(r.Items) > 1 { // ListUndo has just read it.
-		s.Whole = with(p.here(), "item", "")
-	}
-	if err != nil {
+	if scope.Items != nil {
+		r, err := p.Ledger.Receipt(ctx, scope.Batch)
+		if err != nil {
+			return err
+		}
+		if len(itemsFrom(r, 0)) > 1 {
+			s.Whole = with(p.here(), "item", "")
+		}
+	} else if s.Outgoing, err = p.outgoingIn(scope.Batch); err != nil {
 		return err
 	}
 	return p.render("undolist", s)

@@ -47,8 +47,10 @@ function steadily(change) {
 }
 
 // Those heights were for one width.
-matchMedia("(orientation: portrait)").addEventListener("change", () => {
-  for (const el of all("[style]")) el.style.removeProperty("min-height");
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (width !== innerWidth) for (const el of all("[style]")) el.style.removeProperty("min-height");
+  width = innerWidth;
 });
 
 function merge(doc) {
