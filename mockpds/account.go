@@ -24,17 +24,17 @@ type Account struct {
 	Handle   string
 	Password string
 
-	server          *Server
-	appPassword     string
-	scopedPasswords map[string]string // the scopes of each
-	elsewhere       bool
-	muted           map[*Account]bool
-	email           string
-	head            commit
-	blocks          map[cid.Cid]block // as getRepo last gave them
-	blobs           map[string]*blob  // by CID
-	seenAt          time.Time
-	seenThrough     syntax.TID // when seenAt was set
+	server      *Server
+	appPassword string
+	passwords   map[string]string // the scope of each besides Password
+	elsewhere   bool
+	muted       map[*Account]bool
+	email       string
+	head        commit
+	blocks      map[cid.Cid]block // as getRepo last gave them
+	blobs       map[string]*blob  // by CID
+	seenAt      time.Time
+	seenThrough syntax.TID // when seenAt was set
 }
 
 // Account returns the account with a handle, creating it if need be. It panics
@@ -105,7 +105,7 @@ func (a *Account) Delete(r Record) {
 	if stored.author != a {
 		panic(fmt.Sprintf("mockpds: %s cannot delete %s", a.Handle, r.URI))
 	}
-	must(s.commit(a, "", write{deleteOp, stored}))
+	must(s.commit(a, write{deleteOp, stored}))
 }
 
 // LabelBot adds the self-label "bot" to the account's profile, keeping the rest.
@@ -127,7 +127,7 @@ func (a *Account) LabelBot() {
 func (a *Account) Records(collection string) []Record {
 	defer a.server.lock()()
 	var records []Record
-	for _, r := range a.server.stored().collection(a, collection) {
+	for _, r := range a.server.collection(a, collection) {
 		records = append(records, r.export())
 	}
 	return records
@@ -158,9 +158,12 @@ func (a *Account) draft(text string) object {
 }
 
 func (a *Account) seed(collection, rkey string, value object) Record {
-	s := a.server
-	r := must(s.newRecord(a, collection, rkey, must(convert[map[string]any](value)), new(false)))
-	must(s.commit(a, "", s.upsert(r)))
+	r := must(a.newRecord(collection, rkey, must(convert[map[string]any](value)), new(false)))
+	w := write{createOp, r}
+	if a.server.byURI[r.uri] != nil {
+		w.op = updateOp
+	}
+	must(a.server.commit(a, w))
 	return r.export()
 }
 
@@ -177,52 +180,40 @@ func (s *Server) addAccount(handle string) *Account {
 	handle = strings.ToLower(handle)
 	sum := sha256.Sum256([]byte(handle))
 	a := &Account{
-		DID:             syntax.DID("did:plc:" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:15]))),
-		Handle:          handle,
-		Password:        rand.Text(),
-		server:          s,
-		appPassword:     rand.Text(),
-		scopedPasswords: map[string]string{},
-		muted:           map[*Account]bool{},
-		blobs:           map[string]*blob{},
+		DID:         syntax.DID("did:plc:" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:15]))),
+		Handle:      handle,
+		Password:    rand.Text(),
+		server:      s,
+		appPassword: rand.Text(),
+		muted:       map[*Account]bool{},
+		blobs:       map[string]*blob{},
 	}
+	a.passwords = map[string]string{a.appPassword: scopeAppPassword}
 	s.advance(a)
 	s.accounts[a.Handle], s.accounts[a.DID.String()] = a, a
 	return a
 }
 
-// find returns the account with a handle or a DID, or nil.
-func (s *Server) find(actor string) *Account { return s.stored().account(actor) }
-
-func (s *Server) findByEmail(email string) *Account {
-	for _, a := range s.accounts {
-		if strings.EqualFold(a.email, email) {
-			return a
-		}
-	}
-	return nil
-}
-
 // endpoint is the PDS's URL as this caller should know it. Without an entryway
 // that is the URL it used, so a client that follows the DID document stays put.
-func (s *Server) endpoint(c *call) string {
-	if s.entryway {
-		return s.pdsURL
+func (c *call) endpoint() string {
+	if c.entryway {
+		return c.pdsURL
 	}
 	return c.origin
 }
 
-func (s *Server) didDoc(c *call, a *Account) object {
+func (c *call) didDoc(a *Account) object {
 	return object{
 		"@context":    []string{"https://www.w3.org/ns/did/v1"},
 		"id":          a.DID,
 		"alsoKnownAs": []string{"at://" + a.Handle},
-		"service":     []object{{"id": "#atproto_pds", "type": "AtprotoPersonalDataServer", "serviceEndpoint": s.endpoint(c)}},
+		"service":     []object{{"id": "#atproto_pds", "type": "AtprotoPersonalDataServer", "serviceEndpoint": c.endpoint()}},
 	}
 }
 
-func (s *Server) resolveHandle(c *call) (any, error) {
-	a := s.find(c.query.Get("handle"))
+func (c *call) resolveHandle() (any, error) {
+	a := c.find(c.text("handle"))
 	if a == nil {
 		return nil, badRequest("HandleNotFound", "Unable to resolve handle")
 	}

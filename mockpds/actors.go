@@ -1,23 +1,27 @@
 package mockpds
 
 import (
+	"cmp"
+	"slices"
 	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/syntax"
 )
 
-func (s *Server) getProfile(c *call) (any, error) {
-	a := s.appView().account(c.query.Get("actor"))
+func (c *call) getProfile() (any, error) {
+	a := c.appView().find(c.text("actor"))
 	if a == nil {
 		return nil, invalid("Profile not found")
 	}
-	return s.detailedProfile(c, a), nil
+	return c.detailedProfile(a), nil
 }
 
-func (s *Server) getProfiles(c *call) (any, error) {
+func (c *call) getProfiles() (any, error) {
 	var profiles []object
 	for _, actor := range c.query["actors"] {
-		if a := s.appView().account(actor); a != nil {
-			profiles = append(profiles, s.detailedProfile(c, a))
-		} else if c.fromGuard() && s.find(actor) == nil {
+		if a := c.appView().find(actor); a != nil {
+			profiles = append(profiles, c.detailedProfile(a))
+		} else if c.fromGuard() && c.find(actor) == nil {
 			// A test may make up a DID for someone to follow or mention. The
 			// guard would wait for ever for the index to show that account.
 			profiles = append(profiles, object{"did": actor, "handle": "handle.invalid", "labels": []object{}})
@@ -26,28 +30,28 @@ func (s *Server) getProfiles(c *call) (any, error) {
 	return object{"profiles": profiles}, nil
 }
 
-func (s *Server) basicProfile(c *call, a *Account) object {
+func (c *call) basicProfile(a *Account) object {
 	view := object{"did": a.DID, "handle": a.Handle, "labels": []object{}}
-	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil {
+	if r := c.appView().record(a.uri(profileNSID, "self")); r != nil {
 		view["labels"] = r.labelViews()
 		view.with("displayName", r.DisplayName)
 	}
 	if c.account != nil {
-		view["viewer"] = s.appView().viewerState(c.account, a)
+		view["viewer"] = c.appView().viewerState(c.account, a)
 	}
 	return view
 }
 
-func (s *Server) profile(c *call, a *Account) object {
-	view := s.basicProfile(c, a)
-	if r := s.appView().record(a.uri(profileNSID, "self")); r != nil && r.Description != "" {
+func (c *call) profile(a *Account) object {
+	view := c.basicProfile(a)
+	if r := c.appView().record(a.uri(profileNSID, "self")); r != nil && r.Description != "" {
 		view["description"] = r.Description
 	}
 	return view
 }
 
-func (s *Server) detailedProfile(c *call, a *Account) object {
-	x, view := s.appView(), s.profile(c, a)
+func (c *call) detailedProfile(a *Account) object {
+	x, view := c.appView(), c.profile(a)
 	view["postsCount"] = len(x.collection(a, postNSID))
 	view["followsCount"] = len(x.collection(a, followNSID))
 	view["followersCount"] = len(x.pointingAt(followNSID, a.DID.String()))
@@ -127,9 +131,9 @@ func (x index) viewerState(viewer, a *Account) object {
 
 // getRelationships keeps the AppView's quirks: among the others, a handle is
 // never found, and a DID always is.
-func (s *Server) getRelationships(c *call) (any, error) {
-	x, actor := s.appView(), c.query.Get("actor")
-	a, did := x.account(actor), ""
+func (c *call) getRelationships() (any, error) {
+	x, actor := c.appView(), c.text("actor")
+	a, did := x.find(actor), ""
 	if a != nil {
 		did = a.DID.String()
 	} else if strings.HasPrefix(actor, "did:") {
@@ -140,7 +144,7 @@ func (s *Server) getRelationships(c *call) (any, error) {
 			return object{"$type": "app.bsky.graph.defs#notFoundActor", "actor": name, "notFound": true}
 		}
 		view := object{"$type": "app.bsky.graph.defs#relationship", "did": name}
-		if other := x.account(name); a != nil && other != nil && other != a {
+		if other := x.find(name); a != nil && other != nil && other != a {
 			view.with("following", x.link(a, followNSID, name)).with("followedBy", x.link(other, followNSID, did)).
 				with("blocking", x.link(a, blockNSID, name)).with("blockedBy", x.link(other, blockNSID, did)).
 				with("blockingByList", x.blockingByList(a, other)).with("blockedByList", x.blockingByList(other, a))
@@ -150,26 +154,133 @@ func (s *Server) getRelationships(c *call) (any, error) {
 	return object{"relationships": relationships}.with("actor", did), nil
 }
 
-type muteInput struct {
-	Actor string `json:"actor"`
-}
-
-func (s *Server) muteActor(c *call, in muteInput) (any, error) {
-	if s.find(in.Actor) == c.account {
+// setMuted serves muteActor and unmuteActor. It takes any DID, as the AppView does,
+// but only a handle that it knows.
+func (c *call) setMuted() (any, error) {
+	actor, muted := c.text("actor"), c.nsid == muteActorNSID
+	switch {
+	case muted && c.find(actor) == c.account:
 		return nil, invalid("an account cannot mute itself")
+	case !strings.HasPrefix(actor, "did:") && c.appView().find(actor) == nil:
+		return nil, invalid("Actor not found")
 	}
-	return nil, s.setMuted(c.account, in.Actor, true)
+	c.account.muted[c.find(actor)] = muted
+	return nil, nil
 }
 
-func (s *Server) unmuteActor(c *call, in muteInput) (any, error) {
-	return nil, s.setMuted(c.account, in.Actor, false)
+func (c *call) listNotifications() (any, error) {
+	x, a, wanted := c.appView(), c.account, c.query["reasons"]
+	records, cursor := page(c, x.search(func(r *record) bool {
+		reason, _ := x.notifies(r, a)
+		return reason != "" && (len(wanted) == 0 || slices.Contains(wanted, reason)) && !x.silenced(r, reason, a)
+	}), descending, byOrder)
+	out := pageOutput("notifications", each(records, func(r *record) object { return c.notification(r) }), cursor)
+	if !a.seenAt.IsZero() {
+		out["seenAt"] = datetime(a.seenAt)
+	}
+	return out, nil
 }
 
-// setMuted takes any DID, as the AppView does, but only a handle that it knows.
-func (s *Server) setMuted(a *Account, actor string, muted bool) error {
-	if strings.HasPrefix(actor, "did:") || s.appView().account(actor) != nil {
-		a.muted[s.find(actor)] = muted
-		return nil
+// getUnreadCount counts even what listNotifications leaves out, as the AppView does.
+func (c *call) getUnreadCount() (any, error) {
+	if c.text("seenAt") != "" {
+		return nil, invalid("the seenAt parameter is not supported")
 	}
-	return invalid("Actor not found")
+	x := c.appView()
+	return object{"count": len(x.search(func(r *record) bool {
+		reason, _ := x.notifies(r, c.account)
+		return reason != "" && !c.account.hasSeen(r)
+	}))}, nil
+}
+
+func (c *call) notification(r *record) object {
+	reason, about := c.appView().notifies(r, c.account)
+	return object{
+		"uri":       r.uri,
+		"cid":       r.cid,
+		"author":    c.profile(r.author),
+		"reason":    reason,
+		"record":    r.value,
+		"labels":    r.labelViews(),
+		"indexedAt": datetime(r.indexedAt),
+		"isRead":    c.account.hasSeen(r),
+	}.with("reasonSubject", about)
+}
+
+// hasSeen cannot go by time alone, which would call a record read that came
+// just after updateSeen, in the same millisecond.
+func (a *Account) hasSeen(r *record) bool {
+	return r.order < a.seenThrough && !r.indexedAt.After(a.seenAt)
+}
+
+// silenced reports whether a block, a mute or a's hiding of a reply keeps r out of a's notifications.
+func (x index) silenced(r *record, reason string, a *Account) bool {
+	gate := x.gateRecord(threadgateNSID, r.root())
+	hidden := reason == "reply" && gate != nil && gate.author == a && slices.Contains(gate.HiddenReplies, r.uri)
+	return hidden || a.muted[r.author] || x.blocked(a, r.author)
+}
+
+// notifies says why r concerns a, if it does, and which post of a's it is about.
+func (x index) notifies(r *record, a *Account) (reason, about string) {
+	ours := func(uri string) bool {
+		post := x.post(uri)
+		return post != nil && post.author == a
+	}
+	switch target := string(r.Subject); {
+	case r.author == a:
+	case r.collection == followNSID && target == a.DID.String():
+		return "follow", ""
+	case r.collection == likeNSID && ours(target):
+		return "like", target
+	case r.collection == repostNSID && ours(target):
+		return "repost", target
+	case r.collection != postNSID:
+	case r.Reply != nil && !r.breaksThreadgate && ours(r.Reply.Parent.URI) && r.answers(x.post(r.Reply.Parent.URI)):
+		return "reply", r.Reply.Parent.URI
+	case r.mentions(a):
+		return "mention", ""
+	case !r.breaksPostgate && ours(r.Embed.quoted()):
+		return "quote", r.Embed.quoted()
+	}
+	return "", ""
+}
+
+func (r *record) mentions(a *Account) bool {
+	for _, facet := range r.Facets {
+		for _, feature := range facet.Features {
+			if feature.DID == a.DID.String() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *call) updateSeen() (any, error) {
+	c.account.seenAt, c.account.seenThrough = syntax.Datetime(c.text("seenAt")).Time().UTC(), c.nextTID()
+	return nil, nil
+}
+
+// Report is a copy of a report to moderators.
+type Report struct {
+	By         syntax.DID
+	Subject    string // an account's DID, or a record's URI
+	ReasonType string
+	Reason     string
+
+	_ struct{}
+}
+
+// Reports returns what createReport has received, oldest first.
+func (s *Server) Reports() []Report {
+	defer s.lock()()
+	return slices.Clone(s.reports)
+}
+
+func (c *call) createReport() (any, error) {
+	subject := object(c.input["subject"].(map[string]any))
+	r := Report{By: c.account.DID, Subject: cmp.Or(subject.text("uri"), subject.text("did")), ReasonType: c.text("reasonType"), Reason: c.text("reason")}
+	c.reports = append(c.reports, r)
+	output := object{"id": len(c.reports), "reasonType": r.ReasonType, "subject": subject, "reportedBy": r.By, "createdAt": datetime(c.stamp())}
+	return output.with("reason", r.Reason), nil
 }

@@ -15,15 +15,19 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 )
 
 // call is one request, copied so that it can outlive its client.
 type call struct {
+	*Server
 	verb       string
 	nsid       string // spelled as in the lexicon if route is set
 	route      *route
@@ -36,11 +40,14 @@ type call struct {
 	// Set by admit.
 	account *Account
 	token   *claims
-	input   map[string]any
+	input   object
+
+	convo *convo // that the parameter convoId names, set by run
 }
 
 func (s *Server) newCall(r *http.Request, origin string) (*call, error) {
 	c := &call{
+		Server:     s,
 		verb:       r.Method,
 		nsid:       "/" + strings.TrimPrefix(r.URL.EscapedPath(), "/"),
 		origin:     origin,
@@ -58,7 +65,7 @@ func (s *Server) newCall(r *http.Request, origin string) (*call, error) {
 	// The reference routes on the undecoded path, in any case, with or without one final slash.
 	if prefix := "/xrpc/"; strings.HasPrefix(strings.ToLower(c.nsid), prefix) {
 		c.nsid = strings.TrimSuffix(c.nsid[len(prefix):], "/")
-		if route, ok := s.routes[strings.ToLower(c.nsid)]; ok {
+		if route, ok := routes()[strings.ToLower(c.nsid)]; ok {
 			c.nsid, c.route = route.nsid, &route
 		}
 	}
@@ -70,11 +77,11 @@ func (c *call) host() string {
 	return host
 }
 
-func (s *Server) serve(c *call) *response {
-	defer s.lock()()
+func (c *call) serve() *response {
+	defer c.lock()()
 	var res *response
 	limits := http.Header{}
-	if err := s.admit(c, limits); err != nil {
+	if err := c.admit(limits); err != nil {
 		res = errorResponse(err)
 	} else {
 		res = c.run()
@@ -85,11 +92,11 @@ func (s *Server) serve(c *call) *response {
 
 // admit does what comes before a handler, in the reference's order. It reports
 // the nearest rate limit in limits.
-func (s *Server) admit(c *call, limits http.Header) error {
+func (c *call) admit(limits http.Header) error {
 	if err := c.checkRoute(); err != nil {
 		return err
 	}
-	if s.noAppView && c.forAppView() {
+	if c.noAppView && c.forAppView() {
 		return invalid("No service configured for %s", c.nsid)
 	}
 	if err := c.route.params.check(c.params()); err != nil {
@@ -103,7 +110,7 @@ func (s *Server) admit(c *call, limits http.Header) error {
 	if err := c.readInput(); err != nil {
 		return err
 	}
-	if err := s.spend(c, limits); err != nil {
+	if err := c.spend(limits); err != nil {
 		return err
 	}
 	return c.checkScopes()
@@ -146,11 +153,24 @@ func (c *call) params() map[string]any {
 }
 
 func (c *call) run() *response {
+	if c.route.params["convoId"] != nil || c.route.input["convoId"] != nil {
+		var err error
+		if c.convo, err = c.joined(c.account, c.text("convoId")); err != nil {
+			return errorResponse(err)
+		}
+	}
 	output, err := c.route.handle(c)
 	if err != nil {
 		return errorResponse(err)
 	}
-	return outputResponse(output)
+	switch output := output.(type) {
+	case nil:
+		return &response{http.StatusOK, http.Header{}, nil}
+	case *blob:
+		return &response{http.StatusOK, http.Header{"Content-Type": {output.mimeType}}, output.data}
+	default:
+		return jsonResponse(http.StatusOK, output)
+	}
 }
 
 // The largest bodies, in bytes after decompression.
@@ -195,15 +215,12 @@ func (c *call) readInput() error {
 	return nil
 }
 
-// withInput hands a handler the checked input as its own type.
-func withInput[In any](handle func(*call, In) (any, error)) func(*call) (any, error) {
-	return func(c *call) (any, error) {
-		in, err := convert[In](c.input)
-		if err != nil {
-			return nil, invalid("invalid input: %v", err)
-		}
-		return handle(c, in)
+// text returns a string of the query or the input, which the route has checked, or "".
+func (c *call) text(name string) string {
+	if c.input == nil {
+		return c.query.Get(name)
 	}
+	return c.input.text(name)
 }
 
 // convert reads the JSON form of v as a T.
@@ -271,4 +288,106 @@ func fromUTF7(body []byte) []byte {
 
 func unsupported(what string) error {
 	return &xrpcError{http.StatusUnsupportedMediaType, "UnsupportedMediaType", "unsupported " + what}
+}
+
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// object is an input that a schema has checked, or an output that is built in one place.
+type object map[string]any
+
+// text returns "" for a field that is not a string.
+func (o object) text(name string) string {
+	s, _ := o[name].(string)
+	return s
+}
+
+// with sets a field unless value is empty, and returns o.
+func (o object) with(name, value string) object {
+	if value != "" {
+		o[name] = value
+	}
+	return o
+}
+
+func errorResponse(err error) *response {
+	e, ok := errors.AsType[*xrpcError](err)
+	if !ok {
+		e = &xrpcError{http.StatusInternalServerError, "InternalServerError", err.Error()}
+	}
+	return jsonResponse(e.status, object{"error": e.name, "message": e.message})
+}
+
+func jsonResponse(status int, output any) *response {
+	body, err := json.Marshal(output, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return errorResponse(err)
+	}
+	return &response{status, http.Header{"Content-Type": {"application/json; charset=utf-8"}}, body}
+}
+
+// xrpcError is an answer other than 200. Any other error is answered 500.
+type xrpcError struct {
+	status  int
+	name    string
+	message string
+}
+
+func (e *xrpcError) Error() string { return e.name + ": " + e.message }
+
+func badRequest(name, format string, args ...any) error {
+	return &xrpcError{http.StatusBadRequest, name, fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) error { return badRequest("InvalidRequest", format, args...) }
+
+func notImplemented(message string) error {
+	return &xrpcError{http.StatusNotImplemented, "MethodNotImplemented", message}
+}
+
+type direction int
+
+const (
+	ascending  direction = 1
+	descending direction = -1
+)
+
+// page returns the items that the call's cursor and limit select, ordered by
+// key, and the cursor for the rest if there is any.
+func page[T any](c *call, items []T, d direction, key func(T) string) (selected []T, cursor string) {
+	compare := func(a, b string) int { return int(d) * strings.Compare(a, b) }
+	after, limit := c.text("cursor"), c.number("limit", 50)
+	for _, item := range items {
+		if after == "" || compare(key(item), after) > 0 {
+			selected = append(selected, item)
+		}
+	}
+	slices.SortFunc(selected, func(a, b T) int { return compare(key(a), key(b)) })
+	if len(selected) <= limit {
+		return selected, ""
+	}
+	return selected[:limit], key(selected[limit-1])
+}
+
+func pageOutput(name string, views []object, cursor string) object {
+	return object{name: views}.with("cursor", cursor)
+}
+
+func each[T any](items []T, view func(T) object) []object {
+	views := make([]object, len(items))
+	for i, item := range items {
+		views[i] = view(item)
+	}
+	return views
+}
+
+// number returns a query parameter that the route has checked, or its default.
+func (c *call) number(name string, otherwise int) int {
+	if n, err := strconv.Atoi(c.text(name)); err == nil {
+		return n
+	}
+	return otherwise
 }

@@ -11,7 +11,7 @@ import (
 // Fault is what goes wrong with one request. The zero value is [Pass].
 type Fault struct {
 	// act returns the answer, or nil to drop the connection.
-	act func(*Server, *call) *response
+	act func(*call) *response
 	// saysAbsent marks an answer that is about one record, not about the request.
 	saysAbsent bool
 }
@@ -41,20 +41,20 @@ func Pass() Fault { return Fault{} }
 // Fail answers with an HTTP status and an XRPC error name, and commits nothing.
 func Fail(status int, name string) Fault {
 	absent := slices.Contains([]string{"RecordNotFound", "RepoNotFound", "RepoDeactivated", "RepoTakendown"}, name)
-	return Fault{saysAbsent: absent, act: func(*Server, *call) *response {
+	return Fault{saysAbsent: absent, act: func(*call) *response {
 		return errorResponse(&xrpcError{status, name, "injected fault"})
 	}}
 }
 
 // Drop loses the connection, and commits nothing.
 func Drop() Fault {
-	return Fault{act: func(*Server, *call) *response { return nil }}
+	return Fault{act: func(*call) *response { return nil }}
 }
 
 // LoseResponse commits, then loses the connection.
 func LoseResponse() Fault {
-	return Fault{act: func(s *Server, c *call) *response {
-		s.serve(c)
+	return Fault{act: func(c *call) *response {
+		c.serve()
 		return nil
 	}}
 }
@@ -62,8 +62,8 @@ func LoseResponse() Fault {
 // FailAfterCommit commits, then answers with an HTTP status, as a gateway that
 // gave up waiting does.
 func FailAfterCommit(status int) Fault {
-	return Fault{act: func(s *Server, c *call) *response {
-		s.serve(c)
+	return Fault{act: func(c *call) *response {
+		c.serve()
 		return errorResponse(&xrpcError{status, "UpstreamFailure", "injected fault"})
 	}}
 }
@@ -71,23 +71,23 @@ func FailAfterCommit(status int) Fault {
 // CommitLate loses the connection at once, and commits when release is closed.
 // Whatever the test does after closing release sees the commit.
 func CommitLate(release <-chan struct{}) Fault {
-	return Fault{act: func(s *Server, c *call) *response {
-		s.commitWhen(release, c)
+	return Fault{act: func(c *call) *response {
+		c.commitWhen(release, c)
 		return nil
 	}}
 }
 
 // Delay waits for d, by the real clock, then commits, even if the client has left.
 func Delay(d time.Duration) Fault {
-	return Fault{act: func(s *Server, c *call) *response {
+	return Fault{act: func(c *call) *response {
 		due := make(chan struct{})
 		time.AfterFunc(d, func() { close(due) })
 		select {
 		case <-due:
-			return s.serve(c)
+			return c.serve()
 		case <-c.clientLeft:
-			s.commitWhen(due, c)
-		case <-s.closed:
+			c.commitWhen(due, c)
+		case <-c.closed:
 		}
 		return nil
 	}}
@@ -96,9 +96,9 @@ func Delay(d time.Duration) Fault {
 // RateLimited answers 429 with the headers of an account that has spent its
 // hourly write points, and commits nothing. retryAfter is rounded up to seconds.
 func RateLimited(retryAfter time.Duration) Fault {
-	return Fault{act: func(s *Server, _ *call) *response {
-		defer s.lock()()
-		now, limit := s.now(), writesPerHour()
+	return Fault{act: func(c *call) *response {
+		defer c.lock()()
+		now, limit := c.now(), writesPerHour()
 		res := errorResponse(rateLimitExceeded())
 		spent := window{limit: limit, spent: limit.points + 1, ends: now.Add(retryAfter)}
 		spent.describe(res.header, now)
@@ -106,18 +106,11 @@ func RateLimited(retryAfter time.Duration) Fault {
 	}}
 }
 
-func (f Fault) apply(s *Server, c *call) *response {
-	if f.act == nil {
-		return s.serve(c)
-	}
-	return f.act(s, c)
-}
-
-func (s *Server) nextFault(c *call) Fault {
-	unlock := s.lock()
-	queue, choose := s.faults[c.nsid], s.chooseFault
+func (c *call) nextFault() Fault {
+	unlock := c.lock()
+	queue, choose := c.faults[c.nsid], c.chooseFault
 	if len(queue) > 0 {
-		s.faults[c.nsid] = queue[1:]
+		c.faults[c.nsid] = queue[1:]
 	}
 	unlock()
 
@@ -129,7 +122,7 @@ func (s *Server) nextFault(c *call) Fault {
 			return fault
 		}
 	}
-	return s.inheritedFault(c)
+	return c.inheritedFault()
 }
 
 // lateCommit is a request that was admitted and has yet to take effect.
@@ -140,7 +133,7 @@ type lateCommit struct {
 
 func (s *Server) commitWhen(release <-chan struct{}, c *call) {
 	defer s.lock()()
-	if s.admit(c, http.Header{}) == nil {
+	if c.admit(http.Header{}) == nil {
 		s.late = append(s.late, lateCommit{release, c})
 	}
 }
@@ -157,27 +150,21 @@ func (s *Server) landLateCommits() {
 	})
 }
 
-const (
-	getRecordNSID   = "com.atproto.repo.getRecord"
-	getPostsNSID    = "app.bsky.feed.getPosts"
-	getProfilesNSID = "app.bsky.actor.getProfiles"
-)
-
 // fromGuard reports whether c is a guard's lookup, and not the agent's own read.
 func (c *call) fromGuard() bool { return strings.HasSuffix(c.header.Get("User-Agent"), "bskyguard") }
 
 // inheritedFault returns the fault that c meets in the place of getRecord. A
 // guard asks getPosts and getProfiles instead of that, and falls back to it if
 // the answer is 501. So a test holds whichever way the guard looks things up.
-func (s *Server) inheritedFault(c *call) Fault {
+func (c *call) inheritedFault() Fault {
 	if !c.fromGuard() || c.nsid != getPostsNSID && c.nsid != getProfilesNSID {
 		return Pass()
 	}
-	unlock := s.lock()
-	queued, choose := len(s.faults[getRecordNSID]) > 0, s.chooseFault
+	unlock := c.lock()
+	queued, choose := len(c.faults[getRecordNSID]) > 0, c.chooseFault
 	unlock()
 
-	useGetRecord := Fault{act: func(*Server, *call) *response {
+	useGetRecord := Fault{act: func(*call) *response {
 		return errorResponse(notImplemented("a fault is scripted for " + getRecordNSID))
 	}}
 	switch {

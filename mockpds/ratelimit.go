@@ -8,13 +8,6 @@ import (
 	"time"
 )
 
-// What a write costs.
-const (
-	createPoints = 3
-	updatePoints = 2
-	deletePoints = 1
-)
-
 const day = 24 * time.Hour
 
 // limit is so many points in a period that starts when the first is spent.
@@ -42,53 +35,43 @@ type charge struct {
 	points int
 }
 
-func writeCharges(points int) func(*call) []charge {
-	return func(c *call) []charge {
-		did := c.account.DID.String()
-		return []charge{{windowKey{writesPerHour(), did}, points}, {windowKey{limit{35_000, day}, did}, points}}
+// charges returns what c costs. A subject of "" stands for the one address.
+func (c *call) charges() []charge {
+	all := []charge{{windowKey{limit: limit{3000, 5 * time.Minute}}, 1}}
+	add := func(l limit, subject string, points int) { all = append(all, charge{windowKey{l, subject}, points}) }
+	switch c.nsid {
+	case createAccountNSID:
+		add(limit{100, 5 * time.Minute}, "", 1)
+	case createSessionNSID:
+		add(limit{300, day}, c.text("identifier"), 1)
+		add(limit{30, 5 * time.Minute}, c.text("identifier"), 1)
+	case uploadBlobNSID:
+		add(limit{1000, day}, "", 1)
 	}
-}
-
-func applyWritesCharges(c *call) []charge {
-	cost := map[string]int{createOp: createPoints, updateOp: updatePoints, deleteOp: deletePoints}
 	points := 0
-	for _, op := range c.input["writes"].([]any) {
-		points += cost[op.(map[string]any)["$type"].(string)]
+	for _, o := range c.operations() {
+		points += map[string]int{createOp: 3, updateOp: 2, deleteOp: 1}[o.op]
 	}
-	return writeCharges(points)(c)
+	if points > 0 {
+		add(writesPerHour(), c.account.DID.String(), points)
+		add(limit{35_000, day}, c.account.DID.String(), points)
+	}
+	return all
 }
-
-func loginCharges(c *call) []charge {
-	who := c.input["identifier"].(string)
-	return []charge{{windowKey{limit{300, day}, who}, 1}, {windowKey{limit{30, 5 * time.Minute}, who}, 1}}
-}
-
-func signUpCharges(*call) []charge {
-	return []charge{{windowKey{limit: limit{100, 5 * time.Minute}}, 1}}
-}
-
-func uploadCharges(*call) []charge { return []charge{{windowKey{limit: limit{1000, day}}, 1}} }
 
 // spend charges a request to every limit, even when one of them refuses it,
 // and describes in header the limit that is exceeded or else the nearest.
-func (s *Server) spend(c *call, header http.Header) error {
-	if !s.rateLimits {
+func (c *call) spend(header http.Header) error {
+	if !c.rateLimits {
 		return nil
 	}
-	charges := []charge{{windowKey{limit: limit{3000, 5 * time.Minute}}, 1}}
-	if c.route.charges != nil {
-		charges = append(charges, c.route.charges(c)...)
-	}
-	now := s.now()
+	now := c.now()
 	var nearest *window
-	for _, ch := range charges {
-		if ch.points == 0 {
-			continue
-		}
-		w := s.windows[ch.windowKey]
+	for _, ch := range c.charges() {
+		w := c.windows[ch.windowKey]
 		if w == nil || !now.Before(w.ends) {
 			w = &window{limit: ch.limit, ends: now.Add(ch.limit.period)}
-			s.windows[ch.windowKey] = w
+			c.windows[ch.windowKey] = w
 		}
 		w.spent += ch.points
 		if nearest == nil || nearest.left() >= 0 && w.left() < nearest.left() {

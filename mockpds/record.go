@@ -1,13 +1,19 @@
 package mockpds
 
 import (
+	"bytes"
 	stdjson "encoding/json"
+	"maps"
+	"mime"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atdata"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/ipfs/go-cid"
 	"github.com/multiformats/go-multihash"
 )
@@ -41,9 +47,9 @@ func (r *record) export() Record { return Record{URI: r.uri, CID: r.cid, Value: 
 
 // newRecord prepares a record for a commit. An empty rkey gets a TID. A nil
 // validate checks the record only if its lexicon is known.
-func (s *Server) newRecord(a *Account, collection, rkey string, value map[string]any, validate *bool) (*record, error) {
+func (a *Account) newRecord(collection, rkey string, value map[string]any, validate *bool) (*record, error) {
 	if rkey == "" {
-		rkey = s.nextTID().String()
+		rkey = a.server.nextTID().String()
 	}
 	if typ, ok := value["$type"]; ok && typ != collection {
 		return nil, invalid("$type must be %s", collection)
@@ -149,14 +155,88 @@ func (s *subject) UnmarshalJSON(data []byte) error {
 // readContent leaves out any field of the wrong shape: a record that was not
 // validated may hold anything.
 func readContent(value []byte) (c content) {
-	var all map[string]stdjson.RawMessage
-	if json.Unmarshal(value, &c) == nil || json.Unmarshal(value, &all) != nil {
-		return c
+	_ = json.Unmarshal(value, &c, jsonv1.ReportErrorsWithLegacySemantics(true)) // That option goes on after such a field.
+	return c
+}
+
+type blob struct {
+	mimeType string
+	data     []byte
+}
+
+func (c *call) uploadBlob() (any, error) {
+	mimeType, _, err := mime.ParseMediaType(c.header.Get("Content-Type"))
+	if err != nil {
+		return nil, invalid("a Content-Type is required")
 	}
-	for name, v := range all {
-		if _, err := convert[content](object{name: v}); err != nil {
-			delete(all, name)
+	data, err := c.inflate(maxBlob)
+	if err != nil {
+		return nil, err
+	}
+	// A format that shows in the bytes outranks the declared one.
+	if seen := http.DetectContentType(data); !strings.HasPrefix(seen, "text/") && seen != "application/octet-stream" {
+		mimeType = seen
+	}
+	if header, _, _ := bytes.Cut(data, []byte("IDAT")); mimeType == "image/png" && bytes.Contains(header, []byte("acTL")) {
+		mimeType = "image/apng" // net/http does not tell an animation from a still.
+	}
+	id := hash(cid.Raw, data)
+	if c.account.blobs[id] == nil {
+		c.account.blobs[id] = &blob{mimeType, data}
+	}
+	return object{"blob": object{"$type": "blob", "ref": object{"$link": id}, "mimeType": mimeType, "size": len(data)}}, nil
+}
+
+// getBlob serves a blob only while a record refers to it.
+func (c *call) getBlob() (any, error) {
+	a, id := c.find(c.text("did")), c.text("cid")
+	if a == nil {
+		return nil, badRequest("RepoNotFound", "Could not find repo: %s", c.text("did"))
+	}
+	if !c.usesBlob(a, id) {
+		return nil, invalid("Blob not found")
+	}
+	return a.blobs[id], nil
+}
+
+func (s *Server) usesBlob(a *Account, id string) bool {
+	return slices.ContainsFunc(s.records, func(r *record) bool {
+		return r.author == a && slices.ContainsFunc(r.blobs, func(b atdata.Blob) bool { return b.Ref.String() == id })
+	})
+}
+
+func (a *Account) checkBlobs(r *record) error {
+	for _, ref := range r.blobs {
+		switch b := a.blobs[ref.Ref.String()]; {
+		case ref.Size < 0:
+			return invalid("blob %s is in the legacy format", ref.Ref)
+		case b == nil:
+			return badRequest("BlobNotFound", "blob %s was not uploaded", ref.Ref)
+		case b.mimeType != ref.MimeType:
+			return badRequest("InvalidMimeType", "blob %s is %s", ref.Ref, b.mimeType)
+		case int64(len(b.data)) != ref.Size:
+			return badRequest("InvalidSize", "blob %s is %d bytes", ref.Ref, len(b.data))
 		}
 	}
-	return must(convert[content](all))
+	return nil
+}
+
+// DropUnusedBlobs deletes every uploaded blob that no record names, as a PDS
+// does after a while. A write that then names one answers 400 BlobNotFound.
+func (s *Server) DropUnusedBlobs() {
+	defer s.lock()()
+	for _, a := range s.accounts {
+		maps.DeleteFunc(a.blobs, func(id string, _ *blob) bool { return !s.usesBlob(a, id) })
+	}
+}
+
+// releaseBlobs deletes the blobs that only the released records named.
+func (s *Server) releaseBlobs(released []*record) {
+	for _, r := range released {
+		for _, b := range r.blobs {
+			if id := b.Ref.String(); !s.usesBlob(r.author, id) {
+				delete(r.author.blobs, id)
+			}
+		}
+	}
 }

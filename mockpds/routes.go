@@ -3,6 +3,21 @@ package mockpds
 import (
 	"net/http"
 	"strings"
+	"sync"
+)
+
+// The methods that have a rule of their own outside their handlers.
+const (
+	createAccountNSID = "com.atproto.server.createAccount"
+	createSessionNSID = "com.atproto.server.createSession"
+	putRecordNSID     = "com.atproto.repo.putRecord"
+	applyWritesNSID   = "com.atproto.repo.applyWrites"
+	uploadBlobNSID    = "com.atproto.repo.uploadBlob"
+	getRecordNSID     = "com.atproto.repo.getRecord"
+	createReportNSID  = "com.atproto.moderation.createReport"
+	getPostsNSID      = "app.bsky.feed.getPosts"
+	getProfilesNSID   = "app.bsky.actor.getProfiles"
+	muteActorNSID     = "app.bsky.graph.muteActor"
 )
 
 // route is one XRPC method. Its handler runs under the server's lock, after
@@ -10,77 +25,77 @@ import (
 type route struct {
 	nsid    string
 	verb    string
-	auth    func(*call) error    // nil needs no token
-	params  fields               // of a query
-	input   fields               // of a procedure with a JSON body
-	binary  bool                 // the body is raw bytes
-	maxBody int                  // 0 means maxJSON
-	charges func(*call) []charge // besides the limit on every request
+	auth    func(*call) error // nil needs no token
+	params  fields            // of a query
+	input   fields            // of a procedure with a JSON body
+	binary  bool              // the body is raw bytes
+	maxBody int               // 0 means maxJSON
+	op      string            // what a write of one record does
 	handle  func(*call) (output any, err error)
 }
 
-// buildRoutes returns every method, by its NSID in lower case.
-func (s *Server) buildRoutes() map[string]route {
-	routes := map[string]route{}
-	for verb, list := range map[string][]route{http.MethodGet: s.queries(), http.MethodPost: s.procedures()} {
+// routes returns every method, by its NSID in lower case.
+var routes = sync.OnceValue(func() map[string]route {
+	all := map[string]route{}
+	for verb, list := range map[string][]route{http.MethodGet: queries(), http.MethodPost: procedures()} {
 		for _, r := range list {
 			r.verb = verb
-			routes[strings.ToLower(r.nsid)] = r
+			all[strings.ToLower(r.nsid)] = r
 		}
 	}
-	return routes
-}
+	return all
+})
 
-func (s *Server) queries() []route {
+func queries() []route {
 	actor, str, limit := param(isActor), param(anyString), intParam(1, 100)
 	flag, depth := param(oneOf("true", "false")), intParam(0, 1000)
 	return []route{
-		{nsid: "com.atproto.server.getSession", handle: s.getSession, auth: s.needAccess},
-		{nsid: "com.atproto.identity.resolveHandle", handle: s.resolveHandle,
+		{nsid: "com.atproto.server.getSession", handle: (*call).getSession, auth: needAccess},
+		{nsid: "com.atproto.identity.resolveHandle", handle: (*call).resolveHandle,
 			params: fields{"handle": param(isHandle)}},
-		{nsid: "com.atproto.repo.describeRepo", handle: s.describeRepo,
+		{nsid: "com.atproto.repo.describeRepo", handle: (*call).describeRepo,
 			params: fields{"repo": actor}},
-		{nsid: getRecordNSID, handle: s.getRecord,
+		{nsid: getRecordNSID, handle: (*call).getRecord,
 			params: fields{"repo": actor, "collection": param(isNSID), "rkey": param(isRecordKey), "cid?": param(isCID)}},
-		{nsid: "com.atproto.repo.listRecords", handle: s.listRecords,
+		{nsid: "com.atproto.repo.listRecords", handle: (*call).listRecords,
 			params: fields{"repo": actor, "collection": param(isNSID), "limit?": limit, "cursor?": str, "reverse?": flag}},
-		{nsid: "com.atproto.sync.getLatestCommit", handle: s.getLatestCommit,
+		{nsid: "com.atproto.sync.getLatestCommit", handle: (*call).getLatestCommit,
 			params: fields{"did": param(isDID)}},
-		{nsid: "com.atproto.sync.getRepo", handle: s.getRepo,
+		{nsid: "com.atproto.sync.getRepo", handle: (*call).getRepo,
 			params: fields{"did": param(isDID), "since?": str}},
-		{nsid: "com.atproto.sync.getBlob", handle: s.getBlob,
+		{nsid: "com.atproto.sync.getBlob", handle: (*call).getBlob,
 			params: fields{"did": param(isDID), "cid": param(isCID)}},
 
-		{nsid: "app.bsky.actor.getProfile", handle: s.getProfile, auth: s.needViewer,
+		{nsid: "app.bsky.actor.getProfile", handle: (*call).getProfile, auth: needViewer,
 			params: fields{"actor": actor}},
-		{nsid: getProfilesNSID, handle: s.getProfiles, auth: s.needViewer,
+		{nsid: getProfilesNSID, handle: (*call).getProfiles, auth: needViewer,
 			params: fields{"actors": array(25, isActor)}},
-		{nsid: getPostsNSID, handle: s.getPosts, auth: s.needViewer,
+		{nsid: getPostsNSID, handle: (*call).getPosts, auth: needViewer,
 			params: fields{"uris": array(25, isATURI)}},
-		{nsid: "app.bsky.feed.getPostThread", handle: s.getPostThread, auth: s.needViewer,
+		{nsid: "app.bsky.feed.getPostThread", handle: (*call).getPostThread, auth: needViewer,
 			params: fields{"uri": param(isATURI), "depth?": depth, "parentHeight?": depth}},
-		{nsid: "app.bsky.feed.getAuthorFeed", handle: s.getAuthorFeed, auth: s.needViewer,
+		{nsid: "app.bsky.feed.getAuthorFeed", handle: (*call).getAuthorFeed, auth: needViewer,
 			params: fields{"actor": actor, "limit?": limit, "cursor?": str, "filter?": str}},
-		{nsid: "app.bsky.graph.getRelationships", handle: s.getRelationships, auth: s.needViewer,
+		{nsid: "app.bsky.graph.getRelationships", handle: (*call).getRelationships, auth: needViewer,
 			params: fields{"actor": actor, "others?": array(30, isActor)}},
-		{nsid: "app.bsky.notification.getUnreadCount", handle: s.getUnreadCount, auth: s.needAccess},
-		{nsid: "app.bsky.notification.listNotifications", handle: s.listNotifications, auth: s.needAccess,
+		{nsid: "app.bsky.notification.getUnreadCount", handle: (*call).getUnreadCount, auth: needAccess},
+		{nsid: "app.bsky.notification.listNotifications", handle: (*call).listNotifications, auth: needAccess,
 			params: fields{"limit?": limit, "cursor?": str}},
 
-		{nsid: "chat.bsky.convo.getConvo", handle: s.getConvo, auth: s.needChat,
+		{nsid: "chat.bsky.convo.getConvo", handle: (*call).getConvo, auth: needChat,
 			params: fields{"convoId": str}},
-		{nsid: "chat.bsky.convo.getConvoForMembers", handle: s.getConvoForMembers, auth: s.needChat,
+		{nsid: "chat.bsky.convo.getConvoForMembers", handle: (*call).getConvoForMembers, auth: needChat,
 			params: fields{"members": array(10, isDID)}},
-		{nsid: "chat.bsky.convo.getConvoMembers", handle: s.getConvoMembers, auth: s.needChat,
+		{nsid: "chat.bsky.convo.getConvoMembers", handle: (*call).getConvoMembers, auth: needChat,
 			params: fields{"convoId": str, "limit?": limit, "cursor?": str}},
-		{nsid: "chat.bsky.convo.listConvos", handle: s.listConvos, auth: s.needChat,
+		{nsid: "chat.bsky.convo.listConvos", handle: (*call).listConvos, auth: needChat,
 			params: fields{"limit?": limit, "cursor?": str}},
-		{nsid: "chat.bsky.convo.getMessages", handle: s.getMessages, auth: s.needChat,
+		{nsid: "chat.bsky.convo.getMessages", handle: (*call).getMessages, auth: needChat,
 			params: fields{"convoId": str, "limit?": limit, "cursor?": str}},
 	}
 }
 
-func (s *Server) procedures() []route {
+func procedures() []route {
 	send := fields{"convoId": anyString, "message": messageInput}
 	writes := array(unlimited, union(map[string]fields{
 		createOp: {"collection": isNSID, "rkey?": isRecordKey, "value": isObject},
@@ -92,38 +107,34 @@ func (s *Server) procedures() []route {
 		"com.atproto.repo.strongRef":     {"uri": isATURI, "cid": isCID},
 	})
 	return []route{
-		{nsid: "com.atproto.server.createAccount", handle: withInput(s.createAccount), charges: signUpCharges,
+		{nsid: createAccountNSID, handle: (*call).createAccount,
 			input: fields{"handle": isHandle, "email?": anyString, "password?": anyString}},
-		{nsid: "com.atproto.server.createSession", handle: withInput(s.createSession), charges: loginCharges,
+		{nsid: createSessionNSID, handle: (*call).createSession,
 			input: fields{"identifier": anyString, "password": anyString}},
-		{nsid: "com.atproto.server.refreshSession", handle: s.refreshSession, auth: s.needRefresh},
-		{nsid: "com.atproto.server.deleteSession", handle: s.deleteSession, auth: s.needRefresh},
+		{nsid: "com.atproto.server.refreshSession", handle: (*call).refreshSession, auth: needRefresh},
+		{nsid: "com.atproto.server.deleteSession", handle: (*call).deleteSession, auth: needRefresh},
 
-		{nsid: "com.atproto.repo.createRecord", handle: withInput(s.createRecord), auth: s.needAccess,
-			charges: writeCharges(createPoints), maxBody: maxWrite,
+		{nsid: "com.atproto.repo.createRecord", handle: (*call).createRecord, auth: needAccess, op: createOp, maxBody: maxWrite,
 			input: fields{"repo": isActor, "collection": isNSID, "rkey?": isRecordKey, "record": isObject, "validate?": boolean, "swapCommit?": isCID}},
-		{nsid: "com.atproto.repo.putRecord", handle: withInput(s.putRecord), auth: s.needAccess,
-			charges: writeCharges(updatePoints), maxBody: maxWrite,
+		{nsid: putRecordNSID, handle: (*call).changeRecord, auth: needAccess, op: updateOp, maxBody: maxWrite,
 			input: fields{"repo": isActor, "collection": isNSID, "rkey": isRecordKey, "record": isObject, "validate?": boolean, "swapCommit?": isCID, "swapRecord?": nullable(isCID)}},
-		{nsid: "com.atproto.repo.deleteRecord", handle: withInput(s.deleteRecord), auth: s.needAccess,
-			charges: writeCharges(deletePoints),
-			input:   fields{"repo": isActor, "collection": isNSID, "rkey": isRecordKey, "swapCommit?": isCID, "swapRecord?": isCID}},
-		{nsid: "com.atproto.repo.applyWrites", handle: withInput(s.applyWrites), auth: s.needAccess,
-			charges: applyWritesCharges, maxBody: maxWrite,
+		{nsid: "com.atproto.repo.deleteRecord", handle: (*call).changeRecord, auth: needAccess, op: deleteOp,
+			input: fields{"repo": isActor, "collection": isNSID, "rkey": isRecordKey, "swapCommit?": isCID, "swapRecord?": isCID}},
+		{nsid: applyWritesNSID, handle: (*call).applyWrites, auth: needAccess, maxBody: maxWrite,
 			input: fields{"repo": isActor, "writes": writes, "validate?": boolean, "swapCommit?": isCID}},
-		{nsid: "com.atproto.repo.uploadBlob", handle: s.uploadBlob, auth: s.needAccess, charges: uploadCharges, binary: true},
+		{nsid: uploadBlobNSID, handle: (*call).uploadBlob, auth: needAccess, binary: true},
 
-		{nsid: "app.bsky.notification.updateSeen", handle: withInput(s.updateSeen), auth: s.needAccess,
+		{nsid: "app.bsky.notification.updateSeen", handle: (*call).updateSeen, auth: needAccess,
 			input: fields{"seenAt": isDatetime}},
-		{nsid: "app.bsky.graph.muteActor", handle: withInput(s.muteActor), auth: s.needAccess, input: fields{"actor": isActor}},
-		{nsid: "app.bsky.graph.unmuteActor", handle: withInput(s.unmuteActor), auth: s.needAccess, input: fields{"actor": isActor}},
-		{nsid: createReportNSID, handle: withInput(s.createReport), auth: s.needAccess,
+		{nsid: muteActorNSID, handle: (*call).setMuted, auth: needAccess, input: fields{"actor": isActor}},
+		{nsid: "app.bsky.graph.unmuteActor", handle: (*call).setMuted, auth: needAccess, input: fields{"actor": isActor}},
+		{nsid: createReportNSID, handle: (*call).createReport, auth: needAccess,
 			input: fields{"reasonType": anyString, "reason?": text(2000, 20_000), "subject": reported}},
 
-		{nsid: "chat.bsky.convo.sendMessage", handle: withInput(s.sendMessage), auth: s.needChat, input: send},
-		{nsid: "chat.bsky.convo.sendMessageBatch", handle: withInput(s.sendMessageBatch), auth: s.needChat, maxBody: maxBlob,
+		{nsid: "chat.bsky.convo.sendMessage", handle: (*call).sendMessage, auth: needChat, input: send},
+		{nsid: "chat.bsky.convo.sendMessageBatch", handle: (*call).sendMessageBatch, auth: needChat, maxBody: maxBlob,
 			input: fields{"items": array(100, send.check)}},
-		{nsid: "chat.bsky.convo.updateRead", handle: withInput(s.updateRead), auth: s.needChat,
+		{nsid: "chat.bsky.convo.updateRead", handle: (*call).updateRead, auth: needChat,
 			input: fields{"convoId": anyString, "messageId?": anyString}},
 	}
 }

@@ -1,17 +1,48 @@
+// Package mockpds is an in-process Bluesky PDS for tests. It keeps state, so a
+// test seeds a story, runs the real agent, and asserts what was stored:
+//
+//	pds := mockpds.New(t)
+//	agent := pds.Account("agent.test")
+//	pds.Account("reader.test").Reply(agent.Post("Ask me anything."), "Why Go?")
+//
+//	runAgent(agent.Client())
+//
+//	posts := agent.Posts()
+//
+// There are three ways in. [New] listens on loopback for the length of a test.
+// [NewServer] opens no socket and is used as an [net/http.RoundTripper] or
+// through [Server.Responder], for agents whose host is hard-coded. [Listen]
+// serves other processes.
+//
+// Sessions, records, blobs and rate limits answer with the statuses, error
+// names and CIDs of Bluesky's reference PDS, quirks included. Posts, threads
+// and profiles follow its AppView, which hides what a gate or a block shuts out.
+// Chat follows the lexicons. Every other method answers 501.
+// [Server.Requests] lists what arrived, and [Server.Inject] makes it go wrong.
+//
+// Every method is safe for concurrent use.
 package mockpds
 
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/jarcoal/httpmock"
 )
 
 // Server is one PDS with the AppView and the chat service behind it. Make one
@@ -25,16 +56,13 @@ type Server struct {
 	url       string
 	pdsURL    string // differs from url only behind an entryway
 	transport http.RoundTripper
-	routes    map[string]route
 	key       []byte
 	sockets   []*httptest.Server
 	closed    chan struct{}
 	closeOnce sync.Once
 
-	mu             sync.Mutex          // taken through lock
-	accounts       map[string]*Account // by handle and by DID
-	records        []*record           // oldest first
-	byURI          map[string]*record
+	mu             sync.Mutex // taken through lock
+	index                     // everything that has been committed
 	lagging        map[string]int
 	indexStops     int // the calls of LagIndex that have not caught up
 	stoppedIndex   index
@@ -78,8 +106,7 @@ func NewServer(opts ...Option) *Server {
 		url:           "https://mockpds.test",
 		key:           []byte(rand.Text()),
 		closed:        make(chan struct{}),
-		accounts:      map[string]*Account{},
-		byURI:         map[string]*record{},
+		index:         index{accounts: map[string]*Account{}, byURI: map[string]*record{}},
 		lagging:       map[string]int{},
 		refreshTokens: map[syntax.TID]*refreshToken{},
 		windows:       map[windowKey]*window{},
@@ -88,7 +115,7 @@ func NewServer(opts ...Option) *Server {
 	for _, opt := range opts {
 		opt(s)
 	}
-	s.transport, s.routes, s.pdsURL = s, s.buildRoutes(), s.url
+	s.transport, s.pdsURL = s, s.url
 	if s.entryway {
 		s.pdsURL = "https://pds.mockpds.test"
 	}
@@ -99,11 +126,19 @@ func NewServer(opts ...Option) *Server {
 // caller closes it.
 func Listen(addr string, opts ...Option) (*Server, error) {
 	s := NewServer(opts...)
-	if err := s.listen(cmp.Or(addr, "127.0.0.1:0")); err != nil {
-		for _, socket := range s.sockets {
-			socket.Listener.Close()
-		}
+	// Every socket is bound before any serves, so that no request sees a URL change.
+	login, err := net.Listen("tcp", cmp.Or(addr, "127.0.0.1:0"))
+	if err != nil {
 		return nil, fmt.Errorf("mockpds: %w", err)
+	}
+	s.url = s.addSocket(login)
+	s.pdsURL = s.url
+	if s.entryway {
+		pds, err := net.ListenTCP("tcp", &net.TCPAddr{IP: login.Addr().(*net.TCPAddr).IP})
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("mockpds: %w", err), login.Close())
+		}
+		s.pdsURL = s.addSocket(pds)
 	}
 	for _, socket := range s.sockets {
 		socket.Start()
@@ -112,25 +147,9 @@ func Listen(addr string, opts ...Option) (*Server, error) {
 	return s, nil
 }
 
-// listen binds every socket before any serves, so that no request sees a URL change.
-func (s *Server) listen(addr string) (err error) {
-	s.url, err = s.bind(addr)
-	s.pdsURL = s.url
-	if err != nil || !s.entryway {
-		return err
-	}
-	ip := s.sockets[0].Listener.Addr().(*net.TCPAddr).IP
-	s.pdsURL, err = s.bind(net.JoinHostPort(ip.String(), "0"))
-	return err
-}
-
-func (s *Server) bind(addr string) (url string, err error) {
-	l, err := net.Listen("tcp", addr)
-	if err != nil {
-		return "", err
-	}
+func (s *Server) addSocket(l net.Listener) (url string) {
 	s.sockets = append(s.sockets, &httptest.Server{Listener: l, Config: &http.Server{Handler: s}})
-	return "http://" + l.Addr().String(), nil
+	return "http://" + l.Addr().String()
 }
 
 // URL is the host to log in to, such as "http://127.0.0.1:39817". A server
@@ -195,4 +214,130 @@ func WithoutAppView() Option {
 // the same server. Chat works only on the second.
 func WithEntryway() Option {
 	return func(s *Server) { s.entryway = true }
+}
+
+// ServeHTTP implements [http.Handler]. Where the connection cannot be hijacked,
+// a fault that drops it panics with [http.ErrAbortHandler].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	origin := "http://" + r.Host
+	if r.TLS != nil {
+		origin = "https://" + r.Host
+	}
+	res, err := s.exchange(r, origin)
+	if err != nil {
+		hangUp(w, r)
+		return
+	}
+	res.write(w)
+}
+
+// RoundTrip implements [http.RoundTripper]. It answers in process, whatever
+// host the request names.
+func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		defer r.Body.Close()
+	}
+	res, err := s.exchange(r, r.URL.Scheme+"://"+cmp.Or(r.Host, r.URL.Host))
+	if err != nil {
+		return nil, err
+	}
+	w := httptest.NewRecorder()
+	res.write(w)
+	resp := w.Result()
+	resp.Request = r
+	return resp, nil
+}
+
+// Responder returns the server as a jarcoal/httpmock responder.
+func (s *Server) Responder() httpmock.Responder { return s.RoundTrip }
+
+// exchange takes one request from arrival to answer. An error means that the
+// client gets no answer.
+func (s *Server) exchange(r *http.Request, origin string) (*response, error) {
+	select {
+	case <-s.closed:
+		return nil, fmt.Errorf("mockpds: %w", net.ErrClosed)
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	default:
+	}
+	c, err := s.newCall(r, origin)
+	if err != nil {
+		return nil, err
+	}
+	entry := c.logRequest()
+	act := c.nextFault().act
+	if act == nil {
+		act = (*call).serve
+	}
+	res := act(c)
+	if res == nil {
+		return nil, cmp.Or(r.Context().Err(), fmt.Errorf("mockpds: connection lost: %w", io.ErrUnexpectedEOF))
+	}
+	defer s.lock()()
+	s.requests[entry].Status = res.status
+	return res, nil
+}
+
+func (res *response) write(w http.ResponseWriter) {
+	maps.Copy(w.Header(), res.header)
+	w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
+	w.WriteHeader(res.status)
+	w.Write(res.body) //nolint:errcheck // A client that has left cannot be told.
+}
+
+// hangUp drops the connection. net/http silently repeats a GET that got no
+// bytes at all, which would hide the fault, so a GET gets a status line first.
+func hangUp(w http.ResponseWriter, r *http.Request) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	defer conn.Close()
+	if r.Method == http.MethodGet {
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n")
+	}
+}
+
+// Request is one request that reached the server. It holds no credentials.
+type Request struct {
+	Method string // the NSID; the path, for a request outside /xrpc/
+	Host   string
+	Header http.Header // with Authorization, DPoP and Cookie redacted
+	Query  url.Values
+	Body   []byte // as sent; nil where it may hold a password or a token
+	Status int    // of the answer; 0 while there is none, and if the connection was dropped
+}
+
+// Requests returns every request so far, in order of arrival. Seeding makes none.
+func (s *Server) Requests() []Request {
+	defer s.lock()()
+	requests := slices.Clone(s.requests)
+	for i, r := range requests {
+		requests[i].Header = r.Header.Clone()
+		requests[i].Query = url.Values(http.Header(r.Query).Clone())
+		requests[i].Body = slices.Clone(r.Body)
+	}
+	return requests
+}
+
+func (c *call) logRequest() (entry int) {
+	defer c.lock()()
+	c.requests = append(c.requests, c.redacted())
+	return len(c.requests) - 1
+}
+
+func (c *call) redacted() Request {
+	r := Request{Method: c.nsid, Host: c.host(), Header: c.header.Clone(), Query: url.Values(http.Header(c.query).Clone())}
+	for _, name := range []string{"Authorization", "DPoP", "Cookie"} {
+		if r.Header.Get(name) != "" {
+			r.Header.Set(name, "REDACTED")
+		}
+	}
+	// Passwords travel in account management, and OAuth tokens outside /xrpc/.
+	nsid := strings.ToLower(c.nsid)
+	if !strings.HasPrefix(nsid, "com.atproto.server.") && !strings.HasPrefix(nsid, "com.atproto.admin.") && !strings.HasPrefix(nsid, "/") {
+		r.Body = slices.Clone(c.body)
+	}
+	return r
 }

@@ -1,88 +1,70 @@
 package mockpds
 
 import (
+	"crypto/rand"
+	"fmt"
 	"net/http"
 	"net/mail"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/golang-jwt/jwt/v5"
 )
 
-type session struct {
-	DID            syntax.DID `json:"did"`
-	Handle         string     `json:"handle"`
-	Email          string     `json:"email,omitempty"`
-	EmailConfirmed bool       `json:"emailConfirmed"`
-	Active         bool       `json:"active"`
-	DIDDoc         object     `json:"didDoc"`
-	AccessJwt      string     `json:"accessJwt,omitempty"`
-	RefreshJwt     string     `json:"refreshJwt,omitempty"`
+func (c *call) session(a *Account) object {
+	return object{"did": a.DID, "handle": a.Handle, "emailConfirmed": false, "active": true, "didDoc": c.didDoc(a)}.with("email", a.email)
 }
 
-func (s *Server) session(c *call, a *Account) session {
-	return session{DID: a.DID, Handle: a.Handle, Email: a.email, Active: true, DIDDoc: s.didDoc(c, a)}
+func (c *call) openSession(a *Account, t *refreshToken) object {
+	access, refresh := c.issueTokens(a, t)
+	return c.session(a).with("accessJwt", access).with("refreshJwt", refresh)
 }
 
-func (s *Server) openSession(c *call, a *Account, t *refreshToken) session {
-	out := s.session(c, a)
-	out.AccessJwt, out.RefreshJwt = s.issueTokens(a, t)
-	return out
-}
-
-func (s *Server) createAccount(c *call, in atproto.ServerCreateAccount_Input) (any, error) {
-	if in.Email == nil || in.Password == nil {
-		return nil, invalid("an email address and a password are required")
+func (c *call) createAccount() (any, error) {
+	email := strings.ToLower(c.text("email"))
+	if _, err := mail.ParseAddress(email); err != nil || c.input["password"] == nil {
+		return nil, invalid("a valid email address and a password are required")
 	}
-	if _, err := mail.ParseAddress(*in.Email); err != nil {
-		return nil, invalid("the email address is not valid")
-	}
-	if s.find(in.Handle) != nil || s.findByEmail(*in.Email) != nil {
+	if c.find(c.text("handle")) != nil || c.accounts[email] != nil {
 		return nil, invalid("the handle or the email address is taken")
 	}
-	a := s.addAccount(in.Handle)
-	a.Password, a.email = *in.Password, strings.ToLower(*in.Email)
-	return s.openSession(c, a, s.newRefreshToken(scopeAccess)), nil
+	a := c.addAccount(c.text("handle"))
+	a.Password, a.email, c.accounts[email] = c.text("password"), email, a
+	return c.openSession(a, c.newRefreshToken(scopeAccess)), nil
 }
 
-func (s *Server) createSession(c *call, in atproto.ServerCreateSession_Input) (any, error) {
-	a := s.find(in.Identifier)
-	if strings.Contains(in.Identifier, "@") {
-		a = s.findByEmail(in.Identifier)
+func (c *call) createSession() (any, error) {
+	switch a, password := c.find(c.text("identifier")), c.text("password"); {
+	case a != nil && password == a.Password:
+		return c.openSession(a, c.newRefreshToken(scopeAccess)), nil
+	case a != nil && a.passwords[password] != "":
+		return c.openSession(a, c.newRefreshToken(a.passwords[password])), nil
 	}
-	switch {
-	case a != nil && in.Password == a.Password:
-		return s.openSession(c, a, s.newRefreshToken(scopeAccess)), nil
-	case a != nil && in.Password == a.appPassword:
-		return s.openSession(c, a, s.newRefreshToken(scopeAppPassword)), nil
-	case a != nil && a.scopedPasswords[in.Password] != "":
-		return s.openSession(c, a, s.newRefreshToken(a.scopedPasswords[in.Password])), nil
-	default:
-		return nil, &xrpcError{http.StatusUnauthorized, "AuthenticationRequired", "wrong identifier or password"}
-	}
+	return nil, &xrpcError{http.StatusUnauthorized, "AuthenticationRequired", "wrong identifier or password"}
 }
 
-func (s *Server) getSession(c *call) (any, error) { return s.session(c, c.account), nil }
+func (c *call) getSession() (any, error) { return c.session(c.account), nil }
 
-func (s *Server) refreshSession(c *call) (any, error) {
-	t := s.refreshTokens[syntax.TID(c.token.ID)]
-	if t == nil || !s.now().Before(t.expires) {
+func (c *call) refreshSession() (any, error) {
+	t := c.refreshTokens[syntax.TID(c.token.ID)]
+	if t == nil || !c.now().Before(t.expires) {
 		return nil, badRequest("ExpiredToken", "the token has expired or was revoked")
 	}
 	if t.next == nil {
-		t.next = s.newRefreshToken(t.scope)
-		if grace := s.now().Add(refreshGrace); grace.Before(t.expires) {
+		t.next = c.newRefreshToken(t.scope)
+		if grace := c.now().Add(refreshGrace); grace.Before(t.expires) {
 			t.expires = grace
 		}
 	}
-	return s.openSession(c, c.account, t.next), nil
+	return c.openSession(c.account, t.next), nil
 }
 
-func (s *Server) deleteSession(c *call) (any, error) {
-	delete(s.refreshTokens, syntax.TID(c.token.ID))
+func (c *call) deleteSession() (any, error) {
+	delete(c.refreshTokens, syntax.TID(c.token.ID))
 	return nil, nil
 }
 
@@ -149,43 +131,43 @@ func (s *Server) sign(a *Account, scope string, id syntax.TID, lifetime time.Dur
 }
 
 // verify checks the bearer token's signature and scope, but not its age.
-func (s *Server) verify(c *call, scopes ...string) error {
+func (c *call) verify(scopes ...string) error {
 	authorization := c.header.Get("Authorization")
 	if authorization == "" {
 		return &xrpcError{http.StatusUnauthorized, "AuthMissing", "this method needs a token"}
 	}
 	scheme, token, _ := strings.Cut(authorization, " ")
 	c.token = &claims{}
-	_, err := jwt.ParseWithClaims(token, c.token, func(*jwt.Token) (any, error) { return s.key, nil }, jwt.WithoutClaimsValidation())
+	_, err := jwt.ParseWithClaims(token, c.token, func(*jwt.Token) (any, error) { return c.key, nil }, jwt.WithoutClaimsValidation())
 	if err != nil || !strings.EqualFold(scheme, "Bearer") || !slices.Contains(scopes, c.token.kind()) {
 		return badRequest("InvalidToken", "the token is not valid for this method")
 	}
-	c.account = s.accounts[c.token.Subject]
+	c.account = c.accounts[c.token.Subject]
 	return nil
 }
 
-func (s *Server) needAccess(c *call) error {
-	if err := s.verify(c, scopeAccess, scopeAppPassword, scopeOAuth); err != nil {
+func needAccess(c *call) error {
+	if err := c.verify(scopeAccess, scopeAppPassword, scopeOAuth); err != nil {
 		return err
 	}
-	if !s.now().Before(c.token.ExpiresAt.Time) || syntax.TID(c.token.ID) < s.expiredThrough {
+	if !c.now().Before(c.token.ExpiresAt.Time) || syntax.TID(c.token.ID) < c.expiredThrough {
 		return badRequest("ExpiredToken", "the token has expired")
 	}
 	return nil
 }
 
-func (s *Server) needRefresh(c *call) error { return s.verify(c, scopeRefresh) }
+func needRefresh(c *call) error { return c.verify(scopeRefresh) }
 
 // needViewer is needAccess, except on the host of Bluesky's public AppView.
-func (s *Server) needViewer(c *call) error {
+func needViewer(c *call) error {
 	if c.host() == "public.api.bsky.app" {
 		return nil
 	}
-	return s.needAccess(c)
+	return needAccess(c)
 }
 
-func (s *Server) needChat(c *call) error {
-	if err := s.needAccess(c); err != nil {
+func needChat(c *call) error {
+	if err := needAccess(c); err != nil {
 		return err
 	}
 	switch {
@@ -193,8 +175,93 @@ func (s *Server) needChat(c *call) error {
 		return badRequest("InvalidToken", "the token is not valid for this method")
 	case c.header.Get("Atproto-Proxy") != chatService:
 		return notImplemented("chat needs the header Atproto-Proxy: " + chatService)
-	case c.origin != s.endpoint(c):
+	case c.origin != c.endpoint():
 		return notImplemented("chat is served by the PDS in the DID document, not by the login host")
 	}
 	return nil
+}
+
+// PasswordWithScopes returns a password whose sessions may do only what an
+// OAuth session with those scopes may. Anything else answers them 403
+// ScopeMissingError. The server reads transition:generic, transition:chat.bsky,
+// and scopes such as "repo:app.bsky.feed.post?action=create", "blob:image/*"
+// and "rpc:app.bsky.feed.getPosts?aud=*", whose audience it ignores.
+func (a *Account) PasswordWithScopes(scopes ...string) string {
+	defer a.server.lock()()
+	password := rand.Text()
+	a.passwords[password] = strings.Join(append([]string{scopeOAuth}, scopes...), " ")
+	return password
+}
+
+// permission is one thing that a scope can grant.
+type permission struct {
+	resource string // repo, blob or rpc
+	target   string // a collection, a MIME type or a method
+	action   string // for repo: create, update or delete
+}
+
+// checkScopes passes every request but one from a session that has OAuth scopes.
+func (c *call) checkScopes() error {
+	if c.token == nil || c.token.kind() != scopeOAuth {
+		return nil
+	}
+	granted := strings.Fields(c.token.Scope)
+	for _, p := range c.permissions() {
+		if !slices.ContainsFunc(granted, p.grantedBy) {
+			return &xrpcError{http.StatusForbidden, "ScopeMissingError", fmt.Sprintf("Missing required scope %q", p)}
+		}
+	}
+	return nil
+}
+
+// permissions returns what c needs. Its input has been checked.
+func (c *call) permissions() (needed []permission) {
+	switch {
+	case c.nsid == putRecordNSID:
+		needed = append(needed, permission{"repo", c.text("collection"), "create"})
+	case c.nsid == uploadBlobNSID:
+		mimeType, _, _ := strings.Cut(c.header.Get("Content-Type"), ";")
+		needed = append(needed, permission{resource: "blob", target: mimeType})
+	case c.forAppView(), strings.HasPrefix(c.nsid, "chat.bsky."), c.nsid == createReportNSID:
+		needed = append(needed, permission{resource: "rpc", target: c.nsid})
+	}
+	for _, o := range c.operations() {
+		_, action, _ := strings.Cut(o.op, "#")
+		needed = append(needed, permission{"repo", o.collection, action})
+	}
+	return needed
+}
+
+func (p permission) grantedBy(scope string) bool {
+	chat := p.resource == "rpc" && strings.HasPrefix(p.target, "chat.bsky.")
+	switch scope {
+	case "transition:generic":
+		return !chat
+	case "transition:chat.bsky":
+		return chat
+	}
+	if strings.Contains(p.target, "*") {
+		return false // Not even blob:*/* allows an upload whose declared type is */*.
+	}
+	name, query, _ := strings.Cut(scope, "?")
+	resource, pattern, _ := strings.Cut(name, ":")
+	params, _ := url.ParseQuery(query) // A malformed parameter grants nothing.
+	patterns := slices.Concat([]string{pattern}, params["collection"], params["accept"], params["lxm"])
+	return resource == p.resource && (!params.Has("action") || slices.Contains(params["action"], p.action)) &&
+		slices.ContainsFunc(patterns, func(pattern string) bool {
+			matches, _ := path.Match(pattern, p.target)
+			return matches
+		})
+}
+
+// String returns the narrowest scope that grants p.
+func (p permission) String() string {
+	switch scope := p.resource + ":" + p.target; p.resource {
+	case "repo":
+		return scope + "?action=" + p.action
+	case "rpc":
+		return scope + "?aud=*"
+	default:
+		return scope
+	}
 }

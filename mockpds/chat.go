@@ -2,6 +2,7 @@ package mockpds
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -62,18 +63,12 @@ func (s *Server) joined(a *Account, id string) (*convo, error) {
 	return nil, badRequest("InvalidConvo", "no such conversation")
 }
 
-func (s *Server) getConvo(c *call) (any, error) {
-	v, err := s.joined(c.account, c.query.Get("convoId"))
-	if err != nil {
-		return nil, err
-	}
-	return object{"convo": s.convoView(c, v)}, nil
-}
+func (c *call) getConvo() (any, error) { return object{"convo": c.convoView(c.convo)}, nil }
 
-func (s *Server) getConvoForMembers(c *call) (any, error) {
+func (c *call) getConvoForMembers() (any, error) {
 	var others []*Account
 	for _, did := range c.query["members"] {
-		a := s.find(did)
+		a := c.find(did)
 		if a == nil {
 			return nil, badRequest("RecipientNotFound", "no account %s", did)
 		}
@@ -84,27 +79,27 @@ func (s *Server) getConvoForMembers(c *call) (any, error) {
 	if len(others) > 1 {
 		return nil, invalid("this method is for conversations of two")
 	}
-	v, err := s.convoOf(c.account, others)
+	v, err := c.convoOf(c.account, others)
 	if err != nil {
 		return nil, err
 	}
-	return object{"convo": s.convoView(c, v)}, nil
+	return object{"convo": c.convoView(v)}, nil
 }
 
-func (s *Server) listConvos(c *call) (any, error) {
+func (c *call) listConvos() (any, error) {
 	var convos []*convo
-	for _, v := range s.convos {
+	for _, v := range c.convos {
 		if v.has(c.account) && v.matches(c) {
 			convos = append(convos, v)
 		}
 	}
 	convos, cursor := page(c, convos, descending, func(v *convo) string { return v.rev.String() })
-	return pageOutput("convos", each(convos, func(v *convo) object { return s.convoView(c, v) }), cursor), nil
+	return pageOutput("convos", each(convos, func(v *convo) object { return c.convoView(v) }), cursor), nil
 }
 
 // matches applies the filters of listConvos. Every conversation is accepted and unlocked.
 func (v *convo) matches(c *call) bool {
-	allows := func(name, value string) bool { return c.query.Get(name) == "" || c.query.Get(name) == value }
+	allows := func(name, value string) bool { return c.text(name) == "" || c.text(name) == value }
 	kind, readState := "direct", "read"
 	if v.isGroup() {
 		kind = "group"
@@ -115,18 +110,9 @@ func (v *convo) matches(c *call) bool {
 	return allows("kind", kind) && allows("readState", readState) && allows("status", "accepted") && allows("lockStatus", "unlocked")
 }
 
-type updateReadInput struct {
-	ConvoID   string `json:"convoId"`
-	MessageID string `json:"messageId"`
-}
-
-func (s *Server) updateRead(c *call, in updateReadInput) (any, error) {
-	v, err := s.joined(c.account, in.ConvoID)
-	if err != nil {
-		return nil, err
-	}
-	v.readThrough[c.account] = cmp.Or(in.MessageID, v.rev.String())
-	return object{"convo": s.convoView(c, v)}, nil
+func (c *call) updateRead() (any, error) {
+	c.convo.readThrough[c.account] = cmp.Or(c.text("messageId"), c.convo.rev.String())
+	return c.getConvo()
 }
 
 func (v *convo) unread(a *Account) (n int) {
@@ -138,7 +124,7 @@ func (v *convo) unread(a *Account) (n int) {
 	return n
 }
 
-func (s *Server) convoView(c *call, v *convo) object {
+func (c *call) convoView(v *convo) object {
 	kind := object{"$type": "chat.bsky.convo.defs#directConvo"}
 	if v.isGroup() {
 		kind = object{
@@ -154,13 +140,13 @@ func (s *Server) convoView(c *call, v *convo) object {
 		"id":          v.id,
 		"rev":         v.rev,
 		"kind":        kind,
-		"members":     s.memberViews(c, v, v.shownMembers(c.account)),
+		"members":     c.memberViews(v, v.shownMembers(c.account)),
 		"muted":       false,
 		"status":      "accepted",
 		"unreadCount": v.unread(c.account),
 	}
 	if len(v.messages) > 0 {
-		view["lastMessage"] = s.messageView(c, v.messages[len(v.messages)-1])
+		view["lastMessage"] = c.messageView(v.messages[len(v.messages)-1])
 	}
 	return view
 }
@@ -185,15 +171,12 @@ func (v *convo) has(a *Account) bool {
 	return slices.Contains(v.members, a) && !slices.Contains(v.left, a)
 }
 
-func (s *Server) getConvoMembers(c *call) (any, error) {
-	v, err := s.joined(c.account, c.query.Get("convoId"))
-	if err != nil {
-		return nil, err
-	}
+func (c *call) getConvoMembers() (any, error) {
+	v := c.convo
 	members, cursor := page(c, v.members, ascending, func(a *Account) string {
 		return fmt.Sprintf("%06d", slices.Index(v.members, a))
 	})
-	return pageOutput("members", s.memberViews(c, v, members), cursor), nil
+	return pageOutput("members", c.memberViews(v, members), cursor), nil
 }
 
 // shownMembers returns those whom a conversation's view lists. For a group that
@@ -209,9 +192,9 @@ func (v *convo) shownMembers(viewer *Account) []*Account {
 	return append(shown, v.left...)
 }
 
-func (s *Server) memberViews(c *call, v *convo, members []*Account) []object {
+func (c *call) memberViews(v *convo, members []*Account) []object {
 	return each(members, func(a *Account) object {
-		view := s.basicProfile(c, a)
+		view := c.basicProfile(a)
 		switch {
 		case !v.isGroup():
 			view["kind"] = object{"$type": "chat.bsky.actor.defs#directConvoMember"}
@@ -224,4 +207,151 @@ func (s *Server) memberViews(c *call, v *convo, members []*Account) []object {
 		}
 		return view
 	})
+}
+
+// Message is a copy of a chat message.
+type Message struct {
+	ID      string
+	ConvoID string
+	Sender  syntax.DID
+	Text    string
+	SentAt  time.Time
+}
+
+type message struct {
+	Message
+	body    messageBody
+	replyTo *message
+	leaver  *Account // set in the system message that says who left
+}
+
+type messageBody struct {
+	Text    string          `json:"text"`
+	Facets  json.RawMessage `json:"facets"`
+	Embed   *embed          `json:"embed"`
+	ReplyTo *struct {
+		MessageID string `json:"messageId"`
+	} `json:"replyTo"`
+}
+
+type sendInput struct {
+	ConvoID string      `json:"convoId"`
+	Message messageBody `json:"message"`
+}
+
+// Message stores a direct message from the account to another.
+func (a *Account) Message(to *Account, text string) Message {
+	s := a.server
+	defer s.lock()()
+	return s.deliver(must(s.convoOf(a, []*Account{to})), a, messageBody{Text: text}).Message
+}
+
+// Messages returns the messages of a conversation, oldest first.
+func (s *Server) Messages(convoID string) []Message {
+	defer s.lock()()
+	var messages []Message
+	for _, v := range s.convos {
+		if v.id == convoID {
+			for _, m := range v.messages {
+				if m.leaver == nil {
+					messages = append(messages, m.Message)
+				}
+			}
+		}
+	}
+	return messages
+}
+
+func (s *Server) deliver(v *convo, from *Account, body messageBody) *message {
+	v.rev = s.nextTID()
+	m := &message{
+		Message: Message{ID: v.rev.String(), ConvoID: v.id, Sender: from.DID, Text: body.Text, SentAt: s.stamp()},
+		body:    body,
+		replyTo: v.replyTarget(body),
+	}
+	v.messages, v.readThrough[from] = append(v.messages, m), m.ID
+	return m
+}
+
+// replyTarget returns the message of v that body replies to, or nil.
+func (v *convo) replyTarget(body messageBody) *message {
+	if body.ReplyTo == nil {
+		return nil
+	}
+	for _, m := range v.messages {
+		if m.ID == body.ReplyTo.MessageID && m.leaver == nil {
+			return m
+		}
+	}
+	return nil
+}
+
+func (c *call) sendMessage() (any, error) {
+	views, err := c.send([]object{c.input})
+	if err != nil {
+		return nil, err
+	}
+	return views[0], nil
+}
+
+func (c *call) sendMessageBatch() (any, error) {
+	views, err := c.send(c.input["items"])
+	return object{"items": views}, err
+}
+
+// send delivers all of a list of sendInputs or none, and returns their views.
+func (c *call) send(list any) (views []object, _ error) {
+	items, err := convert[[]sendInput](list)
+	if err != nil {
+		return nil, invalid("invalid input: %v", err)
+	}
+	convos := make([]*convo, len(items))
+	for i, item := range items {
+		if convos[i], err = c.joined(c.account, item.ConvoID); err != nil {
+			return nil, err
+		}
+		if item.Message.ReplyTo != nil && convos[i].replyTarget(item.Message) == nil {
+			return nil, badRequest("ReplyTargetNotFound", "the conversation has no such message")
+		}
+	}
+	for i, item := range items {
+		views = append(views, c.messageView(c.deliver(convos[i], c.account, item.Message)))
+	}
+	return views, nil
+}
+
+func (c *call) getMessages() (any, error) {
+	messages, cursor := page(c, c.convo.messages, descending, func(m *message) string { return m.ID })
+	return pageOutput("messages", each(messages, func(m *message) object { return c.messageView(m) }), cursor), nil
+}
+
+func (c *call) messageView(m *message) object {
+	if m.leaver != nil {
+		return object{
+			"$type":  "chat.bsky.convo.defs#systemMessageView",
+			"id":     m.ID,
+			"rev":    m.ID,
+			"sentAt": datetime(m.SentAt),
+			"data":   object{"$type": "chat.bsky.convo.defs#systemMessageDataMemberLeave", "member": object{"did": m.leaver.DID}},
+		}
+	}
+	view := object{
+		"$type":  "chat.bsky.convo.defs#messageView",
+		"id":     m.ID,
+		"rev":    m.ID,
+		"text":   m.Text,
+		"sender": object{"did": m.Sender},
+		"sentAt": datetime(m.SentAt),
+	}
+	if m.body.Facets != nil {
+		view["facets"] = m.body.Facets
+	}
+	if embed := c.embedView(&record{author: c.find(m.Sender.String())}, m.body.Embed); embed != nil {
+		view["embed"] = embed
+	}
+	if m.replyTo != nil {
+		// Only one level is embedded.
+		view["replyTo"] = c.messageView(&message{Message: m.replyTo.Message, body: m.replyTo.body})
+	}
+	return view
 }
