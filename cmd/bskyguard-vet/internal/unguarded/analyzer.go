@@ -3,8 +3,10 @@
 package unguarded
 
 import (
+	"fmt"
 	"go/ast"
 	"go/token"
+	"go/types"
 	"slices"
 	"strings"
 
@@ -42,7 +44,6 @@ var Analyzer = &analysis.Analyzer{
 type checker struct {
 	*analysis.Pass
 	*sources
-	files  []inspector.Cursor
 	cfgs   *ctrlflow.CFGs
 	exempt map[line]bool
 
@@ -70,19 +71,17 @@ func run(pass *analysis.Pass) (any, error) {
 		helpers: map[holder]*fate{},
 	}
 	root := pass.ResultOf[inspect.Analyzer].(*inspector.Inspector).Root()
-	c.files = slices.DeleteFunc(slices.Collect(root.Children()), func(file inspector.Cursor) bool {
+	files := slices.DeleteFunc(slices.Collect(root.Children()), func(file inspector.Cursor) bool {
 		return strings.HasSuffix(pass.Fset.File(file.Node().Pos()).Name(), "_test.go")
 	})
-	c.sources = findSources(pass.TypesInfo, c.files)
+	c.sources = findSources(pass.TypesInfo, files)
 
 	for _, file := range c.files {
 		c.readExemptions(file.Node().(*ast.File))
 	}
 	c.checkForeignClients()
 	c.checkClients()
-	c.checkRequests()
-	c.exportFacts()
-	c.exportEndpointNames()
+	c.exportFacts(c.checkRequests())
 	return nil, nil
 }
 
@@ -100,6 +99,11 @@ func (c *checker) once(n ast.Node, look func() bool) bool {
 	c.active[n] = true
 	defer delete(c.active, n)
 	return look()
+}
+
+// every reports whether ok holds for all of a list.
+func every[T any](list []T, ok func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(v T) bool { return !ok(v) })
 }
 
 const directive = "//bskyguard:unguarded"
@@ -151,4 +155,108 @@ func (c *checker) hasCode(file *ast.File, at line) bool {
 		}
 	}
 	return false
+}
+
+// Facts tell the packages that import this one what its exported names do.
+type (
+	// guardsParams marks a function that guards the clients it is given.
+	guardsParams struct{ Indexes []int }
+	// readsParams marks a function that only logs in or reads with the clients it
+	// is given. indigo's generated queries get it like any other function, so the
+	// analyzer needs no list of them.
+	readsParams struct{ Indexes []int }
+	// postsParams marks a function that posts, without the guard, to a URL that
+	// some of its arguments help to make.
+	postsParams struct {
+		Indexes []int
+		Parts   []string // what the function itself adds of an endpoint's name
+	}
+	// guardedHTTP marks a function that returns, or a variable that holds, an
+	// http.Client or RoundTripper that carries the guard.
+	guardedHTTP struct{}
+	// namesEndpoint marks a function that returns, or a variable or field that
+	// holds, a string or URL with all or part of a write endpoint's name in it.
+	namesEndpoint struct{ Parts []string }
+)
+
+func (*guardsParams) AFact()  {}
+func (*readsParams) AFact()   {}
+func (*postsParams) AFact()   {}
+func (*guardedHTTP) AFact()   {}
+func (*namesEndpoint) AFact() {}
+
+func (f *guardsParams) String() string  { return fmt.Sprint("guards ", f.Indexes) }
+func (f *readsParams) String() string   { return fmt.Sprint("only reads with ", f.Indexes) }
+func (f *postsParams) String() string   { return fmt.Sprint("posts to ", f.Indexes) }
+func (*guardedHTTP) String() string     { return "guarded" }
+func (f *namesEndpoint) String() string { return fmt.Sprint("names ", f.Parts) }
+
+// exportFacts takes what checkRequests returned.
+func (c *checker) exportFacts(posted map[*types.Var][]string) {
+	if path := c.Pkg.Path(); path == "net/http" || strings.HasPrefix(path, indigoPath+"/") {
+		posted = nil // What these send is judged by other rules.
+	}
+	for obj, fn := range c.funcs {
+		if obj.Pkg() != c.Pkg || !obj.Exported() {
+			continue
+		}
+		result := firstResult(fn.sig.Results())
+		if isURLPart(result) {
+			t := c.newTracer()
+			t.trace(false, fn.results...)
+			c.exportNames(obj, t)
+		}
+		if _, isDeclared := obj.(*types.Func); isDeclared {
+			c.exportParams(obj, fn, posted)
+			c.exportIf(sendsHTTP(result) && c.allCarryGuard(fn.results), obj, new(guardedHTTP))
+		}
+	}
+	for v := range c.values {
+		if v.Pkg() != c.Pkg || !v.Exported() {
+			continue
+		}
+		if !isLocal(v) && isURLPart(v.Type()) {
+			t := c.newTracer()
+			t.traceVariable(v, token.NoPos, true)
+			c.exportNames(v, t)
+		}
+		c.exportIf(sendsHTTP(v.Type()) && c.holdsGuard(v, token.NoPos), v, new(guardedHTTP))
+	}
+}
+
+func (c *checker) exportParams(obj types.Object, fn *function, posted map[*types.Var][]string) {
+	guards, reads, posts := new(guardsParams), new(readsParams), new(postsParams)
+	for i, param := range slices.Collect(fn.sig.Params().Variables()) {
+		_, isClient := kindOf(param.Type())
+		if r := c.newReader(); (isClient || hasMethod(param.Type(), "LexDo")) && r.stored(param) && r.requests {
+			reads.Indexes = append(reads.Indexes, i)
+		}
+		if isClient {
+			if f := c.followParam(fn, holder{root: param}); f.guarded && f.written == nil && f.returned == nil {
+				guards.Indexes = append(guards.Indexes, i)
+			}
+		}
+		if parts, ok := posted[param]; ok {
+			posts.Indexes, posts.Parts = append(posts.Indexes, i), append(posts.Parts, parts...)
+		}
+	}
+	c.exportIf(guards.Indexes != nil, obj, guards)
+	c.exportIf(reads.Indexes != nil, obj, reads)
+	c.exportIf(posts.Indexes != nil, obj, posts)
+}
+
+func (c *checker) exportNames(obj types.Object, t *urlTracer) {
+	parts := endpointParts(t.parts)
+	c.exportIf(parts != nil, obj, &namesEndpoint{parts})
+}
+
+func (c *checker) exportIf(holds bool, obj types.Object, fact analysis.Fact) {
+	if holds {
+		c.ExportObjectFact(obj, fact)
+	}
+}
+
+func sendsHTTP(t types.Type) bool {
+	name := typeName(t)
+	return name == "net/http.Client" || name == "net/http.RoundTripper"
 }

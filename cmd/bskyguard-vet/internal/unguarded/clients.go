@@ -11,6 +11,7 @@ import (
 	"golang.org/x/tools/go/analysis"
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
+	"golang.org/x/tools/go/types/typeutil"
 )
 
 // checkClients reports clients that are built, or given another http.Client,
@@ -137,17 +138,15 @@ func (c *checker) judge(n ast.Node, kind clientKind, f *fate, message string, fi
 // of each such type.
 func (c *checker) checkForeignClients() {
 	reported := map[string]bool{}
-	for _, file := range c.files {
-		for cur := range file.Preorder() {
-			e, ok := cur.Node().(ast.Expr)
-			if !ok || c.TypesInfo.TypeOf(e) == nil {
-				continue
-			}
-			t := firstResult(c.TypesInfo.TypeOf(e))
-			if name := typeName(t); c.isForeignClient(t) && !reported[name] {
-				reported[name] = true
-				c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/go.md shows", name, indigoPath))
-			}
+	for cur := range c.nodes() {
+		e, ok := cur.Node().(ast.Expr)
+		if !ok || c.TypesInfo.TypeOf(e) == nil {
+			continue
+		}
+		t := firstResult(c.TypesInfo.TypeOf(e))
+		if name := typeName(t); c.isForeignClient(t) && !reported[name] {
+			reported[name] = true
+			c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/go.md shows", name, indigoPath))
 		}
 	}
 }
@@ -177,4 +176,83 @@ func hasField(t types.Type, name string) bool {
 	obj, index, _ := types.LookupFieldOrMethod(t, true, nil, name)
 	_, ok := obj.(*types.Var)
 	return ok && len(index) == 1
+}
+
+// carriesGuard reports whether e is an http.Client or a RoundTripper that can be
+// seen to send through the guard.
+func (c *checker) carriesGuard(e ast.Expr) bool {
+	return c.isGuardTransport(e) || c.once(e, func() bool {
+		if sel, _, ok := clientField(c.TypesInfo, e); ok {
+			// A client from elsewhere is guarded, or is reported where it is built.
+			_, bare := c.bare[sel]
+			return !bare
+		}
+		if owner, ok := transportOwner(c.TypesInfo, e); ok {
+			return c.carriesGuard(owner)
+		}
+		switch e := ast.Unparen(e).(type) {
+		case *ast.UnaryExpr:
+			return c.carriesGuard(e.X)
+		case *ast.StarExpr:
+			return c.carriesGuard(e.X)
+		case *ast.CompositeLit:
+			return slices.ContainsFunc(e.Elts, func(elt ast.Expr) bool { return c.carriesGuard(literalValue(elt)) })
+		case *ast.CallExpr:
+			if fn := c.callee(e); fn != nil && c.allCarryGuard(fn.results) {
+				return true
+			}
+			// Middleware around the guard still sends through it.
+			return c.importedGuard(typeutil.Callee(c.TypesInfo, e)) || slices.ContainsFunc(e.Args, c.carriesGuard)
+		}
+		v := variable(c.TypesInfo, e)
+		return v != nil && c.holdsGuard(v, e.Pos())
+	})
+}
+
+func (c *checker) isGuardTransport(e ast.Expr) bool {
+	return typeName(c.TypesInfo.TypeOf(e)) == guardPath+".Transport"
+}
+
+// holdsGuard reports whether everything that v may hold at pos carries the guard.
+func (c *checker) holdsGuard(v *types.Var, pos token.Pos) bool {
+	srcs := reaching(c.transports, v, pos)
+	// A Transport assigned on only some paths leaves the client's first one in play.
+	if !slices.ContainsFunc(srcs, func(src source) bool { return !isLocal(v) || src.hidesAt(pos) }) {
+		srcs = slices.Concat(srcs, reaching(c.values, v, pos))
+	}
+	if len(srcs) == 0 {
+		return c.importedGuard(v)
+	}
+	return every(srcs, func(src source) bool { return c.carriesGuard(src.expr) })
+}
+
+func (c *checker) allCarryGuard(exprs []ast.Expr) bool {
+	return len(exprs) > 0 && every(exprs, c.carriesGuard)
+}
+
+// guardsArgument reports whether call is to a guard constructor, or to another
+// package's function that passes its i'th argument to one.
+func (c *checker) guardsArgument(call *ast.CallExpr, i int) bool {
+	fn, ok := typeutil.Callee(c.TypesInfo, call).(*types.Func)
+	if !ok {
+		return i == 0 && c.wrapsResult(call.Fun)
+	}
+	var fact guardsParams
+	return i == 0 && slices.Contains(guardConstructors, fn.FullName()) ||
+		c.ImportObjectFact(fn, &fact) && slices.Contains(fact.Indexes, i)
+}
+
+// wrapsResult reports whether e is certainly a function from WrapAPIResult.
+func (c *checker) wrapsResult(e ast.Expr) bool {
+	if call, ok := ast.Unparen(e).(*ast.CallExpr); ok {
+		return calleeName(c.TypesInfo, call) == wrapResult
+	}
+	return c.once(e, func() bool {
+		srcs := reaching(c.values, variable(c.TypesInfo, e), e.Pos())
+		return len(srcs) > 0 && every(srcs, func(src source) bool { return c.wrapsResult(src.expr) })
+	})
+}
+
+func (c *checker) importedGuard(obj types.Object) bool {
+	return obj != nil && c.ImportObjectFact(obj, new(guardedHTTP))
 }

@@ -1,7 +1,6 @@
 package unguarded
 
 import (
-	"fmt"
 	"go/ast"
 	"go/types"
 	"net/http"
@@ -12,14 +11,6 @@ import (
 	"golang.org/x/tools/go/ast/inspector"
 	"golang.org/x/tools/go/types/typeutil"
 )
-
-// readsParams marks a function that only logs in or reads with the clients it
-// is given. indigo's generated queries get it like any other function, so the
-// analyzer needs no list of them.
-type readsParams struct{ Indexes []int }
-
-func (*readsParams) AFact()           {}
-func (f *readsParams) String() string { return fmt.Sprint("only reads with ", f.Indexes) }
 
 // A reader proves that a client only logs in or reads. It ignores control flow:
 // once the client is stored in a variable or a field, every use of that in the
@@ -57,22 +48,6 @@ func (c *checker) onlyReads(cur inspector.Cursor) bool {
 		c.bare[sel] = true // There is no guard for the assignment to remove.
 	}
 	return true
-}
-
-func (c *checker) exportReadsParams(obj types.Object, fn *function) {
-	var fact readsParams
-	for i := range fn.sig.Params().Len() {
-		param := fn.sig.Params().At(i)
-		if _, ok := kindOf(param.Type()); !ok && !hasMethod(param.Type(), "LexDo") {
-			continue
-		}
-		if r := c.newReader(); r.stored(param) && r.requests {
-			fact.Indexes = append(fact.Indexes, i)
-		}
-	}
-	if len(fact.Indexes) > 0 {
-		c.ExportObjectFact(obj, &fact)
-	}
 }
 
 // value reports whether what is done with the client at cur is harmless.
@@ -203,5 +178,5 @@ func (r *reader) everyUse(obj types.Object, harmless func(inspector.Cursor) bool
 		return true
 	}
 	r.followed[obj] = true
-	return !slices.ContainsFunc(r.uses[obj], func(use inspector.Cursor) bool { return !harmless(use) })
+	return every(r.uses[obj], harmless)
 }

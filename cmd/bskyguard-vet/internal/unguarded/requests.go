@@ -12,24 +12,14 @@ import (
 	"golang.org/x/tools/go/types/typeutil"
 )
 
-// postsParams marks a function that posts, without the guard, to a URL that
-// some of its arguments help to make.
-type postsParams struct {
-	Indexes []int
-	Parts   []string // what the function itself adds of an endpoint's name
-}
-
-func (*postsParams) AFact()           {}
-func (f *postsParams) String() string { return fmt.Sprint("posts to ", f.Indexes) }
-
 // checkRequests reports writes made with net/http that are not seen to go
 // through the guard, whether here or by another package's function.
-func (c *checker) checkRequests() {
+// It returns the parameters that help to make a URL that is posted to without the
+// guard, each with what its function adds of an endpoint's name.
+func (c *checker) checkRequests() map[*types.Var][]string {
 	var calls []*ast.CallExpr
-	for _, file := range c.files {
-		for cur := range file.Preorder((*ast.CallExpr)(nil)) {
-			calls = append(calls, cur.Node().(*ast.CallExpr))
-		}
+	for cur := range c.nodes((*ast.CallExpr)(nil)) {
+		calls = append(calls, cur.Node().(*ast.CallExpr))
 	}
 	posted := map[*types.Var][]string{}
 	for _, call := range calls {
@@ -45,7 +35,7 @@ func (c *checker) checkRequests() {
 			posted[param] = append(posted[param], endpointParts(origin.parts)...)
 		}
 	}
-	c.exportPostsParams(posted)
+	return posted
 }
 
 // unguardedPost returns the origin of the URL, if call may post to one without the guard.
@@ -71,28 +61,6 @@ func (c *checker) unguardedPost(call *ast.CallExpr, calls []*ast.CallExpr) (urlO
 	origin := c.originOf(args...)
 	origin.parts = append(origin.parts, fact.Parts...)
 	return origin, true
-}
-
-// exportPostsParams marks the functions that have one of the posted parameters.
-// What net/http and indigo's clients send is judged by other rules.
-func (c *checker) exportPostsParams(posted map[*types.Var][]string) {
-	if path := c.Pkg.Path(); path == "net/http" || strings.HasPrefix(path, indigoPath+"/") {
-		return
-	}
-	for obj, fn := range c.funcs {
-		if _, ok := obj.(*types.Func); !ok || !obj.Exported() {
-			continue
-		}
-		var fact postsParams
-		for i := range fn.sig.Params().Len() {
-			if parts, ok := posted[fn.sig.Params().At(i)]; ok {
-				fact.Indexes, fact.Parts = append(fact.Indexes, i), append(fact.Parts, parts...)
-			}
-		}
-		if len(fact.Indexes) > 0 {
-			c.ExportObjectFact(obj, &fact)
-		}
-	}
 }
 
 // postURL returns the URL argument of a net/http call that may make a POST.
@@ -153,13 +121,6 @@ func (c *checker) mayBeRequest(e ast.Expr, made *ast.CallExpr) bool {
 	})
 }
 
-// namesEndpoint marks a function that returns, or a variable or field that
-// holds, a string or URL with all or part of a write endpoint's name in it.
-type namesEndpoint struct{ Parts []string }
-
-func (*namesEndpoint) AFact()           {}
-func (f *namesEndpoint) String() string { return fmt.Sprint("names ", f.Parts) }
-
 // A urlOrigin is what a URL may be put together from.
 type urlOrigin struct {
 	parts  []string     // string constants
@@ -167,10 +128,8 @@ type urlOrigin struct {
 }
 
 func (c *checker) originOf(exprs ...ast.Expr) urlOrigin {
-	t := urlTracer{checker: c, seen: map[ast.Expr]bool{}}
-	for _, e := range exprs {
-		t.trace(e, true)
-	}
+	t := c.newTracer()
+	t.trace(true, exprs...)
 	return t.urlOrigin
 }
 
@@ -180,43 +139,39 @@ type urlTracer struct {
 	seen map[ast.Expr]bool
 }
 
-// trace adds what root is made from. Inside a function that builds a URL, the
+func (c *checker) newTracer() *urlTracer { return &urlTracer{checker: c, seen: map[ast.Expr]bool{}} }
+
+// trace adds what roots are made from. Inside a function that builds a URL, the
 // arguments that count are those of the call being followed, so askCallers is
 // false there.
-func (t *urlTracer) trace(root ast.Expr, askCallers bool) {
-	if t.seen[root] {
-		return
+func (t *urlTracer) trace(askCallers bool, roots ...ast.Expr) {
+	for _, root := range roots {
+		if !t.seen[root] {
+			t.seen[root] = true
+			ast.Inspect(root, func(n ast.Node) bool { return t.traceNode(n, askCallers) })
+		}
 	}
-	t.seen[root] = true
-	ast.Inspect(root, func(n ast.Node) bool {
-		e, ok := n.(ast.Expr)
-		if !ok {
-			return false
-		}
-		if s, ok := stringConstant(t.TypesInfo, e); ok {
-			t.parts = append(t.parts, s)
-			return false
-		}
-		if !isURLPart(firstResult(t.TypesInfo.TypeOf(e))) {
-			return true
-		}
-		if call, ok := e.(*ast.CallExpr); ok {
-			t.traceCall(call)
-		} else if v := variable(t.TypesInfo, e); v != nil {
-			t.traceVariable(v, e.Pos(), askCallers)
-		}
-		return true
-	})
 }
 
-func (t *urlTracer) traceCall(call *ast.CallExpr) {
-	if fn := t.callee(call); fn != nil {
-		for _, result := range fn.results {
-			t.trace(result, false)
-		}
-	} else if obj := typeutil.Callee(t.TypesInfo, call); obj != nil {
-		t.importParts(obj)
+func (t *urlTracer) traceNode(n ast.Node, askCallers bool) (lookInside bool) {
+	e, ok := n.(ast.Expr)
+	if !ok {
+		return false
 	}
+	if s, ok := stringConstant(t.TypesInfo, e); ok {
+		t.parts = append(t.parts, s)
+		return false
+	}
+	switch call, isCall := e.(*ast.CallExpr); {
+	case !isURLPart(firstResult(t.TypesInfo.TypeOf(e))):
+	case isCall && t.callee(call) != nil:
+		t.trace(false, t.callee(call).results...)
+	case isCall:
+		t.importParts(typeutil.Callee(t.TypesInfo, call))
+	case variable(t.TypesInfo, e) != nil:
+		t.traceVariable(variable(t.TypesInfo, e), e.Pos(), askCallers)
+	}
+	return true
 }
 
 func (t *urlTracer) traceVariable(v *types.Var, pos token.Pos, askCallers bool) {
@@ -230,41 +185,15 @@ func (t *urlTracer) traceVariable(v *types.Var, pos token.Pos, askCallers bool) 
 	}
 	for _, src := range slices.Concat(reaching(t.values, v, pos), reaching(t.paths, v, pos)) {
 		if askCallers || !src.argument {
-			t.trace(src.expr, askCallers)
+			t.trace(askCallers, src.expr)
 		}
 	}
 }
 
 func (t *urlTracer) importParts(obj types.Object) {
 	var fact namesEndpoint
-	if t.ImportObjectFact(obj, &fact) {
+	if obj != nil && t.ImportObjectFact(obj, &fact) {
 		t.parts = append(t.parts, fact.Parts...)
-	}
-}
-
-// exportEndpointNames tells other packages which write endpoints this one's
-// functions, variables and fields name.
-func (c *checker) exportEndpointNames() {
-	export := func(obj types.Object, trace func(*urlTracer)) {
-		t := urlTracer{checker: c, seen: map[ast.Expr]bool{}}
-		trace(&t)
-		if parts := endpointParts(t.parts); len(parts) > 0 {
-			c.ExportObjectFact(obj, &namesEndpoint{parts})
-		}
-	}
-	for obj, fn := range c.funcs {
-		if obj.Pkg() == c.Pkg && obj.Exported() && isURLPart(firstResult(fn.sig.Results())) {
-			export(obj, func(t *urlTracer) {
-				for _, result := range fn.results {
-					t.trace(result, false)
-				}
-			})
-		}
-	}
-	for v := range c.values {
-		if v.Pkg() == c.Pkg && v.Exported() && !isLocal(v) && isURLPart(v.Type()) {
-			export(v, func(t *urlTracer) { t.traceVariable(v, token.NoPos, true) })
-		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"iter"
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
@@ -13,6 +14,7 @@ import (
 // sources answers where a value comes from and where it is used, within one package.
 type sources struct {
 	info       *types.Info
+	files      []inspector.Cursor
 	values     map[*types.Var][]source // what a variable, field or parameter is given
 	transports map[*types.Var][]source // what its Transport field is given
 	paths      map[*types.Var][]source // what its Path field is given, if it is a url.URL
@@ -43,6 +45,7 @@ type function struct {
 func findSources(info *types.Info, files []inspector.Cursor) *sources {
 	s := &sources{
 		info:       info,
+		files:      files,
 		values:     map[*types.Var][]source{},
 		transports: map[*types.Var][]source{},
 		paths:      map[*types.Var][]source{},
@@ -51,17 +54,26 @@ func findSources(info *types.Info, files []inspector.Cursor) *sources {
 		uses:             map[types.Object][]inspector.Cursor{},
 		interfaceMethods: map[string]bool{},
 	}
-	for _, file := range files {
-		for cur := range file.Preorder((*ast.FuncDecl)(nil), (*ast.FuncLit)(nil)) {
-			s.addFunction(cur)
-		}
+	for cur := range s.nodes((*ast.FuncDecl)(nil), (*ast.FuncLit)(nil)) {
+		s.addFunction(cur)
 	}
-	for _, file := range files {
-		for cur := range file.Preorder() {
-			s.addValues(cur)
-		}
+	for cur := range s.nodes() {
+		s.addValues(cur)
 	}
 	return s
+}
+
+// nodes yields the package's nodes of some types, or of any, in source order.
+func (s *sources) nodes(types ...ast.Node) iter.Seq[inspector.Cursor] {
+	return func(yield func(inspector.Cursor) bool) {
+		for _, file := range s.files {
+			for cur := range file.Preorder(types...) {
+				if !yield(cur) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (s *sources) addFunction(cur inspector.Cursor) {
