@@ -21,6 +21,19 @@
 // [Server.Requests] lists what arrived, and [Server.Inject] makes it go wrong.
 //
 // Every method is safe for concurrent use.
+//
+// # What differs from the reference
+//
+//   - Only posts, likes, reposts, follows, blocks, profiles, list items and gates are validated.
+//   - Error messages are worded differently, so match on the status and the name.
+//   - Any valid handle is allowed, and its DID is derived from it.
+//   - Commits are not signed. There is no firehose and no OAuth, though a password can carry scopes.
+//   - All accounts are on one server, and are indexed at once unless a test asks for lag.
+//     An account's own unindexed writes are not merged into views.
+//   - A reply notifies only its parent's author, and outranks a mention.
+//   - Views have no avatars, labelers, lists or nested embeds, and replyCount leaves out
+//     replies with a wrong root.
+//   - For the guard's lookups, a DID that a test made up is a person with no profile.
 package mockpds
 
 import (

@@ -29,7 +29,18 @@ that never writes, give the reason on its line or the one above:
 
 	//bskyguard:unguarded reads public profiles only
 
-Test files are not checked.`
+Test files are not checked.
+
+It errs towards a report where a function returns a new client for its callers to
+wrap, where a client goes where its uses cannot all be seen, such as an exported
+field, a map or a callback, and where a write goes through an http.Client whose
+origin cannot be seen.
+
+It misses clients built by code that is not vetted, the zero value of an
+xrpc.Client field, a client that is wrapped on only some paths and stored on the
+others, an endpoint whose name is not a constant or is stored in another package's
+struct, a fork that renamed the client's type or fields, and a guarded transport
+that is replaced through another pointer to its http.Client.`
 
 // Analyzer reports Bluesky clients and writes that bypass the guard.
 var Analyzer = &analysis.Analyzer{

@@ -44,16 +44,16 @@ func connect(t *testing.T, transport mcp.Transport) *model {
 	return m
 }
 
-type withPassword struct{}
+type withPassword string
 
-func (withPassword) RoundTrip(req *http.Request) (*http.Response, error) {
+func (password withPassword) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+testbed.AgentPassword)
+	req.Header.Set("Authorization", "Bearer "+string(password))
 	return http.DefaultTransport.RoundTrip(req)
 }
 
 func (a *agent) tools() *model {
-	return connect(a.t, &mcp.StreamableClientTransport{Endpoint: a.MCP, HTTPClient: &http.Client{Transport: withPassword{}, Timeout: patience}})
+	return connect(a.t, &mcp.StreamableClientTransport{Endpoint: a.MCP, HTTPClient: &http.Client{Transport: withPassword(testbed.AgentPassword), Timeout: patience}})
 }
 
 // A toolResult has the fields of every tool's result.
