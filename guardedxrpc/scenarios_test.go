@@ -251,3 +251,15 @@ func TestScenarioAThreadWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
 		require.Len(s, s.stored(likes), 1)
 	})
 }
+
+func TestScenarioAWholeReplyToAPostThatIsGoneIsRefused(t *testing.T) {
+	everyLogin(t, func(s scene) {
+		gone := s.says(s.reader, "Never mind.")
+		// Its rkey says that it is far older than the AppView's lag.
+		gone.Uri = "at://" + s.reader.Auth.Did + "/" + posts + "/" + syntax.NewTID(1, 0).String()
+		_, err := create(s.ctx, s.connect(guardedxrpc.AutoSeal()), s.agent.DID(), reply(gone, "Too late."))
+		require.ErrorIs(s, err, guardedxrpc.ErrRefused)
+		require.ErrorContains(s, err, "does not exist or was deleted")
+		require.Empty(s, s.posts())
+	})
+}

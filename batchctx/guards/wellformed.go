@@ -22,10 +22,10 @@ import (
 // facet over the wrong bytes, a createdAt in the future, a follow of the account
 // itself, or a reply with the wrong root or with a handle in its parent's URI.
 //
-// A reply or a quote that the library builds is refused if its post is gone, and
+// A reply, or a quote that the library builds, is refused if its post is gone, and
 // fails with [batchctx.ErrNotYet] if that may only be unindexed. For a whole record
-// the guard abstains instead, unless it saw the parent earlier: an agent that reads
-// the firehose can be ahead of the server that it would ask.
+// the guard abstains in that last case: an agent that reads the firehose can be ahead
+// of the server that it would ask.
 type WellFormed struct{ _ struct{} }
 
 // Name returns "well-formed".
@@ -161,7 +161,7 @@ func checkParent(w batchctx.Write, facts batchctx.Facts) (fault *batchctx.Violat
 		return nil, false, err
 	case parent != nil:
 		return rootFault(w, parent), false, nil
-	case w.Whole && facts.Absence(w, w.Parent.URI) != batchctx.AbsenceDeleted:
+	case w.Whole && facts.Absence(w, w.Parent.URI) == batchctx.AbsenceUnindexed:
 		return nil, true, nil
 	}
 	fault, err = absent("its parent "+w.Parent.URI.String(), "answers", w, w.Parent.URI, facts)
