@@ -121,7 +121,7 @@ func forecastOf(b *ledger.Batch) Forecast {
 	f, now := Forecast{Results: last.Checks}, last.Added
 	for _, w := range b.Views(slices.DeleteFunc(b.All(), func(i int) bool { return !b.Items[i].Added.Equal(now) })) {
 		state := b.State(w.Index, now)
-		p := Prospect{Index: w.Index, Kind: w.Kind, Text: w.Text, Gate: b.IsGate(w.Index), State: ledgerfile.State(state), Causes: causes(w.Index, state, f.Results)}
+		p := Prospect{Index: w.Index, Kind: w.Kind, Text: w.Text, Gate: b.IsGate(w.Index), State: state, Causes: causes(w.Index, state, f.Results)}
 		if due := b.Due(w.Index); state != ledger.Refused && due.After(now) {
 			p.SendAt = due
 		}
@@ -216,7 +216,7 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 		if !b.Undo && b.Replaces == "" {
 			r.Prospects = f.Items
 			for i := range b.Items {
-				r.Were = append(r.Were, ledgerfile.State(b.State(i, b.Sealed)))
+				r.Were = append(r.Were, b.State(i, b.Sealed))
 			}
 		}
 		return visit(r)

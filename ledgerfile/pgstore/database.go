@@ -43,6 +43,10 @@ const (
 		set_config('tcp_keepalives_interval', '5s', true),
 		CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
+	// Every join goes from a few rows to an index. Without statistics, as in an upgrade or
+	// just after a copy, the planner would read a whole table for it.
+	plannerSQL = `SELECT set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`
+
 	// An advisory lock writes nothing and does not hold up vacuum.
 	lockSQL = `SELECT pg_advisory_xact_lock(` + lockClass + `, 'guard_entries'::regclass::oid::integer)`
 )
@@ -136,11 +140,13 @@ func (db *database) opening(mode ledger.Mode) *pgx.Batch {
 	b := new(pgx.Batch)
 	if mode == ledger.Read {
 		b.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+		b.Queue(plannerSQL)
 		return b
 	}
 	// Whatever the server's default, a read that follows the lock must see what
 	// the previous holder committed.
 	b.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	b.Queue(plannerSQL)
 	b.Queue(settingsSQL, db.holdLimit)
 	if mode == ledger.WriteNoSync {
 		b.Queue(`SET LOCAL synchronous_commit = off`)

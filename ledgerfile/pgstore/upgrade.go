@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -22,6 +23,7 @@ const rowsPerPage = 1000
 const beginSQL = `BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = 0;
 SET LOCAL lock_timeout = 0;
+` + plannerSQL + `;
 SET LOCAL idle_in_transaction_session_timeout = '1min';
 SELECT pg_advisory_xact_lock(` + lockClass + `, 'bskyguard_schema'::regclass::oid::integer)`
 
@@ -124,7 +126,8 @@ func (u *upgrade) replaceTables(ctx context.Context, o migrate.Options) error {
 	if err := conversion.TidyArchives(); err != nil {
 		return err
 	}
-	if _, err := u.conn.Exec(ctx, fmt.Sprintf(`%s; UPDATE bskyguard_schema SET version = %d; COMMIT`, switchSQL, ledger.Format)); err != nil {
+	finish := fmt.Sprintf(`ANALYZE %s; %s; UPDATE bskyguard_schema SET version = %d; COMMIT`, strings.Join(ledger.Tables(), ", "), switchSQL, ledger.Format)
+	if _, err := u.conn.Exec(ctx, finish); err != nil {
 		return err
 	}
 	u.losses = conversion.Done()

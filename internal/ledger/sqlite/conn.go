@@ -69,24 +69,33 @@ func connectPrivate(ctx context.Context, name string) (*conn, error) {
 	return connect(ctx, name, (*conn).createTables)
 }
 
+var errNoChecksums = fmt.Errorf("%w: its pages have no checksums", ledger.ErrDamaged)
+
 func connectFile(ctx context.Context, name string) (*conn, error) {
-	return connect(ctx, name, func(c *conn) error {
-		if readOnly, _ := c.ReadOnly("main"); readOnly {
-			return sqlite3.READONLY // Going on would leave a read-only log beside it.
-		}
-		isNew, err := c.isNew()
-		if err == nil && isNew {
-			err = c.createFile()
-		}
-		if err != nil {
-			return err
-		}
-		// A flipped bit in the file's header could turn the checksums off.
-		if on, err := c.value(`PRAGMA checksum_verification`); err != nil || on.Text(0) != "1" {
-			return errors.Join(err, fmt.Errorf("%w: its pages have no checksums", ledger.ErrDamaged))
-		}
-		return c.Exec(`PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000`)
-	})
+	c, err := connect(ctx, name, (*conn).prepareFile)
+	if errors.Is(err, errNoChecksums) {
+		// The driver may have read the header before another process had written it.
+		return connect(ctx, name, (*conn).prepareFile)
+	}
+	return c, err
+}
+
+func (c *conn) prepareFile() error {
+	if readOnly, _ := c.ReadOnly("main"); readOnly {
+		return sqlite3.READONLY // Going on would leave a read-only log beside it.
+	}
+	isNew, err := c.isNew()
+	if err == nil && isNew {
+		err = c.createFile()
+	}
+	if err != nil {
+		return err
+	}
+	// A flipped bit in the file's header could turn the checksums off.
+	if on, err := c.value(`PRAGMA checksum_verification`); err != nil || on.Text(0) != "1" {
+		return errors.Join(err, errNoChecksums)
+	}
+	return c.Exec(`PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000`)
 }
 
 // connectReadOnly reads a ledger beside which nothing can be written, not even the
