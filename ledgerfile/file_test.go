@@ -220,7 +220,7 @@ func TestFileUnopenedLedgerNeverPanics(t *testing.T) {
 					args = args[:len(args)-1]
 				}
 				require.NotPanics(t, func() { results = fn.Call(args) })
-				if n := len(results); n > 0 && method.Name != "Close" && method.Name != "Deleted" && results[n-1].Type() == reflect.TypeFor[error]() {
+				if n := len(results); n > 0 && method.Name != "Close" && results[n-1].Type() == reflect.TypeFor[error]() {
 					err, _ := results[n-1].Interface().(error)
 					assert.Regexp(t, "never opened|is closed", err)
 				}

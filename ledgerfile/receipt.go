@@ -299,19 +299,6 @@ func (l *Ledger) MarkDeleted(ctx context.Context, r Receipt) error {
 	})
 }
 
-// Deleted reports whether the record that a [Sent] item made was later deleted
-// through the ledger, as by an undo.
-func (l *Ledger) Deleted(ctx context.Context, it ReceiptItem) (deleted bool, err error) {
-	err = l.store().View(ctx, func(tx *ledger.Tx) error {
-		c, err := tx.ClaimByID(it.Attempt.ID)
-		if c != nil {
-			deleted, err = tx.IsDeleted(c, it.URI)
-		}
-		return err
-	})
-	return deleted, err
-}
-
 func isDeleted(tx *ledger.Tx, it ReceiptItem) (bool, error) {
 	if it.URI == "" || it.Kind == batchctx.KindDelete {
 		return false, nil
