@@ -83,10 +83,10 @@ func Resume(ctx context.Context, c lexutil.LexClient, batchID string) (ledgerfil
 	return s.resume(ctx, batchID)
 }
 
-// ResumeAll sends every item of the account that the owner has approved, or whose
-// time has come, and that is not yet sent, and nothing else. It returns the receipt of each batch that
-// had one, oldest first, and the errors of those that did not go through. If only
-// names any batches, it leaves the others alone.
+// ResumeAll sends every item of the account that the owner has approved, or whose time
+// has come, and that is not yet sent, and nothing else. It returns the receipt of each
+// batch that had one, oldest first, and the errors of those that did not go through. If
+// only names any batches, it leaves the others alone.
 //
 // Each batch is judged as under [WithSealedPolicy]. One whose seal names a guard
 // in Go that c lacks is left as it is, with an error that says so.
@@ -97,15 +97,12 @@ func ResumeAll(ctx context.Context, c lexutil.LexClient, only ...string) ([]ledg
 	}
 	batches := only
 	if len(only) == 0 {
-		err := s.Ledger.View(ctx, func(tx *ledger.Tx) error {
-			approved, err := tx.ApprovedBatches(s.account)
-			for _, b := range approved {
-				batches = append(batches, b.ID)
-			}
-			return err
-		})
+		approved, err := ledger.Query(ctx, s.Ledger, func(tx *ledger.Tx) ([]*ledger.Batch, error) { return tx.ApprovedBatches(s.account) })
 		if err != nil {
 			return nil, engine.Unavailable(err)
+		}
+		for _, b := range approved {
+			batches = append(batches, b.ID)
 		}
 	}
 	var receipts []ledgerfile.Receipt

@@ -5,18 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/bluesky-social/indigo/xrpc"
-	"github.com/go-json-experiment/json"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/draft"
@@ -49,13 +45,14 @@ func openSession(c lexutil.LexClient) (s *session, err error) {
 	if s == nil {
 		return nil, ErrNotGuarded
 	}
-	if s.Engine, err = s.guard.engine(s.platform); err == nil && s.platform.Host == "" {
-		err = badRequest("the client has no Host")
+	if s.Engine, err = s.guard.engine(s.platform); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		s.Credentials = s.credentials
+	if s.Platform.Host == "" {
+		return nil, badRequest("the client has no Host")
 	}
-	return s, err
+	s.Credentials = s.credentials
+	return s, nil
 }
 
 // login is openSession for a call that acts as the account.
@@ -82,8 +79,9 @@ func xrpcSession(c *xrpc.Client) *session {
 	if c.Auth != nil {
 		header.Set("Authorization", "Bearer "+c.Auth.AccessJwt)
 	}
-	t := guardOf(c.Client)
-	return &session{guard: t, platform: lookup.Platform{Host: c.Host, Header: header, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	s := &session{guard: guardOf(c.Client), client: c}
+	s.platform = lookup.Platform{Host: c.Host, Header: header, HTTP: s.guard.lookups}
+	s.through = func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, map[string]string{}
 		for name, value := range c.Headers {
@@ -91,7 +89,8 @@ func xrpcSession(c *xrpc.Client) *session {
 		}
 		other.Headers[lookup.ProxyHeader] = to.Proxy
 		return &other
-	}}
+	}
+	return s
 }
 
 func apiSession(c *atclient.APIClient) *session {
@@ -102,14 +101,15 @@ func apiSession(c *atclient.APIClient) *session {
 	if u, err := url.Parse(host); err == nil && u.Host != "" {
 		host = u.Scheme + "://" + u.Host // An atclient ignores the path.
 	}
-	t := guardOf(c.Client)
-	s := &session{guard: t, platform: lookup.Platform{Host: host, Header: c.Headers, HTTP: t.lookups}, client: c, through: func(to *lookup.Service) lexutil.LexClient {
+	s := &session{guard: guardOf(c.Client), client: c}
+	s.platform = lookup.Platform{Host: host, Header: c.Headers, HTTP: s.guard.lookups}
+	s.through = func(to *lookup.Service) lexutil.LexClient {
 		other := *c
 		other.Host, other.Headers = to.Host, http.Header{}
 		maps.Copy(other.Headers, c.Headers)
 		other.Headers.Set(lookup.ProxyHeader, to.Proxy)
 		return &other
-	}}
+	}
 	if c.Auth != nil {
 		s.platform.Sign = func(req *http.Request, method syntax.NSID) (*http.Response, error) {
 			return c.Auth.DoWithAuth(c.Client, req, method)
@@ -172,47 +172,6 @@ func serversAnswer(err error) (status int, name string) {
 		name = e.ErrStr
 	}
 	return status, name
-}
-
-// maxLogin is far more than the body of any login.
-const maxLogin = 16 << 10
-
-// notePassword keeps the password of a login that passes through the guard, so
-// that the secret guard can find it in a later write. It returns the request to
-// send in place of req, whose body it has read.
-func (t *Transport) notePassword(req *http.Request) *http.Request {
-	if req.Body == nil || !strings.HasSuffix(req.URL.Path, "/com.atproto.server.createSession") {
-		return req
-	}
-	// After an error the rest of the body is still sent, and fails again there.
-	start, _ := io.ReadAll(io.LimitReader(req.Body, maxLogin))
-	var login struct {
-		Password string `json:"password"`
-	}
-	if json.Unmarshal(start, &login) == nil {
-		t.password.Store(&login.Password)
-	}
-	again := *req
-	again.Body = readCloser{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
-	return &again
-}
-
-// credentials returns the secrets that the guard knows of without a client in
-// hand. It does not ask an atclient for its tokens, since a refresh holds their
-// lock while it uses the transport.
-func (t *Transport) credentials(ctx context.Context) []string {
-	all := slices.Clone(t.secrets)
-	if password := t.password.Load(); password != nil {
-		all = append(all, *password)
-	}
-	if t.signer != nil {
-		if auth, ok := t.signer.Auth.(interface {
-			Secrets(context.Context) []string
-		}); ok {
-			all = append(all, auth.Secrets(ctx)...)
-		}
-	}
-	return all
 }
 
 // credentials adds the client's tokens to what its guard knows.

@@ -40,8 +40,8 @@ func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 }
 
 // upload sends a file of the agent's, without what it says of its author. If a
-// draft that names it may have to wait for the owner, it is kept in the ledger
-// first, and sent from there.
+// draft that names it may have to wait, it is kept in the ledger first, and sent
+// from there.
 func (t *Transport) upload(req *http.Request) (*http.Response, error) {
 	if err := t.cleanUpload(req); err != nil {
 		closeBody(req)

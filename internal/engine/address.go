@@ -287,13 +287,12 @@ func futureResult(b *ledger.Batch, i int) operation.Result {
 
 // waitingPost returns the post at uri as if it were fetched, if it is a draft that has
 // yet to be sent. Otherwise it returns nil.
-func (e *Engine) waitingPost(ctx context.Context, uri syntax.ATURI) (post *batchctx.Fetched, _ error) {
-	err := e.Ledger.View(ctx, func(tx *ledger.Tx) error {
+func (e *Engine) waitingPost(ctx context.Context, uri syntax.ATURI) (*batchctx.Fetched, error) {
+	return ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (*batchctx.Fetched, error) {
 		n, err := draftAt(tx, uri)
-		if n != nil && n.state(tx.Now) != ledger.Sent {
-			post, err = operation.ReadFetched(batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}, n.batch.Items[n.item].Record)
+		if n == nil || n.state(tx.Now) == ledger.Sent {
+			return nil, err
 		}
-		return err
+		return operation.ReadFetched(batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}, n.batch.Items[n.item].Record)
 	})
-	return post, err
 }

@@ -153,9 +153,9 @@ func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) (
 	return blobQuota, err
 }
 
-// checkBlobsLast refuses item i if it has a time to be sent, and names a blob that may
+// checkScheduledBlobs refuses item i if it has a time to be sent, and names a blob that may
 // be gone by then: one that is neither kept here nor named by a stored record.
-func (e *Engine) checkBlobsLast(ctx context.Context, account syntax.DID, i int, d ledger.Draft) error {
+func (e *Engine) checkScheduledBlobs(ctx context.Context, account syntax.DID, i int, d ledger.Draft) error {
 	if !d.Whole || d.SendAt.IsZero() {
 		return nil
 	}

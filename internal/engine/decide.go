@@ -30,7 +30,7 @@ const (
 type action int
 
 const (
-	answer        action = iota + 1 // every operation is stored, so give the caller the results
+	respond       action = iota + 1 // every operation is stored, so give the caller the results
 	waitForSender                   // the claim's sender has no answer yet
 	search                          // look on the platform for what the claim would have stored
 	lookAfter                       // ask what has happened after some earlier writes
@@ -129,7 +129,7 @@ func (d *decision) chooseBatch() (step, error) {
 		return first, err
 	}
 	if withdrawn, err := d.withdraw(); withdrawn || err != nil {
-		return step{action: answer}, err
+		return step{action: respond}, err
 	}
 	d.pending, d.batch, err = entryFor(d.seal, named, d.tx.Now)
 	if err != nil {
@@ -188,7 +188,7 @@ func (w *write) next(now time.Time) (step, error) {
 
 	switch {
 	case w.matches.all(ledger.Sent):
-		return step{action: answer}, nil
+		return step{action: respond}, nil
 	case w.OneAttempt && w.attempts > 0:
 		return step{}, Unavailable(errors.New("the rest needs a new OAuth proof; make the call again"))
 	case again != nil && w.Part.unknown && len(creates(again)) == 0:
@@ -398,11 +398,12 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err := policy.Undecided(results); err != nil {
 		return step{}, Unavailable(err)
 	}
-	hold := d.holdAgain
 	if d.pending != nil {
-		hold = d.holdNew
+		err = d.holdNew(check, results)
+	} else {
+		err = d.holdAgain(check, results)
 	}
-	if err := hold(check, results); err != nil {
+	if err != nil {
 		return step{}, err
 	}
 

@@ -38,7 +38,7 @@ func TestNextStep(t *testing.T) {
 		want    step
 		givesUp error
 	}{
-		"all is sent":           {write: write{matches: matches{sent, sent}}, want: step{action: answer}},
+		"all is sent":           {write: write{matches: matches{sent, sent}}, want: step{action: respond}},
 		"part is not sent":      {write: write{matches: matches{sent, ready}}, want: step{action: gather}},
 		"something comes first": {write: write{matches: matches{sent, {state: ledger.Sent, first: step{action: lookAfter}}}}, want: step{action: lookAfter}},
 		"a sender is waiting":   {write: write{matches: matches{ready, unknown(young)}}, want: step{action: waitForSender, claim: young}},

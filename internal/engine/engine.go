@@ -71,12 +71,12 @@ func (e *Engine) locked(ctx context.Context, fn func(*ledger.Tx) error) error {
 }
 
 func (e *Engine) lockedWith(ctx context.Context, o ledger.Options, fn func(*ledger.Tx) error) error {
-	var verdict error
+	var failure error
 	err := e.Ledger.UpdateWith(ctx, o, func(tx *ledger.Tx) error {
-		verdict = fn(tx)
+		failure = fn(tx)
 		return nil
 	})
-	return cmp.Or(Unavailable(err), verdict)
+	return cmp.Or(Unavailable(err), failure)
 }
 
 // policyFor returns the policy to judge b by. missingGuard says that nothing of b

@@ -92,11 +92,7 @@ func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []looku
 // runGuards runs p's guards over items as they were sealed, and hands the results to
 // then with the ledger still locked. It first fetches what the guards need, into check.
 func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check *policy.Check, then func(*ledger.Tx, []batchctx.Result) error) error {
-	var needs batchctx.Need
-	err := e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
-		needs, err = p.Needs(tx, check.Batch)
-		return err
-	})
+	needs, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (batchctx.Need, error) { return p.Needs(tx, check.Batch) })
 	if err != nil {
 		return Unavailable(err)
 	}

@@ -44,7 +44,7 @@ type matcher struct {
 	taken []bool         // by item
 
 	moves   operation.Moves     // of the request's own posts
-	held    map[claimWrite]bool // the writes that items of this batch already stand for
+	used    map[claimWrite]bool // the writes that items of this batch already stand for
 	entries []ledger.Entry      // to record if every operation has an item
 }
 
@@ -109,13 +109,13 @@ func (m *matcher) checkGates(matched matches) error {
 
 func newMatcher(d *decision) *matcher {
 	b := d.batch
-	m := &matcher{decision: d, taken: make([]bool, len(b.Items)), moves: operation.Moves{}, held: map[claimWrite]bool{}}
+	m := &matcher{decision: d, taken: make([]bool, len(b.Items)), moves: operation.Moves{}, used: map[claimWrite]bool{}}
 	for i := range b.Items {
 		m.items = append(m.items, b.Items[i].Draft)
 	}
 	for i := range b.Items {
 		if it := &b.Items[i]; it.MayBeStored() {
-			m.held[claimWrite{it.Claim, it.Position}] = true
+			m.used[claimWrite{it.Claim, it.Position}] = true
 			m.rekeyFollowers(i, b.Operation(i).URI(b.Account))
 		}
 	}
@@ -245,7 +245,7 @@ func (m *matcher) findEarlier(s *match) error {
 	}
 	for _, c := range claims {
 		for position, prior := range c.Writes {
-			if prior.Key != s.key || m.held[claimWrite{c.ID, position}] {
+			if prior.Key != s.key || m.used[claimWrite{c.ID, position}] {
 				continue
 			}
 			e, err := m.earlierClaim(s.op, c, position, c.State)
@@ -290,7 +290,7 @@ func (m *matcher) join(s *match, c *ledger.Claim, position int) error {
 	if err != nil {
 		return err
 	}
-	m.held[claimWrite{c.ID, position}] = true
+	m.used[claimWrite{c.ID, position}] = true
 	s.first, s.state, s.result = step{}, c.State, results[position]
 	if c.State == ledger.Sent {
 		m.entries = append(m.entries, reportEntry(m.batch.ID, s.item, c, position, s.result))

@@ -206,7 +206,7 @@ func endingOf(batch string, d Delivery, found evidence, state ledger.State, whol
 
 // retryAfter says whether a call that would end so is to try again, and after
 // what wait. Only creates are repeated: their rkey makes a second copy impossible.
-func (w *write) retryAfter(end ending, s *Settings, timeLeft time.Duration) (time.Duration, bool) {
+func (w *write) retryAfter(ctx context.Context, end ending, s *Settings) (time.Duration, bool) {
 	switch {
 	case w.retries >= s.Retries, w.OneAttempt,
 		slices.ContainsFunc(w.Request.Ops, func(op operation.Op) bool { return op.Action != operation.Create }):
@@ -214,7 +214,8 @@ func (w *write) retryAfter(end ending, s *Settings, timeLeft time.Duration) (tim
 	case end.response != nil && end.response.Status == 429:
 		seconds, err := strconv.ParseUint(end.response.Header.Get("Retry-After"), 10, 16)
 		wait := time.Duration(seconds) * time.Second
-		return wait, err == nil && wait <= maxRetryAfter && wait < timeLeft
+		deadline, hasDeadline := ctx.Deadline()
+		return wait, err == nil && wait <= maxRetryAfter && (!hasDeadline || wait < time.Until(deadline))
 	}
 	return s.Backoff(w.retries), end.canRetry
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -49,6 +50,8 @@ func TestWhatAnAttemptComesTo(t *testing.T) {
 }
 
 func TestWhenACallTriesAgain(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
 	settings := &Settings{Retries: 2, Backoff: func(n int) time.Duration { return time.Millisecond << n }}
 	call := func(action operation.Action) Call {
 		return Call{Request: operation.Request{Ops: []operation.Op{{Action: operation.Create}, {Action: action}}}}
@@ -72,7 +75,7 @@ func TestWhenACallTriesAgain(t *testing.T) {
 		"a 429 past the deadline": {write{Call: create}, throttled("25"), 0},
 		"a 429 with no time":      {write{Call: create}, throttled(""), 0},
 	} {
-		wait, again := tt.write.retryAfter(tt.end, settings, 20*time.Second)
+		wait, again := tt.write.retryAfter(ctx, tt.end, settings)
 		if assert.Equal(t, tt.wait > 0, again, name) && again {
 			assert.Equal(t, tt.wait, wait, name)
 		}

@@ -55,10 +55,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if ed.op, err = composer.Rewrite(ctx, old.Items[item].Op, e.blanker(ctx).Blank(text)); err != nil {
 		return "", inputError(batchID, ruleItem, fmt.Errorf("item %d: %w", item+1, err), item)
 	}
-	err = e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
-		id, err = ed.doneAlready(tx, old)
-		return err
-	})
+	id, err = ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (string, error) { return ed.doneAlready(tx, old) })
 	if err != nil || id != "" {
 		return id, Unavailable(err)
 	}
@@ -82,7 +79,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		}
 		seal.Checks = results
 		ran := slices.DeleteFunc(slices.Clone(seal.Checks), func(r batchctx.Result) bool { return slices.Contains(lacks, r.Guard) })
-		if err := verdictOn("", ran, nil); err != nil {
+		if err := errorOf("", ran, nil); err != nil {
 			return err
 		}
 		ed.record(tx, old, seal)
@@ -227,7 +224,7 @@ func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, tex
 	}
 	seal.By = by
 	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
-		if err := verdictOn("", entry.Checks, made.Missing); err != nil {
+		if err := errorOf("", entry.Checks, made.Missing); err != nil {
 			return err
 		}
 		i, draft := entry.ItemOf(0), &entry.Drafts[0]

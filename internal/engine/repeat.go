@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -361,14 +362,9 @@ func (d *decision) equalClaims(key string) ([]*ledger.Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	var sent, unknown []*ledger.Claim
-	for _, c := range slices.Backward(claims) {
-		if c.State == ledger.Sent {
-			sent = append(sent, c)
-		} else {
-			unknown = append(unknown, c)
-		}
-	}
-	d.equal[key] = append(sent, unknown...)
-	return d.equal[key], nil
+	slices.Reverse(claims)
+	// They are in no other state, and those two sort that way by name.
+	slices.SortStableFunc(claims, func(a, b *ledger.Claim) int { return cmp.Compare(a.State, b.State) })
+	d.equal[key] = claims
+	return claims, nil
 }

@@ -191,16 +191,16 @@ func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool)
 			return nil // Another process got there first.
 		}
 		entry := ledger.Entry{Type: ledger.TypeReopen, At: tx.Now, Batch: b.ID, Items: cleared, Checked: cleared, Checks: results}
-		verdict := verdictOn(b.ID, results, nil)
+		failure := errorOf(b.ID, results, nil)
 		switch {
-		case errors.Is(verdict, ErrRefused):
+		case errors.Is(failure, ErrRefused):
 			entry.Type = ledger.TypeRefusal
-		case verdict != nil:
-			return verdict
+		case failure != nil:
+			return failure
 		}
 		tx.Append(entry)
 		b.Apply(&entry)
-		return verdict
+		return failure
 	})
 	return b, err
 }

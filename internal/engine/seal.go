@@ -28,7 +28,7 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 	if err := cmp.Or(e.keepRules(ctx), e.keepBlobs(ctx, seal, made.Files)); err != nil {
 		return "", err
 	}
-	var verdict error
+	var failure error
 	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) (err error) {
 		if batchID, err = sameDraft(tx, b); batchID != "" || err != nil {
 			return err
@@ -42,13 +42,13 @@ func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.
 				batchID = b.ID
 			}
 		}
-		verdict = verdictOn(batchID, entry.Checks, made.Missing)
+		failure = errorOf(batchID, entry.Checks, made.Missing)
 		return err
 	})
 	if err != nil {
 		return "", err
 	}
-	return batchID, verdict
+	return batchID, failure
 }
 
 // Check is Seal without the recording. It returns the batch as it would be, or nil.
@@ -59,7 +59,7 @@ func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx
 	}
 	err = e.judge(ctx, seal, func(_ *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
 		batch = b
-		return verdictOn("", entry.Checks, made.Missing)
+		return errorOf("", entry.Checks, made.Missing)
 	})
 	return batch, err
 }
@@ -159,7 +159,7 @@ func (e *Engine) compose(ctx context.Context, account syntax.DID, items []batchc
 		if err := checkSendAt(d.SendAt, e.Ledger.Now(), e.Policy.Expiry); err != nil {
 			return nil, made, refuseItem(i, err)
 		}
-		if err := e.checkBlobsLast(ctx, account, i, d); err != nil {
+		if err := e.checkScheduledBlobs(ctx, account, i, d); err != nil {
 			return nil, made, err
 		}
 	}
@@ -248,9 +248,9 @@ func recordRefused(tx *ledger.Tx, seal, entry *ledger.Entry) (string, error) {
 	return tx.AppendRefused(entry)
 }
 
-// verdictOn returns the error for a batch that did not pass. It puts a refusal first,
+// errorOf returns the error for a batch that did not pass. It puts a refusal first,
 // since no lookup would lift it.
-func verdictOn(batch string, results []batchctx.Result, missing error) error {
+func errorOf(batch string, results []batchctx.Result, missing error) error {
 	if violations := ledger.Violations(results); len(violations) > 0 {
 		return &RefusedError{Batch: batch, Violations: violations}
 	}

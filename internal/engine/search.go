@@ -16,6 +16,8 @@ import (
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
+const foundReason = "found on the platform after an unclear answer"
+
 // evidence is what the platform shows of a claim whose answer was unclear.
 type evidence struct {
 	attempts int // that the claim had when the search began
@@ -144,8 +146,6 @@ func firstUnclaimed(tx *ledger.Tx, c *ledger.Claim, messages, taken []operation.
 	return nil, nil
 }
 
-const foundReason = "found on the platform after an unclear answer"
-
 // settleAtOnce is how many claims Settle searches for together. The Finder bounds
 // how many of their lookups are in flight.
 const settleAtOnce = 64
@@ -213,13 +213,6 @@ func (e *Engine) settleEach(ctx context.Context, ids []string) (failedLookups []
 		}
 	}
 	return failedLookups, nil
-}
-
-// searchAndSettle searches for what c would have stored, and settles it.
-func (e *Engine) searchAndSettle(ctx context.Context, c *ledger.Claim) (evidence, error) {
-	found := searchFor(ctx, e.Finder(), c)
-	found.attempts = c.Attempts
-	return found, e.settle(ctx, c, found)
 }
 
 // settle records c as sent if the evidence proves it. Not finding a write proves

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"time"
 
@@ -121,7 +120,7 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 		err := e.lockedWith(ctx, options, func(tx *ledger.Tx) (err error) {
 			d := &decision{Engine: e, write: w, tx: tx, equal: map[string][]*ledger.Claim{}}
 			if next, err = d.decide(); d.accept(err) {
-				next, err = step{action: answer}, nil
+				next, err = step{action: respond}, nil
 			}
 			d.await(next)
 			return err
@@ -131,13 +130,15 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 		}
 
 		switch next.action {
-		case answer:
-			return w.answer()
+		case respond:
+			return w.response()
 		case waitForSender:
 			sleep(ctx, senderPoll)
 			w.waited[next.claim.ID] += senderPoll
 		case search:
-			w.searches[next.claim.ID], err = e.searchAndSettle(ctx, next.claim)
+			found := searchFor(ctx, e.Finder(), next.claim)
+			found.attempts = next.claim.Attempts
+			w.searches[next.claim.ID], err = found, e.settle(ctx, next.claim, found)
 		case lookAfter:
 			e.lookAfter(ctx, w.account, next.sent, w.since)
 		case upload:
@@ -146,7 +147,7 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 			w.gathered, err = e.gather(ctx, w, next.attempt)
 		case deliver:
 			end := e.deliver(ctx, w, next.attempt, next.claim)
-			wait, again := w.retryAfter(end, &e.Settings, timeLeft(ctx))
+			wait, again := w.retryAfter(ctx, end, &e.Settings)
 			switch {
 			case again && sleep(ctx, wait):
 				w.retries++
@@ -154,7 +155,7 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 			case end.response != nil || end.err != nil:
 				return end.response, end.err
 			case w.matches.all(ledger.Sent):
-				return w.answer() // It does not ask the ledger again, which may be failing.
+				return w.response() // It does not ask the ledger again, which may be failing.
 			}
 		}
 		if err != nil {
@@ -217,8 +218,8 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 	return cmp.Or(e.keepRules(ctx), e.listUploads(ctx, w.seal))
 }
 
-// answer gives the caller the recorded results, as the server would have.
-func (w *write) answer() (*Response, error) {
+// response gives the caller the recorded results, as the server would have.
+func (w *write) response() (*Response, error) {
 	results := make([]operation.Result, len(w.matches))
 	for n, m := range w.matches {
 		results[n] = m.result
@@ -262,13 +263,6 @@ func endEarly(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithCancel(ctx)
 	}
 	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/10, time.Second)))
-}
-
-func timeLeft(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return time.Until(deadline)
-	}
-	return math.MaxInt64
 }
 
 // sleep reports whether ctx outlasted d.
