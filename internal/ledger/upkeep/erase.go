@@ -185,10 +185,10 @@ func (f *findings) unknownConvos() []string {
 // An eraser finds, from every entry of one ledger in order, the texts addressed to a person.
 type eraser struct {
 	*findings
-	items   map[string][]int         // to erase, by batch
-	open    map[string]*ledger.Batch // the batches that may still change
-	outside map[int64]bool           // the outside entries to erase, by number
-	count   int
+	items     map[string][]int         // to erase, by batch
+	open      map[string]*ledger.Batch // the batches that may still change
+	outside   map[int64]bool           // the outside entries to erase, by number
+	count     int
 	lastNoted int64
 
 	quotations *strings.Replacer
