@@ -170,13 +170,20 @@ var unlinked = regexp.MustCompile(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL
 
 func addressesIn(text string) (found []batchctx.Facet) {
 	rest := []byte(text)
-	for _, f := range richtext.Detect(text) {
-		if f.Link != "" {
-			found = append(found, f)
+	detect := func(text string) {
+		for _, f := range richtext.Detect(text) {
+			if f.Link != "" {
+				found = append(found, f)
+			}
+			if f.Tag == "" {
+				clear(rest[f.Start:f.End])
+			}
 		}
-		if f.Tag == "" {
-			clear(rest[f.Start:f.End])
-		}
+	}
+	detect(text)
+	if strings.ContainsFunc(text, isUnspaced) {
+		spaceOut(rest)
+		detect(string(rest))
 	}
 	if !slices.Contains(rest, '/') && !strings.Contains(strings.ToLower(text), "www.") {
 		return found // which spares most texts the pattern
@@ -189,6 +196,15 @@ func addressesIn(text string) (found []batchctx.Facet) {
 		}
 	}
 	return found
+}
+
+// spaceOut puts spaces, byte for byte, in place of the words of scripts that have none
+// round an address. A word before a dot stays, since it may be part of the host.
+func spaceOut(text []byte) {
+	for _, word := range bytes.FieldsFunc(text, func(r rune) bool { return r != '.' && !isUnspaced(r) }) {
+		word = word[bytes.LastIndexByte(word, '.')+1:]
+		copy(word, bytes.Repeat([]byte(" "), len(word)))
+	}
 }
 
 func (d *draft) linksOutside(domains []string) (outside []excerpt) {

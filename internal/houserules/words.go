@@ -121,12 +121,16 @@ func isHangul(r rune) bool { return r >= 0x1100 && unicode.Is(unicode.Hangul, r)
 // isInWord reports whether r is a digit, or a letter of a script that puts spaces
 // round its words. Korean does not count, since it joins particles to them.
 func isInWord(r rune) bool {
-	const firstUnspaced = 0xe00
 	if !unicode.IsLetter(r) {
 		return unicode.IsNumber(r) && r != '〇'
 	}
-	return r < firstUnspaced || r != 'ー' && !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana,
-		unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan)
+	return !isUnspaced(r)
+}
+
+func isUnspaced(r rune) bool {
+	const first = 0xe00
+	return r >= first && (r == 'ー' || unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana,
+		unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan))
 }
 
 // alike also makes one letter of Turkish's two i's, whose capitals fold to the other's.
@@ -209,6 +213,9 @@ func asSeen(written string) passage {
 		}
 		// One letter changes, with its accents, and all that it becomes comes from all of them.
 		end = start + norm.NFKC.NextBoundary(visible[start:], true)
+		if r, _ := utf8.DecodeRune(visible[start:]); strings.ContainsRune(raisedSigns, r) {
+			text = append(text, ' ')
+		}
 		text = append(text, norm.NFKC.Bytes(visible[start:end])...)
 		for len(sources) < len(text) {
 			sources = append(sources, span{offsets[start], offsets[end-1] + 1})
@@ -216,6 +223,9 @@ func asSeen(written string) passage {
 	}
 	return passage{written: written, text: string(text), sources: sources}
 }
+
+// raisedSigns are no part of the word before them, as their plain letters and digits would be.
+const raisedSigns = "™℠⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 var invisible = rangetable.Merge(unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 

@@ -61,15 +61,8 @@ func (p *Policy) runHouseRules(f *facts) []batchctx.Result {
 
 // findingOf words a match for the agent and for the owner.
 func findingOf(m houserules.Match, w batchctx.Write) batchctx.Violation {
-	var because string
-	switch {
-	case len(m.Found) > 0:
-		because = ", because it has " + quoted(m.Found)
-	case len(m.FoundInParent) > 0:
-		because = ", because what it answers has " + quoted(m.FoundInParent)
-	}
 	forAgent, forOwner := outcomeOf(*m.Rule)
-	message := fmt.Sprintf("%s %s%s", w, forAgent, because)
+	message := fmt.Sprintf("%s %s%s", w, forAgent, because(m, "%.80q"))
 	if m.Advice != "" {
 		message += "; " + m.Advice
 	} else if m.Then == houserules.Refuse {
@@ -77,16 +70,24 @@ func findingOf(m houserules.Match, w batchctx.Write) batchctx.Violation {
 	}
 	return batchctx.Violation{
 		Guard: RulePrefix + m.Name, Items: []int{w.Index}, Message: plain.Line(message), Marks: m.Marks,
-		Owner: batchctx.Say("Your rule “", m.Name, "” ", forOwner, because, "."),
+		Owner: batchctx.Say("Your rule “", m.Name, "” ", forOwner, because(m, "“%.80s”"), "."),
 	}
 }
 
-func quoted(words []string) string {
+// because names the words that met a rule, if any, each in the format quote.
+func because(m houserules.Match, quote string) string {
+	where, words := "it", m.Found
+	if len(words) == 0 {
+		where, words = "what it answers", m.FoundInParent
+	}
+	if len(words) == 0 {
+		return ""
+	}
 	var all []string
 	for _, word := range words {
-		all = append(all, fmt.Sprintf("%.80q", word))
+		all = append(all, fmt.Sprintf(quote, word))
 	}
-	return plain.List(all)
+	return ", because " + where + " has " + plain.List(all)
 }
 
 // A Hold is what keeps a write that the guards allow from going out at once.

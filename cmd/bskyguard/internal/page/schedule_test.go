@@ -59,7 +59,7 @@ func TestACardSaysWhatHeldItAndMarksTheWords(t *testing.T) {
 	assert.Contains(t, inbox.text, "3 drafts waiting", "a gate is not a draft of its own")
 
 	money := inbox.card("for all")
-	assert.Contains(t, money.text, "Your rule “money” holds it")
+	assert.Contains(t, money.text, "Your rule “money” holds it, because it has “REFUND”.")
 	assert.Contains(t, money.text, "Only people it mentions and your followers can reply to it.")
 	assert.Equal(t, "REFUND", textOf(money.find("u", "")))
 	assert.Contains(t, inbox.card("At nine").text, "Stock opening:")
