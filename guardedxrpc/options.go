@@ -159,6 +159,12 @@ func Observe(g batchctx.Guard) Option {
 	return refine(func(p *policy.Policy) error { return p.Add(g, true) })
 }
 
+// Tune sets the fields of a built-in guard that g does not leave zero. Unlike
+// [WithGuard], it leaves the guard in the mode that the policy gave it.
+func Tune(g batchctx.Guard) Option {
+	return refine(func(p *policy.Policy) error { return p.Tune(g) })
+}
+
 // WithoutGuard removes the guard or lint with a name. The reason must not be
 // blank, and is recorded with every batch.
 func WithoutGuard(name, reason string) Option {

@@ -153,6 +153,21 @@ func (p *Policy) Add(added batchctx.Guard, observed bool) error {
 	return nil
 }
 
+// Tune sets the fields of a built-in guard that tuned does not leave zero, as the
+// policy's file would. The guard keeps its mode.
+func (p *Policy) Tune(tuned batchctx.Guard) error {
+	i := slices.IndexFunc(p.guards, func(g guard) bool { return g.isBuiltin() && reflect.TypeOf(g.builtin.Guard) == reflect.TypeOf(tuned) })
+	if i < 0 {
+		return fmt.Errorf("%T is not a built-in guard", tuned)
+	}
+	if err := validate(tuned); err != nil {
+		return fmt.Errorf("guard %q: %w", tuned.Name(), err)
+	}
+	g := &p.guards[i]
+	g.Guard, g.base = filledFrom(tuned, g.Guard), filledFrom(tuned, g.base)
+	return nil
+}
+
 // Remove takes a guard out, for a reason that the ledger will record.
 func (p *Policy) Remove(name, reason string) error {
 	g := p.find(name)

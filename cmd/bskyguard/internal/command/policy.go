@@ -124,22 +124,20 @@ func (p *chosenPolicy) refine(cmd *cli.Command) error {
 	if cmd.Bool("once-per-parent") {
 		errs = append(errs, p.add(guards.OncePerParent{}, policies.Refuse))
 	}
-	tuned := map[string]batchctx.Guard{}
 	for _, g := range []batchctx.Guard{
 		guards.LengthSpread{Floor: cmd.Int("spread-floor"), Ratio: cmd.Float("spread-ratio")},
 		guards.Loop{Max: cmd.Int("loop-max")},
 	} {
-		// A threshold leaves its guard in the mode that the file gave it.
-		if mode := p.Mode(g.Name()); !reflect.ValueOf(g).IsZero() && mode != policies.Off {
-			tuned[g.Name()] = g
-			errs = append(errs, p.add(g, mode))
+		if !reflect.ValueOf(g).IsZero() {
+			p.options = append(p.options, guardedxrpc.Tune(g))
+			errs = append(errs, p.Tune(g))
 		}
 	}
-	return errors.Join(append(errs, p.weaken(cmd, tuned))...)
+	return errors.Join(append(errs, p.weaken(cmd))...)
 }
 
-// weaken applies --without and --observe. tuned has the guards whose thresholds were set.
-func (p *chosenPolicy) weaken(cmd *cli.Command, tuned map[string]batchctx.Guard) error {
+// weaken applies --without and --observe.
+func (p *chosenPolicy) weaken(cmd *cli.Command) error {
 	named := map[string]bool{}
 	for _, flag := range []string{"without", "observe"} {
 		for _, arg := range cmd.StringSlice(flag) {
@@ -152,7 +150,7 @@ func (p *chosenPolicy) weaken(cmd *cli.Command, tuned map[string]batchctx.Guard)
 			switch {
 			case named[name]:
 				return fmt.Errorf("--without and --observe name %q more than once", name)
-			case flag == "observe" && p.Mode(name) != policies.Refuse:
+			case flag == "observe" && (p.Mode(name) == policies.Off || p.Mode(name) == policies.Observe):
 			case notBlank(reason) != nil:
 				return fmt.Errorf("taking a guard out needs a reason, which is recorded: --%s '%s=REASON'", flag, key)
 			case p.Remove(name, reason) != nil:
@@ -164,7 +162,7 @@ func (p *chosenPolicy) weaken(cmd *cli.Command, tuned map[string]batchctx.Guard)
 			if flag == "without" {
 				continue
 			}
-			if err := p.add(cmp.Or(tuned[name], b.Zero()), policies.Observe); err != nil {
+			if err := p.add(b.Zero(), policies.Observe); err != nil {
 				return err
 			}
 		}
