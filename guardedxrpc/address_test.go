@@ -300,3 +300,123 @@ func TestADraftIsStillKnownByItsAddressAfterItsBatchIsArchived(t *testing.T) {
 	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
 	assert.Equal(t, 1, b.requireWholeLinks())
 }
+
+func TestAnEditedPostLeavesWithItsGate(t *testing.T) {
+	w := newWorld(t)
+	r, err := w.client(guardedxrpc.RequireApproval()).Send(w.ctx, batchctx.Post("A typo.").WithReplies(batchctx.Mentioned))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	_, err = guardedxrpc.Edit(w.ctx, w.client(), r.Batch, 0, "owner", "No typo.")
+	require.NoError(t, err)
+	w.sendWhatIsDue()
+	assert.Equal(t, []string{"No typo."}, w.texts())
+	assert.Len(t, w.agent.Records(threadgates), 1)
+	assert.Equal(t, 1, w.count(applyWrites))
+}
+
+func TestAPinnedDraftCanBeEditedAfterTheProfileHasChanged(t *testing.T) {
+	b := newBot(t)
+	first := b.post("A typo.")
+	b.putProfile(map[string]any{"pinnedPost": first.ref()})
+	bot{b.world, b.world.client(guardedxrpc.AutoSeal())}.putProfile(map[string]any{"description": "Bread."})
+	edited, err := guardedxrpc.Edit(b.ctx, b.world.client(), first.Guard.Batch, 0, "owner", "No typo.")
+	require.NoError(t, err)
+	require.NoError(t, b.ledger.Approve(b.ctx, edited.Batch, "owner"))
+	b.sendWhatIsDue()
+	assert.Contains(t, string(b.agent.Records(profiles)[0].Value), "Bread.")
+	assert.Equal(t, 1, b.requireWholeLinks())
+}
+
+func TestAPostThatIsPutHasAnAddressAsOneThatIsCreated(t *testing.T) {
+	b := newBot(t)
+	rkey := syntax.NewTIDNow(0).String()
+	put := func(post *bsky.FeedPost) accepted {
+		out, err := b.try(putRecord, map[string]any{"collection": posts, "rkey": rkey, "record": post})
+		require.NoError(t, err)
+		return out
+	}
+	record := postDated("1/2", b.ledger.Now())
+	first := put(record)
+	b.gate(first)
+	b.reply(first, first, "2/2")
+	assert.Equal(t, first, put(record), "a repeat is the same draft")
+	b.pass(10 * time.Minute)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	require.Equal(t, []string{"1/2", "2/2"}, b.texts())
+	assert.Equal(t, 1, b.count(applyWrites), "the gate leaves with its post")
+	assert.Equal(t, 2, b.requireWholeLinks())
+	assert.Equal(t, b.agent.Posts()[0].CID, put(record).Cid, "a repeat gets what was stored")
+
+	put(postDated("Part 1 of 2", b.ledger.Now()))
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.ElementsMatch(t, []string{"Part 1 of 2", "2/2"}, b.texts())
+}
+
+// nameTwoDrafts approves a draft and a reply that quotes it. It returns the draft that
+// the reply answers, which still waits.
+func (b bot) nameTwoDrafts() accepted {
+	answered, quoted := b.post("Answered."), b.post("Quoted.")
+	both := b.create(posts, "", map[string]any{
+		"text": "Both.", "reply": map[string]any{"root": answered.ref(), "parent": answered.ref()},
+		"embed": map[string]any{"$type": "app.bsky.embed.record", "record": quoted.ref()},
+	})
+	b.pass(10 * time.Minute)
+	require.NoError(b, b.ledger.Approve(b.ctx, both.Guard.Batch, "owner"))
+	_, err := b.world.client().ResumeAll(b.ctx)
+	require.ErrorContains(b, err, "has yet to be sent")
+	require.NotContains(b, b.texts(), "Both.")
+	return answered
+}
+
+func TestAWriteThatNamesTwoDraftsWaitsForBoth(t *testing.T) {
+	b := newBot(t)
+	require.NoError(t, b.ledger.Approve(b.ctx, b.nameTwoDrafts().Guard.Batch, "owner"))
+	b.sendWhatIsDue()
+	assert.ElementsMatch(t, []string{"Answered.", "Quoted.", "Both."}, b.texts())
+	assert.Equal(t, 3, b.requireWholeLinks())
+}
+
+func TestAWriteThatNamesTwoDraftsFallsAloneWithOne(t *testing.T) {
+	b := newBot(t)
+	require.NoError(t, b.ledger.Reject(b.ctx, b.nameTwoDrafts().Guard.Batch, "owner", "no"))
+	_, err := b.world.client().ResumeAll(b.ctx)
+	require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+	b.sendWhatIsDue()
+	assert.Equal(t, []string{"Quoted."}, b.texts())
+}
+
+func TestDraftsAreWithdrawnTogetherAndCanBeMadeAgain(t *testing.T) {
+	b := newBot(t)
+	deletes := func(uris ...string) error {
+		var writes []map[string]any
+		for _, uri := range uris {
+			writes = append(writes, map[string]any{"$type": applyWrites + "#delete", "collection": posts, "rkey": path.Base(uri)})
+		}
+		_, err := b.try(applyWrites, map[string]any{"writes": writes})
+		return err
+	}
+	one, two := b.post("One."), b.post("Two.")
+	require.ErrorContains(t, deletes(one.Uri, syntax.NewTIDNow(0).String()), "in a request of its own")
+	require.NoError(t, deletes(one.Uri, two.Uri))
+	b.post("Two.")
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Equal(t, []string{"Two."}, b.texts())
+}
+
+func TestARepeatedRequestGetsItsWritesAfterOneWasEdited(t *testing.T) {
+	w := newWorld(t)
+	b := bot{w, w.behindGateway(guardedxrpc.RequireApproval())}
+	var writes []map[string]any
+	for _, text := range []string{"Fine.", "A typo."} {
+		writes = append(writes, map[string]any{"$type": applyWrites + "#create", "collection": posts, "value": post(text)})
+	}
+	_, err := b.try(applyWrites, map[string]any{"writes": writes})
+	var waiting *guardedxrpc.RefusedError
+	require.ErrorAs(t, err, &waiting)
+	_, err = guardedxrpc.Edit(w.ctx, w.client(), waiting.Batch, 1, "owner", "No typo.")
+	require.NoError(t, err)
+	_, err = b.try(applyWrites, map[string]any{"writes": writes})
+	w.approveTheDraft(err)
+	_, err = b.try(applyWrites, map[string]any{"writes": writes})
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []string{"Fine.", "No typo."}, w.texts())
+}

@@ -207,8 +207,8 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 	for _, n := range named {
 		switch {
 		case n.canNeverGo(d.tx.Now):
-			v := batchctx.Violation{Guard: RuleSeal, Items: a.items(), Message: n.absence(d.tx.Now), Owner: batchctx.Say("It points to a draft that was not sent.")}
-			d.record(ledger.Entry{Type: ledger.TypeRefusal, Items: a.items(), Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
+			v := batchctx.Violation{Guard: RuleSeal, Items: a.itemsNaming(n.uri), Message: n.absence(d.tx.Now), Owner: batchctx.Say("It points to a draft that was not sent.")}
+			d.record(ledger.Entry{Type: ledger.TypeRefusal, Items: v.Items, Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
 			return a, &RefusedError{Batch: d.batch.ID, Violations: []batchctx.Violation{v}}
 		case n.state(d.tx.Now) != ledger.Sent:
 			return a, Unavailable(fmt.Errorf("it names %s, a draft in batch %s that has yet to be sent", n.uri, n.batch.ID))
@@ -219,6 +219,15 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 		a.writes[n] = d.batch.View(a.writes[n].Index, op)
 	}
 	return a, nil
+}
+
+func (a attempt) itemsNaming(uri syntax.ATURI) (items []int) {
+	for n, op := range a.ops {
+		if _, ok := op.OwnLinks(a.batch.Account)[uri]; ok {
+			items = append(items, a.writes[n].Index)
+		}
+	}
+	return items
 }
 
 // allWithRealCIDs is withRealCIDs for the operations of one request. A change to one
@@ -235,23 +244,70 @@ func allWithRealCIDs(ops []operation.Op, account syntax.DID, named []namedDraft,
 	return changed
 }
 
-// withdraw answers a request that only deletes a draft which has yet to leave, by
-// rejecting that draft. It reports whether the request was one.
+// withdraw answers a request that deletes drafts which have yet to leave, by rejecting
+// them. It reports whether the request was one.
 func (d *decision) withdraw() (bool, error) {
-	op := d.Request.Ops[0]
-	if len(d.Request.Ops) > 1 || op.Action != operation.Delete {
+	drafts := map[syntax.ATURI]*namedDraft{}
+	var done matches
+	for _, op := range d.Request.Ops {
+		if op.Action != operation.Delete {
+			continue
+		}
+		n, err := draftAt(d.tx, op.URI(d.account))
+		if err != nil {
+			return false, err
+		}
+		if n != nil && slices.Contains(n.batch.Waiting(d.tx.Now), n.item) {
+			drafts[n.uri], done = n, append(done, match{op: op, state: ledger.Sent})
+		}
+	}
+	if done == nil {
 		return false, nil
 	}
-	n, err := draftAt(d.tx, op.URI(d.account))
-	if n == nil || !slices.Contains(n.batch.Waiting(d.tx.Now), n.item) {
-		return false, err
+	if len(done) < len(d.Request.Ops) {
+		return false, Refuse("", RuleRequest, "it deletes a draft that has yet to be sent, among other writes; delete that in a request of its own")
 	}
-	if n.batch.IsGate(n.item) && n.batch.Items[*n.batch.Items[n.item].Follows].Decision.Type == ledger.TypeApprove {
-		return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
+	var rejections []ledger.Entry
+	for _, m := range done {
+		n := drafts[m.op.URI(d.account)]
+		if n.batch.IsGate(n.item) {
+			post := &n.batch.Items[*n.batch.Items[n.item].Follows]
+			if post.Decision.Type == ledger.TypeApprove && drafts[post.URI(d.account)] == nil {
+				return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
+			}
+		}
+		rejections = append(rejections, ledger.Entry{Type: ledger.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: ledger.ByAgent, Reason: "it deleted the draft"})
 	}
-	d.tx.Append(ledger.Entry{Type: ledger.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: ledger.ByAgent, Reason: "it deleted the draft"})
-	d.matches = matches{{op: op, state: ledger.Sent}}
+	for _, rejection := range rejections {
+		d.tx.Append(rejection)
+	}
+	d.matches = done
 	return true, nil
+}
+
+// asCreate returns the put of a post as a create, if nothing is stored or waits at its
+// address. Only a create has an address that later writes wait for, and only a create
+// can share a request with its gate.
+func (e *Engine) asCreate(ctx context.Context, account syntax.DID, r operation.Request) (operation.Op, error) {
+	put := r.Ops[0]
+	expectsRecord := r.SwapRecord.Kind() == '"'
+	if put.Collection != operation.Posts || expectsRecord || !e.Policy.MayHold() {
+		return put, nil
+	}
+	create, uri := put, put.URI(account)
+	create.Action = operation.Create
+	stored, err := e.Finder().CIDs(ctx, uri)
+	if err != nil || stored[uri] != "" {
+		return put, err
+	}
+	return ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (operation.Op, error) {
+		n, err := draftAt(tx, uri)
+		isRepeated := func(b *ledger.Batch) bool { return b.Items[b.ItemAt(uri)].Key == create.Key(account) }
+		if n != nil && slices.Contains(n.batch.Waiting(tx.Now), n.item) && !slices.ContainsFunc(n.earlier, isRepeated) {
+			return put, nil
+		}
+		return create, err
+	})
 }
 
 // accept reports whether the caller is to be told of success although err says that

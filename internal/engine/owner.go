@@ -59,7 +59,7 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if err != nil || id != "" {
 		return id, Unavailable(err)
 	}
-	seal, err := e.sealEdit(ed, old)
+	seal, err := e.sealEdit(ctx, ed, old)
 	if err != nil {
 		return "", err
 	}
@@ -109,14 +109,17 @@ func (ed edit) doneAlready(tx *ledger.Tx, old *ledger.Batch) (string, error) {
 }
 
 // thread returns the item and the other unsent posts of its thread, in order. They
-// move together, because each names the one before by the hash of its record.
+// move together, because each names the one before by the hash of its record. So do the
+// writes of one request, because a repeat of it is answered from one batch.
 func (ed edit) thread(b *ledger.Batch, now time.Time) (items []int, err error) {
 	first := ed.item
 	for p := b.Items[first].Follows; p != nil && b.State(*p, now) != ledger.Sent; p = b.Items[first].Follows {
 		first = *p
 	}
-	for i := first; i < len(b.Items); i++ {
-		if p := b.Items[i].Follows; i != first && (p == nil || !slices.Contains(items, *p)) {
+	isOneRequest := (b.Auto != "" || b.Replaces != "") && !b.Items[first].IsAttached
+	for i := range b.Items {
+		isFirst := i == first || isOneRequest && b.Items[i].Follows == nil && !b.Items[i].IsAttached
+		if p := b.Items[i].Follows; !isFirst && (p == nil || !slices.Contains(items, *p)) {
 			continue
 		}
 		switch state := b.State(i, now); {
@@ -141,7 +144,7 @@ func (ed edit) thread(b *ledger.Batch, now time.Time) (items []int, err error) {
 }
 
 // sealEdit returns the new batch's entry, less its checks.
-func (e *Engine) sealEdit(ed edit, old *ledger.Batch) (*ledger.Entry, error) {
+func (e *Engine) sealEdit(ctx context.Context, ed edit, old *ledger.Batch) (*ledger.Entry, error) {
 	now := e.Ledger.Now()
 	items, err := ed.thread(old, now)
 	if err != nil {
@@ -152,6 +155,13 @@ func (e *Engine) sealEdit(ed edit, old *ledger.Batch) (*ledger.Entry, error) {
 		d := old.Items[i].Draft
 		if i == ed.item {
 			d.Op = ed.op
+		}
+		if d.Pin { // The guards would take a change to the profile since for a loss.
+			request := operation.Request{Ops: []operation.Op{d.Op}}
+			if err := onCurrentProfile(ctx, e.Finder(), old.Account, &request); err != nil {
+				return nil, Unavailable(err)
+			}
+			d.Op = request.Ops[0]
 		}
 		d.Op, d.Key, d.Follows, d.NotBefore = d.Relinked(moves), "", nil, time.Time{}
 		if due := old.Due(i); due.After(now) {
@@ -169,9 +179,10 @@ func (e *Engine) sealEdit(ed edit, old *ledger.Batch) (*ledger.Entry, error) {
 	// The old policy goes on record, since the client's may lack the agent's Go code.
 	seal.Approval, seal.TTL, seal.Removed, seal.Policy = true, old.TTL.Milliseconds(), old.Removed, old.Policy
 	for n, i := range items {
-		// What only waited for the item before it goes on doing so.
+		// What only waited for the item before it goes on doing so. A gate does too, or
+		// its post would leave without it.
 		d := &seal.Drafts[n]
-		d.Exempt = i != ed.item && d.Follows != nil && !old.NeedsApproval(i)
+		d.Exempt = i != ed.item && d.Follows != nil && (!old.NeedsApproval(i) || old.IsGate(i))
 	}
 	return seal, nil
 }

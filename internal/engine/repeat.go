@@ -53,6 +53,8 @@ type earlier struct {
 	// isDraft is set if it had to wait. Its caller asks until it is decided, unless
 	// wasAccepted says that it was told of success.
 	isDraft, wasAccepted bool
+	// isWithdrawn is set if the agent deleted it while it waited.
+	isWithdrawn bool
 	// isUnique is set if nobody could want it twice, as with a reply to one post.
 	isUnique bool
 	// hasOtherKey is set if the request chose another rkey than it has.
@@ -80,7 +82,7 @@ func (e earlier) verdict() verdict {
 	case e.state == ledger.AwaitingApproval, e.state == ledger.Scheduled, e.state == ledger.Ready, e.state == ledger.Failed && e.isDraft:
 		return isRepeat
 	// It can never leave, or nobody is still asking about it.
-	case e.state == ledger.Refused, e.state == ledger.Expired, e.age >= repeatWindow:
+	case e.state == ledger.Refused, e.state == ledger.Expired, e.isWithdrawn, e.age >= repeatWindow:
 		return isNew
 	// The caller says that it is another record.
 	case e.hasOtherKey && !e.isDraft:
@@ -166,7 +168,7 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 		if repeats, first, err := d.repeats(e, c); !repeats {
 			return false, first, err
 		}
-		if b != first {
+		if b != first || ops[n].Action != it.Action {
 			ops[n] = it.Op
 		}
 	}
@@ -237,7 +239,7 @@ func (d *decision) earlierItem(op operation.Op, b *ledger.Batch, i int, c *ledge
 	e.isSameRecord = e.isSameRecord || isSameRecord(op, it.Op)
 	switch state {
 	case ledger.Rejected:
-		e.age = d.tx.Now.Sub(it.Decision.At)
+		e.age, e.isWithdrawn = d.tx.Now.Sub(it.Decision.At), it.Decision.By == ledger.ByAgent
 		e.sent.Result = operation.Result{SentAt: it.Decision.At.Format(syntax.AtprotoDatetimeLayout)}
 	case ledger.Sent:
 		e.age = d.tx.Now.Sub(it.Settled)

@@ -200,15 +200,24 @@ func (e *Engine) begin(ctx context.Context, w *write) (err error) {
 // autoSeal makes the request a batch of its own. That is recorded along with its
 // claim, so that the two share one wait for the disk.
 func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
-	var drafts []ledger.Draft
 	fingerprint := sha256.New()
 	for i, op := range w.Request.Ops {
-		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Key: w.keys[i], Whole: true, Swap: w.Request.SwapRecord})
 		fingerprint.Write([]byte(w.keys[i]))
 		// A post's rkey only tells its time, but another record's may be its name.
 		if op.Action == operation.Create && op.Collection != operation.Posts {
 			fingerprint.Write([]byte(op.RKey))
 		}
+	}
+	// This comes after the fingerprint, which must be the same once the post is stored.
+	if w.Request.Route == operation.PutRecord {
+		if w.Request.Ops[0], err = e.asCreate(ctx, w.account, w.Request); err != nil {
+			return Unavailable(err)
+		}
+		w.keys[0] = w.Request.Ops[0].Key(w.account)
+	}
+	var drafts []ledger.Draft
+	for i, op := range w.Request.Ops {
+		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Key: w.keys[i], Whole: true, Swap: w.Request.SwapRecord})
 	}
 	w.seal, err = e.newSeal(ledger.Entry{Account: w.account, Drafts: drafts, Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil))})
 	if err != nil {

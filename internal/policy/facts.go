@@ -44,12 +44,24 @@ func (f *facts) Post(uri syntax.ATURI) (*batchctx.Fetched, error) {
 		return w.URI == uri && w.Collection == operation.Posts && w.Kind != batchctx.KindDelete
 	})
 	// A repost is checked against the platform, once there is something there to check.
-	if i < 0 || f.Refetched(uri) && (f.Writes[i].Sent || !f.Sealing) {
-		return f.Findings.Post(uri)
+	if i >= 0 && (!f.Refetched(uri) || !f.Writes[i].Sent && f.Sealing) {
+		return asFetched(f.Writes[i])
 	}
-	w := f.Writes[i]
+	post, err := f.Findings.Post(uri)
+	if post != nil || err != nil || !f.Sealing || uri.Authority().String() != f.Account().String() {
+		return post, err
+	}
+	// A write that names two drafts joins the batch of only one.
+	batches, err := f.tx.BatchesWithAddress(uri)
+	if len(batches) == 0 || batches[0].FutureURI(batches[0].ItemAt(uri), f.tx.Now) == "" {
+		return nil, err
+	}
+	return asFetched(batches[0].Views([]int{batches[0].ItemAt(uri)})[0])
+}
+
+func asFetched(w batchctx.Write) (*batchctx.Fetched, error) {
 	cid, err := operation.Op{Action: operation.Create, Record: []byte(w.Record)}.CID()
-	return &batchctx.Fetched{Ref: batchctx.Ref{URI: uri, CID: cid}, Text: w.Text, Parent: w.Parent, Root: w.Root, Record: w.Record}, err
+	return &batchctx.Fetched{Ref: batchctx.Ref{URI: w.URI, CID: cid}, Text: w.Text, Parent: w.Parent, Root: w.Root, Record: w.Record}, err
 }
 
 func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
