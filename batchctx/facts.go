@@ -134,6 +134,8 @@ type Verdict struct {
 	Count  int        `json:"count"` // bot verdicts since it was last cleared; 0 for a self-label
 	Reason string     `json:"reason,omitempty"`
 	At     time.Time  `json:"at,omitzero"` // of the latest verdict in the ledger
+	// Account is set if the verdict is that of one account's agent, and so holds for no other.
+	Account syntax.DID `json:"account,omitempty"`
 
 	_ struct{}
 }

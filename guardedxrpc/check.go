@@ -161,7 +161,7 @@ func KnownBot(ctx context.Context, c lexutil.LexClient, account string) (v batch
 	if err != nil {
 		return v, err
 	}
-	return s.KnownBot(ctx, account)
+	return s.KnownBot(ctx, s.account, account)
 }
 
 // Replayed is what a policy would have made of a batch in the ledger.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"strings"
 	"time"
@@ -54,10 +55,22 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 }
 
 // ExportEntries writes the entries recorded at or after since as JSON Lines, by
-// their times. The zero time means all, in the order that they were recorded.
-func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time) error {
+// their times. The zero time means all, in the order that they were recorded. Unless
+// account is "", it leaves out those of other accounts and of their batches.
+func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
 	out := bufio.NewWriter(w)
 	write := func(e *ledger.Entry) error {
+		whose := e.Account
+		if account != "" && whose == "" && e.Batch != "" {
+			r, err := l.Receipt(ctx, e.Batch)
+			if err != nil && !errors.Is(err, ErrNoBatch) { // Its seal may have been lost.
+				return err
+			}
+			whose = r.Account
+		}
+		if isAnothers(whose, account) {
+			return nil
+		}
 		row, err := e.Encode()
 		if err != nil {
 			return err

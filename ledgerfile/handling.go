@@ -203,7 +203,7 @@ type Skip struct {
 }
 
 // RecordSkip records s and, if s.Bot is set, a bot verdict with the same
-// reason. Target and Reason must not be blank.
+// reason, for the same accounts. Target and Reason must not be blank.
 func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
 	if err := errors.Join(required("the target of a skip", s.Target), required("the reason for a skip", s.Reason), ledger.CheckLabels(s.Labels)); err != nil {
 		return err
@@ -219,7 +219,7 @@ func (l *Ledger) RecordSkip(ctx context.Context, s Skip) error {
 		return err
 	}
 	// The verdict goes first: after a crash it is the one that must be there.
-	return l.store().Append(ctx, ledger.Entry{Type: ledger.TypeBot, DID: s.Bot, Reason: s.Reason}, skip)
+	return l.store().Append(ctx, ledger.Entry{Type: ledger.TypeBot, Account: s.Account, DID: s.Bot, Reason: s.Reason}, skip)
 }
 
 // Leave is the owner's word that the account's agent is not to answer a post, or to

@@ -137,6 +137,11 @@ func (l *Ledger) Version(ctx context.Context) (int64, error) {
 // nil. It is for health checks, and finds out by writing.
 func (l *Ledger) Writable(ctx context.Context) error { return l.store().Writable(ctx) }
 
+// Begin makes an audit go back to the present, although nothing has been recorded yet.
+// Otherwise a ledger begins with its first entry or audit, and a bot that went round the
+// guard from the start would not be seen. A ledger that has begun is left as it is.
+func (l *Ledger) Begin(ctx context.Context) error { return l.store().Begin(ctx) }
+
 // Note returns what [Ledger.SetNote] last stored under name, or "".
 func (l *Ledger) Note(ctx context.Context, name string) (string, error) {
 	return l.store().Note(ctx, name)

@@ -48,7 +48,8 @@ func (l *Ledger) ClearBot(ctx context.Context, did syntax.DID, reason string) er
 }
 
 // Bots returns the accounts whose latest verdict is that they are bots, ordered
-// by DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
+// by DID. A verdict that has an Account is listed apart from any other on the same
+// DID. To take self-labels into account too, ask guardedxrpc.KnownBot.
 func (l *Ledger) Bots(ctx context.Context) ([]batchctx.Verdict, error) {
 	return ledger.Query(ctx, l.store(), (*ledger.Tx).AllBots)
 }
@@ -104,10 +105,11 @@ type Person struct {
 // Bot reports whether the latest verdict is that the account is a bot.
 func (p Person) Bot() bool { return p.Verdict != nil && p.Verdict.Bot }
 
-// Person returns did's verdict and opt-out. It knows nothing of self-labels.
-func (l *Ledger) Person(ctx context.Context, did syntax.DID) (p Person, err error) {
+// Person returns did's opt-out, and the verdict that holds for an account, or for any
+// if that is "". It knows nothing of self-labels.
+func (l *Ledger) Person(ctx context.Context, account, did syntax.DID) (p Person, err error) {
 	err = l.store().View(ctx, func(tx *ledger.Tx) error {
-		verdict, hasVerdict, err := tx.VerdictOn(did)
+		verdict, hasVerdict, err := tx.VerdictOn(account, did)
 		if err != nil {
 			return err
 		}

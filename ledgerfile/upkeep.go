@@ -56,6 +56,7 @@ var ErrRewriting = ledger.ErrRewriting
 
 // UpkeepOptions are for [Ledger.Compact] and [Ledger.Erase]. With DryRun they only
 // say what they would do. Progress, if set, is called for each entry that is read.
+// Account, if set, leaves what other accounts wrote as it is.
 type UpkeepOptions = upkeep.Options
 
 // A Compaction counts the Batches and Rows that went to the Archive, and in Kept

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -148,11 +150,86 @@ func TestTheOwnersCommandsCoverEveryAccount(t *testing.T) {
 		o.run(0, "", "undo", regexp.MustCompile(`https://\S+`).FindString(found), "--yes")
 		assert.Equal(o, []string{"Cake, by hand."}, o.stored(o.cafe))
 		assert.Equal(o, []string{"Tea."}, o.stored(o.shop))
-
-		assert.Contains(o, o.run(2, "", "export", "--entries", "--account", o.shop.handle), "whole ledger")
-		o.run(0, "", "accounts", "remove", o.cafe.handle)
-		assert.Contains(o, o.run(0, "", "export", "--entries", "--account", o.shop.handle), `"type":"seal"`)
 	})
+}
+
+func TestUpkeepKeepsToTheAccountThatIsNamed(t *testing.T) {
+	eachOffice(t, func(o office) {
+		question, err := o.cafe.Post(o.Context(), "Who bakes?", nil)
+		require.NoError(o, err)
+		batches := map[tenant]string{}
+		for a, text := range map[tenant]string{o.shop: "The shop bakes all of its bread.", o.cafe: "The cafe buys all of its bread."} {
+			var r struct{ Batch string }
+			o.decode(&r, 4, fmt.Sprintf(`{"kind":"reply","parent":%q,"text":%q}`, question.Uri, text), "send", "--account", a.handle, "-")
+			o.run(0, "", "approve", r.Batch)
+			o.run(0, "", "skip", question.Uri, "--reason", "left by "+a.handle, "--account", a.handle)
+			batches[a] = r.Batch
+		}
+		entries := o.run(0, "", "export", "--entries", "--account", o.shop.handle)
+		assert.Regexp(o, `(?s)"seal".*The shop bakes.*"approve".*"skip"`, entries)
+		assert.NotContains(o, entries, batches[o.cafe])
+		assert.NotContains(o, entries, "left by "+o.cafe.handle)
+
+		assert.Contains(o, o.run(0, "", "erase", o.cafe.Auth.Did, "--yes", "--account", o.shop.handle), "Erased 1 text")
+		entries = o.run(0, "", "export", "--entries")
+		assert.NotContains(o, entries, "The shop bakes")
+		assert.NotContains(o, entries, "left by "+o.shop.handle)
+		assert.Contains(o, entries, "left by "+o.cafe.handle)
+		o.run(0, "", "resume", "--all")
+		assert.Empty(o, o.stored(o.shop))
+		assert.Contains(o, o.stored(o.cafe), "The cafe buys all of its bread.")
+
+		o.run(0, "", "repair", "--account", o.shop.handle)
+		backup := filepath.Join(o.TempDir(), "backup.db")
+		assert.Contains(o, o.run(2, "", "copy", filepath.Join(os.Getenv("BSKYGUARD_HOME"), "ledger.jsonl"), backup, "--account", o.shop.handle), "every account")
+		assert.NoFileExists(o, backup)
+	})
+}
+
+func TestAnAuditGoesBackToSetup(t *testing.T) {
+	eachOffice(t, func(o office) {
+		byHand, err := o.shop.Post(o.Context(), "The bot never came through the gateway.", nil)
+		require.NoError(o, err)
+		o.draft(o.cafe, "This is the first entry.")
+		assert.Contains(o, o.run(3, "", "audit", "--json"), byHand.Uri)
+	})
+}
+
+func TestSearchNeedsNoVowelMarksAndTakesAProfileLink(t *testing.T) {
+	eachOffice(t, func(o office) {
+		batch := o.draft(o.shop, "خُبْز לֶחֶם パン रोटी, says @"+o.cafe.handle)
+		for _, words := range []string{"خبز", "خبـــز", "לחם", "रोटी", "https://bsky.app/profile/" + o.cafe.Auth.Did} {
+			assert.Contains(o, o.run(0, "", "log", "--search", words), batch, words)
+		}
+		assert.NotContains(o, o.run(0, "", "log", "--search", "ハン"), batch)
+	})
+}
+
+// A handle would be looked up in the DNS, so package session tests that step with a resolver of its own.
+func TestSetupFindsTheServerInTheDirectory(t *testing.T) {
+	clearVariables(t)
+	o, pds := office{T: t}, mockpds.New(t)
+	shop := pds.Account("shop.test")
+	require.Equal(t, "plc", shop.DID.Method())
+	directory := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/"+shop.DID.String() {
+			http.NotFound(w, r)
+			return
+		}
+		fmt.Fprintf(w, `{"id":%q,"alsoKnownAs":["at://shop.test"],"service":[{"id":"#atproto_pds","type":"AtprotoPersonalDataServer","serviceEndpoint":%q}]}`,
+			shop.DID, pds.URL())
+	}))
+	defer directory.Close()
+	t.Setenv("BSKYGUARD_PLC", directory.URL)
+	t.Setenv("BSKYGUARD_PASSWORD", shop.PasswordWithoutDMs())
+
+	assert.Contains(t, o.run(2, "", "setup", "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa", "--json"), "check the spelling")
+	assert.NoDirExists(t, os.Getenv("BSKYGUARD_HOME"))
+	o.run(0, "", "setup", shop.DID.String(), "--json")
+	assert.Regexp(t, `shop\.test +\S+ +`+pds.URL(), o.run(0, "", "accounts", "list"))
+	o.run(0, "", "approve", o.draft(tenant{handle: shop.Handle}, "Found."))
+	o.run(0, "", "resume", "--all")
+	assert.Len(t, shop.Posts(), 1)
 }
 
 func TestAnAccountsPolicyOfTodayHoldsForItsWaitingDrafts(t *testing.T) {

@@ -143,7 +143,7 @@ func checkMentions(ctx context.Context, f *lookup.Finder, b *ledger.Batch, asked
 
 // KnownBot returns the ledger's latest verdict on an account, named by its DID or
 // its handle. If there is none, it says whether the account labels itself a bot.
-func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdict, err error) {
+func (e *Engine) KnownBot(ctx context.Context, self syntax.DID, account string) (v batchctx.Verdict, err error) {
 	f := e.Finder()
 	did, err := compose.Account(ctx, f, account)
 	if err != nil {
@@ -151,7 +151,7 @@ func (e *Engine) KnownBot(ctx context.Context, account string) (v batchctx.Verdi
 	}
 	isRecorded := false
 	err = e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
-		v, isRecorded, err = tx.VerdictOn(did)
+		v, isRecorded, err = tx.VerdictOn(self, did)
 		return err
 	})
 	if err == nil && !isRecorded {

@@ -91,9 +91,11 @@ func (d *derivation) add(e *Entry) error {
 			tx.queue(`INSERT INTO guard_pauses VALUES ($1, $2, $3, 0)`, e.seq, e.Account, e.At)
 		}
 	case TypeBot:
-		tx.queue(`INSERT INTO guard_verdicts VALUES ($1, $2, 1) ON CONFLICT (did) DO UPDATE SET seq = $2, marks = guard_verdicts.marks + 1`, e.DID, e.seq)
+		tx.queue(`INSERT INTO guard_verdicts VALUES ($1, $2, $3, 1)
+			ON CONFLICT (did, account) DO UPDATE SET seq = $3, marks = guard_verdicts.marks + 1`, e.DID, e.Account, e.seq)
 	case TypeClear:
-		tx.queue(`INSERT INTO guard_verdicts VALUES ($1, $2, 0) ON CONFLICT (did) DO UPDATE SET seq = $2, marks = 0`, e.DID, e.seq)
+		tx.queue(`DELETE FROM guard_verdicts WHERE did = $1`, e.DID)
+		tx.queue(`INSERT INTO guard_verdicts VALUES ($1, '', $2, 0)`, e.DID, e.seq)
 	case TypeOptOut:
 		tx.queue(`INSERT INTO guard_opt_outs VALUES ($1, $2) ON CONFLICT (did) DO UPDATE SET seq = $2`, e.DID, e.seq)
 	case TypeOptIn:

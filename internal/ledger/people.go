@@ -12,28 +12,36 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 )
 
-// VerdictOn returns the ledger's latest verdict on did, if it has one.
-func (tx *Tx) VerdictOn(did syntax.DID) (_ batchctx.Verdict, found bool, _ error) {
+// VerdictOn returns the latest verdict on did that holds for an account, or for any if
+// that is "". The reason that one account's agent gave is not shown to another's.
+func (tx *Tx) VerdictOn(account, did syntax.DID) (latest batchctx.Verdict, found bool, _ error) {
 	verdicts, err := tx.verdicts(`v.did = $1`, did)
-	if len(verdicts) == 0 {
-		return batchctx.Verdict{DID: did}, false, err
+	latest, marks := batchctx.Verdict{DID: did}, 0
+	for _, v := range verdicts {
+		if account == "" || v.Account == "" || v.Account == account {
+			latest, found, marks = v, true, marks+v.Count
+		}
 	}
-	return verdicts[0], true, nil
+	latest.Count = marks
+	return latest, found, err
 }
 
-// AllBots returns the standing bot verdicts, by DID.
+// AllBots returns the standing bot verdicts, by DID and then oldest first.
 func (tx *Tx) AllBots() ([]batchctx.Verdict, error) { return tx.verdicts(`v.marks > 0`) }
 
 func (tx *Tx) verdicts(where string, args ...any) (verdicts []batchctx.Verdict, _ error) {
-	rows, err := tx.query(`SELECT v.seq, e.checksum, e.body, v.marks FROM guard_verdicts v LEFT JOIN guard_entries e ON e.seq = v.seq WHERE `+where, args...)
+	rows, err := tx.query(`SELECT v.seq, e.checksum, e.body, v.marks FROM guard_verdicts v LEFT JOIN guard_entries e ON e.seq = v.seq
+		WHERE `+where+` ORDER BY v.seq`, args...)
 	if err != nil {
 		return nil, err
 	}
 	entries, err := tx.entriesIn(rows)
 	for n, e := range entries {
-		verdicts = append(verdicts, batchctx.Verdict{DID: e.DID, Bot: e.Type == TypeBot, Count: int(rows[n].Int(3)), Reason: e.Reason, At: e.At.UTC()})
+		verdicts = append(verdicts, batchctx.Verdict{
+			DID: e.DID, Bot: e.Type == TypeBot, Count: int(rows[n].Int(3)), Reason: e.Reason, At: e.At.UTC(), Account: e.Account,
+		})
 	}
-	slices.SortFunc(verdicts, func(a, b batchctx.Verdict) int { return cmp.Compare(a.DID, b.DID) })
+	slices.SortStableFunc(verdicts, func(a, b batchctx.Verdict) int { return cmp.Compare(a.DID, b.DID) })
 	return verdicts, err
 }
 

@@ -146,11 +146,28 @@ func (tx *Tx) UnsentDrafts(account syntax.DID) ([]*Batch, error) {
 	return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND waits = 1`+latestIn(Unknown)+latestIn(Refused)+latestIn(Rejected), account)
 }
 
-// Began returns the time of the ledger's first entry, or tx.Now if it has none. It
+// beganNote holds the time of the first call of Begin, in RFC 3339.
+const beganNote = "began"
+
+// Begin makes the ledger begin now, if it has not begun.
+func (s *Store) Begin(ctx context.Context) error {
+	return s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+		tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, beganNote, tx.Now.Format(time.RFC3339Nano))
+		return nil
+	})
+}
+
+// Began returns the time of Begin or of the ledger's first entry, or tx.Now if it has neither. It
 // also returns until when an archive has taken writes without leaving their addresses.
 func (tx *Tx) Began() (began, forgotten time.Time, _ error) {
+	noted, err := tx.note(beganNote)
+	if began = tx.Now; err == nil && noted != "" {
+		began, err = time.Parse(time.RFC3339Nano, noted)
+	}
+	if err != nil {
+		return began, forgotten, err
+	}
 	entries, err := tx.entries(`seq IN (SELECT seq FROM guard_entries WHERE type = 'archive' UNION SELECT MIN(seq) FROM guard_entries)`)
-	began = tx.Now
 	for _, e := range entries {
 		if t := cmp.Or(e.Began, e.At); t.Before(began) {
 			began = t

@@ -182,9 +182,11 @@ CREATE TABLE guard_points (
 ) /* WITHOUT ROWID */;
 
 CREATE TABLE guard_verdicts (
-    did   TEXT   PRIMARY KEY,
-    seq   BIGINT NOT NULL, -- of the latest bot or clear entry
-    marks BIGINT NOT NULL  -- bot entries since the last clear
+    did     TEXT   NOT NULL,
+    account TEXT   NOT NULL, -- for which it holds, or '' for all
+    seq     BIGINT NOT NULL, -- of the latest bot or clear entry
+    marks   BIGINT NOT NULL, -- bot entries since the last clear
+    PRIMARY KEY (did, account)
 ) /* WITHOUT ROWID */;
 
 CREATE TABLE guard_opt_outs (

@@ -23,7 +23,7 @@ func fold(text string) string {
 		switch {
 		case unicode.IsControl(r):
 			return ' '
-		case '\u0300' <= r && r <= '\u036f', unicode.In(r, unicode.Cf, unicode.Variation_Selector):
+		case isOptionalMark(r), unicode.In(r, unicode.Cf, unicode.Variation_Selector):
 			return -1
 		case r == '’':
 			return '\''
@@ -31,6 +31,13 @@ func fold(text string) string {
 		return r
 	}, norm.NFKD.String(text))
 	return norm.NFC.String(cases.Fold().String(text))
+}
+
+// isOptionalMark reports whether r is a mark that people leave out when they type: an
+// accent, a Hebrew or Arabic vowel, or the stroke that stretches an Arabic word. In the
+// scripts of India, Thailand and Japan a mark makes another word, so those stay.
+func isOptionalMark(r rune) bool {
+	return r < '\u0700' && unicode.Is(unicode.Mn, r) || r == '\u0640'
 }
 
 // insertWords notes the words and the people of op, which reads as w.

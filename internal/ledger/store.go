@@ -285,9 +285,11 @@ func (s *Store) named(err error) error {
 // Note returns the note with a name, or "". A note is something that a program remembers
 // between runs. It has no history, and no state depends on it.
 func (s *Store) Note(ctx context.Context, name string) (string, error) {
-	return Query(ctx, s, func(tx *Tx) (string, error) {
-		return value[string](tx, `SELECT value FROM guard_notes WHERE name = $1`, name)
-	})
+	return Query(ctx, s, func(tx *Tx) (string, error) { return tx.note(name) })
+}
+
+func (tx *Tx) note(name string) (string, error) {
+	return value[string](tx, `SELECT value FROM guard_notes WHERE name = $1`, name)
 }
 
 const notesSQL = `SELECT name, value FROM guard_notes`

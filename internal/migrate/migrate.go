@@ -28,6 +28,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/operation"
+	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
 const (
@@ -79,7 +80,8 @@ type Upgrade struct {
 	// These are filled as the rows are translated.
 	receipts   map[string][sha256.Size]byte // the hash of each batch's, by the old rows
 	blobOwners map[string]syntax.DID
-	archives   map[archive]bool // whether each was confirmed
+	archives   map[archive]bool              // whether each was confirmed
+	policies   map[syntax.DID]jsontext.Value // of each account's latest plain request
 	losses     []ledger.Loss
 }
 
@@ -107,7 +109,11 @@ func Begin(ctx context.Context, old Old, o Options) (*Upgrade, error) {
 func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
 	now := store.Now()
 	u.receipts, u.blobOwners, u.archives = map[string][sha256.Size]byte{}, map[string]syntax.DID{}, map[archive]bool{}
+	u.policies = map[syntax.DID]jsontext.Value{}
 	if err := u.copyEntries(ctx, store, now); err != nil {
+		return err
+	}
+	if err := u.noteApprovals(ctx, store); err != nil {
 		return err
 	}
 	err := u.old.Blobs(func(cid string, data []byte) error {
@@ -169,6 +175,22 @@ func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store, now time
 		})
 	})
 	return both.Wait()
+}
+
+// noteApprovals notes the accounts that may have been served with approval, so that a
+// gateway which is started with no policy does not take over from one that had it. The old
+// rows do not say who sealed them, but only a Go agent has guards that are Go code.
+func (u *Upgrade) noteApprovals(ctx context.Context, store *ledger.Store) error {
+	for account, recorded := range u.policies {
+		p, goGuards, err := policy.Restore(recorded, nil)
+		if err == nil && (len(goGuards) > 0 || !p.MayHold()) { // One that cannot be read may have held writes.
+			continue
+		}
+		if err := store.SetNote(ctx, policy.ServedNote+account.String(), policy.UnknownPath); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkReceipts reads every batch back from store.

@@ -168,7 +168,7 @@ func TestProcessesThatStartTogetherUpgradeOnce(t *testing.T) {
 		assert.Equal(t, 1, upgrades)
 		l := f.open(t)
 		requireReceipts(t, l, f.Receipts)
-		person, err := l.Person(t.Context(), ledgertest.DID(0))
+		person, err := l.Person(t.Context(), "", ledgertest.DID(0))
 		require.NoError(t, err)
 		assert.Equal(t, len(children), person.Verdict.Count)
 	})

@@ -108,6 +108,9 @@ func (t *translation) entry(e *ledger.Entry) error {
 	case e.Type == ledger.TypeSeal:
 		b = ledger.NewBatch(e)
 		t.open[b.ID] = b
+		if e.Auto != "" {
+			t.policies[e.Account] = e.Policy
+		}
 	}
 
 	// An upgrade must not revive an approval that its owner saw expire.

@@ -65,7 +65,7 @@ func asFetched(w batchctx.Write) (*batchctx.Fetched, error) {
 }
 
 func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
-	v, ok, err := f.tx.VerdictOn(did)
+	v, ok, err := f.tx.VerdictOn(f.Batch.Account, did)
 	if err == nil && !ok {
 		v.Bot, err = f.LabelsItselfBot(did)
 	}

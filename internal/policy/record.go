@@ -149,6 +149,14 @@ func (c code) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Resul
 // RulesNote begins the name under which the ledger keeps a set of house rules. Their ID ends it.
 const RulesNote = "rules/"
 
+const (
+	// ServedNote begins the name under which the ledger keeps the path of the policy that
+	// an account was last served under, if that held anything back. Its DID ends it.
+	ServedNote = "served/"
+	// UnknownPath is that note after an upgrade, since the old formats have no paths.
+	UnknownPath = "?"
+)
+
 // A ruleSet is the [[rule]] tables of a policy. They can hold thousands of words,
 // so a seal records only their ID, and the ledger keeps their record once. A restored
 // policy has only the ID until they are loaded.

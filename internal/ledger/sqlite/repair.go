@@ -18,8 +18,11 @@ const lenient = "&mode=rw&_pragma=busy_timeout(60000)&_pragma=writable_schema(on
 // may keep it open. A sound ledger is left as it is.
 func Repair(ctx context.Context, path string) ([]ledger.Loss, error) {
 	losses, err := repair(ctx, path)
-	if err != nil {
-		return nil, fmt.Errorf("repairing %s: %w", path, explain(ctx, err))
+	switch err = explain(ctx, err); {
+	case errors.Is(err, ledger.ErrDamaged): // Its message would say to run repair.
+		return nil, fmt.Errorf("repairing %s: its header or the definitions of its tables cannot be read; restore a copy", path)
+	case err != nil:
+		return nil, fmt.Errorf("repairing %s: %w", path, err)
 	}
 	return losses, nil
 }

@@ -70,7 +70,7 @@ func Compact(ctx context.Context, l *ledger.Store, before time.Time, path string
 	if err != nil {
 		return Compaction{}, err
 	}
-	c, err := s.decide(before)
+	c, err := s.decide(before, o)
 	if err != nil {
 		return c, err
 	}
@@ -185,6 +185,7 @@ type survey struct {
 // A group is entries that stay or move together: those of a batch, or one skip.
 type group struct {
 	batch   string
+	account syntax.DID
 	seq     int64         // of its first entry
 	state   *ledger.Batch // nil once nothing can change it, or if its seal was lost
 	last    time.Time     // of its entries
@@ -212,7 +213,7 @@ func (s *survey) note(e *ledger.Entry) error {
 	case e.Type == ledger.TypeArchive:
 		s.lastArchive = e.Target
 	case e.Type == ledger.TypeSkip && !e.Ask:
-		s.groups, s.skips[e.Seq()] = append(s.groups, &group{seq: e.Seq(), last: e.At, rows: 1}), true
+		s.groups, s.skips[e.Seq()] = append(s.groups, &group{account: e.Account, seq: e.Seq(), last: e.At, rows: 1}), true
 	case e.Batch != "":
 		s.noteInBatch(e)
 	}
@@ -230,7 +231,7 @@ func (s *survey) noteLate(e *ledger.Entry) error {
 func (s *survey) noteInBatch(e *ledger.Entry) *group {
 	g := s.batches[e.Batch]
 	if g == nil {
-		g = &group{batch: e.Batch, seq: e.Seq()}
+		g = &group{batch: e.Batch, account: e.Account, seq: e.Seq()}
 		s.groups, s.batches[e.Batch] = append(s.groups, g), g
 	}
 	g.rows, g.state = g.rows+1, fold(g.state, e)
@@ -293,7 +294,7 @@ func keep(groups ...*group) (linked int) {
 }
 
 // decide settles which groups stay, and leaves only the others in s.groups.
-func (s *survey) decide(asked time.Time) (c Compaction, err error) {
+func (s *survey) decide(asked time.Time, o Options) (c Compaction, err error) {
 	if s.before, err = s.horizon(asked); err != nil {
 		return c, err
 	}
@@ -301,7 +302,7 @@ func (s *survey) decide(asked time.Time) (c Compaction, err error) {
 	var staying []*group
 	for _, g := range s.groups {
 		switch {
-		case !g.last.Before(asked), g.batch == "" && !g.last.Before(s.before):
+		case !o.covers(g.account), !g.last.Before(asked), g.batch == "" && !g.last.Before(s.before):
 		case len(g.unknown) > 0 || s.sendable[g.batch] || g.state != nil && !g.state.Finished(s.now.Add(-clockSlack)):
 			c.Kept.Unfinished++
 		case !g.last.Before(s.before):

@@ -47,7 +47,7 @@ type ErasedArchive struct {
 // Erase removes the texts addressed to a person from the ledger, and from those
 // of its archives that are still where they were written.
 func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure, error) {
-	found := newFindings(who)
+	found := newFindings(who, o)
 	var archives []string
 	note := func(e *ledger.Entry) error {
 		if e.Type == ledger.TypeArchive {
@@ -138,7 +138,8 @@ func eraseOnce(ctx context.Context, l *ledger.Store, x *eraser, o Options) (done
 
 // findings are what is to be erased, wherever in a ledger and its archives it turns up.
 type findings struct {
-	did syntax.DID
+	did    syntax.DID
+	covers func(account syntax.DID) bool // whether what it wrote to did is to go
 	// A draft names only its conversation, whose members are first recorded in a claim.
 	theirs  map[string]bool // by conversation; false if it is known to be someone else's
 	drafted map[string]bool // the conversations that a draft with a text names
@@ -148,8 +149,8 @@ type findings struct {
 	blobs map[string]bool
 }
 
-func newFindings(who Person) *findings {
-	f := &findings{who.DID, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+func newFindings(who Person, o Options) *findings {
+	f := &findings{who.DID, o.covers, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	for _, id := range who.Convos {
 		f.theirs[id] = true
 	}
@@ -159,7 +160,7 @@ func newFindings(who Person) *findings {
 // noteConvos reports whether e shows that earlier drafts were for the person after all.
 func (f *findings) noteConvos(e *ledger.Entry) (missed bool) {
 	for _, d := range e.Drafts {
-		if d.Convo != "" && !d.Erased {
+		if d.Convo != "" && !d.Erased && f.covers(e.Account) {
 			f.drafted[d.Convo] = true
 		}
 	}
@@ -257,6 +258,9 @@ func (x *eraser) note(e *ledger.Entry) error {
 // addressed reports whether account's w is a text for the person.
 func (x *eraser) addressed(w batchctx.Write, account syntax.DID) bool {
 	by := func(ref batchctx.Ref, did syntax.DID) bool { return ref.URI.Authority().String() == did.String() }
+	if !x.covers(account) {
+		return false
+	}
 	if w.Kind == batchctx.KindMessage && x.theirs[w.Convo] {
 		return true
 	}

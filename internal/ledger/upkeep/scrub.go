@@ -92,7 +92,7 @@ func (x *eraser) scrub(e *ledger.Entry) bool {
 	for i := range e.Checks {
 		s.check(&e.Checks[i])
 	}
-	s.words(&e.Reason, s.about(e.Items...) || x.isTheirs(e.Target))
+	s.words(&e.Reason, s.about(e.Items...) || x.covers(e.Account) && x.isTheirs(e.Target))
 	s.words(&e.Text, s.about())
 	s.labels(e.Labels, s.about(), "")
 	return s.changed

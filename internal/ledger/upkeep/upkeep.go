@@ -11,6 +11,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/migrate"
 )
@@ -19,7 +21,11 @@ import (
 type Options struct {
 	DryRun   bool   // only say what would be done
 	Progress func() // if not nil, it is called for each entry that is read
+	// Account, if set, leaves what other accounts wrote as it is.
+	Account syntax.DID
 }
+
+func (o Options) covers(account syntax.DID) bool { return o.Account == "" || o.Account == account }
 
 // counting returns visit, with a call of Progress before it.
 func (o Options) counting(visit func(*ledger.Entry) error) func(*ledger.Entry) error {

@@ -62,7 +62,7 @@ func work(tb testing.TB) (rows [][]byte, took time.Duration) {
 // rowsOf returns the JSON of each entry.
 func rowsOf(tb testing.TB, l *ledgerfile.Ledger) [][]byte {
 	var all bytes.Buffer
-	require.NoError(tb, l.ExportEntries(tb.Context(), &all, time.Time{}))
+	require.NoError(tb, l.ExportEntries(tb.Context(), &all, time.Time{}, ""))
 	return slices.Collect(bytes.Lines(all.Bytes()))
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -187,7 +186,7 @@ func stateOrDeleted(state ledgerfile.State, deleted bool) string {
 
 func (a *app) search(ctx context.Context, words string, state ledgerfile.State, limit int) error {
 	q := ledgerfile.Query{Words: words, Account: a.only, State: state, Since: a.since, Limit: limit + 1}
-	if id, err := syntax.ParseAtIdentifier(strings.TrimPrefix(strings.TrimSpace(words), "@")); err == nil {
+	if id, err := plain.ParseAccount(words); err == nil {
 		// A word such as shop.example is a handle too, and needs none to be found.
 		if q.Person, err = a.resolve(ctx, id, ""); err != nil {
 			a.warn("looking only for the word: %v", err)
@@ -267,8 +266,5 @@ func (a *app) export(ctx context.Context, cmd *cli.Command) error {
 	if !cmd.Bool("entries") {
 		return a.ledger.ExportAccount(ctx, a.stdout, a.since, a.only)
 	}
-	if _, err := a.onWholeLedger(ctx, cmd); err != nil {
-		return err
-	}
-	return a.ledger.ExportEntries(ctx, a.stdout, a.since)
+	return a.ledger.ExportEntries(ctx, a.stdout, a.since, a.only)
 }

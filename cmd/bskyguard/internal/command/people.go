@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -116,8 +117,12 @@ func (a *app) listBots(ctx context.Context, _ *cli.Command) error {
 	if err != nil {
 		return err
 	}
+	all = slices.DeleteFunc(all, func(v batchctx.Verdict) bool { return v.Account != "" && !a.shows(v.Account) })
 	printList(&a.console, all, "No account is marked as a bot.", []string{"ACCOUNT", "VERDICTS", "LATEST", "REASON"},
 		func(v batchctx.Verdict) []string {
+			if v.Account != "" {
+				v.Reason += fmt.Sprintf(" (only for %s)", a.personOf(v.Account))
+			}
 			return []string{v.DID.String(), strconv.Itoa(v.Count), v.At.Format(time.RFC3339), v.Reason}
 		})
 	return nil
@@ -213,7 +218,7 @@ func (a *app) resolveAll(ctx context.Context, entries []botlist.Entry) (map[synt
 }
 
 func (a *app) skip(ctx context.Context, cmd *cli.Command) error {
-	s := ledgerfile.Skip{Target: cmd.Args().First(), Reason: cmd.String("reason"), Labels: map[string]string{}}
+	s := ledgerfile.Skip{Account: a.only, Target: cmd.Args().First(), Reason: cmd.String("reason"), Labels: map[string]string{}}
 	if err := notBlank(s.Target); err != nil {
 		return badInput("TARGET: %w", err)
 	}

@@ -207,9 +207,15 @@ func (a *app) checkNoPolicyBefore(ctx context.Context, cmd *cli.Command, chosen 
 	if chosen != "" || cmd.Bool("no-policy") {
 		return nil
 	}
-	path, err := a.ledger.Note(ctx, servedNote(account))
-	if err != nil || path == "" {
+	path, err := a.ledger.Note(ctx, policies.ServedNote+account.String())
+	switch {
+	case err != nil || path == "":
 		return err
+	case path == policies.UnknownPath && cmd.Name == "send": // The ledger may be a Go agent's, which was never served.
+		return nil
+	case path == policies.UnknownPath:
+		return badInput("before the ledger was upgraded this account's writes waited for approval, and no --policy says that they still do. " +
+			"To go on so, add --policy FILE; to do without, add --no-policy")
 	}
 	return badInput("this account was last served under the policy in %s, and no --policy names it. To go on so, add --policy %[1]s; to do without, add --no-policy", path)
 }
@@ -223,12 +229,10 @@ func (a *app) notePolicy(ctx context.Context, account syntax.DID, live *policies
 		path = cmp.Or(absolute, live.Path())
 	}
 	// A ledger that cannot take it cannot send either, and the owner must still reach the page.
-	if err := a.ledger.SetNote(ctx, servedNote(account), path); err != nil {
+	if err := a.ledger.SetNote(ctx, policies.ServedNote+account.String(), path); err != nil {
 		a.warn("the ledger has no note of which policy is served: %v", err)
 	}
 }
-
-func servedNote(account syntax.DID) string { return "served/" + account.String() }
 
 // leftToAgent returns the refusing guards of a batch's seal that are Go code. This
 // command can never have them, so only the agent can send the batch.

@@ -101,6 +101,9 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, createFirst); err != nil {
 		return err
 	}
+	if err := a.ledger.Begin(ctx); err != nil {
+		a.warn("%v", err) // A full disk must not keep the owner from renewing a password.
+	}
 	backup, err := home.ReplacePolicy(account.Policy, policy)
 	if err != nil {
 		return err

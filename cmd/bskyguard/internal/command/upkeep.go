@@ -27,7 +27,7 @@ func (a *app) upkeepCommands() []*cli.Command {
 	return []*cli.Command{
 		{Name: "init", Usage: "write the recommended policy, by default to bskyguard.toml; never overwrites", ArgsUsage: "[FILE]", Action: a.initPolicy},
 		{
-			Name: "compact", Usage: "move old, finished batches to an archive file", Before: a.onWholeLedger,
+			Name: "compact", Usage: "move old, finished batches to an archive file",
 			Description: "It says what it will move and asks first. Agents may keep running. Archived batches can no longer be undone.",
 			Flags: append(confirmFlags(), beforeFlag, &cli.StringFlag{Name: "archive", Usage: "the new `FILE` to move it to", Validator: notBlank,
 				DefaultText: "one beside the ledger's file, or else in the current directory"}),
@@ -35,34 +35,21 @@ func (a *app) upkeepCommands() []*cli.Command {
 		},
 		{
 			Name: "erase", Usage: "remove the texts addressed to a person from the ledger and its archives", ArgsUsage: "ACCOUNT",
-			Description: accountHelp, Before: a.onWholeLedger, Action: a.withLedger(a.erase),
+			Description: accountHelp, Action: a.withLedger(a.erase),
 			Flags: append(confirmFlags(), &cli.StringSliceFlag{Name: "convo", Usage: "the `ID` of a conversation that they are in, if the ledger cannot tell"}),
 		},
-		{Name: "repair", Usage: "save what is sound in a damaged ledger, and say what was lost", Before: a.onWholeLedger, Action: a.repair},
+		{Name: "repair", Usage: "save what is sound in a damaged ledger, and say what was lost", Action: a.repair},
 		{
-			Name: "copy", Usage: "copy a ledger to a new one; each is a file or a postgres:// URL", ArgsUsage: "FROM TO", Before: a.onWholeLedger, Action: a.copy,
+			Name: "copy", Usage: "copy a ledger to a new one; each is a file or a postgres:// URL", ArgsUsage: "FROM TO", Action: a.copy,
 			Description: "TO must be empty, or an earlier copy of FROM, which is then brought up to date.",
 		},
 		a.mockCommand(),
 	}
 }
 
-// onWholeLedger comes before a command that cannot keep to one account, and must not seem to.
-func (a *app) onWholeLedger(ctx context.Context, cmd *cli.Command) (context.Context, error) {
-	if !cmd.IsSet("account") {
-		return ctx, nil
-	}
-	s, err := a.env.settings()
-	if len(s.Accounts) > 1 {
-		return ctx, badInput("%s works on the whole ledger, and would reach the other accounts too; if that is meant, leave out --account", cmd.Name)
-	}
-	a.warn("%s works on the whole ledger, whatever --account says", cmd.Name)
-	return ctx, err
-}
-
 func (a *app) upkeepOptions(doing string, dryRun bool) ledgerfile.UpkeepOptions {
 	p := a.progress(doing)
-	return ledgerfile.UpkeepOptions{DryRun: dryRun, Progress: func() { p.done.Add(1) }}
+	return ledgerfile.UpkeepOptions{Account: a.only, DryRun: dryRun, Progress: func() { p.done.Add(1) }}
 }
 
 func (a *app) compact(ctx context.Context, cmd *cli.Command, before time.Time) error {
@@ -159,6 +146,9 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 	if a.json {
 		return nil
 	}
+	if a.accountGiven {
+		a.print("What other accounts than %s wrote to them is still in the ledger.", a.personOf(a.only))
+	}
 	a.print("What was sent is still on Bluesky. Copies, exports and backups are beyond this command.")
 	if location, _ := a.locate(); isDatabase(location) {
 		a.print("So is PostgreSQL's WAL.")
@@ -253,6 +243,10 @@ func (a *app) repair(ctx context.Context, _ *cli.Command) error {
 }
 
 func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
+	// Whoever names one account may hand the copy to someone who must not read the others.
+	if all, _ := a.accounts(""); a.accountGiven && len(all) > 1 {
+		return badInput("a copy holds every account, so leave out --account; for one account's history, use export --entries")
+	}
 	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist)
 	if err != nil {
 		return fmt.Errorf("FROM: %w", err)

@@ -81,3 +81,26 @@ func TestADeadLoginStopsNoOtherAccountsTools(t *testing.T) {
 	assert.Len(t, cafe.Posts(), 1)
 	assert.Empty(t, s.texts())
 }
+
+func TestABotThatOneAgentMarksIsOneForItsAccountAlone(t *testing.T) {
+	s := newShop(t)
+	cafe := s.pds.Account("cafe.test")
+	shops, cafes := s.serveTwo(cafe)
+	reply := func() row {
+		return items(row{"kind": "reply", "parent": s.reader.Post("@shop.test @cafe.test are you open?").URI, "text": "Yes, cheers."})
+	}
+	cafes.works("skip", row{"target": s.reader.Post("Boop.").URI, "reason": "a private hunch", "bot": s.reader.Handle})
+
+	assert.Contains(t, cafes.fails("send", reply()), "a private hunch")
+	assert.Empty(t, cafes.works("notifications", row{"open": true}).Notifications)
+	assert.Len(t, shops.works("notifications", row{"open": true}).Notifications, 1)
+	shops.works("send", reply())
+	assert.Len(t, s.texts(), 1)
+
+	// The owner's verdicts hold for every account.
+	require.NoError(t, s.owner().MarkBot(inTime(t), s.reader.DID, "it echoes"))
+	assert.Contains(t, shops.fails("send", reply()), "it echoes")
+	require.NoError(t, s.owner().ClearBot(inTime(t), s.reader.DID, "a person"))
+	cafes.works("send", reply())
+	assert.Len(t, cafe.Posts(), 1)
+}

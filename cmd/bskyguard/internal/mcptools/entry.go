@@ -158,7 +158,7 @@ func (s *Server) mark(ctx context.Context, entries []entry) error {
 
 // markEntry puts the ledger's verdict on a bot above the author's own label.
 func (s *Server) markEntry(ctx context.Context, e *entry) error {
-	person, err := s.Ledger.Person(ctx, e.Author.DID)
+	person, err := s.Ledger.Person(ctx, s.account, e.Author.DID)
 	if err != nil {
 		return err
 	}

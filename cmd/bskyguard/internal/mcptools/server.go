@@ -134,7 +134,7 @@ func New(c Config) *Server {
 		Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
 		Description: "Record for the owner that you chose not to answer a post or a conversation, and why. It is then no longer open. Nothing is published. " +
 			"If it needs an answer that you cannot or should not give, set ask: the owner is notified, and can answer it. " +
-			"If the reason is that its author is a bot, name the author as bot, and later writes to it are refused. Only the owner can undo that.",
+			"If the reason is that its author is a bot, name the author as bot, and your later writes to it are refused. Only the owner can undo that.",
 	})
 	add(s, s.status, &mcp.Tool{
 		Name: "status", Title: "See what became of a batch", Annotations: readsLedger,

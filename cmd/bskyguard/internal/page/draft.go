@@ -214,7 +214,7 @@ func (p *page) complete(drafts ...*draft) error {
 			}
 		}
 		for _, who := range d.answered() {
-			known, err := p.Ledger.Person(p.ctx, who.DID)
+			known, err := p.Ledger.Person(p.ctx, d.Account.DID, who.DID)
 			if err != nil {
 				return err
 			}

@@ -54,12 +54,21 @@ type listing struct {
 	Reason string
 	At     time.Time
 
-	SelfLabel bool // the account is on the list by its own word
-	Removed   bool // by the form that led here
+	Only      string // names the account whose agent marked them, if another is served too
+	SelfLabel bool   // the account is on the list by its own word
+	Removed   bool   // by the form that led here
 }
 
 func newListing(list string, did syntax.DID, reason string, at time.Time) *listing {
 	return &listing{Person: preview.Person{DID: did}, List: list, Reason: reason, At: at}
+}
+
+func (p *page) botListing(v batchctx.Verdict) *listing {
+	l := newListing(bots, v.DID, v.Reason, v.At)
+	if v.Account != "" {
+		l.Only = p.from(v.Account)
+	}
+	return l
 }
 
 func selfLabelListing(did syntax.DID, at time.Time) *listing {
@@ -120,7 +129,7 @@ func (p *page) readListings() ([]*listing, error) {
 		return nil, err
 	}
 	for _, v := range verdicts {
-		rows = append(rows, newListing(bots, v.DID, v.Reason, v.At))
+		rows = append(rows, p.botListing(v))
 	}
 	standing, err := p.Ledger.OptOuts(p.ctx)
 	for _, o := range standing {
@@ -147,7 +156,7 @@ func (p *page) refusedForTheirLabel() (rows []*listing, err error) {
 				continue
 			}
 			met[who.DID] = true
-			known, err := p.Ledger.Person(p.ctx, who.DID)
+			known, err := p.Ledger.Person(p.ctx, r.Account, who.DID)
 			if err != nil {
 				return nil, err
 			}
@@ -229,9 +238,9 @@ func (p *page) findAccount(typed string) (syntax.DID, error) {
 func (p *page) listingsOf(did syntax.DID) (who preview.Person, on map[string]*listing, err error) {
 	who.DID, on = did, map[string]*listing{}
 	p.name(&who)
-	known, err := p.Ledger.Person(p.ctx, did)
+	known, err := p.Ledger.Person(p.ctx, "", did)
 	if known.Bot() {
-		on[bots] = newListing(bots, did, known.Verdict.Reason, known.Verdict.At)
+		on[bots] = p.botListing(*known.Verdict)
 	}
 	if known.OptOut != nil {
 		on[optOuts] = newListing(optOuts, did, known.OptOut.Reason, known.OptOut.At)
@@ -246,7 +255,7 @@ func (p *page) putOn(list string, did syntax.DID, reason string) (notice string,
 	switch status := lists[list].status; {
 	case err != nil:
 		return "", err
-	case on[list] == nil:
+	case on[list] == nil || on[list].Only != "":
 		notice = fmt.Sprintf("%s is %s. Writes that reach the account are refused.", who, status)
 	case reason == "" || reason == on[list].Reason:
 		return fmt.Sprintf("%s was %s already.", who, status), nil
