@@ -129,7 +129,7 @@ func (s *shop) item(batch string) ledgerfile.ReceiptItem {
 	return r.Items[0]
 }
 
-func (s *shop) post(text string) syntax.ATURI { return s.reply(nil, text) }
+func (s *shop) post(text string) { s.reply(nil, text) }
 
 func (s *shop) reply(parent *atproto.RepoStrongRef, text string) syntax.ATURI {
 	var reply *bsky.FeedPost_ReplyRef
@@ -141,12 +141,11 @@ func (s *shop) reply(parent *atproto.RepoStrongRef, text string) syntax.ATURI {
 	return syntax.ATURI(ref.Uri)
 }
 
-func (s *shop) put(rkey, text, createdAt string) syntax.ATURI {
+func (s *shop) put(rkey, text, createdAt string) {
 	var out atproto.RepoPutRecord_Output // indigo's input would send a null swapRecord.
 	in := map[string]any{"repo": s.DID(), "collection": posts, "rkey": rkey, "record": &lexutil.LexiconTypeDecoder{Val: &bsky.FeedPost{Text: text, CreatedAt: createdAt}}}
 	err := s.Client().LexDo(s.ctx, http.MethodPost, "application/json", "com.atproto.repo.putRecord", nil, in, &out)
 	require.NoError(s.t, err)
-	return syntax.ATURI(out.Uri)
 }
 
 func (s *shop) delete(uri syntax.ATURI) {
@@ -174,10 +173,10 @@ const longAgo = "2021-03-04T05:06:07.000Z"
 func oldKey(n int) string { return syntax.NewTID(1_614_834_367_000_000+int64(n), 0).String() }
 
 // question returns a post that a customer has addressed to the shop.
-func (s *shop) question(text string) *atproto.RepoStrongRef {
+func (s *shop) question() *atproto.RepoStrongRef {
 	customer, err := testbed.SignUp(s.ctx, s.hosts.Home, "customer")
 	require.NoError(s.t, err)
-	ref, err := customer.Post(s.ctx, text, nil)
+	ref, err := customer.Post(s.ctx, "When do you open?", nil)
 	require.NoError(s.t, err)
 	require.NoError(s.t, s.hosts.Indexed(s.ctx))
 	return ref
@@ -400,7 +399,7 @@ func TestAlarms(t *testing.T) {
 
 func TestAnAnswerByHandHoldsTheDraft(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *shop) {
-		question := s.question("When do you open?")
+		question := s.question()
 		batch := s.approved(batchctx.Reply(question.Uri, "We open at nine on every weekday."))
 		byHand := s.reply(question, "At nine!")
 		s.audit()
@@ -431,7 +430,7 @@ func TestAnAnswerByHandHoldsTheDraft(t *testing.T) {
 
 func TestOncePerParentCountsAnAnswerByHand(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
-		question := s.question("When do you open?")
+		question := s.question()
 		s.audit()
 		byHand := s.reply(question, "At nine!")
 		s.audit()
@@ -475,7 +474,7 @@ func TestASnapshotIsNoticed(t *testing.T) {
 
 func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
-		question := s.question("When do you open?")
+		question := s.question()
 		s.ledger.SetClock(func() time.Time { return time.Now().AddDate(0, 0, -60) })
 		sent := s.send(batchctx.Post("We open at nine."), batchctx.Post("We close at five."))
 		s.ledger.SetClock(nil)
@@ -529,7 +528,7 @@ func TestAnOldArchivesWritesAreNotOutside(t *testing.T) {
 
 func TestSearch(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
-		question := s.question("When do you open?")
+		question := s.question()
 		const japanese, german, reply, outside = "明日は午前九時に開店します", "Große Auswahl im Café, 50% Rabatt", "We open at nine on every weekday.", "Открыто с девяти"
 		s.send(batchctx.Post(japanese), batchctx.Reply(question.Uri, reply))
 		s.draft(batchctx.Post(german))

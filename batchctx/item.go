@@ -135,7 +135,7 @@ func (i Item) Ask(reason string) Item {
 	s := draft.Item(i).Spec()
 	s.Ask = strings.TrimSpace(reason)
 	if s.Ask == "" {
-		s.Err = errors.New("Ask needs a reason that is not blank") //nolint:staticcheck // Ask is the method's name.
+		s.Err = errors.New("Ask needs a reason that is not blank")
 	}
 	return item(s)
 }

@@ -245,7 +245,7 @@ func TestAnAccountsPolicyOfTodayHoldsForItsWaitingDrafts(t *testing.T) {
 		assert.Empty(o, o.stored(o.shop))
 
 		o.run(0, "", "approve", scones, "--at", "now")
-		o.writePolicy(o.shop, "aproval = 'all'")
+		o.writePolicy(o.shop, "approvals = 'all'")
 		o.run(2, "", "resume", "--all")
 		assert.Empty(o, o.stored(o.shop))
 		o.writePolicy(o.shop, "approval = 'all'")

@@ -100,7 +100,7 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 			out.Missing = fmt.Errorf("item %d: %w", i+1, r.missing)
 		}
 	}
-	out.Drafts = append(drafts, gates...)
+	out.Drafts = slices.Concat(drafts, gates)
 	return out, failed
 }
 

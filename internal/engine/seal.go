@@ -79,7 +79,8 @@ func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, b *ledger.Batch)
 	}
 	_, err = e.markHolds(tx, seal, check, results)
 	if tooLarge, ok := errors.AsType[*RefusedError](err); ok {
-		seal.Checks, err = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations}), nil
+		results = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations})
+		seal.Checks, err = results, nil
 	}
 	return ledger.NewBatch(seal), err
 }

@@ -219,7 +219,8 @@ func (f Findings) AnsweredMessages(w batchctx.Write) (texts []string, _ error) {
 		}
 	}
 	var sent Message
-	if json.Unmarshal(w.Record, &sent) != nil || sent.ReplyTo.MessageID == "" {
+	_ = json.Unmarshal(w.Record, &sent) // What is not a message answers none in particular.
+	if sent.ReplyTo.MessageID == "" {
 		return texts, nil
 	}
 	i := slices.IndexFunc(lines, func(line Message) bool { return line.ID == sent.ReplyTo.MessageID })

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -289,7 +290,8 @@ func isTorn(row []byte) bool {
 // bytes of one, or the zeros that a power cut leaves in place of one.
 func looksLikeRows(data []byte) bool {
 	data = bytes.TrimRight(data, "\x00")
-	return rowStart.Match(data) || bytes.HasPrefix([]byte(`{"v":1,"at"`), data) || bytes.HasPrefix([]byte(`{"v":2,"at"`), data)
+	isCutShort := func(start string) bool { return strings.HasPrefix(start, string(data)) }
+	return rowStart.Match(data) || isCutShort(`{"v":1,"at"`) || isCutShort(`{"v":2,"at"`)
 }
 
 // cutShort reads the header of a row that is sound as far as it goes. Any other

@@ -167,7 +167,7 @@ func (p *Policy) AskAhead(tx *ledger.Tx, account syntax.DID, ops []operation.Op)
 	_, _ = tx.AnyOptOuts()
 	_, _ = tx.BatchThatCheckedLabel(account)
 	_, _ = tx.HasClaims(account)
-	for range tx.RecentActivity(account, nil) {
+	for range tx.RecentActivity(account, nil) { //nolint:errcheck // Like the others, it is only asked.
 		break
 	}
 	for _, op := range ops {

@@ -114,7 +114,7 @@ func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 		return err
 	}
 	var unmoved []*ledger.Entry
-	note := func(e *ledger.Entry) error {
+	note := func(e *ledger.Entry) error { //nolint:unparam // A visitor may fail.
 		if s.batches[e.Batch] != nil || s.skips[e.Seq()] {
 			unmoved = append(unmoved, e)
 		}

@@ -49,7 +49,7 @@ type ErasedArchive struct {
 func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure, error) {
 	found := newFindings(who, o)
 	var archives []string
-	note := func(e *ledger.Entry) error {
+	note := func(e *ledger.Entry) error { //nolint:unparam // A visitor may fail.
 		if e.Type == ledger.TypeArchive {
 			archives = append(archives, e.Target)
 		}

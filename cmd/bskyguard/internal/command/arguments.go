@@ -179,7 +179,7 @@ func serverURL(setting, s, example string) (string, error) {
 
 // ownerURL returns --owner-url, or "".
 func ownerURL(cmd *cli.Command) (string, error) {
-	if notBlank(cmd.String("owner-url")) != nil {
+	if strings.TrimSpace(cmd.String("owner-url")) == "" {
 		return "", nil
 	}
 	return serverURL("--owner-url", cmd.String("owner-url"), "https://guard.example.com")

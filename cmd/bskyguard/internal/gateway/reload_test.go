@@ -74,8 +74,8 @@ func TestABadPolicyFileKeepsThePreviousPolicy(t *testing.T) {
 	t.Cleanup(hook.Close)
 	a, path := s.servePolicy(approveAll, "--notify", "generic+"+hook.URL)
 
-	a.logsAfter(notReloaded, write(path, "\naproval = 'none'"))
-	assert.Contains(t, a.Log(), "line 2: aproval")
+	a.logsAfter(notReloaded, write(path, "\napprovals = 'none'"))
+	assert.Contains(t, a.Log(), "line 2: approvals")
 	assert.Contains(t, receive(t, heard), "The policy file has a mistake")
 	waits(t, a.say("First oolong."))
 	a.logsAfter(notReloaded, write(path, ""))

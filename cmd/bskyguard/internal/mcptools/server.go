@@ -223,7 +223,7 @@ func call[In, Out any](ctx context.Context, run func(context.Context, In) (Out, 
 	var in In
 	if len(arguments) > 0 {
 		if err := jsonv2.Unmarshal(arguments, &in, strictly); err != nil {
-			return nil, fmt.Errorf("the arguments do not fit the tool's schema: %.200s", err)
+			return nil, fmt.Errorf("the arguments do not fit the tool's schema: %.200w", err)
 		}
 	}
 	out, err := run(ctx, in)

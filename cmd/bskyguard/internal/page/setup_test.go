@@ -72,7 +72,7 @@ func TestSetupWritesNothingUntilAnAppPasswordWorks(t *testing.T) {
 			"did not accept":            {handle: shop.handle, password: "abcd-efgh-ijkl-mnop"},
 			"no account has the handle": {handle: "nobody" + filepath.Ext(shop.handle), password: shop.appPassword},
 			"set $BSKYGUARD_PASSWORD":   {handle: shop.handle},
-			"line 1":                    {shop.handle, shop.appPassword, "--policy=" + o.file(`aproval = "all"`)},
+			"line 1":                    {shop.handle, shop.appPassword, "--policy=" + o.file(`approvals = "all"`)},
 			"with no path":              {shop.handle, shop.appPassword, "--owner-url=guard.test/x"},
 		} {
 			o.env["PASSWORD"] = c.password

@@ -195,7 +195,7 @@ func (l Login) ask(ctx context.Context, host, method, token string, body io.Read
 		return s, &atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}
 	}
 	wait := shortLimit
-	if seconds, err := strconv.Atoi(http.Header(denial.Header).Get("Retry-After")); err == nil {
+	if seconds, err := strconv.Atoi(denial.Header.Get("Retry-After")); err == nil {
 		wait = min(time.Duration(seconds)*time.Second, longLimit)
 	}
 	return s, &limitError{until: time.Now().Add(wait)}
