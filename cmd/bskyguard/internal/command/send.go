@@ -142,6 +142,9 @@ func (a *app) finish(ctx context.Context, cmd *cli.Command, r ledgerfile.Receipt
 	if err != nil {
 		return r, err
 	}
+	if err := a.lookBeforeSending(ctx, c); err != nil {
+		return r, err
+	}
 	a.progress("sending")
 	if err = keep(guardedxrpc.Resume(ctx, c, r.Batch)); waits {
 		return a.sendEdits(ctx, c, r, err)
