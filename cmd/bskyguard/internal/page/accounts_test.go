@@ -311,7 +311,7 @@ func TestCommandsTakeTheAccountFromTheFlagOrTheBatch(t *testing.T) {
 	var report ledgerfile.Report
 	o.runJSON(&report, "report", "--account", cafe.DID)
 	assert.Equal(t, 1, report.Total.Items)
-	assert.Contains(t, o.run(2, "", "erase", cafe.DID, "--yes", "--account", shop.handle), "whole ledger")
+	assert.Contains(t, o.run(0, "", "erase", cafe.DID, "--yes", "--account", shop.handle), "other accounts than @"+shop.handle)
 
 	var pending []struct{ Batch string }
 	o.runJSON(&pending, "pending")
