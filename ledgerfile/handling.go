@@ -24,6 +24,7 @@ const (
 	StatusSent      Status = "sent"      // the account has answered
 	StatusEdited    Status = "edited"    // the answer went out in the owner's words
 	StatusRejected  Status = "rejected"  // the owner rejected the answer
+	StatusWithdrawn Status = "withdrawn" // the agent took its answer back while that waited
 	StatusRefused   Status = "refused"   // a guard refused the answer
 	StatusFailed    Status = "failed"    // the answer did not go out, and will not by itself
 	StatusSkipped   Status = "skipped"   // the agent, or the owner, chose not to answer
@@ -44,7 +45,7 @@ type Handling struct {
 
 // IsOpen reports whether it still needs the agent to answer it, or to skip it.
 func (h Handling) IsOpen() bool {
-	return !h.Left && slices.Contains([]Status{"", StatusRejected, StatusRefused, StatusFailed}, h.Status)
+	return !h.Left && slices.Contains([]Status{"", StatusRejected, StatusWithdrawn, StatusRefused, StatusFailed}, h.Status)
 }
 
 // Handling returns what became of a post, given its at:// URI and a zero wrote, or of a
@@ -159,6 +160,8 @@ func statusOf(b *ledger.Batch, i int, now time.Time) Status {
 		return StatusScheduled
 	case state == AwaitingApproval, state == Unknown, b.GoesUnasked(i) && slices.Contains(b.Sendable(now), i):
 		return StatusWaiting
+	case b.IsWithdrawn(i, now):
+		return StatusWithdrawn
 	case state == Rejected:
 		return StatusRejected
 	case state == Refused:

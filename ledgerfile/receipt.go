@@ -31,7 +31,7 @@ const (
 	AwaitingApproval = ledger.AwaitingApproval
 	// Scheduled for a time that has not come. See [Ledger.ApproveAt].
 	Scheduled = ledger.Scheduled
-	// Rejected by the owner.
+	// Rejected by the owner, or else [ReceiptItem.Withdrawn].
 	Rejected = ledger.Rejected
 	// Ready to be sent.
 	Ready = ledger.Ready
@@ -100,6 +100,8 @@ type ReceiptItem struct {
 	// DecidedBy approved or rejected the item, at DecidedAt.
 	DecidedBy string    `json:"decidedBy,omitempty"`
 	DecidedAt time.Time `json:"decidedAt,omitzero"`
+	// Withdrawn is set if it is [Rejected] because the agent itself took it back.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 	// ReplacedBy is the batch that holds the owner's edit of this item, and
 	// Replaces the batch that holds the item of which this is an edit.
 	ReplacedBy string `json:"replacedBy,omitempty"`
@@ -236,6 +238,7 @@ func newReceipt(b *ledger.Batch, now time.Time) Receipt {
 			Labels: maps.Clone(it.Labels), AllowBot: it.AllowBot,
 			DecidedBy: it.Decision.By, DecidedAt: it.Decision.At, ReplacedBy: it.Decision.ReplacedBy, Replaces: b.Replaces,
 			Draft: w, Attempt: Attempt{ID: it.Claim, Failed: it.HasFailed(), Answered: it.Settled},
+			Withdrawn: b.IsWithdrawn(i, now),
 		}
 		if it.Action == operation.Put || it.Action == operation.Delete {
 			item.Target = cmp.Or(item.Target, w.URI.String())

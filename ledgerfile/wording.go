@@ -47,6 +47,9 @@ func (r Receipt) Format(w Wordings) string {
 		if len(pool) == 0 {
 			pool = english[it.State]
 		}
+		if it.Withdrawn {
+			pool = []string{"The agent withdrew it."}
+		}
 		line := it.heading()
 		if len(pool) > 0 {
 			hash := sha256.Sum256(fmt.Appendf(nil, "%s/%d", r.Batch, it.Index))

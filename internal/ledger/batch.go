@@ -81,6 +81,19 @@ type Decision struct {
 // ByAgent is who rejects a draft that its own agent withdraws.
 const ByAgent = "the agent"
 
+// IsWithdrawn reports whether item i is rejected because its agent took back it, or an
+// item that it follows.
+func (b *Batch) IsWithdrawn(i int, now time.Time) bool {
+	it := &b.Items[i]
+	if b.State(i, now) != Rejected {
+		return false
+	}
+	if it.Decision.Type == TypeReject {
+		return it.Decision.By == ByAgent
+	}
+	return b.IsWithdrawn(*it.Follows, now)
+}
+
 // EditRejection returns the reason with which the edit in a batch rejects what it replaces.
 // The owner's own reason may be "".
 func EditRejection(batchID, reason string) string {
@@ -297,6 +310,18 @@ func (b *Batch) ItemAt(uri syntax.ATURI) int {
 		}
 	}
 	return -1
+}
+
+// CIDsAt returns, latest first, the CIDs of b's drafts that create the record at uri,
+// other than those that were erased.
+func (b *Batch) CIDsAt(uri syntax.ATURI) (cids []string) {
+	for _, it := range slices.Backward(b.Items) {
+		if it.createdURI(b.Account) == uri && !it.Erased {
+			cid, _ := it.CID() // It was checked when it was sealed.
+			cids = append(cids, cid)
+		}
+	}
+	return cids
 }
 
 // IsGate reports whether item i only limits the replies or quotes of the item that it

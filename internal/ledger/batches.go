@@ -75,11 +75,18 @@ func (tx *Tx) BatchOfRequest(auto string) (*Batch, error) {
 	return first(tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE request = $1 AND request > '' ORDER BY seq DESC LIMIT 1`, auto))
 }
 
-// BatchesWithAddress returns, newest first, the batches in which an item that creates
-// the record at uri was held. There are several if the owner edited it.
+// BatchesWithAddress returns the batches in which an item that creates the record at uri
+// was held. There are several if it was edited or put again. The newest come first,
+// except that one in which it may still go, or went, comes before all the others.
 func (tx *Tx) BatchesWithAddress(uri syntax.ATURI) ([]*Batch, error) {
 	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE uri = $1 AND uri > ''`, uri)
 	slices.Reverse(batches)
+	stands := func(b *Batch) bool {
+		return !slices.Contains([]State{Rejected, Refused, Expired}, b.State(b.ItemAt(uri), tx.Now))
+	}
+	if n := slices.IndexFunc(batches, stands); n > 0 {
+		batches = slices.Concat(batches[n:n+1], batches[:n], batches[n+1:])
+	}
 	return batches, err
 }
 

@@ -305,7 +305,7 @@ func (tx *Tx) sampleWaiting(s *textSample, b *Batch) error {
 			it := &other.Items[i]
 			w := it.Read(other.Account)
 			// A draft that is sealed a second time is still one text.
-			if !w.Addressed || b.replaces(other, i) || slices.ContainsFunc(b.Items, func(own Item) bool { return own.Key == it.Key }) {
+			if !w.Addressed || b.Supersedes(other, i) || slices.ContainsFunc(b.Items, func(own Item) bool { return own.Key == it.Key }) {
 				continue
 			}
 			if !s.add(batchctx.Past{Batch: other.ID, At: other.Sealed, Kind: w.Kind, Text: w.Text, Addressed: true, Parent: w.Parent.URI, Waiting: true}) {
@@ -316,8 +316,14 @@ func (tx *Tx) sampleWaiting(s *textSample, b *Batch) error {
 	return nil
 }
 
-// replaces reports whether b is an edit of item i of old.
-func (b *Batch) replaces(old *Batch, i int) bool {
+// Supersedes reports whether b has an edit of item i of old, or a post that was put over it.
+func (b *Batch) Supersedes(old *Batch, i int) bool {
+	if it := &old.Items[i]; it.IsNewPost() && it.RKey != "" {
+		n := b.ItemAt(it.URI(old.Account))
+		if n >= 0 && (b.ID != old.ID || n != i) && (b.Auto != "" || b.Items[n].IsAttached) {
+			return true
+		}
+	}
 	return b.Replaces == old.ID && slices.Contains(b.Replaced, i)
 }
 

@@ -187,9 +187,10 @@ func (w Rewriter) keepSent(kept, claim, outcome *Entry) error {
 			return err
 		}
 		for _, b := range drafts {
-			it := &b.Items[b.ItemAt(syntax.ATURI(uri))]
-			if given, _ := it.CID(); given != r.CID && r.CID != "" && !it.Erased { // It was checked when it was sealed.
-				kept.Given[uri] = append(kept.Given[uri], given)
+			for _, given := range b.CIDsAt(syntax.ATURI(uri)) {
+				if given != r.CID && r.CID != "" {
+					kept.Given[uri] = append(kept.Given[uri], given)
+				}
 			}
 		}
 	}

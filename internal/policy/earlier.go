@@ -189,12 +189,11 @@ func (f *facts) Answered(w batchctx.Write) (*batchctx.Past, error) {
 }
 
 // firstDraft returns the first waiting item of batches that want picks, other than
-// those that the batch under judgement is an edit of.
+// those that the batch under judgement takes the place of.
 func (f *facts) firstDraft(batches []*ledger.Batch, want func(*ledger.Item) bool) (*ledger.Batch, int) {
 	for _, b := range batches {
 		for _, i := range slices.Backward(b.Waiting(f.tx.Now)) {
-			isReplaced := f.Batch.Replaces == b.ID && slices.Contains(f.Batch.Replaced, i)
-			if !isReplaced && want(&b.Items[i]) {
+			if !f.Batch.Supersedes(b, i) && want(&b.Items[i]) {
 				return b, i
 			}
 		}

@@ -287,6 +287,8 @@ func (p *page) standingOf(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, pause
 		}
 	case it.ReplacedBy != "":
 		s.Label = "Edited"
+	case it.Withdrawn:
+		s.Label, s.Note = "Withdrawn", "The agent deleted or replaced it while it waited."
 	case it.State == ledgerfile.Rejected && it.DecidedBy != "" && !it.Draft.Approved:
 		s.Note = p.wordRejection(it)
 	case it.Draft.Follows > 0 && it.State != ledgerfile.Sent && r.Items[it.Draft.Follows-1].State == it.State:
