@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/width"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/lexicon"
@@ -105,6 +107,8 @@ var proseDebris = []pattern{
 	template.matching("{", `(?i)^\W*(?:dear|hi|hello|hey|thanks),? (\$?\{\{? ?[\w.]+ ?\}\}?)`),
 	garbled.matching("â ð Ã Å Ä Â", `â[€\x{80}]`+misreadByte+`?|ð[Ÿ\x{9f}]`+misreadByte+`*|\p{Ll}[ÃÅÄÂ]`+misreadByte+`|Ã[\x{a1}-\x{aa}\x{ac}-\x{ba}\x{bc}]\p{Ll}|Â[£©®°]`),
 	garbled.matching("Ð Ñ Î Ï Ø Ù × à ã ä å æ ç è é ê ë ì í \ufffd", `(?:[Î-Ù]`+misreadByte+`){3,}|(?:[à-í]`+misreadByte+`{2}){2,}|\x{fffd}{2,}`),
+	// Of two kana, one may have lost its middle byte, which Windows-1252 lacks.
+	garbled.matching("ã", `ã`+misreadByte+`ã[‚ƒ]`+misreadByte+`|ã[‚ƒ]`+misreadByte+`ã`+misreadByte),
 }
 
 // templateDebris is looked for outside code and quotations, unless the text is about code.
@@ -130,6 +134,36 @@ var (
 )
 
 func debrisIn(text string) (match, bool) {
+	if m, ok := debrisAsWritten(text); ok || !strings.ContainsFunc(text, isDisguise) {
+		return m, ok
+	}
+	// A tag or a template in full width is how people write about one, but nobody means
+	// a way to say nothing, however it is spelt.
+	var seen []byte
+	var offsets []int // in text, of each byte of seen and of its end
+	for i, r := range text {
+		if isInvisible(r) {
+			continue
+		}
+		if isFullWidth(r) {
+			r = width.LookupRune(r).Narrow()
+		}
+		for seen = utf8.AppendRune(seen, r); len(offsets) < len(seen); {
+			offsets = append(offsets, i)
+		}
+	}
+	offsets = append(offsets, len(text))
+	m, ok := debrisAsWritten(string(seen))
+	return match{m.leftover, offsets[m.start], offsets[m.end]}, ok && m.leftover == silence
+}
+
+func isDisguise(r rune) bool { return r >= utf8.RuneSelf && (isInvisible(r) || isFullWidth(r)) }
+
+func isInvisible(r rune) bool { return unicode.In(r, unicode.Cf, unicode.Variation_Selector) }
+
+func isFullWidth(r rune) bool { return width.LookupRune(r).Kind() == width.EastAsianFullwidth }
+
+func debrisAsWritten(text string) (match, bool) {
 	if m, ok := firstMatch(wholeDebris, text); ok {
 		return m, true
 	}

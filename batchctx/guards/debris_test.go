@@ -26,6 +26,7 @@ func TestDebrisIsRefusedByDefault(t *testing.T) {
 		"send nothing": {
 			"NO_REPLY", "**NO_REPLY**", "`NO_REPLY`", `"NO_REPLY"`, "HEARTBEAT_OK\n", "Nothing here needs an answer. NO_REPLY", "All quiet, so HEARTBEAT_OK.",
 			"NO_REPLY\nThat was spam.", "[agent finished with no text]", "[SILENT]", "(no response)", "undefined", `{"action": "NO_REPLY"}`,
+			"ＮＯ＿ＲＥＰＬＹ", "NO_REPLY\u200b", "\ufeffNO_\u200dREPLY", "Nothing to add.\u3000ＮＯ＿ＲＥＰＬＹ\u2060", "［SILENT］", "undefined\u200b",
 		},
 		"drop it": {
 			`Error code: 529 - {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`, "LLM request failed: 429 quota exceeded",
@@ -34,7 +35,7 @@ func TestDebrisIsRefusedByDefault(t *testing.T) {
 		},
 		"a local file":      {"MEDIA:/home/shop/invoice.pdf", "Here it is.\nMEDIA: ~/invoice.pdf", "See sandbox:/mnt/data/menu.pdf"},
 		"citation mark":     {"We open at nine.【4:0†source】"},
-		"garbled":           {"Itâ€™s our cafÃ©", "Our cafÃ© is open", "Fresh ðŸ˜€", "Only Â£4", "Hello \ufffd\ufffd\ufffd", "ÐŸÑ€Ð¸Ð²ÐµÑ‚"},
+		"garbled":           {"Itâ€™s our cafÃ©", "Our cafÃ© is open", "Fresh ðŸ˜€", "Only Â£4", "Hello \ufffd\ufffd\ufffd", "ÐŸÑ€Ð¸Ð²ÐµÑ‚", "ã“ã‚“ã«ã¡ã¯"},
 		"unfilled template": {"Dear {{name}}", `"Dear {{ customer.name }}, thanks"`, "Hi {first_name}!", "Dear {{name}}, your template is ready", "See {{title}} at https://a.test/?a=b", "Hi ${user}", "Hi %!s(MISSING)", "Best,\n[Your name]", "New: [object Object]"},
 		"is blank":          {" \u200b\n", ""},
 	} {
@@ -58,6 +59,7 @@ func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
 		"TIL ${HOME} is not expanded there", "In Svelte it's {name}, in Go it's {{.Name}}", "Got an email addressed to {first_name} today",
 		"It reasons between <think> and </think>, which is neat", "It just output <|endoftext|> mid sentence", "error: [object Object] is a classic",
 		"API Error: 529 all morning. Guess I'll go outside", "(no comment)",
+		"ボットが「ＮＯ＿ＲＥＰＬＹ」と言った！", "＜think＞って何？", "ã…ã…ã… a minha irmã”",
 	} {
 		t.Run(text, func(t *testing.T) { w.in(t).sends(batchctx.Post(text)) })
 	}
