@@ -3,6 +3,7 @@ package guardedxrpc_test
 import (
 	"encoding/json"
 	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -363,7 +364,7 @@ func (b bot) nameTwoDrafts() accepted {
 	require.NoError(b, b.ledger.Approve(b.ctx, both.Guard.Batch, "owner"))
 	_, err := b.world.client().ResumeAll(b.ctx)
 	require.ErrorContains(b, err, "has yet to be sent")
-	require.NotContains(b, b.texts(), "Both.")
+	require.Equal(b, []string{"Quoted."}, b.texts(), "only the write that names the other draft waits")
 	return answered
 }
 
@@ -419,4 +420,127 @@ func TestARepeatedRequestGetsItsWritesAfterOneWasEdited(t *testing.T) {
 	_, err = b.try(applyWrites, map[string]any{"writes": writes})
 	require.NoError(t, err)
 	assert.ElementsMatch(t, []string{"Fine.", "No typo."}, w.texts())
+}
+
+func (b bot) deletePost(post accepted) {
+	b.Helper()
+	_, err := b.try(deleteRecord, map[string]any{"collection": posts, "rkey": path.Base(post.Uri)})
+	require.NoError(b, err)
+}
+
+func (b bot) putOver(post accepted, record *bsky.FeedPost, swap string) (accepted, error) {
+	input := map[string]any{"collection": posts, "rkey": path.Base(post.Uri), "record": record}
+	if swap != "" {
+		input["swapRecord"] = swap
+	}
+	return b.try(putRecord, input)
+}
+
+func TestAWithdrawnDraftIsNoDecisionOfTheOwners(t *testing.T) {
+	b := newBot(t)
+	asked := b.reader.Post("Are you open?")
+	question := accepted{RepoStrongRef: atproto.RepoStrongRef{Uri: asked.URI, Cid: asked.CID}}
+	answer := b.reply(question, question, "On second thoughts.")
+	b.like(answer)
+	b.deletePost(answer)
+
+	r, err := b.ledger.Receipt(b.ctx, answer.Guard.Batch)
+	require.NoError(t, err)
+	assert.Equal(t, 2, strings.Count(r.String(), "The agent withdrew it."), r)
+	assert.NotContains(t, r.String(), "owner")
+	handling, err := b.ledger.Handling(b.ctx, r.Account, asked.URI, time.Time{})
+	require.NoError(t, err)
+	assert.Equal(t, ledgerfile.StatusWithdrawn, handling.Status)
+	assert.True(t, handling.IsOpen())
+	decisions, err := b.ledger.Decisions(b.ctx, r.Account, time.Time{}, 10)
+	require.NoError(t, err)
+	assert.Empty(t, decisions)
+}
+
+func TestDeletingADraftThatFellDeletesNothing(t *testing.T) {
+	b := newBot(t)
+	rejected, withdrawn := b.post("Rude."), b.post("On second thoughts.")
+	follower := b.reply(rejected, rejected, "And more.")
+	require.NoError(t, b.ledger.Reject(b.ctx, rejected.Guard.Batch, "owner", "rude", 0))
+	for _, post := range []accepted{withdrawn, withdrawn, rejected, follower} {
+		b.deletePost(post)
+	}
+	pending, err := b.ledger.Pending(b.ctx)
+	require.NoError(t, err)
+	assert.Empty(t, pending)
+	assert.Zero(t, b.count(deleteRecord))
+
+	_, err = bot{b.world, b.world.client(guardedxrpc.AutoSeal())}.putOver(rejected, postDated("Polite.", b.ledger.Now()), "")
+	require.NoError(t, err)
+	b.deletePost(rejected)
+	require.Equal(t, []string{"Polite."}, b.texts(), "what is stored there since needs an approval to go")
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Empty(t, b.texts())
+}
+
+func TestAPutOverADraftTakesItsPlace(t *testing.T) {
+	b := newBot(t)
+	first := b.post("1/3 with a typo")
+	b.gate(first)
+	second := b.reply(first, first, "2/3 with a typo")
+	third := b.reply(first, second, "3/3")
+	require.NoError(t, b.ledger.Approve(b.ctx, first.Guard.Batch, "owner"))
+	b.pass(10 * time.Minute)
+
+	_, err := b.putOver(first, postDated("NO_REPLY", b.ledger.Now()), "")
+	require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+	_, err = b.putOver(first, postDated("1/3", b.ledger.Now()), second.Cid)
+	require.ErrorContains(t, err, "the draft's CID")
+	record := postDated("1/3", b.ledger.Now())
+	fixed, err := b.putOver(first, record, first.Cid)
+	require.NoError(t, err)
+	assert.Equal(t, first.Uri, fixed.Uri)
+	again, err := b.putOver(first, record, first.Cid)
+	require.NoError(t, err)
+	assert.Equal(t, fixed, again, "a repeat is the same draft")
+	record = postDated("2/3", b.ledger.Now())
+	record.Reply = &bsky.FeedPost_ReplyRef{Root: &fixed.RepoStrongRef, Parent: &fixed.RepoStrongRef}
+	_, err = b.putOver(second, record, "")
+	require.NoError(t, err)
+	b.like(fixed)
+	b.sendWhatIsDue()
+	require.Empty(t, b.texts(), "no approval passes to another text")
+
+	b.pass(10 * time.Minute)
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	require.Equal(t, []string{"1/3", "2/3", "3/3"}, b.texts())
+	assert.Len(t, b.agent.Records(threadgates), 1)
+	assert.Equal(t, 1, b.count(applyWrites), "the gate leaves with its post")
+	for _, post := range []accepted{second, third} {
+		b.like(post)
+		b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	}
+	assert.Equal(t, 7, b.requireWholeLinks())
+}
+
+func TestAPutOverADelayedAnswerIsNoSecondAnswer(t *testing.T) {
+	w := newWorld(t)
+	b := bot{w, w.behindGateway(w.ruledBy(`waiting = "accept"
+[guards.once-per-parent]
+mode = "refuse"
+[[rule]]
+name = "money"
+words = ["refund"]
+then = "delay"
+after = "15m"`))}
+	asked := b.reader.Post("It broke.")
+	question := accepted{RepoStrongRef: atproto.RepoStrongRef{Uri: asked.URI, Cid: asked.CID}}
+	answer := b.reply(question, question, "Have a refund.")
+	b.like(answer)
+	record := postDated("Have a new one.", b.ledger.Now())
+	record.Reply = &bsky.FeedPost_ReplyRef{Root: &question.RepoStrongRef, Parent: &question.RepoStrongRef}
+	_, err := b.putOver(answer, record, "")
+	require.NoError(t, err)
+	b.sendWhatIsDue()
+	require.Empty(t, b.texts())
+	b.pass(16 * time.Minute)
+	b.sendWhatIsDue()
+	require.Equal(t, []string{"Have a new one."}, b.texts())
+	require.Len(t, b.agent.Records(likes), 1)
+	assert.Contains(t, string(b.agent.Records(likes)[0].Value), b.agent.Posts()[0].CID)
 }

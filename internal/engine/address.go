@@ -29,7 +29,7 @@ type namedDraft struct {
 	// givenCIDs are those that it had before it was sent, one for each edit.
 	givenCIDs []string
 	stored    batchctx.Ref    // once it is sent
-	earlier   []*ledger.Batch // all that have held it, newest first
+	earlier   []*ledger.Batch // all that have held it, with batch first
 }
 
 func (n namedDraft) state(now time.Time) ledger.State {
@@ -47,6 +47,11 @@ func (n namedDraft) canNeverGo(now time.Time) bool {
 	return slices.Contains([]ledger.State{ledger.Rejected, ledger.Refused, ledger.Expired}, n.state(now))
 }
 
+// waits reports whether n is a draft that has yet to leave. n may be nil.
+func (n *namedDraft) waits(now time.Time) bool {
+	return n != nil && n.batch != nil && slices.Contains(n.batch.Waiting(now), n.item)
+}
+
 // draftAt returns the draft that has had the address uri, or nil.
 func draftAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
 	batches, err := tx.BatchesWithAddress(uri)
@@ -57,8 +62,7 @@ func draftAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
 	result := n.batch.Items[n.item].Result
 	n.stored = batchctx.Ref{URI: syntax.ATURI(result.URI), CID: result.CID}
 	for _, b := range batches {
-		cid, _ := b.Items[b.ItemAt(uri)].CID() // It was checked when it was sealed.
-		n.givenCIDs = append(n.givenCIDs, cid)
+		n.givenCIDs = append(n.givenCIDs, b.CIDsAt(uri)...)
 	}
 	return n, nil
 }
@@ -76,23 +80,27 @@ func draftsNamedBy(tx *ledger.Tx, account syntax.DID, ops []operation.Op) (named
 		}
 	}
 	for _, uri := range slices.Sorted(maps.Keys(links)) {
-		n, err := draftAt(tx, uri)
+		n, err := draftOrArchivedAt(tx, uri)
 		if err != nil {
 			return nil, err
 		}
 		if n != nil {
 			named = append(named, *n)
-			continue
-		}
-		archived, err := tx.ArchivedDraftAt(uri)
-		if err != nil {
-			return nil, err
-		}
-		if archived != nil {
-			named = append(named, namedDraft{uri: uri, givenCIDs: archived.Given, stored: batchctx.Ref{URI: uri, CID: archived.Stored}})
 		}
 	}
 	return named, nil
+}
+
+// draftOrArchivedAt is draftAt that also finds a draft whose batch was archived.
+func draftOrArchivedAt(tx *ledger.Tx, uri syntax.ATURI) (*namedDraft, error) {
+	if n, err := draftAt(tx, uri); n != nil || err != nil {
+		return n, err
+	}
+	archived, err := tx.ArchivedDraftAt(uri)
+	if archived == nil {
+		return nil, err
+	}
+	return &namedDraft{uri: uri, givenCIDs: archived.Given, stored: batchctx.Ref{URI: uri, CID: archived.Stored}}, nil
 }
 
 // withRealCIDs returns op with the stored CID of each named draft that has been sent,
@@ -211,7 +219,7 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 			d.record(ledger.Entry{Type: ledger.TypeRefusal, Items: v.Items, Checks: []batchctx.Result{{Guard: RuleSeal, Violations: []batchctx.Violation{v}}}})
 			return a, &RefusedError{Batch: d.batch.ID, Violations: []batchctx.Violation{v}}
 		case n.state(d.tx.Now) != ledger.Sent:
-			return a, Unavailable(fmt.Errorf("it names %s, a draft in batch %s that has yet to be sent", n.uri, n.batch.ID))
+			return a, Unavailable(&unsentDraftError{n.uri, n.batch.ID, a.itemsNaming(n.uri)})
 		}
 	}
 	a.ops = allWithRealCIDs(a.ops, d.account, named, d.tx.Now)
@@ -219,6 +227,17 @@ func (d *decision) checkNamedDrafts(a attempt) (attempt, error) {
 		a.writes[n] = d.batch.View(a.writes[n].Index, op)
 	}
 	return a, nil
+}
+
+// An unsentDraftError says that some items of a request name a draft that still waits.
+type unsentDraftError struct {
+	uri   syntax.ATURI
+	batch string // the draft's
+	items []int
+}
+
+func (e *unsentDraftError) Error() string {
+	return fmt.Sprintf("it names %s, a draft in batch %s that has yet to be sent", e.uri, e.batch)
 }
 
 func (a attempt) itemsNaming(uri syntax.ATURI) (items []int) {
@@ -242,72 +261,6 @@ func allWithRealCIDs(ops []operation.Op, account syntax.DID, named []namedDraft,
 		changed = append(changed, op)
 	}
 	return changed
-}
-
-// withdraw answers a request that deletes drafts which have yet to leave, by rejecting
-// them. It reports whether the request was one.
-func (d *decision) withdraw() (bool, error) {
-	drafts := map[syntax.ATURI]*namedDraft{}
-	var done matches
-	for _, op := range d.Request.Ops {
-		if op.Action != operation.Delete {
-			continue
-		}
-		n, err := draftAt(d.tx, op.URI(d.account))
-		if err != nil {
-			return false, err
-		}
-		if n != nil && slices.Contains(n.batch.Waiting(d.tx.Now), n.item) {
-			drafts[n.uri], done = n, append(done, match{op: op, state: ledger.Sent})
-		}
-	}
-	if done == nil {
-		return false, nil
-	}
-	if len(done) < len(d.Request.Ops) {
-		return false, Refuse("", RuleRequest, "it deletes a draft that has yet to be sent, among other writes; delete that in a request of its own")
-	}
-	var rejections []ledger.Entry
-	for _, m := range done {
-		n := drafts[m.op.URI(d.account)]
-		if n.batch.IsGate(n.item) {
-			post := &n.batch.Items[*n.batch.Items[n.item].Follows]
-			if post.Decision.Type == ledger.TypeApprove && drafts[post.URI(d.account)] == nil {
-				return false, Refuse(n.batch.ID, RuleSeal, "the owner approved the post with this gate; delete the gate once the post has gone")
-			}
-		}
-		rejections = append(rejections, ledger.Entry{Type: ledger.TypeReject, Batch: n.batch.ID, Items: []int{n.item}, By: ledger.ByAgent, Reason: "it deleted the draft"})
-	}
-	for _, rejection := range rejections {
-		d.tx.Append(rejection)
-	}
-	d.matches = done
-	return true, nil
-}
-
-// asCreate returns the put of a post as a create, if nothing is stored or waits at its
-// address. Only a create has an address that later writes wait for, and only a create
-// can share a request with its gate.
-func (e *Engine) asCreate(ctx context.Context, account syntax.DID, r operation.Request) (operation.Op, error) {
-	put := r.Ops[0]
-	expectsRecord := r.SwapRecord.Kind() == '"'
-	if put.Collection != operation.Posts || expectsRecord || !e.Policy.MayHold() {
-		return put, nil
-	}
-	create, uri := put, put.URI(account)
-	create.Action = operation.Create
-	stored, err := e.Finder().CIDs(ctx, uri)
-	if err != nil || stored[uri] != "" {
-		return put, err
-	}
-	return ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (operation.Op, error) {
-		n, err := draftAt(tx, uri)
-		isRepeated := func(b *ledger.Batch) bool { return b.Items[b.ItemAt(uri)].Key == create.Key(account) }
-		if n != nil && slices.Contains(n.batch.Waiting(tx.Now), n.item) && !slices.ContainsFunc(n.earlier, isRepeated) {
-			return put, nil
-		}
-		return create, err
-	})
 }
 
 // accept reports whether the caller is to be told of success although err says that
@@ -349,6 +302,6 @@ func (e *Engine) waitingPost(ctx context.Context, uri syntax.ATURI) (*batchctx.F
 		if n == nil || n.state(tx.Now) == ledger.Sent {
 			return nil, err
 		}
-		return operation.ReadFetched(batchctx.Ref{URI: uri, CID: n.givenCIDs[0]}, n.batch.Items[n.item].Record)
+		return operation.ReadFetched(batchctx.Ref{URI: uri, CID: futureResult(n.batch, n.item).CID}, n.batch.Items[n.item].Record)
 	})
 }

@@ -60,7 +60,9 @@ type decision struct {
 	// pending is the entry that adds the request's drafts to batch, if it is not yet in
 	// the ledger: a seal, or an attachment to an earlier batch.
 	pending *ledger.Entry
-	equal   map[string][]*ledger.Claim // by key, as far as they have been read
+	// afterPending is recorded if pending is, and has not been refused.
+	afterPending []ledger.Entry
+	equal        map[string][]*ledger.Claim // by key, as far as they have been read
 }
 
 // decide appends what must be recorded, and returns the next step. It starts from
@@ -131,7 +133,14 @@ func (d *decision) chooseBatch() (step, error) {
 	if withdrawn, err := d.withdraw(); withdrawn || err != nil {
 		return step{action: respond}, err
 	}
+	replaced, err := d.replacedDraft()
+	if err != nil {
+		return step{}, err
+	}
 	d.pending, d.batch, err = entryFor(d.seal, named, d.tx.Now)
+	if err == nil && replaced != nil {
+		err = d.replace(replaced)
+	}
 	if err != nil {
 		return step{}, err
 	}
@@ -210,6 +219,9 @@ func (d *decision) record(e ledger.Entry) {
 func (d *decision) keepBatch() {
 	if d.pending != nil {
 		d.tx.Append(*d.pending)
+		for _, e := range d.afterPending {
+			d.tx.Append(e)
+		}
 	}
 	d.pending, d.seal, d.Part.items = nil, nil, nil
 	for _, m := range d.matches {

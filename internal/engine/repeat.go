@@ -239,7 +239,7 @@ func (d *decision) earlierItem(op operation.Op, b *ledger.Batch, i int, c *ledge
 	e.isSameRecord = e.isSameRecord || isSameRecord(op, it.Op)
 	switch state {
 	case ledger.Rejected:
-		e.age, e.isWithdrawn = d.tx.Now.Sub(it.Decision.At), it.Decision.By == ledger.ByAgent
+		e.age, e.isWithdrawn = d.tx.Now.Sub(it.Decision.At), b.IsWithdrawn(i, d.tx.Now)
 		e.sent.Result = operation.Result{SentAt: it.Decision.At.Format(syntax.AtprotoDatetimeLayout)}
 	case ledger.Sent:
 		e.age = d.tx.Now.Sub(it.Settled)

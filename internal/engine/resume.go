@@ -80,6 +80,10 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 		part.sealedPolicy = onlyApproved
 		results, err := e.sendPart(ctx, c, b, part)
 		isHeld := errors.Is(err, ErrAwaitingApproval) || errors.Is(err, ErrScheduled)
+		unsent, namesUnsent := errors.AsType[*unsentDraftError](err)
+		if namesUnsent && len(unsent.items) > 0 {
+			part.items = unsent.items // The others can go without them.
+		}
 		if isHeld && p.holds < len(b.Items) {
 			p.holds++ // Some items have just been held. The others can go, and no error is owed.
 		} else {
@@ -89,7 +93,7 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 			break
 		}
 		switch {
-		case !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown):
+		case namesUnsent, !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrOutcomeUnknown):
 			failures = 0
 		case !part.unknown: // An item that was unknown already is no sign of an outage.
 			failures++

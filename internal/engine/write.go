@@ -52,6 +52,7 @@ type write struct {
 	// asked is the operations of a request that came with no batch, as it had them.
 	// Request has those that they turn out to stand for, such as the owner's edit.
 	asked   []operation.Op
+	empty   []syntax.ATURI    // see emptyAddresses
 	matches matches           // as of the latest decision
 	waiting operation.Waiting // set if the caller is told of success although its write waits
 	// missingGuard is the error to give if the batch was sealed under a guard in Go
@@ -210,10 +211,13 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 	}
 	// This comes after the fingerprint, which must be the same once the post is stored.
 	if w.Request.Route == operation.PutRecord {
-		if w.Request.Ops[0], err = e.asCreate(ctx, w.account, w.Request); err != nil {
+		if err := e.putAsCreate(ctx, w.account, &w.Request); err != nil {
 			return Unavailable(err)
 		}
 		w.keys[0] = w.Request.Ops[0].Key(w.account)
+	}
+	if w.empty, err = e.emptyAddresses(ctx, w.account, w.Request.Ops); err != nil {
+		return Unavailable(err)
 	}
 	var drafts []ledger.Draft
 	for i, op := range w.Request.Ops {
