@@ -207,3 +207,18 @@ func FuzzRequestForwardsWhatWasChecked(f *testing.F) {
 		}
 	})
 }
+
+func TestARequestWithNoOperationsWritesNothing(t *testing.T) {
+	w := newWorld(t)
+	for _, opts := range [][]guardedxrpc.Option{{guardedxrpc.AutoSeal()}, {guardedxrpc.AutoSeal(), guardedxrpc.RequireApproval()}} {
+		for method, body := range map[string]string{applyWrites: `{"repo":"agent.test","writes":[]}`, sendMessages: `{"items":[]}`} {
+			var out map[string][]json.RawMessage
+			require.NoError(t, w.client(opts...).Do(w.ctx, http.MethodPost, "application/json", method, nil, strings.NewReader(body), &out))
+			require.Len(t, out, 1, "an empty list of results")
+		}
+	}
+	require.Zero(t, w.count(applyWrites)+w.count(sendMessages))
+	waiting, err := w.ledger.Pending(w.ctx)
+	require.NoError(t, err)
+	require.Empty(t, waiting)
+}
