@@ -470,8 +470,11 @@ func TestDeletingADraftThatFellDeletesNothing(t *testing.T) {
 	assert.Empty(t, pending)
 	assert.Zero(t, b.count(deleteRecord))
 
-	_, err = bot{b.world, b.world.client(guardedxrpc.AutoSeal())}.putOver(rejected, postDated("Polite.", b.ledger.Now()), "")
+	free := bot{b.world, b.world.client(guardedxrpc.AutoSeal())}
+	polite, err := free.putOver(rejected, postDated("Polite.", b.ledger.Now()), "")
 	require.NoError(t, err)
+	free.like(polite)
+	assert.Equal(t, 1, b.requireWholeLinks(), "the post at a fallen draft's address can be named")
 	b.deletePost(rejected)
 	require.Equal(t, []string{"Polite."}, b.texts(), "what is stored there since needs an approval to go")
 	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)

@@ -84,11 +84,29 @@ func draftsNamedBy(tx *ledger.Tx, account syntax.DID, ops []operation.Op) (named
 		if err != nil {
 			return nil, err
 		}
-		if n != nil {
-			named = append(named, *n)
+		if n == nil {
+			continue
 		}
+		if n.canNeverGo(tx.Now) {
+			isAnother, err := wasPostedAt(tx, account, uri, links[uri].CID)
+			if err != nil {
+				return nil, err
+			}
+			if isAnother {
+				continue
+			}
+		}
+		named = append(named, *n)
 	}
 	return named, nil
+}
+
+// wasPostedAt reports whether the latest write at uri stored a record, with cid if that is given.
+func wasPostedAt(tx *ledger.Tx, account syntax.DID, uri syntax.ATURI, cid string) (bool, error) {
+	c, err := tx.LastClaimAt(account, uri)
+	return c != nil && c.State == ledger.Sent && slices.ContainsFunc(c.Writes, func(w ledger.Write) bool {
+		return w.URI(account) == uri && w.Action != operation.Delete && (cid == "" || cid == w.CID)
+	}), err
 }
 
 // draftOrArchivedAt is draftAt that also finds a draft whose batch was archived.
