@@ -42,6 +42,7 @@ func TestAModelAnswersUnderHouseRules(t *testing.T) {
 		require.NoError(t, err)
 		mine, err := account.Post(ctx, "Ask us.", nil)
 		require.NoError(t, err)
+		require.NoError(t, hosts.Indexed(ctx)) // A reply that is indexed before its parent notifies nobody.
 		answer := func(by *testbed.Account, text string) string {
 			ref, err := by.Post(ctx, text, &bsky.FeedPost_ReplyRef{Root: mine, Parent: mine})
 			require.NoError(t, err)
