@@ -170,26 +170,23 @@ func (tx *Tx) RecentWrites(account syntax.DID, skip WriteFilter) iter.Seq2[batch
 // RecentActivity is RecentWrites without Text and Links, and so reads no entry. skip
 // sees only a claim's Batch and State, and a write's Key and Kind.
 func (tx *Tx) RecentActivity(account syntax.DID, skip WriteFilter) iter.Seq2[batchctx.Past, error] {
-	const page = 64 // claims, which is more than the rate guard needs for a post
 	since := tx.Now.Add(-time.Hour).Truncate(time.Microsecond)
 	return func(yield func(batchctx.Past, error) bool) {
-		tried, seq := tx.recentUntil(), int64(0)
-		for claims := page; claims == page; {
-			rows, err := tx.query(`SELECT c.seq, c.tried, c.batch, c.state, w.key, w.kind, w.uri, w.parent, w.addressed, w.recipients, w.mentions
-				FROM (SELECT seq, tried, batch, state FROM guard_claims
-					WHERE account = $1 AND tried >= $2 AND tried <= $3 AND (tried < $3 OR seq < $4) AND state <> 'failed'
-					ORDER BY tried DESC, seq DESC LIMIT $5) c
-				CROSS JOIN guard_writes w WHERE w.claim = c.seq ORDER BY c.tried DESC, c.seq DESC, w.n DESC`,
-				account, minuteOf(since), tried, seq, page)
+		tried, seq, n := tx.recentUntil(), int64(0), int64(0)
+		// The first page is as much as the rate guard needs for a post.
+		for page := 64; ; page *= 4 {
+			rows, err := tx.query(`SELECT c.seq, c.tried, c.batch, c.state, w.key, w.kind, w.uri, w.parent, w.addressed, w.recipients, w.mentions, w.n
+				FROM guard_claims c CROSS JOIN guard_writes w
+				WHERE w.claim = c.seq AND c.account = $1 AND c.tried >= $2 AND c.tried <= $3 AND c.state <> 'failed'
+					AND (c.tried < $3 OR c.seq < $4 OR c.seq = $4 AND w.n < $5)
+				ORDER BY c.tried DESC, c.seq DESC, w.n DESC LIMIT $6`,
+				account, minuteOf(since), tried, seq, n, page)
 			if err != nil {
 				yield(batchctx.Past{}, err)
 				return
 			}
-			claims = 0
 			for _, r := range rows {
-				if r.Int(0) != seq {
-					claims, seq, tried = claims+1, r.Int(0), r.time(1)
-				}
+				seq, tried, n = r.Int(0), r.time(1), r.Int(11)
 				p := batchctx.Past{
 					At: tried, Batch: r.Text(2), Kind: batchctx.Kind(r.Text(5)), URI: syntax.ATURI(r.Text(6)), Parent: syntax.ATURI(r.Text(7)),
 					Addressed: r.Int(8) == 1, Recipients: splitDIDs(r.Text(9)), Mentions: splitDIDs(r.Text(10)),
@@ -197,6 +194,9 @@ func (tx *Tx) RecentActivity(account syntax.DID, skip WriteFilter) iter.Seq2[bat
 				if tried.After(since) && !skip(&Claim{Batch: p.Batch, State: State(r.Text(3))}, &Write{Key: r.Text(4), Kind: p.Kind}) && !yield(p, nil) {
 					return
 				}
+			}
+			if len(rows) < page {
+				return
 			}
 		}
 	}
