@@ -33,8 +33,8 @@ func BenchmarkIdleAccounts(b *testing.B) {
 	g, err := s.Serve(b.Context(), "--owner-addr=:0", "--notify=logger://")
 	require.NoError(b, err)
 	b.Cleanup(g.Kill)
-	require.Equal(b, accounts, strings.Count(g.Log(), `"msg":"serving"`))
-	time.Sleep(15 * time.Second) // for the logins that the start did not wait for
+	// The start does not wait for every login.
+	require.Eventually(b, func() bool { return strings.Count(g.Log(), `"msg":"serving"`) == accounts }, 2*time.Minute, time.Second)
 
 	for b.Loop() {
 		before := processorTime(b, g.Process.Pid)
