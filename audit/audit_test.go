@@ -232,9 +232,9 @@ func TestAuditListsWhatWasWrittenOutside(t *testing.T) {
 				shares, err := s.ledger.Shares(s.ctx, "", time.Time{})
 				require.NoError(t, err)
 				assert.Equal(t, "44% guarded: 4 of 9 writes", shares[0].String())
-				deletions, err := s.ledger.Deletions(s.ctx, time.Time{})
+				days, err := s.ledger.Days(s.ctx, time.Time{})
 				require.NoError(t, err)
-				assert.Equal(t, 2, deletions.Deleted[sent.Sealed.Truncate(24*time.Hour)])
+				assert.Equal(t, 2, days[sent.Sealed.Truncate(24*time.Hour)][ledgerfile.AsDeleted])
 			})
 		})
 	}

@@ -3,7 +3,9 @@ package ledgerfile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,69 +31,76 @@ func (l *Ledger) PointsSpent(ctx context.Context, account syntax.DID) (hour, day
 // Counts are totals over the whole ledger. Unlike a [Report], they are quick to
 // get however long it is.
 type Counts struct {
-	// Days counts items by the day on which they were sealed, as midnight in UTC.
-	Days map[time.Time]map[State]int
-	// Refusals counts, by guard, the refusals that it has had a part in.
-	Refusals map[string]int
-
-	_ struct{}
-}
-
-// Items returns how many items are in state, over all days.
-func (c Counts) Items(state State) (n int) {
-	for _, day := range c.Days {
-		n += day[state]
-	}
-	return n
+	States   map[State]int  // the items in each
+	Refusals map[string]int // by guard, the refusals that it has had a part in
 }
 
 // Counts returns the ledger's totals.
 func (l *Ledger) Counts(ctx context.Context) (Counts, error) {
-	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (c Counts, err error) {
-		if c.Days, err = tx.ItemCounts(); err != nil {
-			return c, err
-		}
-		c.Refusals, err = tx.RefusalCounts()
-		return c, err
-	})
-}
-
-// Deletions say how much of [Counts] is about taking things back. Each map is by the
-// day of sealing, as [Counts.Days] is.
-type Deletions struct {
-	// Deleted counts the [Sent] items whose records were later deleted, by anyone.
-	Deleted map[time.Time]int
-	// Undoing counts the items that are the deletes of the owner's undos.
-	Undoing map[time.Time]map[State]int
-
-	_ struct{}
-}
-
-// Deletions counts among the items that were sealed at or after since.
-func (l *Ledger) Deletions(ctx context.Context, since time.Time) (d Deletions, err error) {
-	dayOf := func(t time.Time) time.Time { return t.UTC().Truncate(24 * time.Hour) }
-	err = l.store().View(ctx, func(tx *ledger.Tx) error {
-		d = Deletions{Deleted: map[time.Time]int{}, Undoing: map[time.Time]map[State]int{}}
-		deleted, err := tx.DeletedItems(since)
+	c := Counts{States: map[State]int{}}
+	err := l.store().View(ctx, func(tx *ledger.Tx) error {
+		days, err := tx.ItemCounts()
 		if err != nil {
 			return err
 		}
-		for _, sealed := range deleted {
-			d.Deleted[dayOf(sealed)]++
-		}
-		undos, err := tx.UndoBatches(since)
-		for _, b := range undos {
-			day := dayOf(b.Sealed)
-			if d.Undoing[day] == nil {
-				d.Undoing[day] = map[State]int{}
-			}
-			for i := range b.Items {
-				d.Undoing[day][b.State(i, tx.Now)]++
+		for _, states := range days {
+			for state, n := range states {
+				c.States[state] += n
 			}
 		}
+		c.Refusals, err = tx.RefusalCounts()
 		return err
 	})
-	return d, err
+	return c, err
+}
+
+// Some items are counted under these, and not under their State. No item is in one.
+const (
+	AsWithdrawn State = "withdrawn" // it is [Rejected] because its agent took it back
+	AsEdited    State = "edited"    // it is [Rejected] because the owner's edit took its place
+	AsDeleted   State = "deleted"   // it was [Sent], and its record is gone; only in [Ledger.Days]
+)
+
+// countedAs returns the state of item i, unless that would pass for a rejection that
+// the owner never made.
+func countedAs(b *ledger.Batch, i int, now time.Time) State {
+	state := b.State(i, now)
+	switch {
+	case b.IsWithdrawn(i, now):
+		return AsWithdrawn
+	case state == Rejected && b.Items[i].Decision.ReplacedBy != "":
+		return AsEdited
+	}
+	return state
+}
+
+// Days counts items as a [Report] does, by the day on which they were sealed, from the
+// day since on. A day is its midnight in UTC. It reads few batches, however many it counts.
+func (l *Ledger) Days(ctx context.Context, since time.Time) (map[time.Time]map[State]int, error) {
+	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (map[time.Time]map[State]int, error) {
+		days, countErr := tx.ItemCounts()
+		deleted, deletedErr := tx.DeletedItems(since)
+		batches, batchesErr := tx.UndosAndRejections(since)
+		maps.DeleteFunc(days, func(day time.Time, _ map[State]int) bool { return day.Before(since) })
+		add := func(sealed time.Time, state State, n int) {
+			if states := days[sealed.UTC().Truncate(24*time.Hour)]; states != nil {
+				states[state] += n
+			}
+		}
+		for _, sealed := range deleted {
+			add(sealed, Sent, -1)
+			add(sealed, AsDeleted, 1)
+		}
+		for _, b := range batches {
+			for i := range b.Items {
+				add(b.Sealed, b.State(i, tx.Now), -1)
+				if !b.Undo {
+					add(b.Sealed, countedAs(b, i, tx.Now), 1)
+				}
+			}
+		}
+		return days, errors.Join(countErr, deletedErr, batchesErr)
+	})
 }
 
 // A Share counts the writes to an account's repo. Messages are in no repo, and are left out.

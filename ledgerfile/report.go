@@ -52,7 +52,7 @@ type Report struct {
 type Group struct {
 	Value  string        `json:"value"` // "" for the total, and for what lacks the label
 	Items  int           `json:"items"`
-	States map[State]int `json:"states"`
+	States map[State]int `json:"states"` // with [AsWithdrawn] and [AsEdited] apart from [Rejected]
 
 	Guards  []Coverage `json:"guards"` // lints too, by name
 	Removed []Removal  `json:"removed,omitempty"`
@@ -197,7 +197,7 @@ func (r *reporter) addBatch(b *ledger.Batch) error {
 		r.policies[string(b.Policy)] = p
 	}
 	for i := range b.Items {
-		if err := r.count(b.Items[i].Labels, func(t *tally) { t.addItem(b, i, b.State(i, r.ledger.Now()), p) }); err != nil {
+		if err := r.count(b.Items[i].Labels, func(t *tally) { t.addItem(b, i, countedAs(b, i, r.ledger.Now()), p) }); err != nil {
 			return err
 		}
 	}
@@ -246,7 +246,7 @@ func newTally(value, where string) *tally {
 		Group: Group{Value: value, States: map[State]int{}}, where: where,
 		out: map[batchctx.Kind]int{}, guards: map[string]*guardTally{}, removed: map[Removal]int{}, weaker: map[Weakness]int{},
 	}
-	for _, s := range States() {
+	for _, s := range append(States(), AsWithdrawn, AsEdited) {
 		t.States[s] = 0
 	}
 	for n := 0; n < richtext.PostGraphemes; n += bucketWidth {

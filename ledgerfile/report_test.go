@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -75,6 +77,27 @@ func TestReportCountsEachItemOnce(t *testing.T) {
 		{Min: 271, Max: 300, Items: 1},
 		{Min: 301, Items: 1, Sent: 1},
 	}, slices.DeleteFunc(g.Lengths, func(b ledgerfile.Bucket) bool { return b.Items == 0 }))
+}
+
+func TestOnlyWhatTheOwnerRejectedCountsAsRejected(t *testing.T) {
+	d, ctx := newDesk(t), t.Context()
+	require.NoError(t, d.owner.Reject(ctx, d.ask(batchctx.Post("Rude.")), "owner", "no"))
+	_, err := guardedxrpc.Edit(ctx, d.client, d.ask(batchctx.Post("Helo.")), 0, "owner", "Hello.")
+	require.NoError(t, err)
+	uri := d.receipt(d.ask(batchctx.Post("A slip."))).Items[0].FutureURI
+	d.configure(guardedxrpc.RequireApproval(), guardedxrpc.AutoSeal())
+	_, err = atproto.RepoDeleteRecord(ctx, d.client, &atproto.RepoDeleteRecord_Input{
+		Repo: d.agent.DID.String(), Collection: uri.Collection().String(), Rkey: uri.RecordKey().String(),
+	})
+	require.NoError(t, err)
+
+	today := d.now().Truncate(24 * time.Hour)
+	days, err := d.owner.Days(ctx, today)
+	require.NoError(t, err)
+	for _, states := range []map[ledgerfile.State]int{d.report(ledgerfile.ReportOptions{}).Total.States, days[today]} {
+		maps.DeleteFunc(states, func(_ ledgerfile.State, n int) bool { return n == 0 })
+		assert.Equal(t, map[ledgerfile.State]int{ledgerfile.Rejected: 1, ledgerfile.AsEdited: 1, ledgerfile.Ready: 1, ledgerfile.AsWithdrawn: 1}, states)
+	}
 }
 
 func TestAGuardThatSkipsOneLabelIsCalledOut(t *testing.T) {

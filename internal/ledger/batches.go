@@ -383,8 +383,3 @@ func (tx *Tx) DeletedItems(since time.Time) (sealed []time.Time, _ error) {
 	}
 	return sealed, err
 }
-
-// UndoBatches returns the batches that the owner's undos sealed at or after since.
-func (tx *Tx) UndoBatches(since time.Time) ([]*Batch, error) {
-	return tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE undo = 1 AND sealed >= $1`, since)
-}

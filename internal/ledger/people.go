@@ -158,3 +158,10 @@ func (tx *Tx) Rejections(account syntax.DID, since time.Time) iter.Seq2[*Entry, 
 			ORDER BY at DESC, seq DESC LIMIT $5`, account, since, last.At, last.seq, page)
 	})
 }
+
+// UndosAndRejections returns the batches that an undo made, or that had an item rejected,
+// at or after since.
+func (tx *Tx) UndosAndRejections(since time.Time) ([]*Batch, error) {
+	return tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE undo = 1 AND sealed >= $1
+		UNION SELECT batch FROM guard_entries WHERE type = 'reject' AND at >= $1`, since)
+}

@@ -188,7 +188,7 @@ func askAsThePageDoes(t *testing.T, l *ledgerfile.Ledger, s ledgertest.Story) {
 	require.NoError(t, errors.Join(
 		errOf(l.Pending(ctx)), errOf(l.Scheduled(ctx)), errOf(l.Unsettled(ctx)), errOf(l.Outbox(ctx)), errOf(l.ExpiredApprovals(ctx, account)),
 		errOf(l.BusyAccounts(ctx)), errOf(l.Unanswered(ctx)), errOf(l.Handling(ctx, account, s.Question, time.Time{})),
-		errOf(l.Decisions(ctx, account, time.Time{}, 10)), errOf(l.Counts(ctx)), errOf(l.Deletions(ctx, hourAgo)), errOf(l.DropUnusedBlobs(ctx)),
+		errOf(l.Decisions(ctx, account, time.Time{}, 10)), errOf(l.Counts(ctx)), errOf(l.Days(ctx, hourAgo)), errOf(l.DropUnusedBlobs(ctx)),
 		errOf(l.Outside(ctx, ledgerfile.OutsideFilter{Limit: 10})), errOf(l.Report(ctx, ledgerfile.ReportOptions{Since: hourAgo})),
 	))
 	for _, state := range []ledgerfile.State{"", ledgerfile.Sent, ledgerfile.Failed, ledgerfile.Rejected, ledgerfile.AwaitingApproval} {

@@ -54,7 +54,7 @@ func (a *app) printGroup(name string, g ledgerfile.Group) {
 		return
 	}
 	states := [][]string{{"STATE", "ITEMS"}}
-	for _, state := range ledgerfile.States() {
+	for _, state := range append(ledgerfile.States(), ledgerfile.AsWithdrawn, ledgerfile.AsEdited) {
 		if n := g.States[state]; n > 0 {
 			states = append(states, cells(string(state), n))
 		}

@@ -104,7 +104,7 @@ func (c collector) read(ctx context.Context) (all []prometheus.Metric, err error
 		return nil, err
 	}
 	for _, state := range ledgerfile.States() {
-		all = append(all, prometheus.MustNewConstMetric(items, prometheus.GaugeValue, float64(counts.Items(state)), string(state)))
+		all = append(all, prometheus.MustNewConstMetric(items, prometheus.GaugeValue, float64(counts.States[state]), string(state)))
 	}
 	for guard, n := range counts.Refusals {
 		all = append(all, prometheus.MustNewConstMetric(refusals, prometheus.CounterValue, float64(n), guard))

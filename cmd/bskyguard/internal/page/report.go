@@ -65,11 +65,7 @@ type budget struct {
 
 func (p *page) report() error {
 	since := p.Ledger.Now().Truncate(day).Add(-(reportDays - 1) * day)
-	counts, err := p.Ledger.Counts(p.ctx)
-	if err != nil {
-		return err
-	}
-	deletions, err := p.Ledger.Deletions(p.ctx, since)
+	days, err := p.Ledger.Days(p.ctx, since)
 	if err != nil {
 		return err
 	}
@@ -77,7 +73,7 @@ func (p *page) report() error {
 	if err != nil {
 		return err
 	}
-	s := reportScreen{Days: reportDays, States: statesChart(counts, deletions, since), Lengths: lengthsChart(report.Total.Lengths), Total: report.Total}
+	s := reportScreen{Days: reportDays, States: statesChart(days, since), Lengths: lengthsChart(report.Total.Lengths), Total: report.Total}
 	for _, state := range s.States.Series {
 		s.Items += state.Total
 	}
@@ -101,17 +97,15 @@ func (p *page) report() error {
 }
 
 // statesChart counts what an undo deleted, and not the undo's own deletes.
-func statesChart(all ledgerfile.Counts, deletions ledgerfile.Deletions, since time.Time) (c chart) {
+func statesChart(days map[time.Time]map[ledgerfile.State]int, since time.Time) (c chart) {
 	for _, state := range chartStates {
 		c.Series = append(c.Series, series{Class: string(state), Label: label(state)})
 	}
 	for n := range reportDays {
 		date, counts := since.AddDate(0, 0, n), make([]int, len(chartStates))
 		for i, state := range chartStates {
-			counts[i] = all.Days[date][state] - deletions.Undoing[date][state]
+			counts[i] = days[date][state]
 		}
-		counts[slices.Index(chartStates, ledgerfile.Sent)] -= deletions.Deleted[date]
-		counts[slices.Index(chartStates, deleted)] = deletions.Deleted[date]
 		c.add(date.Format("2"), date.Format("2 January"), counts...)
 	}
 	return c
