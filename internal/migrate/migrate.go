@@ -18,6 +18,8 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -80,8 +82,8 @@ type Upgrade struct {
 	// These are filled as the rows are translated.
 	receipts   map[string][sha256.Size]byte // the hash of each batch's, by the old rows
 	blobOwners map[string]syntax.DID
-	archives   map[archive]bool              // whether each was confirmed
-	policies   map[syntax.DID]jsontext.Value // of each account's latest plain request
+	archives   map[archive]bool               // whether each was confirmed
+	policies   map[syntax.DID]map[string]bool // of each account's latest plain request and later seals
 	losses     []ledger.Loss
 }
 
@@ -109,7 +111,7 @@ func Begin(ctx context.Context, old Old, o Options) (*Upgrade, error) {
 func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
 	now := store.Now()
 	u.receipts, u.blobOwners, u.archives = map[string][sha256.Size]byte{}, map[string]syntax.DID{}, map[archive]bool{}
-	u.policies = map[syntax.DID]jsontext.Value{}
+	u.policies = map[syntax.DID]map[string]bool{}
 	if err := u.copyEntries(ctx, store, now); err != nil {
 		return err
 	}
@@ -181,9 +183,12 @@ func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store, now time
 // gateway which is started with no policy does not take over from one that had it. The old
 // rows do not say who sealed them, but only a Go agent has guards that are Go code.
 func (u *Upgrade) noteApprovals(ctx context.Context, store *ledger.Store) error {
+	mayHold := func(recorded string) bool {
+		p, goGuards, err := policy.Restore([]byte(recorded), nil)
+		return err != nil || len(goGuards) == 0 && p.MayHold() // One that cannot be read may have held writes.
+	}
 	for account, recorded := range u.policies {
-		p, goGuards, err := policy.Restore(recorded, nil)
-		if err == nil && (len(goGuards) > 0 || !p.MayHold()) { // One that cannot be read may have held writes.
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(recorded)), mayHold) {
 			continue
 		}
 		if err := store.SetNote(ctx, policy.ServedNote+account.String(), policy.UnknownPath); err != nil {

@@ -109,9 +109,11 @@ func (t *translation) entry(e *ledger.Entry) error {
 	case e.Type == ledger.TypeSeal:
 		b = ledger.NewBatch(e)
 		t.open[b.ID] = b
-		if e.Auto != "" {
-			t.policies[e.Account] = e.Policy
+		// A seal by MCP looks like a plan's, so only a plain request shows that a policy was given up.
+		if e.Auto != "" || t.policies[e.Account] == nil {
+			t.policies[e.Account] = map[string]bool{}
 		}
+		t.policies[e.Account][string(e.Policy)] = true
 	}
 
 	// An upgrade must not revive an approval that its owner saw expire.
