@@ -47,16 +47,15 @@ func Read(r io.Reader) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	commas := anyComma
-	if sep, ok := strings.CutPrefix(strings.ToLower(unquote(lines[0])), "sep="); ok && sep != "" && strings.Contains(anyComma, sep[:1]) {
-		lines[0], commas = "", sep[:1]
+	if strings.HasPrefix(strings.ToLower(unquote(lines[0])), "sep=") { // The header shows what separates the cells.
+		lines[0] = ""
 	}
 
 	var l list
-	switch h, found := findHeader(lines, commas); {
+	switch h := findHeader(lines); {
 	case h.err != nil:
 		l.faults.Add(h.line, h.err)
-	case found && h.width > 1:
+	case h.width > 1:
 		err = l.readTable(h, lines[h.line:])
 	default:
 		l.readLines(lines, h.line)

@@ -117,34 +117,24 @@ type header struct {
 // findHeader looks among the lines above the first account. What stands above
 // the header is a title. With no header nothing is taken for a title, since a
 // mistyped first account would look like one.
-func findHeader(lines []string, commas string) (best header, found bool) {
+func findHeader(lines []string) (best header) {
 	for i, line := range lines[:min(len(lines), maxTitleLines)] {
 		if isComment(line) {
 			continue
 		}
-		if hasAccount(line, commas) {
+		if hasAccount(line) {
 			break
 		}
-		var ofLine header
-		for _, comma := range commas {
-			if h := readHeader(cells(line, comma)); h.score > ofLine.score || h.score == ofLine.score && h.width > ofLine.width {
-				ofLine = h
-				ofLine.comma = comma
+		for _, comma := range anyComma {
+			// A title such as "Accounts" can look like a header, so the later one wins.
+			h := readHeader(cells(line, comma))
+			if h.score > best.score || h.score > 0 && h.score == best.score && (best.line <= i || h.width > best.width) {
+				best = h
+				best.line, best.comma = i+1, comma
 			}
-		}
-		// A list that was typed may begin "account reason", with only a space between.
-		if words := strings.Fields(line); ofLine.score == 0 && len(words) == 2 {
-			if h := readHeader(words); h.reason == 1 {
-				ofLine = header{width: 1, score: h.score}
-			}
-		}
-		// A title such as "Accounts" can look like a header, so the later one wins.
-		if ofLine.score > 0 && ofLine.score >= best.score {
-			best = ofLine
-			best.line = i + 1
 		}
 	}
-	return best, best.score > 0
+	return best
 }
 
 // isComment does not count a header whose first column, of row numbers, is headed "#".
@@ -153,12 +143,12 @@ func isComment(line string) bool {
 	return strings.HasPrefix(line, "#") && strings.IndexAny(line, anyComma) != 1
 }
 
-func hasAccount(line, commas string) bool {
+func hasAccount(line string) bool {
 	words := strings.FieldsFunc(line, separates)
 	if len(words) > 0 && isAccount(words[0]) {
 		return true
 	}
-	return slices.ContainsFunc(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(commas, r) }), isAccount)
+	return slices.ContainsFunc(strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(anyComma, r) }), isAccount)
 }
 
 func isAccount(cell string) bool {

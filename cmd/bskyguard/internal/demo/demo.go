@@ -53,12 +53,8 @@ type Demo struct {
 	// none of those waits for the owner.
 	Policy string
 
-	// Questions are posts by customers that the shop has yet to answer.
-	Questions []mockpds.Record
-	// BotReply is a reply to the shop by an account that labels itself a bot.
-	BotReply mockpds.Record
-	// Convo is a conversation in which a customer had the last word.
-	Convo string
+	// Question is the URI of a customer's post that the shop has yet to answer.
+	Question string
 
 	behind atomic.Int64 // how far the mock's clock is set back
 }
@@ -88,36 +84,20 @@ func (d *Demo) Close() error {
 	return os.RemoveAll(d.Dir)
 }
 
-// message has a customer write to the shop some time ago, and returns the conversation.
-func (d *Demo) message(ago time.Duration, from *mockpds.Account, text string) string {
-	d.behind.Store(int64(ago))
-	defer d.behind.Store(0)
-	return from.Message(d.Shop, text).ConvoID
-}
-
+// seed leaves a question, a bot's reply and a conversation for an agent to answer.
 func (d *Demo) seed() {
 	// The shop's posts are from before the ledger begins, or they would be listed as written outside.
 	d.behind.Store(int64(15 * day))
-	shop := d.PDS.Account("teashop.test")
-	walker, baker, student := d.PDS.Account("hillwalker.test"), d.PDS.Account("sundaybaker.test"), d.PDS.Account("nightowl.test")
-	bot := d.PDS.Account("dealfinder.test")
-	bot.LabelBot()
-
-	shop.LabelBot()
-	harvest := shop.Post("The spring sencha is in. Forty tins, and when they are gone they are gone.")
-	hours := shop.Post("From this week we open at eight on Saturdays.")
-	answered := shop.Reply(baker.Reply(hours, "Is the side door step-free?"), "It is, and there is a bell if it is shut.")
+	d.Shop = d.PDS.Account("teashop.test")
+	d.Shop.LabelBot()
+	harvest := d.Shop.Post("The spring sencha is in. Forty tins, and when they are gone they are gone.")
 	d.behind.Store(0)
-	d.Questions = []mockpds.Record{
-		walker.Reply(harvest, "How hot should the water be? My last tin came out bitter."),
-		baker.Reply(answered, "Thank you! Could I also order ahead and collect at eight?"),
-		student.Post("@teashop.test do you have anything without caffeine that is not mint?"),
-	}
-	d.BotReply = bot.Reply(harvest, "Great post! Follow us for the best deals on tea.")
 
-	walker.Message(shop, "Hello, I ordered two tins last Monday.")
-	shop.Message(walker, "Thank you. They left us on Tuesday.")
-	d.Shop, d.Convo = shop, walker.Message(shop, "Only one was in the box. What should I do?").ConvoID
+	walker, bot := d.PDS.Account("hillwalker.test"), d.PDS.Account("dealfinder.test")
+	d.Question = walker.Reply(harvest, "How hot should the water be? My last tin came out bitter.").URI
+	walker.Message(d.Shop, "I ordered two tins, and only one was in the box. What should I do?")
+	bot.LabelBot()
+	bot.Reply(harvest, "Great post! Follow us for the best deals on tea.")
 }
 
 // cups draws the demo's one picture, so that no photograph need be shipped.

@@ -24,156 +24,108 @@ var pastQuestions = []struct {
 }{
 	{12, "Do you ship abroad?", "Within Europe, yes."},
 	{11, "How long does an open tin keep?", "About three months, if you keep it shut and away from the stove. After that it is still safe, only duller."},
-	{11, "Are you open on Sundays?", "From ten until two."},
 	{9, "Can I bring my own tin?", "Please do. We weigh it first, and take a little off the price."},
 	{8, "Is the oolong the same as last year's?", "Same garden, later picking. It is a shade darker and tastes more of honey than of flowers, and it stands up to a fourth steeping, which last year's did not."},
-	{8, "Do you sell gift cards?", "At the counter, for any amount."},
-	{8, "Is there a tasting this month?", "On the last Thursday, at six. There are eight seats, so write to us first."},
 	{6, "Which one is best iced?", "Hojicha, left in the fridge overnight."},
-	{5, "Can the pouches be recycled?", "They go in with paper once you pull out the zip."},
 	{5, "What is the difference between matcha and sencha?", "Matcha is grown in the shade and ground, so you drink the whole leaf. Sencha is grown in the sun and steeped."},
 	{3, "Are dogs allowed in?", "Yes, and there is a water bowl by the door."},
 	{2, "My parcel is late.", "Sorry about that. Send us the order number in a message and we will chase it today."},
-	{2, "Is the smoked tea back?", "Next week."},
 }
 
-// Draft plays the shop's agent and its owner, so that ledger has two weeks of
-// history, an item to resolve and some drafts that wait. It leaves Questions, BotReply and Convo
-// unanswered. Nothing else may use the ledger meanwhile, since it sets the clock.
+// Draft plays the shop's agent and its owner, so that ledger has two weeks of history, an item
+// to resolve and some drafts that wait. Nothing else may use the ledger meanwhile, since it sets the clock.
 func (d *Demo) Draft(ctx context.Context, ledger *ledgerfile.Ledger) error {
-	a := actor{ctx: ctx, ledger: ledger, start: time.Now()}
+	a := actor{Demo: d, ledger: ledger, start: time.Now()}
 	a.client = guardedxrpc.New(d.Shop.Client(), guardedxrpc.WithLedger(ledger), guardedxrpc.WithPolicyFile(d.Policy), guardedxrpc.WithRetries(0, 0))
 	defer ledger.SetClock(nil)
-	d.playHistory(&a)
-	d.playInbox(&a)
-	d.playRules(&a)
+	a.playHistory(ctx)
+	a.playToday(ctx)
 	if a.err != nil {
 		return fmt.Errorf("setting up the demo: %w", a.err)
 	}
 	return nil
 }
 
-func (d *Demo) playHistory(a *actor) {
-	askers := []*mockpds.Account{d.PDS.Account("reader.test"), d.PDS.Account("customer.test"), d.PDS.Account("visitor.test")}
-	ask := func(n int, question string) string {
-		return askers[n%len(askers)].Post("@teashop.test " + question).URI
-	}
-	for n, past := range pastQuestions {
-		a.at(time.Duration(past.daysAgo)*day - time.Duration(n)*time.Minute)
-		batch := a.draft(batchctx.Reply(ask(n, past.question), past.answer))
-		a.note(a.ledger.Approve(a.ctx, batch, owner))
-		_, err := a.client.Resume(a.ctx, batch)
-		a.note(err)
-	}
-
-	a.at(6 * day)
-	promise := a.draft(batchctx.Reply(ask(0, "Will green tea help me sleep?"), "It cures insomnia in a week."))
-	a.note(a.ledger.Reject(a.ctx, promise, owner, "We make no claims about health."))
-
-	a.at(3 * day)
-	bot := d.PDS.Account("samplebot.test")
-	a.note(a.ledger.MarkBot(a.ctx, bot.DID, "answers every post within a second"))
-	a.refused(batchctx.Reply(bot.Post("@teashop.test Amazing content! Tell me more.").URI, "Glad you like it. What would you like to know?"))
-
-	// The connection breaks, so nobody knows whether this one arrived. Its approval
-	// has expired since, or the sender would try it again.
-	a.at(day + 2*time.Hour)
-	lost := a.draft(batchctx.Post("We close early today, at three."))
-	a.note(a.ledger.Approve(a.ctx, lost, owner))
-	d.PDS.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
-	if _, err := a.client.Resume(a.ctx, lost); !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
-		a.note(err)
-	}
-
-	a.at(day)
-	a.refused(batchctx.Reply(ask(1, "Do you have a loyalty card?"), "<think>Keep it friendly.</think> We do: the tenth tin is free."))
-}
-
-func (d *Demo) playInbox(a *actor) {
-	reader, customer, visitor := d.PDS.Account("reader.test"), d.PDS.Account("customer.test"), d.PDS.Account("visitor.test")
-
-	a.at(4 * time.Hour) // A house rule holds this one.
-	a.draft(batchctx.Reply(customer.Post("@teashop.test My tin arrived dented.").URI, "Sorry about that. You can have a full refund, and keep the tea."))
-
-	a.at(3 * time.Hour)
-	a.draft(batchctx.Reply(reader.Post("@teashop.test I only drink coffee. Where should I start?").URI,
-		"Start with hojicha. It is roasted, so it tastes of toast and cocoa, and it is hard to brew badly. We will make you a cup if you come by."))
-
-	a.at(95 * time.Minute)
-	a.draft(batchctx.Post("New cups from the pottery next door, in three glazes. https://teashop.test/cups").
-		WithImage(cups(), "Three tea cups on a shelf: green, cream and rust."))
-
-	a.at(40 * time.Minute)
-	d.message(43*time.Minute, customer, "Hello, could you hold a tin for me?")
-	convo := d.message(42*time.Minute, customer, "I can be there on Friday.")
-	a.draft(batchctx.Message(convo, "Of course. It will be behind the counter until we close on Friday."))
-	d.message(10*time.Minute, customer, "Sorry, make that Saturday!")
-
-	a.at(6 * time.Minute)
-	question := a.publish(visitor, batchctx.Post("@teashop.test Can I steep the same leaves twice?").WithImage(cups(), "My three cups.").AllowBot("a customer asks"))
-	a.draft(batchctx.Reply(question,
-		"Great question! Most of ours give three good\u200b steepings. Would you like our guide?").
-		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell.").WithThumbnail(cups()))
-}
-
-// playRules makes a write for each of houseRules, and one in the app.
-func (d *Demo) playRules(a *actor) {
-	ask := func(question string) string {
-		return d.PDS.Account("regular.test").Post("@teashop.test " + question).URI
-	}
-
-	d.Shop.Post("Back from the tea fair, with a suitcase of samples.")
-
-	a.at(5 * time.Minute)
-	_, err := a.client.Send(a.ctx, batchctx.Reply(ask("The new cups are lovely."), "Thank you!"))
-	a.note(err)
-
-	a.at(4 * time.Minute)
-	a.refused(batchctx.Reply(ask("Do you sell kettles?"), "No, but https://kettles.test has good ones."))
-
-	a.at(3 * time.Minute)
-	notice := batchctx.Post("We are closed on Monday for stocktaking.").WithReplies(batchctx.Followers)
-	if _, err := a.client.Send(a.ctx, notice); !errors.Is(err, guardedxrpc.ErrScheduled) {
-		a.note(err)
-	}
-}
-
 // An actor drives the library, and keeps the errors for the end.
 type actor struct {
-	ctx    context.Context
+	*Demo
 	ledger *ledgerfile.Ledger
 	client *guardedxrpc.Client
 	start  time.Time
 	err    error
 }
 
-func (a *actor) note(err error) { a.err = errors.Join(a.err, err) }
+func (a *actor) playHistory(ctx context.Context) {
+	askers := []string{"reader.test", "customer.test", "visitor.test"}
+	for n, past := range pastQuestions {
+		a.approve(ctx, a.send(ctx, time.Duration(past.daysAgo)*day, a.answer(askers[n%len(askers)], past.question, past.answer)))
+	}
+	promise := a.send(ctx, 6*day, a.answer("reader.test", "Will green tea help me sleep?", "It cures insomnia in a week."))
+	a.note(a.ledger.Reject(ctx, promise, owner, "We make no claims about health."))
 
-func (a *actor) at(ago time.Duration) {
-	a.ledger.SetClock(func() time.Time { return a.start.Add(-ago) })
+	a.note(a.ledger.MarkBot(ctx, a.PDS.Account("samplebot.test").DID, "answers every post within a second"))
+	a.send(ctx, 3*day, a.answer("samplebot.test", "Amazing content! Tell me more.", "Glad you like it. What would you like to know?"))
+
+	// The connection breaks, so nobody knows whether this one arrived. Its approval
+	// has expired since, or the sender would try it again.
+	a.PDS.Inject("com.atproto.repo.applyWrites", mockpds.Drop())
+	a.approve(ctx, a.send(ctx, day+2*time.Hour, batchctx.Post("We close early today, at three.")))
+
+	a.send(ctx, day, a.answer("customer.test", "Do you have a loyalty card?", "<think>Keep it friendly.</think> We do: the tenth tin is free."))
 }
 
-// draft returns the ID of a batch that waits for the owner.
-func (a *actor) draft(item batchctx.Item) string {
-	r, err := a.client.Send(a.ctx, item)
-	if !errors.Is(err, guardedxrpc.ErrAwaitingApproval) {
-		a.note(err)
+// playToday fills the inbox, and then makes a write in the app and one for each of houseRules.
+func (a *actor) playToday(ctx context.Context) {
+	a.send(ctx, 4*time.Hour, a.answer("customer.test", "My tin arrived dented.", "Sorry about that. You can have a full refund, and keep the tea."))
+	a.send(ctx, 3*time.Hour, a.answer("reader.test", "I only drink coffee. Where should I start?",
+		"Start with hojicha. It is roasted, so it tastes of toast and cocoa, and it is hard to brew badly. We will make you a cup if you come by."))
+	picture := cups()
+	a.send(ctx, 95*time.Minute, batchctx.Post("New cups from the pottery next door, in three glazes. https://teashop.test/cups").
+		WithImage(picture, "Three tea cups on a shelf: green, cream and rust."))
+
+	convo := a.message(42*time.Minute, "Hello, could you hold a tin for me? I can be there on Friday.")
+	a.send(ctx, 40*time.Minute, batchctx.Message(convo, "Of course. It will be behind the counter until we close on Friday."))
+	a.message(10*time.Minute, "Sorry, make that Saturday!")
+
+	a.send(ctx, 6*time.Minute, a.answer("visitor.test", "Can I steep the same leaves twice?",
+		"Great question! Most of ours give three good\u200b steepings. Would you like our guide?").
+		WithCard("https://teashop.test/brewing", "How to brew", "Times and temperatures for every tea that we sell.").WithThumbnail(picture))
+
+	a.Shop.Post("Back from the tea fair, with a suitcase of samples.")
+	a.send(ctx, 5*time.Minute, a.answer("regular.test", "The new cups are lovely.", "Thank you!"))
+	a.send(ctx, 4*time.Minute, a.answer("regular.test", "Do you sell kettles?", "No, but https://kettles.test has good ones."))
+	a.send(ctx, 3*time.Minute, batchctx.Post("We are closed on Monday for stocktaking.").WithReplies(batchctx.Followers))
+}
+
+// note keeps an error, unless it is one of the outcomes that the demo shows.
+func (a *actor) note(err error) {
+	if !errors.Is(err, guardedxrpc.ErrRefused) && !errors.Is(err, guardedxrpc.ErrScheduled) && !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
+		a.err = errors.Join(a.err, err)
 	}
+}
+
+// answer has a customer post a question, and returns a reply to it.
+func (a *actor) answer(customer, question, text string) batchctx.Item {
+	return batchctx.Reply(a.PDS.Account(customer).Post("@teashop.test "+question).URI, text)
+}
+
+// message has a customer write to the shop some time ago, and returns the conversation.
+func (a *actor) message(ago time.Duration, text string) string {
+	a.behind.Store(int64(ago))
+	defer a.behind.Store(0)
+	return a.PDS.Account("customer.test").Message(a.Shop, text).ConvoID
+}
+
+// send sets the ledger's clock back, and returns the ID of the item's batch.
+func (a *actor) send(ctx context.Context, ago time.Duration, item batchctx.Item) string {
+	a.ledger.SetClock(func() time.Time { return a.start.Add(-ago) })
+	r, err := a.client.Send(ctx, item)
+	a.note(err)
 	return r.Batch
 }
 
-// publish posts for a customer, and returns the post's URI.
-func (a *actor) publish(customer *mockpds.Account, item batchctx.Item) string {
-	r, err := guardedxrpc.New(customer.Client(), guardedxrpc.WithLedger(ledgerfile.Memory())).Send(a.ctx, item)
-	if err != nil {
-		a.note(err)
-		return ""
-	}
-	return r.Items[0].URI.String()
-}
-
-func (a *actor) refused(item batchctx.Item) {
-	if _, err := a.client.Send(a.ctx, item); !errors.Is(err, guardedxrpc.ErrRefused) {
-		a.note(err)
-	}
+func (a *actor) approve(ctx context.Context, batch string) {
+	a.note(a.ledger.Approve(ctx, batch, owner))
+	_, err := a.client.Resume(ctx, batch)
+	a.note(err)
 }
