@@ -1,20 +1,21 @@
 package main_test
 
 import (
+	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unicode"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
@@ -43,6 +44,9 @@ type stage struct {
 }
 
 func runScripts(t *testing.T, dir string, vars []string) {
+	clearVariables(t)
+	dir, err := filepath.Abs(dir) // run changes the working directory.
+	require.NoError(t, err)
 	testscript.Run(t, testscript.Params{
 		Dir:                 dir,
 		RequireExplicitExec: true,
@@ -77,7 +81,7 @@ func runScripts(t *testing.T, dir string, vars []string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "unbase64": unbase64, "expand": expand, "capture": capture, "stored": stored, "requests": requests, "fault": fault, "await": await,
-			"entries": entries, "damage": damage,
+			"entries": entries, "damage": damage, "input": input,
 		},
 	})
 }
@@ -87,19 +91,46 @@ func words(word string, n int) string {
 	return strings.Repeat(word+" ", n)[:n-len(word)-1] + " " + word
 }
 
+var variables = []string{
+	"BSKYGUARD_HOME", "BSKYGUARD_LEDGER", "BSKYGUARD_SESSIONS", "BSKYGUARD_PLC", "BSKYGUARD_NOTIFY", "BSKYGUARD_WITHOUT",
+	"BSKYGUARD_HOST", "BSKYGUARD_IDENTIFIER", "BSKYGUARD_PASSWORD", "BSKYGUARD_AGENT_PASSWORD", "BSKYGUARD_OWNER_PASSWORD",
+}
+
+// oneAtATime guards the working directory and the variables, which a run takes from the process.
+var oneAtATime sync.Mutex
+
+// run runs bskyguard in this process, since starting one costs more than most commands do.
+func run(ts *testscript.TestScript, stdin string, args []string) (code int, stdout, stderr string) {
+	oneAtATime.Lock()
+	defer oneAtATime.Unlock()
+	dir, err := os.Getwd()
+	ts.Check(err)
+	ts.Check(os.Chdir(ts.MkAbs(".")))
+	defer func() { ts.Check(os.Chdir(dir)) }()
+	for _, name := range variables {
+		ts.Check(os.Setenv(name, ts.Getenv(name)))
+	}
+	var out, errs strings.Builder
+	code = command.Run(context.Background(), args, strings.NewReader(stdin), &out, &errs)
+	return code, out.String(), errs.String()
+}
+
+// input FILE gives the next exits its standard input.
+func input(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Setenv("INPUT", ts.ReadFile(args[0]))
+}
+
 // exits CODE ARG... runs bskyguard and checks its exit code, and that it printed
 // no control character and no password.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
-	code := 0
-	err := ts.Exec("bskyguard", args[1:]...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		code, err = exit.ExitCode(), nil
-	}
-	ts.Check(err)
+	code, stdout, stderr := run(ts, ts.Getenv("INPUT"), args[1:])
+	ts.Setenv("INPUT", "")
+	fmt.Fprint(ts.Stdout(), stdout)
+	fmt.Fprint(ts.Stderr(), stderr)
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
 	}
-	output := ts.ReadFile("stdout") + ts.ReadFile("stderr")
+	output := stdout + stderr
 	if i := strings.IndexFunc(output, func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) }); i >= 0 {
 		ts.Fatalf("printed a control character: %q", output[i:])
 	}

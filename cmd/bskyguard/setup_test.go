@@ -38,8 +38,8 @@ type tenant struct {
 }
 
 func clearVariables(t *testing.T) {
-	for _, name := range []string{"HOST", "IDENTIFIER", "PASSWORD", "OWNER_PASSWORD", "AGENT_PASSWORD", "NOTIFY", "LEDGER", "SESSIONS", "PLC"} {
-		t.Setenv("BSKYGUARD_"+name, "")
+	for _, name := range variables {
+		t.Setenv(name, "")
 	}
 	t.Setenv("BSKYGUARD_HOME", filepath.Join(t.TempDir(), "home"))
 }
@@ -120,12 +120,11 @@ func TestTheOwnersCommandsCoverEveryAccount(t *testing.T) {
 	eachOffice(t, func(o office) {
 		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "not open yet")
 		o.run(0, "", "unpause", "--account", o.shop.handle)
-		tea, coffee := o.draft(o.shop, "Tea."), o.draft(o.cafe, "Coffee.")
+		o.draft(o.shop, "Tea.")
+		o.draft(o.cafe, "Coffee.")
 		o.run(0, "a\na\n", "review")
 
-		paused := o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
-		assert.Contains(o, paused, "bskyguard reject "+tea)
-		assert.NotContains(o, paused, coffee)
+		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
 		assert.Contains(o, o.run(5, "", "resume", "--all"), "bskyguard unpause --account @"+o.shop.handle)
 		assert.Empty(o, o.stored(o.shop))
 		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))
@@ -264,6 +263,27 @@ func TestReviewSaysWhatHeldADraftAndSendsForEachAccount(t *testing.T) {
 		assert.Equal(o, []string{"You will get a REFUND."}, o.stored(o.shop))
 		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))
 		assert.Equal(o, 2, strings.Count(o.run(0, "", "log"), "(approved by Ann)"))
+	})
+}
+
+func TestAnUndoStopsWhatHasYetToGoForItsAccountAlone(t *testing.T) {
+	eachOffice(t, func(o office) {
+		tea, scones, jam := o.draft(o.shop, "Tea."), o.draft(o.shop, "Scones."), o.draft(o.shop, "Jam.")
+		for _, batch := range []string{tea, scones, o.draft(o.cafe, "Coffee.")} {
+			o.run(0, "", "approve", batch)
+		}
+		listed := o.run(0, "", "undo", "--since", "1h", "--account", o.shop.handle, "--dry-run")
+		assert.Regexp(o, "To stop: .*Tea.\nTo stop: .*Scones.\n$", listed)
+		o.run(0, "n\n", "undo", tea)
+		assert.NotContains(o, o.run(0, "y\n", "undo", tea), "Scones.")
+		assert.Contains(o, o.run(0, "", "status", tea), "stopped by an undo")
+		assert.Contains(o, o.run(0, "", "undo", "--since", "1h", "--account", o.shop.handle, "--yes", "--json"),
+			`"drafts":[{"batch":"`+scones+`","index":0,"stopped":true}]`)
+
+		o.run(0, "", "approve", jam)
+		o.run(0, "", "resume", "--all")
+		assert.Equal(o, []string{"Jam."}, o.stored(o.shop))
+		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -66,58 +67,31 @@ func (env environment) home() home.Dir { return home.Dir(env[envHome]) }
 // sessions returns the folder of the logins and of the visits to the page, or "".
 func (env environment) sessions() string { return cmp.Or(env[envSessions], env.home().Sessions()) }
 
-// settings returns what setup wrote, or nothing if the variables describe an account.
-func (env environment) settings() (home.Settings, error) {
-	if env[envIdentifier] != "" {
-		return home.Settings{}, nil
+// readSettings reads what setup wrote, unless the variables describe an account.
+func (a *app) readSettings() (err error) {
+	if a.env[envIdentifier] == "" {
+		a.settings, a.settingsErr = a.env.home().Settings()
 	}
-	return env.home().Settings()
+	if a.env[envPLC] != "" {
+		a.env[envPLC], err = serverURL("$"+envPLC, a.env[envPLC], identity.DefaultPLCURL)
+	}
+	return err
 }
 
-// account returns the account that the variables describe. Its Handle is any identifier,
+// isSetUp is false for the account that the variables describe. Its Handle is any identifier,
 // it has no policy of its own, and its DID is not known until it logs in.
-func (env environment) account() (home.Account, error) {
-	var missing []string
-	for _, name := range []string{envHost, envIdentifier, envPassword} {
-		if env[name] == "" {
-			missing = append(missing, "$"+name)
-		}
-	}
-	if missing != nil {
-		return home.Account{}, badInput("to log in, set %s, or run: bskyguard setup HANDLE", plain.List(missing))
-	}
-	host, err := env.host()
-	return home.Account{Host: host, Handle: strings.TrimPrefix(env[envIdentifier], "@"), AppPassword: env[envPassword]}, err
-}
-
 func isSetUp(account home.Account) bool { return account.DID != "" }
-
-func (env environment) hasCredentials() bool {
-	s, _ := env.settings() // The login reports it.
-	return env[envIdentifier] != "" || env[envPassword] != "" || len(s.Accounts) > 0
-}
 
 // host returns the URL of the server in the variables, or else of the first account
 // that was set up. There is no default, so that no run reaches a server that nobody chose.
-func (env environment) host() (string, error) {
-	if env[envHost] != "" {
-		return serverURL("$"+envHost, env[envHost], exampleHost)
+func (a *app) host() (string, error) {
+	if a.env[envHost] != "" {
+		return serverURL("$"+envHost, a.env[envHost], exampleHost)
 	}
-	s, err := env.settings()
-	if len(s.Accounts) == 0 {
-		return "", cmp.Or(err, badInput("set $%s to the server to use, such as %s", envHost, exampleHost))
+	if len(a.settings.Accounts) == 0 {
+		return "", cmp.Or(a.settingsErr, badInput("set $%s to the server to use, such as %s", envHost, exampleHost))
 	}
-	return s.Accounts[0].Host, nil
-}
-
-// directory returns the PLC directory in the variables, or else the one at fallback. It
-// returns nil if there is neither.
-func (env environment) directory(fallback string) (identity.Resolver, error) {
-	if cmp.Or(env[envPLC], fallback) == "" {
-		return nil, nil
-	}
-	plc, err := serverURL("$"+envPLC, cmp.Or(env[envPLC], fallback), identity.DefaultPLCURL)
-	return &identity.BaseDirectory{PLCURL: plc}, err
+	return a.settings.Accounts[0].Host, nil
 }
 
 // chooseAccount keeps the run to the account that --account names.
@@ -128,8 +102,8 @@ func (a *app) chooseAccount(ctx context.Context, typed string) (err error) {
 		return badInput("--account: %w", err)
 	}
 	// A DID need not have been set up: a Go agent on the same ledger may write as it.
-	if s, _ := a.env.settings(); !id.IsDID() && len(s.Accounts) > 0 {
-		account, err := s.Find(id.String())
+	if !id.IsDID() && len(a.settings.Accounts) > 0 {
+		account, err := a.settings.Find(id.String())
 		a.only = account.DID
 		return err
 	}
@@ -151,15 +125,21 @@ func (a *app) checkLoggedInAs(account syntax.DID) error {
 // accounts returns the accounts that can be logged in to; of those that were set up,
 // just the one with a DID, if that is not "". It makes no request.
 func (a *app) accounts(did syntax.DID) ([]home.Account, error) {
-	s, err := a.env.settings()
-	if err != nil || len(s.Accounts) > 0 && did == "" {
-		return s.Accounts, err
+	switch setUp := len(a.settings.Accounts) > 0; {
+	case a.settingsErr != nil, setUp && did == "":
+		return a.settings.Accounts, a.settingsErr
+	case setUp:
+		account, err := a.settings.Find(did.String())
+		return []home.Account{account}, err
+	case a.env.sessions() == "":
+		return nil, badInput("set $%s to a directory to keep the session in", envSessions)
 	}
-	account, err := s.Find(did.String())
-	if len(s.Accounts) == 0 {
-		account, err = a.env.account()
+	missing := slices.DeleteFunc([]string{"$" + envHost, "$" + envIdentifier, "$" + envPassword}, func(name string) bool { return a.env[name[1:]] != "" })
+	if len(missing) > 0 {
+		return nil, badInput("to log in, set %s, or run: bskyguard setup HANDLE", plain.List(missing))
 	}
-	return []home.Account{account}, err
+	host, err := a.host()
+	return []home.Account{{Host: host, Handle: strings.TrimPrefix(a.env[envIdentifier], "@"), AppPassword: a.env[envPassword]}}, err
 }
 
 // account is accounts for a command that can act for only one.
@@ -194,8 +174,7 @@ func (a *app) eachAccount(do func(syntax.DID) error) error {
 
 // personOf gives an account its handle, if it was set up.
 func (a *app) personOf(did syntax.DID) preview.Person {
-	s, _ := a.env.settings() // The DID will do.
-	account, _ := s.Find(did.String())
+	account, _ := a.settings.Find(did.String()) // The DID will do.
 	return preview.Person{DID: did, Handle: account.Handle}
 }
 
@@ -210,16 +189,15 @@ func publicClient(host string) *atclient.APIClient {
 }
 
 // loginOf makes no request.
-func (a *app) loginOf(account home.Account) (l session.Login, err error) {
-	l = session.Login{
+func (a *app) loginOf(account home.Account) session.Login {
+	l := session.Login{
 		Host: account.Host, Identifier: cmp.Or(account.DID.String(), account.Handle), Password: account.AppPassword,
 		Dir: a.env.sessions(), Client: httpClient(),
 	}
-	if l.Dir == "" {
-		return l, badInput("set $%s to a directory to keep the session in", envSessions)
+	if plc := cmp.Or(a.env[envPLC], session.DefaultPLC(l.Host)); plc != "" {
+		l.Directory = &identity.BaseDirectory{PLCURL: plc}
 	}
-	l.Directory, err = a.env.directory(session.DefaultPLC(l.Host))
-	return l, err
+	return l
 }
 
 // loginError adds to the error of a login what to do about it.
@@ -237,12 +215,7 @@ func (a *app) connect(ctx context.Context, did syntax.DID, policy ...guardedxrpc
 	if err != nil {
 		return nil, err
 	}
-	login, err := a.loginOf(account)
-	if err != nil {
-		return nil, err
-	}
-	a.progress("logging in")
-	s, err := session.Open(ctx, login)
+	s, err := session.Open(ctx, a.loginOf(account))
 	if err != nil {
 		return nil, loginError(err)
 	}
@@ -270,7 +243,7 @@ func (a *app) previews(ctx context.Context, did syntax.DID) *preview.Source {
 			}
 			a.warn("going on without a login: %v", err)
 		}
-		host, err := a.env.host()
+		host, err := a.host()
 		if err != nil {
 			a.warn("nothing can be fetched: %v", err)
 			return nil, err
@@ -299,7 +272,7 @@ func (a *app) resolve(ctx context.Context, id syntax.AtIdentifier, host string) 
 		return id.AsDID()
 	}
 	if host == "" {
-		if host, err = a.env.host(); err != nil {
+		if host, err = a.host(); err != nil {
 			return "", fmt.Errorf("%s is a handle, and must be resolved: %w", id, err)
 		}
 	}

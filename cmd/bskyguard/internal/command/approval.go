@@ -21,7 +21,7 @@ import (
 
 func (a *app) approvalCommands() []*cli.Command {
 	return []*cli.Command{
-		{Name: "pending", Usage: "list the drafts that await approval, and what needs a person", Action: a.withLedger(a.pending)},
+		{Name: "pending", Usage: "list the drafts that await approval", Action: a.withLedger(a.pending)},
 		{
 			Name: "review", Usage: "walk through the drafts that await approval, and decide each", ArgsUsage: "[BATCH]", Action: a.withLedger(a.review),
 			Description: "With an account set up, or $" + envHost + " set, each draft is shown under the post that it answers. Editing and --send need a login.",
@@ -70,13 +70,11 @@ func (a *app) waiting(ctx context.Context) ([]ledgerfile.Receipt, error) {
 func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 	defer a.mentionPause(ctx)
 	receipts, err := a.waiting(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.json:
-		a.printJSON(list(receipts))
-		return nil
-	case len(receipts) == 0:
+	}
+	a.printJSON(list(receipts))
+	if len(receipts) == 0 {
 		a.print("Nothing awaits approval.")
 	}
 	for _, r := range receipts {
@@ -87,30 +85,18 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 			}
 		}
 	}
-	unanswered, err := a.ledger.Unanswered(ctx)
-	for _, u := range unanswered {
-		if a.shows(u.Account) {
-			a.print("Needs a person: %s (%s)", u.Target, preview.Clip(cmp.Or(u.Ask, "its answer was refused: "+u.Refused.Reason)))
-		}
-	}
-	return err
+	return nil
 }
 
-func (a *app) approve(ctx context.Context, cmd *cli.Command) error {
-	r, err := a.ledger.Receipt(ctx, a.batch)
-	if err != nil {
-		return err
-	}
-	if cmd.IsSet("at") {
-		var at time.Time
-		if at, err = a.sendingTime(r, cmd.String("at")); err == nil {
-			err = a.ledger.ApproveAt(ctx, a.batch, a.by, at, a.items...)
-		}
-	} else {
+func (a *app) approve(ctx context.Context, cmd *cli.Command) (err error) {
+	var at time.Time
+	if !cmd.IsSet("at") {
 		err = a.ledger.Approve(ctx, a.batch, a.by, a.items...)
+	} else if at, err = a.sendingTime(a.receipt, cmd.String("at")); err == nil {
+		err = a.ledger.ApproveAt(ctx, a.batch, a.by, at, a.items...)
 	}
 	if err == nil {
-		a.mentionLeftToAgent(r)
+		a.mentionLeftToAgent(a.receipt)
 	}
 	return err
 }
@@ -156,14 +142,10 @@ func (a *app) mentionLeftToAgent(r ledgerfile.Receipt) bool {
 }
 
 func (a *app) edit(ctx context.Context, cmd *cli.Command) error {
-	if _, err := a.ledger.Receipt(ctx, a.batch); err != nil {
-		return err
-	}
-	c, err := a.connectAsOwner(ctx, cmd, a.only)
+	c, err := a.connectAsOwner(ctx, a.only)
 	if err != nil {
 		return err
 	}
-	a.progress("checking")
 	r, err := guardedxrpc.EditWithReason(ctx, c, a.batch, a.items[0], a.by, cmd.String("text"), cmd.String("reason"))
 	if errors.Is(err, guardedxrpc.ErrRefused) {
 		return fmt.Errorf("%w\nNothing was changed", err)
@@ -171,8 +153,9 @@ func (a *app) edit(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	a.printReceipt(ctx, r)
-	if !a.mentionLeftToAgent(r) && r.Count(ledgerfile.Ready) > 0 && !a.json {
+	a.printJSON(r)
+	a.printReceipts(ctx, r)
+	if !a.mentionLeftToAgent(r) && r.Count(ledgerfile.Ready) > 0 {
 		a.print("To send it: bskyguard resume %s", r.Batch)
 	}
 	return nil

@@ -21,15 +21,10 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// Bluesky's write limits, in points.
-const (
-	defaultHourlyPoints = 5_000
-	defaultDailyPoints  = 35_000
-)
-
 // readArguments runs before every action. It reads the arguments by the command's
 // ArgsUsage, in which one is needed unless it is in brackets, and "..." allows more.
 func (a *app) readArguments(ctx context.Context, cmd *cli.Command) error {
+	a.cmd = cmd
 	usage := strings.Fields(cmd.ArgsUsage)
 	needed := len(usage) - strings.Count(cmd.ArgsUsage, "[")
 	if n := cmd.NArg(); n < needed || n > len(usage) && !strings.Contains(cmd.ArgsUsage, "...") {
@@ -48,8 +43,8 @@ func (a *app) readArguments(ctx context.Context, cmd *cli.Command) error {
 	if yes, asks := cmd.Value("yes").(bool); asks && a.json && !yes && !cmd.Bool("dry-run") {
 		return badInput("with --json nobody can be asked; add --dry-run or --yes")
 	}
-	if !cmd.Root().IsSet("account") {
-		return nil
+	if err := a.readSettings(); err != nil || !cmd.Root().IsSet("account") {
+		return err
 	}
 	return a.chooseAccount(ctx, cmd.Root().String("account"))
 }
@@ -110,6 +105,15 @@ func (a *app) limitFlags() []cli.Flag {
 		points("hourly-points", &a.hourlyPoints, "the server allows `N` points an hour"),
 		points("daily-points", &a.dailyPoints, "the server allows `N` points a day"),
 	}
+}
+
+func (a *app) ownerURLFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "owner-url", Usage: usage, Validator: func(s string) (err error) {
+		if notBlank(s) == nil {
+			a.ownerURL, err = serverURL("it", s, "https://guard.example.com")
+		}
+		return err
+	}}
 }
 
 func (a *app) sinceFlag() cli.Flag {
@@ -175,14 +179,6 @@ func serverURL(setting, s, example string) (string, error) {
 		return "", badInput("%s must be a server's URL with no path, such as %s", setting, example)
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host), nil
-}
-
-// ownerURL returns --owner-url, or "".
-func ownerURL(cmd *cli.Command) (string, error) {
-	if strings.TrimSpace(cmd.String("owner-url")) == "" {
-		return "", nil
-	}
-	return serverURL("--owner-url", cmd.String("owner-url"), "https://guard.example.com")
 }
 
 // readInput gives read the file at path, or stdin if path is "-".

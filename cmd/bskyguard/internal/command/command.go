@@ -17,6 +17,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/urfave/cli/v3"
 
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -38,10 +39,13 @@ func Main() int {
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{
 		console: console{stdin: stdin, answers: bufio.NewScanner(stdin), stdout: stdout, stderr: stderr},
-		env:     readEnvironment(), hourlyPoints: defaultHourlyPoints, dailyPoints: defaultDailyPoints,
+		env:     readEnvironment(), hourlyPoints: 5_000, dailyPoints: 35_000, // Bluesky's write limits
+	}
+	if isTerminal(stderr) {
+		go a.showProgress()
 	}
 	err := a.root().Run(ctx, append([]string{"bskyguard"}, args...))
-	a.endProgress()
+	a.setBusy(false)
 	if a.ledger != nil {
 		_ = a.ledger.Close() // Every entry was durable when its call returned.
 	}
@@ -50,7 +54,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	a.log = nil // The error that ends serve is printed as any command's is.
 	a.warn("%v", err)
-	if a.json && !a.wrote {
+	if !a.wrote {
 		a.printJSON(failureOf(err))
 	}
 	return exitCode(ctx, err)
@@ -59,17 +63,22 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 // An app is one run of the program.
 type app struct {
 	console
-	env    environment
-	ledger *ledgerfile.Ledger // nil until it is opened
+	cmd         *cli.Command // the one that runs
+	env         environment
+	settings    home.Settings      // empty if the variables describe an account
+	settingsErr error              // stops only what needs an account, so that pause still works
+	ledger      *ledgerfile.Ledger // nil until it is opened
 
 	// These hold the arguments that many commands share.
-	location                  string     // --ledger
-	only                      syntax.DID // the account that --account or the batch names, or "" for all
-	accountGiven              bool       // by --account
-	batch                     string
-	items                     []int // of the batch, from 0
-	by                        string
-	since                     time.Time
+	location     string     // --ledger
+	only         syntax.DID // the account that --account or the batch names, or "" for all
+	accountGiven bool       // by --account
+	batch        string
+	receipt      ledgerfile.Receipt // of the batch, when the ledger was opened
+	items        []int              // of the batch, from 0
+	by, ownerURL string
+	since        time.Time
+
 	hourlyPoints, dailyPoints int
 }
 
@@ -92,7 +101,7 @@ func (a *app) root() *cli.Command {
 		},
 		Commands: slices.Concat(
 			category("Sending", a.sendingCommands()),
-			category("Serving", a.servingCommands(), a.setupCommands()),
+			category("Serving", append(a.setupCommands(), a.servingCommands()...)),
 			category("Approval", a.approvalCommands()),
 			category("Stopping", a.stoppingCommands()),
 			category("History", a.historyCommands()),
@@ -125,8 +134,7 @@ func (a *app) root() *cli.Command {
 	return root
 }
 
-func category(name string, groups ...[]*cli.Command) []*cli.Command {
-	commands := slices.Concat(groups...)
+func category(name string, commands []*cli.Command) []*cli.Command {
 	for _, cmd := range commands {
 		cmd.Category = name
 	}
@@ -134,14 +142,10 @@ func category(name string, groups ...[]*cli.Command) []*cli.Command {
 }
 
 func needCommand(_ context.Context, cmd *cli.Command) error {
-	var names []string
-	for _, sub := range cmd.VisibleCommands() {
-		names = append(names, sub.Name)
-	}
 	if cmd.Args().Present() {
-		return badInput("there is no command %q; %s takes %s", cmd.Args().First(), cmd.FullName(), strings.Join(names, ", "))
+		return badInput("there is no command %q; see %s --help", cmd.Args().First(), cmd.FullName())
 	}
-	return badInput("give a command: %s; see %s --help", strings.Join(names, ", "), cmd.FullName())
+	return badInput("give a command; see %s --help", cmd.FullName())
 }
 
 func version() string {

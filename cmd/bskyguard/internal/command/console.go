@@ -30,11 +30,10 @@ const (
 	maxExcerpt = 1_200  // of a text or a reason, in a listing of many
 )
 
-const progressEvery = 300 * time.Millisecond
-
 // A console is the program's only way to print and to ask. Drafts, labels and servers'
 // messages are other people's text, so it escapes every control character and
-// every invisible one.
+// every invisible one. A command prints its result both as text and as JSON, and
+// the console writes the one that was asked for.
 type console struct {
 	stdin          io.Reader
 	answers        *bufio.Scanner // of stdin
@@ -42,15 +41,19 @@ type console struct {
 	json           bool
 	log            *slog.Logger // set by a command that keeps running; it then takes the warnings
 
-	shown    atomic.Pointer[progress]
 	wrote    bool
 	writeErr error
+
+	done  atomic.Int64 // how much of the work, where that is counted
+	mu    sync.Mutex   // guards stderr, busy and drawn
+	busy  bool
+	drawn int // the length of the line of progress
 }
 
 // Write sends p to standard output as it is. After one error it writes no more,
 // and Run reports that error, so callers that print need not check.
 func (c *console) Write(p []byte) (n int, err error) {
-	c.endProgress()
+	c.setBusy(false)
 	c.wrote = true
 	if c.writeErr == nil {
 		n, c.writeErr = c.stdout.Write(p)
@@ -58,9 +61,11 @@ func (c *console) Write(p []byte) (n int, err error) {
 	return n, c.writeErr
 }
 
-// print writes one line.
+// print writes one line, except under --json.
 func (c *console) print(format string, args ...any) {
-	fmt.Fprintln(c, visible(fmt.Sprintf(format, args...)))
+	if !c.json {
+		fmt.Fprintln(c, visible(fmt.Sprintf(format, args...)))
+	}
 }
 
 // printLines writes each line of text after prefix, so that none of them can
@@ -72,6 +77,9 @@ func (c *console) printLines(prefix, text string) {
 }
 
 func (c *console) printTable(rows [][]string) {
+	if c.json {
+		return
+	}
 	w := tabwriter.NewWriter(c, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
@@ -82,8 +90,11 @@ func (c *console) printTable(rows [][]string) {
 	_ = w.Flush() // Write has kept the error.
 }
 
-// printJSON writes v on one line.
+// printJSON writes v on one line, but only under --json.
 func (c *console) printJSON(v any) {
+	if !c.json {
+		return
+	}
 	var b strings.Builder
 	e := json.NewEncoder(&b)
 	e.SetEscapeHTML(false)
@@ -98,11 +109,8 @@ func (c *console) printJSON(v any) {
 
 // printResult writes v under --json, and otherwise one line.
 func (c *console) printResult(v any, format string, args ...any) {
-	if c.json {
-		c.printJSON(v)
-	} else {
-		c.print(format, args...)
-	}
+	c.printJSON(v)
+	c.print(format, args...)
 }
 
 // printList writes all under --json, the line none if it is empty, and otherwise a table.
@@ -163,7 +171,9 @@ func (c *console) logger(level slog.Level) *slog.Logger {
 type standardError struct{ *console }
 
 func (e standardError) Write(p []byte) (int, error) {
-	e.endProgress()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.eraseProgress()
 	return e.stderr.Write(p)
 }
 
@@ -178,49 +188,36 @@ func hidePasswords(s string) string {
 	return fieldPassword.ReplaceAllString(userPassword.ReplaceAllString(s, "${1}xxxxx@"), "${1}xxxxx")
 }
 
-// A progress is a line on a terminal that shows long work going on.
-type progress struct {
-	done    atomic.Int64 // shown once it is not 0
-	quit    chan struct{}
-	drawing sync.WaitGroup
-}
-
-// progress says on standard error what the program is doing, until it prints or does
-// something else. It shows nothing for quick work, or if that is not a terminal.
-func (c *console) progress(doing string) *progress {
-	c.endProgress()
-	p := &progress{quit: make(chan struct{})}
-	if isTerminal(c.stderr) {
-		p.drawing.Go(func() { p.draw(c.stderr, doing) })
-		c.shown.Store(p)
-	}
-	return p
-}
-
-func (c *console) endProgress() {
-	if p := c.shown.Swap(nil); p != nil {
-		close(p.quit)
-		p.drawing.Wait()
-	}
-}
-
-func (p *progress) draw(w io.Writer, doing string) {
-	start, tick, width := time.Now(), time.Tick(progressEvery), 0
-	for {
-		select {
-		case <-tick:
-			line := fmt.Sprintf("%s, %s", doing, time.Since(start).Round(time.Second))
-			if n := p.done.Load(); n > 0 {
-				line += fmt.Sprintf(", %d done", n)
-			}
-			width = max(width, len(line))
-			fmt.Fprintf(w, "\r%-*s", width, line)
-		case <-p.quit:
-			if width > 0 { // Spaces work on every console; escape codes do not.
-				fmt.Fprintf(w, "\r%s\r", strings.Repeat(" ", width))
-			}
-			return
+// showProgress draws a line on a terminal each second that the console is busy, until
+// the process ends. Printing a result ends being busy.
+func (c *console) showProgress() {
+	start := time.Now()
+	for range time.Tick(time.Second) {
+		line := fmt.Sprint("working, ", time.Since(start).Round(time.Second))
+		if n := c.done.Load(); n > 0 {
+			line += fmt.Sprintf(", %d done", n)
 		}
+		c.mu.Lock()
+		if c.busy {
+			c.eraseProgress()
+			c.drawn, _ = fmt.Fprint(c.stderr, line)
+		}
+		c.mu.Unlock()
+	}
+}
+
+func (c *console) setBusy(busy bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.eraseProgress()
+	c.busy = busy && c.log == nil
+}
+
+// eraseProgress needs c.mu. Spaces work on every console; escape codes do not.
+func (c *console) eraseProgress() {
+	if c.drawn > 0 {
+		fmt.Fprintf(c.stderr, "\r%*s\r", c.drawn, "")
+		c.drawn = 0
 	}
 }
 
@@ -239,6 +236,7 @@ func (c *console) ask(ctx context.Context, question string) (string, error) {
 	if err != nil || !isTerminal(c.stdin) { // Otherwise the terminal echoed the newline.
 		c.print("%s", answer)
 	}
+	c.setBusy(true)
 	return answer, err
 }
 
@@ -269,9 +267,10 @@ func (c *console) readLine() (string, error) {
 }
 
 // confirm reports whether to do something that cannot be taken back. It asks unless
-// cmd's confirmFlags answer. done completes "nothing was".
+// the confirmFlags answer. done completes "nothing was".
 func (c *console) confirm(ctx context.Context, cmd *cli.Command, question, done string) (bool, error) {
 	if cmd.Bool("dry-run") || cmd.Bool("yes") {
+		c.setBusy(true)
 		return !cmd.Bool("dry-run"), nil
 	}
 	answer, err := c.ask(ctx, question+" [y/N]")

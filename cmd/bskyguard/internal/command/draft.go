@@ -63,7 +63,14 @@ func (a *app) printTarget(d preview.Draft) {
 			note = "members include " + plain.List(c.Members)
 		}
 		a.printFetched(note, nil)
-		a.printMessages(c.Messages)
+		for _, m := range c.Messages {
+			if m.Unanswered {
+				a.print("   WARNING: %s wrote this after the draft was made", m.Sender)
+			} else {
+				a.print("   %s wrote", m.Sender)
+			}
+			a.printFetched("", m.Text)
+		}
 	}
 	if d.Overwrites != "" {
 		a.print("   creates or replaces %s", d.Overwrites)
@@ -82,30 +89,12 @@ func (a *app) printPost(relation string, p *preview.Post) {
 	a.printMedia("   > ", p.Media)
 }
 
-func (a *app) printMessages(messages []preview.Message) {
-	for _, m := range messages {
-		if m.Unanswered {
-			a.print("   WARNING: %s wrote this after the draft was made", m.Sender)
-		} else {
-			a.print("   %s wrote", m.Sender)
-		}
-		a.printFetched("", m.Text)
-	}
-}
-
 func (a *app) printMedia(prefix string, m preview.Media) {
-	describe := func(name string, f preview.File) {
-		if f.Alt == "" {
-			a.print("%s%s, with no alt text", prefix, name)
-		} else {
-			a.print("%s%s, with the alt text %s", prefix, name, quoted(f.Alt))
-		}
-	}
 	for i, image := range m.Images {
-		describe(fmt.Sprintf("image %d", i+1), image)
+		a.print("%simage %d, with the alt text %s", prefix, i+1, quoted(image.Alt))
 	}
 	if m.Video != nil {
-		describe("a video", *m.Video)
+		a.print("%sa video, with the alt text %s", prefix, quoted(m.Video.Alt))
 	}
 	if m.Card == nil {
 		return

@@ -53,17 +53,9 @@ func (a *app) status(ctx context.Context, _ *cli.Command) error {
 	if err := a.ledger.MarkDeleted(ctx, r); err != nil {
 		return err
 	}
-	a.printReceipt(ctx, r)
+	a.printJSON(r)
+	a.printReceipts(ctx, r)
 	return nil
-}
-
-func (a *app) printReceipt(ctx context.Context, r ledgerfile.Receipt) {
-	if a.json {
-		a.printJSON(r)
-	} else {
-		a.printLines("", r.String())
-	}
-	a.mentionPause(ctx)
 }
 
 func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
@@ -71,71 +63,44 @@ func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
 	if cmd.IsSet("search") {
 		return a.search(ctx, cmd.String("search"), state, limit)
 	}
-	receipts, more, err := a.latest(ctx, state, limit)
-	if err != nil {
-		return err
-	}
+	var receipts []ledgerfile.Receipt
 	filter := ledgerfile.OutsideFilter{Account: a.only, Since: a.since, Limit: limit}
-	if more {
-		defer a.warn("there are earlier batches; --limit shows more")
-		filter.Since = receipts[0].Sealed
-	}
-	if a.json || len(receipts) == 0 {
-		a.printResult(list(receipts), "No batches.")
-	}
-	if a.json {
-		return nil
-	}
-	var outside []ledgerfile.Write
-	if state == "" {
-		if outside, err = a.ledger.Outside(ctx, filter); err != nil {
-			return err
-		}
-	}
-	slices.Reverse(outside)
-	mixed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Account != receipts[0].Account })
-	for _, r := range receipts {
-		for ; len(outside) > 0 && outside[0].At.Before(r.Sealed); outside = outside[1:] {
-			a.printWrites(outside[0])
-		}
-		a.printBatch(r, mixed)
-	}
-	a.printWrites(outside...)
-	return nil
-}
-
-// latest returns the newest batches, oldest first, and whether there are more than limit.
-func (a *app) latest(ctx context.Context, state ledgerfile.State, limit int) (receipts []ledgerfile.Receipt, more bool, err error) {
-	a.progress("reading batches")
 	for r, err := range a.ledger.Newest(ctx, ledgerfile.Filter{State: state, Since: a.since, Account: a.only}) {
 		if err != nil {
-			return nil, false, err
+			return err
 		}
 		if state != "" && r.Count(state) == 0 { // It failed, and has expired.
 			continue
 		}
-		if more = len(receipts) == limit; more {
+		if len(receipts) == limit {
+			a.warn("there are earlier batches; --limit shows more")
+			filter.Since = receipts[limit-1].Sealed
 			break
 		}
 		if err := a.ledger.MarkDeleted(ctx, r); err != nil {
-			return nil, false, err
+			return err
 		}
 		receipts = append(receipts, r)
 	}
 	slices.Reverse(receipts)
-	return receipts, more, nil
-}
-
-// from names an account if it was set up, or is one of several in a listing.
-func (a *app) from(account syntax.DID, mixed bool) string {
-	if person := a.personOf(account); mixed || person.Handle != "" {
-		return ", from " + person.String()
+	a.printJSON(list(receipts))
+	if len(receipts) == 0 {
+		a.print("No batches.")
 	}
-	return ""
+	for _, r := range receipts {
+		a.printBatch(r)
+	}
+	if state != "" {
+		return nil
+	}
+	outside, err := a.ledger.Outside(ctx, filter)
+	slices.Reverse(outside)
+	a.printWrites(outside)
+	return err
 }
 
-func (a *app) printBatch(r ledgerfile.Receipt, mixed bool) {
-	a.print("%s %s%s", r.Sealed.Format(time.RFC3339), r.Summary(), a.from(r.Account, mixed))
+func (a *app) printBatch(r ledgerfile.Receipt) {
+	a.print("%s %s, from %s", r.Sealed.Format(time.RFC3339), r.Summary(), a.personOf(r.Account))
 	for _, it := range r.Items {
 		a.print("  %d. %s, %s: %s", it.Index+1, it.Kind, stateOrDeleted(it.State, it.Deleted), shorten(cmp.Or(it.Text, it.Target, string(it.Record)), maxExcerpt))
 		if it.Draft.Approved && it.DecidedBy != "" {
@@ -147,10 +112,9 @@ func (a *app) printBatch(r ledgerfile.Receipt, mixed bool) {
 	}
 }
 
-func (a *app) printWrites(writes ...ledgerfile.Write) {
-	mixed := slices.ContainsFunc(writes, func(w ledgerfile.Write) bool { return w.Account != writes[0].Account })
+func (a *app) printWrites(writes []ledgerfile.Write) {
 	for _, w := range writes {
-		a.print("%s %s%s", w.At.Format(time.RFC3339), describeWrite(w), a.from(w.Account, mixed))
+		a.print("%s %s, from %s", w.At.Format(time.RFC3339), describeWrite(w), a.personOf(w.Account))
 		if text := cmp.Or(w.Text, w.Target); text != "" {
 			a.print("  %s", text)
 		}
@@ -201,11 +165,11 @@ func (a *app) search(ctx context.Context, words string, state ledgerfile.State, 
 		defer a.warn("there are earlier matches; --limit shows more")
 	}
 	slices.Reverse(found)
-	if a.json || len(found) == 0 {
-		a.printResult(list(found), "Nothing matches.")
-	} else {
-		a.printWrites(found...)
+	a.printJSON(list(found))
+	if len(found) == 0 {
+		a.print("Nothing matches.")
 	}
+	a.printWrites(found)
 	return nil
 }
 
@@ -221,7 +185,6 @@ func (a *app) audit(ctx context.Context, _ *cli.Command) error {
 		if err != nil {
 			return err
 		}
-		a.progress("reading the repo")
 		r, err := a.auditor(c).Audit(ctx, a.since)
 		if err != nil {
 			return transient(err)
@@ -235,36 +198,23 @@ func (a *app) audit(ctx context.Context, _ *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if a.json {
-		a.printJSON(all)
-	} else {
-		a.printAudit(all)
-	}
-	if len(all.Outside) > 0 {
-		return exit(exitRefused, "%s written outside bskyguard; if that was not you, revoke the bot's old app password", plain.Count(len(all.Outside), "record"))
-	}
-	return nil
-}
-
-func (a *app) printAudit(r audit.Report) {
-	if len(r.Outside) == 0 {
-		a.print("The repo holds nothing that was written outside since %s.", plain.Time(r.Since))
-	} else {
-		a.print("Written outside:")
-		a.printWrites(r.Outside...)
-	}
-	if len(r.Gone) > 0 {
+	a.printJSON(all)
+	if len(all.Gone) > 0 {
 		a.print("Sent through the ledger, and then deleted or changed outside:")
-		a.printWrites(r.Gone...)
+		a.printWrites(all.Gone)
 	}
+	if len(all.Outside) == 0 {
+		a.print("The repo holds nothing that was written outside since %s.", plain.Time(all.Since))
+		return nil
+	}
+	a.print("Written outside:")
+	a.printWrites(all.Outside)
+	return exit(exitRefused, "%s written outside bskyguard; if that was not you, revoke the bot's old app password", plain.Count(len(all.Outside), "record"))
 }
 
 func (a *app) export(ctx context.Context, cmd *cli.Command) error {
-	if !isTerminal(a.stdout) {
-		a.progress("exporting")
+	if cmd.Bool("entries") {
+		return a.ledger.ExportEntries(ctx, &a.console, a.since, a.only)
 	}
-	if !cmd.Bool("entries") {
-		return a.ledger.ExportAccount(ctx, a.stdout, a.since, a.only)
-	}
-	return a.ledger.ExportEntries(ctx, a.stdout, a.since, a.only)
+	return a.ledger.ExportAccount(ctx, &a.console, a.since, a.only)
 }

@@ -21,60 +21,55 @@ import (
 
 var errNoLedger = errors.New("there is no ledger")
 
-// An ifMissing says whether opening a ledger that does not exist makes one. Only a command
-// that can write the first entry does: to the others, a mistyped path would look like a ledger
-// with nothing in it, and a pause of that would stop nothing. Its text is said of the new one.
-type ifMissing string
-
+// These say whether opening a ledger that does not exist makes one. Only a command that can
+// write the first entry does: to the others, a mistyped path would look like a ledger
+// with nothing in it, and a pause of that would stop nothing.
 const (
-	mustExist   ifMissing = ""
-	mayCreate   ifMissing = "it knows nothing that another ledger holds, such as bots, opt-outs or a pause"
-	createCopy  ifMissing = "the copy goes there"
-	createFirst ifMissing = "it keeps the drafts and the history"
+	mustExist = false
+	mayCreate = true
 )
 
-// withLedger returns an action that opens the ledger, which must exist, and then runs action.
+// withLedger returns an action that opens the ledger, which must exist, reads the
+// receipt of the batch if one is named, and then runs action.
 func (a *app) withLedger(action cli.ActionFunc) cli.ActionFunc {
-	return func(ctx context.Context, cmd *cli.Command) error {
+	return func(ctx context.Context, cmd *cli.Command) (err error) {
 		if err := a.open(ctx, mustExist); err != nil {
 			return err
 		}
-		if a.batch == "" {
+		if a.batch == "" || cmd.Name == "undo" && isPostAddress(a.batch) {
 			return action(ctx, cmd)
 		}
-		// Without that batch, the action reports it, or takes the argument for something else.
-		if r, err := a.ledger.Receipt(ctx, a.batch); err == nil {
-			if !a.shows(r.Account) {
-				return badInput("batch %s is from %s, and not from %s", a.batch, a.personOf(r.Account), a.personOf(a.only))
-			}
-			a.only = r.Account
+		if a.receipt, err = a.ledger.Receipt(ctx, a.batch); err != nil {
+			return err
 		}
+		if !a.shows(a.receipt.Account) {
+			return badInput("batch %s is from %s, and not from %s", a.batch, a.personOf(a.receipt.Account), a.personOf(a.only))
+		}
+		a.only = a.receipt.Account
 		return action(ctx, cmd)
 	}
 }
 
-func (a *app) locate() (string, error) {
-	if a.location != "" {
-		return a.location, nil
+// locate fills in a.location, if --ledger did not.
+func (a *app) locate() (err error) {
+	if a.location == "" {
+		a.location, err = ledgerfile.DefaultPath()
 	}
-	return ledgerfile.DefaultPath()
-}
-
-// open opens the ledger that the run works on, as a.ledger. Run closes it.
-func (a *app) open(ctx context.Context, create ifMissing) error {
-	location, err := a.locate()
-	if err != nil {
-		return err
-	}
-	a.ledger, err = a.openAt(ctx, location, create)
 	return err
 }
 
-func (a *app) openAt(ctx context.Context, location string, create ifMissing) (*ledgerfile.Ledger, error) {
-	a.progress("opening the ledger")
-	defer a.endProgress()
+// open opens the ledger that the run works on, as a.ledger. Run closes it.
+func (a *app) open(ctx context.Context, create bool) (err error) {
+	if err = a.locate(); err == nil {
+		a.ledger, err = a.openAt(ctx, a.location, create)
+	}
+	return err
+}
+
+func (a *app) openAt(ctx context.Context, location string, create bool) (*ledgerfile.Ledger, error) {
+	a.setBusy(true)
 	missing := findLedger(ctx, location)
-	if missing != nil && (create == mustExist || !errors.Is(missing, errNoLedger)) {
+	if missing != nil && (!create || !errors.Is(missing, errNoLedger)) {
 		return nil, missing
 	}
 	open := ledgerfile.OpenContext
@@ -86,7 +81,7 @@ func (a *app) openAt(ctx context.Context, location string, create ifMissing) (*l
 		return nil, exitError{err, exitTryAgain}
 	}
 	if err == nil && missing != nil {
-		a.warn("made a new ledger %s; %s", where(location), create)
+		a.warn("made a new ledger %s", where(location))
 	}
 	return ledger, err
 }

@@ -62,17 +62,13 @@ func (a *app) mock(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if a.json {
-		a.printJSON(s)
-	} else {
-		a.print("%s", s.URL)
-		for _, account := range s.Accounts {
-			a.print("account %s %s password %s", account.Handle, account.DID, account.Password)
-			a.print("app-password %s %s", account.Handle, account.AppPassword)
-		}
-		for _, post := range s.Posts {
-			a.print("post %s %s", post.URI, post.Text)
-		}
+	a.printResult(s, "%s", s.URL)
+	for _, account := range s.Accounts {
+		a.print("account %s %s password %s", account.Handle, account.DID, account.Password)
+		a.print("app-password %s %s", account.Handle, account.AppPassword)
+	}
+	for _, post := range s.Posts {
+		a.print("post %s %s", post.URI, post.Text)
 	}
 	<-ctx.Done()
 	return nil

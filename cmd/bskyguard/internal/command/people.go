@@ -36,18 +36,18 @@ func (a *app) peopleCommands() []*cli.Command {
 	return []*cli.Command{
 		{Name: "bots", Usage: "list and record the accounts that must not be answered", Description: accountHelp, Commands: []*cli.Command{
 			{Name: "list", Usage: "list the accounts whose latest verdict is that they are bots", Action: a.withLedger(a.listBots)},
-			{Name: "mark", Usage: "record that an account is a bot", ArgsUsage: "ACCOUNT",
-				Flags: []cli.Flag{reasonFlag("`WHY` it is a bot")}, Action: a.aboutPerson(mayCreate, a.markBot)},
-			{Name: "clear", Usage: "record that an account may be answered", ArgsUsage: "ACCOUNT",
-				Flags: []cli.Flag{reasonFlag("`WHY` it may be answered")}, Action: a.aboutPerson(mayCreate, a.clearBot)},
+			{Name: "mark", Usage: "record that an account is a bot", ArgsUsage: "ACCOUNT", Flags: []cli.Flag{reasonFlag("`WHY` it is a bot")},
+				Action: a.aboutPerson((*ledgerfile.Ledger).MarkBot, standing{Bot: new(true)}, "is marked as a bot")},
+			{Name: "clear", Usage: "record that an account may be answered", ArgsUsage: "ACCOUNT", Flags: []cli.Flag{reasonFlag("`WHY` it may be answered")},
+				Action: a.aboutPerson((*ledgerfile.Ledger).ClearBot, standing{Bot: new(false)}, "may be answered")},
 			importCommand("mark", a.importBots),
 		}},
 		{Name: "optout", Usage: "list and record the accounts that asked to be left alone", Description: accountHelp, Commands: []*cli.Command{
 			{Name: "list", Usage: "list the opt-outs", Action: a.withLedger(a.listOptOuts)},
-			{Name: "add", Usage: "refuse every write that reaches an account", ArgsUsage: "ACCOUNT",
-				Flags: []cli.Flag{reasonFlag("`WHY`, such as where it asked")}, Action: a.aboutPerson(mayCreate, a.addOptOut)},
+			{Name: "add", Usage: "refuse every write that reaches an account", ArgsUsage: "ACCOUNT", Flags: []cli.Flag{reasonFlag("`WHY`, such as where it asked")},
+				Action: a.aboutPerson((*ledgerfile.Ledger).OptOut, standing{OptedOut: new(true)}, "will be left alone")},
 			{Name: "remove", Usage: "withdraw an account's opt-out", ArgsUsage: "ACCOUNT",
-				Flags: []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "`WHY` it is withdrawn"}}, Action: a.aboutPerson(mustExist, a.removeOptOut)},
+				Flags: []cli.Flag{&cli.StringFlag{Name: "reason", Usage: "`WHY` it is withdrawn"}}, Action: a.withLedger(a.removeOptOut)},
 			importCommand("add", a.importOptOuts),
 		}},
 		{
@@ -70,46 +70,38 @@ type standing struct {
 }
 
 // aboutPerson is the action of a command that records something of the account in its
-// argument. record returns the rest of a sentence about them.
-func (a *app) aboutPerson(create ifMissing, record func(ctx context.Context, s *standing, reason string) (string, error)) cli.ActionFunc {
+// argument. said is the rest of a sentence about them.
+func (a *app) aboutPerson(record func(*ledgerfile.Ledger, context.Context, syntax.DID, string) error, s standing, said string) cli.ActionFunc {
 	return func(ctx context.Context, cmd *cli.Command) (err error) {
-		var s standing
 		if s.DID, err = a.resolveAccount(ctx, cmd.Args().First()); err != nil {
 			return err
 		}
-		if err := a.open(ctx, create); err != nil {
+		if err := a.open(ctx, mayCreate); err != nil {
 			return err
 		}
-		said, err := record(ctx, &s, cmd.String("reason"))
-		if err == nil {
-			a.printResult(s, "%s %s.", s.DID, said)
+		if err := record(a.ledger, ctx, s.DID, cmd.String("reason")); err != nil {
+			return err
 		}
+		a.printResult(s, "%s %s.", s.DID, said)
+		return nil
+	}
+}
+
+func (a *app) removeOptOut(ctx context.Context, cmd *cli.Command) error {
+	did, err := a.resolveAccount(ctx, cmd.Args().First())
+	if err != nil {
 		return err
 	}
-}
-
-func (a *app) markBot(ctx context.Context, s *standing, reason string) (string, error) {
-	s.Bot = new(true)
-	return "is marked as a bot", a.ledger.MarkBot(ctx, s.DID, reason)
-}
-
-func (a *app) clearBot(ctx context.Context, s *standing, reason string) (string, error) {
-	s.Bot = new(false)
-	return "may be answered", a.ledger.ClearBot(ctx, s.DID, reason)
-}
-
-func (a *app) addOptOut(ctx context.Context, s *standing, reason string) (string, error) {
-	s.OptedOut = new(true)
-	return "will be left alone", a.ledger.OptOut(ctx, s.DID, reason)
-}
-
-func (a *app) removeOptOut(ctx context.Context, s *standing, reason string) (string, error) {
-	s.OptedOut = new(false)
-	changed, err := a.ledger.RemoveOptOut(ctx, s.DID, reason)
-	if !changed {
-		return "had not opted out, so nothing changed", err
+	changed, err := a.ledger.RemoveOptOut(ctx, did, cmd.String("reason"))
+	if err != nil {
+		return err
 	}
-	return "may be reached again", err
+	said := "may be reached again"
+	if !changed {
+		said = "had not opted out, so nothing changed"
+	}
+	a.printResult(standing{DID: did, OptedOut: new(false)}, "%s %s.", did, said)
+	return nil
 }
 
 func (a *app) listBots(ctx context.Context, _ *cli.Command) error {
@@ -174,47 +166,31 @@ func (a *app) readPeople(ctx context.Context, cmd *cli.Command) ([]ledgerfile.Bo
 	if err != nil {
 		return nil, err
 	}
-	dids, err := a.resolveAll(ctx, entries)
-	if err != nil {
+	a.setBusy(true)
+	people := make([]ledgerfile.BotMark, len(entries))
+	lookups, lookupCtx := errgroup.WithContext(ctx)
+	lookups.SetLimit(maxLookups)
+	for i, e := range entries {
+		people[i].Reason = cmp.Or(e.Reason, cmd.String("reason"), "imported from "+filepath.Base(inputName(path)))
+		lookups.Go(func() (err error) {
+			people[i].DID, err = a.resolve(lookupCtx, e.Account, "")
+			a.done.Add(1)
+			return err
+		})
+	}
+	if err := lookups.Wait(); err != nil {
 		return nil, fmt.Errorf("nothing was imported: %w", err)
 	}
 	var faults textfile.Faults
-	var people []ledgerfile.BotMark
-	reason := cmp.Or(cmd.String("reason"), "imported from "+filepath.Base(inputName(path)))
-	for _, e := range entries {
-		did := *dids[e.Account]
-		if did == "" {
+	for i, e := range entries {
+		if people[i].DID == "" {
 			faults.Add(e.Line, errors.New(noSuchHandle+e.Account.String()))
 		}
-		people = append(people, ledgerfile.BotMark{DID: did, Reason: cmp.Or(e.Reason, reason)})
 	}
 	if err := faults.Err(); err != nil {
 		return nil, badFile(path, err)
 	}
 	return people, a.open(ctx, mayCreate)
-}
-
-// resolveAll asks about each account once. The DID of a handle that nobody has is "".
-func (a *app) resolveAll(ctx context.Context, entries []botlist.Entry) (map[syntax.AtIdentifier]*syntax.DID, error) {
-	p := a.progress("resolving accounts")
-	dids := map[syntax.AtIdentifier]*syntax.DID{}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxLookups)
-	for _, e := range entries {
-		if dids[e.Account] != nil {
-			continue
-		}
-		did := new(syntax.DID)
-		dids[e.Account] = did
-		group.Go(func() (err error) {
-			if *did, err = a.resolve(ctx, e.Account, ""); err != nil {
-				return fmt.Errorf("line %d: %w", e.Line, err)
-			}
-			p.done.Add(1)
-			return nil
-		})
-	}
-	return dids, group.Wait()
 }
 
 func (a *app) skip(ctx context.Context, cmd *cli.Command) error {

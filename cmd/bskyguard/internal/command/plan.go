@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -19,29 +20,15 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-const planHelp = `PLAN is a file, or - for standard input, of JSON Lines or a JSON array:
+const planHelp = `PLAN is a file, or - for standard input, of JSON Lines or a JSON array. docs/plans.md has every kind of row.
   {"kind": "post", "text": TEXT}
-  {"kind": "reply", "parent": POST, "text": TEXT}
-  {"kind": "thread", "parent": POST, "texts": [TEXT, ...]}   (parent is optional)
-  {"kind": "repost", "subject": POST}
-  {"kind": "message", "convo": ID, "text": TEXT}
-  {"kind": "record", "collection": NSID, "record": {...}}
-  {"kind": "put", "collection": NSID, "rkey": KEY, "record": {...}}
-  {"kind": "delete", "uri": RECORD}
-A post, reply or thread may add:
-  "images": [{"path": FILE, "alt": TEXT}], "quote": POST, "langs": [LANG, ...],
-  "card": {"uri": URL, "title": TEXT, "description": TEXT}, "shortLinks": true
-A post or reply with "split": true becomes a thread if its text is too long.
-A post or thread may add "replies": "nobody", or a list of "mentioned", "following", "followers".
-Any row may add "sendAt": TIME, "ask": REASON, "allowBot": REASON and "labels": {NAME: VALUE}.
-Any other field is refused.`
+  {"kind": "reply", "parent": POST, "text": TEXT}`
 
-// readPlan reads the policy and the plan that cmd names. The plan's times are in the policy's zone.
-func (a *app) readPlan(ctx context.Context, cmd *cli.Command) (p plan.Plan, policy chosenPolicy, err error) {
-	if policy, err = a.choosePolicy(cmd, a.only); err != nil {
+// readPlan reads the policy and the plan. The plan's times are in the policy's zone.
+func (a *app) readPlan(ctx context.Context, path string) (p plan.Plan, policy chosenPolicy, err error) {
+	if policy, err = a.choosePolicy(a.only); err != nil {
 		return p, policy, err
 	}
-	path := cmd.Args().First()
 	p, err = readInput(ctx, a.stdin, path, func(r io.Reader) (plan.Plan, error) { return plan.Read(r, filepath.Dir(path), policy.Timezone) })
 	return p, policy, err
 }
@@ -94,11 +81,12 @@ type checked struct {
 }
 
 func (a *app) check(ctx context.Context, cmd *cli.Command) error {
-	p, policy, err := a.readPlan(ctx, cmd)
+	p, policy, err := a.readPlan(ctx, cmd.Args().First())
 	if err != nil {
 		return err
 	}
-	out := checked{Online: a.env.hasCredentials() && !cmd.Bool("offline"), Ledger: true}
+	hasLogin := a.env[envIdentifier] != "" || a.env[envPassword] != "" || len(a.settings.Accounts) > 0
+	out := checked{Online: hasLogin && !cmd.Bool("offline"), Ledger: true}
 	// A plan can be checked before anything has ever been sent.
 	if err := a.open(ctx, mustExist); errors.Is(err, errNoLedger) {
 		a.warn("%v, so no bot verdict or earlier send was consulted", err)
@@ -107,7 +95,11 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	if out.Online {
-		out.Forecast, err = a.checkOnline(ctx, p, policy)
+		var c *atclient.APIClient
+		if c, err = a.connect(ctx, a.only, policy.options...); err != nil {
+			return err
+		}
+		out.Forecast, err = guardedxrpc.DryRun(ctx, c, p.Items...)
 	} else {
 		out.Forecast, err = guardedxrpc.DryRunOffline(ctx, a.only, p.Items, append(policy.options, guardedxrpc.WithLedger(a.ledger))...)
 	}
@@ -131,20 +123,8 @@ func (a *app) check(ctx context.Context, cmd *cli.Command) error {
 	return err
 }
 
-func (a *app) checkOnline(ctx context.Context, p plan.Plan, policy chosenPolicy) (guardedxrpc.Forecast, error) {
-	c, err := a.connect(ctx, a.only, policy.options...)
-	if err != nil {
-		return guardedxrpc.Forecast{}, err
-	}
-	a.progress("checking " + plain.Count(len(p.Items), "item"))
-	return guardedxrpc.DryRun(ctx, c, p.Items...)
-}
-
 func (a *app) printChecked(out checked) {
-	if a.json {
-		a.printJSON(out)
-		return
-	}
+	a.printJSON(out)
 	var table [][]string
 	for _, r := range out.Results {
 		table = append(table, []string{r.Guard, verdictOf(r)})
@@ -157,9 +137,6 @@ func (a *app) printChecked(out checked) {
 				word = "lint"
 			}
 			a.print("%s %s: %s%s", word, r.Guard, v.Message, linesOf(out.Lines, v.Items))
-		}
-		for _, v := range r.Rulings {
-			a.print("%s %s: %s%s", v.Then, r.Guard, v.Message, linesOf(out.Lines, v.Items))
 		}
 	}
 	for _, item := range out.Items {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -57,10 +56,6 @@ func guardFlags() []cli.Flag {
 	}
 }
 
-func hasGuardFlag(cmd *cli.Command) bool {
-	return slices.ContainsFunc(guardFlags(), func(f cli.Flag) bool { return cmd.IsSet(f.Names()[0]) })
-}
-
 // A chosenPolicy is what a command's flags make of an account's policy.
 type chosenPolicy struct {
 	path string // "" for the default policy
@@ -71,13 +66,9 @@ type chosenPolicy struct {
 
 // choosePolicy reads --policy, or else the policy that setup gave the account with a DID,
 // and applies the flags that refine it.
-func (a *app) choosePolicy(cmd *cli.Command, did syntax.DID) (p chosenPolicy, err error) {
-	p.path = cmd.String("policy")
-	settings, err := a.env.settings()
-	if err != nil {
-		return p, err
-	}
-	if len(settings.Accounts) > 0 && p.path == "" && !cmd.Bool("no-policy") {
+func (a *app) choosePolicy(did syntax.DID) (p chosenPolicy, err error) {
+	p.path = a.cmd.String("policy")
+	if (len(a.settings.Accounts) > 0 || a.settingsErr != nil) && p.path == "" && !a.cmd.Bool("no-policy") {
 		account, err := a.account(did)
 		if err != nil {
 			return p, err
@@ -89,12 +80,12 @@ func (a *app) choosePolicy(cmd *cli.Command, did syntax.DID) (p chosenPolicy, er
 		return p, badInput("%w", err)
 	}
 	p.Policy = live.Current()
-	if err := p.refine(cmd); err != nil {
+	if err := p.refine(a.cmd); err != nil {
 		return p, badInput("%w", err)
 	}
 	switch {
 	case p.path == "":
-	case p.options == nil && !cmd.IsSet("policy"):
+	case p.options == nil && !a.cmd.IsSet("policy"):
 		// As under serve, an edit that makes it stricter holds for the drafts that wait.
 		p.options = append(p.options, guardedxrpc.WithLivePolicy(live))
 	default:
@@ -105,8 +96,8 @@ func (a *app) choosePolicy(cmd *cli.Command, did syntax.DID) (p chosenPolicy, er
 
 // connectAsOwner returns a client for batches that were sealed earlier. It judges each
 // by the policy of its seal, as the flags and the account's own policy change that.
-func (a *app) connectAsOwner(ctx context.Context, cmd *cli.Command, did syntax.DID) (*atclient.APIClient, error) {
-	p, err := a.choosePolicy(cmd, did)
+func (a *app) connectAsOwner(ctx context.Context, did syntax.DID) (*atclient.APIClient, error) {
+	p, err := a.choosePolicy(did)
 	if err != nil {
 		return nil, err
 	}
@@ -182,16 +173,16 @@ func (p *chosenPolicy) add(g batchctx.Guard, mode policies.Mode) error {
 // checkNoPolicyNearby returns an error if no policy is chosen although there is a
 // file of one in the working directory or beside the ledger. Using that file
 // unasked would be no safer: whoever can write there could loosen the guards.
-func (a *app) checkNoPolicyNearby(cmd *cli.Command, chosen string) error {
-	if chosen != "" && cmd.Bool("no-policy") {
+func (a *app) checkNoPolicyNearby(chosen string) error {
+	if chosen != "" && a.cmd.Bool("no-policy") {
 		return badInput("give --policy or --no-policy, not both")
 	}
-	if chosen != "" || cmd.Bool("no-policy") {
+	if chosen != "" || a.cmd.Bool("no-policy") {
 		return nil
 	}
 	paths := []string{usualPolicyFile}
-	if ledger, err := a.locate(); err == nil && !isDatabase(ledger) {
-		paths = append(paths, filepath.Join(filepath.Dir(ledger), usualPolicyFile))
+	if a.locate() == nil && !isDatabase(a.location) {
+		paths = append(paths, filepath.Join(filepath.Dir(a.location), usualPolicyFile))
 	}
 	for _, path := range paths {
 		if _, err := os.Lstat(path); err == nil {
@@ -203,15 +194,15 @@ func (a *app) checkNoPolicyNearby(cmd *cli.Command, chosen string) error {
 
 // checkNoPolicyBefore returns an error if no policy is chosen for an account that
 // was last served under one.
-func (a *app) checkNoPolicyBefore(ctx context.Context, cmd *cli.Command, chosen string, account syntax.DID) error {
-	if chosen != "" || cmd.Bool("no-policy") {
+func (a *app) checkNoPolicyBefore(ctx context.Context, chosen string, account syntax.DID) error {
+	if chosen != "" || a.cmd.Bool("no-policy") {
 		return nil
 	}
 	path, err := a.ledger.Note(ctx, policies.ServedNote+account.String())
 	switch {
 	case err != nil || path == "":
 		return err
-	case path == policies.UnknownPath && cmd.Name == "send": // The ledger may be a Go agent's, which was never served.
+	case path == policies.UnknownPath && a.cmd.Name == "send": // The ledger may be a Go agent's, which was never served.
 		return nil
 	case path == policies.UnknownPath:
 		return badInput("before the ledger was upgraded this account's writes waited for approval, and no --policy says that they still do. " +

@@ -55,15 +55,14 @@ type change struct {
 	Undecided   []string             `json:"undecided,omitempty"`
 }
 
-func (a *app) replay(ctx context.Context, cmd *cli.Command) error {
-	policy, err := a.choosePolicy(cmd, a.only)
+func (a *app) replay(ctx context.Context, _ *cli.Command) error {
+	policy, err := a.choosePolicy(a.only)
 	if err != nil {
 		return err
 	}
 	out := replayed{Undecided: map[string]int{}, Changed: []change{}, Items: []replayedItem{}, Days: 1}
-	p := a.progress("replaying batches")
 	err = guardedxrpc.ReplaySince(ctx, a.since, func(r guardedxrpc.Replayed) error {
-		p.done.Add(1)
+		a.done.Add(1)
 		if a.shows(r.Account) {
 			out.add(r)
 		}
@@ -121,10 +120,7 @@ func (out *replayed) addItem(it replayedItem) {
 }
 
 func (a *app) printReplayed(out replayed) {
-	if a.json {
-		a.printJSON(out)
-		return
-	}
+	a.printJSON(out)
 	were := map[ledgerfile.State]string{
 		ledgerfile.Ready: "free to go", ledgerfile.Scheduled: "scheduled", ledgerfile.AwaitingApproval: "held for the owner", ledgerfile.Refused: "refused",
 	}

@@ -15,15 +15,11 @@ import (
 const barWidth = 40
 
 func (a *app) report(ctx context.Context, cmd *cli.Command) error {
-	a.progress("reading the ledger")
 	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Account: a.only, Since: a.since, By: cmd.String("by")})
 	if err != nil {
 		return err
 	}
-	if a.json {
-		a.printJSON(r)
-		return nil
-	}
+	a.printJSON(r)
 	for _, share := range r.Shares {
 		a.print("%s: %s", a.personOf(share.Account), share)
 	}
@@ -36,10 +32,7 @@ func (a *app) report(ctx context.Context, cmd *cli.Command) error {
 			a.printGroup(r.By+"="+g.Value, g)
 		}
 	}
-	for i, callout := range r.Callouts() {
-		if i == 0 {
-			a.print("")
-		}
+	for _, callout := range r.Callouts() {
 		a.print("WARNING: %s", callout)
 	}
 	return nil
@@ -59,7 +52,7 @@ func (a *app) printGroup(name string, g ledgerfile.Group) {
 			states = append(states, cells(string(state), n))
 		}
 	}
-	for _, table := range [][][]string{states, coverageTable(g, false), coverageTable(g, true), histogram(g.Lengths)} {
+	for _, table := range [][][]string{states, coverageTable(g), histogram(g.Lengths)} {
 		if len(table) > 1 {
 			a.print("")
 			a.printTable(table)
@@ -80,15 +73,9 @@ func (a *app) printGroup(name string, g ledgerfile.Group) {
 	}
 }
 
-func coverageTable(g ledgerfile.Group, lints bool) [][]string {
-	table := [][]string{{"GUARD", "MEASURED", "ABSTAINED", "N/A", "UNDECIDED", "NOT RUN", "REFUSED", "FLAGGED", "RATE"}}
-	if lints {
-		table[0][0] = "LINT"
-	}
+func coverageTable(g ledgerfile.Group) [][]string {
+	table := [][]string{{"GUARD OR LINT", "MEASURED", "ABSTAINED", "N/A", "UNDECIDED", "NOT RUN", "REFUSED", "FLAGGED", "RATE"}}
 	for _, c := range g.Guards {
-		if c.Lint != lints {
-			continue
-		}
 		rate := "-" // Nothing measured is not a rate of 0.
 		if c.Measured > 0 {
 			rate = fmt.Sprintf("%.1f%%", 100*c.Rate)

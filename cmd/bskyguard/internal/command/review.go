@@ -20,7 +20,6 @@ import (
 // A review asks the owner about drafts.
 type review struct {
 	*app
-	cmd     *cli.Command
 	queue   []ledgerfile.Receipt // the batches still to show
 	sources map[syntax.DID]*preview.Source
 }
@@ -29,36 +28,27 @@ func (a *app) review(ctx context.Context, cmd *cli.Command) (err error) {
 	if a.json {
 		return badInput("review is for a person; a program uses pending --json, approve, edit and reject")
 	}
-	r := &review{app: a, cmd: cmd, sources: map[syntax.DID]*preview.Source{}}
-	if r.queue, err = a.toReview(ctx); err != nil {
-		return err
+	r := &review{app: a, sources: map[syntax.DID]*preview.Source{}}
+	if slices.ContainsFunc(a.receipt.Items, undecided) {
+		r.queue = append(r.queue, a.receipt)
+	} else if a.batch == "" {
+		r.queue, err = a.waiting(ctx)
 	}
 	a.mentionPause(ctx)
-	if len(r.queue) == 0 {
-		a.print("Nothing awaits approval.")
-		return nil
-	}
 	// The owner should not learn of a bad password or flag after deciding.
-	if first := r.queue[0].Account; cmd.Bool("send") {
-		_, err = a.connectAsOwner(ctx, cmd, first)
-	} else if hasGuardFlag(cmd) {
-		_, err = a.choosePolicy(cmd, first)
+	switch {
+	case err != nil:
+	case len(r.queue) == 0:
+		a.print("Nothing awaits approval.")
+	case cmd.Bool("send"):
+		_, err = a.connectAsOwner(ctx, r.queue[0].Account)
+	case slices.ContainsFunc(guardFlags(), func(f cli.Flag) bool { return cmd.IsSet(f.Names()[0]) }):
+		_, err = a.choosePolicy(r.queue[0].Account)
 	}
 	if err != nil {
 		return err
 	}
 	return r.run(ctx)
-}
-
-func (a *app) toReview(ctx context.Context) ([]ledgerfile.Receipt, error) {
-	if a.batch == "" {
-		return a.waiting(ctx)
-	}
-	r, err := a.ledger.Receipt(ctx, a.batch)
-	if !slices.ContainsFunc(r.Items, undecided) {
-		return nil, err
-	}
-	return []ledgerfile.Receipt{r}, nil
 }
 
 // undecided reports whether an item awaits approval, or has outlived its approval.
@@ -98,7 +88,6 @@ func (r *review) askAbout(ctx context.Context, receipt ledgerfile.Receipt) (appr
 		if !undecided(receipt.Items[d.Index]) {
 			continue
 		}
-		r.progress("fetching what it answers")
 		source.Fill(ctx, &d)
 		r.printDraft(d)
 		decideErr := r.decide(ctx, d, len(receipt.Items))
@@ -191,7 +180,7 @@ func (r *review) edit(ctx context.Context, d preview.Draft) (done bool, err erro
 		return false, err
 	}
 	var edited ledgerfile.Receipt
-	c, err := r.connectAsOwner(ctx, r.cmd, d.Account.DID)
+	c, err := r.connectAsOwner(ctx, d.Account.DID)
 	if err == nil {
 		edited, err = guardedxrpc.Edit(ctx, c, d.Batch, d.Index, r.by, text)
 	}
@@ -207,12 +196,8 @@ func (r *review) edit(ctx context.Context, d preview.Draft) (done bool, err erro
 }
 
 func (r *review) send(ctx context.Context, account syntax.DID) error {
-	c, err := r.connectAsOwner(ctx, r.cmd, account)
-	if err != nil {
-		return err
-	}
-	receipts, err := r.sendApproved(ctx, c)
-	r.printReceipts(receipts)
+	receipts, err := r.sendApproved(ctx, account)
+	r.printReceipts(ctx, receipts...)
 	r.print("")
 	// Another batch that only the agent can send is no failure of this review.
 	failed := func(receipt ledgerfile.Receipt) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +62,7 @@ func (a *app) sendingCommands() []*cli.Command {
 }
 
 func (a *app) send(ctx context.Context, cmd *cli.Command) error {
-	p, policy, err := a.readPlan(ctx, cmd)
+	p, policy, err := a.readPlan(ctx, cmd.Args().First())
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func (a *app) send(ctx context.Context, cmd *cli.Command) error {
 	if cmd.IsSet("wait") && !cmd.Bool("require-approval") && !policy.MayHold() && !p.Asks {
 		return badInput("--wait is for a batch that awaits approval; add --require-approval")
 	}
-	if err := a.checkNoPolicyNearby(cmd, policy.path); err != nil {
+	if err := a.checkNoPolicyNearby(policy.path); err != nil {
 		return err
 	}
 	if _, err := a.account(a.only); err != nil { // before a ledger is made for nothing
@@ -82,17 +83,16 @@ func (a *app) send(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := a.checkNoPolicyBefore(ctx, cmd, policy.path, *c.AccountDID); err != nil {
+	if err := a.checkNoPolicyBefore(ctx, policy.path, *c.AccountDID); err != nil {
 		return err
 	}
-	a.progress("sending " + plain.Count(len(p.Items), "item"))
 	r, err := guardedxrpc.Send(ctx, c, p.Items...)
 	if r.Batch == "" {
 		return badRows(cmd.Args().First(), p, err)
 	}
 	lines := p.LinesInBatch(len(r.Items))
 	if cmd.IsSet("wait") && errors.Is(err, guardedxrpc.ErrAwaitingApproval) {
-		r, err = a.finish(ctx, cmd, r)
+		r, err = a.finish(ctx, r, cmd.Duration("wait"))
 	}
 	return a.printOutcome(ctx, r, lines, err)
 }
@@ -104,52 +104,67 @@ func (a *app) resume(ctx context.Context, cmd *cli.Command) error {
 	case all && cmd.IsSet("wait"):
 		return badInput("--wait is for one batch, and not for --all")
 	case all:
-		return a.resumeAll(ctx, cmd)
+		return a.printEachAccount(ctx, "Nothing is approved and unsent.", a.sendApproved)
 	}
-	r, err := a.ledger.Receipt(ctx, a.batch)
-	if err != nil {
+	if _, err := a.choosePolicy(a.only); err != nil { // before any wait
 		return err
 	}
-	if _, err := a.choosePolicy(cmd, r.Account); err != nil { // before any wait
-		return err
-	}
-	r, err = a.finish(ctx, cmd, r)
+	r, err := a.finish(ctx, a.receipt, cmd.Duration("wait"))
 	return a.printOutcome(ctx, r, nil, err)
 }
 
-// finish waits up to --wait for the owner to decide, and sends what is left of a
-// batch. It always returns the latest receipt that it has.
-func (a *app) finish(ctx context.Context, cmd *cli.Command, r ledgerfile.Receipt) (ledgerfile.Receipt, error) {
+// finish waits for the owner to decide, and sends what is left of a batch. It
+// always returns the latest receipt that it has.
+func (a *app) finish(ctx context.Context, r ledgerfile.Receipt, wait time.Duration) (ledgerfile.Receipt, error) {
 	keep := func(latest ledgerfile.Receipt, err error) error {
 		if latest.Batch != "" {
 			r = latest
 		}
 		return err
 	}
-	waits := cmd.IsSet("wait") && r.Count(ledgerfile.AwaitingApproval) > 0
+	waits := wait > 0 && r.Count(ledgerfile.AwaitingApproval) > 0
 	if waits {
 		a.warn("batch %s awaits approval; decide with: bskyguard review %[1]s", r.Batch)
-		waiting, cancel := context.WithTimeout(ctx, cmd.Duration("wait"))
+		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		a.progress("waiting for the owner")
 		if err := keep(a.ledger.Wait(waiting, r.Batch)); err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
 			return r, err
 		}
 	}
 	// The session is read after the wait, during which another run may have
 	// refreshed it and so made the earlier tokens useless.
-	c, err := a.connectAsOwner(ctx, cmd, r.Account)
+	c, err := a.connectToSend(ctx, r.Account)
 	if err != nil {
 		return r, err
 	}
-	if err := a.lookBeforeSending(ctx, c); err != nil {
-		return r, err
-	}
-	a.progress("sending")
 	if err = keep(guardedxrpc.Resume(ctx, c, r.Batch)); waits {
 		return a.sendEdits(ctx, c, r, err)
 	}
 	return r, err
+}
+
+// connectToSend is connectAsOwner, and returns to the owner the approved drafts that an
+// outside write has overtaken. A server that will never show the repo does not stop the others.
+func (a *app) connectToSend(ctx context.Context, did syntax.DID) (*atclient.APIClient, error) {
+	c, err := a.connectAsOwner(ctx, did)
+	if err != nil {
+		return nil, err
+	}
+	approved, err := a.ledger.Approved(ctx, *c.AccountDID)
+	if err != nil || len(approved) == 0 {
+		return c, err
+	}
+	if err := a.auditor(c).Look(ctx); turnedDown(err) {
+		a.warn("%v", err)
+	} else if err != nil {
+		return nil, transient(err)
+	}
+	for _, r := range approved {
+		if now, err := a.ledger.Receipt(ctx, r.Batch); err == nil && now.Count(ledgerfile.AwaitingApproval) > r.Count(ledgerfile.AwaitingApproval) {
+			a.warn("batch %s needs a new approval because of a write outside; see: bskyguard status %[1]s", r.Batch)
+		}
+	}
+	return c, nil
 }
 
 // sendEdits sends the texts that the owner put in place of a batch's items while
@@ -185,24 +200,21 @@ func editsOf(r ledgerfile.Receipt) (batches []string) {
 // printOutcome prints the receipt whatever err is, and returns err with the exit
 // code that the items' states call for.
 func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []int, err error) error {
-	if a.json {
-		out := struct {
-			ledgerfile.Receipt
-			Lines      []int                `json:"lines,omitempty"`
-			Violations []batchctx.Violation `json:"violations,omitempty"`
-			HeldUntil  time.Time            `json:"heldUntil,omitzero"`
-			failure
-		}{Receipt: r, Lines: lines, failure: failureOf(err)}
-		if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
-			out.Violations = refusal.Violations
-		}
-		if held, ok := errors.AsType[*guardedxrpc.HeldError](err); ok {
-			out.HeldUntil = held.Until
-		}
-		a.printJSON(out)
-	} else {
-		a.printLines("", r.String())
+	out := struct {
+		ledgerfile.Receipt
+		Lines      []int                `json:"lines,omitempty"`
+		Violations []batchctx.Violation `json:"violations,omitempty"`
+		HeldUntil  time.Time            `json:"heldUntil,omitzero"`
+		failure
+	}{Receipt: r, Lines: lines, failure: failureOf(err)}
+	if refusal, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
+		out.Violations = refusal.Violations
 	}
+	if held, ok := errors.AsType[*guardedxrpc.HeldError](err); ok {
+		out.HeldUntil = held.Until
+	}
+	a.printJSON(out)
+	a.printReceipts(ctx, r)
 	// A closed pipe must not make a batch that went out look like a failure.
 	if a.writeErr != nil {
 		a.warn("%s; the receipt could not be printed: %v", r.Summary(), a.writeErr)
@@ -222,8 +234,8 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 		return exit(exitUnknown, "%w\nDo not send the plan again. To find out and go on: bskyguard resume %s", err, r.Batch)
 	case chosen:
 		return err
-	case errors.Is(err, guardedxrpc.ErrPaused):
-		return a.stoppedByPause(ctx, r.Account, err, r.Batch)
+	case errors.Is(err, guardedxrpc.ErrPaused): // err names a request that was never made.
+		return fmt.Errorf("%w\nAfter the pause: bskyguard resume %s", guardedxrpc.ErrPaused, r.Batch)
 	case unavailable && leftToAgent(r) != nil:
 		return exitError{err, exitTryAgain} // The error says who can send it, and resume cannot.
 	case r.Count(ledgerfile.Failed) > 0 && turnedDown(err) && !unavailable:
@@ -240,84 +252,45 @@ func (a *app) printOutcome(ctx context.Context, r ledgerfile.Receipt, lines []in
 
 // printEachAccount calls do for every account that the run is for, and prints the receipts
 // that it returns. If there are none and no error, it says none.
-func (a *app) printEachAccount(none string, do func(syntax.DID) ([]ledgerfile.Receipt, error)) ([]ledgerfile.Receipt, error) {
+func (a *app) printEachAccount(ctx context.Context, none string, do func(context.Context, syntax.DID) ([]ledgerfile.Receipt, error)) error {
 	var all []ledgerfile.Receipt
 	err := a.eachAccount(func(account syntax.DID) error {
-		receipts, err := do(account)
+		receipts, err := do(ctx, account)
 		all = append(all, receipts...)
 		return err
 	})
-	switch {
-	case all == nil && err != nil:
-	case all == nil || a.json:
+	if all != nil {
+		a.printJSON(all)
+	} else if err == nil {
 		a.printResult(list(all), "%s", none)
-	default:
-		a.printReceipts(all)
 	}
-	return all, err
-}
-
-func (a *app) printReceipts(receipts []ledgerfile.Receipt) {
-	for _, r := range receipts {
-		a.printLines("", r.String())
-	}
-}
-
-func (a *app) resumeAll(ctx context.Context, cmd *cli.Command) error {
-	receipts, err := a.printEachAccount("Nothing is approved and unsent.", func(account syntax.DID) ([]ledgerfile.Receipt, error) {
-		c, err := a.connectAsOwner(ctx, cmd, account)
-		if err != nil {
-			return nil, err
-		}
-		receipts, err := a.sendApproved(ctx, c)
-		return receipts, cmp.Or(err, a.mentionExpired(context.WithoutCancel(ctx), *c.AccountDID))
-	})
-	if receipts == nil {
-		a.mentionPause(ctx)
-	}
+	a.printReceipts(ctx, all...)
 	return err
 }
 
-// sendApproved sends all that the owner approved for c's account, or whose time has come.
-func (a *app) sendApproved(ctx context.Context, c *atclient.APIClient) ([]ledgerfile.Receipt, error) {
-	if err := a.lookBeforeSending(ctx, c); err != nil {
+// printReceipts also mentions a pause, lest what is ready be taken to go out.
+func (a *app) printReceipts(ctx context.Context, receipts ...ledgerfile.Receipt) {
+	for _, r := range receipts {
+		a.printLines("", r.String())
+	}
+	a.mentionPause(ctx)
+}
+
+// sendApproved sends all that the owner approved for an account, or whose time has come.
+func (a *app) sendApproved(ctx context.Context, account syntax.DID) ([]ledgerfile.Receipt, error) {
+	c, err := a.connectToSend(ctx, account)
+	if err != nil {
 		return nil, err
 	}
-	a.progress("sending")
 	receipts, err := guardedxrpc.ResumeAll(ctx, c)
 	failed := slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Count(ledgerfile.Failed) > 0 })
 	switch {
-	case errors.Is(err, guardedxrpc.ErrPaused):
-		err = a.stoppedByPause(ctx, *c.AccountDID, err, "--all")
+	case errors.Is(err, guardedxrpc.ErrPaused) && !errors.Is(err, guardedxrpc.ErrOutcomeUnknown):
+		err = exitError{guardedxrpc.ErrPaused, exitTryAgain}
 	case err != nil && (failed && !turnedDown(err) || errors.Is(err, guardedxrpc.ErrUnavailable)):
 		err = exitError{err, exitTryAgain}
 	}
-	return receipts, err
-}
-
-// lookBeforeSending returns to the owner the approved drafts that an outside write has
-// overtaken. A server that will never show the repo does not stop the others.
-func (a *app) lookBeforeSending(ctx context.Context, c *atclient.APIClient) error {
-	before, err := a.ledger.Approved(ctx, *c.AccountDID)
-	if err != nil || len(before) == 0 {
-		return err
-	}
-	a.progress("reading the repo")
-	if err := a.auditor(c).Look(ctx); turnedDown(err) {
-		a.warn("%v", err)
-	} else if err != nil {
-		return transient(err)
-	}
-	for _, r := range before {
-		now, err := a.ledger.Receipt(ctx, r.Batch)
-		if err != nil {
-			return err
-		}
-		if now.Count(ledgerfile.AwaitingApproval) > r.Count(ledgerfile.AwaitingApproval) {
-			a.warn("batch %s needs a new approval because of a write outside; see: bskyguard status %[1]s", r.Batch)
-		}
-	}
-	return nil
+	return receipts, cmp.Or(err, a.mentionExpired(context.WithoutCancel(ctx), *c.AccountDID))
 }
 
 // mentionExpired names what the owner approved, and might take for sent.
@@ -339,20 +312,15 @@ func (a *app) mentionExpired(ctx context.Context, account syntax.DID) error {
 }
 
 func (a *app) settle(ctx context.Context, _ *cli.Command) error {
-	receipts, err := a.printEachAccount("No item is unknown.", func(account syntax.DID) ([]ledgerfile.Receipt, error) {
+	return a.printEachAccount(ctx, "No item is unknown.", func(ctx context.Context, account syntax.DID) ([]ledgerfile.Receipt, error) {
 		c, err := a.connect(ctx, account)
 		if err != nil {
 			return nil, err
 		}
-		a.progress("looking")
-		return guardedxrpc.Settle(ctx, c)
+		receipts, err := guardedxrpc.Settle(ctx, c)
+		if slices.ContainsFunc(receipts, func(r ledgerfile.Receipt) bool { return r.Count(ledgerfile.Unknown) > 0 }) {
+			err = errors.Join(fmt.Errorf("%w; resume the batch, or look for yourself and resolve it", guardedxrpc.ErrOutcomeUnknown), err)
+		}
+		return receipts, err
 	})
-	unknown := 0
-	for _, r := range receipts {
-		unknown += r.Count(ledgerfile.Unknown)
-	}
-	if unknown > 0 {
-		return errors.Join(exit(exitUnknown, "still unknown: %s; resume the batch, or look for yourself and resolve it", plain.Count(unknown, "item")), err)
-	}
-	return err
 }

@@ -37,7 +37,7 @@ func (a *app) servingCommands() []*cli.Command {
 			Flags: append(a.limitFlags(), policyFlag(), noPolicyFlag(),
 				&cli.StringFlag{Name: "addr", DefaultText: defaultAddr, Usage: "serve the agent on `HOST:PORT`; no host is loopback, and port 0 picks a free one"},
 				&cli.StringFlag{Name: "owner-addr", DefaultText: defaultOwnerAddr, Usage: "serve the owner's page, /metrics and /healthz on `HOST:PORT`"},
-				&cli.StringFlag{Name: "owner-url", Usage: "the `URL` at which the owner reaches that page, for links in notifications"},
+				a.ownerURLFlag("the `URL` at which the owner reaches that page, for links in notifications"),
 				&cli.StringSliceFlag{Name: "notify", DefaultText: "those in $" + envNotify,
 					Usage: "tell the owner at this shoutrrr `URL` when something needs them; HANDLE=URL is for one account"},
 				&cli.BoolFlag{Name: "demo", Usage: "serve a made-up account on the mock PDS, and print the passwords"},
@@ -51,12 +51,12 @@ func (a *app) servingCommands() []*cli.Command {
 	}
 }
 
-func (a *app) mcp(ctx context.Context, cmd *cli.Command) error {
+func (a *app) mcp(ctx context.Context, _ *cli.Command) error {
 	account, err := a.account(a.only)
 	if err != nil {
 		return err
 	}
-	s := newServer(a, cmd)
+	s := newServer(a)
 	defer signal.Stop(s.hangups)
 	if err := s.start(ctx, []home.Account{account}); err != nil {
 		return err
@@ -80,7 +80,7 @@ type serving struct {
 }
 
 func (a *app) serve(ctx context.Context, cmd *cli.Command) (err error) {
-	s := newServer(a, cmd)
+	s := newServer(a)
 	defer signal.Stop(s.hangups)
 	var out serving
 	if cmd.Bool("demo") {
@@ -90,7 +90,7 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) (err error) {
 		defer s.demo.Close()
 		out = s.useDemo()
 	}
-	accounts, err := s.readSettings()
+	accounts, err := s.configure()
 	if err != nil {
 		return err
 	}
@@ -139,12 +139,9 @@ func (a *app) serve(ctx context.Context, cmd *cli.Command) (err error) {
 	return all.Wait()
 }
 
-// readSettings reads what the flags and the environment ask of serve, before anything is
+// configure reads what the flags and the environment ask of serve, before anything is
 // opened, and returns the accounts to serve.
-func (s *server) readSettings() (accounts []home.Account, err error) {
-	if s.givenPageURL, err = ownerURL(s.cmd); err != nil {
-		return nil, err
-	}
+func (s *server) configure() (accounts []home.Account, err error) {
 	// A comma cannot separate them, since some of these URLs hold one.
 	urls, source := s.cmd.StringSlice("notify"), "--notify"
 	if len(urls) == 0 {
@@ -155,6 +152,9 @@ func (s *server) readSettings() (accounts []home.Account, err error) {
 	}
 
 	settingsFile := watch(s.env.home().SettingsFile())
+	if err := s.readSettings(); err != nil { // again, now that a change would be seen
+		return nil, err
+	}
 	if accounts, err = s.accounts(s.only); err != nil {
 		return nil, err
 	}
@@ -192,6 +192,7 @@ func (s *server) checkPasswords() error {
 // in use touches nothing real.
 func (s *server) useDemo() serving {
 	d, given := s.demo, s.env
+	s.settings, s.settingsErr = home.Settings{}, nil
 	s.env = environment{envHome: d.Dir, envHost: d.PDS.URL(), envIdentifier: d.Shop.Handle, envPassword: d.Shop.Password, envNotify: given[envNotify]}
 	s.location, s.policyPath = cmp.Or(s.location, filepath.Join(d.Dir, "ledger.jsonl")), cmp.Or(s.policyPath, d.Policy)
 	s.agentAddr, s.ownerAddr = cmp.Or(s.agentAddr, ":0"), cmp.Or(s.ownerAddr, ":0")
@@ -210,16 +211,13 @@ func (s *server) useDemo() serving {
 
 // announce says where serve listens and, for a demo, how to try it.
 func (s *server) announce(out serving) {
-	if s.json {
-		s.printJSON(out)
-		return
-	}
+	s.printJSON(out)
 	s.printTable(slices.DeleteFunc([][]string{
 		{"Agent's PDS", out.URL}, {"MCP", out.MCP}, {"Identifier", out.Identifier}, {"Agent's password", out.AgentPassword},
 		{"Owner's page", out.Owner}, {"Owner's password", out.OwnerPassword},
 	}, func(row []string) bool { return row[1] == "" }))
 	if s.demo != nil {
-		s.printLines("", fmt.Sprintf(demoHelp, out.MCP, out.AgentPassword, s.demo.Questions[0].URI, out.Owner))
+		s.printLines("", fmt.Sprintf(demoHelp, out.MCP, out.AgentPassword, s.demo.Question, out.Owner))
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/audit"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/demo"
@@ -49,15 +48,14 @@ const (
 // A server is a run of serve or mcp. It follows the accounts and their policies as they change.
 type server struct {
 	*app
-	cmd  *cli.Command
 	demo *demo.Demo // nil unless it runs one
 
 	policyPath string // for the account in the variables
 	// servesAgent is false if only the owner is served. Nothing is then sealed.
-	servesAgent                bool
-	agentAddr, ownerAddr       string // ownerAddr is "" if there is no page
-	givenPageURL, localPageURL string
-	notify                     []*notify.Destination
+	servesAgent          bool
+	agentAddr, ownerAddr string // ownerAddr is "" if there is no page
+	localPageURL         string
+	notify               []*notify.Destination
 
 	settingsFile watchedFile // has no path unless the accounts are to be followed
 	hangups      chan os.Signal
@@ -85,11 +83,11 @@ type service struct {
 }
 
 // newServer catches SIGHUP, until the caller stops that.
-func newServer(a *app, cmd *cli.Command) *server {
+func newServer(a *app) *server {
 	a.log = a.logger(slog.LevelInfo)
 	s := &server{
-		app: a, cmd: cmd, servesAgent: true, hangups: make(chan os.Signal, 1),
-		policyPath: cmd.String("policy"), agentAddr: cmd.String("addr"), ownerAddr: cmd.String("owner-addr"),
+		app: a, servesAgent: true, hangups: make(chan os.Signal, 1),
+		policyPath: a.cmd.String("policy"), agentAddr: a.cmd.String("addr"), ownerAddr: a.cmd.String("owner-addr"),
 	}
 	signal.Notify(s.hangups, syscall.SIGHUP)
 	return s
@@ -102,7 +100,7 @@ func (s *server) start(ctx context.Context, accounts []home.Account) error {
 			return badInput("each account that was set up has its own policy; to change it, edit %s", account.Policy)
 		}
 		path := cmp.Or(account.Policy, s.policyPath)
-		if err := s.checkNoPolicyNearby(s.cmd, path); err != nil && s.servesAgent {
+		if err := s.checkNoPolicyNearby(path); err != nil && s.servesAgent {
 			return err
 		}
 		if _, err := policies.OpenLive(path); err != nil {
@@ -141,7 +139,7 @@ func (s *server) newService(ctx context.Context, account home.Account) (svc *ser
 		return nil, err
 	}
 	if s.servesAgent {
-		if err := s.checkNoPolicyBefore(ctx, s.cmd, svc.policy.Path(), svc.did); err != nil {
+		if err := s.checkNoPolicyBefore(ctx, svc.policy.Path(), svc.did); err != nil {
 			return nil, err
 		}
 		s.notePolicy(ctx, svc.did, svc.policy)
@@ -168,11 +166,8 @@ func (s *server) newService(ctx context.Context, account home.Account) (svc *ser
 
 // logIn gives svc its login and its DID. Only for the account in the variables is a
 // login that fails an error, since nothing else says which account that is.
-func (s *server) logIn(ctx context.Context, svc *service) error {
-	login, err := s.loginOf(svc.account)
-	if err != nil {
-		return err
-	}
+func (s *server) logIn(ctx context.Context, svc *service) (err error) {
+	login := s.loginOf(svc.account)
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleUpstream, idleUpstream, requestTimeout
 	login.Client.Transport = transport
@@ -230,12 +225,13 @@ func (s *server) reloadPolicy(ctx context.Context, svc *service) {
 }
 
 func (s *server) reloadAccounts(ctx context.Context) {
-	settings, err := s.env.settings()
+	settings, err := s.env.home().Settings()
 	if err != nil {
 		s.log.Error("accounts not reloaded; the previous ones are still served", "err", err)
 		return
 	}
-	err = s.setAccounts(ctx, slices.DeleteFunc(settings.Accounts, func(a home.Account) bool { return !s.shows(a.DID) }))
+	s.settings = settings
+	err = s.setAccounts(ctx, slices.DeleteFunc(slices.Clone(settings.Accounts), func(a home.Account) bool { return !s.shows(a.DID) }))
 	if err := errors.Join(err, s.route()); err != nil {
 		s.log.Error("an account is not served; send SIGHUP once that is put right", "err", err)
 	}
@@ -296,10 +292,7 @@ func (s *server) notifiers(d *notify.Destination) (tasks []task) {
 }
 
 // pageURL returns the address at which the owner reaches the page, or "" if nobody has said.
-func (s *server) pageURL() string {
-	settings, _ := s.env.settings() // A fault was reported when the accounts were read.
-	return cmp.Or(s.givenPageURL, settings.OwnerURL)
-}
+func (s *server) pageURL() string { return cmp.Or(s.ownerURL, s.settings.OwnerURL) }
 
 // A liveHandler can be replaced while it serves.
 type liveHandler struct{ atomic.Pointer[http.Handler] }

@@ -35,9 +35,7 @@ const (
 )
 
 func (a *app) setupCommands() []*cli.Command {
-	ownerURLFlag := func() cli.Flag {
-		return &cli.StringFlag{Name: "owner-url", Usage: "the `URL` at which a phone reaches the page; it is kept for serve and for later links"}
-	}
+	const urlUsage = "the `URL` at which a phone reaches the page; it is kept for serve and for later links"
 	return []*cli.Command{
 		{
 			Name: "setup", Usage: "add an account for serve to guard, or renew its app password", ArgsUsage: "HANDLE", Action: a.setup,
@@ -46,7 +44,7 @@ func (a *app) setupCommands() []*cli.Command {
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "host", DefaultText: "the account's own server", Usage: "log in at `URL`", Validator: notBlank},
 				&cli.StringFlag{Name: "policy", Usage: "copy in the policy in `FILE`, and ask nothing", Validator: notBlank},
-				ownerURLFlag(),
+				a.ownerURLFlag(urlUsage),
 			},
 		},
 		{Name: "accounts", Usage: "list or remove the accounts that were set up", Commands: []*cli.Command{
@@ -56,7 +54,7 @@ func (a *app) setupCommands() []*cli.Command {
 		}},
 		{Name: "reviewers", Usage: "say who may use the owner's page", Commands: []*cli.Command{
 			{Name: "add", Usage: "print a link that signs a reviewer in; it works once, for a day", ArgsUsage: "NAME", Action: a.addReviewer,
-				Description: "Run it again for the same person's next device.", Flags: []cli.Flag{ownerURLFlag()}},
+				Description: "Run it again for the same person's next device.", Flags: []cli.Flag{a.ownerURLFlag(urlUsage)}},
 			{Name: "list", Usage: "list the reviewers", Action: a.listReviewers},
 			{Name: "remove", Usage: "end a reviewer's visits and links at once", ArgsUsage: "NAME", Action: a.removeReviewer},
 		}},
@@ -81,9 +79,6 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if _, err := ownerURL(cmd); err != nil {
-		return err
-	}
 	if _, err := policies.OpenLive(cmd.String("policy")); err != nil {
 		return badInput("%w", err)
 	}
@@ -98,7 +93,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	}
 
 	// So pause and audit work from now on, and not only once something was served or sent.
-	if err := a.open(ctx, createFirst); err != nil {
+	if err := a.open(ctx, mayCreate); err != nil {
 		return err
 	}
 	if err := a.ledger.Begin(ctx); err != nil {
@@ -111,7 +106,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	if backup != "" {
 		a.warn("the policy that this replaces is kept as %s", backup)
 	}
-	link, err := a.invite(ctx, cmd, firstReviewer)
+	link, err := a.invite(ctx, firstReviewer)
 	if err != nil {
 		return err
 	}
@@ -123,10 +118,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	if a.env[envIdentifier] != "" {
 		a.warn("$%s is set, and the commands use that account alone until you unset it", envIdentifier)
 	}
-	if a.json {
-		a.printJSON(setupResult{account.DID, agentPassword, account.Policy, link})
-		return nil
-	}
+	a.printJSON(setupResult{account.DID, agentPassword, account.Policy, link})
 	a.printLines("", fmt.Sprintf("\n%s is set up. Its policy is %s.\nTo start: bskyguard serve\n", account, account.Policy))
 	if agentPassword == "" {
 		a.printLines("", "Its agent goes on with the password that it has.\n")
@@ -194,11 +186,7 @@ func (a *app) tryAccount(ctx context.Context, cmd *cli.Command, settings home.Se
 	if account.AppPassword == "" {
 		return account, badInput("set $%s to an app password; make one at %s", envPassword, appPasswordsPage)
 	}
-	login, err := a.loginOf(account)
-	if err != nil {
-		return account, err
-	}
-	s, err := session.Try(ctx, login)
+	s, err := session.Try(ctx, a.loginOf(account))
 	if errors.Is(err, session.ErrMainPassword) || errors.Is(err, session.ErrWrongPassword) {
 		return account, badInput("%w, so nothing was set up. Make an app password for %s at %s", err, id, appPasswordsPage)
 	}
@@ -225,10 +213,7 @@ func (a *app) findServer(ctx context.Context, id syntax.AtIdentifier, host strin
 		}
 		return did, server, err
 	}
-	directory, err := a.env.directory(identity.DefaultPLCURL)
-	if err != nil {
-		return "", "", err
-	}
+	directory := &identity.BaseDirectory{PLCURL: cmp.Or(a.env[envPLC], identity.DefaultPLCURL)}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	did, server, err = session.Find(ctx, directory, id, strings.HasPrefix(a.env[envPLC], "http://"))
@@ -277,11 +262,7 @@ func (a *app) removeAccount(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printResult(listed(account), "Removed %s. Its policy and its history stay. Its app password works until you revoke it in Bluesky's settings.", account)
-	login, err := a.loginOf(account)
-	if err != nil {
-		return err
-	}
-	return session.Forget(ctx, login)
+	return session.Forget(ctx, a.loginOf(account))
 }
 
 func reviewerName(cmd *cli.Command) string {
@@ -293,25 +274,20 @@ func (a *app) addReviewer(ctx context.Context, cmd *cli.Command) error {
 	if name == "" || utf8.RuneCountInString(name) > maxNameLength || visible(name) != name {
 		return badInput("a reviewer's name has 1 to %d characters, and none that is invisible", maxNameLength)
 	}
-	link, err := a.invite(ctx, cmd, name)
+	link, err := a.invite(ctx, name)
 	if err != nil {
 		return err
 	}
-	if a.json {
-		a.printJSON(map[string]string{"signIn": link})
-		return nil
-	}
+	a.printJSON(map[string]string{"signIn": link})
 	return a.printLink(name, link)
 }
 
 // invite keeps --owner-url if it was given, and returns the path of a new link for a reviewer.
-func (a *app) invite(ctx context.Context, cmd *cli.Command, name string) (link string, err error) {
-	address, err := ownerURL(cmd)
-	if address != "" {
-		err = a.env.home().SetOwnerURL(ctx, address)
-	}
-	if err != nil {
-		return "", err
+func (a *app) invite(ctx context.Context, name string) (link string, err error) {
+	if a.ownerURL != "" {
+		if err := a.env.home().SetOwnerURL(ctx, a.ownerURL); err != nil {
+			return "", err
+		}
 	}
 	token, err := a.env.home().Invite(ctx, name)
 	return page.LinkPath + token, err
@@ -319,7 +295,7 @@ func (a *app) invite(ctx context.Context, cmd *cli.Command, name string) (link s
 
 func (a *app) printLink(name, link string) error {
 	settings, err := a.env.home().Settings()
-	if err != nil {
+	if err != nil || a.json {
 		return err
 	}
 	address := cmp.Or(settings.OwnerURL, "http://"+defaultOwnerAddr) + link

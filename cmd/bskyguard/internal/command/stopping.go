@@ -30,7 +30,8 @@ func (a *app) stoppingCommands() []*cli.Command {
 		{
 			Name: "undo", Usage: "delete the posts, likes, reposts and follows of a batch or since a time, or one post",
 			ArgsUsage: "[BATCH|POST] [ITEM...]", Action: a.withLedger(a.undo),
-			Description: "It shows the list and asks first. It works during a pause, and is safe to run again.",
+			Description: "It also stops the drafts that have yet to go out. It shows the list and asks first.\n" +
+				"It works during a pause, and is safe to run again.",
 			Flags: append(slices.Concat(a.limitFlags(), confirmFlags()), a.byFlag(),
 				timeFlag("since", "take back what was sent since", &a.since), waitFlag("wait up to `DURATION` in all for room in the server's limits")),
 		},
@@ -41,7 +42,6 @@ func (a *app) pause(ctx context.Context, cmd *cli.Command) error {
 	if err := a.ledger.PauseAccount(ctx, a.only, a.by, cmd.String("reason")); err != nil {
 		return err
 	}
-	defer a.mentionOutbox(ctx)
 	return a.printPause(context.WithoutCancel(ctx))
 }
 
@@ -81,50 +81,19 @@ func (a *app) unpauseLine(p ledgerfile.Pause) string {
 	return "bskyguard unpause --account " + a.personOf(p.Account).String()
 }
 
-func (a *app) describePause(p ledgerfile.Pause) string {
-	what := "paused"
-	if p.Account != "" {
-		what = a.personOf(p.Account).String() + " is paused"
-	}
-	return fmt.Sprintf("%s by %s since %s: %s", what, p.By, p.At.Format(time.RFC3339), p.Reason)
-}
-
 // mentionPause is for commands whose output would otherwise suggest that what is
 // approved will go out.
 func (a *app) mentionPause(ctx context.Context) {
 	pauses, _ := a.ledger.Pauses(ctx) // The command's own work reports a ledger that cannot be read.
 	for _, p := range pauses {
 		if p.Account == "" || a.shows(p.Account) {
-			a.warn("%s; to go on: %s", a.describePause(p), a.unpauseLine(p))
+			a.warn("paused by %s since %s: %s; to go on: %s", p.By, p.At.Format(time.RFC3339), p.Reason, a.unpauseLine(p))
 		}
 	}
-}
-
-// mentionOutbox is for the commands that stop an agent, since neither stops its drafts for good.
-func (a *app) mentionOutbox(ctx context.Context) {
-	outbox, _ := a.ledger.Outbox(ctx) // The command's own work reports a ledger that cannot be read.
-	for _, r := range outbox {
-		if a.shows(r.Account) {
-			a.warn("batch %s can still go out later; to stop it: bskyguard reject %[1]s --reason WHY", r.Batch)
-		}
-	}
-}
-
-// stoppedByPause words the error of an account's send that met a pause. The library's own
-// comes wrapped in the address of a request that was never made.
-func (a *app) stoppedByPause(ctx context.Context, account syntax.DID, err error, resume string) error {
-	p, _ := a.ledger.PausedFor(ctx, account)
-	if p == nil { // It has ended since.
-		return exit(exitTryAgain, "%w\nTo go on: bskyguard resume %s", err, resume)
-	}
-	if !errors.Is(err, guardedxrpc.ErrOutcomeUnknown) {
-		err = errors.New(a.describePause(*p))
-	}
-	return exit(exitTryAgain, "%w\nTo go on: %s, and then bskyguard resume %s", err, a.unpauseLine(*p), resume)
 }
 
 func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
-	scope, err := a.undoScope(ctx, cmd)
+	scope, err := a.undoScope(cmd)
 	if err != nil {
 		return err
 	}
@@ -132,47 +101,93 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	a.progress("looking at what was sent")
+	// This is read first, so that a draft which goes out meanwhile is on one list or both.
+	outbox, err := a.outboxOf(ctx, *c.AccountDID, scope)
+	if err != nil {
+		return err
+	}
 	list, err := guardedxrpc.ListUndo(ctx, c, scope)
 	if err != nil {
 		return err
 	}
-	if !a.json {
-		a.printUndoList(list)
-	}
-	if cmd.IsSet("since") {
-		a.mentionOutbox(ctx)
-	}
-	if n := list.Count(ledgerfile.UndoToDelete); n > 0 && !cmd.Bool("dry-run") {
-		if yes, err := a.confirm(ctx, cmd, "Delete "+plain.Count(n, "record")+" for good?", "deleted"); !yes {
+	a.printUndoList(list)
+	drafts := a.printOutgoing(outbox)
+	if n := list.Count(ledgerfile.UndoToDelete); n+len(drafts) > 0 && !cmd.Bool("dry-run") {
+		question := fmt.Sprintf("Delete %s and stop %s, for good?", plain.Count(n, "record"), plain.Count(len(drafts), "draft"))
+		if yes, err := a.confirm(ctx, cmd, question, "deleted"); !yes {
 			return err
 		}
-		if err = a.deleteListed(ctx, c, &list, cmd.Duration("wait")); !a.json {
-			a.print("Deleted %d of %s.", list.Count(ledgerfile.UndoDeleted), plain.Count(n, "record"))
-		}
+		stopErr := a.stop(ctx, drafts)
+		err = errors.Join(a.deleteListed(ctx, c, &list, cmd.Duration("wait")), stopErr)
+		a.print("Deleted %d of %s.", list.Count(ledgerfile.UndoDeleted), plain.Count(n, "record"))
 	}
 	if n := list.Count(ledgerfile.UndoUnknown); n > 0 && err == nil && !cmd.Bool("dry-run") {
 		err = exit(exitUnknown, "%s may yet arrive; run undo again later", plain.Count(n, "write"))
 	}
-	if a.json {
-		a.printJSON(struct {
-			ledgerfile.UndoList
-			failure
-		}{list, failureOf(err)})
-	}
+	a.printJSON(struct {
+		ledgerfile.UndoList
+		Drafts []outgoing `json:"drafts,omitempty"`
+		failure
+	}{list, drafts, failureOf(err)})
 	return err
 }
 
+func (a *app) outboxOf(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) ([]ledgerfile.Receipt, error) {
+	all, err := a.ledger.Outbox(ctx)
+	return slices.DeleteFunc(all, func(r ledgerfile.Receipt) bool {
+		return r.Account != account || scope.Since.IsZero() && r.Batch != scope.Batch
+	}), err
+}
+
+// An outgoing is a draft that an undo stops.
+type outgoing struct {
+	Batch   string `json:"batch"`
+	Index   int    `json:"index"`
+	Stopped bool   `json:"stopped"`
+}
+
+// printOutgoing returns the drafts that it lists: those of the items named, or all.
+func (a *app) printOutgoing(outbox []ledgerfile.Receipt) (drafts []outgoing) {
+	for _, r := range outbox {
+		for _, it := range r.Items {
+			if it.Draft.Outgoing && (a.items == nil || slices.Contains(a.items, it.Index)) {
+				a.print("To stop: batch %s, %s %d: %s", r.Batch, it.Kind, it.Index+1, shorten(cmp.Or(it.Text, it.Target), maxExcerpt))
+				drafts = append(drafts, outgoing{Batch: r.Batch, Index: it.Index})
+			}
+		}
+	}
+	return drafts
+}
+
+// stop marks the drafts that it stops. One that is not marked has gone out since it was listed.
+func (a *app) stop(ctx context.Context, drafts []outgoing) error {
+	items := map[string][]int{}
+	for _, d := range drafts {
+		items[d.Batch] = append(items[d.Batch], d.Index)
+	}
+	var errs []error
+	for batch, listed := range items {
+		stopped, err := a.ledger.Stop(ctx, batch, a.by, "stopped by an undo", listed...)
+		if err == nil && len(stopped) < len(listed) {
+			err = exit(exitTryAgain, "it was too late to stop all of batch %s; run undo again", batch)
+		}
+		items[batch], errs = stopped, append(errs, err)
+	}
+	for i, d := range drafts {
+		drafts[i].Stopped = slices.Contains(items[d.Batch], d.Index)
+	}
+	return errors.Join(errs...)
+}
+
+func isPostAddress(arg string) bool { return strings.Contains(arg, "/") }
+
 // undoScope reads what is to be undone. A post's address also chooses the account.
-func (a *app) undoScope(ctx context.Context, cmd *cli.Command) (scope ledgerfile.UndoScope, err error) {
+func (a *app) undoScope(cmd *cli.Command) (scope ledgerfile.UndoScope, err error) {
 	switch {
 	case cmd.Args().Present() == cmd.IsSet("since"):
 		return scope, badInput("say what to undo: a BATCH, a POST's address, or --since WHEN")
-	case cmd.IsSet("since"):
-		return ledgerfile.UndoScope{Since: a.since}, nil
-	case !strings.Contains(a.batch, "/"):
-		_, err := a.ledger.Receipt(ctx, a.batch)
-		return ledgerfile.UndoScope{Batch: a.batch, Items: a.items}, err
+	case !isPostAddress(a.batch):
+		return ledgerfile.UndoScope{Batch: a.batch, Items: a.items, Since: a.since}, nil
 	case a.items != nil:
 		return scope, badInput("undo takes one post at a time")
 	}
@@ -180,10 +195,9 @@ func (a *app) undoScope(ctx context.Context, cmd *cli.Command) (scope ledgerfile
 	if err != nil {
 		return scope, badInput("%w", err)
 	}
-	settings, err := a.env.settings()
-	author, _ := settings.Find(uri.Authority().String()) // Another's post is refused when it is looked for.
+	author, _ := a.settings.Find(uri.Authority().String()) // Another's post is refused when it is looked for.
 	a.only = cmp.Or(a.only, author.DID)
-	return ledgerfile.UndoScope{Post: a.batch}, err
+	return ledgerfile.UndoScope{Post: a.batch}, nil
 }
 
 func (a *app) printUndoList(list ledgerfile.UndoList) {
@@ -216,10 +230,9 @@ func (a *app) printUndoList(list ledgerfile.UndoList) {
 // it may, and marks in the list what it deleted.
 func (a *app) deleteListed(ctx context.Context, c *atclient.APIClient, list *ledgerfile.UndoList, wait time.Duration) error {
 	deadline := time.Now().Add(wait)
-	p := a.progress("deleting " + plain.Count(list.Count(ledgerfile.UndoToDelete), "record"))
 	deleted := map[syntax.ATURI]bool{}
 	for {
-		latest, err := guardedxrpc.Undo(ctx, c, list.Scope, a.by, func(done, _ int) { p.done.Store(int64(len(deleted) + done)) })
+		latest, err := guardedxrpc.Undo(ctx, c, list.Scope, a.by, func(done, _ int) { a.done.Store(int64(len(deleted) + done)) })
 		if latest.Items != nil {
 			*list = latest
 		}

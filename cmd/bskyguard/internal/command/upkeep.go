@@ -47,70 +47,58 @@ func (a *app) upkeepCommands() []*cli.Command {
 	}
 }
 
-func (a *app) upkeepOptions(doing string, dryRun bool) ledgerfile.UpkeepOptions {
-	p := a.progress(doing)
-	return ledgerfile.UpkeepOptions{Account: a.only, DryRun: dryRun, Progress: func() { p.done.Add(1) }}
+func (a *app) upkeepOptions(dryRun bool) ledgerfile.UpkeepOptions {
+	a.done.Store(0)
+	return ledgerfile.UpkeepOptions{Account: a.only, DryRun: dryRun, Progress: func() { a.done.Add(1) }}
 }
 
 func (a *app) compact(ctx context.Context, cmd *cli.Command, before time.Time) error {
 	archive := cmp.Or(cmd.String("archive"), a.newArchivePath())
-	run := func(doing string, dryRun bool) (ledgerfile.Compaction, error) {
-		c, err := a.ledger.Compact(ctx, before, archive, a.upkeepOptions(doing, dryRun))
+	run := func(verb string, dryRun bool) (ledgerfile.Compaction, error) {
+		c, err := a.ledger.Compact(ctx, before, archive, a.upkeepOptions(dryRun))
 		if errors.Is(err, fs.ErrExist) {
-			err = exitError{err, exitBadInput}
+			return c, exitError{err, exitBadInput}
+		}
+		if err == nil && (c.Rows > 0 || dryRun == cmd.Bool("dry-run")) {
+			a.printCompaction(verb, c)
 		}
 		return c, err
 	}
-	if dryRun := cmd.Bool("dry-run"); dryRun || !cmd.Bool("yes") {
-		found, err := run("reading the ledger", true)
-		if err != nil {
+	if cmd.Bool("dry-run") || !cmd.Bool("yes") {
+		found, err := run("To move:", true)
+		if err != nil || cmd.Bool("dry-run") {
 			return err
 		}
-		// With nothing to move there may still be a killed run to tidy up after.
-		if dryRun || found.Rows > 0 {
-			a.printCompaction("To move:", found, before)
+		if found.Rows > 0 { // With nothing to move there may still be a killed run to tidy up after.
 			if yes, err := a.confirm(ctx, cmd, "Move them?", "changed"); !yes {
 				return err
 			}
 		}
 	}
-	done, err := run("compacting", false)
-	if err != nil {
+	if _, err := run("Moved", false); err != nil {
 		return err
 	}
-	a.printCompaction("Moved", done, before)
-	dropped, err := a.ledger.DropUnusedBlobs(ctx)
-	if dropped > 0 && !a.json {
-		a.print("Dropped %s that no draft needs.", plain.Count(dropped, "image"))
-	}
+	_, err := a.ledger.DropUnusedBlobs(ctx)
 	return err
 }
 
 // newArchivePath returns a name that no other archive has.
 func (a *app) newArchivePath() string {
-	stem, _ := a.locate() // It is open.
-	if isDatabase(stem) {
+	stem, now := strings.TrimSuffix(a.location, filepath.Ext(a.location)), a.ledger.Now()
+	if isDatabase(a.location) {
 		stem = "bskyguard"
 	}
-	now := a.ledger.Now()
-	return fmt.Sprintf("%s.archive-%s-%s.db", strings.TrimSuffix(stem, filepath.Ext(stem)), now.Format(time.DateOnly), syntax.NewTIDFromTime(now, 0))
+	return fmt.Sprintf("%s.archive-%s-%s.db", stem, now.Format(time.DateOnly), syntax.NewTIDFromTime(now, 0))
 }
 
-func (a *app) printCompaction(verb string, c ledgerfile.Compaction, asked time.Time) {
-	batches := func(n int) string { return strings.Replace(plain.Count(n, "batch"), "batchs", "batches", 1) }
-	staying := func(n int, why string) {
-		if n > 0 && !a.json {
-			a.print("Staying: %s from before %s, %s.", batches(n), plain.Time(asked), why)
-		}
-	}
+func (a *app) printCompaction(verb string, c ledgerfile.Compaction) {
 	if c.Rows == 0 {
 		a.printResult(c, "Nothing to move.")
 	} else {
-		a.printResult(c, "%s %s (%s) to %s", verb, batches(c.Batches), plain.Count(c.Rows, "row"), c.Archive)
+		a.printResult(c, "%s %s (%s) to %s", verb, strings.Replace(plain.Count(c.Batches, "batch"), "hs", "hes", 1), plain.Count(c.Rows, "row"), c.Archive)
 	}
-	staying(c.Kept.Unfinished, "not finished")
-	staying(c.Kept.Recent, "still needed by the guards, which look back to "+plain.Time(c.Before))
-	staying(c.Kept.Linked, "linked to another that stays")
+	a.print("Older batches that stay: %d not finished, %d still needed by the guards, %d linked to another that stays.",
+		c.Kept.Unfinished, c.Kept.Recent, c.Kept.Linked)
 }
 
 func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
@@ -119,15 +107,15 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	var theirs, others []string // conversations that they are in, and that they are not in
-	run := func(doing string, dryRun bool) (ledgerfile.Erasure, error) {
-		e, err := a.ledger.Erase(ctx, did, slices.Concat(cmd.StringSlice("convo"), theirs), a.upkeepOptions(doing, dryRun))
+	run := func(dryRun bool) (ledgerfile.Erasure, error) {
+		e, err := a.ledger.Erase(ctx, did, slices.Concat(cmd.StringSlice("convo"), theirs), a.upkeepOptions(dryRun))
 		e.UnknownConvos = slices.DeleteFunc(e.UnknownConvos, func(id string) bool { return slices.Contains(others, id) })
 		return e, err
 	}
-	found, err := run("reading the ledger", true)
+	found, err := run(true)
 	if err == nil && len(found.UnknownConvos) > 0 {
 		theirs, others = a.sortConvos(ctx, did, found.UnknownConvos)
-		found, err = run("reading the ledger", true)
+		found, err = run(true)
 	}
 	if err != nil {
 		return err
@@ -138,21 +126,15 @@ func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
 	if yes, err := a.confirm(ctx, cmd, "Erase for good?", "changed"); !yes {
 		return err
 	}
-	done, err := run("erasing", false)
+	done, err := run(false)
 	if err != nil {
 		return err
 	}
 	a.printErasure("Erased", did, done)
-	if a.json {
-		return nil
-	}
 	if a.accountGiven {
 		a.print("What other accounts than %s wrote to them is still in the ledger.", a.personOf(a.only))
 	}
-	a.print("What was sent is still on Bluesky. Copies, exports and backups are beyond this command.")
-	if location, _ := a.locate(); isDatabase(location) {
-		a.print("So is PostgreSQL's WAL.")
-	}
+	a.print("What was sent is still on Bluesky. Copies, exports, backups and PostgreSQL's WAL are beyond this command.")
 	return nil
 }
 
@@ -182,9 +164,6 @@ func (a *app) printErasure(verb string, did syntax.DID, e ledgerfile.Erasure) {
 		DID syntax.DID `json:"did"`
 		ledgerfile.Erasure
 	}{did, e}, "%s %s addressed to %s.", verb, plain.Count(e.Texts, "text"), did)
-	if a.json {
-		return
-	}
 	if e.Rejected > 0 {
 		a.print("That rejects %s that could still be sent.", plain.Count(e.Rejected, "draft"))
 	}
@@ -204,27 +183,26 @@ func (a *app) printErasure(verb string, did syntax.DID, e ledgerfile.Erasure) {
 }
 
 func (a *app) repair(ctx context.Context, _ *cli.Command) error {
-	location, err := a.locate()
-	if err != nil {
+	if err := a.locate(); err != nil {
 		return err
 	}
-	if err := findLedger(ctx, location); err != nil {
+	if err := findLedger(ctx, a.location); err != nil {
 		return err
 	}
 	repair := ledgerfile.Repair
-	if isDatabase(location) {
+	if isDatabase(a.location) {
 		repair = pgstore.Repair
 	}
-	a.progress("repairing")
-	losses, err := repair(ctx, location)
+	a.setBusy(true)
+	losses, err := repair(ctx, a.location)
 	if err != nil {
 		return err
 	}
-	if a.json || len(losses) == 0 {
+	if len(losses) == 0 {
 		a.printResult(list(losses), "The ledger is sound, and nothing was lost.")
 		return nil
 	}
-	a.print("Lost %s:", plain.Count(len(losses), "row"))
+	a.printResult(losses, "Lost %s:", plain.Count(len(losses), "row"))
 	for _, l := range losses {
 		if l.Line == 0 {
 			a.print("%s. A draft that needs it cannot be sent.", l.Cause)
@@ -244,7 +222,7 @@ func (a *app) repair(ctx context.Context, _ *cli.Command) error {
 
 func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 	// Whoever names one account may hand the copy to someone who must not read the others.
-	if all, _ := a.accounts(""); a.accountGiven && len(all) > 1 {
+	if a.accountGiven && len(a.settings.Accounts) > 1 {
 		return badInput("a copy holds every account, so leave out --account; for one account's history, use export --entries")
 	}
 	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist)
@@ -252,12 +230,11 @@ func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 		return fmt.Errorf("FROM: %w", err)
 	}
 	defer src.Close()
-	dst, err := a.openAt(ctx, cmd.Args().Get(1), createCopy)
+	dst, err := a.openAt(ctx, cmd.Args().Get(1), mayCreate)
 	if err != nil {
 		return fmt.Errorf("TO: %w", err)
 	}
 	defer dst.Close()
-	a.progress("copying")
 	rows, err := ledgerfile.Copy(ctx, dst, src)
 	if err != nil {
 		return err
