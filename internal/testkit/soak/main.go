@@ -61,12 +61,14 @@ func command() error {
 	flag.Float64Var(&set.faults, "faults", 0.2, "share of requests that go wrong, lookups included")
 	flag.Float64Var(&set.kills, "kills", 0.05, "share of jobs after whose start the process is killed")
 	flag.Uint64Var(&set.seed, "seed", 1, "seed of the writes, faults and kills")
-	rounds := flag.Int("rounds", 1, "runs to make, three at a time, each with the next seed and its own account and ledger")
+	flag.StringVar(&set.program, "program", "", "the bskyguard command to run as the gateway, in place of one built from this checkout")
+	rounds := flag.Int("rounds", 1, "runs to make, each with the next seed and its own account and ledger")
+	together := flag.Int("together", 3, "rounds to run at a time")
 	limit := flag.Duration("limit", 30*time.Minute, "time after which the run fails")
 	postgres := flag.Bool("postgres", false, "keep the ledger in the database of scripts/postgres, and not in a file")
 	flag.Parse()
-	if flag.NArg() > 0 || min(set.writes, set.processes, *rounds) < 1 || min(set.faults, set.kills) < 0 || max(set.faults, set.kills) >= 1 {
-		return errors.New("it takes only flags; -writes, -processes and -rounds must be positive, and -faults and -kills from 0 to under 1")
+	if flag.NArg() > 0 || min(set.writes, set.processes, *rounds, *together) < 1 || min(set.faults, set.kills) < 0 || max(set.faults, set.kills) >= 1 {
+		return errors.New("it takes only flags; -writes, -processes, -rounds and -together must be positive, and -faults and -kills from 0 to under 1")
 	}
 	if *postgres {
 		if set.postgres = os.Getenv("BSKYGUARD_TEST_POSTGRES"); set.postgres == "" {
@@ -82,11 +84,13 @@ func command() error {
 	if err != nil {
 		return err
 	}
-	if set.program, err = testbed.Build(ctx, dir); err != nil {
-		return err
+	if set.program == "" {
+		if set.program, err = testbed.Build(ctx, dir); err != nil {
+			return err
+		}
 	}
 	total := newTally()
-	err = runRounds(ctx, set, *rounds, dir, total)
+	err = runRounds(ctx, set, *rounds, *together, dir, total)
 	if err = errors.Join(err, total.report(os.Stdout)); err != nil {
 		return err
 	}
@@ -96,9 +100,9 @@ func command() error {
 // runRounds adds each round to total. A process that takes over a job reads the
 // whole ledger to find it, so a long soak is many short rounds. Each mostly waits,
 // so they overlap.
-func runRounds(ctx context.Context, set settings, rounds int, dir string, total *tally) error {
+func runRounds(ctx context.Context, set settings, rounds, together int, dir string, total *tally) error {
 	var g errgroup.Group
-	g.SetLimit(3)
+	g.SetLimit(together)
 	for range rounds {
 		round := set
 		set.seed++
