@@ -41,7 +41,9 @@ func connect(ctx context.Context, name string, prepare func(*conn) error) (*conn
 	}
 	c := &conn{Conn: raw, prepared: map[string]*sqlite3.Stmt{}}
 	c.SetInterrupt(ctx)
-	if err = c.BusyTimeout(24 * time.Hour); err == nil {
+	// Without this, SQLite prepares a statement afresh for each value of a LIMIT.
+	_, err = c.Config(sqlite3.DBCONFIG_ENABLE_QPSG, true)
+	if err = errors.Join(err, c.BusyTimeout(24*time.Hour)); err == nil {
 		err = c.whileBusy(func() error { return prepare(c) })
 	}
 	if err != nil {
