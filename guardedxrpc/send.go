@@ -60,7 +60,7 @@ func Send(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (led
 	if err != nil {
 		return ledgerfile.Receipt{}, err
 	}
-	id, err := s.Seal(ctx, s.account, items)
+	id, err := s.SealToSend(ctx, s.account, items)
 	if id == "" {
 		return ledgerfile.Receipt{}, err
 	}

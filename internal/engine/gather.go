@@ -89,23 +89,39 @@ func (e *Engine) lookAfter(ctx context.Context, account syntax.DID, sent []looku
 	}
 }
 
-// runGuards runs p's guards over items as they were sealed, and hands the results to
-// then with the ledger still locked. It first fetches what the guards need, into check.
-func (e *Engine) runGuards(ctx context.Context, f *lookup.Finder, p *policy.Policy, check *policy.Check, then func(*ledger.Tx, []batchctx.Result) error) error {
-	needs, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (batchctx.Need, error) { return p.Needs(tx, check.Batch) })
+// A guardRun is one run of the guards over items as they were sealed.
+type guardRun struct {
+	policy *policy.Policy
+	finder *lookup.Finder
+	// ask says what the guards are to judge.
+	ask func(*ledger.Tx) (policy.Check, error)
+	// then gets their results, with the ledger still locked.
+	then    func(*ledger.Tx, policy.Check, []batchctx.Result) error
+	options ledger.Options // of that transaction
+}
+
+// runGuards fetches what the guards need, and then runs them.
+func (e *Engine) runGuards(ctx context.Context, run guardRun) error {
+	var check policy.Check
+	needs, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (_ batchctx.Need, err error) {
+		if check, err = run.ask(tx); err != nil {
+			return 0, err
+		}
+		return run.policy.Needs(tx, check.Batch)
+	})
 	if err != nil {
 		return Unavailable(err)
 	}
-	check.Findings = p.Gather(ctx, f, check.Batch.Account, check.Writes, check.Due, needs)
+	check.Findings = run.policy.Gather(ctx, run.finder, check.Batch.Account, check.Writes, check.Due, needs)
 	check.Since = map[lookup.Sent]lookup.Since{}
 	for {
 		var unasked []lookup.Sent
-		err := e.locked(ctx, func(tx *ledger.Tx) (err error) {
+		err := e.lockedWith(ctx, run.options, func(tx *ledger.Tx) (err error) {
 			var results []batchctx.Result
-			if results, unasked, err = p.Run(tx, *check); err != nil || unasked != nil {
+			if results, unasked, err = run.policy.Run(tx, check); err != nil || unasked != nil {
 				return err
 			}
-			return then(tx, results)
+			return run.then(tx, check, results)
 		})
 		if err != nil || unasked == nil {
 			return err

@@ -63,9 +63,12 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 	if err != nil {
 		return "", err
 	}
-	b := ledger.NewBatch(seal)
-	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
-	err = e.runGuards(ctx, f, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) (err error) {
+	run := guardRun{policy: e.Policy, finder: f}
+	run.ask = func(*ledger.Tx) (policy.Check, error) {
+		b := ledger.NewBatch(seal)
+		return policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}, nil
+	}
+	run.then = func(tx *ledger.Tx, _ policy.Check, results []batchctx.Result) (err error) {
 		if old, err = tx.Batch(batchID); err != nil { // It may have changed during the lookups.
 			return err
 		}
@@ -85,7 +88,8 @@ func (e *Engine) Edit(ctx context.Context, account syntax.DID, batchID string, i
 		ed.record(tx, old, seal)
 		id = seal.Batch
 		return nil
-	})
+	}
+	err = e.runGuards(ctx, run)
 	return id, err
 }
 
@@ -234,7 +238,7 @@ func (e *Engine) Answer(ctx context.Context, account syntax.DID, target, by, tex
 		return "", err
 	}
 	seal.By = by
-	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
+	err = e.judge(ctx, seal, ledger.Options{}, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
 		if err := errorOf("", entry.Checks, made.Missing); err != nil {
 			return err
 		}

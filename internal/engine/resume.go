@@ -54,7 +54,7 @@ type Progress struct {
 // the rest by the policy of their seal. Its error is one that kept it from starting.
 func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batchID string, onlyApproved bool) (*Progress, error) {
 	p := &Progress{Accepted: map[int]operation.Result{}, tried: map[int]bool{}}
-	b, err := e.readForResume(ctx, batchID)
+	b, err := e.readForResume(ctx, batchID, p)
 	if err != nil {
 		return p, LedgerError(batchID, err)
 	}
@@ -98,7 +98,7 @@ func (e *Engine) Resume(ctx context.Context, c Client, account syntax.DID, batch
 		case !part.unknown: // An item that was unknown already is no sign of an outage.
 			failures++
 		}
-		if b, err = e.readForResume(ctx, batchID); err != nil {
+		if b, err = e.readForResume(ctx, batchID, p); err != nil {
 			p.Errs = append(p.Errs, fmt.Errorf("what is left of the batch: %w", LedgerError(batchID, err)))
 			break
 		}
@@ -150,13 +150,20 @@ func (p *Progress) WithUntried(errs []error, now time.Time) []error {
 
 // readForResume returns a copy of a batch. Resume's caller is about to hear of every
 // item that is sent, so none of those is unreported any longer.
-func (e *Engine) readForResume(ctx context.Context, id string) (b *ledger.Batch, err error) {
+func (e *Engine) readForResume(ctx context.Context, id string, p *Progress) (b *ledger.Batch, err error) {
+	// The caller of a batch that was made of a request is that request, and not Resume.
+	if b, err = e.Ledger.Batch(ctx, id); err != nil || b.Auto != "" {
+		return b, err
+	}
+	sent := slices.DeleteFunc(b.In(e.Ledger.Now(), ledger.Sent), func(i int) bool {
+		_, isReported := p.Accepted[i]
+		return isReported
+	})
+	if len(sent) == 0 {
+		return b, nil
+	}
 	err = e.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		// The caller of a batch that was made of a request is that request, and not Resume.
-		if b, err = tx.Batch(id); err != nil || b.Auto != "" {
-			return err
-		}
-		for _, i := range b.In(tx.Now, ledger.Sent) {
+		for _, i := range sent {
 			it := &b.Items[i]
 			c, err := tx.ClaimByID(it.Claim)
 			if err != nil {
@@ -182,10 +189,13 @@ func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool)
 	if err := cmp.Or(err, missingGuard); err != nil {
 		return b, err
 	}
-	items := slices.Concat(cleared, b.In(e.Ledger.Now(), possibleStates...))
-	slices.Sort(items)
-	check := policy.Check{Batch: b, Writes: b.Views(items), Due: cleared}
-	err = e.runGuards(ctx, e.Finder(), p, &check, func(tx *ledger.Tx, results []batchctx.Result) error {
+	run := guardRun{policy: p, finder: e.Finder()}
+	run.ask = func(tx *ledger.Tx) (policy.Check, error) {
+		items := slices.Concat(cleared, b.In(tx.Now, possibleStates...))
+		slices.Sort(items)
+		return policy.Check{Batch: b, Writes: b.Views(items), Due: cleared}, nil
+	}
+	run.then = func(tx *ledger.Tx, _ policy.Check, results []batchctx.Result) error {
 		current, err := tx.Batch(b.ID)
 		if err != nil {
 			return Unavailable(err)
@@ -205,7 +215,8 @@ func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool)
 		tx.Append(entry)
 		b.Apply(&entry)
 		return failure
-	})
+	}
+	err = e.runGuards(ctx, run)
 	return b, err
 }
 
@@ -213,7 +224,7 @@ func (e *Engine) reopen(ctx context.Context, b *ledger.Batch, sealedPolicy bool)
 // the request to [Engine.Write], to say which of several identical items is
 // meant. The request must still match them.
 type Part struct {
-	batch   string
+	batch   *ledger.Batch // as Resume read it
 	items   []int
 	unknown bool // the items were unknown when Resume met them
 	// forAnother is set if the batch was made of the agent's own request. That is
@@ -224,7 +235,7 @@ type Part struct {
 	sealedPolicy bool
 }
 
-func (p Part) resumes() bool { return p.batch != "" }
+func (p Part) resumes() bool { return p.batch != nil }
 
 // nextPart returns, of the items not yet tried: those of an unknown claim, or
 // else all the new posts and their gates, or else the first of the rest.
@@ -235,7 +246,7 @@ func nextPart(b *ledger.Batch, now time.Time, tried map[int]bool) Part {
 	if unknown := untried(ledger.Unknown); len(unknown) > 0 {
 		first, claim := unknown[0], b.Items[unknown[0]].Claim
 		unknown = slices.DeleteFunc(unknown, func(i int) bool { return i != first && (claim == "" || b.Items[i].Claim != claim) })
-		return Part{batch: b.ID, items: unknown, unknown: true}
+		return Part{batch: b, items: unknown, unknown: true}
 	}
 	var posts, rest []int
 	for _, i := range untried(ledger.Ready, ledger.Failed) {
@@ -250,9 +261,9 @@ func nextPart(b *ledger.Batch, now time.Time, tried map[int]bool) Part {
 		}
 	}
 	if posts == nil {
-		return Part{batch: b.ID, items: rest}
+		return Part{batch: b, items: rest}
 	}
-	return Part{batch: b.ID, items: posts}
+	return Part{batch: b, items: posts}
 }
 
 // sendPart returns a result for each item of p.

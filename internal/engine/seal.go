@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -20,16 +21,29 @@ import (
 // and "" if nothing was recorded. If the same items already wait for the owner, it
 // returns their batch.
 func (e *Engine) Seal(ctx context.Context, account syntax.DID, items []batchctx.Item) (batchID string, err error) {
+	return e.sealItems(ctx, account, items, false)
+}
+
+// SealToSend is Seal for a caller who resumes the batch at once. Unless an item may
+// have to wait, the seal then shares its first claim's wait for the disk.
+func (e *Engine) SealToSend(ctx context.Context, account syntax.DID, items []batchctx.Item) (batchID string, err error) {
+	return e.sealItems(ctx, account, items, true)
+}
+
+func (e *Engine) sealItems(ctx context.Context, account syntax.DID, items []batchctx.Item, isSentAtOnce bool) (batchID string, err error) {
 	seal, made, err := e.compose(ctx, account, items)
 	if err != nil {
 		return "", err
 	}
+	mayWait := e.Policy.MayHold() || slices.ContainsFunc(seal.Drafts, func(d ledger.Draft) bool {
+		return d.Ask != "" || d.AllowBot != "" || !d.SendAt.IsZero() || len(d.OwnLinks(account)) > 0
+	})
 	defer e.confirmBlobs(ctx, account, made.Files)
 	if err := cmp.Or(e.keepRules(ctx), e.keepBlobs(ctx, seal, made.Files)); err != nil {
 		return "", err
 	}
 	var failure error
-	err = e.judge(ctx, seal, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) (err error) {
+	err = e.judge(ctx, seal, ledger.Options{NoSync: isSentAtOnce && !mayWait}, func(tx *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) (err error) {
 		if batchID, err = sameDraft(tx, b); batchID != "" || err != nil {
 			return err
 		}
@@ -57,7 +71,7 @@ func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx
 	if err != nil {
 		return nil, err
 	}
-	err = e.judge(ctx, seal, func(_ *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
+	err = e.judge(ctx, seal, ledger.Options{}, func(_ *ledger.Tx, entry *ledger.Entry, b *ledger.Batch) error {
 		batch = b
 		return errorOf("", entry.Checks, made.Missing)
 	})
@@ -87,7 +101,7 @@ func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, b *ledger.Batch)
 
 // judge runs the guards over the drafts of seal. With the ledger still locked, it gives
 // then the entry that would record them, and their batch as it would be.
-func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledger.Tx, *ledger.Entry, *ledger.Batch) error) error {
+func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, o ledger.Options, then func(*ledger.Tx, *ledger.Entry, *ledger.Batch) error) error {
 	place := func(tx *ledger.Tx) (*ledger.Entry, *ledger.Batch, error) {
 		named, err := draftsNamedBy(tx, seal.Account, opsOf(seal))
 		if err != nil {
@@ -96,18 +110,15 @@ func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledge
 		return entryFor(seal, named, seal.At)
 	}
 	var entry *ledger.Entry
-	check := policy.Check{Sealing: true}
-	err := e.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
-		if entry, check.Batch, err = place(tx); err == nil {
-			b := check.Batch
-			check.Writes, check.Due = b.Views(b.In(seal.At, possibleStates...)), b.All()[entry.ItemOf(0):]
+	run := guardRun{policy: e.Policy, finder: e.finder, options: o}
+	run.ask = func(tx *ledger.Tx) (_ policy.Check, err error) {
+		var b *ledger.Batch
+		if entry, b, err = place(tx); err != nil {
+			return policy.Check{}, err
 		}
-		return err
-	})
-	if err != nil {
-		return Unavailable(err)
+		return policy.Check{Batch: b, Writes: b.Views(b.In(seal.At, possibleStates...)), Due: b.All()[entry.ItemOf(0):], Sealing: true}, nil
 	}
-	return e.runGuards(ctx, e.finder, e.Policy, &check, func(tx *ledger.Tx, results []batchctx.Result) error {
+	run.then = func(tx *ledger.Tx, check policy.Check, results []batchctx.Result) error {
 		if entry.Type == ledger.TypeAttach {
 			now, _, err := place(tx)
 			if err != nil {
@@ -122,7 +133,8 @@ func (e *Engine) judge(ctx context.Context, seal *ledger.Entry, then func(*ledge
 			return err
 		}
 		return then(tx, entry, b)
-	})
+	}
+	return e.runGuards(ctx, run)
 }
 
 func opsOf(seal *ledger.Entry) (ops []operation.Op) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -153,21 +152,19 @@ const settleAtOnce = 64
 // Settle searches for each of the account's unknown claims, and records those
 // that it finds as sent. It returns every batch that had one.
 func (e *Engine) Settle(ctx context.Context, account syntax.DID) (batches []string, err error) {
-	var claims []string
-	seen := map[string]bool{"": true}
-	err = e.Ledger.EachOpen(ctx, ledger.Unknown, func(b *ledger.Batch, now time.Time) error {
-		if b.Account == account {
-			batches = append(batches, b.ID)
-			for _, i := range b.In(now, ledger.Unknown) {
-				if id := b.Items[i].Claim; !seen[id] {
-					seen[id], claims = true, append(claims, id)
-				}
-			}
-		}
-		return nil
-	})
+	open, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) ([]*ledger.Batch, error) { return tx.OpenBatches(ledger.Unknown) })
 	if err != nil {
 		return nil, Unavailable(err)
+	}
+	var claims []string
+	seen := map[string]bool{"": true}
+	for _, b := range slices.DeleteFunc(open, func(b *ledger.Batch) bool { return b.Account != account }) {
+		batches = append(batches, b.ID)
+		for _, i := range b.In(e.Ledger.Now(), ledger.Unknown) {
+			if id := b.Items[i].Claim; !seen[id] {
+				seen[id], claims = true, append(claims, id)
+			}
+		}
 	}
 	var errs []error
 	for some := range slices.Chunk(claims, settleAtOnce) {

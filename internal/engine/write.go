@@ -168,13 +168,15 @@ func (e *Engine) run(ctx context.Context, w *write) (*Response, error) {
 // begin finds out whose write this is, checks that its operations can be read,
 // and gives it a batch if it has none.
 func (e *Engine) begin(ctx context.Context, w *write) (err error) {
-	if w.Part.batch != w.Batch || len(w.Part.items) != len(w.Request.Ops) {
+	if w.Part.resumes() && w.Part.batch.ID != w.Batch || len(w.Part.items) != len(w.Request.Ops) {
 		w.Part = Part{} // It is about some other request.
 	}
 	if w.Batch != "" {
-		b, err := e.Ledger.Batch(ctx, w.Batch)
-		if err != nil {
-			return LedgerError(w.Batch, err)
+		b := w.Part.batch
+		if b == nil {
+			if b, err = e.Ledger.Batch(ctx, w.Batch); err != nil {
+				return LedgerError(w.Batch, err)
+			}
 		}
 		if e.Policy, w.missingGuard, err = e.policyFor(ctx, b, w.Part.sealedPolicy); err != nil {
 			return err

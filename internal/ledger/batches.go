@@ -166,17 +166,6 @@ func (tx *Tx) OpenBatches(state State) ([]*Batch, error) {
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
 }
 
-// EachOpen visits the [Tx.OpenBatches]. No transaction is open during a visit.
-func (s *Store) EachOpen(ctx context.Context, state State, visit func(b *Batch, now time.Time) error) error {
-	batches, err := Query(ctx, s, func(tx *Tx) ([]*Batch, error) { return tx.OpenBatches(state) })
-	for _, b := range batches {
-		if err := visit(b, s.Now()); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
 // bySealTime is the order of guard_batches_sealed, for batches that are in the order of their seals.
 func bySealTime(a, b *Batch) int { return cmp.Compare(a.Sealed.UnixMicro(), b.Sealed.UnixMicro()) }
 

@@ -264,22 +264,19 @@ func (tx *Tx) ResultsOf(c *Claim) ([]operation.Result, error) {
 	return results, nil
 }
 
-// claimsPerPage is small because most readers stop after a few.
-const claimsPerPage = 16
-
-// claimsBefore returns a page of the account's sent and unknown claims that match a
+// claimsBefore returns up to limit of the account's sent and unknown claims that match a
 // condition, and were last tried from the minute of since on and before last. The last tried is first.
-func (tx *Tx) claimsBefore(account syntax.DID, where string, since time.Time, last *Claim) ([]*Claim, error) {
+func (tx *Tx) claimsBefore(account syntax.DID, where string, since time.Time, last *Claim, limit int) ([]*Claim, error) {
 	return tx.claimsWithIDs(`SELECT id FROM guard_claims
 		WHERE account = $1 AND tried >= $2 AND tried <= $3 AND (tried < $3 OR seq < $4) AND state <> 'failed' AND `+where+`
-		ORDER BY tried DESC, seq DESC LIMIT $5`, account, minuteOf(since), last.Tried, last.seq, claimsPerPage)
+		ORDER BY tried DESC, seq DESC LIMIT $5`, account, minuteOf(since), last.Tried, last.seq, limit)
 }
 
 // EachTried visits, newest first, the account's sent and unknown claims whose latest attempt
 // began at or after since. It reads a page of them in each transaction.
 func (s *Store) EachTried(ctx context.Context, account syntax.DID, since time.Time, visit func(*Tx, *Claim) error) error {
-	pages := pagedViews(ctx, s, claimsPerPage, &Claim{Tried: forever()}, func(tx *Tx, last *Claim) ([]*Claim, error) {
-		return tx.claimsBefore(account, `TRUE`, since, last)
+	pages := pagedViews(ctx, s, entriesPerPage, &Claim{Tried: forever()}, func(tx *Tx, last *Claim) ([]*Claim, error) {
+		return tx.claimsBefore(account, `TRUE`, since, last, entriesPerPage)
 	})
 	return each(pages, func(c *Claim) error {
 		if c.Tried.Before(since) {

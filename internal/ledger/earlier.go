@@ -70,9 +70,11 @@ func (b *Batch) hasWaiting(now time.Time, want func(*Item) bool) bool {
 // waitingBatches yields, newest first, the account's batches with an item that
 // matches a condition and waits, or did until it expired.
 func (tx *Tx) waitingBatches(account syntax.DID, where string) iter.Seq2[*Batch, error] {
+	limit := 1
 	return paged(1, &Batch{seq: math.MaxInt64}, func(last *Batch) ([]*Batch, error) {
+		limit *= 2 // Most readers stop at the first.
 		page, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND waits = 1 AND seal < $2 AND `+where+`
-			ORDER BY seal DESC LIMIT 8`, account, last.seq)
+			ORDER BY seal DESC LIMIT $3`, account, last.seq, limit)
 		slices.Reverse(page)
 		return page, err
 	})
@@ -143,8 +145,10 @@ func (tx *Tx) recentUntil() time.Time { return minuteOf(tx.Now).Add(time.Hour) }
 // recentClaims yields the account's sent and unknown claims that match a condition and were
 // tried from the minute of since on, the last tried first.
 func (tx *Tx) recentClaims(account syntax.DID, where string, since time.Time) iter.Seq2[*Claim, error] {
-	return paged(claimsPerPage, &Claim{Tried: tx.recentUntil()}, func(last *Claim) ([]*Claim, error) {
-		return tx.claimsBefore(account, where, since, last)
+	limit := 1
+	return paged(4, &Claim{Tried: tx.recentUntil()}, func(last *Claim) ([]*Claim, error) {
+		limit *= 4 // Most readers stop after a few.
+		return tx.claimsBefore(account, where, since, last, limit)
 	})
 }
 

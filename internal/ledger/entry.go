@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -239,6 +240,9 @@ func (e Entry) Encode() ([]byte, error) {
 // Decode is the reverse of Encode.
 func Decode(body []byte) (*Entry, error) {
 	e := new(Entry)
+	if n := bytes.Count(body, []byte(`{"guard":`)); n > 0 {
+		e.Checks = make([]batchctx.Result, 0, n) // Growing it would take a third of the time.
+	}
 	if err := json.Unmarshal(body, e); err != nil {
 		return nil, err
 	}

@@ -108,6 +108,14 @@ func TestAPostIsOneSync(t *testing.T) {
 		require.NoError(t, s.Post(t, l, text))
 	}
 	assert.EqualValues(t, 3, d.syncs.Load())
+
+	_, err := s.Client(l).Send(t.Context(), batchctx.Post("Four."))
+	require.NoError(t, err)
+	assert.EqualValues(t, 4, d.syncs.Load(), "the seal shares its claim's sync")
+
+	_, err = s.Client(l).Send(t.Context(), batchctx.Post("Five.").Ask("Is this right?"))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	assert.False(t, d.unsynced.Load(), "a draft that waits was written and not synced")
 }
 
 func TestADecisionIsInTheFileItself(t *testing.T) {

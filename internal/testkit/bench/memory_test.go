@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
 
@@ -69,9 +68,9 @@ func BenchmarkUnknown(b *testing.B) {
 		b.ReportMetric(heap, "peak-held-MB")
 		b.ReportMetric(process, "peak-process-MB")
 	}
-	unknown := 0
-	require.NoError(b, (*ledger.Store)(l).EachOpen(b.Context(), ledger.Unknown, func(*ledger.Batch, time.Time) error { unknown++; return nil }))
-	require.Equal(b, items*copies, unknown)
+	unknown, err := l.Unsettled(b.Context())
+	require.NoError(b, err)
+	require.Len(b, unknown, copies)
 }
 
 // held returns the megabytes of heap that are in use after a collection.
