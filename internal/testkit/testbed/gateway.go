@@ -22,7 +22,7 @@ const AgentPassword = "the-agent-s-own-password"
 // Build builds the command in dir, and returns its path.
 func Build(ctx context.Context, dir string) (string, error) {
 	program := filepath.Join(dir, "bskyguard")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/bskyguard/bskyguard/cmd/bskyguard").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", program, "github.com/bskyguard/bskyguard/cmd/bskyguard").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the command: %w: %s", err, out)
 	}
 	return program, nil
