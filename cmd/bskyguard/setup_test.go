@@ -273,12 +273,12 @@ func TestAnUndoStopsWhatHasYetToGoForItsAccountAlone(t *testing.T) {
 			o.run(0, "", "approve", batch)
 		}
 		listed := o.run(0, "", "undo", "--since", "1h", "--account", o.shop.handle, "--dry-run")
-		assert.Regexp(o, "To stop: .*Tea.\nTo stop: .*Scones.\n$", listed)
+		assert.Regexp(o, "To stop: .*Tea.\nTo stop: .*Scones.\nNothing to delete", listed)
 		o.run(0, "n\n", "undo", tea)
 		assert.NotContains(o, o.run(0, "y\n", "undo", tea), "Scones.")
 		assert.Contains(o, o.run(0, "", "status", tea), "stopped by an undo")
 		assert.Contains(o, o.run(0, "", "undo", "--since", "1h", "--account", o.shop.handle, "--yes", "--json"),
-			`"drafts":[{"batch":"`+scones+`","index":0,"stopped":true}]`)
+			`"drafts":{"`+scones+`":[0]}`)
 
 		o.run(0, "", "approve", jam)
 		o.run(0, "", "resume", "--all")

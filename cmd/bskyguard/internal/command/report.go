@@ -4,15 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
-
-const barWidth = 40
 
 func (a *app) report(ctx context.Context, cmd *cli.Command) error {
 	r, err := a.ledger.Report(ctx, ledgerfile.ReportOptions{Account: a.only, Since: a.since, By: cmd.String("by")})
@@ -86,20 +83,15 @@ func coverageTable(g ledgerfile.Group) [][]string {
 }
 
 func histogram(buckets []ledgerfile.Bucket) [][]string {
-	most := 0
-	for _, b := range buckets {
-		most = max(most, b.Items)
-	}
-	if most == 0 {
-		return nil
-	}
 	table := [][]string{{"GRAPHEMES", "ITEMS", "SENT"}}
 	for _, b := range buckets {
 		span := fmt.Sprintf("%d-%d", b.Min, b.Max)
 		if b.Max == 0 {
 			span = fmt.Sprintf("%d+", b.Min)
 		}
-		table = append(table, append(cells(span, b.Items, b.Sent), strings.Repeat("#", (b.Items*barWidth+most-1)/most)))
+		if b.Items > 0 {
+			table = append(table, cells(span, b.Items, b.Sent))
+		}
 	}
 	return table
 }

@@ -181,7 +181,9 @@ func (s *server) logIn(ctx context.Context, svc *service) (err error) {
 		return loginError(err)
 	}
 	svc.did, _ = svc.login.Account()
-	svc.agent = password.ForAgent(svc.did, s.env[envAgentPassword])
+	if s.env[envAgentPassword] != "" {
+		svc.agent = password.ForAgent(svc.did, s.env[envAgentPassword])
+	}
 	return s.checkLoggedInAs(svc.did)
 }
 
@@ -332,6 +334,9 @@ func (s *server) handlers() (agents, owner http.Handler, err error) {
 		}
 	}
 	var mux gateway.Mux
+	if !s.servesAgent {
+		return mux, owner, nil
+	}
 	for _, svc := range s.services {
 		g, err := gateway.New(gateway.Config{
 			Login: svc.login, Client: svc.client, Ledger: s.ledger, Identifier: svc.account.Handle, Agent: svc.agent, Dir: s.env.sessions(),

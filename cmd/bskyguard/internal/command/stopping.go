@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -101,8 +100,8 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	// This is read first, so that a draft which goes out meanwhile is on one list or both.
-	outbox, err := a.outboxOf(ctx, *c.AccountDID, scope)
+	// These are read first, so that a draft which goes out meanwhile is on one list or both.
+	drafts, err := a.listOutgoing(ctx, *c.AccountDID, scope)
 	if err != nil {
 		return err
 	}
@@ -111,10 +110,8 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printUndoList(list)
-	drafts := a.printOutgoing(outbox)
 	if n := list.Count(ledgerfile.UndoToDelete); n+len(drafts) > 0 && !cmd.Bool("dry-run") {
-		question := fmt.Sprintf("Delete %s and stop %s, for good?", plain.Count(n, "record"), plain.Count(len(drafts), "draft"))
-		if yes, err := a.confirm(ctx, cmd, question, "deleted"); !yes {
+		if yes, err := a.confirm(ctx, cmd, "Stop and delete these, for good?", "deleted"); !yes {
 			return err
 		}
 		stopErr := a.stop(ctx, drafts)
@@ -126,55 +123,37 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	}
 	a.printJSON(struct {
 		ledgerfile.UndoList
-		Drafts []outgoing `json:"drafts,omitempty"`
+		Drafts map[string][]int `json:"drafts,omitempty"`
 		failure
 	}{list, drafts, failureOf(err)})
 	return err
 }
 
-func (a *app) outboxOf(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) ([]ledgerfile.Receipt, error) {
-	all, err := a.ledger.Outbox(ctx)
-	return slices.DeleteFunc(all, func(r ledgerfile.Receipt) bool {
-		return r.Account != account || scope.Since.IsZero() && r.Batch != scope.Batch
-	}), err
-}
-
-// An outgoing is a draft that an undo stops.
-type outgoing struct {
-	Batch   string `json:"batch"`
-	Index   int    `json:"index"`
-	Stopped bool   `json:"stopped"`
-}
-
-// printOutgoing returns the drafts that it lists: those of the items named, or all.
-func (a *app) printOutgoing(outbox []ledgerfile.Receipt) (drafts []outgoing) {
+// listOutgoing prints the drafts in scope that have yet to go out, and returns their items by batch.
+func (a *app) listOutgoing(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) (map[string][]int, error) {
+	outbox, err := a.ledger.Outbox(ctx)
+	drafts := map[string][]int{}
 	for _, r := range outbox {
 		for _, it := range r.Items {
-			if it.Draft.Outgoing && (a.items == nil || slices.Contains(a.items, it.Index)) {
+			named := r.Batch == scope.Batch && (scope.Items == nil || slices.Contains(scope.Items, it.Index))
+			if it.Draft.Outgoing && r.Account == account && (named || !scope.Since.IsZero()) {
 				a.print("To stop: batch %s, %s %d: %s", r.Batch, it.Kind, it.Index+1, shorten(cmp.Or(it.Text, it.Target), maxExcerpt))
-				drafts = append(drafts, outgoing{Batch: r.Batch, Index: it.Index})
+				drafts[r.Batch] = append(drafts[r.Batch], it.Index)
 			}
 		}
 	}
-	return drafts
+	a.setBusy(true)
+	return drafts, err
 }
 
-// stop marks the drafts that it stops. One that is not marked has gone out since it was listed.
-func (a *app) stop(ctx context.Context, drafts []outgoing) error {
-	items := map[string][]int{}
-	for _, d := range drafts {
-		items[d.Batch] = append(items[d.Batch], d.Index)
-	}
+func (a *app) stop(ctx context.Context, drafts map[string][]int) error {
 	var errs []error
-	for batch, listed := range items {
-		stopped, err := a.ledger.Stop(ctx, batch, a.by, "stopped by an undo", listed...)
-		if err == nil && len(stopped) < len(listed) {
+	for batch, items := range drafts {
+		stopped, err := a.ledger.Stop(ctx, batch, a.by, "stopped by an undo", items...)
+		if err == nil && len(stopped) < len(items) {
 			err = exit(exitTryAgain, "it was too late to stop all of batch %s; run undo again", batch)
 		}
-		items[batch], errs = stopped, append(errs, err)
-	}
-	for i, d := range drafts {
-		drafts[i].Stopped = slices.Contains(items[d.Batch], d.Index)
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }

@@ -145,9 +145,7 @@ func (a *app) sortConvos(ctx context.Context, did syntax.DID, ids []string) (the
 	_ = a.eachAccount(func(account syntax.DID) error {
 		source := a.previews(ctx, account)
 		for _, id := range ids {
-			c := &preview.Conversation{ID: id}
-			source.Fill(ctx, &preview.Draft{Account: preview.Person{DID: did}, Conversation: c})
-			switch {
+			switch c := source.Conversation(ctx, id); {
 			case slices.ContainsFunc(c.Members, func(p preview.Person) bool { return p.DID == did }):
 				theirs = append(theirs, id)
 			case len(c.Members) == 2: // A group's members are not all listed.
