@@ -8,10 +8,8 @@ import (
 	"strings"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
@@ -24,17 +22,14 @@ import (
 
 // This file has the tools with which a model answers, and learns what came of it.
 
-// readItems returns the items in the arguments of check or send.
-func (s *Server) readItems(arguments jsontext.Value) ([]batchctx.Item, error) {
-	var in struct {
-		Items jsontext.Value `json:"items"`
-	}
-	if err := jsonv2.Unmarshal(arguments, &in, strictly); err != nil || in.Items.Kind() != '[' {
-		return nil, errors.New(`NOT SENT: give one argument, "items", a list of rows such as [{"kind": "post", "text": "Hello."}]`)
-	}
-	p, err := plan.FromArray(in.Items, s.Policy.Current().Timezone)
+type itemsInput struct {
+	Items []jsontext.Value `json:"items"`
+}
+
+func (s *Server) readItems(in itemsInput) ([]batchctx.Item, error) {
+	p, err := plan.FromRows(in.Items, s.Policy.Current().Timezone)
 	if err != nil {
-		return nil, fmt.Errorf("NOT SENT: the items cannot be used (line 1 is the first row):\n%w", err)
+		return nil, fmt.Errorf("NOT SENT: \"items\" cannot be used (line 1 is the first row):\n%w", err)
 	}
 	return p.Items, nil
 }
@@ -45,15 +40,14 @@ func notSent(err error) error {
 }
 
 type checkOutput struct {
-	summary
 	Refused    bool                   `json:"refused"`
-	Items      []guardedxrpc.Prospect `json:"items,omitempty" jsonschema:"what send would do with each: ready means that it would go at once"`
-	Violations []batchctx.Violation   `json:"violations,omitempty" jsonschema:"why send would refuse; items count from 0"`
-	Lints      []batchctx.Violation   `json:"lints,omitempty" jsonschema:"advice that stops nothing"`
+	Items      []guardedxrpc.Prospect `json:"items,omitempty"`      // what send would do with each: ready means that it would go at once
+	Violations []batchctx.Violation   `json:"violations,omitempty"` // why send would refuse; items count from 0
+	Lints      []batchctx.Violation   `json:"lints,omitempty"`      // advice that stops nothing
 }
 
-func (s *Server) check(ctx context.Context, arguments jsontext.Value) (out checkOutput, err error) {
-	items, err := s.readItems(arguments)
+func (s *Server) check(ctx context.Context, in itemsInput, said *summary) (out checkOutput, err error) {
+	items, err := s.readItems(in)
 	if err != nil {
 		return out, err
 	}
@@ -61,28 +55,25 @@ func (s *Server) check(ctx context.Context, arguments jsontext.Value) (out check
 	out.Items, out.Violations = forecast.Items, violationsOf(err)
 	switch {
 	case out.Violations != nil:
-		out.Refused, out.failed = true, true
-		out.say("NOT SENT: send would refuse this. Redraft it.")
+		out.Refused, said.failed = true, true
+		said.say("NOT SENT: send would refuse this. Redraft it.")
 	case err != nil:
 		return out, notSent(err)
 	default:
-		out.say("NOT SENT: this was only a check. The guards pass " + plain.Count(len(items), "item") + ".")
+		said.say("NOT SENT: this was only a check. The guards pass " + plain.Count(len(items), "item") + ".")
 	}
 	for _, v := range out.Violations {
-		out.say(plain.Line("Refused: " + v.String()))
+		said.say(plain.Line("Refused: " + v.String()))
 	}
 	for _, item := range out.Items {
-		out.say(fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
+		said.say(fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
 	}
 	for _, r := range forecast.Results {
 		if r.Observed {
 			out.Lints = append(out.Lints, forModel(r.Violations)...)
 		}
 	}
-	for _, v := range out.Lints {
-		out.say(plain.Line("Advice: " + v.String()))
-	}
-	_, err = s.sayIfPaused(ctx, &out.summary)
+	_, err = s.sayIfPaused(ctx, said)
 	return out, err
 }
 
@@ -95,13 +86,12 @@ func (s *Server) sayIfPaused(ctx context.Context, to *summary) (isPaused bool, _
 }
 
 type sendOutput struct {
-	summary
 	ledgerfile.Receipt
-	Violations []batchctx.Violation `json:"violations,omitempty" jsonschema:"why the batch was refused; items count from 0"`
+	Violations []batchctx.Violation `json:"violations,omitempty"` // why the batch was refused; items count from 0
 }
 
-func (s *Server) send(ctx context.Context, arguments jsontext.Value) (out sendOutput, err error) {
-	items, err := s.readItems(arguments)
+func (s *Server) send(ctx context.Context, in itemsInput, said *summary) (out sendOutput, err error) {
+	items, err := s.readItems(in)
 	if err != nil {
 		return out, err
 	}
@@ -109,26 +99,23 @@ func (s *Server) send(ctx context.Context, arguments jsontext.Value) (out sendOu
 		return out, notSent(err)
 	}
 
-	out.say(out.String())
+	said.say(out.String())
 	if out.Count(ledgerfile.Refused) > 0 {
 		out.Violations = violationsOf(err)
-		out.say("Redraft what was refused, and send it as a new batch. If it cannot be put right, skip what it answers.")
+		said.say("Redraft what was refused, and send it as a new batch. If it cannot be put right, skip what it answers.")
 	}
-	if out.Count(ledgerfile.AwaitingApproval) > 0 {
-		out.say("What awaits approval goes out by itself if the owner approves. Do not send it again.")
-	}
-	if out.Count(ledgerfile.Scheduled) > 0 {
-		out.say("What is scheduled goes out by itself when it is due, unless the owner stops it. Do not send it again.")
+	waiting := out.Count(ledgerfile.AwaitingApproval) + out.Count(ledgerfile.Scheduled)
+	if waiting > 0 {
+		said.say("What awaits approval or is scheduled goes out by itself once it is approved and due. Do not send it again.")
 	}
 	if out.Count(ledgerfile.Unknown) > 0 {
-		out.say("What is unknown may have been published. Do not write it anew; ask status in a minute or two.")
+		said.say("What is unknown may have been published. Do not write it anew; ask status in a minute or two.")
 	}
 	if out.Count(ledgerfile.Ready)+out.Count(ledgerfile.Failed) > 0 && err != nil {
-		out.say(err.Error())
-		out.say("What is ready or failed will not go out by itself. Send only those items again, later.")
+		said.say(err.Error())
+		said.say("What is ready or failed will not go out by itself. Send only those items again, later.")
 	}
-	done := out.Count(ledgerfile.Sent) + out.Count(ledgerfile.AwaitingApproval) + out.Count(ledgerfile.Scheduled)
-	out.failed = err != nil && done < len(out.Items)
+	said.failed = err != nil && out.Count(ledgerfile.Sent)+waiting < len(out.Items)
 	return out, nil
 }
 
@@ -153,13 +140,12 @@ type statusInput struct {
 }
 
 type statusOutput struct {
-	summary
-	Batches []ledgerfile.Receipt `json:"batches" jsonschema:"oldest first"`
-	LeftOut int                  `json:"leftOut,omitempty" jsonschema:"how many older batches are not shown"`
-	Paused  bool                 `json:"paused" jsonschema:"the owner has stopped all writes"`
+	Batches []ledgerfile.Receipt `json:"batches"`           // oldest first
+	LeftOut int                  `json:"leftOut,omitempty"` // how many older batches are not shown
+	Paused  bool                 `json:"paused"`            // the owner has stopped all writes
 }
 
-func (s *Server) status(ctx context.Context, in statusInput) (out statusOutput, err error) {
+func (s *Server) status(ctx context.Context, in statusInput, said *summary) (out statusOutput, err error) {
 	if id := strings.TrimSpace(in.Batch); id != "" {
 		r, err := s.Ledger.Receipt(ctx, id)
 		if err == nil && r.Account != s.account {
@@ -176,15 +162,15 @@ func (s *Server) status(ctx context.Context, in statusInput) (out statusOutput, 
 		}
 		out.LeftOut = max(len(all)-maxListed, 0)
 		out.Batches = all[out.LeftOut:]
-		out.say(fmt.Sprintf("Batches that await the owner, are scheduled or approved, or have an unknown outcome: %d.", len(all)))
+		said.say(fmt.Sprintf("Batches that await the owner, are scheduled or approved, or have an unknown outcome: %d.", len(all)))
 	}
 	for _, r := range out.Batches {
 		if err := s.Ledger.MarkDeleted(ctx, r); err != nil {
 			return out, err
 		}
-		out.say(r.String())
+		said.say(r.String())
 	}
-	out.Paused, err = s.sayIfPaused(ctx, &out.summary)
+	out.Paused, err = s.sayIfPaused(ctx, said)
 	return out, err
 }
 
@@ -212,27 +198,22 @@ type skipInput struct {
 	Bot    string `json:"bot,omitempty" jsonschema:"the DID or handle of an account to mark as a bot"`
 }
 
-type skipOutput struct {
-	Target string     `json:"target"`
-	Asked  bool       `json:"asked,omitempty" jsonschema:"it is in the owner's inbox"`
-	Bot    syntax.DID `json:"bot,omitempty" jsonschema:"the account that was marked as a bot"`
-}
-
-func (s *Server) skip(ctx context.Context, in skipInput) (out skipOutput, err error) {
+// skip returns its input as it was recorded.
+func (s *Server) skip(ctx context.Context, in skipInput, _ *summary) (_ skipInput, err error) {
 	if size := len(in.Target) + len(in.Reason); size > maxSkipBytes {
-		return out, fmt.Errorf("the target and the reason are %d bytes and the limit is %d; shorten the reason", size, maxSkipBytes)
+		return in, fmt.Errorf("the target and the reason are %d bytes and the limit is %d; shorten the reason", size, maxSkipBytes)
 	}
 	secrets := secret.NewFinder(false, s.Secrets(ctx))
-	if out.Target, err = s.targetOf(ctx, secrets.Blank(in.Target)); err != nil {
-		return out, err
+	in.Reason = secrets.Blank(in.Reason)
+	if in.Target, err = s.targetOf(ctx, secrets.Blank(in.Target)); err != nil {
+		return in, err
 	}
 	if in.Bot != "" {
-		if out.Bot, err = s.resolve(ctx, in.Bot); err != nil {
-			return out, err
+		if in.Bot, err = s.resolve(ctx, in.Bot); err != nil {
+			return in, err
 		}
 	}
-	out.Asked = in.Ask
-	return out, s.Ledger.RecordSkip(ctx, ledgerfile.Skip{Account: s.account, Target: out.Target, Reason: secrets.Blank(in.Reason), Ask: in.Ask, Bot: out.Bot})
+	return in, s.Ledger.RecordSkip(ctx, ledgerfile.Skip{Account: s.account, Target: in.Target, Reason: in.Reason, Ask: in.Ask, Bot: syntax.DID(in.Bot)})
 }
 
 // targetOf spells a post as notifications does, however the model named it.
@@ -245,24 +226,20 @@ func (s *Server) targetOf(ctx context.Context, named string) (string, error) {
 		return uri.String(), err
 	}
 	author, err := s.resolve(ctx, uri.Authority().String())
-	return "at://" + author.String() + "/" + uri.Path(), err
+	return "at://" + author + "/" + uri.Path(), err
 }
 
-func (s *Server) resolve(ctx context.Context, account string) (syntax.DID, error) {
+func (s *Server) resolve(ctx context.Context, account string) (did string, _ error) {
 	verdict, err := guardedxrpc.KnownBot(ctx, s.Client, account)
 	if verdict.DID != "" { // It does not matter if its profile could not be read.
-		return verdict.DID, nil
+		return verdict.DID.String(), nil
 	}
 	return "", err
 }
 
-type rulesOutput struct {
-	Rules []string `json:"rules"`
-}
-
-func (s *Server) rules(context.Context, struct{}) (out rulesOutput, err error) {
-	out.Rules, err = guardedxrpc.Rules(s.Client)
-	return out, err
+func (s *Server) rules(context.Context, struct{}, *summary) (map[string][]string, error) {
+	rules, err := guardedxrpc.Rules(s.Client)
+	return map[string][]string{"rules": rules}, err
 }
 
 type decisionsInput struct {
@@ -272,10 +249,10 @@ type decisionsInput struct {
 
 type decisionsOutput struct {
 	Decisions []ledgerfile.Decision `json:"decisions"`
-	HasOlder  bool                  `json:"hasOlder,omitempty" jsonschema:"the limit left some out"`
+	HasOlder  bool                  `json:"hasOlder,omitempty"` // the limit left some out
 }
 
-func (s *Server) decisions(ctx context.Context, in decisionsInput) (out decisionsOutput, err error) {
+func (s *Server) decisions(ctx context.Context, in decisionsInput, _ *summary) (out decisionsOutput, err error) {
 	limit, err := limitOf(in.Limit)
 	if err != nil {
 		return out, err

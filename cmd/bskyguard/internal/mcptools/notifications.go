@@ -27,20 +27,18 @@ type notificationsInput struct {
 type notificationsOutput struct {
 	Notice        string  `json:"notice"`
 	Notifications []entry `json:"notifications"`
-	Cursor        string  `json:"cursor,omitempty" jsonschema:"there may be more, even if this list is empty"`
-	Conversations []entry `json:"conversations,omitempty" jsonschema:"on the first page only"`
+	Cursor        string  `json:"cursor,omitempty"`        // there may be more, even if this list is empty
+	Conversations []entry `json:"conversations,omitempty"` // on the first page only
 	// An app password without access to messages is common, and no reason to fail.
-	ConversationsError string `json:"conversationsError,omitempty" jsonschema:"why conversations could not be listed"`
+	ConversationsError string `json:"conversationsError,omitempty"` // why conversations could not be listed
 }
 
-func (s *Server) notifications(ctx context.Context, in notificationsInput) (out notificationsOutput, err error) {
+func (s *Server) notifications(ctx context.Context, in notificationsInput, _ *summary) (out notificationsOutput, err error) {
 	limit, err := limitOf(in.Limit)
 	if err != nil {
 		return out, err
 	}
-	// The owner may have answered in the app a moment ago. A repo that cannot be read
-	// is reported by its watcher, and is no reason to hide the notifications.
-	_ = s.Look(ctx)
+	s.look(ctx)
 	list := s.readPage
 	if in.Open {
 		list = s.readOpen
@@ -68,12 +66,11 @@ type listing func(ctx context.Context, params map[string]any) (entries []entry, 
 func (s *Server) listNotifications(ctx context.Context, params map[string]any) ([]entry, string, error) {
 	params["priority"] = false // Otherwise the account's own setting applies, and that can hide strangers.
 	var page struct {
-		Cursor        string `json:"cursor"`
+		Cursor        string
 		Notifications []struct {
 			postView
-			Reason        string `json:"reason"`
-			ReasonSubject string `json:"reasonSubject"`
-		} `json:"notifications"`
+			Reason, ReasonSubject string
+		}
 	}
 	if err := s.Client.Get(ctx, "app.bsky.notification.listNotifications", params, &page); err != nil {
 		return nil, "", err
@@ -154,8 +151,8 @@ func overlapping(page, next string) string {
 // listConversations gives the latest message of each conversation.
 func (s *Server) listConversations(ctx context.Context, params map[string]any) (entries []entry, next string, err error) {
 	var page struct {
-		Cursor string      `json:"cursor"`
-		Convos []convoView `json:"convos"`
+		Cursor string
+		Convos []convoView
 	}
 	err = s.askChat(ctx, "chat.bsky.convo.listConvos", params, &page)
 	for _, c := range page.Convos {

@@ -15,9 +15,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"reflect"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -35,12 +33,8 @@ import (
 const (
 	// callTimeout is a little under the minute that MCP clients wait.
 	callTimeout = 50 * time.Second
-	// maxMessageBytes leaves room for a whole plan, so that the plan's own limit
-	// is the one that a model is told of.
+	// maxMessageBytes leaves room for a whole plan.
 	maxMessageBytes = (plan.MaxMiB + 1) << 20
-	// maxCommas bounds the values in a message before it is parsed. The SDK does that
-	// several times over, and takes seconds for millions.
-	maxCommas = 500_000
 	// maxListed keeps a long list of batches, replies or messages from filling a model's context.
 	maxListed = 50
 )
@@ -76,8 +70,6 @@ type Server struct {
 	Config
 	account syntax.DID
 	mcp     *mcp.Server
-	// calls is held for reading by each call in flight.
-	calls   sync.RWMutex
 	earlier earlierReplies
 }
 
@@ -107,8 +99,10 @@ func New(c Config) *Server {
 		Description: "List the account's notifications, newest first, and the latest message of each recent conversation, each with what became of it as handling. " +
 			"To find your work, set open: it lists only what still needs an answer, so you need remember nothing. " +
 			"Either send an answer to each entry, or skip it, and it is no longer open. " +
+			"Answer a post with its uri as parent, and a message with its convo. " +
+			"Write nothing where handling has left, where draftWaiting is set, or to an author who is knownBot or optedOut. " +
 			"An open entry whose handling is rejected or refused needs a new draft, written with its reason in mind. " +
-			"Follow cursor while there is one, and start again without it when you next look. " + notice,
+			"Follow cursor while there is one, even after an empty list, and start again without it when you next look. " + notice,
 	})
 	add(s, s.thread, &mcp.Tool{
 		Name: "thread", Title: "Read a thread or a conversation", Annotations: readsPlatform,
@@ -118,7 +112,7 @@ func New(c Config) *Server {
 	add(s, s.check, &mcp.Tool{
 		Name: "check", Title: "Check drafts", InputSchema: itemsSchema, Annotations: readsPlatform,
 		Description: "Say whether each draft would be sent, delayed, held for the owner or refused, and record and publish nothing. " +
-			"If they would be refused, the error says which rule each breaks and how to redraft. " +
+			"An item in the state ready would go at once. If they would be refused, the error says which rule each breaks and how to redraft. " +
 			"send runs the same guards, so you need not check first.",
 	})
 	add(s, s.send, &mcp.Tool{
@@ -155,8 +149,9 @@ func (s *Server) Handler() http.Handler {
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(io.LimitReader(r.Body, maxMessageBytes+1)) // tools refuses one that is cut short.
-		if bytes.Count(body, []byte(",")) > maxCommas {
-			http.Error(w, fmt.Sprintf("NOT SENT: a call holds at most %d items and %d values; split it", plan.MaxItems, maxCommas), http.StatusRequestEntityTooLarge)
+		// The SDK parses a message several times over, before package plan can count its values.
+		if bytes.Count(body, []byte(",")) > plan.MaxValues {
+			http.Error(w, "NOT SENT: "+plan.ErrTooLarge.Error(), http.StatusRequestEntityTooLarge)
 			return
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -168,8 +163,6 @@ func (s *Server) Handler() http.Handler {
 // in flight have finished.
 func (s *Server) ServeStream(ctx context.Context, in io.Reader, out io.Writer) error {
 	err := s.mcp.Run(ctx, &mcp.IOTransport{Reader: io.NopCloser(in), Writer: nopCloser{out}, MaxLineLength: maxMessageBytes})
-	s.calls.Lock()
-	defer s.calls.Unlock()
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -182,30 +175,40 @@ func (nopCloser) Close() error { return nil }
 
 // add offers run as a tool. It bounds each call, and logs it without its arguments. A
 // call goes on if its client leaves, since a write cut short has an unknown outcome.
-func add[In, Out any](s *Server, run func(context.Context, In) (Out, error), tool *mcp.Tool) {
+func add[In, Out any](s *Server, run func(context.Context, In, *summary) (Out, error), tool *mcp.Tool) {
 	if tool.InputSchema == nil {
-		tool.InputSchema = mustInfer[In](nil)
+		tool.InputSchema, _ = jsonschema.For[In](nil) // If it fails, AddTool panics.
 	}
-	tool.OutputSchema = resultSchema[Out]()
 	s.mcp.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		s.calls.RLock()
-		defer s.calls.RUnlock()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 		defer cancel()
-		start := time.Now()
-		result, err := call(ctx, run, req.Params.Arguments)
+		start, said := time.Now(), new(summary)
+		data, err := call(ctx, run, req.Params.Arguments, said)
 		if err != nil {
-			result = &mcp.CallToolResult{IsError: true, Content: texts(err.Error()), StructuredContent: map[string]string{messageField: err.Error()}}
+			said = &summary{lines: []string{err.Error()}, failed: true}
 		}
-		s.Log.InfoContext(ctx, "tool", "name", tool.Name, "failed", result.IsError, "took", time.Since(start))
-		return result, nil
+		s.Log.InfoContext(ctx, "tool", "name", tool.Name, "failed", said.failed, "took", time.Since(start))
+		return said.resultWith(data)
 	})
 }
 
-// messageField holds a result's sentences in its structured form.
-const messageField = "message"
+// call returns the output of run as JSON.
+func call[In, Out any](ctx context.Context, run func(context.Context, In, *summary) (Out, error), arguments []byte, said *summary) ([]byte, error) {
+	var in In
+	// An argument such as "dryRun" must not be dropped on the way to sending. A repeated
+	// name is left for package plan to explain.
+	err := jsonv2.Unmarshal(arguments, &in, jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
+	if err != nil && len(arguments) > 0 {
+		return nil, fmt.Errorf("nothing was done, since the arguments do not fit the tool's schema: %.200w", err)
+	}
+	out, err := run(ctx, in, said)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(out)
+}
 
-// A summary is embedded in a tool's output to give it sentences as well as data.
+// A summary is what a tool says in sentences, beside its output.
 type summary struct {
 	lines  []string
 	failed bool
@@ -213,75 +216,19 @@ type summary struct {
 
 func (s *summary) say(line string) { s.lines = append(s.lines, line) }
 
-func (s summary) summarize() (message string, failed bool) {
-	return strings.Join(s.lines, "\n"), s.failed
-}
-
-// call puts both the sentences and the data in each form of a result. Some clients
+// resultWith puts both the sentences and the data in each form of a result. Some clients
 // show a model only the text, and others only the structured content.
-func call[In, Out any](ctx context.Context, run func(context.Context, In) (Out, error), arguments []byte) (*mcp.CallToolResult, error) {
-	var in In
-	if len(arguments) > 0 {
-		if err := jsonv2.Unmarshal(arguments, &in, strictly); err != nil {
-			return nil, fmt.Errorf("the arguments do not fit the tool's schema: %.200w", err)
+func (s *summary) resultWith(data []byte) (*mcp.CallToolResult, error) {
+	message := strings.Join(s.lines, "\n")
+	structured, err := jsonv2.Marshal(struct {
+		Message string         `json:"message,omitempty"`
+		Data    jsontext.Value `json:",embed"`
+	}{message, data}, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	result := &mcp.CallToolResult{IsError: s.failed, StructuredContent: json.RawMessage(structured)}
+	for _, text := range []string{message, string(data)} {
+		if text != "" {
+			result.Content = append(result.Content, &mcp.TextContent{Text: text})
 		}
 	}
-	out, err := run(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(out)
-	if err != nil {
-		return nil, err
-	}
-	summarized, ok := any(out).(interface{ summarize() (string, bool) })
-	if !ok {
-		return &mcp.CallToolResult{Content: texts(string(data)), StructuredContent: json.RawMessage(data)}, nil
-	}
-	message, failed := summarized.summarize()
-	var structured map[string]json.RawMessage
-	if err := json.Unmarshal(data, &structured); err != nil {
-		return nil, err
-	}
-	structured[messageField], err = json.Marshal(message)
-	return &mcp.CallToolResult{IsError: failed, Content: texts(message, string(data)), StructuredContent: structured}, err
-}
-
-// strictly keeps an argument such as "dryRun" from being dropped on the way to sending.
-// A repeated name is left for package plan to explain.
-var strictly = jsonv2.JoinOptions(jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
-
-func texts(all ...string) (content []mcp.Content) {
-	for _, text := range all {
-		content = append(content, &mcp.TextContent{Text: text})
-	}
-	return content
-}
-
-func resultSchema[T any]() *jsonschema.Schema {
-	var states []any
-	for _, state := range ledgerfile.States() {
-		states = append(states, string(state))
-	}
-	options := &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[ledgerfile.State](): {Type: "string", Enum: states},
-		reflect.TypeFor[json.RawMessage]():  {Type: "object"},
-	}}
-	// An item's JSON has more than its fields.
-	item := mustInfer[ledgerfile.ReceiptItem](options)
-	item.AdditionalProperties = nil
-	options.TypeSchemas[reflect.TypeFor[ledgerfile.ReceiptItem]()] = item
-	schema := mustInfer[T](options)
-	schema.Properties[messageField] = &jsonschema.Schema{Type: "string", Description: "what happened, and what to do next; read this first"}
-	schema.Required = nil // An error may have only its message.
-	return schema
-}
-
-// mustInfer panics for a type that JSON cannot hold, as mcp.AddTool does.
-func mustInfer[T any](options *jsonschema.ForOptions) *jsonschema.Schema {
-	schema, err := jsonschema.For[T](options)
-	if err != nil {
-		panic(err)
-	}
-	return schema
+	return result, err
 }

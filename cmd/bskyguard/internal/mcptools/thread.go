@@ -17,17 +17,17 @@ type threadInput struct {
 type threadOutput struct {
 	Notice  string  `json:"notice"`
 	Entries []entry `json:"entries"`
-	LeftOut int     `json:"leftOut,omitempty" jsonschema:"how many replies are not shown"`
+	LeftOut int     `json:"leftOut,omitempty"` // how many replies are not shown
 }
 
 // A threadView has no Post where that is deleted or blocked.
 type threadView struct {
-	Post    *postView    `json:"post"`
-	Parent  *threadView  `json:"parent"`
-	Replies []threadView `json:"replies"`
+	Post    *postView
+	Parent  *threadView
+	Replies []threadView
 }
 
-func (s *Server) thread(ctx context.Context, in threadInput) (out threadOutput, err error) {
+func (s *Server) thread(ctx context.Context, in threadInput, _ *summary) (out threadOutput, err error) {
 	switch {
 	case (in.URI == "") == (in.Convo == ""):
 		err = errors.New("give either uri, for a post, or convo, for a conversation")
@@ -40,6 +40,7 @@ func (s *Server) thread(ctx context.Context, in threadInput) (out threadOutput, 
 		return out, err
 	}
 	out.Notice = notice
+	s.look(ctx)
 	return out, s.mark(ctx, out.Entries)
 }
 
@@ -49,46 +50,31 @@ func (s *Server) around(ctx context.Context, post string) (entries []entry, left
 	if err != nil {
 		return nil, 0, err
 	}
-	var out struct {
-		Thread threadView `json:"thread"`
-	}
-	// The second level shows which replies the account has answered.
-	if err := s.Client.Get(ctx, "app.bsky.feed.getPostThread", map[string]any{"uri": uri.String(), "depth": 2, "parentHeight": maxListed}, &out); err != nil {
+	var out struct{ Thread threadView }
+	if err := s.Client.Get(ctx, "app.bsky.feed.getPostThread", map[string]any{"uri": uri.String(), "depth": 1, "parentHeight": maxListed}, &out); err != nil {
 		return nil, 0, err
 	} else if out.Thread.Post == nil {
 		return nil, 0, errors.New("the post is deleted, or a block hides it")
 	}
 
-	for t, below := &out.Thread, (*threadView)(nil); t != nil && t.Post != nil; t, below = t.Parent, t {
-		e := s.threadEntry(*t)
-		e.Answered = e.Answered || below != nil && s.wrote(*below)
-		entries = append(entries, e)
+	for t := &out.Thread; t != nil && t.Post != nil; t = t.Parent {
+		entries = append(entries, s.postEntry(*t.Post))
 	}
 	slices.Reverse(entries)
 	replies := slices.DeleteFunc(out.Thread.Replies, func(t threadView) bool { return t.Post == nil })
 	slices.SortStableFunc(replies, func(a, b threadView) int { return strings.Compare(a.Post.IndexedAt, b.Post.IndexedAt) })
 	leftOut = max(len(replies)-maxListed, 0)
 	for _, t := range replies[leftOut:] {
-		entries = append(entries, s.threadEntry(t))
+		entries = append(entries, s.postEntry(*t.Post))
 	}
 	return entries, leftOut, nil
 }
 
-// threadEntry also counts an answer that the owner wrote in the app, of which the
-// ledger knows nothing.
-func (s *Server) threadEntry(t threadView) entry {
-	e := s.postEntry(*t.Post)
-	e.Answered = slices.ContainsFunc(t.Replies, s.wrote)
-	return e
-}
-
-func (s *Server) wrote(t threadView) bool { return t.Post != nil && t.Post.Author.DID == s.account }
-
 // conversation returns the latest messages of one conversation, oldest first.
 func (s *Server) conversation(ctx context.Context, id string) ([]entry, error) {
 	var out struct {
-		Convo    convoView     `json:"convo"`
-		Messages []messageView `json:"messages"`
+		Convo    convoView
+		Messages []messageView
 	}
 	if err := s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, &out); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
@@ -43,7 +44,7 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 
 		// No row is dropped, and none changes the meaning of another.
 		var items []batchctx.Item
-		var rows []json.RawMessage
+		var rows []jsontext.Value
 		for values := json.NewDecoder(strings.NewReader(text)); values.More(); {
 			var value json.RawMessage
 			require.NoError(t, values.Decode(&value))
@@ -51,20 +52,17 @@ func FuzzAPlanIsTheSameHoweverItIsSaved(f *testing.F) {
 			if json.Unmarshal(value, &array) != nil {
 				array = []json.RawMessage{value}
 			}
-			rows = append(rows, array...)
 			for _, row := range array {
 				alone, err := plan.Read(strings.NewReader(string(row)), "", zone)
 				require.NoError(t, err)
-				items = append(items, alone.Items...)
+				items, rows = append(items, alone.Items...), append(rows, jsontext.Value(row))
 			}
 		}
 		require.Equal(t, want.Items, items)
 		require.IsNonDecreasing(t, want.Lines)
 
 		// MCP reads the same rows from an array.
-		array, err := json.Marshal(rows)
-		require.NoError(t, err)
-		if fromArray, err := plan.FromArray(array, zone); err != nil {
+		if fromArray, err := plan.FromRows(rows, zone); err != nil {
 			require.ErrorContains(t, err, "no file is read here")
 		} else {
 			require.Len(t, fromArray.Items, len(items))

@@ -2,8 +2,10 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,85 +15,78 @@ import (
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
-// maxMembers bounds the work spent on one object. A row may give every field of
+// maxFields bounds the work spent on one object. A row may give every field of
 // the format, and that is far fewer.
-const maxMembers = 64
+const maxFields = 64
 
-// A member is one name of a JSON object, and its value.
-type member struct {
-	name  string
-	value jsontext.Value
+// A shape has the names of the fields that an object must have, and of those that it may.
+type shape struct{ needs, may string }
+
+// forms shows what each field holds that is not just a string.
+var forms = map[string]string{
+	"texts":      `[TEXT, {"text": TEXT, "images": […]}]`,
+	"images":     `[{"path": FILE, "alt": TEXT}]`,
+	"langs":      `["en"]`,
+	"replies":    `"nobody", or a list of "mentioned", "following" and "followers"`,
+	"labels":     `{NAME: VALUE}`,
+	"split":      "true or false",
+	"shortLinks": "true or false",
+	"ask":        "the reason, in words",
+	"allowBot":   "the reason, in words",
 }
 
-// members returns what an object holds, in order, but for its nulls.
-func members(value jsontext.Value) (all []member, err error) {
-	parts, err := contents(value, 2*maxMembers)
-	switch {
-	case value.Kind() != '{':
-		return nil, errors.New("it must be an object")
-	case len(parts) > 2*maxMembers:
-		return nil, fmt.Errorf("an object holds at most %d fields", maxMembers)
-	case err != nil:
-		return nil, err
+func wrongForm(field string) error {
+	return fmt.Errorf("%q must be %s", field, cmp.Or(forms[field], "a string"))
+}
+
+// decode reads an object of shape s, which errors call what. It refuses any other
+// field, however it is spelt, since its author expects it to do something.
+func decode[T any](what string, value jsontext.Value, s shape) (out T, _ error) {
+	var given map[string]jsontext.Value
+	err := json.Unmarshal(value, &given)
+	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		return out, fmt.Errorf("the field %.40q is given twice", bad.JSONPointer.LastToken())
+	} else if err != nil || len(given) > maxFields {
+		return out, fmt.Errorf("%s must be an object, with at most %d fields", what, maxFields)
 	}
-	for pair := range slices.Chunk(parts, 2) {
-		if pair[1].Kind() != 'n' {
-			all = append(all, member{asText(pair[0]), pair[1]})
+
+	needs, takes, fields := strings.Fields(s.needs), strings.Fields(s.needs+" "+s.may), map[string]jsontext.Value{}
+	for _, typed := range slices.Sorted(maps.Keys(given)) {
+		switch name, value := properName(typed, takes), given[typed]; {
+		case value.Kind() == 'n':
+		case name == "" && isEmpty(value) && properName(typed, fieldsOfAnyKind) != "":
+			// A plan that was made from a table has the fields of other kinds too, left empty.
+		case name == "":
+			return out, fmt.Errorf(`%s takes no %.40q; it takes %s. Labels go under "labels", and change nothing about what is sent, or when`,
+				what, typed, plain.List(takes))
+		case fields[name] != nil:
+			return out, fmt.Errorf("the field %q is given twice", name)
+		case !isEmpty(value), slices.Contains(needs, name) && value.Kind() == '{':
+			fields[name] = value
+		case name == "parent" || name == "sendAt" || name == "replies":
+			// It may be a variable that was not set, and the row means something else without it.
+			return out, fmt.Errorf("%q is empty; fill it in, or leave it out", name)
 		}
 	}
-	return all, nil
-}
-
-// elements returns what an array holds. None in a plan can be longer than the plan.
-func elements(value jsontext.Value) ([]jsontext.Value, error) {
-	all, err := contents(value, MaxItems)
-	switch {
-	case value.Kind() != '[':
-		return nil, errors.New("it must be an array")
-	case len(all) > MaxItems:
-		return nil, errTooMany
-	}
-	return all, err
-}
-
-// contents returns the elements of an array, or the names and values of an object in
-// turn. It stops when it has more than limit.
-func contents(value jsontext.Value, limit int) (all []jsontext.Value, err error) {
-	d := newDecoder(bytes.NewBuffer(value))
-	_, err = d.ReadToken()
-	for err == nil && len(all) <= limit && d.PeekKind() != ']' && d.PeekKind() != '}' {
-		var next jsontext.Value
-		next, err = d.ReadValue()
-		all = append(all, next.Clone())
-	}
-	return all, err
-}
-
-// An object is the fields of a row, or of a part of one, by their proper names.
-type object map[string]jsontext.Value
-
-// newObject refuses any member that is not one of fields, however it is spelt: its
-// author expects it to do something. what names the object in the error, and hint ends that.
-func newObject(what string, all []member, fields []string, hint string) (object, error) {
-	o := object{}
-	for _, m := range all {
-		name := properName(m.name, fields)
-		if name == "" {
-			return nil, fmt.Errorf("%s takes no %.40q; it takes %s%s", what, m.name, plain.List(fields), hint)
+	for _, name := range needs {
+		if fields[name] == nil || blank(asText(fields[name])) {
+			return out, fmt.Errorf("%s needs a %q that is not blank", what, name)
 		}
-		if o[name] != nil {
-			return nil, fmt.Errorf("the field %q is given twice", name)
-		}
-		o[name] = m.value
 	}
-	return o, nil
+	checked, _ := json.Marshal(fields) // What was just unmarshalled can be marshalled.
+	err = json.Unmarshal(checked, &out, json.MatchCaseInsensitiveNames(true))
+	if bad, ok := errors.AsType[*json.SemanticError](err); ok {
+		field, _, _ := strings.Cut(strings.TrimPrefix(string(bad.JSONPointer), "/"), "/")
+		return out, wrongForm(field)
+	}
+	return out, err
 }
 
 // properName returns the one of fields that name spells, or "".
 func properName(name string, fields []string) string {
 	name = fold(name)
 	for _, field := range fields {
-		if fold(field) == name || field == "convo" && name == "convoid" { // as the chat lexicon has it
+		if strings.EqualFold(field, name) || field == "convo" && name == "convoid" { // as the chat lexicon has it
 			return field
 		}
 	}
@@ -100,27 +95,34 @@ func properName(name string, fields []string) string {
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// fold drops what differs between spellings of one name: allowBot, allow_bot,
-// "Allow Bot".
+// fold drops what differs between spellings of one name: allowBot, allow_bot, "Allow Bot".
 func fold(name string) string { return strings.ToLower(separators.Replace(name)) }
 
-// isEmpty reports whether a value is missing, or is what a program that fills
-// in every field writes for one that it does not use.
+// isEmpty reports whether a value is what a program that fills in every field
+// writes for one that it does not use.
 func isEmpty(value jsontext.Value) bool {
-	switch value.Kind() {
-	case '[', '{':
+	if kind := value.Kind(); kind == '[' || kind == '{' {
 		return len(bytes.TrimSpace(value[1:])) == 1
-	case '"':
-		return len(value) == len(`""`)
 	}
-	return value == nil || value.Kind() == 'f'
+	return string(value) == `""` || value.Kind() == 'f'
 }
 
 // asText returns a string's contents, or any other value's JSON.
 func asText(value jsontext.Value) (s string) {
-	if json.Unmarshal(value, &s) == nil {
-		return s
+	if json.Unmarshal(value, &s) != nil {
+		return string(value)
 	}
-	_ = value.Compact() // The scanner has already found it valid.
-	return string(value)
+	return s
+}
+
+func blank(s string) bool { return strings.TrimSpace(s) == "" }
+
+// words is a list of strings, or one string in its place.
+type words []string
+
+func (w *words) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(w))
 }

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -22,12 +23,12 @@ import (
 const (
 	MaxMiB   = 16
 	MaxItems = operation.MaxOps
-
-	// maxRecordMiB leaves room for indentation. The seal applies the platform's limit.
-	maxRecordMiB = 2
+	// MaxValues is counted in commas, before the values are decoded. Millions would take seconds.
+	MaxValues = 500_000
 )
 
-var errTooMany = fmt.Errorf("a plan holds at most %d items; split it", MaxItems)
+// ErrTooLarge is the error of a plan with too many items or values.
+var ErrTooLarge = fmt.Errorf("a plan holds at most %d items and %d values; split it", MaxItems, MaxValues)
 
 // A Plan is the items of one batch.
 type Plan struct {
@@ -53,29 +54,45 @@ func Read(file io.Reader, dir string, zone *time.Location) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	r := reader{zone: zone, opensFiles: true, dir: dir}
-	rows := scanner{text: text, decoder: newDecoder(strings.NewReader(text)), line: 1}
+	r := reader{zone: zone, dir: cmp.Or(dir, ".")}
+	// To find a repeated name here would mean remembering every name of a row that is far too large.
+	rows := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
 	for {
-		value, err := rows.next()
-		if err != nil && !errors.Is(err, io.EOF) {
-			r.faults.Add(rows.line, err)
+		value, start, err := nextRow(rows)
+		before := strings.TrimSuffix(text, strings.TrimLeft(text[start:], ", \t\n"))
+		line := 1 + strings.Count(before, "\n")
+		if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			cause := cmp.Or(textfile.Stray(text[min(int(bad.ByteOffset), len(text)):]), bad.Err.Error())
+			r.faults.Add(line, errors.New("the row that starts here is not JSON: "+cause))
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return Plan{}, err
 		}
 		// After an error, where the next row starts can no longer be told.
-		if err != nil || !r.add(rows.line, value) {
+		if err != nil || !r.add(line, value) {
 			return r.result()
 		}
 	}
 }
 
-// FromArray is like [Read] for one JSON array, whose rows count as its lines. It
-// opens no file, so the plan may come from someone who has no right to this machine's.
-func FromArray(array jsontext.Value, zone *time.Location) (Plan, error) {
-	if len(array) > MaxMiB<<20 {
-		return Plan{}, fmt.Errorf("it is over the limit of %d MiB; split it", MaxMiB)
+// nextRow returns the next row and the end of what came before it, or io.EOF.
+// It passes over the brackets of an array of rows.
+func nextRow(d *jsontext.Decoder) (row jsontext.Value, start int64, err error) {
+	for ; err == nil; _, err = d.ReadToken() {
+		start = d.InputOffset()
+		kind, inArray := d.PeekKind(), d.StackDepth() > 0
+		if isBracket := kind == '[' && !inArray || kind == ']' && inArray; !isBracket {
+			row, err = d.ReadValue()
+			break
+		}
 	}
-	rows, err := elements(array)
-	if err != nil {
-		return Plan{}, err
+	return row, start, err
+}
+
+// FromRows is like [Read] for rows that count as its lines. It opens no file, so
+// the plan may come from someone who has no right to this machine's.
+func FromRows(rows []jsontext.Value, zone *time.Location) (Plan, error) {
+	if len(rows) > MaxItems {
+		return Plan{}, ErrTooLarge
 	}
 	r := reader{zone: zone}
 	for i, value := range rows {
@@ -88,35 +105,27 @@ func FromArray(array jsontext.Value, zone *time.Location) (Plan, error) {
 
 // A reader collects the items of a plan, and what is wrong with its rows.
 type reader struct {
-	zone       *time.Location
-	opensFiles bool
-	dir        string
+	zone *time.Location
+	dir  string // "" if no file may be opened
 
 	plan       Plan
 	faults     textfile.Faults
+	values     int   // in the rows so far
 	imageBytes int64 // read from files so far
 }
 
 // add reads a row, and reports whether to read on.
 func (r *reader) add(line int, value jsontext.Value) bool {
-	kind, fields, err := fieldsOf(value)
-	row := &row{kind: kind, fields: fields, reader: r, err: err}
-	items, err := row.read()
-	if err != nil {
-		r.faults.Add(line, err)
-		return !r.faults.Full()
+	if r.values += bytes.Count(value, []byte(",")); r.values <= MaxValues {
+		if err := r.readRow(line, value); err != nil {
+			r.faults.Add(line, err)
+		}
 	}
-	if len(r.plan.Items)+len(items) > MaxItems {
-		r.faults.Add(line, errTooMany)
+	if r.values > MaxValues || len(r.plan.Items) > MaxItems {
+		r.faults.Add(line, ErrTooLarge)
 		return false
 	}
-	r.plan.Items = append(r.plan.Items, items...)
-	r.plan.Lines = append(r.plan.Lines, slices.Repeat([]int{line}, len(items))...)
-	r.plan.Asks = r.plan.Asks || row.has("ask")
-	if row.has("replies") {
-		r.plan.gateLines = append(r.plan.gateLines, line)
-	}
-	return true
+	return !r.faults.Full()
 }
 
 func (r *reader) result() (Plan, error) {
@@ -127,72 +136,4 @@ func (r *reader) result() (Plan, error) {
 		return Plan{}, errors.New("it has no rows")
 	}
 	return r.plan, nil
-}
-
-// newDecoder leaves names that are given twice to whoever reads the object. To
-// find them here would mean remembering every name of one that is far too large.
-func newDecoder(r io.Reader) *jsontext.Decoder {
-	return jsontext.NewDecoder(r, jsontext.AllowDuplicateNames(true))
-}
-
-// A scanner yields the rows of a plan and knows the line of each.
-type scanner struct {
-	text    string
-	decoder *jsontext.Decoder
-	offset  int // where the latest row starts
-	line    int // of offset
-}
-
-// next returns the next row, or io.EOF.
-func (s *scanner) next() (jsontext.Value, error) {
-	for {
-		rest := strings.TrimLeft(s.text[s.decoder.InputOffset():], ", \t\n")
-		if start := len(s.text) - len(rest); rest != "" {
-			s.offset, s.line = start, s.lineOf(start)
-		}
-		kind, inArray := s.decoder.PeekKind(), s.decoder.StackDepth() > 0
-		if bracket := kind == '[' && !inArray || kind == ']' && inArray; !bracket {
-			value, err := s.decoder.ReadValue()
-			return value, s.explain(err)
-		}
-		if _, err := s.decoder.ReadToken(); err != nil {
-			return nil, s.explain(err)
-		}
-	}
-}
-
-func (s *scanner) lineOf(offset int) int {
-	return s.line + strings.Count(s.text[s.offset:max(s.offset, offset)], "\n")
-}
-
-func (s *scanner) explain(err error) error {
-	bad, ok := errors.AsType[*jsontext.SyntacticError](err)
-	switch {
-	case !ok:
-		return err
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the file ends before this row, or the array, is closed")
-	}
-	at := min(int(bad.ByteOffset), len(s.text))
-	cause := cmp.Or(usualMistake(s.text[:at], s.text[at:]), bad.Err.Error())
-	if line := s.lineOf(at); line != s.line {
-		return fmt.Errorf("the row that starts here is not JSON: on line %d, %s", line, cause)
-	}
-	return fmt.Errorf("not JSON: %s", cause)
-}
-
-// usualMistake names the ways in which a model or a script strays from JSON, from
-// the text on either side of the error.
-func usualMistake(before, after string) string {
-	next := strings.TrimLeft(after, ", \t\n")
-	comma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
-	switch {
-	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
-		return "JSON has no comments"
-	case strings.HasPrefix(after, "NaN"), strings.HasPrefix(after, "Infinity"):
-		return "JSON has no NaN or Infinity; write null"
-	case comma && (next == "" || next[0] == '}' || next[0] == ']'):
-		return "remove the trailing comma"
-	}
-	return textfile.Stray(after)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -51,23 +52,23 @@ func TestRows(t *testing.T) {
 
 func TestBadRows(t *testing.T) {
 	for row, want := range map[string]string{
-		`{"text":"Hi"}`:                                       `needs a "kind"`,
-		`{"to":"reader.test","text":"private"}`:               `needs a "kind"`,
-		`{"kind":"toot","text":"Hi"}`:                         `the kind "toot" is not`,
+		`{"text":"Hi"}`:                                       `whose "kind" is`,
+		`{"to":"reader.test","text":"private"}`:               `whose "kind" is`,
+		`{"kind":"toot","text":"Hi"}`:                         `whose "kind" is`,
 		`{"kind":"post","txt":"Hi"}`:                          `takes no "txt"`,
 		`{"kind":"post","text":" "}`:                          `needs a "text"`,
 		`{"kind":"post","text":7}`:                            `"text" must be a string`,
-		`{"kind":"reply","text":"Hi","parent":""}`:            `needs a "parent"`,
-		`{"kind":"thread","texts":["a"],"parent":""}`:         `needs a "parent"`,
-		`{"kind":"thread","texts":[]}`:                        `needs "texts"`,
+		`{"kind":"reply","text":"Hi","parent":""}`:            `"parent" is empty`,
+		`{"kind":"thread","texts":["a"],"parent":""}`:         `"parent" is empty`,
+		`{"kind":"thread","texts":[]}`:                        `needs a "texts"`,
 		`{"kind":"thread","texts":["a",null]}`:                `part 2 of "texts"`,
-		`{"kind":"record","collection":"a.b.c","record":"x"}`: `needs "record"`,
+		`{"kind":"record","collection":"a.b.c","record":"x"}`: `"record" must be an object`,
 		`"Hi"`: `must be an object`,
 
 		`{"kind":"post","text":"Hi","Parent":"$POST"}`:                      `takes no "Parent"`,
 		`{"kind":"post","text":"Hi","convo":"c"}`:                           `takes no "convo"`,
 		`{"kind":"record","collection":"a.b.c","rkey":"k","record":{}}`:     `takes no "rkey"`,
-		`{"kind":"thread","texts":["a"],"parnet":"x"}`:                      `takes no "parnet"; it takes parent, texts`,
+		`{"kind":"thread","texts":["a"],"parnet":"x"}`:                      `takes no "parnet"; it takes texts, parent`,
 		`{"kind":"post","text":"Hi","返信先":"$POST"}`:                         `takes no "返信先"`,
 		`{"kind":"message","convo":"c","text":"Hi","record":{"text":"Hi"}}`: `takes no "text"`,
 		`{"kind":"post","text":"Hi","allowBot":true}`:                       `must be the reason`,
@@ -76,16 +77,16 @@ func TestBadRows(t *testing.T) {
 		`{"kind":"post","text":"a","text":"b"}`:                                         `"text" is given twice`,
 		`{"kind":"post","text":"a","Text":"b"}`:                                         `"text" is given twice`,
 		`{"kind":"post","text":"a","labels":{"x":1,"x":2}}`:                             `"x" is given twice`,
-		`{"kind":"post","text":"a","labels":{"x":"` + strings.Repeat("y", 5000) + `"}}`: `over the limit of 4096 bytes`,
+		`{"kind":"post","text":"a","labels":{"x":"` + strings.Repeat("y", 5000) + `"}}`: `each of 4096 bytes`,
 		`{"kind":"record","collection":"a.b.c","record":{"a":1,"a":2}}`:                 `given twice`,
 		"{\"kind\":\u00a0\"post\"}":                                                     `a no-break space (U+00A0)`,
 		`{"kind":“post”}`:                                                               `straight quotes`,
-		`{"kind":"post","text":"a",}`:                                                   `remove the trailing comma`,
-		`{"kind":"post","text":"a","score":NaN}`:                                        `JSON has no NaN`,
+		`{"kind":"post","text":"a",}`:                                                   `not JSON`,
+		`{"kind":"post","text":"a","score":NaN}`:                                        `not JSON`,
 		"```json":                                                                       `remove the Markdown fence`,
-		`// the replies`:                                                                `JSON has no comments`,
+		`// the replies`:                                                                `not JSON`,
 		`{"kind":"post","text":"\ud83d"}`:                                               `not JSON`,
-		`{"kind":"post","text":"a"`:                                                     `the row that starts here is not JSON: on line 4`,
+		`{"kind":"post","text":"a"`:                                                     `the row that starts here is not JSON`,
 		"{\"kind\":\"post\",\"text\":\"caf\xe9\"}":                                      `not UTF-8`,
 	} {
 		t.Run(row[:min(len(row), 70)], func(t *testing.T) {
@@ -129,13 +130,13 @@ func TestTimeAskAndReplies(t *testing.T) {
 	for field, want := range map[string]string{
 		`"sendAt":"2027-07-01T09:00:00"`:   "has no zone, and the policy has no timezone",
 		`"sendAt":"tomorrow"`:              "is not a date and a time",
-		`"sendAt":1814425200`:              "is not a date and a time",
-		`"sendAt":""`:                      "is not a date and a time",
+		`"sendAt":1814425200`:              "must be a string",
+		`"sendAt":""`:                      "is empty",
 		`"sendAt":"0001-01-01T00:00:00Z"`:  "in the year 1",
 		`"ask":true`:                       "must be the reason",
-		`"replies":[]`:                     `write "replies": "nobody"`,
-		`"replies":false`:                  `write "replies": "nobody"`,
-		`"replies":["nobody","followers"]`: `write "replies": "nobody"`,
+		`"replies":[]`:                     "is empty",
+		`"replies":false`:                  "is empty",
+		`"replies":["nobody","followers"]`: `"replies" must be "nobody"`,
 	} {
 		_, err := read(`{"kind":"post","text":"Hi",` + field + `}`)
 		assert.ErrorContains(t, err, want, field)
@@ -206,22 +207,27 @@ func TestLimits(t *testing.T) {
 	assert.Len(t, p.Items, plan.MaxItems)
 
 	_, err = read(strings.Repeat(row, plan.MaxItems+5))
-	require.EqualError(t, err, fmt.Sprintf("line %d: a plan holds at most %d items; split it", plan.MaxItems+1, plan.MaxItems))
+	require.EqualError(t, err, fmt.Sprintf("line %d: a plan holds at most %d items and 500000 values; split it", plan.MaxItems+1, plan.MaxItems))
 
 	_, err = read(`{"kind":"thread","texts":[` + strings.Repeat(`"a",`, 2*plan.MaxItems) + `"a"]}`)
 	require.ErrorContains(t, err, "at most 200")
 
-	var labels strings.Builder
-	for i := range 100_000 {
-		fmt.Fprintf(&labels, `"l%d":1,`, i)
+	fields := func(n int) string {
+		var all strings.Builder
+		for i := range n {
+			fmt.Fprintf(&all, `"l%d":1,`, i)
+		}
+		return all.String()
 	}
-	_, err = read(`{"kind":"post","text":"a","labels":{` + labels.String() + `"z":1}}`)
-	require.EqualError(t, err, `line 1: a row has at most 32 labels, as in "labels": {NAME: VALUE}`)
-	_, err = read(`{"kind":"post",` + labels.String() + `"text":"a"}`)
-	require.EqualError(t, err, "line 1: an object holds at most 64 fields")
+	_, err = read(`{"kind":"post","text":"a","labels":{` + fields(32) + `"z":1}}`)
+	require.ErrorContains(t, err, "line 1: a row has at most 32 labels")
+	_, err = read(`{"kind":"post","text":"a","labels":{` + strings.Repeat(`"a":1,`, plan.MaxValues) + `"z":1}}`)
+	require.ErrorIs(t, err, plan.ErrTooLarge)
+	_, err = read(`{"kind":"post",` + fields(64) + `"text":"a"}`)
+	require.ErrorContains(t, err, "at most 64 fields")
 
-	_, err = plan.FromArray([]byte("["+strings.Repeat("{},", plan.MaxItems)+"not read"), nil)
-	require.EqualError(t, err, "a plan holds at most 200 items; split it")
+	_, err = plan.FromRows(make([]jsontext.Value, plan.MaxItems+1), nil)
+	require.ErrorIs(t, err, plan.ErrTooLarge)
 
 	_, err = plan.Read(io.MultiReader(strings.NewReader(row), endless{}), "", nil)
 	require.ErrorContains(t, err, "over the limit of 16 MiB")

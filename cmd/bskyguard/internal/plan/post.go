@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,165 +15,121 @@ import (
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
-// How messages show the fields of a post.
-const (
-	imagesExample  = `"images": [{"path": FILE, "alt": TEXT}]`
-	cardExample    = `"card": {"uri": URL, "title": TEXT, "description": TEXT}`
-	langsExample   = `"langs": ["en"]`
-	repliesExample = `"replies": "nobody", or a list of "mentioned", "following" and "followers"`
-	textsExample   = `"texts": [TEXT, {"text": TEXT, "images": […]}]`
-)
-
-// postText lets a post that shows something else go without a text.
-func (r *row) postText() string {
-	if r.has("images") || r.has("card") || r.has("quote") {
-		return r.text(r.fields, "text")
-	}
-	return r.required("text")
+// content is what a post, a part of a thread or a message shows.
+type content struct {
+	Text, Quote string
+	Images      []jsontext.Value
+	Card        jsontext.Value
+	Langs       words
+	ShortLinks  bool
 }
 
-// post reads a post, which is a reply if parent is set.
-func (r *row) post(parent string) []batchctx.Item {
-	text := r.postText()
-	item := batchctx.Post(text)
-	if parent != "" {
-		item = batchctx.Reply(parent, text)
-	}
-	item = r.gate(r.wording(r.embed(item)))
-	if !r.flag("split") {
-		return []batchctx.Item{item}
-	}
-	if len(text) > MaxItems*richtext.PostBytes {
-		r.fail("the text is %d bytes, which is too long for the %d posts that a plan can hold", len(text), MaxItems)
-		return nil
-	}
-	return item.Split()
+// isBlank is false of a post that has no text but shows something else.
+func (c content) isBlank() bool {
+	return blank(c.Text) && c.Images == nil && c.Card == nil && c.Quote == ""
 }
 
-// thread puts the row's embed and gate on the first post, and its wording on them all.
-func (r *row) thread() []batchctx.Item {
-	var parent string
-	if r.fields["parent"] != nil {
-		parent = r.name("parent") // An empty one is a variable that was not set.
+// post reads a post, which is a reply if it has a parent.
+func (r *reader) post(row row) ([]batchctx.Item, error) {
+	item := batchctx.Post(row.Text)
+	if row.Parent != "" {
+		item = batchctx.Reply(strings.TrimSpace(row.Parent), row.Text)
 	}
-	var texts []string
-	var parts []*row
-	for _, value := range r.list("texts", textsExample) {
-		part := r.part(value)
-		texts, parts = append(texts, part.postText()), append(parts, part)
+	item, err := r.addContent(item, row.content)
+	switch {
+	case err != nil || !row.Split:
+		return []batchctx.Item{item}, err
+	case len(row.Text) > MaxItems*richtext.PostBytes:
+		return nil, ErrTooLarge
 	}
-	if parts == nil {
-		r.fail(`a row of kind "thread" needs %s`, textsExample)
-		return nil
+	return item.Split(), nil
+}
+
+// thread puts the row's embed on the first post, and its wording on them all.
+func (r *reader) thread(row row) (_ []batchctx.Item, err error) {
+	if len(row.Texts) > MaxItems {
+		return nil, ErrTooLarge
 	}
-	items := batchctx.Thread(parent, texts...)
-	items[0] = r.gate(r.embed(items[0]))
-	for i, part := range parts {
-		items[i] = part.wording(part.embed(r.wording(items[i])))
-		if part.err != nil {
-			r.fail(`part %d of "texts": %w`, i+1, part.err)
+	parts, texts := make([]content, len(row.Texts)), make([]string, len(row.Texts))
+	for i, value := range row.Texts {
+		if value.Kind() == '"' {
+			parts[i].Text = asText(value)
+		} else if parts[i], err = decode[content]("it", value, shape{may: "text" + postFields}); err != nil {
+			return nil, fmt.Errorf(`part %d of "texts": %w`, i+1, err)
+		}
+		if texts[i] = parts[i].Text; parts[i].isBlank() {
+			return nil, fmt.Errorf(`part %d of "texts" is blank`, i+1)
 		}
 	}
-	return items
-}
-
-// part reads one of a thread's texts as a row of its own.
-func (r *row) part(value jsontext.Value) *row {
-	part := &row{kind: r.kind, fields: object{"text": value}, reader: r.reader}
-	if value.Kind() == '{' {
-		part.fields = part.object("it", value, append([]string{"text"}, postFields...)...)
-	}
-	return part
-}
-
-// wording returns item with the fields that say how its text is written.
-func (r *row) wording(item batchctx.Item) batchctx.Item {
-	if langs := r.texts("langs", langsExample); langs != nil {
-		for i, lang := range langs {
-			langs[i] = languageTag(lang)
+	items, shared := batchctx.Thread(strings.TrimSpace(row.Parent), texts...), row.content
+	for i := range items {
+		for _, c := range []content{shared, parts[i]} {
+			if items[i], err = r.addContent(items[i], c); err != nil {
+				return nil, fmt.Errorf(`part %d of "texts": %w`, i+1, err)
+			}
 		}
-		item = item.WithLangs(langs...)
+		shared = content{Langs: row.Langs, ShortLinks: row.ShortLinks}
 	}
-	if r.flag("shortLinks") {
+	return items, nil
+}
+
+// addContent returns item with all of c but its text.
+func (r *reader) addContent(item batchctx.Item, c content) (batchctx.Item, error) {
+	if len(c.Images) > picture.MaxImages {
+		return item, fmt.Errorf("it has %d images and the limit is %d", len(c.Images), picture.MaxImages)
+	}
+	for _, image := range c.Images {
+		data, alt, err := r.image(image)
+		if err != nil {
+			return item, err
+		}
+		item = item.WithImage(data, alt)
+	}
+	if c.Quote != "" {
+		item = item.WithQuote(strings.TrimSpace(c.Quote))
+	}
+	if c.ShortLinks {
 		item = item.WithShortLinks()
 	}
-	return item
-}
-
-// gate returns item closed to replies as the row says. An empty value could mean
-// nobody or anybody, so it is refused.
-func (r *row) gate(item batchctx.Item) batchctx.Item {
-	if r.fields["replies"] == nil {
-		return item
-	}
-	var who []batchctx.Replier
-	for _, name := range r.texts("replies", repliesExample) {
-		who = append(who, batchctx.Replier(fold(name)))
-	}
-	if slices.Equal(who, []batchctx.Replier{"nobody"}) {
-		return item.WithReplies()
-	}
-	isUnknown := func(group batchctx.Replier) bool {
-		return group != batchctx.Mentioned && group != batchctx.Following && group != batchctx.Followers
-	}
-	if who == nil || slices.ContainsFunc(who, isUnknown) {
-		r.fail("write %s; to let anyone reply, leave it out", repliesExample)
-	}
-	return item.WithReplies(who...)
-}
-
-// languageTag puts the language of a tag such as "EN-GB" in lower case, as the platform requires.
-func languageTag(typed string) string {
-	typed = strings.TrimSpace(typed)
-	language, _, _ := strings.Cut(typed, "-")
-	return strings.ToLower(language) + typed[len(language):]
-}
-
-// texts returns a field that is a list of strings, or one string.
-func (r *row) texts(field, example string) (all []string) {
-	if r.has(field) && r.fields[field].Kind() == '"' {
-		return []string{asText(r.fields[field])}
-	}
-	for _, value := range r.list(field, example) {
-		if value.Kind() != '"' {
-			r.fail("%q must be as in %s", field, example)
+	if c.Langs != nil {
+		for i, tag := range c.Langs {
+			// The platform requires the language of a tag such as "EN-GB" in lower case.
+			language, _, _ := strings.Cut(tag, "-")
+			c.Langs[i] = strings.TrimSpace(strings.ToLower(language) + tag[len(language):])
 		}
-		all = append(all, asText(value))
+		item = item.WithLangs(c.Langs...)
 	}
-	return all
+	if c.Card != nil {
+		return r.addCard(item, c.Card)
+	}
+	return item, nil
 }
 
-// embed returns item with the row's images, card and quote.
-func (r *row) embed(item batchctx.Item) batchctx.Item {
-	images := r.list("images", imagesExample)
-	if len(images) > picture.MaxImages {
-		r.fail("it has %d images and the limit is %d", len(images), picture.MaxImages)
-		return item
+func (r *reader) addCard(item batchctx.Item, value jsontext.Value) (batchctx.Item, error) {
+	card, err := decode[struct {
+		URI, Title, Description string
+		Thumbnail               jsontext.Value
+	}]("a card", value, shape{"uri", "title description thumbnail"})
+	item = item.WithCard(card.URI, card.Title, card.Description)
+	if err != nil || card.Thumbnail == nil {
+		return item, err
 	}
-	for _, image := range images {
-		item = item.WithImage(r.image(image))
-	}
-	if r.has("card") {
-		item = r.card(item)
-	}
-	if r.has("quote") {
-		item = item.WithQuote(r.name("quote"))
-	}
-	return item
+	data, _, err := r.image(card.Thumbnail)
+	return item.WithThumbnail(data), err
 }
 
-func (r *row) card(item batchctx.Item) batchctx.Item {
-	card := r.object("a card", r.fields["card"], "uri", "title", "description", "thumbnail")
-	uri := r.text(card, "uri")
-	if blank(uri) {
-		r.fail(`a card needs a "uri", as in %s`, cardExample)
+func (r *reader) image(value jsontext.Value) (data []byte, alt string, err error) {
+	image, err := decode[struct{ Path, Data, Alt string }]("an image", value, shape{may: "path data alt"})
+	switch {
+	case err != nil:
+	case (image.Path == "") == (image.Data == ""):
+		err = errors.New(`an image needs either a "path" or its base64 as "data"`)
+	case image.Data != "":
+		data, err = base64.StdEncoding.DecodeString(image.Data)
+	default:
+		data, err = r.readImage(image.Path)
 	}
-	item = item.WithCard(uri, r.text(card, "title"), r.text(card, "description"))
-	if isEmpty(card["thumbnail"]) {
-		return item
-	}
-	data, _ := r.image(card["thumbnail"])
-	return item.WithThumbnail(data)
+	return data, image.Alt, err
 }
 
 // The limits on what is read from disk. The platform's own, lower, limit is for
@@ -185,7 +140,7 @@ const (
 )
 
 func (r *reader) readImage(path string) ([]byte, error) {
-	if !r.opensFiles {
+	if r.dir == "" {
 		return nil, errors.New(`no file is read here; give the image in base64, as "data"`)
 	}
 	if !filepath.IsAbs(path) {
@@ -194,7 +149,7 @@ func (r *reader) readImage(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("an image must be a file on this machine: %w", err)
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	case info.Size() > maxImageMiB<<20:
@@ -204,28 +159,4 @@ func (r *reader) readImage(path string) ([]byte, error) {
 		return nil, fmt.Errorf("the plan's images are over the limit of %d MiB in all; split it", maxImagesMiB)
 	}
 	return os.ReadFile(path)
-}
-
-// image returns the file and the alt text that an object, or a bare path, gives.
-func (r *row) image(value jsontext.Value) (data []byte, alt string) {
-	image := object{"path": value}
-	if value.Kind() != '"' {
-		image = r.object("an image", value, "path", "data", "alt")
-	}
-	path, encoded, alt := r.text(image, "path"), r.text(image, "data"), r.text(image, "alt")
-	var err error
-	switch {
-	case (path == "") == (encoded == ""):
-		err = fmt.Errorf(`give either a "path" or its base64 as "data", as in %s`, imagesExample)
-	case encoded != "":
-		data, err = base64.StdEncoding.DecodeString(encoded)
-	case strings.Contains(path, "://"):
-		err = errors.New("no URL is fetched; download it, and give the file's path")
-	default:
-		data, err = r.reader.readImage(path)
-	}
-	if err != nil {
-		r.fail("an image cannot be read: %w", err)
-	}
-	return data, alt
 }

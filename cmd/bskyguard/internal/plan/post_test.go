@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -26,15 +27,15 @@ func TestPostFields(t *testing.T) {
 	file, hi, long := []byte("abc"), batchctx.Post("Hi"), strings.Repeat("One more. ", 40)
 	thread := batchctx.Thread("", "a", "b")
 	for row, want := range map[string][]batchctx.Item{
-		`{"kind":"post","text":"Hi","images":[{"path":"a.png","alt":"A"},{"Data":"YWJj"},"a.png"]}`: one(hi.WithImage(file, "A").WithImage(file, "").WithImage(file, "")),
-		`{"kind":"post","images":["a.png"]}`:                                                                             one(batchctx.Post("").WithImage(file, "")),
-		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":" JA"}`:                                   one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
-		`{"kind":"post","text":"Hi","card":{"URI":"https://a.test","title":"T","description":null,"thumbnail":"a.png"}}`: one(hi.WithCard("https://a.test", "T", "").WithThumbnail(file)),
-		`{"kind":"message","convo":"c","text":"Hi","short_links":true}`:                                                  one(batchctx.Message("c", "Hi").WithShortLinks()),
-		`{"kind":"message","convo":"c","text":"Hi","quote":"$POST"}`:                                                     one(batchctx.Message("c", "Hi").WithQuote(post)),
-		`{"kind":"message","convo":"c","record":{"text":"Hi"}}`:                                                          one(batchctx.MessageRecord("c", map[string]string{"text": "Hi"})),
-		`{"kind":"reply","parent":"$POST","split":true,"text":"` + long + `"}`:                                           batchctx.Split(post, long),
-		`{"kind":"thread","langs":["en"],"quote":"$POST","texts":["a",{"text":"b","langs":["de"],"images":["a.png"]}]}`: {
+		`{"kind":"post","text":"Hi","images":[{"path":"a.png","alt":"A"},{"Data":"YWJj"},{"path":"a.png"}]}`:                      one(hi.WithImage(file, "A").WithImage(file, "").WithImage(file, "")),
+		`{"kind":"post","images":[{"path":"a.png"}]}`:                                                                             one(batchctx.Post("").WithImage(file, "")),
+		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":" JA"}`:                                            one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
+		`{"kind":"post","text":"Hi","card":{"URI":"https://a.test","title":"T","description":null,"thumbnail":{"path":"a.png"}}}`: one(hi.WithCard("https://a.test", "T", "").WithThumbnail(file)),
+		`{"kind":"message","convo":"c","text":"Hi","short_links":true}`:                                                           one(batchctx.Message("c", "Hi").WithShortLinks()),
+		`{"kind":"message","convo":"c","text":"Hi","quote":"$POST"}`:                                                              one(batchctx.Message("c", "Hi").WithQuote(post)),
+		`{"kind":"message","convo":"c","record":{"text":"Hi"}}`:                                                                   one(batchctx.MessageRecord("c", map[string]string{"text": "Hi"})),
+		`{"kind":"reply","parent":"$POST","split":true,"text":"` + long + `"}`:                                                    batchctx.Split(post, long),
+		`{"kind":"thread","langs":["en"],"quote":"$POST","texts":["a",{"text":"b","langs":["de"],"images":[{"path":"a.png"}]}]}`: {
 			thread[0].WithLangs("en").WithQuote(post), thread[1].WithLangs("de").WithImage(file, ""),
 		},
 
@@ -48,33 +49,33 @@ func TestPostFields(t *testing.T) {
 
 func TestBadPostFields(t *testing.T) {
 	for fields, want := range map[string]string{
-		`"images":"a.png"`:                                 `"images" must be as in`,
+		`"images":"a.png"`:                                 `"images" must be [`,
 		`"image":"a.png"`:                                  `takes no "image"`,
 		`"images":[{"alt":"A"}]`:                           `either a "path"`,
 		`"images":[{"path":"a.png","altText":"A"}]`:        `an image takes no "altText"`,
-		`"images":["b.png"]`:                               `b.png`,
-		`"images":["."]`:                                   `not a regular file`,
-		`"images":["huge.png"]`:                            `is 40000000 bytes and the limit is 2000000`,
-		`"images":["https://a.test/a.png"]`:                `no URL is fetched`,
+		`"images":[{"path":"b.png"}]`:                      `b.png`,
+		`"images":[{"path":"."}]`:                          `not a regular file`,
+		`"images":[{"path":"huge.png"}]`:                   `is 40000000 bytes and the limit is 2000000`,
+		`"images":[{"path":"https://a.test/a.png"}]`:       `must be a file on this machine`,
 		`"images":[{"data":"!"}]`:                          `base64`,
 		`"images":[` + strings.Repeat(`"a",`, 20) + `"a"]`: `21 images and the limit is`,
 		`"card":{"url":"https://a.test"}`:                  `a card takes no "url"`,
 		`"card":{"title":"A"}`:                             `a card needs a "uri"`,
-		`"card":"visa"`:                                    `a card cannot be read`,
+		`"card":"visa"`:                                    `a card must be an object`,
 		`"split":"test"`:                                   `"split" must be true or false`,
 		`"card":{"uri":"https://a.test","thumb":"a.png"}`:  `a card takes no "thumb"`,
 		`"quote":7`:                                        `"quote" must be a string`,
 		`"quote":"$POST","Quote":"$POST"`:                  `"quote" is given twice`,
-		`"langs":[1]`:                                      `"langs" must be as in`,
+		`"langs":[1]`:                                      `"langs" must be [`,
 	} {
 		_, err := readBesideFiles(t, `{"kind":"post","text":"Hi",`+fields+`}`)
 		assert.ErrorContains(t, err, want, fields)
 	}
 	for row, want := range map[string]string{
-		`{"kind":"post","split":true,"text":"` + strings.Repeat("a", 700_000) + `"}`: `too long for the 200 posts`,
+		`{"kind":"post","split":true,"text":"` + strings.Repeat("a", 700_000) + `"}`: `at most 200 items`,
 		`{"kind":"post","txt":"Hi","quote":"$POST"}`:                                 `takes no "txt"`,
 		`{"kind":"thread","texts":["a",{"text":"b","media":"a.png"}]}`:               `part 2 of "texts": it takes no "media"`,
-		`{"kind":"message","convo":"c","text":"Hi","images":["a.png"]}`:              `takes no "images"`,
+		`{"kind":"message","convo":"c","text":"Hi","images":[{"path":"a.png"}]}`:     `takes no "images"`,
 	} {
 		_, err := read(row)
 		assert.ErrorContains(t, err, want, row)
@@ -82,6 +83,6 @@ func TestBadPostFields(t *testing.T) {
 }
 
 func TestAnArrayFromElsewhereNamesNoFile(t *testing.T) {
-	_, err := plan.FromArray([]byte(`[{"kind":"post","text":"Hi"},{"kind":"post","images":[{"path":"post_test.go"}]}]`), nil)
-	assert.ErrorContains(t, err, "line 2: an image cannot be read: no file is read here")
+	_, err := plan.FromRows([]jsontext.Value{[]byte(`{"kind":"post","text":"Hi"}`), []byte(`{"kind":"post","images":[{"path":"post_test.go"}]}`)}, nil)
+	assert.ErrorContains(t, err, "line 2: no file is read here")
 }
