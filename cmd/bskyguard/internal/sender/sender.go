@@ -32,11 +32,15 @@ const (
 	settleAfter = 2 * time.Second
 	// maxBlind is how long approved drafts wait for a repo that cannot be read.
 	maxBlind = time.Minute
+	// A write that the PDS turns down still costs write points, so a batch that
+	// keeps failing is tried less and less often.
+	firstWait   = time.Second
+	longestWait = 10 * time.Minute
 )
 
 // A Sender serves one account. Only Wake may be called while Run runs.
 type Sender struct {
-	// Look, if set, is called before approved drafts are sent. It compares the account's
+	// Look is called before approved drafts are sent. It compares the account's
 	// repo with the ledger, which may return some of them to the owner.
 	Look func(context.Context) error
 
@@ -45,9 +49,9 @@ type Sender struct {
 	log    *slog.Logger
 	wake   chan struct{}
 
-	approved, unknown schedule
-	blindSince        time.Time // when Look began to fail
-	unreadable        bool      // the ledger was, at the latest poll
+	turns      map[job]turn
+	blindSince time.Time // when Look began to fail
+	unreadable bool      // the ledger was, at the latest poll
 }
 
 // New returns a Sender whose client is logged in and guarded with ledger.
@@ -71,8 +75,7 @@ func Run(ctx context.Context, ledger *ledgerfile.Ledger, log *slog.Logger, sende
 	for _, s := range senders {
 		all.Go(func() { s.run(ctx) })
 	}
-	tick := time.NewTicker(pollEvery)
-	defer tick.Stop()
+	tick := time.Tick(pollEvery)
 	for unreadable := false; ctx.Err() == nil; {
 		busy, err := ledger.BusyAccounts(ctx)
 		if err != nil && !unreadable && ctx.Err() == nil {
@@ -85,7 +88,7 @@ func Run(ctx context.Context, ledger *ledgerfile.Ledger, log *slog.Logger, sende
 			}
 		}
 		select {
-		case <-tick.C:
+		case <-tick:
 		case <-ctx.Done():
 		}
 	}
@@ -110,40 +113,81 @@ func (s *Sender) Settle(ctx context.Context) {
 	}
 }
 
-// poll does what is due. It reads only the batches that are not finished.
+// A job is a batch with something to send, or to settle. A new decision by the owner
+// makes it a new job, which does not wait for the failures of the old one.
+type job struct {
+	batch     string
+	decided   int64
+	isUnknown bool
+}
+
+// A turn is when a job is next to be tried.
+type turn struct {
+	at    time.Time
+	tries int
+}
+
+// poll does the jobs whose turn has come.
 func (s *Sender) poll(ctx context.Context) {
-	approved, unknown, err := s.read(ctx)
+	jobs, err := s.jobs(ctx)
 	if err != nil && !s.unreadable && ctx.Err() == nil {
 		s.log.Error("ledger not read", "err", err)
 	}
 	if s.unreadable = err != nil; s.unreadable {
 		return
 	}
-
-	jobs := s.approved.due(approved, 0)
-	outage := len(jobs) > 0 && s.mustWaitForRepo(ctx)
+	mustWait, settle := sync.OnceValue(func() bool { return s.mustWaitForRepo(ctx) }), sync.OnceFunc(func() { s.Settle(ctx) })
+	turns, now, outage := map[job]turn{}, time.Now(), false
 	for _, j := range jobs {
-		if ctx.Err() != nil {
-			return
+		t, isKnown := s.turns[j]
+		if !isKnown && j.isUnknown {
+			t.at = now.Add(settleAfter)
 		}
-		if !outage {
-			outage = s.send(ctx, j)
+		if turns[j] = t; now.Before(t.at) || ctx.Err() != nil {
+			continue
 		}
-		s.approved.postpone(j)
+		if j.isUnknown {
+			settle()
+		} else {
+			outage = outage || mustWait() || ctx.Err() != nil || s.send(ctx, j.batch)
+		}
+		turns[j] = turn{at: time.Now().Add(min(firstWait<<min(t.tries, 20), longestWait)), tries: t.tries + 1}
 	}
-	if due := s.unknown.due(unknown, settleAfter); len(due) > 0 {
-		s.Settle(ctx)
-		for _, j := range due {
-			s.unknown.postpone(j)
+	s.turns = turns
+}
+
+// jobs reads only the batches that are not finished.
+func (s *Sender) jobs(ctx context.Context) (jobs []job, _ error) {
+	account := *s.client.AccountDID
+	approved, err := s.ledger.Approved(ctx, account)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range approved {
+		j := job{batch: r.Batch}
+		for _, it := range r.Items {
+			j.decided = max(j.decided, it.DecidedAt.UnixMicro())
+		}
+		jobs = append(jobs, j)
+	}
+	if jobs != nil {
+		if pause, err := s.ledger.PausedFor(ctx, account); err != nil {
+			return nil, err
+		} else if pause != nil {
+			jobs = nil
 		}
 	}
+	unsettled, err := s.ledger.Unsettled(ctx)
+	for _, r := range unsettled {
+		if r.Account == account {
+			jobs = append(jobs, job{batch: r.Batch, isUnknown: true})
+		}
+	}
+	return jobs, err
 }
 
 // mustWaitForRepo looks at the repo, and reports whether that failed in a way that may soon pass.
 func (s *Sender) mustWaitForRepo(ctx context.Context) bool {
-	if s.Look == nil {
-		return false
-	}
 	err := s.Look(ctx)
 	if err == nil {
 		s.blindSince = time.Time{}
@@ -159,92 +203,17 @@ func (s *Sender) mustWaitForRepo(ctx context.Context) bool {
 	return waits
 }
 
-// read returns the account's batches that have something to send, and those that
-// have something to settle.
-func (s *Sender) read(ctx context.Context) (approved, unknown []job, err error) {
-	account := *s.client.AccountDID
-	unsettled, err := s.ledger.Unsettled(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, r := range unsettled {
-		if r.Account == account {
-			unknown = append(unknown, job{batch: r.Batch})
-		}
-	}
-	pause, err := s.ledger.PausedFor(ctx, account)
-	if err != nil || pause != nil {
-		return nil, unknown, err
-	}
-	unsent, err := s.ledger.Approved(ctx, account)
-	for _, r := range unsent {
-		j := job{batch: r.Batch}
-		for _, it := range r.Items {
-			j.decided = max(j.decided, it.DecidedAt.UnixMicro())
-		}
-		approved = append(approved, j)
-	}
-	return approved, unknown, err
-}
-
 // send sends what is approved of one batch. It reports whether the next batch
 // would fail in the same way.
-func (s *Sender) send(ctx context.Context, j job) (outage bool) {
+func (s *Sender) send(ctx context.Context, batch string) (outage bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
 	defer cancel()
-	receipts, err := guardedxrpc.ResumeAll(ctx, s.client, j.batch)
+	_, err := guardedxrpc.ResumeAll(ctx, s.client, batch)
 	if err == nil {
-		for _, r := range receipts {
-			s.log.Info("approved items sent", "batch", r.Batch, "sent", r.Count(ledgerfile.Sent), "items", len(r.Items))
-		}
+		s.log.Info("approved items sent", "batch", batch)
 		return false
 	}
-	s.log.Warn("approved items not sent", "batch", j.batch, "cause", session.Describe(err))
+	s.log.Warn("approved items not sent", "batch", batch, "cause", session.Describe(err))
 	answer, answered := errors.AsType[*atclient.APIError](err)
 	return answered && answer.StatusCode == http.StatusTooManyRequests || errors.As(err, new(*session.Failure)) || errors.Is(err, guardedxrpc.ErrPaused)
-}
-
-// A write that the PDS turns down still costs write points, so a batch that
-// keeps failing is tried less and less often.
-const (
-	firstWait   = time.Second
-	longestWait = 10 * time.Minute
-)
-
-// A job is a batch with work to be done. A new decision by the owner makes it a
-// new job, which does not wait for the failures of the old one.
-type job struct {
-	batch   string
-	decided int64
-}
-
-// A schedule says when each job is next to be tried.
-type schedule map[job]turn
-
-type turn struct {
-	at    time.Time
-	tries int
-}
-
-// due returns those of jobs whose turn has come, in the same order. A job that s
-// has not seen gets its first turn after delay, and one not in jobs is forgotten.
-func (s *schedule) due(jobs []job, delay time.Duration) (due []job) {
-	now, current := time.Now(), make(schedule, len(jobs))
-	for _, j := range jobs {
-		t, known := (*s)[j]
-		if !known {
-			t.at = now.Add(delay)
-		}
-		if current[j] = t; !now.Before(t.at) {
-			due = append(due, j)
-		}
-	}
-	*s = current
-	return due
-}
-
-// postpone counts a try at j, and sets the next in case it is needed.
-func (s *schedule) postpone(j job) {
-	tries := (*s)[j].tries
-	(*s)[j] = turn{at: time.Now().Add(min(firstWait<<min(tries, 20), longestWait)), tries: tries + 1}
 }

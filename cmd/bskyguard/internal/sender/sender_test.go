@@ -38,6 +38,7 @@ func atDesk(t *testing.T, test func(*testing.T, *desk)) {
 		c := atclient.ResumePasswordSession(atclient.PasswordSessionData{AccessToken: d.account.Client().Auth.AccessJwt, AccountDID: d.account.DID, Host: d.pds.URL()}, nil)
 		c.Client = &http.Client{Transport: d.pds}
 		d.Sender = sender.New(guardedxrpc.WrapAPI(c, guardedxrpc.WithLedger(d.ledger)), d.ledger, slog.New(slog.DiscardHandler))
+		d.Look = func(context.Context) error { return nil }
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan struct{})
 		go func() { defer close(done); sender.Run(ctx, d.ledger, slog.New(slog.DiscardHandler), d.Sender) }()
@@ -60,7 +61,7 @@ func (d *desk) approve(text string) {
 
 func TestAnIdleSenderMakesNoRequestAndCanBeWoken(t *testing.T) {
 	atDesk(t, func(t *testing.T, d *desk) {
-		time.Sleep(time.Minute + time.Millisecond)
+		time.Sleep(10*time.Second + time.Millisecond)
 		require.Empty(t, d.pds.Requests())
 		d.approve("Hello.")
 		d.Wake()
@@ -80,16 +81,16 @@ func TestABatchThatKeepsFailingIsTriedLessOftenAndDelaysNoOther(t *testing.T) {
 			return mockpds.Pass()
 		})
 		d.approve("Unwelcome.")
-		time.Sleep(10 * time.Minute)
-		require.EqualValues(t, 10, tries.Load())
+		time.Sleep(20 * time.Second)
+		require.EqualValues(t, 5, tries.Load())
 
 		d.approve("Welcome.")
 		time.Sleep(time.Second)
 		assert.Len(t, d.account.Posts(), 1)
-		assert.EqualValues(t, 10, tries.Load())
+		assert.EqualValues(t, 5, tries.Load())
 
 		d.pds.InjectFunc(nil)
-		time.Sleep(10 * time.Minute)
+		time.Sleep(15 * time.Second)
 		assert.Len(t, d.account.Posts(), 2)
 	})
 }
@@ -129,9 +130,9 @@ func TestWhatIsUnknownIsSettledAndNeverSent(t *testing.T) {
 			_, err := d.agent(guardedxrpc.WithRetries(0, 0)).Send(t.Context(), batchctx.Post(text))
 			require.ErrorIs(t, err, guardedxrpc.ErrOutcomeUnknown)
 		}
-		time.Sleep(time.Minute)
+		time.Sleep(10 * time.Second)
 		close(late)
-		time.Sleep(2 * time.Minute)
+		time.Sleep(10 * time.Second)
 		unsettled, err := d.ledger.Unsettled(t.Context())
 		require.NoError(t, err)
 		require.Len(t, unsettled, 1)

@@ -55,11 +55,9 @@ func Describe(err error) string {
 	if e, ok := errors.AsType[*guardedxrpc.RefusedError](err); ok {
 		var guards []string
 		for _, v := range e.Violations {
-			if !slices.Contains(guards, v.Guard) {
-				guards = append(guards, v.Guard)
-			}
+			guards = append(guards, v.Guard)
 		}
-		return "refused by " + plain.List(guards)
+		return "refused by " + plain.List(slices.Compact(guards))
 	}
 	return "an error of another kind"
 }

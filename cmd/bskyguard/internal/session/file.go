@@ -15,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/gofrs/flock"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
@@ -50,10 +49,9 @@ type contents struct {
 	// password's rights, so if it were reused under another password, changing to an
 	// app password with DM access would seem to do nothing.
 	Fingerprint string `json:"fingerprint"`
-	// TurnedDown has the error of each login that failed for good, by host and fingerprint.
-	TurnedDown map[string]string `json:"turnedDown"`
-	// Limits has, by host, the time before which it takes no login.
-	Limits map[string]time.Time `json:"limits"`
+	// Refusals has the logins that failed for good, by host and fingerprint, and the
+	// latest limit on logins, by host.
+	Refusals map[string]*refusal `json:"refusals"`
 }
 
 // fileOf makes no request, and reads nothing.
@@ -87,7 +85,7 @@ func (f *file) lock(ctx context.Context) (unlock func(), _ error) {
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("keeping the session: %w", err)
 	}
-	f.kept = contents{Host: f.Host, TurnedDown: map[string]string{}, Limits: map[string]time.Time{}}
+	f.kept = contents{Host: f.Host, Refusals: map[string]*refusal{}}
 	if data, err := os.ReadFile(f.path); err == nil {
 		_ = json.Unmarshal(data, &f.kept)
 	}
@@ -124,23 +122,24 @@ func (f *file) open(ctx context.Context, expired string) (Session, error) {
 // follow connects to the server on which the account now lives.
 func (f *file) follow(ctx context.Context, expired string) error {
 	// The directory comes first, since the server that an account has left may be gone.
-	if listed := f.listedPDS(ctx); f.hasMovedTo(listed) {
+	if listed := f.listedPDS(ctx); f.kept.PDS != "" && listed != "" && listed != f.kept.PDS {
 		return f.move(ctx, listed)
 	}
-	if err := f.connect(ctx, expired); err != nil {
+	if err := f.connect(ctx, expired); err != nil || f.kept.PDS != "" {
 		return err
 	}
-	switch described := f.kept.Session.PDS; {
-	case f.kept.PDS == "":
-		return f.findPDS(ctx, cmp.Or(f.listedPDS(ctx), described, f.kept.Host))
-	case f.Directory == nil && f.hasMovedTo(described):
-		return f.move(ctx, described)
+	// After the first login, the account's PDS may not be the login host. Then either
+	// that host logs in for it, as Bluesky's does, or the account has left.
+	pds := cmp.Or(f.listedPDS(ctx), f.kept.Session.PDS, f.kept.Host)
+	if pds != f.kept.Host {
+		if _, err := f.ask(ctx, pds, getSession, f.kept.Session.AccessToken, nil); needsLogin(err) {
+			return f.move(ctx, pds)
+		} else if err != nil {
+			return fmt.Errorf("reaching the account's server %s: %w", pds, err)
+		}
 	}
-	return nil
-}
-
-func (f *file) hasMovedTo(pds string) bool {
-	return f.kept.PDS != "" && pds != "" && pds != f.kept.PDS
+	f.kept.PDS = pds
+	return f.save()
 }
 
 // listedPDS returns the account's PDS by the directory, or "" if that cannot say.
@@ -156,22 +155,6 @@ func (f *file) listedPDS(ctx context.Context) string {
 		return ""
 	}
 	return pdsIn(doc, f.allowsPlainHTTP())
-}
-
-// findPDS follows the first login. If the account's PDS is not the login host, then
-// either that host logs in for it, as Bluesky's does, or the account has left.
-func (f *file) findPDS(ctx context.Context, pds string) error {
-	if pds != f.kept.Host {
-		_, err := f.ask(ctx, pds, getSession, f.kept.Session.AccessToken, nil)
-		if needsLogin(err) {
-			return f.move(ctx, pds)
-		}
-		if err != nil {
-			return fmt.Errorf("reaching the account's server %s: %w", pds, err)
-		}
-	}
-	f.kept.PDS = pds
-	return f.save()
 }
 
 // move logs in to the account's new PDS. The old tokens are dropped first, so that
@@ -200,7 +183,7 @@ func (f *file) connect(ctx context.Context, expired string) (err error) {
 			return nil
 		}
 	}
-	if old.AccessToken == expired || errorName(err) == "ExpiredToken" {
+	if old.AccessToken == expired || refusalIn(err).Name == "ExpiredToken" {
 		s, err = f.ask(ctx, f.kept.Host, refreshSession, old.RefreshToken, http.NoBody)
 	}
 	if needsLogin(err) {
@@ -222,7 +205,7 @@ func (f *file) logIn(ctx context.Context) error {
 		doing = "the account has moved; " + doing
 	}
 	s, err := f.sendPasswordOnce(ctx, identifier)
-	switch remedy := remedies[errorName(err)]; {
+	switch remedy := remedies[refusalIn(err).Name]; {
 	case remedy != "":
 		return fmt.Errorf("%s: %w; %s. This password will not be sent again unless you delete %s", doing, err, remedy, f.path)
 	case err != nil:
@@ -239,22 +222,19 @@ func (f *file) logIn(ctx context.Context) error {
 // sendPasswordOnce never sends a password that was turned down, nor any before a
 // limit on logins has ended. It returns the answer that an earlier run got.
 func (f *file) sendPasswordOnce(ctx context.Context, identifier string) (Session, error) {
-	host := f.kept.Host
-	attempt := host + " " + f.fingerprint
-	if name := f.kept.TurnedDown[attempt]; name != "" {
-		return Session{}, &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: name}
-	}
-	if until := f.kept.Limits[host]; time.Now().Before(until) {
-		return Session{}, &limitError{until}
+	host, attempt := f.kept.Host, f.kept.Host+" "+f.fingerprint
+	if r := cmp.Or(f.kept.Refusals[attempt], f.kept.Refusals[host]); r != nil && (r.Until.IsZero() || time.Now().Before(r.Until)) {
+		return Session{}, r
 	}
 	s, err := f.sendPassword(ctx, host, identifier)
-	if limit, ok := errors.AsType[*limitError](err); ok {
-		f.kept.Limits[host] = limit.until
-		return s, errors.Join(err, f.save())
+	switch r := refusalIn(err); {
+	case !r.Until.IsZero():
+		f.kept.Refusals[host] = r
+	case remedies[r.Name] != "":
+		r.Message = "" // It could quote the password.
+		f.kept.Refusals[attempt] = r
+	default:
+		return s, err
 	}
-	if name := errorName(err); remedies[name] != "" {
-		f.kept.TurnedDown[attempt] = name
-		return s, errors.Join(err, f.save())
-	}
-	return s, err
+	return s, errors.Join(err, f.save())
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -114,8 +113,8 @@ func KeepKnown(ctx context.Context, l Login, handle, pds string, log *slog.Logge
 
 // backoff returns the wait after a failed login that so many others came before.
 func backoff(err error, failures int) time.Duration {
-	if limit, ok := errors.AsType[*limitError](err); ok {
-		return time.Until(limit.until)
+	if until := refusalIn(err).Until; !until.IsZero() {
+		return time.Until(until)
 	}
 	first, longest := 30*time.Second, 15*time.Minute
 	if inTrouble(err) {
@@ -186,11 +185,9 @@ func (k *Keeper) Health() error {
 // Watch checks the login every minute until ctx ends. So Health stays true, the
 // refresh token stays alive and a move is noticed, while no agent makes a request.
 func (k *Keeper) Watch(ctx context.Context) {
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
-	for {
+	for tick := time.Tick(checkEvery); ; {
 		select {
-		case <-tick.C:
+		case <-tick:
 			_, _ = k.renew(ctx, k.current().AccessToken, false) // A renewal that fails is logged, and shows in Health.
 		case <-ctx.Done():
 			return
@@ -235,7 +232,7 @@ func (k *Keeper) reopen(ctx context.Context, stale string, isExpired bool) error
 	defer cancel()
 	s, err := k.file.open(ctx, stale)
 	if err == nil && s.DID != latest.DID {
-		err = &atclient.APIError{StatusCode: http.StatusUnauthorized, Name: "AnotherAccount"}
+		err = &refusal{APIError: atclient.APIError{StatusCode: http.StatusUnauthorized, Name: "AnotherAccount"}}
 	}
 
 	k.mu.Lock()
@@ -249,7 +246,7 @@ func (k *Keeper) reopen(ctx context.Context, stale string, isExpired bool) error
 		return nil
 	}
 	k.failure = &Failure{TurnedDown: needsLogin(err), RetryAt: time.Now().Add(backoff(err, k.failures)), cause: Describe(err)}
-	if remedy, ok := remedies[errorName(err)]; ok {
+	if remedy, ok := remedies[refusalIn(err).Name]; ok {
 		k.failure.cause += ": " + remedy
 	}
 	k.failures++

@@ -56,7 +56,7 @@ type Login struct {
 	Dir    string
 	Client *http.Client
 	// Directory has the account's DID document, which names its PDS. If it is
-	// nil, the copy of that document in the server's answers is believed.
+	// nil, the PDS stays the one that the first login named.
 	Directory identity.Resolver
 }
 
@@ -133,7 +133,7 @@ func (l Login) allowsPlainHTTP() bool { return strings.HasPrefix(l.Host, "http:/
 // ends the session that it returns.
 func Try(ctx context.Context, l Login) (Session, error) {
 	s, err := l.sendPassword(ctx, l.Host, l.Identifier)
-	switch name := errorName(err); {
+	switch name := refusalIn(err).Name; {
 	case name == "AuthFactorTokenRequired":
 		return Session{}, ErrMainPassword
 	case name == "AuthenticationRequired":
@@ -191,47 +191,41 @@ func (l Login) ask(ctx context.Context, host, method, token string, body io.Read
 	}
 
 	denial := lookup.ReadDenial(resp, data, req.Header)
-	if denial.Status != http.StatusTooManyRequests {
-		return s, &atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}
+	r := &refusal{APIError: atclient.APIError{StatusCode: denial.Status, Name: denial.Name, Message: denial.Message}}
+	if denial.Status == http.StatusTooManyRequests {
+		wait := shortLimit
+		if seconds, err := strconv.Atoi(denial.Header.Get("Retry-After")); err == nil {
+			wait = min(time.Duration(seconds)*time.Second, longLimit)
+		}
+		r.Until = time.Now().Add(wait)
+		r.Message = "try again at " + plain.Time(r.Until)
 	}
-	wait := shortLimit
-	if seconds, err := strconv.Atoi(denial.Header.Get("Retry-After")); err == nil {
-		wait = min(time.Duration(seconds)*time.Second, longLimit)
-	}
-	return s, &limitError{until: time.Now().Add(wait)}
+	return s, r
 }
 
-// A limitError is an answer of 429.
-type limitError struct{ until time.Time }
-
-func (e *limitError) Error() string {
-	return fmt.Sprintf("%v; try again at %s", e.Unwrap(), plain.Time(e.until))
+// A refusal is any answer but 200.
+type refusal struct {
+	atclient.APIError
+	Until time.Time // when the limit of a 429 ends
 }
 
-func (*limitError) Unwrap() error {
-	return &atclient.APIError{StatusCode: http.StatusTooManyRequests, Name: "RateLimitExceeded"}
-}
+func (r *refusal) Unwrap() error { return &r.APIError }
 
-// errorName returns the name of the XRPC error in err, or "".
-func errorName(err error) string {
-	if e, ok := errors.AsType[*atclient.APIError](err); ok {
-		return e.Name
-	}
-	return ""
+// refusalIn returns a zero refusal if err has none.
+func refusalIn(err error) *refusal {
+	r, _ := errors.AsType[*refusal](err)
+	return cmp.Or(r, new(refusal))
 }
 
 // needsLogin reports whether err says that the server no longer accepts the
 // session. After any other error, such as an outage, a login would only use up
 // one of the few that are allowed.
 func needsLogin(err error) bool {
-	e, ok := errors.AsType[*atclient.APIError](err)
-	return ok && (e.StatusCode == http.StatusBadRequest || e.StatusCode == http.StatusUnauthorized)
+	status := refusalIn(err).StatusCode
+	return status == http.StatusBadRequest || status == http.StatusUnauthorized
 }
 
 // inTrouble reports whether err is the network's fault or the server's.
 func inTrouble(err error) bool {
-	if e, ok := errors.AsType[*atclient.APIError](err); ok {
-		return e.StatusCode >= http.StatusInternalServerError
-	}
-	return errors.As(err, new(*url.Error))
+	return refusalIn(err).StatusCode >= http.StatusInternalServerError || errors.As(err, new(*url.Error))
 }

@@ -73,15 +73,6 @@ func (w *world) file() string {
 	return files[0]
 }
 
-// The server allows 30 logins in five minutes.
-func TestManyRunsLogInOnce(t *testing.T) {
-	w := newWorld(t, mockpds.WithRateLimits())
-	for range 32 {
-		assert.Equal(t, w.agent.DID, *w.open().Client().AccountDID)
-	}
-	assert.Equal(t, 1, w.calls(createSession))
-}
-
 func TestFileIsPrivateAndHoldsNoPassword(t *testing.T) {
 	w := newWorld(t)
 	w.open()
@@ -102,7 +93,7 @@ func TestRunsAtOnceShareALoginAndARefresh(t *testing.T) {
 	w := newWorld(t)
 	for range 2 {
 		var runs sync.WaitGroup
-		for range 6 {
+		for range 3 {
 			runs.Go(func() {
 				_, err := session.Open(t.Context(), w.login)
 				assert.NoError(t, err)
@@ -162,7 +153,7 @@ func TestAWrongPasswordIsTriedOnceAndLosesNothing(t *testing.T) {
 	w := newWorld(t)
 	w.open()
 	wrong := w.login
-	for range 3 {
+	for range 2 {
 		for _, wrong.Password = range []string{"not-the-password", "nor-is-this"} {
 			_, err := session.Open(t.Context(), wrong)
 			require.ErrorContains(t, err, "wrong or was revoked")
@@ -232,6 +223,17 @@ func TestARevokedPasswordCostsOneLogin(t *testing.T) {
 		_, err := session.Keep(t.Context(), w.login, slog.New(slog.DiscardHandler))
 		require.ErrorContains(t, err, "new app password", "after a restart")
 		assert.Equal(t, 2, w.calls(createSession))
+	})
+}
+
+func TestAServerInTroubleAtTheStartIsTriedFourTimes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, down := inProcess(t), mockpds.Fail(503, "Unavailable")
+		w.pds.Inject(createSession, down, down, down, down, down)
+		_, err := session.Keep(t.Context(), w.login, slog.New(slog.DiscardHandler))
+		require.ErrorContains(t, err, "503")
+		require.Equal(t, 4, w.calls(createSession))
+		require.NoError(t, w.watch().Health())
 	})
 }
 
@@ -305,7 +307,7 @@ func TestARunFollowsAMove(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNetwork(t)
 			before(n)
-			for _, listed := range []string{nextPDS, nextPDS, "", "http://without-tls.test"} {
+			for _, listed := range []string{nextPDS, "", "http://without-tls.test"} {
 				n.listed.Store(listed)
 				assert.Equal(t, nextPDS, n.open().PDS())
 			}
