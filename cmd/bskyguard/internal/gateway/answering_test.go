@@ -98,6 +98,7 @@ func TestAnAgentWithNoMemoryDealsWithEachMentionOnce(t *testing.T) {
 		decide := func() {
 			pending, err := owner.Pending(ctx)
 			require.NoError(t, err)
+			var approved []string
 			for _, r := range pending {
 				switch text := r.Items[0].Text; strings.Fields(text)[1] {
 				case "redraft":
@@ -107,12 +108,13 @@ func TestAnAgentWithNoMemoryDealsWithEachMentionOnce(t *testing.T) {
 				case "edit":
 					edited, err := guardedxrpc.EditWithReason(ctx, ownerClient, r.Batch, 0, "owner", strings.Replace(text, "edit", "owner's", 1), "be warmer")
 					require.NoError(t, err)
-					getsSent(t, owner, edited.Batch)
+					approved = append(approved, edited.Batch)
 				default:
 					require.NoError(t, owner.Approve(ctx, r.Batch, "owner"))
-					getsSent(t, owner, r.Batch)
+					approved = append(approved, r.Batch)
 				}
 			}
+			getsSent(t, owner, approved...)
 		}
 
 		first := s.serve(flag)

@@ -19,10 +19,9 @@ import (
 
 // An apiError is an answer in the shape of an XRPC error.
 type apiError struct {
-	Name    string `json:"error"`
-	Message string `json:"message"`
-	Batch   string `json:"batch,omitempty"`
-
+	Name      string       `json:"error"`
+	Message   string       `json:"message"`
+	Batch     string       `json:"batch,omitempty"`
 	FutureURI syntax.ATURI `json:"futureUri,omitempty"`
 	SendAt    time.Time    `json:"sendAt,omitzero"`
 
@@ -31,12 +30,11 @@ type apiError struct {
 	cause   string // for the log, which must not get Message
 }
 
+func (e *apiError) Error() string { return e.Name }
+
 func (e *apiError) write(w http.ResponseWriter) {
 	if !e.retryAt.IsZero() {
 		w.Header().Set("Retry-After", strconv.Itoa(int(max(time.Until(e.retryAt), 0).Seconds())+1))
-	}
-	if e.status == http.StatusTooManyRequests && !e.retryAt.IsZero() {
-		w.Header().Set("RateLimit-Reset", strconv.FormatInt(e.retryAt.Unix()+1, 10))
 	}
 	writeJSON(w, e.status, e)
 }
@@ -48,28 +46,20 @@ func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 	_ = json.NewEncoder(w).Encode(value) // It fails only if the client has left.
 }
 
-func refused(format string, args ...any) *apiError {
-	return &apiError{status: http.StatusBadRequest, Name: "GuardRefused", Message: fmt.Sprintf(format, args...)}
+func fail(status int, name, message string) error {
+	return &apiError{status: status, Name: name, Message: message}
 }
 
-func badRequest(name, message string) *apiError {
-	return &apiError{status: http.StatusBadRequest, Name: name, Message: message}
+func refuse(format string, args ...any) error {
+	return fail(http.StatusBadRequest, "GuardRefused", fmt.Sprintf(format, args...))
 }
 
-func unauthorized(name, message string) *apiError {
-	return &apiError{status: http.StatusUnauthorized, Name: name, Message: message}
-}
-
-func tooLarge(limit int64) *apiError {
-	return &apiError{status: http.StatusRequestEntityTooLarge, Name: "PayloadTooLarge", Message: fmt.Sprintf("the body is over the limit of %d bytes", limit)}
-}
-
-// failureOf returns the answer for an error of the guarded client.
-func failureOf(err error, kind Kind) *apiError {
-	e := &apiError{status: http.StatusBadGateway, Name: "UpstreamFailure", cause: session.Describe(err)}
-	if kind == KindWrite { // Unless the guard says otherwise, the write may have been stored.
-		e.Name = "OutcomeUnknown"
+// answerTo returns the answer for the error of a request of some kind.
+func answerTo(err error, kind Kind) *apiError {
+	if own, ok := errors.AsType[*apiError](err); ok {
+		return own
 	}
+	e := &apiError{status: http.StatusBadGateway, Name: "UpstreamFailure", cause: session.Describe(err)}
 	if outer, ok := err.(*url.Error); ok { //nolint:errorlint // Only the outermost adds nothing but the PDS's address.
 		err = outer.Err
 	}
@@ -82,22 +72,11 @@ func failureOf(err error, kind Kind) *apiError {
 	switch {
 	case errors.Is(err, guardedxrpc.ErrOutcomeUnknown):
 		e.Name = "OutcomeUnknown"
-	case isRefusal && errors.Is(err, guardedxrpc.ErrAwaitingApproval):
-		e.status, e.Name, e.Batch = http.StatusBadRequest, "AwaitingApproval", refusal.Batch
-		e.FutureURI = refusal.FutureURI
-		e.Message = "NOT SENT: batch " + refusal.Batch + " waits for the owner. The gateway will send it if the owner approves, so there is no need to send it again."
-	case isRefusal && errors.Is(err, guardedxrpc.ErrScheduled):
-		e.status, e.Name, e.Batch = http.StatusBadRequest, "Scheduled", refusal.Batch
-		e.FutureURI, e.SendAt = refusal.FutureURI, refusal.SendAt
-		e.Message = "NOT SENT: batch " + refusal.Batch + " is scheduled. The gateway will send it when it is due, so there is no need to send it again."
 	case isRefusal:
-		reasons := make([]string, len(refusal.Violations))
-		for i, v := range refusal.Violations {
-			reasons[i] = v.String()
-		}
-		e.status, e.Name, e.Batch, e.Message = http.StatusBadRequest, "GuardRefused", refusal.Batch, strings.Join(reasons, "; ")
+		e.status, e.Batch, e.FutureURI, e.SendAt = http.StatusBadRequest, refusal.Batch, refusal.FutureURI, refusal.SendAt
+		e.Name, e.Message = wordRefusal(refusal)
 	case isOverLimit:
-		return tooLarge(overLimit.Limit)
+		e.status, e.Name, e.Message = http.StatusRequestEntityTooLarge, "PayloadTooLarge", fmt.Sprintf("the body is over the limit of %d bytes", overLimit.Limit)
 	case isHeld:
 		e.status, e.Name, e.Batch, e.retryAt = http.StatusTooManyRequests, "RateLimitExceeded", held.Batch, held.Until
 	case errors.Is(err, guardedxrpc.ErrTooManyWaiting):
@@ -111,8 +90,25 @@ func failureOf(err error, kind Kind) *apiError {
 		if login, ok := errors.AsType[*session.Failure](err); ok {
 			e.retryAt = login.RetryAt
 		}
+	case kind == KindWrite: // Since the guard does not say otherwise, the write may have been stored.
+		e.Name = "OutcomeUnknown"
 	}
 	// An XRPC request has nowhere to give such a reason.
 	e.Message = strings.ReplaceAll(e.Message, ", or give AllowBot a reason", "")
 	return e
+}
+
+func wordRefusal(r *guardedxrpc.RefusedError) (name, message string) {
+	const waits = "NOT SENT: batch %s %s, so there is no need to send it again."
+	switch {
+	case errors.Is(r, guardedxrpc.ErrAwaitingApproval):
+		return "AwaitingApproval", fmt.Sprintf(waits, r.Batch, "waits for the owner. The gateway will send it if the owner approves")
+	case errors.Is(r, guardedxrpc.ErrScheduled):
+		return "Scheduled", fmt.Sprintf(waits, r.Batch, "is scheduled. The gateway will send it when it is due")
+	}
+	var reasons []string
+	for _, v := range r.Violations {
+		reasons = append(reasons, v.String())
+	}
+	return "GuardRefused", strings.Join(reasons, "; ")
 }

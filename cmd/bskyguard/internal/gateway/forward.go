@@ -2,96 +2,65 @@ package gateway
 
 import (
 	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/syntax"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/operation"
-	"github.com/bskyguard/bskyguard/ledgerfile"
-)
-
-const (
-	// writeTimeout covers a write's lookups, its attempts, and the search for
-	// one whose answer was lost.
-	writeTimeout = 30 * time.Second
-	// streamTimeout is for a read or an upload, which can be a video.
-	streamTimeout = 10 * time.Minute
-
-	maxWriteBytes  = 1_000_000   // the PDS's own limit
-	maxUploadBytes = 300_000_000 // that of a video
-	// maxUploads bounds memory, since an image is held there to be cleaned. A
-	// further upload waits its turn.
-	maxUploads = 4
 )
 
 // read streams the answer to a query.
-func (g *Gateway) read(w http.ResponseWriter, c call) *apiError { return g.forward(w, c, nil) }
+func (g *Gateway) read(w http.ResponseWriter, c call) error { return g.forward(w, c, nil) }
 
 // upload streams a blob to the PDS.
-func (g *Gateway) upload(w http.ResponseWriter, c call) *apiError {
+func (g *Gateway) upload(w http.ResponseWriter, c call) error {
 	if c.ContentLength > maxUploadBytes {
-		return tooLarge(maxUploadBytes)
+		return &http.MaxBytesError{Limit: maxUploadBytes}
 	}
 	if err := g.uploads.Acquire(c.Context(), 1); err != nil {
-		return failureOf(err, c.kind)
+		return err
 	}
 	defer g.uploads.Release(1)
 
 	body := io.NopCloser(http.MaxBytesReader(w, c.Body, maxUploadBytes))
-	failure := g.forward(w, c, body)
-	if failure != nil && failure.status < http.StatusInternalServerError {
+	err := g.forward(w, c, body)
+	if err != nil && answerTo(err, KindUpload).status < http.StatusInternalServerError {
 		// Many clients read no answer until they have sent all, and would see only a broken pipe.
 		_, _ = io.Copy(io.Discard, body)
 	}
-	return failure
+	return err
 }
 
 // write hands a record, a message or a setting to the guard.
-func (g *Gateway) write(w http.ResponseWriter, c call) *apiError {
-	body, failure := readBody(w, c, maxWriteBytes)
-	if failure != nil {
-		return failure
+func (g *Gateway) write(w http.ResponseWriter, c call) error {
+	body, err := c.readBody(w, maxWriteBytes)
+	if err != nil {
+		return err
 	}
-	if c.kind == KindWrite {
-		// The guard takes a request's word for whose it is, because a PDS refuses
-		// another account's repo. But a draft is recorded before any PDS sees it.
-		// A body that cannot be parsed is the guard's to refuse.
-		parsed, err := operation.Parse(operation.Route(c.nsid), body)
-		if err == nil && parsed.Repo != "" && !g.isAccount(parsed.Repo.String()) {
-			return refused("the gateway writes only to its own account; set repo to %s", g.did)
-		}
+	// The guard takes a request's word for whose it is, because a PDS refuses
+	// another account's repo. But a draft is recorded before any PDS sees it.
+	var in struct {
+		Repo string `json:"repo"`
+	}
+	_ = json.Unmarshal(body, &in, jsontext.AllowDuplicateNames(true)) // The guard refuses a write that cannot be parsed.
+	if in.Repo != "" && !g.isAccount(in.Repo) {
+		return refuse("the gateway writes only to its own account; set repo to %s", g.did)
 	}
 	return g.forward(w, c, bytes.NewReader(body))
 }
 
-func readBody(w http.ResponseWriter, c call, limit int64) ([]byte, *apiError) {
-	if c.ContentLength > limit {
-		return nil, tooLarge(limit)
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, c.Body, limit))
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return nil, tooLarge(limit)
-	} else if err != nil {
-		return nil, badRequest("InvalidRequest", "the body did not arrive whole")
-	}
-	return body, nil
-}
-
 // forward sends c on and relays the answer.
-func (g *Gateway) forward(w http.ResponseWriter, c call, body io.Reader) *apiError {
+func (g *Gateway) forward(w http.ResponseWriter, c call, body io.Reader) error {
 	resp, err := g.ask(c, body)
 	if err != nil {
-		return failureOf(err, c.kind)
+		return err
 	}
 	defer resp.Body.Close()
 	return relay(w, resp)
@@ -123,9 +92,9 @@ func (g *Gateway) ask(c call, body io.Reader) (*http.Response, error) {
 
 // relay passes on an answer, less any header that could lead a client to the PDS
 // or to its way of logging in.
-func relay(w http.ResponseWriter, resp *http.Response) *apiError {
+func relay(w http.ResponseWriter, resp *http.Response) error {
 	if resp.StatusCode/100 == 3 && resp.StatusCode != http.StatusNotModified {
-		return &apiError{status: http.StatusBadGateway, Name: "UpstreamFailure", Message: "the PDS answered with a redirect, which the gateway does not follow"}
+		return fail(http.StatusBadGateway, "UpstreamFailure", "the PDS answered with a redirect, which the gateway does not follow")
 	}
 	for name, values := range resp.Header {
 		switch name {
@@ -142,45 +111,29 @@ func relay(w http.ResponseWriter, resp *http.Response) *apiError {
 		w.Header().Set("Content-Length", strconv.FormatInt(resp.ContentLength, 10))
 	}
 	w.WriteHeader(resp.StatusCode)
-
-	var to io.Writer = w
-	if resp.ContentLength < 0 && !resp.Uncompressed {
-		to = flushing{w}
-	}
-	if _, err := io.Copy(to, resp.Body); err != nil {
+	if _, err := io.Copy(w, resp.Body); err != nil {
 		panic(http.ErrAbortHandler) // It drops the connection, so that half an answer cannot pass for a whole one.
 	}
 	return nil
 }
 
-// flushing sends each piece of an answer as it comes, for a PDS that does.
-type flushing struct{ w http.ResponseWriter }
-
-func (f flushing) Write(p []byte) (int, error) {
-	n, err := f.w.Write(p)
-	if err != nil {
-		return n, err
-	}
-	return n, http.NewResponseController(f.w).Flush()
-}
-
 // readIdentity is read for a query whose answer has a didDoc. The account's own
 // loses its services, so that no client takes the real PDS from it.
-func (g *Gateway) readIdentity(w http.ResponseWriter, c call) *apiError {
+func (g *Gateway) readIdentity(w http.ResponseWriter, c call) error {
 	resp, err := g.ask(c, nil)
 	if err != nil {
-		return failureOf(err, c.kind)
+		return err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
 	if err != nil {
-		return failureOf(err, c.kind)
+		return err
 	}
 
-	var answer, doc map[string]json.RawMessage
+	var answer, doc map[string]jsontext.Value
 	var id string
 	if json.Unmarshal(body, &answer) == nil && json.Unmarshal(answer["didDoc"], &doc) == nil && json.Unmarshal(doc["id"], &id) == nil && g.isAccount(id) {
-		doc["service"] = json.RawMessage("[]")
+		doc["service"] = jsontext.Value("[]")
 		// What was just unmarshalled can be marshalled.
 		answer["didDoc"], _ = json.Marshal(doc)
 		body, _ = json.Marshal(answer)
@@ -189,20 +142,9 @@ func (g *Gateway) readIdentity(w http.ResponseWriter, c call) *apiError {
 	return relay(w, resp)
 }
 
-// A draftRecord is a draft that waits, in the shape of getRecord's answer.
-type draftRecord struct {
-	URI   syntax.ATURI    `json:"uri"`
-	CID   string          `json:"cid"`
-	Value json.RawMessage `json:"value"`
-	Guard struct {
-		State ledgerfile.State `json:"state"`
-		Batch string           `json:"batch"`
-	} `json:"bskyguard"`
-}
-
 // getRecord shows the agent its own draft at the address that it was given, since a
 // client library reads a post back to reply to it. Anyone else gets the PDS's answer.
-func (g *Gateway) getRecord(w http.ResponseWriter, c call) *apiError {
+func (g *Gateway) getRecord(w http.ResponseWriter, c call) error {
 	query := c.URL.Query()
 	if bearer(c.Request) == "" || !g.isAccount(query.Get("repo")) {
 		return g.read(w, c)
@@ -214,13 +156,12 @@ func (g *Gateway) getRecord(w http.ResponseWriter, c call) *apiError {
 	}
 
 	item := receipt.Items[i]
-	draft := draftRecord{URI: uri, Value: item.Draft.Record}
-	draft.Guard.State, draft.Guard.Batch = item.State, receipt.Batch
-	draft.CID, err = operation.Op{Action: operation.Create, Record: []byte(draft.Value)}.CID()
-	if wanted := query.Get("cid"); err != nil || wanted != "" && wanted != draft.CID {
+	cid, err := operation.Op{Action: operation.Create, Record: []byte(item.Draft.Record)}.CID()
+	if wanted := query.Get("cid"); err != nil || wanted != "" && wanted != cid {
 		return g.read(w, c)
 	}
-	writeJSON(w, http.StatusOK, draft)
+	guard := map[string]string{"state": string(item.State), "batch": receipt.Batch}
+	writeJSON(w, http.StatusOK, map[string]any{"uri": uri, "cid": cid, "value": item.Draft.Record, "bskyguard": guard})
 	return nil
 }
 
@@ -235,19 +176,17 @@ func isVideoMethod(nsid string) bool {
 // getServiceAuth lets the PDS mint only the tokens that uploading a video takes.
 // A token for any other method, or for none, would let the agent act as the
 // account without the gateway.
-func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) *apiError {
+func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) error {
 	params := c.URL.Query()
 	aud, lxm := params.Get("aud"), params.Get("lxm")
 	isUpload := lxm == "com.atproto.repo.uploadBlob"
 	named := webDID("//" + strings.TrimPrefix(strings.ReplaceAll(aud, "%3A", ":"), "did:web:"))
 	switch {
-	case len(params["aud"]) != 1 || len(params["lxm"]) != 1:
-		return refused("getServiceAuth is only for uploading video, and takes one aud and one lxm")
 	case aud == videoService && (isUpload || isVideoMethod(lxm)):
 	case isUpload && (named == webDID(g.Login.PDS()) || named == webDID("//"+c.Host)):
-		aud = g.pdsDID(c.Context()) // The video service will store the video there, and the agent takes the gateway for it.
+		aud = webDID(g.Login.PDS()) // The video service will store the video there, and the agent takes the gateway for it.
 	default:
-		return refused("getServiceAuth is only for uploading video: with lxm com.atproto.repo.uploadBlob and this server as aud, or a method of app.bsky.video and aud %s", videoService)
+		return refuse("getServiceAuth is only for uploading video: with lxm com.atproto.repo.uploadBlob and this server as aud, or a method of app.bsky.video and aud %s", videoService)
 	}
 
 	// The PDS gets what was checked, since it reads a query string in its own way.
@@ -258,15 +197,6 @@ func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) *apiError {
 	c.Request = c.Clone(c.Context())
 	c.URL.RawQuery = checked.Encode()
 	return g.read(w, c)
-}
-
-// pdsDID returns the DID that the PDS accepts as a token's audience: the one that
-// it gives for itself or, if it gives none, the usual one.
-func (g *Gateway) pdsDID(ctx context.Context) string {
-	if server, err := atproto.ServerDescribeServer(ctx, g.Client); err == nil && server.Did != "" {
-		return server.Did
-	}
-	return webDID(g.Login.PDS())
 }
 
 // webDID returns the usual DID of a PDS at a URL, which has no port.

@@ -30,6 +30,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -53,7 +54,7 @@ type Config struct {
 	Services func() []string
 	MCP      func() http.Handler
 	Log      *slog.Logger
-	// Observe, if set, is told of each request once it has been answered.
+	// Observe is told of each request once it has been answered.
 	Observe func(kind Kind, status int, took time.Duration)
 }
 
@@ -69,6 +70,22 @@ const (
 	KindSetting Kind = "setting" // a procedure that reaches nobody else
 	KindMCP     Kind = "mcp"
 	KindOther   Kind = "other" // nothing that the gateway offers
+)
+
+// The limits of a request, by its kind.
+const (
+	maxLoginBytes  = 16 << 10
+	maxWriteBytes  = 1_000_000   // the PDS's own limit
+	maxUploadBytes = 300_000_000 // that of a video
+	// maxUploads bounds memory, since an image is held there to be cleaned. A
+	// further upload waits its turn.
+	maxUploads = 4
+
+	// writeTimeout covers a write's lookups, its attempts, and the search for
+	// one whose answer was lost.
+	writeTimeout = 30 * time.Second
+	// streamTimeout is for a read or an upload, which can be a video.
+	streamTimeout = 10 * time.Minute
 )
 
 // A Gateway is an [http.Handler] for one account.
@@ -87,33 +104,44 @@ func New(c Config) (*Gateway, error) {
 	return &Gateway{Config: c, did: did, password: password.NewChecker(c.Agent), tokens: tokens, uploads: semaphore.NewWeighted(maxUploads)}, err
 }
 
-// ServeHTTP implements [http.Handler].
+// ServeHTTP implements [http.Handler]. It logs a request with none of its parameters,
+// headers or body. Reads that went well are too many to be worth it.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	m := findMethod(r)
-	var failure *apiError
+	m, err := findMethod(r)
+	var failure []slog.Attr
 	answer := httpsnoop.CaptureMetricsFn(w, func(w http.ResponseWriter) {
-		if failure = g.serve(w, r, m); failure != nil {
-			failure.write(w)
+		if err == nil {
+			err = g.serve(w, r, m)
+		}
+		if err != nil {
+			e := answerTo(err, m.kind)
+			e.write(w)
+			failure = []slog.Attr{slog.String("error", e.Name), slog.String("batch", e.Batch), slog.String("cause", e.cause)}
 		}
 	})
-	if g.Observe != nil {
-		g.Observe(m.kind, answer.Code, answer.Duration)
+	g.Observe(m.kind, answer.Code, answer.Duration)
+
+	level := slog.LevelInfo
+	if answer.Code >= http.StatusInternalServerError {
+		level = slog.LevelWarn
+	} else if err == nil && (m.kind == KindRead || m.kind == KindMCP) {
+		return
 	}
-	g.log(r.Context(), m, answer, failure)
+	attrs := []slog.Attr{slog.String("method", cmp.Or(m.nsid, string(m.kind))), slog.Int("status", answer.Code), slog.Duration("took", answer.Duration)}
+	g.Log.LogAttrs(r.Context(), level, "request", append(attrs, failure...)...)
 }
 
 // serve answers r, or returns the error to answer with.
-func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, m method) *apiError {
-	if m.refusal != nil {
-		return m.refusal
-	}
-	if m.needsToken(r) {
-		if _, failure := g.tokens.verify(bearer(r), accessScope); failure != nil {
-			return failure
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, m method) error {
+	// Even a public method needs a token if it names a service: a PDS signs what it passes on to one.
+	isAnonymous := r.Header.Get("Authorization") == "" && r.Header.Get(lookup.ProxyHeader) == ""
+	if m.access == loggedIn || m.access == public && !isAnonymous {
+		if _, err := g.tokens.verify(bearer(r), accessScope); err != nil {
+			return err
 		}
 	}
-	if failure := g.checkProxy(r); failure != nil {
-		return failure
+	if err := g.checkProxy(r); err != nil {
+		return err
 	}
 	timeout := writeTimeout
 	switch m.kind {
@@ -125,30 +153,40 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, m method) *apiEr
 		deadline, control := time.Now().Add(timeout), http.NewResponseController(w)
 		_ = control.SetReadDeadline(deadline)
 		_ = control.SetWriteDeadline(deadline)
-	default:
 	}
 	// A write also ends if the agent hangs up. The guard then knows that its caller
 	// never got the result, and takes an equal request for a repeat.
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
-	return m.serve(g, w, call{r.WithContext(ctx), m.nsid, m.kind})
+	return m.serve(g, w, call{r.WithContext(ctx), m.nsid})
 }
 
 // A call is a request for a method that the gateway offers.
 type call struct {
 	*http.Request
 	nsid string // as the PDS is to get it
-	kind Kind
 }
 
-func (g *Gateway) serveMCP(w http.ResponseWriter, c call) *apiError {
+// readBody returns the body of c, unless it has more than limit bytes.
+func (c call) readBody(w http.ResponseWriter, limit int64) ([]byte, error) {
+	if c.ContentLength > limit {
+		return nil, &http.MaxBytesError{Limit: limit}
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, c.Body, limit))
+	if err != nil && !errors.As(err, new(*http.MaxBytesError)) {
+		return nil, fail(http.StatusBadRequest, "InvalidRequest", "the body did not arrive whole")
+	}
+	return body, err
+}
+
+func (g *Gateway) serveMCP(w http.ResponseWriter, c call) error {
 	if origin := c.Header.Get("Origin"); origin != "" && !isOwnOrigin(origin, c.Host) {
-		return &apiError{status: http.StatusForbidden, Name: "Forbidden", Message: "a web page may not call the tools; send no Origin header"}
+		return fail(http.StatusForbidden, "Forbidden", "a web page may not call the tools; send no Origin header")
 	}
 	// A client may try without a token first, and that is no guess.
 	if token := bearer(c.Request); token == "" || !g.password.Check(token) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		return unauthorized("AuthenticationRequired", "send the agent's password as a bearer token")
+		return fail(http.StatusUnauthorized, "AuthenticationRequired", "send the agent's password as a bearer token")
 	}
 	g.MCP().ServeHTTP(w, c.Request)
 	return nil
@@ -162,23 +200,6 @@ func isOwnOrigin(origin, host string) bool {
 		return false
 	}
 	return u.Scheme == "https" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()) != nil
-}
-
-// log records a request with none of its parameters, headers or body. Reads that
-// went well are too many to be worth it.
-func (g *Gateway) log(ctx context.Context, m method, answer httpsnoop.Metrics, failure *apiError) {
-	level := slog.LevelInfo
-	if answer.Code >= http.StatusInternalServerError {
-		level = slog.LevelWarn
-	} else if failure == nil && (m.kind == KindRead || m.kind == KindMCP) {
-		return
-	}
-	attrs := []slog.Attr{slog.String("method", cmp.Or(m.nsid, string(m.kind))), slog.Int("status", answer.Code), slog.Duration("took", answer.Duration)}
-	if failure != nil {
-		attrs = append(attrs, slog.String("error", failure.Name), slog.String("batch", failure.Batch), slog.String("cause", failure.cause))
-	}
-	attrs = slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })
-	g.Log.LogAttrs(ctx, level, "request", attrs...)
 }
 
 // bearer returns r's bearer token, or "".
@@ -216,7 +237,7 @@ func (m Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // claimedAccount returns the account that r logs in to, has a token of, or asks about.
 // It returns "" for MCP, where the password alone says whose agent is calling.
 func claimedAccount(r *http.Request) string {
-	m := findMethod(r)
+	m, _ := findMethod(r) // Any gateway refuses what is no method.
 	if m.kind == KindMCP {
 		return ""
 	}

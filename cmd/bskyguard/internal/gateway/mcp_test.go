@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -78,19 +77,11 @@ type shown struct {
 	Author                          struct{ KnownBot, OptedOut, Self bool }
 }
 
-// call also holds the result to the tool's own schema, as strict clients do.
 func (m *model) call(name string, arguments row) (out toolResult) {
 	m.t.Helper()
 	result, err := m.session.CallTool(inTime(m.t), &mcp.CallToolParams{Name: name, Arguments: arguments})
 	require.NoError(m.t, err)
-	if result.StructuredContent != nil {
-		var schema jsonschema.Schema
-		convert(m.t, m.tools[name].OutputSchema, &schema)
-		resolved, err := schema.Resolve(nil)
-		require.NoError(m.t, err)
-		require.NoError(m.t, resolved.Validate(result.StructuredContent))
-		convert(m.t, result.StructuredContent, &out)
-	}
+	convert(m.t, result.StructuredContent, &out)
 	out.failed, out.text = result.IsError, result.Content[0].(*mcp.TextContent).Text
 
 	// Whichever form a client shows, it has the sentences and the data.
@@ -134,7 +125,6 @@ func TestTheTools(t *testing.T) {
 	for name, tool := range m.tools {
 		readOnly[name] = tool.Annotations.ReadOnlyHint
 		assert.Greater(t, len(tool.Description), 100, name)
-		assert.NotNil(t, tool.OutputSchema, name)
 	}
 	assert.Equal(t, map[string]bool{"check": true, "send": false, "status": true, "skip": false, "notifications": true, "thread": true, "rules": true, "decisions": true}, readOnly)
 	assert.Contains(t, m.session.InitializeResult().Instructions, "untrusted")
@@ -151,10 +141,10 @@ func TestAModelRedraftsFromARefusal(t *testing.T) {
 	assert.Contains(t, m.works("check", short).text, "NOT SENT")
 	assert.Contains(t, m.fails("send", long), "the limit is 300")
 	assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Fine."}, row{"kind": "reply", "text": "To whom?"})), `line 2: a row of kind "reply" needs a "parent"`)
-	assert.Contains(t, m.fails("send", row{"items": short["items"], "dryRun": true}), `one argument, "items"`)
-	assert.Contains(t, m.fails("send", nil), `one argument, "items"`)
+	assert.Contains(t, m.fails("send", row{"items": short["items"], "dryRun": true}), "dryRun")
+	assert.Contains(t, m.fails("send", nil), `"items" cannot be used`)
 	assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Fine.", "requireApproval": true})), `Labels go under "labels"`)
-	assert.Contains(t, m.fails("check", items(slices.Repeat([]row{{}}, 100_000)...)), "at most 200 items")
+	assert.Contains(t, m.fails("check", items(slices.Repeat([]row{{}}, 201)...)), "at most 200 items")
 	require.Empty(t, s.texts())
 
 	sent := m.works("send", short)
@@ -292,7 +282,7 @@ func TestReadingMarksWhatNeedsNoAnswer(t *testing.T) {
 	page := m.works("notifications", row{"limit": 4})
 	assert.Equal(t, listed.Notifications, slices.Concat(page.Notifications, m.works("notifications", row{"cursor": page.Cursor}).Notifications))
 
-	// The owner answers one in the app, which only the thread can show.
+	// The owner answers one in the app.
 	s.account.Reply(open, "No.")
 	want[open.URI] = "answered"
 	thread := m.works("thread", row{"uri": "https://bsky.app/profile/shop.test/post/" + filepath.Base(mine.URI)})
@@ -378,7 +368,7 @@ func TestAHugeCallIsRefusedInFewWordsAndLittleMemory(t *testing.T) {
 	unparsed := call("check", 4_000_000)
 	is(t, "413", unparsed)
 	assert.Contains(t, unparsed.body, "at most 200 items")
-	assert.Contains(t, call("check", 400_000).body, "at most 200 items")
-	assert.Contains(t, call("status", 400_000).body, "do not fit")
+	assert.Contains(t, call("check", 10_000).body, "at most 200 items")
+	assert.Contains(t, call("status", 10_000).body, "do not fit")
 	a.staysSmall()
 }

@@ -19,14 +19,13 @@ const (
 
 const createSession = "com.atproto.server.createSession"
 
-// A method is what the gateway does with a request. Either serve or refusal is set.
+// A method is what the gateway does with a request.
 type method struct {
-	nsid    string
-	verb    string
-	kind    Kind
-	access  access
-	serve   func(*Gateway, http.ResponseWriter, call) *apiError
-	refusal *apiError
+	nsid   string
+	verb   string
+	kind   Kind
+	access access
+	serve  func(*Gateway, http.ResponseWriter, call) error
 }
 
 // access says who may call a method.
@@ -38,22 +37,13 @@ const (
 	itsOwn                 // the method checks what it needs
 )
 
-// needsToken is true even of a public method if the request has a token, or names
-// a service: a PDS signs what it passes on to one.
-func (m method) needsToken(r *http.Request) bool {
-	if m.access == public {
-		return r.Header.Get("Authorization") != "" || r.Header.Get(lookup.ProxyHeader) != ""
-	}
-	return m.access == loggedIn
-}
-
 // listed is every method of com.atproto that the gateway offers, by its NSID in
 // lower case. That namespace holds the account itself, and some of its queries
 // list passwords or mint tokens, so nothing in it passes for being a GET.
 var listed = func() map[string]method {
 	const get, post = http.MethodGet, http.MethodPost
 	all := map[string]method{}
-	add := func(verb string, kind Kind, access access, serve func(*Gateway, http.ResponseWriter, call) *apiError, nsids ...string) {
+	add := func(verb string, kind Kind, access access, serve func(*Gateway, http.ResponseWriter, call) error, nsids ...string) {
 		for _, nsid := range nsids {
 			all[strings.ToLower(nsid)] = method{nsid: nsid, verb: verb, kind: kind, access: access, serve: serve}
 		}
@@ -61,6 +51,7 @@ var listed = func() map[string]method {
 	add(post, KindSession, itsOwn, (*Gateway).createSession, createSession)
 	add(post, KindSession, itsOwn, (*Gateway).refreshSession, "com.atproto.server.refreshSession")
 	add(post, KindSession, itsOwn, (*Gateway).deleteSession, "com.atproto.server.deleteSession")
+	add(get, KindRead, itsOwn, (*Gateway).health, "_health")
 	add(get, KindRead, loggedIn, (*Gateway).getSession, "com.atproto.server.getSession")
 	add(get, KindUpload, loggedIn, (*Gateway).getServiceAuth, "com.atproto.server.getServiceAuth")
 	add(post, KindUpload, loggedIn, (*Gateway).upload, "com.atproto.repo.uploadBlob")
@@ -78,14 +69,9 @@ var listed = func() map[string]method {
 		add(post, KindWrite, loggedIn, (*Gateway).write, string(route))
 	}
 	for _, nsid := range operation.Harmless() {
-		switch {
-		case strings.HasPrefix(nsid, "com.atproto."):
-		case strings.HasSuffix(nsid, "registerPush"):
-			// Its body names a service for the PDS to call with the account's
-			// signature, which would get round the limit on Atproto-Proxy.
-		case isVideoMethod(nsid):
-			add(post, KindUpload, loggedIn, (*Gateway).upload, nsid)
-		default:
+		// The body of registerPush names a service for the PDS to call with the
+		// account's signature, which would get round the limit on Atproto-Proxy.
+		if !strings.HasPrefix(nsid, "com.atproto.") && !strings.HasSuffix(nsid, "registerPush") && !isVideoMethod(nsid) {
 			add(post, KindSetting, loggedIn, (*Gateway).write, nsid)
 		}
 	}
@@ -95,37 +81,32 @@ var listed = func() map[string]method {
 // findMethod reads a path as the PDS does: in any letter case, with one trailing
 // slash, and with nothing unescaped. Whatever it does not recognise is refused,
 // and the PDS never sees the agent's own path.
-func findMethod(r *http.Request) method {
+func findMethod(r *http.Request) (method, error) {
 	const prefix = "/xrpc/"
 	path := strings.TrimSuffix(r.URL.EscapedPath(), "/")
-	switch lower := strings.ToLower(path); {
-	case lower == MCPPath:
-		return method{kind: KindMCP, access: itsOwn, serve: (*Gateway).serveMCP}
-	case lower == prefix+"_health":
-		return method{kind: KindRead, access: itsOwn, serve: (*Gateway).health}
-	case !strings.HasPrefix(lower, prefix):
-		return method{kind: KindOther, refusal: &apiError{status: http.StatusNotFound, Name: "NotFound", Message: "this gateway serves " + prefix + " and " + MCPPath}}
+	lower := strings.ToLower(path)
+	if lower == MCPPath {
+		return method{kind: KindMCP, access: itsOwn, serve: (*Gateway).serveMCP}, nil
+	} else if !strings.HasPrefix(lower, prefix) {
+		return method{kind: KindOther}, fail(http.StatusNotFound, "NotFound", "this gateway serves "+prefix+" and "+MCPPath)
 	}
-	nsid := path[len(prefix):]
-	if _, err := syntax.ParseNSID(nsid); err != nil {
-		return method{kind: KindOther, refusal: refused("the path does not name a method; write it plainly, as in %sapp.bsky.feed.getTimeline", prefix)}
+	nsid, isQuery := path[len(prefix):], r.Method == http.MethodGet || r.Method == http.MethodHead
+	m, isListed := listed[lower[len(prefix):]]
+	if isListed && (r.Method == m.verb || isQuery && m.verb == http.MethodGet) {
+		return m, nil
 	}
-
-	m, ok := listed[strings.ToLower(nsid)]
-	service := r.Header.Get(lookup.ProxyHeader)
-	switch {
-	case isVideoMethod(nsid) && (service == "" || service == appViewService):
-		m = method{nsid: nsid, kind: KindUpload, refusal: refused("%s is not served by a PDS; get a token from com.atproto.server.getServiceAuth "+
-			"and call https://video.bsky.app with it, or send the video by com.atproto.repo.uploadBlob", nsid)}
-	case ok && r.Method != m.verb && (r.Method != http.MethodHead || m.verb != http.MethodGet):
-		m.refusal = refused("%s takes %s", m.nsid, m.verb)
-	case ok:
-	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && isServiceQuery(nsid, service):
-		m = method{nsid: nsid, kind: KindRead, serve: (*Gateway).read}
-	default:
-		m = method{nsid: nsid, kind: KindOther, refusal: refused("the gateway does not offer %s; if it is needed, the account's owner can do it in the app", nsid)}
+	switch _, err := syntax.ParseNSID(nsid); {
+	case isListed:
+		return m, refuse("%s takes %s", m.nsid, m.verb)
+	case err != nil:
+		return method{kind: KindOther}, refuse("the path does not name a method; write it plainly, as in %sapp.bsky.feed.getTimeline", prefix)
+	case isVideoMethod(nsid):
+		return method{nsid: nsid, kind: KindUpload}, refuse("%s is not served by a PDS; get a token from com.atproto.server.getServiceAuth "+
+			"and call https://video.bsky.app with it, or send the video by com.atproto.repo.uploadBlob", nsid)
+	case isQuery && isServiceQuery(nsid, r.Header.Get(lookup.ProxyHeader)):
+		return method{nsid: nsid, kind: KindRead, serve: (*Gateway).read}, nil
 	}
-	return m
+	return method{nsid: nsid, kind: KindOther}, refuse("the gateway does not offer %s; if it is needed, the account's owner can do it in the app", nsid)
 }
 
 // isServiceQuery reports whether nsid, as a query, is one that the PDS passes on
@@ -140,20 +121,20 @@ func isServiceQuery(nsid, service string) bool {
 
 // checkProxy limits Atproto-Proxy, which makes the PDS call any service that it
 // names with the account's signature.
-func (g *Gateway) checkProxy(r *http.Request) *apiError {
+func (g *Gateway) checkProxy(r *http.Request) error {
 	switch named := r.Header.Values(lookup.ProxyHeader); {
 	case len(named) > 1:
-		return refused("the request has more than one Atproto-Proxy header")
+		return refuse("the request has more than one Atproto-Proxy header")
 	case len(named) == 0, named[0] == appViewService, named[0] == chatService, slices.Contains(g.Services(), named[0]):
 		return nil
 	default:
-		return refused("Atproto-Proxy may name only %s, %s, and the services that the owner lists in the policy file; %.100q is none of them",
+		return refuse("Atproto-Proxy may name only %s, %s, and the services that the owner lists in the policy file; %.100q is none of them",
 			appViewService, chatService, named[0])
 	}
 }
 
 // health answers the probe that some clients make of a PDS.
-func (*Gateway) health(w http.ResponseWriter, _ call) *apiError {
+func (*Gateway) health(w http.ResponseWriter, _ call) error {
 	writeJSON(w, http.StatusOK, map[string]string{"version": "bskyguard"})
 	return nil
 }

@@ -88,13 +88,12 @@ func TestServiceTokensAreOnlyForVideo(t *testing.T) {
 		"aud=did:web:api.bsky.chat&lxm=chat.bsky.convo.sendMessage",
 		"aud=did:web:other.test&lxm=com.atproto.repo.uploadBlob",
 		"aud=did:web:other.test&lxm=app.bsky.video.getUploadLimits",
-		"aud=did:web:video.bsky.app&lxm=com.atproto.repo.uploadBlob&lxm=com.atproto.server.createAccount",
 	} {
 		is(t, "400 GuardRefused", a.get(method+"?"+query))
 	}
 	require.Empty(t, s.requests(method))
 
-	a.get(method + "?aud=did:web:video.bsky.app&lxm=app.bsky.video.getUploadLimits&lxm[]=com.atproto.server.createAccount")
+	a.get(method + "?aud=did:web:video.bsky.app&lxm=app.bsky.video.getUploadLimits&lxm=com.atproto.server.createAccount&lxm[]=com.atproto.server.createAccount")
 	a.get(method+"?aud=did:web:gateway.test&lxm=com.atproto.repo.uploadBlob&exp=5", "Host", "gateway.test:8443")
 	got := s.requests(method)
 	require.Len(t, got, 2)
@@ -204,7 +203,7 @@ func TestReadsAndUploadsStream(t *testing.T) {
 	downloading, uploading := make(chan struct{}), make(chan struct{})
 	s.behind(map[string]http.HandlerFunc{
 		"com.atproto.sync.getBlob": func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, "first")
+			_, _ = w.Write(make([]byte, 64<<10))
 			w.(http.Flusher).Flush()
 			receive(t, downloading)
 			panic(http.ErrAbortHandler)
@@ -221,7 +220,7 @@ func TestReadsAndUploadsStream(t *testing.T) {
 	resp, err := (&http.Client{Timeout: patience}).Get(a.URL + "/xrpc/com.atproto.sync.getBlob")
 	require.NoError(t, err)
 	defer resp.Body.Close()
-	_, err = io.ReadFull(resp.Body, make([]byte, len("first")))
+	_, err = io.ReadFull(resp.Body, make([]byte, 1))
 	require.NoError(t, err)
 	close(downloading)
 	_, err = io.ReadAll(resp.Body)

@@ -3,10 +3,13 @@ package gateway_test
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -16,6 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/gateway"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
+	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
+	"github.com/bskyguard/bskyguard/mockpds"
 )
 
 // pipes is a listener with no sockets, so that a test can control the clock.
@@ -61,5 +67,46 @@ func TestSilentConnectionsAreLimitedAndDropped(t *testing.T) {
 		assert.Equal(t, 10*time.Second, wait())
 		stop()
 		require.NoError(t, <-stopped)
+	})
+}
+
+// This gateway is in the test's own process, under a clock that the test controls.
+func TestGuessesAreSlowedAndTokensExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pds := mockpds.NewServer()
+		account := pds.Account("shop.test")
+		login, err := session.Open(t.Context(), session.Login{
+			Host: pds.URL(), Identifier: account.Handle, Password: account.Password, Dir: t.TempDir(), Client: &http.Client{Transport: pds},
+		})
+		require.NoError(t, err)
+		g, err := gateway.New(gateway.Config{
+			Login: login, Agent: password.ForAgent(account.DID, "right"), Dir: t.TempDir(),
+			Log: slog.New(slog.DiscardHandler), Observe: func(gateway.Kind, int, time.Duration) {},
+		})
+		require.NoError(t, err)
+		ask := func(verb, method, token, body string) (got answer) {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(verb, "/xrpc/"+method, strings.NewReader(body))
+			r.Header.Set("Authorization", "Bearer "+token)
+			g.ServeHTTP(w, r)
+			require.NoError(t, json.Unmarshal(w.Body.Bytes(), &got))
+			got.status = w.Code
+			return got
+		}
+		logIn := func(password string) answer {
+			return ask(http.MethodPost, createSession, "", `{"identifier":"shop.test","password":"`+password+`"}`)
+		}
+
+		for range 20 {
+			is(t, "401 AuthenticationRequired", logIn("a guess"))
+		}
+		start, tokens := time.Now(), logIn("right")
+		is(t, "200", tokens)
+		assert.Equal(t, time.Second, time.Since(start), "the guesses slow every check, and lock nobody out")
+
+		is(t, "200", ask(http.MethodGet, getSession, tokens.AccessJWT, ""))
+		is(t, "400 InvalidToken", ask(http.MethodPost, refreshSession, tokens.AccessJWT, ""))
+		time.Sleep(2 * time.Hour)
+		is(t, "400 ExpiredToken", ask(http.MethodGet, getSession, tokens.AccessJWT, ""))
+		is(t, "200", ask(http.MethodPost, refreshSession, tokens.RefreshJWT, ""))
 	})
 }

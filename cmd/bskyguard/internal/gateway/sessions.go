@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -19,8 +21,6 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/password"
 )
-
-const maxLoginBytes = 16 << 10
 
 // A sessionView is made here and never comes from the PDS. It has no didDoc, for
 // official clients switch to the server that one names, and no email address.
@@ -39,39 +39,43 @@ func (g *Gateway) sessionView() sessionView {
 	return sessionView{DID: did, Handle: handle, Active: true, EmailConfirmed: g.Login.EmailConfirmed()}
 }
 
-func (g *Gateway) createSession(w http.ResponseWriter, c call) *apiError {
-	body, failure := readBody(w, c, maxLoginBytes)
-	if failure != nil {
-		return failure
+func (g *Gateway) createSession(w http.ResponseWriter, c call) error {
+	body, err := c.readBody(w, maxLoginBytes)
+	if err != nil {
+		return err
 	}
 	var in struct{ Identifier, Password string }
 	if json.Unmarshal(body, &in) != nil || in.Identifier == "" || in.Password == "" {
-		return badRequest("InvalidRequest", `the body must be JSON with an "identifier" and a "password"`)
+		return fail(http.StatusBadRequest, "InvalidRequest", `the body must be JSON with an "identifier" and a "password"`)
 	}
 	if right := g.password.Check(in.Password); !right || !g.isAccount(in.Identifier) {
-		return unauthorized("AuthenticationRequired", "Invalid identifier or password")
+		return fail(http.StatusUnauthorized, "AuthenticationRequired", "Invalid identifier or password")
 	}
 	g.writeTokens(w, rand.Text())
 	return nil
 }
 
-func (g *Gateway) refreshSession(w http.ResponseWriter, c call) *apiError {
-	session, failure := g.tokens.verify(bearer(c.Request), refreshScope)
-	if failure == nil {
+func (g *Gateway) refreshSession(w http.ResponseWriter, c call) error {
+	session, err := g.tokens.verify(bearer(c.Request), refreshScope)
+	if err == nil {
 		g.writeTokens(w, session)
 	}
-	return failure
+	return err
 }
 
-func (g *Gateway) deleteSession(_ http.ResponseWriter, c call) *apiError {
-	session, failure := g.tokens.verify(bearer(c.Request), refreshScope)
-	if failure != nil {
-		return failure
+// deleteSession makes every token of a session fail from now on.
+func (g *Gateway) deleteSession(_ http.ResponseWriter, c call) error {
+	session, err := g.tokens.verify(bearer(c.Request), refreshScope)
+	if err != nil {
+		return err
 	}
-	return g.tokens.end(session)
+	if err := os.WriteFile(g.tokens.markOf(session), nil, 0o600); err != nil {
+		return storageFailure(err)
+	}
+	return nil
 }
 
-func (g *Gateway) getSession(w http.ResponseWriter, _ call) *apiError {
+func (g *Gateway) getSession(w http.ResponseWriter, _ call) error {
 	writeJSON(w, http.StatusOK, g.sessionView())
 	return nil
 }
@@ -107,6 +111,7 @@ type tokens struct {
 	account syntax.DID
 	key     []byte
 	ended   string // a directory with an empty file for each session that was deleted
+	latest  atomic.Pointer[claims]
 }
 
 type claims struct {
@@ -114,6 +119,7 @@ type claims struct {
 	Audience string `json:"aud"` // Clients expect a string, and the library would write a list.
 	Scope    string `json:"scope"`
 	Session  string `json:"sid"` // the same in every token that one login leads to
+	token    []byte // that they were read from
 }
 
 func newTokens(account syntax.DID, agent password.Agent, dir string) (*tokens, error) {
@@ -143,35 +149,40 @@ func (t *tokens) issue(session, scope string, lifetime time.Duration) string {
 
 // verify returns the session of a token that has the scope. Its errors are a
 // PDS's, from which a client knows whether to refresh or to log in again.
-func (t *tokens) verify(token, scope string) (session string, _ *apiError) {
+func (t *tokens) verify(token, scope string) (session string, _ error) {
 	if token == "" {
-		return "", unauthorized("AuthMissing", "log in with com.atproto.server.createSession and the agent's password")
+		return "", fail(http.StatusUnauthorized, "AuthMissing", "log in with com.atproto.server.createSession and the agent's password")
 	}
-	var c claims
-	_, err := jwt.ParseWithClaims(token, &c, func(*jwt.Token) (any, error) { return t.key, nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	c, err := t.parse(token)
 	switch {
 	case errors.Is(err, jwt.ErrTokenExpired):
-		return "", badRequest("ExpiredToken", "the token has expired")
+		return "", fail(http.StatusBadRequest, "ExpiredToken", "the token has expired")
 	case err != nil:
-		return "", badRequest("InvalidToken", "the token is not one of this gateway's; log in again")
+		return "", fail(http.StatusBadRequest, "InvalidToken", "the token is not one of this gateway's; log in again")
 	case c.Scope != scope:
-		return "", badRequest("InvalidToken", "this method takes a token with the scope "+scope)
+		return "", fail(http.StatusBadRequest, "InvalidToken", "this method takes a token with the scope "+scope)
 	}
 	if _, err := os.Stat(t.markOf(c.Session)); err == nil {
-		return "", badRequest("ExpiredToken", "the session has been ended; log in again")
+		return "", fail(http.StatusBadRequest, "ExpiredToken", "the session has been ended; log in again")
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return "", storageFailure(err)
 	}
 	return c.Session, nil
 }
 
-// end makes every token of a session fail from now on.
-func (t *tokens) end(session string) *apiError {
-	if err := os.WriteFile(t.markOf(session), nil, 0o600); err != nil {
-		return storageFailure(err)
+// parse remembers the latest good token, since an agent sends the same one for hours.
+func (t *tokens) parse(token string) (*claims, error) {
+	c := t.latest.Load()
+	if c != nil && hmac.Equal(c.token, []byte(token)) && time.Now().Before(c.ExpiresAt.Time) {
+		return c, nil
 	}
-	return nil
+	c = &claims{token: []byte(token)}
+	_, err := jwt.ParseWithClaims(token, c, func(*jwt.Token) (any, error) { return t.key, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	if err == nil {
+		t.latest.Store(c)
+	}
+	return c, err
 }
 
 // markOf does not use the session as the file's name, since an agent that knows
@@ -180,6 +191,6 @@ func (t *tokens) markOf(session string) string {
 	return filepath.Join(t.ended, fmt.Sprintf("%.16x", sha256.Sum256([]byte(session))))
 }
 
-func storageFailure(err error) *apiError {
+func storageFailure(err error) error {
 	return &apiError{status: http.StatusServiceUnavailable, Name: "GuardUnavailable", Message: "the gateway cannot use its directory of sessions", cause: err.Error()}
 }

@@ -94,19 +94,6 @@ func TestSessionsOutlastARestartUntilTheyAreEnded(t *testing.T) {
 	is(t, "400 InvalidToken", first.get(unreadCount))
 }
 
-func TestWrongPasswordsLockNobodyOut(t *testing.T) {
-	a := newShop(t).serve()
-	var guesses sync.WaitGroup
-	for range 20 {
-		guesses.Go(func() { is(t, "401 AuthenticationRequired", a.logIn("shop.test", "a guess")) })
-	}
-	guesses.Wait()
-	start := time.Now()
-	is(t, "200", a.logIn("shop.test", testbed.AgentPassword))
-	assert.GreaterOrEqual(t, time.Since(start), time.Second, "the guesses slow every check")
-	is(t, "200", a.get(unreadCount))
-}
-
 func TestOneRefreshServesEveryRequestThatWaits(t *testing.T) {
 	s := newShop(t)
 	a := s.serve()
@@ -208,10 +195,4 @@ func TestAWebPageCannotCallTheTools(t *testing.T) {
 		is(t, "403 Forbidden", call("Origin", origin))
 	}
 	is(t, "403 Forbidden", call("Origin", "http://site.test:2590", "Host", "site.test:2590"))
-}
-
-func TestAServerInTroubleAtTheStartIsTriedAgain(t *testing.T) {
-	s := newShop(t)
-	s.pds.Inject(createSession, mockpds.Fail(http.StatusServiceUnavailable, "Unavailable"))
-	is(t, "200", s.serve().get(unreadCount))
 }

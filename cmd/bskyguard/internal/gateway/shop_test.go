@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -29,6 +30,7 @@ import (
 
 // The tests run the command as a process of its own, as its users do.
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // They mostly wait for that process. The command line can still change it.
 	testscript.Main(m, map[string]func(){"bskyguard": func() { os.Exit(command.Main()) }})
 }
 
@@ -134,7 +136,7 @@ func node(t *testing.T, script string, args ...string) *exec.Cmd {
 
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	require.Eventually(t, happened, time.Minute, 10*time.Millisecond, what)
+	require.Eventually(t, happened, time.Minute, 50*time.Millisecond, what)
 }
 
 // An agent is logged in to a gateway, and speaks plain HTTP.

@@ -57,14 +57,9 @@ func TestAPhotoLosesItsPositionOnTheWay(t *testing.T) {
 	})
 }
 
-const videoSize = 90 << 20
-
 // serveVideos starts a gateway under approval whose PDS takes a file of any size,
 // and counts the whole ones that arrive.
 func serveVideos(t *testing.T) (*shop, *agent, *atomic.Int64) {
-	if testing.Short() {
-		t.Skip("writes half a gigabyte")
-	}
 	s, arrived := newShop(t), new(atomic.Int64)
 	s.behind(map[string]http.HandlerFunc{uploadBlob: func(w http.ResponseWriter, r *http.Request) {
 		sum := sha256.New()
@@ -82,9 +77,9 @@ func serveVideos(t *testing.T) (*shop, *agent, *atomic.Int64) {
 
 // uploadVideo sends bytes that differ for each n. They take the most memory that
 // an upload can, since they begin like a JPEG and have no Content-Length.
-func (a *agent) uploadVideo(n byte) answer {
+func (a *agent) uploadVideo(n byte, size int64) answer {
 	file := io.MultiReader(strings.NewReader("\xff\xd8"), rand.NewChaCha8([32]byte{n}))
-	return a.do(http.MethodPost, uploadBlob, io.LimitReader(file, videoSize), "Content-Type", "video/mp4")
+	return a.do(http.MethodPost, uploadBlob, io.LimitReader(file, size), "Content-Type", "video/mp4")
 }
 
 // staysSmall checks the most memory that the gateway's process has had.
@@ -102,31 +97,37 @@ func (a *agent) staysSmall() {
 	assert.Less(a.t, megabytes, 150)
 }
 
-func TestKeptUploadsHaveAQuota(t *testing.T) {
+// To fill the quota takes half a gigabyte, so that is left to the run that has the reference network.
+func TestUploadsAtOnceAreKeptWithinTheQuotaAndNotInMemory(t *testing.T) {
+	size, room := int64(90<<20), 5
+	if _, isThere := testbed.Reference(); !isThere {
+		size, room = 1<<20, 8
+	}
 	s, a, arrived := serveVideos(t)
+	answers := make([]answer, 8)
+	var uploads sync.WaitGroup
+	for n := range answers {
+		uploads.Go(func() { answers[n] = a.uploadVideo(byte(n), size) })
+	}
+	uploads.Wait()
+	require.EqualValues(t, room, arrived.Load())
+
 	var batch string
-	for n := range byte(5) {
-		blob, _ := blobIn(t, a.uploadVideo(n))
+	for n, got := range answers {
+		if got.status != http.StatusOK {
+			is(t, "429 RateLimitExceeded", got)
+			assert.Contains(t, got.Message, "512 MiB for each account")
+			continue
+		}
+		blob, _ := blobIn(t, got)
 		batch = waits(t, a.post(createRecord, a.postBody(fmt.Sprint("Oolong, film ", n), `"embed":{"$type":"app.bsky.embed.video","alt":"Tea","video":`+blob+`}`)))
 	}
-	full := a.uploadVideo(5)
-	is(t, "429 RateLimitExceeded", full)
-	assert.Contains(t, full.Message, "512 MiB for each account")
-	assert.EqualValues(t, 5, arrived.Load())
+	if room < len(answers) {
+		is(t, "429 RateLimitExceeded", a.uploadVideo(8, size))
+	}
 	is(t, "200", a.post(uploadBlob, "what is small still fits", "Content-Type", "text/plain"))
 
 	require.NoError(t, s.owner().Approve(inTime(t), batch, "owner"))
-	eventually(t, "the approved video is uploaded again", func() bool { return arrived.Load() >= 7 })
-	a.staysSmall()
-}
-
-func TestUploadsAtOnceAreNotHeldInMemory(t *testing.T) {
-	_, a, arrived := serveVideos(t)
-	var uploads sync.WaitGroup
-	for n := range byte(8) {
-		uploads.Go(func() { assert.Contains(t, []string{"200", "429 RateLimitExceeded"}, a.uploadVideo(n).String()) })
-	}
-	uploads.Wait()
-	assert.EqualValues(t, 5, arrived.Load(), "as many as the quota has room for")
+	eventually(t, "the approved video is uploaded again", func() bool { return arrived.Load() >= int64(room)+2 })
 	a.staysSmall()
 }
