@@ -51,7 +51,6 @@ var listed = func() map[string]method {
 	add(post, KindSession, itsOwn, (*Gateway).createSession, createSession)
 	add(post, KindSession, itsOwn, (*Gateway).refreshSession, "com.atproto.server.refreshSession")
 	add(post, KindSession, itsOwn, (*Gateway).deleteSession, "com.atproto.server.deleteSession")
-	add(get, KindRead, itsOwn, (*Gateway).health, "_health")
 	add(get, KindRead, loggedIn, (*Gateway).getSession, "com.atproto.server.getSession")
 	add(get, KindUpload, loggedIn, (*Gateway).getServiceAuth, "com.atproto.server.getServiceAuth")
 	add(post, KindUpload, loggedIn, (*Gateway).upload, "com.atproto.repo.uploadBlob")
@@ -131,10 +130,4 @@ func (g *Gateway) checkProxy(r *http.Request) error {
 		return refuse("Atproto-Proxy may name only %s, %s, and the services that the owner lists in the policy file; %.100q is none of them",
 			appViewService, chatService, named[0])
 	}
-}
-
-// health answers the probe that some clients make of a PDS.
-func (*Gateway) health(w http.ResponseWriter, _ call) error {
-	writeJSON(w, http.StatusOK, map[string]string{"version": "bskyguard"})
-	return nil
 }

@@ -172,7 +172,7 @@ func TestSIGTERMFinishesWhatIsInFlight(t *testing.T) {
 	release := s.hold(createRecord, func() answer { return a.say("Some oolong.") })
 	stopped := make(chan error, 1)
 	go func() { stopped <- a.Stop() }()
-	eventually(t, "it stops listening", func() bool { return a.get("_health").status == 0 })
+	eventually(t, "it stops listening", func() bool { return a.get(getSession).status == 0 })
 	is(t, "200", release())
 	require.NoError(t, receive(t, stopped))
 	unsettled, err := s.owner().Unsettled(inTime(t))

@@ -15,7 +15,6 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/compose"
-	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/secret"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -53,17 +52,14 @@ func (s *Server) check(ctx context.Context, in itemsInput, said *summary) (out c
 	}
 	forecast, err := guardedxrpc.DryRun(ctx, s.Client, items...)
 	out.Items, out.Violations = forecast.Items, violationsOf(err)
+	out.Refused, said.failed = out.Violations != nil, err != nil
 	switch {
-	case out.Violations != nil:
-		out.Refused, said.failed = true, true
-		said.say("NOT SENT: send would refuse this. Redraft it.")
+	case out.Refused:
+		said.say(notSent(err).Error())
 	case err != nil:
 		return out, notSent(err)
 	default:
-		said.say("NOT SENT: this was only a check. The guards pass " + plain.Count(len(items), "item") + ".")
-	}
-	for _, v := range out.Violations {
-		said.say(plain.Line("Refused: " + v.String()))
+		said.say("NOT SENT: this was only a check, and the guards pass it.")
 	}
 	for _, item := range out.Items {
 		said.say(fmt.Sprintf("%d. %s: %s.", item.Index+1, item.Kind, item))
@@ -146,24 +142,12 @@ type statusOutput struct {
 }
 
 func (s *Server) status(ctx context.Context, in statusInput, said *summary) (out statusOutput, err error) {
-	if id := strings.TrimSpace(in.Batch); id != "" {
-		r, err := s.Ledger.Receipt(ctx, id)
-		if err == nil && r.Account != s.account {
-			err = fmt.Errorf("batch %q: %w", id, ledgerfile.ErrNoBatch) // A ledger can serve several accounts.
-		}
-		if err != nil {
-			return out, err
-		}
-		out.Batches = []ledgerfile.Receipt{r}
-	} else {
-		all, err := s.unfinished(ctx)
-		if err != nil {
-			return out, err
-		}
-		out.LeftOut = max(len(all)-maxListed, 0)
-		out.Batches = all[out.LeftOut:]
-		said.say(fmt.Sprintf("Batches that await the owner, are scheduled or approved, or have an unknown outcome: %d.", len(all)))
+	all, err := s.batches(ctx, strings.TrimSpace(in.Batch))
+	if err != nil {
+		return out, err
 	}
+	out.LeftOut = max(len(all)-maxListed, 0)
+	out.Batches = all[out.LeftOut:]
 	for _, r := range out.Batches {
 		if err := s.Ledger.MarkDeleted(ctx, r); err != nil {
 			return out, err
@@ -174,9 +158,16 @@ func (s *Server) status(ctx context.Context, in statusInput, said *summary) (out
 	return out, err
 }
 
-// unfinished returns the account's batches that need nothing more of the model and are
-// not yet known to be sent, oldest first.
-func (s *Server) unfinished(ctx context.Context) ([]ledgerfile.Receipt, error) {
+// batches returns the account's batch with an ID. With none, it returns those that need
+// nothing more of the model and are not yet known to be sent, oldest first.
+func (s *Server) batches(ctx context.Context, id string) ([]ledgerfile.Receipt, error) {
+	if id != "" {
+		r, err := s.Ledger.Receipt(ctx, id)
+		if err == nil && r.Account != s.account {
+			err = fmt.Errorf("batch %q: %w", id, ledgerfile.ErrNoBatch) // A ledger can serve several accounts.
+		}
+		return []ledgerfile.Receipt{r}, err
+	}
 	pending, pendingErr := s.Ledger.Pending(ctx)
 	scheduled, scheduledErr := s.Ledger.Scheduled(ctx)
 	approved, approvedErr := s.Ledger.Approved(ctx, s.account)

@@ -112,7 +112,7 @@ func New(c Config) *Server {
 	add(s, s.check, &mcp.Tool{
 		Name: "check", Title: "Check drafts", InputSchema: itemsSchema, Annotations: readsPlatform,
 		Description: "Say whether each draft would be sent, delayed, held for the owner or refused, and record and publish nothing. " +
-			"An item in the state ready would go at once. If they would be refused, the error says which rule each breaks and how to redraft. " +
+			"If they would be refused, the error says which rule each breaks and how to redraft. " +
 			"send runs the same guards, so you need not check first.",
 	})
 	add(s, s.send, &mcp.Tool{

@@ -35,6 +35,13 @@ var forms = map[string]string{
 	"allowBot":   "the reason, in words",
 }
 
+var (
+	// neverEmpty has the fields without which a row means something else. An empty
+	// one may be a variable that was not set.
+	neverEmpty = []string{"parent", "sendAt", "replies"}
+	mayBeBlank = []string{"text", "alt", "title", "description"}
+)
+
 func wrongForm(field string) error {
 	return fmt.Errorf("%q must be %s", field, cmp.Or(forms[field], "a string"))
 }
@@ -61,17 +68,15 @@ func decode[T any](what string, value jsontext.Value, s shape) (out T, _ error) 
 				what, typed, plain.List(takes))
 		case fields[name] != nil:
 			return out, fmt.Errorf("the field %q is given twice", name)
-		case !isEmpty(value), slices.Contains(needs, name) && value.Kind() == '{':
+		case isEmpty(value) && !slices.Contains(needs, name) && !slices.Contains(neverEmpty, name):
+		case !slices.Contains(mayBeBlank, name) && (blank(asText(value)) || isEmpty(value) && name != "record"):
+			return out, fmt.Errorf("%q is empty", name)
+		default:
 			fields[name] = value
-		case name == "parent" || name == "sendAt" || name == "replies":
-			// It may be a variable that was not set, and the row means something else without it.
-			return out, fmt.Errorf("%q is empty; fill it in, or leave it out", name)
 		}
 	}
-	for _, name := range needs {
-		if fields[name] == nil || blank(asText(fields[name])) {
-			return out, fmt.Errorf("%s needs a %q that is not blank", what, name)
-		}
+	if i := slices.IndexFunc(needs, func(name string) bool { return fields[name] == nil }); i >= 0 {
+		return out, fmt.Errorf("%s needs a %q", what, needs[i])
 	}
 	checked, _ := json.Marshal(fields) // What was just unmarshalled can be marshalled.
 	err = json.Unmarshal(checked, &out, json.MatchCaseInsensitiveNames(true))

@@ -60,7 +60,7 @@ func TestBadRows(t *testing.T) {
 		`{"kind":"post","text":7}`:                            `"text" must be a string`,
 		`{"kind":"reply","text":"Hi","parent":""}`:            `"parent" is empty`,
 		`{"kind":"thread","texts":["a"],"parent":""}`:         `"parent" is empty`,
-		`{"kind":"thread","texts":[]}`:                        `needs a "texts"`,
+		`{"kind":"thread","texts":[]}`:                        `"texts" is empty`,
 		`{"kind":"thread","texts":["a",null]}`:                `part 2 of "texts"`,
 		`{"kind":"record","collection":"a.b.c","record":"x"}`: `"record" must be an object`,
 		`"Hi"`: `must be an object`,
@@ -72,7 +72,8 @@ func TestBadRows(t *testing.T) {
 		`{"kind":"post","text":"Hi","返信先":"$POST"}`:                         `takes no "返信先"`,
 		`{"kind":"message","convo":"c","text":"Hi","record":{"text":"Hi"}}`: `takes no "text"`,
 		`{"kind":"post","text":"Hi","allowBot":true}`:                       `must be the reason`,
-		`{"kind":"post","text":"Hi","allowBot":" "}`:                        `must be the reason`,
+		`{"kind":"post","text":"Hi","allowBot":" "}`:                        `"allowBot" is empty`,
+		`{"kind":"post","quote":" "}`:                                       `"quote" is empty`,
 
 		`{"kind":"post","text":"a","text":"b"}`:                                         `"text" is given twice`,
 		`{"kind":"post","text":"a","Text":"b"}`:                                         `"text" is given twice`,

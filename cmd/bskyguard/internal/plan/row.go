@@ -95,8 +95,6 @@ func (r *reader) items(kind string, row row) (_ []batchctx.Item, err error) {
 	switch {
 	case row.Record != nil && row.Record.Kind() != '{':
 		err = errors.New(`"record" must be an object`)
-	case row.Parent != "" && blank(row.Parent):
-		err = errors.New(`"parent" is empty; fill it in, or leave it out`)
 	case kind == "thread":
 		return r.thread(row)
 	case kind == "repost":
@@ -137,9 +135,6 @@ func withReplies(item batchctx.Item, groups []string) (batchctx.Item, error) {
 
 // addCommonFields keeps a label that is not a string as its JSON.
 func (row row) addCommonFields(item batchctx.Item, zone *time.Location) (batchctx.Item, error) {
-	if row.Ask != "" && blank(row.Ask) || row.AllowBot != "" && blank(row.AllowBot) {
-		return item, errors.New(`"ask" and "allowBot" must be the reason, in words`)
-	}
 	if row.Ask != "" {
 		item = item.Ask(row.Ask)
 	}
