@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -184,7 +185,12 @@ func (g *Gateway) getServiceAuth(w http.ResponseWriter, c call) error {
 	switch {
 	case aud == videoService && (isUpload || isVideoMethod(lxm)):
 	case isUpload && (named == webDID(g.Login.PDS()) || named == webDID("//"+c.Host)):
-		aud = webDID(g.Login.PDS()) // The video service will store the video there, and the agent takes the gateway for it.
+		// The video service will store the video on the PDS, and the agent takes the gateway for that.
+		server, err := atproto.ServerDescribeServer(c.Context(), g.Client)
+		if err != nil {
+			return err
+		}
+		aud = server.Did
 	default:
 		return refuse("getServiceAuth is only for uploading video: with lxm com.atproto.repo.uploadBlob and this server as aud, or a method of app.bsky.video and aud %s", videoService)
 	}

@@ -81,6 +81,9 @@ func TestTheProxyHeaderNamesOnlyListedServices(t *testing.T) {
 func TestServiceTokensAreOnlyForVideo(t *testing.T) {
 	const method = "com.atproto.server.getServiceAuth"
 	s := newShop(t)
+	s.behind(map[string]http.HandlerFunc{"com.atproto.server.describeServer": func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"did":"did:web:pds.test"}`)
+	}})
 	a := s.serve()
 	for _, query := range []string{
 		"aud=did:web:video.bsky.app",
@@ -98,7 +101,7 @@ func TestServiceTokensAreOnlyForVideo(t *testing.T) {
 	got := s.requests(method)
 	require.Len(t, got, 2)
 	assert.Equal(t, url.Values{"aud": {"did:web:video.bsky.app"}, "lxm": {"app.bsky.video.getUploadLimits"}}, got[0].Query)
-	assert.Equal(t, url.Values{"aud": {"did:web:127.0.0.1"}, "lxm": {uploadBlob}, "exp": {"5"}}, got[1].Query, "the audience is the real PDS")
+	assert.Equal(t, url.Values{"aud": {"did:web:pds.test"}, "lxm": {uploadBlob}, "exp": {"5"}}, got[1].Query, "the audience is the real PDS")
 }
 
 func TestTheVideoServicesMethodsSayWhereToGo(t *testing.T) {

@@ -31,6 +31,7 @@ func TestPostFields(t *testing.T) {
 		`{"kind":"post","images":[{"path":"a.png"}]}`:                                                                             one(batchctx.Post("").WithImage(file, "")),
 		`{"kind":"reply","parent":"$POST","text":"Hi","Quote":" $POST","langs":" JA"}`:                                            one(batchctx.Reply(post, "Hi").WithQuote(post).WithLangs("ja")),
 		`{"kind":"post","text":"Hi","card":{"URI":"https://a.test","title":"T","description":null,"thumbnail":{"path":"a.png"}}}`: one(hi.WithCard("https://a.test", "T", "").WithThumbnail(file)),
+		`{"kind":"post","quote":"$POST","split":true,"replies":"nobody"}`:                                                         batchctx.Post("").WithQuote(post).WithReplies().Split(),
 		`{"kind":"message","convo":"c","text":"Hi","short_links":true}`:                                                           one(batchctx.Message("c", "Hi").WithShortLinks()),
 		`{"kind":"message","convo":"c","text":"Hi","quote":"$POST"}`:                                                              one(batchctx.Message("c", "Hi").WithQuote(post)),
 		`{"kind":"message","convo":"c","record":{"text":"Hi"}}`:                                                                   one(batchctx.MessageRecord("c", map[string]string{"text": "Hi"})),
