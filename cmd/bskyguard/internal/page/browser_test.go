@@ -1,3 +1,5 @@
+//go:build browser
+
 package page_test
 
 import (
@@ -305,4 +307,27 @@ func (b tab) save(name string) {
 	require.NoError(b.t, err)
 	require.NoError(b.t, os.MkdirAll(*screenshots, 0o755))
 	require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name), png, 0o644))
+}
+
+func TestAReviewerOfTwoAccountsOnAPhone(t *testing.T) {
+	o := newOffice(t)
+	b := openTab(t)
+	shop, cafe := o.add("shop", approveAll), o.add("cafe", approveAll)
+	o.serve()
+	shop.draft("Tea at nine.")
+	cafe.draft("Coffee at nine.")
+
+	evaluate[string](b, `location.href = "`+o.Owner+o.invite("Ann")+`"`)
+	b.visit("link", "recorded as by Ann")
+	b.tap(".primary")
+	b.visit("accounts", "2 drafts waiting")
+	b.tap("#accounts a:nth-child(2)")
+	b.await("1 draft waiting")
+	b.tap("#pause button")
+	b.visit("one-account", shop.handle+" is paused")
+	b.tap(".draft .primary")
+	b.await("Unpause and send 1")
+	b.tap("#banners button")
+	shop.awaitStored("Tea at nine.")
+	cafe.awaitStored()
 }

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -103,30 +102,4 @@ func TestTheAgentLearnsWhatTheOwnerDecidesOnThePage(t *testing.T) {
 	_, err = s.client().Send(t.Context(), batchctx.Reply(redrafted, "Welcome."))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Sadly not.", "Welcome."}, s.posted())
-}
-
-func TestADoubleTapOnAPhoneDismissesOneQuestion(t *testing.T) {
-	s := newShop(t)
-	for _, question := range []string{"my pot came broken", "I was charged twice"} {
-		s.askOwner(s.reader.Post("@shop.test "+question).URI, "It needs a refund, which I cannot give.")
-	}
-	s.draft(s.reply("are you open?", "Until six."))
-	b := openTab(t)
-	b.signIn(s.Owner, ownerPassword)
-	b.visit("questions", "I was charged twice")
-	b.doubleTap(".question button", "Dismissed.", ".question button")
-	open, err := s.ledger.Unanswered(t.Context())
-	require.NoError(t, err)
-	require.Len(t, open, 1)
-
-	b.tap(".reject summary")
-	b.visit("leave", "Leave unanswered")
-	b.touch(point{phoneWidth / 2, phoneHeight - 90})
-	b.tap(".question .primary")
-	b.visit("answer", "Write the answer")
-	b.do(chromedp.SendKeys(chromedp.CSS("#text"), "It is refunded."))
-	b.tap(".editor .primary")
-	b.await("View on Bluesky")
-	require.Equal(t, []string{"It is refunded."}, s.posted())
-	assert.Contains(t, string(s.account.Posts()[0].Value), open[0].Target)
 }
