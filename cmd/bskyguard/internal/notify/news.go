@@ -72,22 +72,15 @@ func (n *news) say(sentence, screen, command string) {
 	n.lines = append(n.lines, sentence+" "+n.PageURL+(&url.URL{Path: path, RawQuery: query}).String())
 }
 
-// A draft is an item, and the batch that it is in.
-type draft struct {
-	ledgerfile.ReceiptItem
-	batch  string
-	sealed time.Time
-}
-
 // drafts counts the items of batches that pass test, and returns those that are new under a topic.
-func (n *news) drafts(topic string, batches []ledgerfile.Receipt, test func(ledgerfile.ReceiptItem) bool) (fresh []draft, total int) {
+func (n *news) drafts(topic string, batches []ledgerfile.Receipt, test func(ledgerfile.ReceiptItem) bool) (fresh []preview.Draft, total int) {
 	for _, r := range batches {
 		if n.Only != "" && n.Only != r.Account {
 			continue
 		}
 		for _, it := range preview.Items(r, test) {
 			if n.isNew(fmt.Sprintf("%s %s %d", topic, r.Batch, it.Index)) {
-				fresh = append(fresh, draft{it, r.Batch, r.Sealed})
+				fresh = append(fresh, preview.Draft{ReceiptItem: it, Batch: r.Batch, Sealed: r.Sealed})
 			}
 			total++
 		}
@@ -167,9 +160,9 @@ func (n *news) delayed(ctx context.Context) error {
 		return err
 	}
 	now := n.Ledger.Now()
-	n.isPressing = slices.ContainsFunc(fresh, func(d draft) bool { return now.Sub(d.sealed) >= d.SendAt.Sub(d.sealed)/heldShare })
+	n.isPressing = slices.ContainsFunc(fresh, func(d preview.Draft) bool { return now.Sub(d.Sealed) >= d.SendAt.Sub(d.Sealed)/heldShare })
 
-	first := slices.MinFunc(fresh, func(a, b draft) int { return a.SendAt.Compare(b.SendAt) })
+	first := slices.MinFunc(fresh, func(a, b preview.Draft) int { return a.SendAt.Compare(b.SendAt) })
 	zone := time.UTC
 	if n.Policy != nil {
 		zone = cmp.Or(n.Policy.Current().Timezone, zone)
@@ -183,7 +176,7 @@ func (n *news) delayed(ctx context.Context) error {
 	if len(fresh) > 1 {
 		sentence = fmt.Sprintf("%d drafts go out unless you object, the first by %s.", len(fresh), deadline)
 	}
-	n.say(sentence, "/scheduled", "status "+first.batch)
+	n.say(sentence, "/scheduled", "status "+first.Batch)
 	return err
 }
 

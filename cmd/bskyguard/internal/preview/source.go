@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -111,7 +112,7 @@ func (c *Conversation) keepMessagesBefore(d *Draft) {
 	if d.MessageID != "" {
 		end = max(0, slices.IndexFunc(c.Messages, func(m Message) bool { return m.ID == d.MessageID }))
 	}
-	c.Messages = slices.Clone(c.Messages[max(0, end-messagesShown):end])
+	c.Messages = c.Messages[max(0, end-messagesShown):end]
 	for i, m := range c.Messages {
 		c.Messages[i].Unanswered = m.Sender.DID != d.Account.DID && m.At.After(d.Sealed)
 	}
@@ -138,41 +139,52 @@ type Source struct {
 	// conversations or display names, and only the handles on its own server.
 	Client func() (*atclient.APIClient, error)
 
-	people        cache[Person]
-	posts         cache[Post]
-	conversations cache[Conversation]
+	mu      sync.Mutex
+	answers map[string]answer // by request; it is emptied whenever it is full
 }
 
-// A cache holds what has been fetched. It is emptied whenever it is full.
-type cache[T any] struct {
-	mu    sync.Mutex
-	known map[string]fetched[T]
+type answer struct {
+	body json.RawMessage
+	at   time.Time
 }
 
-type fetched[T any] struct {
-	value T
-	at    time.Time
-}
+type params = map[string]any
 
-// get returns what is known under key if that is newer than maxAge. Otherwise it calls
-// fetch, which says whether its answer is worth keeping.
-func (c *cache[T]) get(key string, maxAge time.Duration, fetch func() (_ T, keep bool)) T {
-	c.mu.Lock()
-	f, now := c.known[key], time.Now()
-	c.mu.Unlock()
-	if now.Sub(f.at) < maxAge {
-		return f.value
+// get makes a request, unless the same was answered within maxAge. It reads into
+// structs of our own, since indigo's fail on an embed that they do not know.
+func (s *Source) get(ctx context.Context, maxAge time.Duration, method syntax.NSID, p params, out any) error {
+	key := fmt.Sprint(method, p)
+	s.mu.Lock()
+	known := s.answers[key]
+	s.mu.Unlock()
+	if time.Since(known.at) < maxAge {
+		return json.Unmarshal(known.body, out)
 	}
-	value, keep := fetch()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.known == nil || len(c.known) >= cacheSize {
-		c.known = map[string]fetched[T]{}
+	c, err := s.Client()
+	if err != nil {
+		return err
 	}
-	if keep {
-		c.known[key] = fetched[T]{value, now}
+	if c.Auth == nil && !strings.HasPrefix(method.String(), "com.atproto.") {
+		return errNoLogin
 	}
-	return value
+	if strings.HasPrefix(method.String(), "chat.") {
+		c = c.WithService(lookup.ChatProxy)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	fresh := answer{at: time.Now()}
+	if err := c.Get(ctx, method, p, &fresh.body); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.answers == nil || len(s.answers) >= cacheSize {
+		s.answers = map[string]answer{}
+	}
+	if len(fresh.body) <= draftBytes {
+		s.answers[key] = fresh
+	}
+	return json.Unmarshal(fresh.body, out)
 }
 
 // each visits values, several at once.
@@ -204,11 +216,11 @@ func (s *Source) fill(ctx context.Context, drafts []*Draft, postAge, conversatio
 	each(drafts, func(d *Draft) {
 		for _, p := range []*Post{d.Post, d.Quote} {
 			if p != nil && p.URL() != "" && !p.Unsent {
-				*p = s.posts.get(p.URI.String(), postAge, func() (Post, bool) { return s.post(ctx, p.URI), ctx.Err() == nil })
+				s.readPost(ctx, postAge, p)
 			}
 		}
 		if c := d.Conversation; c != nil {
-			*c = s.conversations.get(c.ID, conversationAge, func() (Conversation, bool) { return s.Conversation(ctx, c.ID), ctx.Err() == nil })
+			s.readConversation(ctx, conversationAge, c)
 			c.keepMessagesBefore(d)
 		}
 		s.Name(ctx, d.People()...)
@@ -240,33 +252,19 @@ func noteOf(err error) string {
 
 // Person returns as much as can be found of an account.
 func (s *Source) Person(ctx context.Context, did syntax.DID) Person {
-	return s.people.get(did.String(), reuseNamesFor, func() (Person, bool) { return s.person(ctx, did) })
-}
-
-func (s *Source) person(ctx context.Context, did syntax.DID) (_ Person, found bool) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	var out struct {
 		profile
 		HandleIsCorrect bool
 	}
-	c, err := s.Client()
-	switch {
-	case err != nil:
-	case c.Auth != nil:
-		err = c.Get(ctx, "app.bsky.actor.getProfile", map[string]any{"actor": did.String()}, &out)
-	default:
-		err = c.Get(ctx, "com.atproto.repo.describeRepo", map[string]any{"repo": did.String()}, &out)
-		if !out.HandleIsCorrect {
+	if errors.Is(s.get(ctx, reuseNamesFor, "app.bsky.actor.getProfile", params{"actor": did.String()}, &out), errNoLogin) {
+		err := s.get(ctx, reuseNamesFor, "com.atproto.repo.describeRepo", params{"repo": did.String()}, &out)
+		if err != nil || !out.HandleIsCorrect {
 			out.Handle = ""
 		}
 	}
 	out.DID = did
-	return out.person(), err == nil
+	return out.person()
 }
-
-// The answers are read into structs of their own, since indigo's fail on an
-// embed that they do not know.
 
 type profile struct {
 	DID                 syntax.DID
@@ -280,17 +278,12 @@ func (p profile) person() Person {
 	return Person{p.DID, p.Handle, Clip(p.DisplayName)}
 }
 
-func (s *Source) post(ctx context.Context, uri syntax.ATURI) Post {
-	p := *postAt(uri)
+func (s *Source) readPost(ctx context.Context, maxAge time.Duration, p *Post) {
 	var out struct{ Value json.RawMessage }
-	c, err := s.Client()
-	if err == nil {
-		params := map[string]any{"repo": uri.Authority().String(), "collection": uri.Collection().String(), "rkey": uri.RecordKey().String()}
-		err = c.Get(ctx, "com.atproto.repo.getRecord", params, &out)
-	}
-	if err != nil {
+	address := params{"repo": p.URI.Authority().String(), "collection": operation.Posts, "rkey": p.URI.RecordKey().String()}
+	if err := s.get(ctx, maxAge, "com.atproto.repo.getRecord", address, &out); err != nil {
 		p.Note = noteOf(err)
-		return p
+		return
 	}
 	// A struct would also take "Text", which no reader of the post is shown.
 	var record map[string]any
@@ -299,8 +292,7 @@ func (s *Source) post(ctx context.Context, uri syntax.ATURI) Post {
 	room := newRoom()
 	p.Text = Mark(room.take(text))
 	embed := readEmbed(out.Value)
-	p.Media, p.Quote = embed.media(p.Author.DID, uri, room), embed.quote()
-	return p
+	p.Media, p.Quote = embed.media(p.Author.DID, p.URI, room), embed.quote()
 }
 
 type messageView struct {
@@ -313,45 +305,31 @@ type messageView struct {
 
 // Conversation returns a conversation as it is now.
 func (s *Source) Conversation(ctx context.Context, id string) Conversation {
-	convo := Conversation{ID: id}
-	var (
-		about struct{ Convo struct{ Members []profile } }
-		said  struct{ Messages []messageView }
-	)
-	if err := s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, &about); err != nil {
-		convo.Note = noteOf(err)
-		return convo
-	}
-	members := map[syntax.DID]Person{}
-	for _, m := range about.Convo.Members {
-		convo.Members = append(convo.Members, m.person())
-		members[m.DID] = m.person()
-	}
-	if err := s.askChat(ctx, "chat.bsky.convo.getMessages", map[string]any{"convoId": id, "limit": messagesFetched}, &said); err != nil {
-		convo.Note = noteOf(err)
-		return convo
-	}
-	for _, view := range slices.Backward(said.Messages) {
-		if !strings.HasSuffix(view.Type, "#messageView") {
-			continue // It was deleted, or says that someone left.
-		}
-		sender, listed := members[view.Sender.DID]
-		if !listed {
-			sender = s.Person(ctx, view.Sender.DID)
-		}
-		text := Mark(newRoom().take(view.Text))
-		convo.Messages = append(convo.Messages, Message{ID: view.ID, Sender: sender, At: view.SentAt, Text: text, Quote: ParsePost(view.Embed.Record.URI)})
-	}
-	return convo
+	c := Conversation{ID: id}
+	s.readConversation(ctx, 0, &c)
+	return c
 }
 
-func (s *Source) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
-	c, err := s.Client()
+func (s *Source) readConversation(ctx context.Context, maxAge time.Duration, c *Conversation) {
+	var out struct {
+		Convo    struct{ Members []profile }
+		Messages []messageView
+	}
+	err := s.get(ctx, maxAge, "chat.bsky.convo.getConvo", params{"convoId": c.ID}, &out)
+	if err == nil {
+		err = s.get(ctx, maxAge, "chat.bsky.convo.getMessages", params{"convoId": c.ID, "limit": messagesFetched}, &out)
+	}
+	*c = Conversation{ID: c.ID}
 	if err != nil {
-		return err
+		c.Note = noteOf(err)
 	}
-	if c.Auth == nil {
-		return errNoLogin
+	for _, m := range out.Convo.Members {
+		c.Members = append(c.Members, m.person())
 	}
-	return c.WithService(lookup.ChatProxy).Get(ctx, method, params, out)
+	for _, view := range slices.Backward(out.Messages) {
+		if strings.HasSuffix(view.Type, "#messageView") { // Others were deleted, or say that someone left.
+			text, quote := Mark(newRoom().take(view.Text)), ParsePost(view.Embed.Record.URI)
+			c.Messages = append(c.Messages, Message{ID: view.ID, Sender: s.Person(ctx, view.Sender.DID), At: view.SentAt, Text: text, Quote: quote})
+		}
+	}
 }
