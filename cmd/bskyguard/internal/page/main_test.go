@@ -8,24 +8,16 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
 )
-
-// asCommand makes this binary the command. Each run of that is a process of its own, with
-// its own variables, so that tests can run side by side.
-const asCommand = "PAGE_TEST_AS_COMMAND"
-
-// untilEOF makes the command stop at the end of its input, so that no server outlives the tests.
-const untilEOF = "PAGE_TEST_UNTIL_EOF"
 
 // The tests wait for a condition, never for a time. patience is enough on a loaded machine.
 const (
@@ -34,26 +26,11 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asCommand) != "" {
-		os.Exit(runCommand(os.Args[1:]))
-	}
 	// The tests mostly wait, so more of them can run than there are cores.
 	if err := flag.Set("test.parallel", "5"); err != nil {
 		panic(err)
 	}
 	m.Run()
-}
-
-func runCommand(args []string) int {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if os.Getenv(untilEOF) != "" {
-		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin)
-			cancel()
-		}()
-	}
-	return command.Run(ctx, args, os.Stdin, os.Stdout, os.Stderr)
 }
 
 // A machine runs the command.
@@ -68,24 +45,30 @@ func newMachine(t *testing.T, home string) machine {
 	return machine{t, map[string]string{"HOME": home}}
 }
 
-func (m machine) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(os.Args[0], args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BSKYGUARD_") })
-	cmd.Env = append(cmd.Env, asCommand+"=1", "GORACE=atexit_sleep_ms=0")
-	for name, value := range m.env {
-		cmd.Env = append(cmd.Env, "BSKYGUARD_"+name+"="+value)
+// environment is held while the process has one machine's variables. The command reads
+// them as it starts, so tests can run side by side in this process.
+var environment sync.Mutex
+
+// enter gives the process m's variables until leave is called.
+func (m machine) enter() (leave func()) {
+	environment.Lock()
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "BSKYGUARD_") {
+			assert.NoError(m.t, os.Unsetenv(name))
+		}
 	}
-	return cmd
+	for name, value := range m.env {
+		assert.NoError(m.t, os.Setenv("BSKYGUARD_"+name, value))
+	}
+	return environment.Unlock
 }
 
 // run requires an exit code of the command, and returns all that it printed.
 func (m machine) run(code int, input string, args ...string) string {
 	m.t.Helper()
+	defer m.enter()()
 	var stdout, stderr bytes.Buffer
-	cmd := m.command(args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	err := cmd.Run()
-	require.Equal(m.t, code, cmd.ProcessState.ExitCode(), "%v: %v: %s%s", args, err, &stdout, &stderr)
+	require.Equal(m.t, code, command.Run(m.t.Context(), args, strings.NewReader(input), &stdout, &stderr), "%v: %s%s", args, &stdout, &stderr)
 	return stdout.String() + stderr.String()
 }
 
@@ -101,20 +84,21 @@ type server struct {
 }
 
 func (m machine) startServer(args ...string) (s server) {
-	var log bytes.Buffer
-	cmd := m.command(append([]string{"serve", "--json"}, args...)...)
-	cmd.Env, cmd.Stderr = append(cmd.Env, untilEOF+"=1"), &log
-	stdin, err := cmd.StdinPipe()
-	require.NoError(m.t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(m.t, err)
-	require.NoError(m.t, cmd.Start())
+	defer m.enter()()
+	ctx, cancel := context.WithCancel(context.Background())
+	stdout, printed := io.Pipe()
+	code := make(chan int, 1)
+	go func() {
+		code <- command.Run(ctx, append([]string{"serve", "--json"}, args...), nil, printed, m.t.Output())
+		printed.Close()
+	}()
 	s.stop = sync.OnceFunc(func() {
-		stdin.Close()
-		require.NoError(m.t, cmd.Wait(), "%s", &log)
+		cancel()
+		require.Zero(m.t, <-code)
 	})
 	m.t.Cleanup(s.stop)
 	require.NoError(m.t, json.NewDecoder(stdout).Decode(&s))
+	go func() { _, _ = io.Copy(io.Discard, stdout) }()
 	require.NotEmpty(m.t, s.Owner)
 	return s
 }
