@@ -149,7 +149,7 @@ func TestAnOwnersDayInABrowser(t *testing.T) {
 	b.fitsItsWidth("a long address")
 	assert.Equal(t, "(3) Inbox · bskyguard", evaluate[string](b, "document.title"))
 	b.do(chromedp.KeyEvent("tone\r"))
-	b.await("Your reason: not our tone")
+	b.await("By the owner: not our tone")
 	assert.Contains(t, s.item(first, 0).Reason, "not our tone")
 
 	b.tap(".draft .primary")

@@ -36,10 +36,13 @@ func (s setback) Error() string { return string(s) }
 const (
 	errStale      setback = "It had been decided or had changed, so nothing was done. This is how it stands."
 	errNewMessage setback = "A new message has come, so nothing was done. Read it, and decide again."
-	errTooLate    setback = "It was too late to stop, so nothing was done. This is how it stands."
+	errTooLate    setback = "It was too late to stop all of that. The history shows how it stands."
 )
 
-var errNoReason = &problem{http.StatusBadRequest, "A reason is needed", "Nothing was changed. Go back and give one. It goes on the record, where the agent can read it."}
+var (
+	errNoReason = &problem{http.StatusBadRequest, "A reason is needed", "Nothing was changed. Go back and give one. It goes on the record, where the agent can read it."}
+	errBadTime  = &problem{http.StatusUnprocessableEntity, "Choose another time", "It must be within the coming year, and not one that the clocks skip or show twice. Nothing was changed."}
+)
 
 // Pick is how a form names the draft: as the owner saw it. The library would let a second
 // device reject what was approved, or an old tab renew an approval. The last part is the
@@ -69,11 +72,13 @@ type choice struct {
 	ledgerfile.Receipt
 	picks []pick
 	items []int // of the drafts, and of their pins
+	// isStale is set if a draft no longer stands as the owner saw it.
+	isStale bool
 }
 
 type pick struct {
 	preview.Draft
-	seen, message string
+	message string // the latest that the owner saw
 }
 
 // choices returns what the form picked, in the order of the screen.
@@ -96,17 +101,13 @@ func (p *page) choices() (all []*choice, err error) {
 			return nil, errBadForm
 		}
 		d := preview.Describe(c.Receipt, c.Items[i])
-		c.picks = append(c.picks, pick{d, fields[2], fields[3]})
+		c.picks = append(c.picks, pick{d, fields[3]})
+		c.isStale = c.isStale || fields[2] != seenOf(&d)
 		for _, it := range d.Decided() {
 			c.items = append(c.items, it.Index)
 		}
 	}
 	return all, nil
-}
-
-// isStale reports whether a draft no longer stands as the owner saw it.
-func (c *choice) isStale() bool {
-	return slices.ContainsFunc(c.picks, func(picked pick) bool { return picked.seen != seenOf(&picked.Draft) })
 }
 
 // hasNewMessage reports whether someone has written in one of c's conversations since the
@@ -127,7 +128,7 @@ func (p *page) hasNewMessage(c *choice) bool {
 // checkSeen fails unless c's drafts, and the conversations that they answer, are as the owner saw them.
 func (p *page) checkSeen(c *choice) error {
 	switch {
-	case c.isStale():
+	case c.isStale:
 		return errStale
 	case p.hasNewMessage(c):
 		return errNewMessage
@@ -136,13 +137,10 @@ func (p *page) checkSeen(c *choice) error {
 }
 
 // decide answers a form that picks drafts with the screen that it came from.
-func (p *page) decide(verb string, act func(*choice) (notice string, err error)) error {
+func (p *page) decide(verb string, act func(*choice) error) error {
 	choices, notice, err := p.actOnEach(verb, act)
-	if err != nil {
-		return err
-	}
-	if len(choices) == 0 {
-		return errBadForm
+	if err != nil || choices == nil {
+		return cmp.Or[error](err, errBadForm)
 	}
 	var batches []string
 	for _, c := range choices {
@@ -153,16 +151,13 @@ func (p *page) decide(verb string, act func(*choice) (notice string, err error))
 }
 
 // actOnEach does what the owner asked about each batch. A setback in one does not hold up the others.
-func (p *page) actOnEach(verb string, act func(*choice) (string, error)) (choices []*choice, notice string, err error) {
+func (p *page) actOnEach(verb string, act func(*choice) error) (_ []*choice, notice string, _ error) {
 	p.deciding.Lock()
 	defer p.deciding.Unlock()
-	if choices, err = p.choices(); err != nil {
-		return nil, "", err
-	}
+	choices, err := p.choices()
 	var done, left int
 	for _, c := range choices {
-		notice, err = act(c)
-		switch {
+		switch err := act(c); {
 		case errors.As(err, new(setback)):
 			notice, left = err.Error(), left+len(c.picks)
 		case err != nil:
@@ -177,7 +172,7 @@ func (p *page) actOnEach(verb string, act func(*choice) (string, error)) (choice
 	if len(choices) > 1 && left > 0 {
 		notice += fmt.Sprintf(" Nothing was done about %d that had changed.", left)
 	}
-	return choices, notice, nil
+	return choices, notice, err
 }
 
 // returnTo leads back to a form's screen, at an item of the first of batches. Those
@@ -185,8 +180,8 @@ func (p *page) actOnEach(verb string, act func(*choice) (string, error)) (choice
 func (p *page) returnTo(batches []string, item int, notice string) error {
 	to := p.back()
 	if !p.fromScript() {
-		keep := append(splitIDs(to.Query().Get("keep")), batches...)
-		to = with(to, "keep", strings.Join(keep[max(0, len(keep)-listSize):], ","))
+		keep := append(strings.Fields(to.Query().Get("keep")), batches...)
+		to = with(to, "keep", strings.Join(keep[max(0, len(keep)-listSize):], " "))
 		to.Fragment = fmt.Sprintf("d-%s-%d", batches[0], item)
 	}
 	return p.tell(to, news{Notice: notice})
@@ -219,11 +214,11 @@ func (p *page) isBeingSent(ctx context.Context, id string) bool {
 }
 
 func (p *page) approve() error {
-	return p.decide("Approved", func(c *choice) (string, error) {
+	return p.decide("Approved", func(c *choice) error {
 		if err := p.checkSeen(c); err != nil {
-			return "", err
+			return err
 		}
-		return "", p.Ledger.Approve(p.ctx, c.Batch, p.by, c.items...)
+		return p.Ledger.Approve(p.ctx, c.Batch, p.By, c.items...)
 	})
 }
 
@@ -233,11 +228,11 @@ func (p *page) schedule() error {
 	if err != nil {
 		return err
 	}
-	return p.decide("Scheduled", func(c *choice) (string, error) {
+	return p.decide("Scheduled", func(c *choice) error {
 		if err := p.checkSeen(c); err != nil {
-			return "", err
+			return err
 		}
-		return "", p.Ledger.ApproveAt(p.ctx, c.Batch, p.by, at, c.items...)
+		return p.Ledger.ApproveAt(p.ctx, c.Batch, p.By, at, c.items...)
 	})
 }
 
@@ -255,18 +250,11 @@ func (p *page) chosenTime() (time.Time, error) {
 	if err != nil {
 		return now, errBadForm
 	}
-	var why string
-	switch at, err := houserules.ParseTime(p.typed("at"), zone); {
-	case err != nil:
-		why = "It is not a time, or is one that the clocks skip or show twice."
-	case !at.After(now): // The ledger would send it at once.
-		why = "It has passed."
-	case at.Sub(now) > maxAhead:
-		why = "It is over a year ahead."
-	default:
-		return at, nil
+	at, err := houserules.ParseTime(p.typed("at"), zone)
+	if err != nil || !at.After(now) || at.Sub(now) > maxAhead { // The ledger would send at once for a past time.
+		return now, errBadTime
 	}
-	return now, &problem{http.StatusUnprocessableEntity, "Choose another time", why + " Nothing was changed."}
+	return at, nil
 }
 
 // reject also lists the person that the draft answers, if one of those buttons was used.
@@ -281,75 +269,35 @@ func (p *page) reject() error {
 	if reason == "" {
 		return errNoReason
 	}
-	return p.decide("Rejected", func(c *choice) (notice string, err error) {
-		if c.isStale() {
-			return "", errStale
-		}
-		reject := p.Ledger.Reject
-		if p.toLeave(c) != nil {
-			if p.hasNewMessage(c) {
-				return "", errNewMessage
-			}
-			reject = p.Ledger.RejectAndLeave
-		}
-		if marks {
-			if notice, err = p.putOn(key, did, reason); err != nil {
-				return "", err
-			}
-		}
-		return cmp.Or(notice, c.alsoStopped()), reject(p.ctx, c.Batch, p.by, reason, c.items...)
-	})
-}
-
-// toLeave returns what c's drafts answer, if the form says that the agent is not to answer it again.
-func (p *page) toLeave(c *choice) (targets []string) {
-	for _, i := range c.items {
-		if c.Items[i].Draft.Addressed && p.typed("afterwards") == "leave" {
-			targets = append(targets, c.Items[i].Target)
-		}
-	}
-	return targets
-}
-
-// alsoStopped names the parts of a thread that fall with c's drafts and are not among them.
-func (c *choice) alsoStopped() string {
-	var parts []int
-	for _, i := range c.items {
-		for _, later := range dependents(c.Receipt, i) {
-			if part, _ := partOf(c.Receipt, later); !slices.Contains(c.items, later) && !slices.Contains(parts, part) {
-				parts = append(parts, part)
-			}
-		}
-	}
-	switch len(parts) {
-	case 0:
-		return ""
-	case 1:
-		return fmt.Sprintf("Part %d of the thread is stopped too.", parts[0])
-	}
-	return fmt.Sprintf("Parts %s of the thread are stopped too.", plain.List(parts))
-}
-
-// stop does not ask that the drafts be as they were seen, since each try changes them.
-func (p *page) stop() error {
-	return p.decide("Stopped", func(c *choice) (string, error) {
-		stopped, err := p.Ledger.Stop(p.ctx, c.Batch, p.by, "stopped before it went out", c.items...)
-		targets := p.toLeave(c)
+	return p.decide("Rejected", func(c *choice) error {
+		leaves := p.typed("afterwards") == "leave" && slices.ContainsFunc(c.items, func(i int) bool { return c.Items[i].Draft.Addressed })
 		switch {
-		case err != nil:
-			return "", err
-		case len(stopped) == 0 && c.picks[0].State == ledgerfile.Rejected:
-			return "", errStale
-		case len(stopped) == 0:
-			return "", errTooLate
-		case targets != nil && p.hasNewMessage(c):
-			return "It is stopped. A new message has come, which the agent may answer.", nil
+		case c.isStale:
+			return errStale
+		case leaves && p.hasNewMessage(c):
+			return errNewMessage
+		case marks:
+			if err := list.add(p.Ledger, p.ctx, did, reason); err != nil {
+				return err
+			}
 		}
-		for _, target := range targets {
-			err = errors.Join(err, p.Ledger.Leave(p.ctx, c.Account, target, p.by, "the owner stopped its answer"))
+		if leaves {
+			return p.Ledger.RejectAndLeave(p.ctx, c.Batch, p.By, reason, c.items...)
 		}
-		return c.alsoStopped(), err
+		return p.Ledger.Reject(p.ctx, c.Batch, p.By, reason, c.items...)
 	})
+}
+
+// stopDrafts does not ask that they be as they were seen, since each try changes them.
+func (p *page) stopDrafts(c *choice) error {
+	stopped, err := p.Ledger.Stop(p.ctx, c.Batch, p.By, "stopped before it went out", c.items...)
+	switch {
+	case err != nil || len(stopped) >= len(c.picks):
+		return err
+	case c.picks[0].State == ledgerfile.Rejected: // It is a second tap.
+		return errStale
+	}
+	return errTooLate
 }
 
 // resolve takes the owner's word on an unknown item. "dropped" is "failed" for an
@@ -360,17 +308,17 @@ func (p *page) resolve() error {
 	if !ok {
 		return errBadForm
 	}
-	return p.decide("Resolved", func(c *choice) (string, error) {
-		if c.isStale() {
-			return "", errStale
+	return p.decide("Resolved", func(c *choice) error {
+		if c.isStale {
+			return errStale
 		}
 		if as == "dropped" {
 			// The sender would take up a failed item at once, so the stop comes first.
-			if _, err := p.Ledger.Stop(p.ctx, c.Batch, p.by, "it did not arrive, and is not to be sent again", c.sameRequest()...); err != nil {
-				return "", err
+			if _, err := p.Ledger.Stop(p.ctx, c.Batch, p.By, "it did not arrive, and is not to be sent again", c.sameRequest()...); err != nil {
+				return err
 			}
 		}
-		return "", p.Ledger.Resolve(p.ctx, c.Batch, p.by, cmp.Or(p.typed("reason"), "the owner looked"), state, c.items...)
+		return p.Ledger.Resolve(p.ctx, c.Batch, p.By, cmp.Or(p.typed("reason"), "the owner looked"), state, c.items...)
 	})
 }
 

@@ -1,12 +1,10 @@
 package page
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,9 +17,6 @@ import (
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
-// deleted is how the page shows a sent item whose record is gone. Its receipt still says sent.
-const deleted ledgerfile.State = "deleted"
-
 // described has this name so that a draft's field Draft is the ledger's.
 type described = preview.Draft
 
@@ -30,10 +25,12 @@ type draft struct {
 	described
 	Back     string // the address that its forms return to
 	Mine     bool   // the page is logged in as the account that it is from
-	From     string // names that account, unless it is the only one
 	Selected bool
-	Standing standing
 	Zone     *time.Location // the owner's
+
+	Standing ledgerfile.State // see [standingOf]
+	Obstacle string           // see [page.obstacle]
+	Followed ledgerfile.State // of the item that it follows, if any
 
 	// Part is its place among the Parts of its thread, counted from 1. Both are
 	// zero if it is in none.
@@ -45,21 +42,13 @@ type draft struct {
 	MovesWith []*draft
 
 	// [page.complete] sets these.
-	Reaches []reached       // whom it answers
-	Beside  []int           // the lengths of the other drafts that wait
-	hidden  map[string]bool // its files that cannot be shown, by CID
+	Reaches []reached // whom it answers
+	Beside  []int     // the lengths of the other drafts that wait
 }
 
 type reached struct {
 	preview.Person
 	Bot, OptedOut bool
-}
-
-// A standing tells the owner where an item is, and what will happen to it next.
-type standing struct {
-	State ledgerfile.State // chooses its colour
-	Label string
-	Note  string
 }
 
 func isWaiting(it ledgerfile.ReceiptItem) bool   { return it.State == ledgerfile.AwaitingApproval }
@@ -80,9 +69,6 @@ func (d *draft) Waits() bool { return isWaiting(d.ReceiptItem) }
 // Scheduled reports whether it goes out by itself when its time comes.
 func (d *draft) Scheduled() bool { return isScheduled(d.ReceiptItem) }
 
-// Resolvable reports whether only the owner can find out if it was sent.
-func (d *draft) Resolvable() bool { return d.Standing.State == ledgerfile.Unknown }
-
 // CanRenew reports whether it expired, and another approval would let it go.
 func (d *draft) CanRenew() bool { return d.State == ledgerfile.Expired && d.Draft.NeedsApproval }
 
@@ -94,7 +80,7 @@ func (d *draft) CanEdit() bool {
 
 // Undoable reports whether it made a record that an undo can delete.
 func (d *draft) Undoable() bool {
-	return d.Mine && d.Standing.State == ledgerfile.Sent && d.Overwrites == "" &&
+	return d.Mine && d.Standing == ledgerfile.Sent && d.Overwrites == "" &&
 		!slices.Contains([]batchctx.Kind{batchctx.KindMessage, batchctx.KindDelete, batchctx.KindRecord}, d.Kind)
 }
 
@@ -144,7 +130,7 @@ func (d *draft) answered() []preview.Person {
 
 // describe returns an item with only what does not depend on its state.
 func (p *page) describe(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) *draft {
-	return &draft{described: preview.Describe(r, it), Back: p.here().String(), Mine: p.find(r.Account.String()) != nil, From: p.from(r.Account)}
+	return &draft{described: preview.Describe(r, it), Back: p.here().String(), Mine: p.find(r.Account.String()) != nil}
 }
 
 // drafts returns some items of r. It asks the platform nothing.
@@ -159,13 +145,21 @@ func (p *page) drafts(r ledgerfile.Receipt, items []ledgerfile.ReceiptItem) (dra
 	zone := p.zoneOf(r)
 	for _, it := range items {
 		d := p.describe(r, it)
-		d.Standing, d.Zone, d.Selected = p.standingOf(r, it, pause != nil), zone, p.r.URL.Query().Has("select")
+		d.Zone, d.Selected = zone, p.r.URL.Query().Has("select")
+		d.Standing, d.Obstacle = standingOf(it, p.Ledger.Now()), p.obstacle(r, it, pause != nil)
+		if d.Follows > 0 {
+			d.Followed = r.Items[d.Follows-1].State
+		}
 		d.Part, d.Parts = partOf(r, it.Index)
-		d.Dependents = len(dependents(r, it.Index))
+		for _, later := range followers(r, it.Index)[1:] {
+			if isWaiting(r.Items[later]) || isOutgoing(r.Items[later]) {
+				d.Dependents++
+			}
+		}
 		drafts = append(drafts, d)
 	}
 	for _, d := range drafts {
-		if d.Scheduled() && (d.Follows == 0 || !isScheduled(r.Items[d.Follows-1])) {
+		if d.Scheduled() && d.Followed != ledgerfile.Scheduled {
 			thread := followers(r, d.Index)
 			d.MovesWith = slices.DeleteFunc(slices.Clone(drafts), func(other *draft) bool {
 				return !other.Scheduled() || !slices.Contains(thread, other.Index)
@@ -207,7 +201,7 @@ func (p *page) complete(drafts ...*draft) error {
 	filling.Wait()
 
 	for _, d := range drafts {
-		p.measureFiles(d)
+		p.measureImages(d)
 		for _, other := range drafts {
 			if other != d && other.Waits() && other.Length > 0 && len(d.Beside) < listSize {
 				d.Beside = append(d.Beside, other.Length)
@@ -248,103 +242,55 @@ func partOf(r ledgerfile.Receipt, i int) (part, parts int) {
 	return slices.Index(thread, i) + 1, len(thread)
 }
 
-// dependents returns the later parts of item i's thread that could still go out.
-func dependents(r ledgerfile.Receipt, i int) []int {
-	return slices.DeleteFunc(followers(r, i)[1:], func(later int) bool {
-		return !isWaiting(r.Items[later]) && !isOutgoing(r.Items[later])
-	})
-}
-
-func (p *page) standingOf(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused bool) standing {
-	s, now := standing{State: it.State, Label: label(it.State)}, p.Ledger.Now()
-	obstacle := p.obstacle(r, it, paused)
-	names := func(v batchctx.Violation) bool { return len(v.Items) == 0 || slices.Contains(v.Items, it.Index) }
+// standingOf returns an item's state or, where that would mislead the owner, a word for
+// where it stands.
+func standingOf(it ledgerfile.ReceiptItem, now time.Time) ledgerfile.State {
 	switch {
 	case it.Deleted:
-		return standing{deleted, label(deleted), "It was sent, and later deleted."}
+		return ledgerfile.AsDeleted
 	case isWaiting(it):
-		s.Label = "Waiting"
+		return "waiting"
 	case it.State == ledgerfile.Unknown && it.Attempt.InFlight && !preview.NeedsResolving(it, now):
-		return standing{ledgerfile.Ready, "Sending", "The server has yet to answer."}
-	case it.State == ledgerfile.Unknown && it.Draft.Outgoing:
-		s.Note = mayBeSent + cmp.Or(obstacle, "If it is not found, it may be tried again.")
-	case it.State == ledgerfile.Unknown:
-		s.Note = mayBeSent + "It is not tried again."
-	case isScheduled(it) && paused:
-		s.Note = "A pause holds it too."
-	case isScheduled(it):
-		s.Note = p.whoSends(r, it)
+		return "sending"
 	case it.State == ledgerfile.Ready:
-		s.Label, s.Note = "Not sent yet", cmp.Or(obstacle, "It is about to go out.")
-	case it.Draft.Outgoing:
-		next := "It will be tried again until it expires " + within(it.Draft.Expires, now) + "."
-		if it.State == ledgerfile.Refused {
-			next = "It will be tried again once it would pass."
-		}
-		s.Note = strings.TrimSpace(wordFailure(it) + " " + cmp.Or(obstacle, next))
-		if it.Draft.GoesUnasked {
-			s.State, s.Label = ledgerfile.Ready, "Trying again"
-		}
+		return "not_sent_yet"
+	case it.State != ledgerfile.Unknown && isDue(it):
+		return "trying_again"
 	case it.ReplacedBy != "":
-		s.Label = "Edited"
+		return "edited"
 	case it.Withdrawn:
-		s.Label, s.Note = "Withdrawn", "The agent deleted or replaced it while it waited."
-	case it.State == ledgerfile.Rejected && it.DecidedBy != "" && !it.Draft.Approved:
-		s.Note = p.wordRejection(it)
-	case it.Draft.Follows > 0 && it.State != ledgerfile.Sent && r.Items[it.Draft.Follows-1].State == it.State:
-		part, _ := partOf(r, it.Draft.Follows-1)
-		s.Note = fmt.Sprintf("It follows part %d, which is %s, so it is stopped too.", part, it.State)
-	case it.State == ledgerfile.Expired:
-		s.Note = strings.TrimSpace(wordFailure(it) + " It was not sent in time, and is not being tried.")
-	case it.State == ledgerfile.Refused && !slices.ContainsFunc(it.Draft.Refusals, names):
-		s.Note = "Another draft of its batch was refused, and that stops them all."
+		return "withdrawn"
 	}
-	return s
+	return it.State
 }
 
-const mayBeSent = "The server gave no clear answer, so it may have been sent. "
-
-// obstacle says what keeps the sender from an outgoing item, or returns "".
+// obstacle says what keeps the sender from an outgoing item, apart from its time, or returns "".
 func (p *page) obstacle(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, paused bool) string {
 	if !it.Draft.Outgoing {
 		return ""
 	}
-	switch sender, now := p.whoSends(r, it), p.Ledger.Now(); {
-	case sender != "":
-		return sender
-	case paused:
-		return "It goes out when you end the pause."
-	case p.accountOf(r.Account).Login.Health() != nil:
-		return "It goes out when the login works again."
-	case it.Draft.Follows > 0 && r.Items[it.Draft.Follows-1].State != ledgerfile.Sent:
-		part, _ := partOf(r, it.Draft.Follows-1)
-		return fmt.Sprintf("It goes out after part %d does.", part)
-	case now.Before(r.HeldUntil):
-		return "It goes out " + within(r.HeldUntil, now) + ", when Bluesky's limit on writes has room."
-	}
-	return ""
-}
-
-// whoSends says that an outgoing item is left to its agent, or returns "".
-func (p *page) whoSends(r ledgerfile.Receipt, it ledgerfile.ReceiptItem) string {
 	recorded, lacks, err := policy.Restore(jsontext.Value(r.Policy), nil)
-	switch {
+	switch account, now := p.find(r.Account.String()), p.Ledger.Now(); {
 	case !it.Draft.GoesUnasked:
-		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, p.Ledger.Now()) + "."
+		return "Its agent may still send it, until it expires " + within(it.Draft.Expires, now) + "."
 	case err != nil:
 		return "Its agent must send it, since only the agent has its policy."
 	case len(recorded.Refusing(lacks)) > 0: // Those guards are Go code in the agent.
 		return fmt.Sprintf("Its agent must send it, since only the agent has the guard %.80q.", recorded.Refusing(lacks)[0])
-	case p.find(r.Account.String()) == nil:
+	case account == nil:
 		return "It is another account's, so its own agent must send it."
+	case isScheduled(it) && paused:
+		return "A pause holds it too."
+	case isScheduled(it):
+		return ""
+	case paused:
+		return "It goes out when you end the pause."
+	case account.Login.Health() != nil:
+		return "It goes out when the login works again."
+	case it.Draft.Follows > 0 && r.Items[it.Draft.Follows-1].State != ledgerfile.Sent:
+		return "It goes out after the draft that it follows."
+	case now.Before(r.HeldUntil):
+		return "It goes out " + within(r.HeldUntil, now) + ", when Bluesky's limit on writes has room."
 	}
 	return ""
-}
-
-func (p *page) wordRejection(it ledgerfile.ReceiptItem) string {
-	reason := preview.Clip(strings.TrimPrefix(it.Reason, "by "+it.DecidedBy+": "))
-	if it.DecidedBy == passwordHolder && p.by == passwordHolder {
-		return "Your reason: " + reason
-	}
-	return fmt.Sprintf("By %s: %s", decider(it.DecidedBy), reason)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 	"io"
 	"net/http"
 	"net/url"
@@ -24,8 +25,8 @@ const (
 	fetchTimeout = 10 * time.Second
 	// maxFetched is twice what a post's image may be.
 	maxFetched = 2 * picture.MaxBytes
-	// measuresKept is how many files need not be read again for each screen.
-	measuresKept = 1000
+	// shapesKept is how many images need not be read again for each screen.
+	shapesKept = 1000
 	// tallest is the most that an image's height may be of its width, and widest the reverse.
 	tallest, widest = 5, 4
 )
@@ -34,49 +35,32 @@ const (
 // the page's own origin.
 var shownTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "video/mp4", "video/webm"}
 
-func canBeShown(data []byte) bool { return slices.Contains(shownTypes, http.DetectContentType(data)) }
-
-// A measure is what the bytes of a draft's file say of it.
-type measure struct {
-	shown         bool
-	width, height int // zero if it is not a picture
-}
-
-// measureFiles goes by the bytes of d's files, since its record may lie or be silent.
-func (p *page) measureFiles(d *draft) {
-	d.hidden = map[string]bool{}
-	for _, f := range d.Files() {
-		m := p.measure(f.CID)
-		if m.width > 0 {
-			f.Width, f.Height = m.width, m.height
+// measureImages goes by the bytes of d's images, since its record may lie or be silent.
+func (p *page) measureImages(d *draft) {
+	for i, f := range d.Images {
+		shape, known := p.shapes.Get(f.CID)
+		if !known {
+			data, _ := p.Ledger.Blob(p.ctx, f.CID) // One that is not kept is no picture.
+			prepared, err := picture.Prepare(data, maxFetched)
+			if err != nil {
+				continue
+			}
+			shape = image.Pt(prepared.Width, prepared.Height)
+			p.shapes.Add(f.CID, shape)
 		}
-		// The ledger lets go of a file once it is sent, and the account's server then has it.
-		d.hidden[f.CID] = !m.shown && (d.Standing.State != ledgerfile.Sent || f == d.Video)
+		d.Images[i].Width, d.Images[i].Height = shape.X, shape.Y
 	}
 }
 
-func (p *page) measure(cid string) measure {
-	m, known := p.measures.Get(cid)
-	if known {
-		return m
-	}
-	data, err := p.Ledger.Blob(p.ctx, cid)
-	if err != nil {
-		return m
-	}
-	m.shown = canBeShown(data)
-	if prepared, err := picture.Prepare(data, maxFetched); err == nil {
-		m.width, m.height = prepared.Width, prepared.Height
-	}
-	p.measures.Add(cid, m)
-	return m
+// HasVideoFile reports whether the ledger keeps the draft's video. It lets go of one that was sent.
+func (d *draft) HasVideoFile() bool {
+	return d.State != ledgerfile.Sent && slices.Contains(d.Draft.Blobs, d.Video.CID)
 }
 
 // A figure is a file as a template shows it.
 type figure struct {
-	Alt           string
-	Address       string // "" if it cannot be shown
-	Width, Height int    // of the room that is kept for it, so that its arrival moves nothing
+	Alt, Address  string
+	Width, Height int // of the room that is kept for it, so that its arrival moves nothing
 }
 
 // Tall reports whether it needs a row of its own.
@@ -90,15 +74,6 @@ func newFigure(f preview.File) figure {
 		ratio = min(max(float64(f.Height)/float64(f.Width), 1.0/widest), tallest)
 	}
 	return figure{Alt: f.Alt, Address: address.String(), Width: width, Height: int(width * ratio)}
-}
-
-// Figure returns one of the draft's own files.
-func (d *draft) Figure(f preview.File) figure {
-	shown := newFigure(f)
-	if d.hidden[f.CID] {
-		shown.Address = ""
-	}
-	return shown
 }
 
 // file serves a draft's file from the ledger, or someone's published image. The
@@ -117,10 +92,11 @@ func (p *page) file() error {
 	if post := p.r.FormValue("post"); err != nil && post != "" {
 		data, err = p.fetchThumbnail(ctx, post, cid)
 	}
-	if err != nil || !canBeShown(data) {
+	kind := http.DetectContentType(data)
+	if err != nil || !slices.Contains(shownTypes, kind) {
 		return p.redirect("/static/absent.svg")
 	}
-	p.w.Header().Set("Content-Type", http.DetectContentType(data))
+	p.w.Header().Set("Content-Type", kind)
 	p.w.Header().Set("Cache-Control", "private, max-age=3600")
 	http.ServeContent(p.w, p.r, "", time.Time{}, bytes.NewReader(data))
 	return nil
@@ -155,7 +131,7 @@ func (v embedView) thumbnails() []string {
 // credentials. A post's author cannot choose that address.
 func (p *page) fetchThumbnail(ctx context.Context, post, cid string) ([]byte, error) {
 	var out struct{ Posts []struct{ Embed embedView } }
-	if err := p.account.Client.Get(ctx, "app.bsky.feed.getPosts", map[string]any{"uris": post}, &out); err != nil {
+	if err := p.Account.Client.Get(ctx, "app.bsky.feed.getPosts", map[string]any{"uris": post}, &out); err != nil {
 		return nil, err
 	}
 	for _, view := range out.Posts {

@@ -27,12 +27,12 @@ import (
 // its requests has these headers.
 const (
 	seenHeader  = "Bskyguard-Seen"  // the version that it has
-	shownHeader = "Bskyguard-Shown" // the batches on its screen, with commas
+	shownHeader = "Bskyguard-Shown" // the batches on its screen, with spaces
 )
 
 const (
 	// staleAfter is how old an open screen may get while nothing is recorded. Drafts
-	// age and expire, and people write, without an entry in the ledger.
+	// expire, people write and logins fail without an entry in the ledger.
 	staleAfter = 15 * time.Second
 	// newsKept is how many forms' news the page remembers.
 	newsKept = 64
@@ -40,16 +40,11 @@ const (
 
 // A frame is what surrounds every screen.
 type frame struct {
-	Name    string // of the screen's template
-	Screen  any    // that template's data
-	Here    *url.URL
-	Version string
+	*page
+	Name   string // of the screen's template
+	Screen any    // that template's data
+	Here   *url.URL
 	news
-
-	By       string // "" unless someone is signed in
-	Handle   string // of the account that the screen is narrowed to, or of any
-	Only     syntax.DID
-	Accounts []accountView
 
 	Waiting    map[syntax.DID]int // drafts, by account and under "" for all
 	Outgoing   int                // drafts that will go out unless the owner stops them
@@ -59,15 +54,6 @@ type frame struct {
 
 	Pauses      []pauseView // that hold for any of the screen's accounts
 	LedgerFault string      // why nothing can be recorded
-}
-
-// An accountView is what every screen says of an account.
-type accountView struct {
-	DID         syntax.DID
-	Name        string
-	LoginFails  bool
-	TurnedDown  bool     // the password was, so waiting will not help
-	PolicyFault []string // the lines of what is wrong with its policy file
 }
 
 // news is what came of a form. Every form is answered with a redirect, so that Back
@@ -80,12 +66,9 @@ type news struct {
 	Typed    url.Values
 	Problems []preview.Finding
 
-	unlisted *listing    // who was taken off a list
-	undone   *undoScreen // what an undo did
+	Removed url.Values  // the form that took someone off a list
+	undone  *undoScreen // what an undo did
 }
-
-// InInbox returns how many things wait for the owner.
-func (f frame) InInbox() int { return f.Waiting[f.Only] + f.Unanswered }
 
 // Several reports whether screens must say which account they mean.
 func (f frame) Several() bool { return len(f.Accounts) > 1 }
@@ -107,27 +90,18 @@ func (f frame) Link(path string, query ...any) string {
 
 // parseScreens returns a template for each file in templates/screens, which
 // defines "title" and "main".
-func (s *site) parseScreens() (map[string]*template.Template, error) {
-	shared, err := template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html")
-	if err != nil {
-		return nil, err
-	}
-	names, err := fs.Glob(files, "templates/screens/*.html")
+func (s *site) parseScreens() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))
 	screens := map[string]*template.Template{}
+	names, _ := fs.Glob(files, "templates/screens/*.html") // Only a bad pattern is an error.
 	for _, name := range names {
-		if screens[strings.TrimSuffix(path.Base(name), ".html")], err = template.Must(shared.Clone()).ParseFS(files, name); err != nil {
-			break
-		}
+		screens[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
-	return screens, err
+	return screens
 }
 
 func (p *page) render(name string, screen any) error {
-	f := p.bareFrame(name, screen)
-	if err := p.readFrame(&f); err != nil {
-		return err
-	}
-	return p.write(http.StatusOK, f)
+	return p.write(http.StatusOK, name, screen)
 }
 
 func (p *page) renderError(err error) {
@@ -137,22 +111,26 @@ func (p *page) renderError(err error) {
 	} else if !ok {
 		p.Log.Error("page not shown", "route", p.r.Pattern, "cause", session.Describe(err))
 		shown = &problem{http.StatusServiceUnavailable, "That did not work", "Try again in a moment, and look at the server's log if it lasts."}
-		if p.by != "" {
+		if p.By != "" {
 			shown.Advice = p.explain(err) + " " + shown.Advice
 		}
 	}
-	f := p.bareFrame("problem", shown)
-	if p.by != "" {
-		_ = p.readFrame(&f) // It does without what it cannot read, since that may be the problem.
-	}
-	if err := p.write(shown.status, f); err != nil {
+	if err := p.write(shown.status, "problem", shown); err != nil {
 		http.Error(p.w, shown.Title, shown.status)
 	}
 }
 
-func (p *page) write(status int, f frame) error {
+// write answers with a screen. Someone who is not signed in gets an empty frame.
+func (p *page) write(status int, name string, screen any) error {
+	f := frame{page: p, Name: name, Screen: screen, Here: p.here()}
+	if p.By != "" {
+		// An error's screen does without what it cannot read, since that may be the error.
+		if err := p.readFrame(&f); err != nil && status == http.StatusOK {
+			return err
+		}
+	}
 	var html bytes.Buffer
-	if err := p.screens[f.Name].ExecuteTemplate(&html, "frame", f); err != nil {
+	if err := p.screens[name].ExecuteTemplate(&html, "frame", f); err != nil {
 		return err
 	}
 	p.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -161,15 +139,9 @@ func (p *page) write(status int, f frame) error {
 	return nil
 }
 
-// bareFrame has only what anyone may see.
-func (p *page) bareFrame(name string, screen any) frame {
-	_, handle := p.account.Login.Account()
-	return frame{Name: name, Screen: screen, Here: p.here(), Handle: handle}
-}
-
 // readFrame adds what the owner sees on every screen.
 func (p *page) readFrame(f *frame) error {
-	f.By, f.Only, f.Accounts, f.Version, f.news = p.by, p.only, p.accountViews(), p.version, p.newsOfForm()
+	f.news = p.newsOfForm()
 	// A ledger that is only busy is no fault.
 	if err := p.unwritable(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		f.LedgerFault = p.explain(err)
@@ -214,32 +186,7 @@ func (p *page) count(batches []ledgerfile.Receipt, test func(ledgerfile.ReceiptI
 	return n
 }
 
-func (s *site) accountViews() (all []accountView) {
-	for _, a := range s.Accounts {
-		v := accountView{DID: a.did(), Name: s.nameOf(a.did())}
-		if failure, ok := errors.AsType[*session.Failure](a.Login.Health()); ok {
-			v.LoginFails, v.TurnedDown = true, failure.TurnedDown
-		}
-		if a.Policy != nil {
-			if fault := a.Policy.Fault(); fault != nil {
-				v.PolicyFault = strings.Split(preview.Clip(fault.Err.Error()), "\n")
-			}
-		}
-		all = append(all, v)
-	}
-	return all
-}
-
 func (p *page) fromScript() bool { return p.r.Header.Get(seenHeader) != "" }
-
-// readVersion reports whether the script has the screen as it is. The version is read
-// before the screen is, so no change can fall between the two.
-func (p *page) readVersion() (isCurrent bool) {
-	entries, err := p.Ledger.Version(p.ctx)
-	p.version = digest(p.run, entries, p.Ledger.Now().Truncate(staleAfter).Unix(), p.accountViews())
-	// A handler that needs the ledger reports its failure, and signing out does not need it.
-	return err == nil && p.r.Header.Get(seenHeader) == p.version
-}
 
 // digest stands for what the owner was shown, so that a later request can be held to it.
 func digest(values ...any) string {

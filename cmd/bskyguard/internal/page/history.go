@@ -41,7 +41,6 @@ type historyRow struct {
 	group
 	Outside ledgerfile.Write
 	Of      *preview.Post // that the outside write is aimed at; for a follow, only the Author is set
-	From    string        // see [site.from]
 	at      time.Time
 }
 
@@ -74,13 +73,9 @@ func (p *page) history() (err error) {
 	return p.render("history", s)
 }
 
-// peopleIn returns everyone whom a row for each of drafts would name.
 func peopleIn(drafts []*draft) (people []*preview.Person) {
 	for _, d := range drafts {
-		if who := d.Addressee(); who != nil {
-			people = append(people, who)
-		}
-		people = append(people, preview.PeopleIn(d.Refusals)...)
+		people = append(people, d.People()...)
 	}
 	return people
 }
@@ -92,7 +87,7 @@ func (p *page) addBatch(s *historyScreen, r ledgerfile.Receipt, items []ledgerfi
 }
 
 func (p *page) addOutside(s *historyScreen, w ledgerfile.Write) {
-	s.Rows = append(s.Rows, historyRow{Outside: w, Of: preview.ParsePost(w.Target), From: p.from(w.Account), at: w.At})
+	s.Rows = append(s.Rows, historyRow{Outside: w, Of: preview.ParsePost(w.Target), at: w.At})
 }
 
 func (p *page) readBatches(s *historyScreen) error {
@@ -101,15 +96,10 @@ func (p *page) readBatches(s *historyScreen) error {
 	if err != nil {
 		return err
 	}
-	listed := 0
 	for _, r := range kept {
-		if listed >= maxListed {
-			break
-		}
 		if err := p.addBatch(s, r, itemsFrom(r, 0)); err != nil {
 			return err
 		}
-		listed += min(len(r.Items), historySize)
 	}
 
 	var (
@@ -117,7 +107,7 @@ func (p *page) readBatches(s *historyScreen) error {
 		last  ledgerfile.Receipt
 		span  ledgerfile.OutsideFilter // the time that the screen's batches cover
 	)
-	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: p.only, State: s.State, Before: s.Before}) {
+	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: p.Only, State: s.State, Before: s.Before}) {
 		if err != nil {
 			return err
 		}
@@ -163,7 +153,7 @@ func isInHistory(r ledgerfile.Receipt, it ledgerfile.ReceiptItem, state ledgerfi
 
 // readOutside adds a screenful of what f chooses. If there is more, it returns where that starts.
 func (p *page) readOutside(s *historyScreen, f ledgerfile.OutsideFilter) (next string, _ error) {
-	f.Account, f.Limit = p.only, historySize+1
+	f.Account, f.Limit = p.Only, historySize+1
 	writes, err := p.Ledger.Outside(p.ctx, f)
 	if len(writes) > historySize {
 		writes, next = writes[:historySize], strconv.FormatInt(writes[historySize-1].ID, 10)
@@ -175,7 +165,7 @@ func (p *page) readOutside(s *historyScreen, f ledgerfile.OutsideFilter) (next s
 }
 
 func (p *page) readMatches(s *historyScreen) error {
-	q := ledgerfile.Query{Words: s.Query, Account: p.only, Limit: maxMatches + 1}
+	q := ledgerfile.Query{Words: s.Query, Account: p.Only, Limit: maxMatches + 1}
 	if !strings.Contains(s.Query, "/post/") {
 		q.Person = p.accountNamed(s.Query)
 	}

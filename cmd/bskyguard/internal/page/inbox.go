@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -29,11 +28,6 @@ type group struct {
 // Waiting returns the drafts that the owner has yet to decide on.
 func (g group) Waiting() []*draft {
 	return slices.DeleteFunc(slices.Clone(g.Drafts), func(d *draft) bool { return !d.Waits() })
-}
-
-// Addressed reports whether any of its drafts answers someone.
-func (g group) Addressed() bool {
-	return slices.ContainsFunc(g.Drafts, func(d *draft) bool { return d.Draft.Addressed })
 }
 
 // group returns up to size of some items of r.
@@ -86,17 +80,19 @@ func (p *page) outbox() error {
 	if p.r.URL.Path == "/scheduled" {
 		belongs = isScheduled
 	}
-	s, err := p.list(outbox, belongs, func(r ledgerfile.Receipt) string {
-		var due time.Time
-		if scheduled := preview.Items(r, isScheduled); len(scheduled) > 0 {
-			due = scheduled[0].SendAt
-		}
-		return due.UTC().Format("20060102150405")
-	})
+	s, err := p.list(outbox, belongs, dueOf)
 	if err != nil {
 		return err
 	}
 	return p.render("outbox", s)
+}
+
+// dueOf sorts by when a batch goes out.
+func dueOf(r ledgerfile.Receipt) string {
+	if scheduled := preview.Items(r, isScheduled); len(scheduled) > 0 {
+		return scheduled[0].SendAt.UTC().Format("20060102150405")
+	}
+	return "0"
 }
 
 // list returns a screen of the open batches, and of those that keep their places. They
@@ -122,7 +118,7 @@ func (p *page) list(open []ledgerfile.Receipt, belongs func(ledgerfile.ReceiptIt
 	slices.SortFunc(all, func(a, b ledgerfile.Receipt) int { return cmp.Compare(placeOf(a), placeOf(b)) })
 	var shown []*draft
 	for _, r := range all {
-		if len(shown) >= maxListed || len(shown) >= listSize && !hasBatch(kept, r.Batch) {
+		if len(shown) >= listSize && !hasBatch(kept, r.Batch) {
 			s.Later += len(preview.Items(r, belongs))
 			continue
 		}
@@ -145,21 +141,18 @@ func hasBatch(receipts []ledgerfile.Receipt, id string) bool {
 // kept returns the batches that stay on a screen whatever their state: those that
 // the script says are on it, and those that its forms decided.
 func (p *page) kept() (kept []ledgerfile.Receipt, err error) {
-	ids := splitIDs(p.r.Header.Get(shownHeader) + "," + p.r.URL.Query().Get("keep"))
+	ids := strings.Fields(p.r.Header.Get(shownHeader) + " " + p.r.URL.Query().Get("keep"))
+	items := 0
 	for _, id := range ids[:min(len(ids), maxListed)] {
 		r, err := p.Ledger.Receipt(p.ctx, id)
 		if err != nil && !errors.Is(err, ledgerfile.ErrNoBatch) {
 			return nil, err
 		}
-		if err == nil && !hasBatch(kept, id) {
-			kept = append(kept, r)
+		if err == nil && items < maxListed && !hasBatch(kept, id) {
+			kept, items = append(kept, r), items+min(len(itemsFrom(r, 0)), listSize)
 		}
 	}
 	return kept, nil
-}
-
-func splitIDs(s string) []string {
-	return strings.FieldsFunc(s, func(r rune) bool { return r == ',' })
 }
 
 func (p *page) batch() error {

@@ -184,7 +184,7 @@ func TestADecidedDraftKeepsItsPlace(t *testing.T) {
 	inbox = inbox.card("First.").follow("Edit").press("Save and send", "text", "Edited.")
 	s.awaitPosted("Second.", "Edited.")
 	inbox = s.await(inbox.address, "View on Bluesky")
-	assert.Regexp(t, `Edited\..*Second\..*View on Bluesky.*Third\..*Your reason: dull.*Fourth\.`, inbox.text)
+	assert.Regexp(t, `Edited\..*Second\..*View on Bluesky.*Third\..*By the owner: dull.*Fourth\.`, inbox.text)
 	assert.NotContains(t, s.get("/").text, "Second.")
 }
 
@@ -196,8 +196,9 @@ func TestAThreadStaysInViewAndSaysWhatElseWasStopped(t *testing.T) {
 	inbox := s.await("/", "View on Bluesky")
 	assert.Regexp(t, `Sent Part 1 of 4.*One\..*Part 2 of 4.*That also stops the 2 parts after it`, inbox.text)
 	after := inbox.press("Reject this draft", "reason", "enough")
-	assert.Contains(t, after.text, "Parts 3 and 4 of the thread are stopped too.")
-	assert.Contains(t, after.card("Three.").text, "It follows part 2, which is rejected")
+	for _, later := range []string{"Three.", "Four."} {
+		assert.Contains(t, after.card(later).text, "It follows a draft that is rejected, so it is stopped too.")
+	}
 }
 
 func TestAnEditKeepsLinksAndSaysWhatWouldDropThem(t *testing.T) {

@@ -39,7 +39,7 @@ func TestOnePostIsFoundAndDeleted(t *testing.T) {
 	found := s.get("/history").press("Search", "q", "開店")
 	assert.NotContains(t, found.text, "Sundays")
 	list := found.follow("Delete this post")
-	assert.Contains(t, list.follow("Undo its whole batch instead").text, "Delete 3 records")
+	assert.Contains(t, found.follow("Post").follow("Undo this batch").text, "Delete 3 records")
 	list.press("Delete 1 record")
 	assert.Equal(t, []string{"Closed on Sundays.", "Deleted in the app."}, s.posted())
 	assert.Contains(t, s.get("/history?q=nowhere").text, "Nothing matches")

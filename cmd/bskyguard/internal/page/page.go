@@ -6,14 +6,13 @@
 package page
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
+	"image"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -29,9 +28,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/home"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
-	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/session"
-	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -67,32 +63,14 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// An Account is one that the page is logged in to.
-type Account struct {
-	// Client is guarded with the ledger, and has no policy of its own, so that an edit
-	// is judged under the policy that its draft was sealed with.
-	Client *atclient.APIClient
-	Login  *session.Keeper
-	// Wake tells the sender that there may be something to send.
-	Wake func()
-	// Policy is the gateway's. It is nil if no agent is served, and the page then
-	// shows the policy of the newest batch.
-	Policy *policy.Live
-
-	source preview.Source
-}
-
-func (a *Account) did() syntax.DID { return *a.Client.AccountDID }
-
 // A site is what all requests share.
 type site struct {
 	Config
-	visits   visits
-	guesses  *rate.Limiter
-	news     *lru.Cache[string, news]
-	measures *lru.Cache[string, measure] // by CID
-	screens  map[string]*template.Template
-	run      string // differs after a restart
+	visits  visits
+	guesses *rate.Limiter
+	news    *lru.Cache[string, news]
+	shapes  *lru.Cache[string, image.Point] // of drafts' images, by CID
+	screens map[string]*template.Template
 
 	probes   rate.Sometimes
 	probeErr atomic.Pointer[error]
@@ -111,15 +89,15 @@ type page struct {
 	// sleep, abandons the request.
 	ctx context.Context
 
-	by      string     // who is signed in, as the ledger is to record it, or ""
-	only    syntax.DID // the account that the screen is narrowed to, or ""
-	account *Account   // that one, or else any whose login works
-	version string     // changes whenever the screen may have
+	By      string     // who is signed in, as the ledger is to record it, or ""
+	Only    syntax.DID // the account that the screen is narrowed to, or ""
+	Account *Account   // that one, or else any whose login works
+	Version string     // changes whenever the screen may have
 }
 
 // New returns the handler of the owner's address.
 func New(c Config) (_ http.Handler, err error) {
-	s := &site{Config: c, guesses: rate.NewLimiter(rate.Every(guessEvery), freeGuesses), run: rand.Text()[:6]}
+	s := &site{Config: c, guesses: rate.NewLimiter(rate.Every(guessEvery), freeGuesses)}
 	s.probes.Interval = probeEvery
 	for _, a := range c.Accounts {
 		a.source.Client = func() (*atclient.APIClient, error) { return a.Client, nil }
@@ -130,12 +108,10 @@ func New(c Config) (_ http.Handler, err error) {
 	if s.news, err = lru.New[string, news](newsKept); err != nil {
 		return nil, err
 	}
-	if s.measures, err = lru.New[string, measure](measuresKept); err != nil {
+	if s.shapes, err = lru.New[string, image.Point](shapesKept); err != nil {
 		return nil, err
 	}
-	if s.screens, err = s.parseScreens(); err != nil {
-		return nil, err
-	}
+	s.screens = s.parseScreens()
 
 	origins := http.NewCrossOriginProtection()
 	origins.SetDenyHandler(s.handle(func(*page) error { return errCrossSite }))
@@ -164,7 +140,7 @@ func (s *site) routes() http.Handler {
 		"POST /approve":                (*page).approve,
 		"POST /schedule":               (*page).schedule,
 		"POST /reject":                 (*page).reject,
-		"POST /stop":                   (*page).stop,
+		"POST /stop":                   func(p *page) error { return p.decide("Stopped", p.stopDrafts) },
 		"POST /resolve":                (*page).resolve,
 		"GET /batch/{id}/edit/{item}":  (*page).editForm,
 		"POST /batch/{id}/edit/{item}": (*page).edit,
@@ -179,7 +155,7 @@ func (s *site) routes() http.Handler {
 		"POST /people/remove":          (*page).removePerson,
 		"POST /pause":                  (*page).pause,
 		"POST /unpause":                (*page).unpause,
-		"GET /undo":                    func(p *page) error { return p.render("undo", undoSpans) },
+		"GET /undo":                    func(p *page) error { return p.render("undo", nil) },
 		"GET /undo/list":               (*page).listUndo,
 		"POST /undo":                   (*page).undo,
 		"GET /frame":                   func(p *page) error { return p.render("empty", nil) },
@@ -227,7 +203,7 @@ var (
 func (s *site) handle(h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		working := slices.IndexFunc(s.Accounts, func(a *Account) bool { return a.Login.Health() == nil })
-		p := &page{site: s, w: w, r: r, ctx: r.Context(), by: s.visitor(r), account: s.Accounts[max(0, working)]}
+		p := &page{site: s, w: w, r: r, ctx: r.Context(), By: s.visitor(r), Account: s.Accounts[max(0, working)]}
 		if r.Method == http.MethodPost {
 			var cancel context.CancelFunc
 			p.ctx, cancel = context.WithTimeout(context.WithoutCancel(p.ctx), formTimeout)
@@ -254,7 +230,7 @@ func (s *site) handle(h handler) http.Handler {
 // screen is current.
 func ownerOnly(h handler) handler {
 	return func(p *page) error {
-		if p.by == "" {
+		if p.By == "" {
 			return p.askToSignIn()
 		}
 		if name := p.here().Query().Get("account"); name != "" {
@@ -264,58 +240,19 @@ func ownerOnly(h handler) handler {
 			}
 			// With one account nothing says that a screen is narrowed, so Pause must stop all.
 			if len(p.Accounts) > 1 {
-				p.account, p.only = a, a.did()
+				p.Account, p.Only = a, a.DID()
 			}
 		}
-		if p.readVersion() {
+		// The version is read before the screen is, so no change can fall between the two.
+		// A handler that needs the ledger reports its failure, and signing out does not need it.
+		entries, err := p.Ledger.Version(p.ctx)
+		p.Version = digest(entries, p.Ledger.Now().Truncate(staleAfter).Unix())
+		if err == nil && p.r.Header.Get(seenHeader) == p.Version {
 			p.w.WriteHeader(http.StatusNoContent)
 			return nil
 		}
 		return h(p)
 	}
-}
-
-// find returns the account with a handle or DID, or nil. One whose own program only
-// shares the ledger is not found.
-func (s *site) find(name string) *Account {
-	for _, a := range s.Accounts {
-		if did, handle := a.Login.Account(); name == did.String() || strings.EqualFold(strings.TrimPrefix(name, "@"), handle) {
-			return a
-		}
-	}
-	return nil
-}
-
-// accountOf returns the account to act with on a draft of did's. For one that is not
-// served that is the screen's, which can at least read.
-func (p *page) accountOf(did syntax.DID) *Account { return cmp.Or(p.find(did.String()), p.account) }
-
-// nameOf returns an account's handle, or its DID if it is not served.
-func (s *site) nameOf(did syntax.DID) string {
-	a := s.find(did.String())
-	if a == nil {
-		return did.String()
-	}
-	_, handle := a.Login.Account()
-	return "@" + handle
-}
-
-// from is nameOf, or "" for the only account that is served.
-func (s *site) from(did syntax.DID) string {
-	if len(s.Accounts) == 1 && did == s.Accounts[0].did() {
-		return ""
-	}
-	return s.nameOf(did)
-}
-
-// shows reports whether the screen is for an account.
-func (p *page) shows(account syntax.DID) bool { return p.only == "" || p.only == account }
-
-// name completes people of whom only the DID is known.
-func (p *page) name(people ...*preview.Person) {
-	ctx, cancel := context.WithTimeout(p.ctx, lookupTimeout)
-	defer cancel()
-	p.account.source.Name(ctx, people...)
 }
 
 // unwritable returns why the ledger could not record a send, or nil.
@@ -344,7 +281,7 @@ func (s *site) health(w http.ResponseWriter, _ *http.Request) {
 
 func (p *page) metrics() (err error) {
 	scheme, token, _ := strings.Cut(p.r.Header.Get("Authorization"), " ")
-	right := p.by != ""
+	right := p.By != ""
 	if !right && strings.EqualFold(scheme, "Bearer") {
 		if right, err = p.isPassword(token); err != nil {
 			return err

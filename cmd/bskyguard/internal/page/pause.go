@@ -12,7 +12,6 @@ import (
 
 type pauseView struct {
 	ledgerfile.Pause
-	Name string // of its account, or ""
 	Due  int    // drafts that go out when it ends
 	Seen string // stands for the pause, and for those drafts
 
@@ -26,7 +25,7 @@ func (p *page) readPauses(outbox []ledgerfile.Receipt) (views []pauseView, err e
 		if pause.Account != "" && !p.shows(pause.Account) {
 			continue
 		}
-		v := pauseView{Pause: pause, Name: p.nameOf(pause.Account)}
+		v := pauseView{Pause: pause}
 		for _, r := range outbox {
 			// What a second pause holds does not go out when this one ends.
 			holding := slices.DeleteFunc(slices.Clone(pauses), func(other ledgerfile.Pause) bool { return other.Account != "" && other.Account != r.Account })
@@ -44,10 +43,10 @@ func (p *page) readPauses(outbox []ledgerfile.Receipt) (views []pauseView, err e
 func (p *page) pause() error {
 	p.pausing.Lock()
 	defer p.pausing.Unlock()
-	if pause, err := p.Ledger.PausedFor(p.ctx, p.only); err == nil && pause != nil {
+	if pause, err := p.Ledger.PausedFor(p.ctx, p.Only); err == nil && pause != nil {
 		return p.redirect(p.back().String())
 	}
-	if err := p.Ledger.PauseAccount(p.ctx, p.only, p.by, cmp.Or(p.typed("reason"), decider(p.by)+" pressed Pause")); err != nil {
+	if err := p.Ledger.PauseAccount(p.ctx, p.Only, p.By, cmp.Or(p.typed("reason"), decider(p.By)+" pressed Pause")); err != nil {
 		// The ledger's own words say whether the pause holds all the same.
 		return &problem{http.StatusServiceUnavailable, "The pause could not be recorded", capital(preview.Clip(err.Error())) + "."}
 	}
@@ -83,5 +82,5 @@ func (p *page) endPause() (released []string, err error) {
 	if pauses[i].Seen != p.typed("seen") {
 		return nil, errStale
 	}
-	return pauses[i].batches, p.Ledger.UnpauseAccount(p.ctx, pauses[i].Account, p.by)
+	return pauses[i].batches, p.Ledger.UnpauseAccount(p.ctx, pauses[i].Account, p.By)
 }

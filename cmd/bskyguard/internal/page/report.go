@@ -2,14 +2,9 @@ package page
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bskyguard/bskyguard/internal/houserules"
@@ -23,44 +18,35 @@ const (
 	// reportBatches bounds what is read for lengths and coverage. The states are
 	// counted in the index, and cover every batch.
 	reportBatches = 500
+	// notSent stands for every other state than sent.
+	notSent ledgerfile.State = "not_sent"
 )
 
 // chartStates are stacked from the bottom up.
 var chartStates = []ledgerfile.State{
-	ledgerfile.Sent, deleted, ledgerfile.Ready, ledgerfile.Scheduled, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
-	ledgerfile.Expired, ledgerfile.Refused, ledgerfile.Failed, ledgerfile.Unknown,
+	ledgerfile.Sent, ledgerfile.AsDeleted, ledgerfile.Ready, ledgerfile.Scheduled, ledgerfile.AwaitingApproval, ledgerfile.Rejected,
+	ledgerfile.Expired, ledgerfile.Refused, ledgerfile.Failed, ledgerfile.Unknown, notSent,
 }
 
 type reportScreen struct {
-	Days, Items     int
+	Days            int
 	States, Lengths chart
-	Total           ledgerfile.Group // of the newest batches
-	Accounts        []accountReport  // that the screen is for
-}
-
-// Count returns how many items of the period are in a state.
-func (s reportScreen) Count(state ledgerfile.State) int {
-	return s.States.Series[slices.Index(chartStates, state)].Total
+	Report          ledgerfile.Report // of the newest batches
+	Accounts        []accountReport   // that the screen is for
 }
 
 type accountReport struct {
-	DID     syntax.DID
-	Name    string
-	Shares  []ledgerfile.Share // none until the repo has been read
-	Budgets []budget
-
-	Policy     *policy.Policy
-	FromBatch  bool // it is the newest batch's, and not the gateway's
-	Weaker     []policy.Weakness
-	QuietHours string
-	Rules      []houserules.Rule
-	Guards     map[policy.Mode][]string
-	Settings   []string // that differ from the default
+	*Account
+	HourLeft, DayLeft int // write points
+	InForce           *policy.Policy
 }
 
-type budget struct {
-	Window      string
-	Left, Limit int
+// QuietHours returns those of the policy in force, or "".
+func (a accountReport) QuietHours() string {
+	if a.InForce.QuietHours == (houserules.QuietHours{}) {
+		return ""
+	}
+	return a.InForce.QuietHours.String()
 }
 
 func (p *page) report() error {
@@ -73,124 +59,57 @@ func (p *page) report() error {
 	if err != nil {
 		return err
 	}
-	s := reportScreen{Days: reportDays, States: statesChart(days, since), Lengths: lengthsChart(report.Total.Lengths), Total: report.Total}
-	for _, state := range s.States.Series {
-		s.Items += state.Total
-	}
-	for _, a := range p.Accounts {
-		if !p.shows(a.did()) {
-			continue
-		}
-		own := accountReport{DID: a.did(), Name: p.nameOf(a.did()), FromBatch: a.Policy == nil}
-		own.Shares = slices.DeleteFunc(slices.Clone(report.Shares), func(share ledgerfile.Share) bool { return share.Account != own.DID })
-		inHour, inDay, err := p.Ledger.PointsSpent(p.ctx, own.DID)
-		if err != nil {
-			return err
-		}
-		own.Budgets = []budget{{"hour", max(0, p.HourlyPoints-inHour), p.HourlyPoints}, {"day", max(0, p.DailyPoints-inDay), p.DailyPoints}}
-		if err := p.readPolicy(a, &own); err != nil {
-			return err
-		}
-		s.Accounts = append(s.Accounts, own)
-	}
-	return p.render("report", s)
-}
-
-// statesChart counts what an undo deleted, and not the undo's own deletes.
-func statesChart(days map[time.Time]map[ledgerfile.State]int, since time.Time) (c chart) {
-	for _, state := range chartStates {
-		c.Series = append(c.Series, series{Class: string(state), Label: label(state)})
-	}
+	s := reportScreen{Days: reportDays, Report: report}
 	for n := range reportDays {
-		date, counts := since.AddDate(0, 0, n), make([]int, len(chartStates))
-		for i, state := range chartStates {
-			counts[i] = days[date][state]
-		}
-		c.add(date.Format("2"), date.Format("2 January"), counts...)
+		date := since.AddDate(0, 0, n)
+		s.States.add(date.Format("2"), date.Format("2 January"), days[date])
 	}
-	return c
-}
-
-func lengthsChart(buckets []ledgerfile.Bucket) chart {
-	c := chart{Series: []series{{Class: "sent", Label: "Sent"}, {Class: "rejected", Label: "Not sent"}}}
-	for _, b := range buckets {
+	for _, b := range report.Total.Lengths {
 		axis, name := strconv.Itoa(b.Max), fmt.Sprintf("%d to %d characters", b.Min, b.Max)
 		if b.Max == 0 {
 			axis, name = "+", fmt.Sprintf("%d characters or more", b.Min)
 		}
-		c.add(axis, name, b.Sent, b.Items-b.Sent)
+		s.Lengths.add(axis, name, map[ledgerfile.State]int{ledgerfile.Sent: b.Sent, notSent: b.Items - b.Sent})
 	}
-	return c
-}
-
-func (p *page) readPolicy(a *Account, own *accountReport) error {
-	current, names, err := p.currentPolicy(a)
-	if err != nil {
-		return err
-	}
-	own.Policy = current.At(p.Ledger.Now())
-	own.Weaker, own.Guards = own.Policy.Weaker(), map[policy.Mode][]string{}
-	if current.QuietHours != (houserules.QuietHours{}) {
-		own.QuietHours = fmt.Sprintf("%s, %s time", current.QuietHours, current.Timezone)
-	}
-	own.Rules = current.HouseRules() // A policy that a batch recorded has only their hash, and shows none.
-	for _, b := range policy.Builtins() {
-		names = append(names, b.Guard.Name())
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		mode := own.Policy.Mode(name)
-		own.Guards[mode] = append(own.Guards[mode], name)
-	}
-	own.Settings, err = settings(own.Policy.Record())
-	return err
-}
-
-// currentPolicy returns the gateway's or, with none, the one that the agent's newest
-// batch recorded. ownGuards are those of its guards that are Go code in the agent.
-func (p *page) currentPolicy(a *Account) (current *policy.Policy, ownGuards []string, err error) {
-	if a.Policy != nil {
-		return a.Policy.Current(), nil, nil
-	}
-	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: a.did()}) {
+	for _, a := range p.Accounts {
+		if !p.shows(a.DID()) {
+			continue
+		}
+		inHour, inDay, err := p.Ledger.PointsSpent(p.ctx, a.DID())
 		if err != nil {
-			return nil, nil, err
+			return err
+		}
+		current, err := p.currentPolicy(a)
+		if err != nil {
+			return err
+		}
+		s.Accounts = append(s.Accounts, accountReport{a, max(0, p.HourlyPoints-inHour), max(0, p.DailyPoints-inDay), current.At(p.Ledger.Now())})
+	}
+	return p.render("report", s)
+}
+
+// currentPolicy returns the gateway's or, with none, the one that the agent's newest batch recorded.
+func (p *page) currentPolicy(a *Account) (*policy.Policy, error) {
+	if a.Policy != nil {
+		return a.Policy.Current(), nil
+	}
+	for r, err := range p.Ledger.Newest(p.ctx, ledgerfile.Filter{Account: a.DID()}) {
+		if err != nil {
+			return nil, err
 		}
 		if !r.Undo {
-			return policy.Restore(jsontext.Value(r.Policy), nil)
+			recorded, _, err := policy.Restore(jsontext.Value(r.Policy), nil)
+			return recorded, err
 		}
 	}
-	return policy.Default(), nil, nil
-}
-
-// settings words the thresholds in a recorded policy.
-func settings(recorded jsontext.Value) (all []string, err error) {
-	var record struct {
-		Guards map[string]map[string]jsontext.Value `json:"guards"`
-	}
-	if len(recorded) > 0 {
-		err = json.Unmarshal(recorded, &record)
-	}
-	for guard, values := range record.Guards {
-		for _, key := range slices.Sorted(maps.Keys(values)) {
-			if key != "mode" && key != "reason" && key != "until" {
-				all = append(all, fmt.Sprintf("%s: %s = %s", strings.ReplaceAll(guard, "-", " "), key, values[key]))
-			}
-		}
-	}
-	slices.Sort(all)
-	return all, err
+	return policy.Default(), nil
 }
 
 // A chart is columns of stacked counts.
 type chart struct {
-	Series  []series
-	Columns []column
-	Tallest int
-}
-
-type series struct {
-	Class, Label string
-	Total        int
+	Columns      []column
+	Totals       map[ledgerfile.State]int
+	Sum, Tallest int
 }
 
 type column struct {
@@ -201,19 +120,25 @@ type column struct {
 }
 
 type part struct {
-	series     // with this column's count as its Total
+	State  ledgerfile.State
+	Count  int
 	Bottom int // the count of the parts under it
 }
 
-// add appends a column with a count for each of c.Series.
-func (c *chart) add(label, name string, counts ...int) {
+func (c *chart) add(label, name string, counts map[ledgerfile.State]int) {
+	if c.Totals == nil {
+		c.Totals = map[ledgerfile.State]int{}
+	}
 	col := column{Label: label, Name: name}
-	for i, n := range counts {
-		if n > 0 {
-			c.Series[i].Total += n
-			col.Parts = append(col.Parts, part{series{c.Series[i].Class, c.Series[i].Label, n}, col.Total})
+	for _, state := range chartStates {
+		if n := counts[state]; n > 0 {
+			c.Totals[state] += n
+			col.Parts = append(col.Parts, part{state, n, col.Total})
 			col.Total += n
 		}
 	}
-	c.Columns, c.Tallest = append(c.Columns, col), max(c.Tallest, col.Total)
+	c.Columns, c.Sum, c.Tallest = append(c.Columns, col), c.Sum+col.Total, max(c.Tallest, col.Total)
 }
+
+// Total returns how many items of all columns are in a state.
+func (c chart) Total(state ledgerfile.State) int { return c.Totals[state] }

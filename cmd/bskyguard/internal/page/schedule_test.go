@@ -96,6 +96,7 @@ func TestADraftIsApprovedForLaterInTheOwnersZone(t *testing.T) {
 	batch := s.draft(batchctx.Post("A refund."))
 	inbox := s.get("/")
 	assert.Contains(t, inbox.text, "In Europe/London time")
+	assert.Regexp(t, ` min="[\d-]+T00:00"`, inbox.html, "a card that changed each minute would have its buttons replaced as often")
 
 	london, err := time.LoadLocation("Europe/London")
 	require.NoError(t, err)

@@ -137,14 +137,14 @@ func TestTheNoticesAboutPeopleAreTrue(t *testing.T) {
 	}
 	assert.Contains(t, add("bot", "did:plc:aaaaaaaaaaaaaaaaaaaaaaaa", ""), "No account has the DID")
 	assert.Contains(t, add("optout", "reader.test", "asked"), "@reader.test is opted out.")
-	assert.Contains(t, add("optout", "reader.test", ""), "was opted out already.")
-	assert.Regexp(t, `has your new reason.*Opted out · 1.*Asked twice`, add("optout", "reader.test", "asked twice"))
-	add("bot", s.reader.DID.String(), "")
-	assert.Contains(t, s.get("/people?list=bot").press("Remove").text, "@reader.test is no longer marked as a bot, but is still opted out")
+	assert.Regexp(t, `Opted out · 1.*Asked Opted out`, add("optout", "reader.test", ""), "the reason is kept")
+	assert.Regexp(t, `Opted out · 1.*Asked twice`, add("optout", "reader.test", "asked twice"))
+	add("bot", s.reader.DID.String(), "too quick")
+	assert.Contains(t, s.get("/people?q=quick").press("Remove").text, "@reader.test is no longer marked as a bot, but is still opted out")
 
 	lifted := s.get("/people").press("Remove")
 	assert.Contains(t, lifted.text, "@reader.test is no longer opted out, and may be reached again.")
-	assert.Regexp(t, `Opted out · 1.*Asked twice`, lifted.press("Put back @reader.test").text)
+	assert.Regexp(t, `Opted out · 1.*Asked twice`, lifted.press("Put back").text)
 	assert.Equal(t, ledgerfile.Refused, s.item(s.send(s.reply("Hi.", "Hello.")), 0).State)
 }
 

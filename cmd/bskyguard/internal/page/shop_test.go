@@ -195,6 +195,8 @@ func (s screen) press(label string, typed ...string) screen {
 	for n := range form.Descendants() {
 		if name := attribute(n, "name"); name != "" && (n.Data == "input" && isSubmitted(n) || n == button) {
 			values.Add(name, attribute(n, "value"))
+		} else if n.Data == "textarea" {
+			values.Add(name, textOf(n))
 		}
 	}
 	for n := range s.root.Descendants() {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -66,10 +65,6 @@ func (v visits) file(token string) string {
 	return filepath.Join(v.dir, fmt.Sprintf("%x", mac.Sum(nil)))
 }
 
-func (v visits) begin(token, reviewerID string) error {
-	return home.Replace(v.file(token), []byte(reviewerID))
-}
-
 // find returns the reviewer's ID of a visit that has not ended.
 func (v visits) find(token string) (reviewerID string, ok bool) {
 	id, err := os.ReadFile(v.file(token))
@@ -108,33 +103,28 @@ func (s *site) visitor(r *http.Request) string {
 }
 
 type signInScreen struct {
-	HasPassword bool
-	Back        *url.URL
-	Wrong       bool
-	// Then is the address of a form that came when nobody was signed in, and Fields
-	// are its values. It is submitted again after the password.
-	Then   *url.URL
-	Fields url.Values
+	HasPassword, Wrong bool
+	Back               *url.URL
+	// Undone is the path of a form that came when nobody was signed in.
+	Undone string
+	// Text is what the owner had typed in an editor. It goes back there after the password.
+	Text string
 }
 
-// newSignInScreen keeps the request's form, which is on its way to then.
-func (p *page) newSignInScreen(then string) signInScreen {
-	s := signInScreen{HasPassword: p.Password != "", Back: p.back()}
-	if then == "" || then == "/signout" {
-		return s
-	}
-	s.Then, s.Fields = local(then), maps.Clone(p.r.PostForm)
-	for _, own := range []string{"username", "password", "back", "then"} {
-		s.Fields.Del(own)
-	}
-	return s
+func (p *page) newSignInScreen() signInScreen {
+	return signInScreen{HasPassword: p.Password != "", Back: p.back(), Text: p.r.PostFormValue("text")}
 }
 
 // askToSignIn leads afterwards to where the visitor was going.
 func (p *page) askToSignIn() error {
 	switch address := p.r.URL.RequestURI(); {
 	case p.r.Method == http.MethodPost:
-		return p.write(http.StatusUnauthorized, p.bareFrame("signin", p.newSignInScreen(address)))
+		s := p.newSignInScreen()
+		s.Undone = p.r.URL.Path
+		if s.Text != "" {
+			s.Back = local(address)
+		}
+		return p.write(http.StatusUnauthorized, "signin", s)
 	case p.fromScript():
 		p.w.WriteHeader(http.StatusUnauthorized)
 		return nil
@@ -146,32 +136,30 @@ func (p *page) askToSignIn() error {
 }
 
 func (p *page) signInForm() error {
-	if p.by != "" {
+	if p.By != "" {
 		return p.redirect(p.back().String())
 	}
-	return p.write(http.StatusOK, p.bareFrame("signin", p.newSignInScreen("")))
+	return p.render("signin", p.newSignInScreen())
 }
 
 func (p *page) signIn() error {
-	s := p.newSignInScreen(p.r.PostFormValue("then"))
+	s := p.newSignInScreen()
 	right, err := p.isPassword(p.typed("password"))
 	if err != nil {
 		return err
 	}
 	if s.Wrong = !right; s.Wrong {
-		return p.write(http.StatusUnauthorized, p.bareFrame("signin", s))
+		return p.write(http.StatusUnauthorized, "signin", s)
 	}
 	token := rand.Text()
-	if err := p.visits.begin(token, ""); err != nil {
+	if err := home.Replace(p.visits.file(token), nil); err != nil {
 		return err
 	}
 	p.setCookie(p.visits.cookie, token, visitLifetime)
-	if s.Then == nil {
-		return p.redirect(s.Back.String())
+	if s.Text != "" {
+		return p.tell(s.Back, news{Typed: url.Values{"text": {s.Text}}})
 	}
-	// Under this status the browser posts the same fields to the new address.
-	http.Redirect(p.w, p.r, s.Then.String(), http.StatusTemporaryRedirect)
-	return nil
+	return p.redirect(s.Back.String())
 }
 
 // isPassword does not look at a password while no guess is left, since the answer would
@@ -205,14 +193,15 @@ func (s *site) linkProblem(err error) error {
 // linkForm uses nothing up, since a chat app fetches a link to make its preview.
 func (p *page) linkForm() error {
 	reviewer, err := p.Home.Invited(p.r.PathValue("token"))
-	if errors.Is(err, home.ErrNoLink) && p.by != "" { // They keep the link as the page's address.
+	if errors.Is(err, home.ErrNoLink) && p.By != "" { // They keep the link as the page's address.
 		return p.redirect("/")
 	}
 	if err != nil {
 		return p.linkProblem(err)
 	}
 	p.setCookie(p.browserCookie(), rand.Text(), time.Hour)
-	return p.write(http.StatusOK, p.bareFrame("link", reviewer.Name))
+	p.By = "" // The form stands alone, whoever is signed in.
+	return p.render("link", reviewer.Name)
 }
 
 // browserCookie names a random value that tells the browser which opened a link from any other.
@@ -234,7 +223,7 @@ func (p *page) useLink() error {
 		if err != nil {
 			return p.linkProblem(err)
 		}
-		if err := p.visits.begin(token, reviewer.ID); err != nil {
+		if err := home.Replace(p.visits.file(token), []byte(reviewer.ID)); err != nil {
 			return err
 		}
 		p.Log.Info("reviewer signed in", "name", reviewer.Name, "from", p.r.RemoteAddr)

@@ -74,7 +74,7 @@ func TestAVisitLastsUntilSignOutOrANewPassword(t *testing.T) {
 	assert.False(t, opens(phone))
 }
 
-func TestAFormThatComesAfterTheVisitIsKeptThroughSigningIn(t *testing.T) {
+func TestAfterAVisitAnEditIsKeptAndAPauseIsSaidNotToBeDone(t *testing.T) {
 	s := newShop(t)
 	s.draft(batchctx.Post("At nine."))
 	inbox := s.get("/")
@@ -84,14 +84,14 @@ func TestAFormThatComesAfterTheVisitIsKeptThroughSigningIn(t *testing.T) {
 	asked := editor.press("Save and send", "text", "At ten.")
 	assert.Contains(t, asked.text, "What you typed is kept")
 	wrong := asked.press("Sign in", "password", "wrong")
+	editor = wrong.press("Sign in", "password", ownerPassword)
 	assert.Empty(t, s.posted())
-	wrong.press("Sign in", "password", ownerPassword)
+	editor.press("Save and send")
 	s.awaitPosted("At ten.")
 
 	inbox.press("Sign out")
 	asked = inbox.press("Pause")
-	assert.Contains(t, asked.text, "Nothing is paused yet")
-	assert.Contains(t, asked.press("Sign in", "password", ownerPassword).text, "Paused. Nothing goes out.")
+	assert.Contains(t, asked.text, "Nothing is paused. Your visit had ended.")
 }
 
 func TestTheCookieIsSecureBehindTLS(t *testing.T) {
@@ -163,7 +163,7 @@ func TestAnAnswerThatComesAfterTheVisitIsKeptThroughSigningIn(t *testing.T) {
 	s.askOwner(question.URI, "a refund")
 	editor := s.get("/").follow("Answer")
 	editor.press("Sign out")
-	editor.press("Send", "text", "A new one is on its way.").press("Sign in", "password", ownerPassword)
+	editor.press("Send", "text", "A new one is on its way.").press("Sign in", "password", ownerPassword).press("Send")
 	s.awaitPosted("A new one is on its way.")
 	assert.Contains(t, string(s.account.Posts()[0].Value), question.URI)
 }

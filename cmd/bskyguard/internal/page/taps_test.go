@@ -54,7 +54,7 @@ func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
 				batches = append(batches, s.draft(s.reply("Open?", fmt.Sprintf("Answer %d.", n))))
 			}
 			for _, name := range []string{"one.test", "two.test"} {
-				require.NoError(t, s.ledger.OptOut(t.Context(), s.pds.Account(name).DID, "asked"))
+				require.NoError(t, s.ledger.OptOut(t.Context(), s.pds.Account(name).DID, "opted out"))
 			}
 			b := openTab(t)
 			_, err := chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: !script})
@@ -68,7 +68,7 @@ func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
 
 			b.doubleTap(".draft .reject summary", "Reject this draft", "[open] [name=mark]")
 			assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batches[1], 0).State)
-			b.doubleTap("[open] [name=mark]", "Your reason", ".draft .primary")
+			b.doubleTap("[open] [name=mark]", "By the owner", ".draft .primary")
 			assert.Equal(t, ledgerfile.Rejected, s.item(batches[1], 0).State)
 			assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batches[2], 0).State)
 
@@ -82,8 +82,8 @@ func TestADoubleTapInABrowserDoesOneThing(t *testing.T) {
 			b.doubleTap("[name=last]", "Will be deleted", ".danger")
 			assert.Equal(t, []string{"Answer 0."}, s.posted())
 
-			b.do(chromedp.Navigate(s.Owner + "/people?list=optout"))
-			b.doubleTap(".person button", "is no longer opted out", ".person:not(#removed) button")
+			b.do(chromedp.Navigate(s.Owner + "/people?q=opted"))
+			b.doubleTap(".person button", "is no longer opted out", ".person button")
 			optOuts, err := s.ledger.OptOuts(t.Context())
 			require.NoError(t, err)
 			assert.Len(t, optOuts, 1)

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -22,13 +20,6 @@ const (
 	undoRows = 300
 )
 
-type undoSpan struct {
-	Length time.Duration
-	Label  string
-}
-
-var undoSpans = []undoSpan{{10 * time.Minute, "The last 10 minutes"}, {time.Hour, "The last hour"}, {6 * time.Hour, "The last 6 hours"}, {day, "The last 24 hours"}}
-
 type undoScreen struct {
 	ToDelete, Deleted, Others undoList
 	Outgoing                  []*draft // that the undo can stop too
@@ -36,7 +27,6 @@ type undoScreen struct {
 	// Address is the list's own, with both its times. An undo of that deletes nothing
 	// that was written since.
 	Address *url.URL
-	Whole   *url.URL // lists the whole batch, if this is for one of its several items
 	Back    *url.URL
 }
 
@@ -72,9 +62,9 @@ func (p *page) newUndoScreen(list ledgerfile.UndoList) *undoScreen {
 	return s
 }
 
-// undoScope reads the screen's address: a batch, one of undoSpans, or the times of a list that was shown.
+// undoScope reads the screen's address: a batch, the last while, or the times of a list that was shown.
 func (p *page) undoScope() (scope ledgerfile.UndoScope, err error) {
-	if p.only == "" && len(p.Accounts) > 1 {
+	if p.Only == "" && len(p.Accounts) > 1 {
 		return scope, errNoAccount
 	}
 	query := p.here().Query()
@@ -88,12 +78,12 @@ func (p *page) undoScope() (scope ledgerfile.UndoScope, err error) {
 		}
 		scope.Items = []int{item}
 	}
-	span := slices.IndexFunc(undoSpans, func(s undoSpan) bool { return s.Length.String() == query.Get("last") })
+	last, _ := time.ParseDuration(query.Get("last")) // Anything else is no period.
 	scope.Batch = query.Get("batch")
 	switch {
 	case scope.Batch != "":
-	case span >= 0:
-		scope.Since = p.Ledger.Now().Add(-undoSpans[span].Length)
+	case 0 < last && last <= day:
+		scope.Since = p.Ledger.Now().Add(-last)
 	case scope.Since.UnmarshalText([]byte(query.Get("since"))) != nil:
 		return scope, errBadForm
 	}
@@ -111,45 +101,29 @@ func (p *page) listUndo() error {
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, undoTimeout)
 	defer cancel()
-	list, err := guardedxrpc.ListUndo(ctx, p.account.Client, scope)
+	list, err := guardedxrpc.ListUndo(ctx, p.Account.Client, scope)
 	if err != nil {
 		return err
 	}
 	s := p.newUndoScreen(list)
 	s.Address = with(with(s.Address, "last", ""), "since", list.Scope.Since.Format(time.RFC3339Nano))
 	s.Address = with(s.Address, "until", list.Scope.Until.Format(time.RFC3339Nano))
-	if scope.Items != nil {
-		r, err := p.Ledger.Receipt(ctx, scope.Batch)
-		if err != nil {
-			return err
-		}
-		if len(itemsFrom(r, 0)) > 1 {
-			s.Whole = with(p.here(), "item", "")
-		}
-	} else if s.Outgoing, err = p.outgoingIn(scope.Batch); err != nil {
-		return err
-	}
-	return p.render("undolist", s)
-}
-
-// outgoingIn returns the account's drafts that could go out after an undo of a batch, or of a period.
-func (p *page) outgoingIn(batch string) (all []*draft, err error) {
 	outbox, err := p.Ledger.Outbox(p.ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, r := range outbox {
-		if len(all) >= maxListed || r.Account != p.account.did() || batch != "" && batch != r.Batch {
+		if len(s.Outgoing) >= maxListed || r.Account != p.Account.DID() || scope.Items != nil || cmp.Or(scope.Batch, r.Batch) != r.Batch {
 			continue
 		}
 		drafts, err := p.drafts(r, preview.Items(r, isOutgoing))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		all = append(all, drafts...)
+		s.Outgoing = append(s.Outgoing, drafts...)
 	}
-	p.name(peopleIn(all)...)
-	return all, nil
+	p.name(peopleIn(s.Outgoing)...)
+	return p.render("undolist", s)
 }
 
 // undo first stops the drafts that its form picks, if any.
@@ -159,24 +133,17 @@ func (p *page) undo() error {
 		return errBadForm
 	}
 	var n news
-	_, n.Notice, err = p.actOnEach("Stopped", func(c *choice) (string, error) {
-		stopped, err := p.Ledger.Stop(p.ctx, c.Batch, p.by, "stopped by an undo", c.items...)
-		if err == nil && len(stopped) < len(c.picks) {
-			return "", setback("It was too late to stop all that was ticked; see the history.")
-		}
-		return "Stopped " + plain.Count(len(c.picks), "draft") + ".", err
-	})
-	if err != nil {
+	if _, n.Notice, err = p.actOnEach("Stopped", p.stopDrafts); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, undoTimeout)
 	defer cancel()
 	p.undoing.Lock()
-	list, err := guardedxrpc.Undo(ctx, p.account.Client, scope, p.by, nil)
+	list, err := guardedxrpc.Undo(ctx, p.Account.Client, scope, p.By, nil)
 	p.undoing.Unlock()
+	n.undone = p.newUndoScreen(list)
 	if err != nil {
 		n.Problems = p.problems(err)
 	}
-	n.undone = p.newUndoScreen(list)
 	return p.tell(p.here(), n)
 }

@@ -9,7 +9,6 @@ import (
 	"html/template"
 	"net"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -27,6 +26,7 @@ import (
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/lookup"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/policy"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -48,17 +48,17 @@ func (s *site) functions() template.FuncMap {
 		"lower":    strings.ToLower,
 		"decider":  decider,
 		"alone":    func(d *draft) []*draft { return []*draft{d} },
-		"count": func(n int, noun string) string {
-			return strings.Replace(plain.Count(n, noun), fmt.Sprint(n), number(n), 1)
-		},
-		"number":  number,
-		"short":   short,
-		"label":   label,
-		"capital": func(s any) string { return capital(fmt.Sprint(s)) },
-		"add":     func(a, b int) int { return a + b },
-		"percent": percent,
-		"host":    host,
-		"figure":  newFigure,
+		"count":    plain.Count,
+		"number":   func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
+		"label":    label,
+		"capital":  func(s any) string { return capital(fmt.Sprint(s)) },
+		"add":      func(a, b int) int { return a + b },
+		"percent":  percent,
+		"from":     s.from,
+		"failure":  wordFailure,
+		"reasonOf": func(d *draft) string { return strings.TrimPrefix(d.Reason, "by "+d.DecidedBy+": ") },
+		"figure":   newFigure,
+		"builtins": policy.Builtins,
 		// An avatar would have to come from another host, so an initial stands in. A handle is ASCII.
 		"initial": func(who preview.Person) string { return strings.ToUpper(cmp.Or(who.Handle, "?")[:1]) },
 		"tint":    func(who preview.Person) uint32 { return crc32.ChecksumIEEE([]byte(who.DID)) % tints },
@@ -82,8 +82,6 @@ func ago(t, now time.Time) string {
 		return fmt.Sprintf("%d min ago", age/time.Minute)
 	case age < 48*time.Hour:
 		return fmt.Sprintf("%d h ago", age/time.Hour)
-	case age < 14*day:
-		return fmt.Sprintf("%d days ago", age/day)
 	}
 	return t.UTC().Format("2 Jan 2006")
 }
@@ -102,17 +100,7 @@ func within(t, now time.Time) string {
 	}
 }
 
-// short is a count that fits above a column of a chart.
-func short(n int) string {
-	if n < 1000 {
-		return number(n)
-	}
-	return number((n+500)/1000) + "k"
-}
-
 func label(s ledgerfile.State) string { return capital(strings.ReplaceAll(string(s), "_", " ")) }
-
-func number(n int) string { return message.NewPrinter(language.English).Sprint(n) }
 
 func capital(s string) string {
 	first, size := utf8.DecodeRuneInString(s)
@@ -126,13 +114,6 @@ func capital(s string) string {
 // charts are SVG with their lengths in attributes.
 func percent(n, of int) string {
 	return fmt.Sprintf("%.1f%%", 100*float64(min(n, of))/float64(max(of, 1)))
-}
-
-func host(address string) string {
-	if u, err := url.Parse(address); err == nil {
-		return u.Hostname()
-	}
-	return ""
 }
 
 // recordedAnswer finds the server's status and error name in a reason that the ledger holds.

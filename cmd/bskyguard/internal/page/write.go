@@ -88,7 +88,7 @@ func (p *page) edit() error {
 		if err := p.checkSeen(c); err != nil {
 			return "", err
 		}
-		edit, err := guardedxrpc.EditWithReason(p.ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.by, text, p.typed("reason"))
+		edit, err := guardedxrpc.EditWithReason(p.ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.By, text, p.typed("reason"))
 		return edit.Batch, err
 	})
 }
@@ -174,7 +174,7 @@ func (p *page) dismiss() error {
 	if err != nil {
 		return err
 	}
-	if err := p.Ledger.Leave(p.ctx, q.Account.DID, q.Target, p.by, "the owner dismissed it"); err != nil {
+	if err := p.Ledger.Leave(p.ctx, q.Account.DID, q.Target, p.By, "the owner dismissed it"); err != nil {
 		return err
 	}
 	return p.tell(p.back(), news{Notice: "Dismissed. The agent will not answer it."})
@@ -201,7 +201,7 @@ func (p *page) answer() error {
 		if !q.Mine {
 			return "", errBadForm
 		}
-		answer, err := guardedxrpc.Answer(p.ctx, p.accountOf(q.Account.DID).Client, q.Target, p.by, text)
+		answer, err := guardedxrpc.Answer(p.ctx, p.accountOf(q.Account.DID).Client, q.Target, p.By, text)
 		return answer.Batch, err
 	})
 }

@@ -75,7 +75,7 @@ function merge(doc) {
 // ask returns the server's answer, and its screen if it has one.
 async function ask(address, seen, options) {
   const shown = all("[data-batch]").map((el) => el.dataset.batch);
-  const answer = await fetch(address, { ...options, headers: { "Bskyguard-Seen": seen, "Bskyguard-Shown": shown.join(",") } });
+  const answer = await fetch(address, { ...options, headers: { "Bskyguard-Seen": seen, "Bskyguard-Shown": shown.join(" ") } });
   return [answer, new DOMParser().parseFromString(await answer.text(), "text/html")];
 }
 
@@ -124,7 +124,7 @@ async function submitInPlace(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   const [answer, doc] = await ask(button?.getAttribute("formaction") ?? form.action, "none", { method: "POST", body });
   if (answer.status === 401) {
-    delete form.dataset.stay; // The sign-in carries the form on.
+    delete form.dataset.stay; // The sign-in says that it was not done.
     form.ariaBusy = null;
     return form.requestSubmit(button);
   }
