@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/width"
 
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/lexicon"
 	"github.com/bskyguard/bskyguard/internal/operation"
@@ -120,17 +121,17 @@ var templateDebris = []pattern{
 }
 
 var (
-	jsonStart   = regexp.MustCompile(`^\s*(?:\x60{3}(?:json)?\s*)?(\[?\s*\{\s*["']([\w$ -]+)["']\s*:)`)
-	wrapperKeys = regexp.MustCompile(`(?i)["'](?:text|reply|post|content|message|response|answer|output|action|tool|arguments|parameters)["']\s*:`)
-	callKeys    = regexp.MustCompile(`["'](?:tool|tool_calls|function_call|arguments|parameters|action_input)["']\s*:`)
-	silentValue = regexp.MustCompile(`:\s*["'](?:` + silenceWords + `)["']`)
-	proseAtEnd  = regexp.MustCompile(`(?:\}\]?|\x60)\s+[^"'{}\[\]\x60]*\pL[^"{}\[\]\x60]*$`)
+	jsonStart   = lazy.Regexp(`^\s*(?:\x60{3}(?:json)?\s*)?(\[?\s*\{\s*["']([\w$ -]+)["']\s*:)`)
+	wrapperKeys = lazy.Regexp(`(?i)["'](?:text|reply|post|content|message|response|answer|output|action|tool|arguments|parameters)["']\s*:`)
+	callKeys    = lazy.Regexp(`["'](?:tool|tool_calls|function_call|arguments|parameters|action_input)["']\s*:`)
+	silentValue = lazy.Regexp(`:\s*["'](?:` + silenceWords + `)["']`)
+	proseAtEnd  = lazy.Regexp(`(?:\}\]?|\x60)\s+[^"'{}\[\]\x60]*\pL[^"{}\[\]\x60]*$`)
 
-	personal = regexp.MustCompile(`\?|\b(?:I|[Mm]y|me|lol)\b`)
+	personal = lazy.Regexp(`\?|\b(?:I|[Mm]y|me|lol)\b`)
 	// reported comes before a template that the text tells of.
-	reported = regexp.MustCompile(`(?i)\b(?:wrote|writes?|typed?|says?|said|returns?|prints?|addressed to|calls? me|called me) $`)
+	reported = lazy.Regexp(`(?i)\b(?:wrote|writes?|typed?|says?|said|returns?|prints?|addressed to|calls? me|called me) $`)
 	// aboutCode are words and signs with which a template is more likely the subject than a mistake.
-	aboutCode = regexp.MustCompile(`(?i)\b(?:templates?|templating|variables?|placeholders?|syntax|interpolat\w+|mail merge|bash|yaml|javascript|typescript|jinja|handlebars|mustache|vue|angular|svelte|react|github|api|regex|wikipedia)\b|\x60|=>|\(\)|\s[\w-]+ ?= ?\S`)
+	aboutCode = lazy.Regexp(`(?i)\b(?:templates?|templating|variables?|placeholders?|syntax|interpolat\w+|mail merge|bash|yaml|javascript|typescript|jinja|handlebars|mustache|vue|angular|svelte|react|github|api|regex|wikipedia)\b|\x60|=>|\(\)|\s[\w-]+ ?= ?\S`)
 )
 
 func debrisIn(text string) (match, bool) {
@@ -167,7 +168,7 @@ func debrisAsWritten(text string) (match, bool) {
 	if m, ok := firstMatch(wholeDebris, text); ok {
 		return m, true
 	}
-	if m, ok := firstMatch(errorDebris, text); ok && !personal.MatchString(text) {
+	if m, ok := firstMatch(errorDebris, text); ok && !personal().MatchString(text) {
 		return m, true
 	}
 	if m, ok := wrapperIn(text); ok {
@@ -185,24 +186,27 @@ func debrisAsWritten(text string) (match, bool) {
 func isMeantTemplate(text string, m match) bool {
 	before, after := text[:m.start], text[m.end:]
 	isHug := strings.HasPrefix(strings.ToLower(text[m.start:m.end]), "{{hug")
-	return isHug || reported.MatchString(before) || aboutCode.MatchString(before+" "+after)
+	return isHug || reported().MatchString(before) || aboutCode().MatchString(before+" "+after)
 }
 
 // wrapperIn finds a text that is a JSON object and nothing else. It does not parse
 // it, since one that was cut off at the length limit is no longer valid.
 func wrapperIn(text string) (match, bool) {
-	at := jsonStart.FindStringSubmatchIndex(text)
-	if at == nil || proseAtEnd.MatchString(text) {
+	if !strings.Contains(text, "{") {
+		return match{}, false
+	}
+	at := jsonStart().FindStringSubmatchIndex(text)
+	if at == nil || proseAtEnd().MatchString(text) {
 		return match{}, false
 	}
 	fenced := strings.Contains(text[:at[2]], "`")
 	switch {
-	case silentValue.MatchString(text):
+	case silentValue().MatchString(text):
 		return match{silence, at[2], at[3]}, true
-	case callKeys.MatchString(text):
+	case callKeys().MatchString(text):
 		return match{toolCall, at[2], at[3]}, true
 	}
-	return match{wrapper, at[2], at[3]}, !fenced || wrapperKeys.MatchString(text)
+	return match{wrapper, at[2], at[3]}, !fenced || wrapperKeys().MatchString(text)
 }
 
 // A leftover is a kind of thing that [Debris] or [Slip] finds in a text.
@@ -216,13 +220,13 @@ type leftover struct {
 type pattern struct {
 	leftover
 	signs []string // a match holds one of them; none means that any text may match
-	*regexp.Regexp
+	expr func() *regexp.Regexp
 }
 
 // matching returns a pattern of l. signs is a list with spaces between, which spares
 // most texts the search.
 func (l leftover) matching(signs, expr string) pattern {
-	return pattern{l, strings.Fields(signs), regexp.MustCompile(expr)}
+	return pattern{l, strings.Fields(signs), lazy.Regexp(expr)}
 }
 
 func (p pattern) mayMatch(text string) bool {
@@ -236,16 +240,16 @@ type match struct {
 }
 
 // namingWord follows a thing that the text talks about: "the <think> tag".
-var namingWord = regexp.MustCompile(`(?i)^(?:\s*(?:and|or|/|\.\.\.|…)?\s*</?[\w:]+>)?[ -](?:tags?|tokens?|blocks?|elements?|markers?|sections?|entit(?:y|ies))\b`)
+var namingWord = lazy.Regexp(`(?i)^(?:\s*(?:and|or|/|\.\.\.|…)?\s*</?[\w:]+>)?[ -](?:tags?|tokens?|blocks?|elements?|markers?|sections?|entit(?:y|ies))\b`)
 
 // restOfSentence follows a tag that is used as a word. One that leaked is at an edge
 // of the text, or touches what it encloses.
-var restOfSentence = regexp.MustCompile(`^,? \p{Ll}`)
+var restOfSentence = lazy.Regexp(`^,? \p{Ll}`)
 
 // isOnlyNamed reports whether a text talks about the l between before and after.
 func (l leftover) isOnlyNamed(before, after string) bool {
-	isWord := l == modelTag && strings.HasSuffix(before, " ") && restOfSentence.MatchString(after)
-	return isWord || namingWord.MatchString(after)
+	isWord := l == modelTag && strings.HasSuffix(before, " ") && restOfSentence().MatchString(after)
+	return isWord || namingWord().MatchString(after)
 }
 
 // firstMatch returns the first match of the first pattern that has one, apart from
@@ -255,7 +259,7 @@ func firstMatch(patterns []pattern, text string) (match, bool) {
 		if !p.mayMatch(text) {
 			continue
 		}
-		for _, at := range p.FindAllStringSubmatchIndex(text, -1) {
+		for _, at := range p.expr().FindAllStringSubmatchIndex(text, -1) {
 			if len(at) > 2 && at[2] >= 0 {
 				at = at[2:]
 			}
@@ -276,17 +280,17 @@ func firstMatchInProse(patterns []pattern, text string) (match, bool) {
 }
 
 var (
-	code = regexp.MustCompile("(?s)```.*?(?:```|$)|`[^`\n]+`")
+	code = lazy.Regexp("(?s)```.*?(?:```|$)|`[^`\n]+`")
 	// A quotation opens at the start of a word, which an apostrophe does not.
-	quotation = regexp.MustCompile(`(?m)(?:^|[\s(:])(?:["“„«][^"“”«»]+["”“»]|['‘][^'‘’\n]+['’]\B)|「[^」]+」|^>.+`)
+	quotation = lazy.Regexp(`(?m)(?:^|[\s(:])(?:["“„«][^"“”«»]+["”“»]|['‘][^'‘’\n]+['’]\B)|「[^」]+」|^>.+`)
 )
 
 // withoutQuotations returns text with code and quotations overwritten, byte for
 // byte. Quotation marks around all of a text quote nothing: models add them.
 func withoutQuotations(text string) string {
 	overwrite := func(s string) string { return strings.Repeat("~", len(s)) }
-	text = code.ReplaceAllStringFunc(text, overwrite)
-	return quotation.ReplaceAllStringFunc(text, func(quoted string) string {
+	text = code().ReplaceAllStringFunc(text, overwrite)
+	return quotation().ReplaceAllStringFunc(text, func(quoted string) string {
 		if strings.TrimSpace(quoted) == strings.TrimSpace(text) && quoted[0] != '>' {
 			return quoted
 		}

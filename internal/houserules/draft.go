@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/idna"
 	"mvdan.cc/xurls/v2"
 
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -93,11 +94,11 @@ func textsOfRecord(record []byte) (texts []string) {
 func isIdentifier(s string) bool {
 	_, notDID := syntax.ParseDID(s)
 	_, notURI := syntax.ParseATURI(s)
-	return notDID == nil || notURI == nil || lexiconToken.MatchString(s)
+	return notDID == nil || notURI == nil || lexiconToken().MatchString(s)
 }
 
 // lexiconToken matches a value such as a list's purpose, app.bsky.graph.defs#curatelist.
-var lexiconToken = regexp.MustCompile(`^[a-z]+(\.[a-zA-Z0-9]+){2,}#[a-zA-Z]+$`)
+var lexiconToken = lazy.Regexp(`^[a-z]+(\.[a-zA-Z0-9]+){2,}#[a-zA-Z]+$`)
 
 func (d *draft) has(feature Feature) bool {
 	switch feature {
@@ -166,7 +167,7 @@ func (d *draft) findLinks() (links []link) {
 
 // unlinked matches what a reader takes for an address although an app may not:
 // a host before a slash, or after "www.", in any letter case.
-var unlinked = regexp.MustCompile(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL\d-]+\.)+[a-z]{2,}`)
+var unlinked = lazy.Regexp(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL\d-]+\.)+[a-z]{2,}`)
 
 func addressesIn(text string) (found []batchctx.Facet) {
 	rest := []byte(text)
@@ -188,7 +189,7 @@ func addressesIn(text string) (found []batchctx.Facet) {
 	if !slices.Contains(rest, '/') && !strings.Contains(strings.ToLower(text), "www.") {
 		return found // which spares most texts the pattern
 	}
-	for _, m := range unlinked.FindAllIndex(rest, -1) {
+	for _, m := range unlinked().FindAllIndex(rest, -1) {
 		host := strings.TrimSuffix(text[m[0]:m[1]], "/")
 		ending := strings.ToLower(host[strings.LastIndexByte(host, '.')+1:])
 		if slices.Contains(xurls.TLDs, ending) || slices.Contains(xurls.PseudoTLDs, ending) {

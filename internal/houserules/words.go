@@ -227,14 +227,12 @@ func asSeen(written string) passage {
 // raisedSigns are no part of the word before them, as their plain letters and digits would be.
 const raisedSigns = "™℠⁰¹²³⁴⁵⁶⁷⁸⁹"
 
-var invisible = rangetable.Merge(unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-
 // isInvisible reports whether r takes up no room.
 func isInvisible(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsControl(r) && !unicode.IsSpace(r)
 	}
-	return unicode.Is(invisible, r) && !isBlank(r)
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) && !isBlank(r)
 }
 
 // isBlank reports whether r shows as a gap, as Hangul fillers and the empty Braille cell do.

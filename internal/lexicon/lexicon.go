@@ -19,6 +19,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/ipfs/go-cid"
 
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/internal/markup"
 )
 
@@ -44,15 +45,13 @@ type Record struct {
 }
 
 // Knows reports whether records of collection are validated.
-func Knows(collection string) bool {
-	_, known := records[collection]
-	return known
-}
+func Knows(collection string) bool { return collection != "" && lexicons()[collection] != nil }
 
 // Validate returns the faults of r. A field, a member of a union or a collection
 // that is not known here has none.
 func Validate(r Record) []Fault {
-	if r.Collection != "" && !Knows(r.Collection) {
+	s := lexicons()[r.Collection]
+	if s == nil {
 		return nil
 	}
 	data, err := atdata.UnmarshalJSON(r.JSON)
@@ -60,16 +59,14 @@ func Validate(r Record) []Fault {
 		return []Fault{{"record", "it is not atproto data: " + err.Error()}}
 	}
 	v := validation{unpinned: r.Unpinned}
-	if r.Collection == "" {
-		v.check("", message, data)
-		return v.faults
+	if r.Collection != "" {
+		v.checkKey(r.Collection, r.RKey)
+		// Every collection here has a createdAt. If it is missing or null, the library fills it in.
+		if data["createdAt"] != nil {
+			v.check("createdAt", formatted("datetime"), data["createdAt"])
+		}
 	}
-	v.checkKey(r.Collection, r.RKey)
-	// Every collection here has a createdAt. If it is missing or null, the library fills it in.
-	if data["createdAt"] != nil {
-		v.check("createdAt", formatted("datetime"), data["createdAt"])
-	}
-	v.check("", records[r.Collection], data)
+	v.check("", s, data)
 	return v.faults
 }
 
@@ -115,11 +112,10 @@ type fields = map[string]schema
 
 func object(members fields) schema {
 	names := slices.Sorted(maps.Keys(members))
-	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, "?") })
 	return func(v *validation, field string, value any) {
 		given, ok := value.(map[string]any)
 		if !ok {
-			v.fail(field, "%s must be an object with %s", field, strings.Join(required, " and "))
+			v.fail(field, "%s must be an object with %s", field, strings.Join(names, " and "))
 			return
 		}
 		for _, key := range names {
@@ -128,18 +124,10 @@ func object(members fields) schema {
 			if member, isGiven := given[name]; isGiven {
 				v.check(inner, members[key], member)
 			} else if !isOptional {
-				v.fail(inner, "%s is missing; %s", inner, howToAdd(members[key]))
+				v.fail(inner, "%s is missing; add it", inner)
 			}
 		}
 	}
-}
-
-func howToAdd(s schema) string {
-	var empty validation
-	if empty.check("", s, ""); empty.faults == nil {
-		return `add it, even if it is only ""`
-	}
-	return "add it"
 }
 
 // openUnion allows a $type that it does not list, whatever that holds.
@@ -226,14 +214,14 @@ func textFrom(minBytes, maxGraphemes, maxBytes int) schema {
 
 // uriForm is the PDS's rule. indigo's would refuse an address that has a letter
 // outside ASCII, or a scheme with a capital or a digit.
-var uriForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:(?://)?[^\s\pZ/][^\s\pZ]*$`)
+var uriForm = lazy.Regexp(`^[A-Za-z][A-Za-z0-9+.-]*:(?://)?[^\s\pZ/][^\s\pZ]*$`)
 
 func formatted(format string) schema {
 	def := lexicon.SchemaString{Format: &format}
 	isValid := func(v *validation, s string) bool {
 		switch format {
 		case "uri":
-			return uriForm.MatchString(s)
+			return uriForm().MatchString(s)
 		case "cid": // indigo only looks at its characters.
 			_, err := cid.Decode(s)
 			return err == nil || s == "" && v.unpinned

@@ -1,24 +1,27 @@
 package lexicon
 
 import (
+	"maps"
+	"sync"
+
 	"github.com/bskyguard/bskyguard/internal/markup"
 )
 
-// The parts that several lexicons share.
-var (
-	anyString = text(unlimited, unlimited)
-	did       = formatted("did")
-	atURI     = formatted("at-uri")
-	language  = formatted("language")
-	strongRef = object(fields{"uri": atURI, "cid": formatted("cid")})
-	avatar    = blob(1_000_000, "image/png", "image/jpeg")
-	tag       = text(markup.TagGraphemes, markup.TagBytes)
-	postText  = text(markup.PostGraphemes, markup.PostBytes)
+// lexicons returns the lexicon of each known collection, and under "" that of a message.
+var lexicons = sync.OnceValue(func() map[string]schema {
+	anyString := text(unlimited, unlimited)
+	did := formatted("did")
+	atURI := formatted("at-uri")
+	language := formatted("language")
+	strongRef := object(fields{"uri": atURI, "cid": formatted("cid")})
+	avatar := blob(1_000_000, "image/png", "image/jpeg")
+	tag := text(markup.TagGraphemes, markup.TagBytes)
+	postText := text(markup.PostGraphemes, markup.PostBytes)
 
-	selfLabels = openUnion(fields{
+	selfLabels := openUnion(fields{
 		"com.atproto.label.defs#selfLabels": object(fields{"values": arrayUpTo(10, object(fields{"val": text(unlimited, 128)}))}),
 	})
-	facets = array(object(fields{
+	facets := array(object(fields{
 		"index": object(fields{"byteStart": atLeast(0), "byteEnd": atLeast(0)}),
 		"features": array(openUnion(fields{
 			"app.bsky.richtext.facet#mention": object(fields{"did": did}),
@@ -26,49 +29,35 @@ var (
 			"app.bsky.richtext.facet#tag":     object(fields{"tag": tag}),
 		})),
 	}))
-)
 
-// The embeds.
-var (
-	aspectRatio = object(fields{"width": atLeast(1), "height": atLeast(1)})
-	image       = blob(2_000_000, "image/*")
+	aspectRatio := object(fields{"width": atLeast(1), "height": atLeast(1)})
+	image := blob(2_000_000, "image/*")
 
-	images  = object(fields{"images": arrayUpTo(4, object(fields{"image": image, "alt": anyString, "aspectRatio?": aspectRatio}))})
-	gallery = object(fields{"items": arrayUpTo(20, openUnion(fields{
+	images := object(fields{"images": arrayUpTo(4, object(fields{"image": image, "alt": anyString, "aspectRatio?": aspectRatio}))})
+	gallery := object(fields{"items": arrayUpTo(20, openUnion(fields{
 		"app.bsky.embed.gallery#image": object(fields{"image": image, "alt": anyString, "aspectRatio": aspectRatio}),
 	}))})
-	video = object(fields{
+	video := object(fields{
 		"video":         blob(300_000_000, "video/mp4"),
 		"captions?":     arrayUpTo(20, object(fields{"lang": language, "file": blob(20_000, "text/vtt")})),
 		"alt?":          anyString,
 		"aspectRatio?":  aspectRatio,
 		"presentation?": anyString,
 	})
-	card = object(fields{"external": object(fields{
+	card := object(fields{"external": object(fields{
 		"uri":             formatted("uri"),
 		"title":           anyString,
 		"description":     anyString,
 		"thumb?":          blob(1_000_000, "image/*"),
 		"associatedRefs?": array(strongRef),
 	})})
-	quote = object(fields{"record": strongRef})
+	quote := object(fields{"record": strongRef})
+	media := fields{"app.bsky.embed.images": images, "app.bsky.embed.gallery": gallery, "app.bsky.embed.video": video, "app.bsky.embed.external": card}
+	postEmbeds := fields{"app.bsky.embed.record": quote, "app.bsky.embed.recordWithMedia": object(fields{"record": quote, "media": openUnion(media)})}
+	maps.Copy(postEmbeds, media)
 
-	postEmbed = openUnion(fields{
-		"app.bsky.embed.images":   images,
-		"app.bsky.embed.gallery":  gallery,
-		"app.bsky.embed.video":    video,
-		"app.bsky.embed.external": card,
-		"app.bsky.embed.record":   quote,
-		"app.bsky.embed.recordWithMedia": object(fields{"record": quote, "media": openUnion(fields{
-			"app.bsky.embed.images":   images,
-			"app.bsky.embed.gallery":  gallery,
-			"app.bsky.embed.video":    video,
-			"app.bsky.embed.external": card,
-		})}),
-	})
-)
-
-var message = object(fields{
+	return map[string]schema{
+"": object(fields{
 	"text":    text(markup.MessageGraphemes, markup.MessageBytes),
 	"facets?": facets,
 	"embed?": openUnion(fields{
@@ -76,15 +65,12 @@ var message = object(fields{
 		"chat.bsky.embed.joinLink": object(fields{"code": anyString}),
 	}),
 	"replyTo?": object(fields{"messageId": anyString}),
-})
-
-// records has the lexicon of each known collection.
-var records = map[string]schema{
+}),
 	"app.bsky.feed.post": object(fields{
 		"text":    postText,
 		"facets?": facets,
 		"reply?":  object(fields{"root": strongRef, "parent": strongRef}),
-		"embed?":  postEmbed,
+		"embed?":  openUnion(postEmbeds),
 		"langs?":  arrayUpTo(3, language),
 		"labels?": selfLabels,
 		"tags?":   arrayUpTo(8, tag),
@@ -150,3 +136,4 @@ var records = map[string]schema{
 		"durationMinutes?": atLeast(1),
 	}),
 }
+})

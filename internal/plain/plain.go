@@ -57,10 +57,10 @@ func Time(t time.Time) string {
 	return t.Add(time.Second - 1).UTC().Format(time.RFC3339)
 }
 
+var zeroUnits = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
 // Duration writes d as a person would type it: "24h" for "24h0m0s".
-func Duration(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
+func Duration(d time.Duration) string { return zeroUnits.Replace(d.String()) }
 
 // Suggest lists the right names, and says which is nearest to a wrong one.
 func Suggest[T ~string](wrong string, names []T) string {

@@ -28,6 +28,30 @@ type facts struct {
 	policy  *Policy
 	keys    map[string]bool // of the batch's items
 	unasked []lookup.Sent   // what a guard wanted that is not in Since
+
+	// These keep the ledger's answers, so that one run asks each question once.
+	recent, activity history
+	texts            []batchctx.Past
+	textsWindow      *time.Duration // nil until texts has been asked for
+	anyOptOuts       *bool
+	optOuts          map[syntax.DID]batchctx.OptOut // zero for one who has not
+	verdicts         map[syntax.DID]batchctx.Verdict
+	writtenTo        map[syntax.DID]bool
+}
+
+// remembered returns the answer about did, and calls ask only if answers lacks it.
+func remembered[V any](answers *map[syntax.DID]V, did syntax.DID, ask func() (V, error)) (V, error) {
+	if answer, ok := (*answers)[did]; ok {
+		return answer, nil
+	}
+	if *answers == nil {
+		*answers = map[syntax.DID]V{}
+	}
+	answer, err := ask()
+	if err == nil {
+		(*answers)[did] = answer
+	}
+	return answer, err
 }
 
 func (f *facts) Now() time.Time { return f.tx.Now }
@@ -64,12 +88,14 @@ func asFetched(w batchctx.Write) (*batchctx.Fetched, error) {
 	return &batchctx.Fetched{Ref: batchctx.Ref{URI: w.URI, CID: cid}, Text: w.Text, Parent: w.Parent, Root: w.Root, Record: w.Record}, err
 }
 
-func (f *facts) Bot(did syntax.DID) (v batchctx.Verdict, err error) {
-	v, ok, err := f.tx.VerdictOn(f.Batch.Account, did)
-	if err == nil && !ok {
-		v.Bot, err = f.LabelsItselfBot(did)
-	}
-	return v, err
+func (f *facts) Bot(did syntax.DID) (batchctx.Verdict, error) {
+	return remembered(&f.verdicts, did, func() (batchctx.Verdict, error) {
+		v, ok, err := f.tx.VerdictOn(f.Batch.Account, did)
+		if err == nil && !ok {
+			v.Bot, err = f.LabelsItselfBot(did)
+		}
+		return v, err
+	})
 }
 
 // same picks the earlier writes that the batch's items would only resume or
@@ -79,44 +105,74 @@ func (f *facts) same(c *ledger.Claim, w *ledger.Write) bool {
 }
 
 func (f *facts) Recent() iter.Seq[batchctx.Past] {
-	return untilError(f.tx.RecentWrites(f.Account(), f.same))
+	return f.recent.of(f.tx.RecentWrites(f.Account(), f.same))
 }
 
 func (f *facts) Activity() iter.Seq[batchctx.Past] {
-	return untilError(f.tx.RecentActivity(f.Account(), f.same))
+	return f.activity.of(f.tx.RecentActivity(f.Account(), f.same))
 }
 
-// untilError hides a failed read from a guard. Run returns it.
-func untilError(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
+// A history is as much of a list of earlier writes as any guard has read.
+type history struct {
+	read    []batchctx.Past
+	isWhole bool
+}
+
+// of yields writes, and reads them from the ledger only for a guard that goes further
+// than those before it. It hides a failed read, which Run returns.
+func (h *history) of(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
 	return func(yield func(batchctx.Past) bool) {
+		known := *h
+		if slices.ContainsFunc(known.read, func(p batchctx.Past) bool { return !yield(p) }) || known.isWhole {
+			return
+		}
+		var read []batchctx.Past
 		for p, err := range writes {
-			if err != nil || !yield(p) {
+			read = append(read, p)
+			if err != nil || len(read) > len(known.read) && !yield(p) {
+				*h = history{read: read}
 				return
 			}
 		}
+		*h = history{read: read, isWhole: true}
 	}
 }
 
+// Texts takes a shorter window's texts from those of a longer one.
 func (f *facts) Texts(window time.Duration) []batchctx.Past {
-	texts, _ := f.tx.ComparableTexts(f.Batch, f.same, window) // Run returns the error.
-	return texts
+	if f.textsWindow == nil || *f.textsWindow < window {
+		f.texts, _ = f.tx.ComparableTexts(f.Batch, f.same, window) // Run returns the error.
+		f.textsWindow = &window
+	}
+	isOutside := func(p batchctx.Past) bool { return !p.Waiting && (window <= 0 || !p.At.After(f.tx.Now.Add(-window))) }
+	return slices.DeleteFunc(slices.Clone(f.texts), isOutside)
 }
 
-func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, err error) {
-	// With nobody to look for, it is no failure that a message's recipients are unknown.
-	if exist, err := f.tx.AnyOptOuts(); !exist {
-		return nil, err
-	}
+func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, _ error) {
 	reached, err := f.Targets(w)
 	bystanders, bystandersErr := f.Bystanders(w, f.Writes)
 	reached, err = append(reached, bystanders...), errors.Join(err, bystandersErr)
+	if len(reached) == 0 && err == nil {
+		return nil, nil
+	}
+	if f.anyOptOuts == nil {
+		exist, _ := f.tx.AnyOptOuts() // Run returns the error.
+		f.anyOptOuts = &exist
+	}
+	// With nobody to look for, it is no failure that a message's recipients are unknown.
+	if !*f.anyOptOuts {
+		return nil, f.tx.Err()
+	}
 	slices.Sort(reached)
 	for _, did := range slices.Compact(reached) {
-		o, ok, err := f.tx.OptOutOf(did)
+		o, err := remembered(&f.optOuts, did, func() (batchctx.OptOut, error) {
+			o, _, err := f.tx.OptOutOf(did)
+			return o, err
+		})
 		if err != nil {
 			return nil, err
 		}
-		if ok {
+		if o.DID != "" {
 			found = append(found, o)
 		}
 	}
@@ -135,7 +191,7 @@ func (f *facts) AnsweredTexts(w batchctx.Write) ([]string, error) {
 }
 
 func (f *facts) HasWrittenTo(did syntax.DID) (bool, error) {
-	return f.tx.HasWrittenTo(f.Batch.Account, did)
+	return remembered(&f.writtenTo, did, func() (bool, error) { return f.tx.HasWrittenTo(f.Batch.Account, did) })
 }
 
 func (f *facts) Absence(w batchctx.Write, uri syntax.ATURI) batchctx.Absence {

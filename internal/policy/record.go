@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/houserules"
@@ -85,28 +86,21 @@ func setIf(doc table, differs bool, key string, value any) {
 // Those that have lacks are named in lacks. Each is stood in for by a guard that
 // cannot decide, so nothing is sent without a check that the seal asked for.
 func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, err error) {
-	p, have = Default(), cmp.Or(have, new(Policy))
 	if len(recorded) == 0 {
-		return p, nil, nil
+		return Default(), nil, nil
 	}
-	var doc table
-	var extra struct {
-		Code  []code `json:"code"`
-		Live  bool   `json:"live"`
-		Rules string `json:"rules"`
+	r, ok := readings.Get(string(recorded))
+	if !ok {
+		if r, err = readRecord(recorded); err != nil {
+			return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", err)
+		}
+		readings.Add(string(recorded), r)
 	}
-	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &extra)); err != nil {
-		return nil, nil, fmt.Errorf("the recorded policy cannot be read: %w", err)
-	}
-	maps.DeleteFunc(doc, func(key string, _ any) bool { return key == "code" || key == "live" || key == "rules" })
-	if faults := p.read(doc); faults != nil {
-		return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", faults[0])
-	}
-	p.live, p.rules.id = extra.Live, extra.Rules
-	if have.rules.id == extra.Rules {
+	p, have = r.policy.clone(), cmp.Or(have, new(Policy))
+	if have.rules.id == p.rules.id {
 		p.rules = have.rules
 	}
-	for _, c := range extra.Code {
+	for _, c := range r.Code {
 		runs := have.guardFor(c)
 		if _, isLacking := runs.(code); isLacking {
 			lacks = append(lacks, c.Guard)
@@ -118,6 +112,35 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 		g.Guard, g.mode = runs, c.Mode
 	}
 	return p, lacks, nil
+}
+
+// These spare each write the work of reading a record that has been read before. They
+// hold only what follows from their keys, and New fails only for a size below 1.
+var (
+	readings, _ = lru.New[string, reading](64)        // by the policy's record
+	ruleSets, _ = lru.New[string, houserules.Set](16) // by ID
+)
+
+// A reading is a recorded policy, and the keys of its record that no file has.
+type reading struct {
+	policy *Policy
+	Code   []code `json:"code"`
+	Live   bool   `json:"live"`
+	Rules  string `json:"rules"`
+}
+
+func readRecord(recorded jsontext.Value) (r reading, _ error) {
+	var doc table
+	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &r)); err != nil {
+		return r, err
+	}
+	maps.DeleteFunc(doc, func(key string, _ any) bool { return key == "code" || key == "live" || key == "rules" })
+	r.policy = Default()
+	if faults := r.policy.read(doc); faults != nil {
+		return r, faults[0]
+	}
+	r.policy.live, r.policy.rules.id = r.Live, r.Rules
+	return r, nil
 }
 
 // guardFor returns the guard that c names, or c itself if p has none.
@@ -205,13 +228,20 @@ func (p *Policy) LoadHouseRules(load func(id string) (jsontext.Value, error)) er
 	if err != nil {
 		return fmt.Errorf("the recorded house rules cannot be read: %w", err)
 	}
-	var tables []any
-	if idOf(record) != p.rules.id || json.Unmarshal(record, &tables) != nil {
+	if idOf(record) != p.rules.id {
 		return errors.New("the recorded house rules are missing or damaged")
 	}
-	set, faults := readRules(tables)
-	if faults != nil {
-		return fmt.Errorf("the recorded house rules cannot be read, and may be a newer release's: %w", faults[0])
+	set, ok := ruleSets.Get(p.rules.id)
+	if !ok {
+		var tables []any
+		faults := faultAt(json.Unmarshal(record, &tables))
+		if faults == nil {
+			set, faults = readRules(tables)
+		}
+		if faults != nil {
+			return fmt.Errorf("the recorded house rules cannot be read, and may be a newer release's: %w", faults[0])
+		}
+		ruleSets.Add(p.rules.id, set)
 	}
 	p.rules.Set, p.rules.record = set, record
 	return nil

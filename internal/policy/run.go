@@ -11,6 +11,7 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/lookup"
+	"github.com/bskyguard/bskyguard/internal/operation"
 )
 
 // A Check is one question to the guards.
@@ -42,8 +43,9 @@ func (p *Policy) Needs(tx *ledger.Tx, b *ledger.Batch) (needs batchctx.Need, _ e
 			needs |= g.needs()
 		}
 	}
-	if needs&batchctx.NeedAncestors == 0 {
-		return needs, nil
+	isReply := func(it ledger.Item) bool { return it.Read(b.Account).Kind == batchctx.KindReply }
+	if needs&batchctx.NeedAncestors == 0 || !slices.ContainsFunc(b.Items, isReply) {
+		return needs &^ batchctx.NeedAncestors, nil
 	}
 	hasOptOuts, err := tx.AnyOptOuts()
 	if !hasOptOuts {
@@ -120,6 +122,12 @@ func (g guard) appliesTo(b *ledger.Batch) bool {
 func (g guard) isSilent(tx *ledger.Tx, b *ledger.Batch) (bool, error) {
 	if _, isLabel := g.Guard.(guards.BotLabel); !isLabel || g.mode != Observe || !g.until.IsZero() {
 		return false, nil
+	}
+	hasText := func(it ledger.Item) bool {
+		return it.Action == operation.Message || it.Action != operation.Delete && it.Collection == operation.Posts
+	}
+	if !slices.ContainsFunc(b.Items, hasText) {
+		return true, nil
 	}
 	if first, err := tx.BatchThatCheckedLabel(b.Account); err != nil || first != "" {
 		return first != b.ID, err

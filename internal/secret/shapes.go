@@ -4,24 +4,26 @@ import (
 	"encoding/base64"
 	"regexp"
 	"strings"
+
+	"github.com/bskyguard/bskyguard/internal/lazy"
 )
 
 var (
-	jwt = regexp.MustCompile(`eyJ[\w-]+\.eyJ[\w-]+(?:\.[\w-]*)?`)
+	jwt = lazy.Regexp(`eyJ[\w-]+\.eyJ[\w-]+(?:\.[\w-]*)?`)
 
 	// A PDS marks its session tokens by their type or their scope. The JWT of a
 	// tutorial has neither.
-	sessionClaim = regexp.MustCompile(`"typ"\s*:\s*"(?:at|refresh)\+jwt"|"scope"\s*:\s*"(?:com\.)?atproto`)
+	sessionClaim = lazy.Regexp(`"typ"\s*:\s*"(?:at|refresh)\+jwt"|"scope"\s*:\s*"(?:com\.)?atproto`)
 )
 
 func blankSessions(s string) string {
 	if !strings.Contains(s, "eyJ") {
 		return s
 	}
-	return jwt.ReplaceAllStringFunc(s, func(token string) string {
+	return jwt().ReplaceAllStringFunc(s, func(token string) string {
 		for part := range strings.SplitSeq(token, ".") {
 			// A token that was cut short still decodes as far as it goes.
-			if decoded, _ := base64.RawURLEncoding.DecodeString(part); sessionClaim.Match(decoded) {
+			if decoded, _ := base64.RawURLEncoding.DecodeString(part); sessionClaim().Match(decoded) {
 				return sessionMarker
 			}
 		}
@@ -33,12 +35,12 @@ func blankSessions(s string) string {
 // them, so the pattern is tried only on a text that holds the sign.
 type keyShape struct {
 	sign    string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }
 
 // prefixed is the shape of a key that begins with a fixed prefix.
 func prefixed(prefix, rest string) keyShape {
-	return keyShape{prefix, regexp.MustCompile(`\b` + regexp.QuoteMeta(prefix) + rest)}
+	return keyShape{prefix, lazy.Regexp(`\b` + regexp.QuoteMeta(prefix) + rest)}
 }
 
 // keyShapes has only keys that their issuer marks, since a rule for any long random
@@ -57,28 +59,28 @@ var keyShapes = []keyShape{
 	prefixed("AKIA", `[A-Z2-7]{16}\b`), // AWS
 	prefixed("ASIA", `[A-Z2-7]{16}\b`),
 	prefixed("github_pat_", `\w{50,}`),
-	{"_", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
+	{"_", lazy.Regexp(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
 	prefixed("glpat-", `[\w-]{20,}`), // GitLab
 	prefixed("npm_", `[A-Za-z0-9]{30,}`),
 	prefixed("xox", `[abprs]-\d[\w-]{20,}`), // Slack
 	prefixed("hooks.slack.com/services/", `\w+/\w+/\w{20,}`),
 	prefixed("discord.com/api/webhooks/", `\d+/[\w-]{40,}`),
-	{":AA", regexp.MustCompile(`\d{8,10}:AA[\w-]{33}`)}, // Telegram
+	{":AA", lazy.Regexp(`\d{8,10}:AA[\w-]{33}`)}, // Telegram
 	prefixed("sk_live_", `[A-Za-z0-9]{24,}`),            // Stripe
 	prefixed("rk_live_", `[A-Za-z0-9]{24,}`),
 	prefixed("shpat_", `[[:xdigit:]]{32}`),  // Shopify
 	prefixed("SG.", `[\w-]{22}\.[\w-]{43}`), // SendGrid
-	{"PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----[\w+/=\s]{40,}`)},
+	{"PRIVATE KEY", lazy.Regexp(`-----BEGIN [A-Z ]*PRIVATE KEY-----[\w+/=\s]{40,}`)},
 }
 
 func blankKeys(s string) string {
 	for _, shape := range keyShapes {
 		if strings.Contains(s, shape.sign) {
-			s = blankMatches(s, shape.pattern, isKey)
+			s = blankMatches(s, shape.pattern(), isKey)
 		}
 	}
-	if threeGroups.MatchString(s) {
-		s = blankMatches(s, hyphenated, isAppPassword)
+	if strings.Count(s, "-") >= 3 && threeGroups().MatchString(s) {
+		s = blankMatches(s, hyphenated(), isAppPassword)
 	}
 	return s
 }
@@ -97,25 +99,25 @@ func blankMatches(s string, pattern *regexp.Regexp, isSecret func(before, match 
 }
 
 var (
-	slug        = regexp.MustCompile(`^sk(?:-(?:[a-z]{1,15}|\d{1,10})){5,}$`)
-	capitals    = regexp.MustCompile(`^ASIA[A-Z]+$`)
-	threeGroups = regexp.MustCompile(`-[a-z2-7]{4}-[a-z2-7]{4}-[a-z2-7]{4}`)
-	hyphenated  = regexp.MustCompile(`[\w-]{19,}`)
-	appPassword = regexp.MustCompile(`^[a-z2-7]{4}(?:-[a-z2-7]{4}){3}$`)
-	consonants  = regexp.MustCompile(`[^aeiouy2-7-]{3}`)
+	slug        = lazy.Regexp(`^sk(?:-(?:[a-z]{1,15}|\d{1,10})){5,}$`)
+	capitals    = lazy.Regexp(`^ASIA[A-Z]+$`)
+	threeGroups = lazy.Regexp(`-[a-z2-7]{4}-[a-z2-7]{4}-[a-z2-7]{4}`)
+	hyphenated  = lazy.Regexp(`[\w-]{19,}`)
+	appPassword = lazy.Regexp(`^[a-z2-7]{4}(?:-[a-z2-7]{4}){3}$`)
+	consonants  = lazy.Regexp(`[^aeiouy2-7-]{3}`)
 )
 
 // isKey leaves out words that happen to begin as a key does, and the ID in a link
 // that AWS has signed, which is there to be shared.
 func isKey(before, match string) bool {
 	signedLink := strings.HasSuffix(before, "-Credential=") || strings.HasSuffix(before, "AWSAccessKeyId=")
-	return !signedLink && !slug.MatchString(match) && !capitals.MatchString(match)
+	return !signedLink && !slug().MatchString(match) && !capitals().MatchString(match)
 }
 
 // isAppPassword leaves out what is more likely four short words, a serial number or
 // the name of a web page.
 func isAppPassword(before, match string) bool {
-	if !appPassword.MatchString(match) || strings.HasSuffix(before, "/") {
+	if !appPassword().MatchString(match) || strings.HasSuffix(before, "/") {
 		return false
 	}
 	digits := 0
@@ -124,5 +126,5 @@ func isAppPassword(before, match string) bool {
 			digits++
 		}
 	}
-	return 1 < digits && digits < 16 || digits == 1 && consonants.MatchString(match)
+	return 1 < digits && digits < 16 || digits == 1 && consonants().MatchString(match)
 }
