@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/width"
 
-	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/internal/lexicon"
 	"github.com/bskyguard/bskyguard/internal/operation"
 )
@@ -39,7 +39,7 @@ func (Debris) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Resul
 		if found == nil && showsNothing(w) {
 			found = finding(w.String()+" is blank and embeds nothing; drop it", "It has no visible text, and nothing else to show.")
 		}
-		judge(&r, w, found, nil)
+		judge(&r, w, nil, found)
 	}
 	return r
 }
@@ -135,34 +135,27 @@ var (
 )
 
 func debrisIn(text string) (match, bool) {
-	if m, ok := debrisAsWritten(text); ok || !strings.ContainsFunc(text, isDisguise) {
+	seen := strings.Map(undisguised, text)
+	if m, ok := debrisAsWritten(text); ok || seen == text {
 		return m, ok
 	}
 	// A tag or a template in full width is how people write about one, but nobody means
 	// a way to say nothing, however it is spelt.
-	var seen []byte
-	var offsets []int // in text, of each byte of seen and of its end
-	for i, r := range text {
-		if isInvisible(r) {
-			continue
-		}
-		if isFullWidth(r) {
-			r = width.LookupRune(r).Narrow()
-		}
-		for seen = utf8.AppendRune(seen, r); len(offsets) < len(seen); {
-			offsets = append(offsets, i)
-		}
-	}
-	offsets = append(offsets, len(text))
-	m, ok := debrisAsWritten(string(seen))
-	return match{m.leftover, offsets[m.start], offsets[m.end]}, ok && m.leftover == silence
+	m, ok := debrisAsWritten(seen)
+	return match{silence, 0, len(text)}, ok && m.leftover == silence
 }
 
-func isDisguise(r rune) bool { return r >= utf8.RuneSelf && (isInvisible(r) || isFullWidth(r)) }
-
-func isInvisible(r rune) bool { return unicode.In(r, unicode.Cf, unicode.Variation_Selector) }
-
-func isFullWidth(r rune) bool { return width.LookupRune(r).Kind() == width.EastAsianFullwidth }
+// undisguised returns the narrow form of a full-width r, and -1 for an invisible one.
+func undisguised(r rune) rune {
+	switch {
+	case r < utf8.RuneSelf:
+	case unicode.In(r, unicode.Cf, unicode.Variation_Selector):
+		return -1
+	case width.LookupRune(r).Kind() == width.EastAsianFullwidth:
+		return width.LookupRune(r).Narrow()
+	}
+	return r
+}
 
 func debrisAsWritten(text string) (match, bool) {
 	if m, ok := firstMatch(wholeDebris, text); ok {
@@ -220,7 +213,7 @@ type leftover struct {
 type pattern struct {
 	leftover
 	signs []string // a match holds one of them; none means that any text may match
-	expr func() *regexp.Regexp
+	expr  func() *regexp.Regexp
 }
 
 // matching returns a pattern of l. signs is a list with spaces between, which spares
@@ -349,30 +342,11 @@ func firstLeftover(w batchctx.Write, passages []passage, find func(text string) 
 		}
 		words := strings.TrimSpace(p.text[m.start:m.end])
 		if p.place != "" {
-			return finding(fmt.Sprintf("%s holds %s in its %s, %.40q; %s", w, m.what, p.place, words, remedyOutsideText(m.leftover)),
+			return finding(fmt.Sprintf("%s holds %s in its %s, %.40q; write that again, or leave it empty", w, m.what, p.place, words),
 				fmt.Sprintf("Its %s holds %s, “%.40s”. ", p.place, m.what, words), agentMustFix)
 		}
-		found := finding(fmt.Sprintf("%s holds %s, %.40q; %s", w, m.what, words, m.remedy),
-			fmt.Sprintf("It holds %s, “%.40s”. %s", m.what, words, ownerRemedy(m.leftover)))
-		found.Marks = w.Mark(m.start, m.end)
-		return found
+		return marked(w.Mark(m.start, m.end), finding(fmt.Sprintf("%s holds %s, %.40q; %s", w, m.what, words, m.remedy),
+			fmt.Sprintf("It holds %s, “%.40s”. Unless that is meant, correct it or reject it.", m.what, words)))
 	}
 	return nil
-}
-
-// isNoText reports whether l stands in place of a text, so that nothing is left without it.
-func (l leftover) isNoText() bool { return l == silence || l == providerError || l == declining }
-
-func remedyOutsideText(l leftover) string {
-	if l.isNoText() {
-		return "write that again, or leave it empty"
-	}
-	return l.remedy
-}
-
-func ownerRemedy(l leftover) string {
-	if l.isNoText() {
-		return "The agent probably did not mean to post anything."
-	}
-	return "Unless that is meant, the text needs correcting."
 }

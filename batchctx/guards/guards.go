@@ -1,9 +1,9 @@
 // Package guards holds the built-in guards and lints.
 //
 // A guard either refuses a write or only observes, which records its findings and
-// stops nothing. A lint is a guard that observes. By default the guards in
-// [Defaults] refuse, [OptIn] is off, and the rest observe. A
-// client's policy file or its options can change that.
+// stops nothing. A lint is a guard that observes. By default the lints, [Rate] and
+// [OncePerParent] observe, [OptIn] is off, and the rest refuse. A client's policy
+// file or its options can change that.
 //
 // The zero value of each type is ready to use. To change a threshold, give the
 // client a value with that field set:
@@ -24,17 +24,6 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
-
-// Defaults returns the guards that refuse by default.
-func Defaults() []batchctx.Guard {
-	return []batchctx.Guard{WellFormed{}, LengthSpread{}, Opening{}, Closing{}, KnownBot{}, Repost{}, Reach{}, Loop{}, OptOut{}, Secret{Keys: true}, Repeat{}, Debris{}, ProfileLoss{}}
-}
-
-// Lints returns the lints on how a post or a message is written. They are observed
-// unless removed: their findings are recorded, and stop nothing.
-func Lints() []batchctx.Guard {
-	return []batchctx.Guard{NearCap{}, StockOpening{}, ClosingQuestion{}, AltText{}, Slip{}, SameLink{}}
-}
 
 func addressed(writes []batchctx.Write) []batchctx.Write {
 	return slices.DeleteFunc(slices.Clone(writes), func(w batchctx.Write) bool { return !w.Addressed })
@@ -60,25 +49,31 @@ func finding(message string, owner ...any) *batchctx.Violation {
 	return &batchctx.Violation{Message: message, Owner: batchctx.Say(owner...)}
 }
 
-// judge refuses w for what was found, fails it if there is an error, or else passes it.
-func judge(r *batchctx.Result, w batchctx.Write, found *batchctx.Violation, err error) {
-	switch {
-	case found != nil:
-		r.RefuseWith(*found, w)
-	case err != nil:
+// marked returns v as a finding about the marked words.
+func marked(marks []batchctx.Mark, v *batchctx.Violation) *batchctx.Violation {
+	v.Marks = marks
+	return v
+}
+
+// judge refuses w for each finding that is not nil. If there is none, it fails w for
+// the error, or else passes it.
+func judge(r *batchctx.Result, w batchctx.Write, err error, found ...*batchctx.Violation) {
+	found = slices.DeleteFunc(found, func(v *batchctx.Violation) bool { return v == nil })
+	for _, v := range found {
+		r.RefuseWith(*v, w)
+	}
+	if len(found) == 0 && err != nil {
 		r.Fail(w, err)
-	default:
+	} else if len(found) == 0 {
 		r.Pass(w)
 	}
 }
 
-// until returns v as a violation that waiting cures, unless clears is zero.
-func until(clears time.Time, v *batchctx.Violation) batchctx.Violation {
-	if !clears.IsZero() {
-		v.Message += ", or wait: this clears at " + plain.Time(clears)
-	}
+// until returns v as a violation that waiting cures.
+func until(clears time.Time, v *batchctx.Violation) *batchctx.Violation {
+	v.Message += ", or wait: this clears at " + plain.Time(clears)
 	v.Clears = clears
-	return *v
+	return v
 }
 
 // names names writes in a refusal: "replies 1-3", "items 1 and 4".

@@ -2,7 +2,6 @@ package guards
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -20,8 +19,8 @@ import (
 // fewestTexts is the fewest texts that can show a habit.
 const fewestTexts = 3
 
-// A habit chooses what the guards on style compare a batch's addressed texts
-// with. If the batch has too few, that is the account's latest other ones.
+// A habit is what the guards on style look for in a batch's addressed texts. If the
+// batch has too few, they compare it with the account's latest other ones.
 type habit struct {
 	own    []batchctx.Write
 	window time.Duration
@@ -29,17 +28,37 @@ type habit struct {
 	whole bool
 }
 
-func validWindow(window time.Duration) error {
-	if window < 0 {
-		return errors.New("the Window is negative")
+// check returns what measure makes of the batch and the earlier texts that it needs.
+// A refusal clears when enough of the sent ones will have left the window for measure
+// to pass the batch. A draft counts for as long as it waits.
+func (h habit) check(facts batchctx.Facts, measure func(earlier []batchctx.Past) batchctx.Result) batchctx.Result {
+	if len(h.own) == 0 {
+		return batchctx.Result{}
 	}
-	return nil
+	others := h.others(facts)
+	earlier := h.latest(others)
+	r := measure(earlier)
+	for r.Violations != nil {
+		sent := slices.DeleteFunc(earlier, isWaiting)
+		if len(sent) == 0 {
+			break
+		}
+		oldest := sent[len(sent)-1].At
+		others = slices.DeleteFunc(others, func(p batchctx.Past) bool { return !p.Waiting && !p.At.After(oldest) })
+		if earlier = h.latest(others); measure(earlier).Violations == nil {
+			until(oldest.Add(h.window), &r.Violations[0])
+			break
+		}
+	}
+	return r
 }
 
-// others returns nothing for a batch that has enough of its own.
+func isWaiting(p batchctx.Past) bool { return p.Waiting }
+
+// others returns the account's other texts, newest first, unless the batch has enough.
 func (h habit) others(facts batchctx.Facts) (others []batchctx.Past) {
 	// A test may call Check with no facts, to judge a batch alone.
-	if n := h.countOwn().count; n == 0 || n >= fewestTexts || facts == nil {
+	if h.hasEnough(nil) || facts == nil {
 		return nil
 	}
 	// One stock answer to several people is meant, and is a single text.
@@ -65,66 +84,29 @@ func withoutHandles(text string) string {
 	}), " ")
 }
 
-// A textCount counts texts.
-type textCount struct {
-	count   int
-	whole   bool
-	parents map[syntax.ATURI]bool // whose further replies are no new text
-}
-
-func (t *textCount) add(parent syntax.ATURI) {
-	if !t.parents[parent] {
-		t.count++
+func (h habit) hasEnough(earlier []batchctx.Past) bool {
+	if !h.whole {
+		return len(h.own)+len(earlier) >= fewestTexts
 	}
-	t.parents[parent] = t.whole && parent != ""
+	all, _ := lengths(h.own, earlier)
+	return len(all) >= fewestTexts
 }
 
-func (h habit) countOwn() *textCount {
-	t := &textCount{whole: h.whole, parents: map[syntax.ATURI]bool{}}
+// latest returns those of others to compare the batch with: the newest batches, each
+// taken whole until there are enough texts, and any other part of those texts.
+func (h habit) latest(others []batchctx.Past) (taken []batchctx.Past) {
+	batches, parents := map[string]bool{}, map[syntax.ATURI]bool{}
+	for i := 0; i < len(others) && !h.hasEnough(taken); i++ {
+		batches[others[i].Batch] = true
+		taken = slices.DeleteFunc(slices.Clone(others), func(p batchctx.Past) bool { return !batches[p.Batch] })
+	}
 	for _, w := range h.own {
-		t.add(w.Parent.URI)
+		parents[w.Parent.URI] = h.whole && w.Parent.URI != ""
 	}
-	return t
-}
-
-// latest returns the texts to compare the batch with: those of the newest
-// batches in others, taken whole until there is enough. Both lists
-// have the newest first.
-func (h habit) latest(others []batchctx.Past) []batchctx.Past {
-	t, batches := h.countOwn(), map[string]bool{}
-	for i := 0; i < len(others) && t.count < fewestTexts; i++ {
-		if batch := others[i].Batch; !batches[batch] {
-			batches[batch] = true
-			for _, p := range others[i:] {
-				if p.Batch == batch {
-					t.add(p.Parent)
-				}
-			}
-		}
+	for _, p := range taken {
+		parents[p.Parent] = h.whole && p.Parent != ""
 	}
-	var taken []batchctx.Past
-	for _, p := range others {
-		if batches[p.Batch] || t.parents[p.Parent] {
-			taken = append(taken, p)
-		}
-	}
-	return taken
-}
-
-// clears returns when enough of the sent texts will have left the window for
-// the batch to pass. It is zero if waiting does not help, since a draft counts
-// for as long as it waits.
-func (h habit) clears(others []batchctx.Past, refuses func(earlier []batchctx.Past) bool) (at time.Time) {
-	for earlier := h.latest(others); refuses(earlier); earlier = h.latest(others) {
-		sent := slices.DeleteFunc(earlier, func(p batchctx.Past) bool { return p.Waiting })
-		if len(sent) == 0 {
-			return time.Time{}
-		}
-		oldest := slices.MinFunc(sent, func(a, b batchctx.Past) int { return a.At.Compare(b.At) }).At
-		at = oldest.Add(h.window)
-		others = slices.DeleteFunc(slices.Clone(others), func(p batchctx.Past) bool { return !p.Waiting && !p.At.After(oldest) })
-	}
-	return at
+	return slices.DeleteFunc(slices.Clone(others), func(p batchctx.Past) bool { return !batches[p.Batch] && !parents[p.Parent] })
 }
 
 // where says where the earlier texts are, to follow a list of them.
@@ -134,7 +116,7 @@ func (h habit) where(earlier []batchctx.Past) string {
 		sent = "in the last hour"
 	}
 	switch {
-	case !slices.ContainsFunc(earlier, func(p batchctx.Past) bool { return p.Waiting }):
+	case !slices.ContainsFunc(earlier, isWaiting):
 		return sent
 	case slices.ContainsFunc(earlier, func(p batchctx.Past) bool { return !p.Waiting }):
 		return "waiting or sent " + sent
@@ -159,12 +141,10 @@ type Opening struct {
 // Name returns "opening".
 func (Opening) Name() string { return "opening" }
 
-// Validate reports a negative Window.
-func (g Opening) Validate() error { return validWindow(g.Window) }
-
 // Check implements [batchctx.Guard].
 func (g Opening) Check(writes []batchctx.Write, facts batchctx.Facts) batchctx.Result {
-	return sameness{habit{own: addressed(writes), window: g.Window}, "open", func([]word) {}}.check(facts)
+	s := sameness{habit{own: addressed(writes), window: g.Window}, "open", func([]word) {}}
+	return s.check(facts, s.measure)
 }
 
 // Closing is [Opening] for the ends of the texts. A shared full stop, or a
@@ -178,12 +158,10 @@ type Closing struct {
 // Name returns "closing".
 func (Closing) Name() string { return "closing" }
 
-// Validate reports a negative Window.
-func (g Closing) Validate() error { return validWindow(g.Window) }
-
 // Check implements [batchctx.Guard].
 func (g Closing) Check(writes []batchctx.Write, facts batchctx.Facts) batchctx.Result {
-	return sameness{habit{own: addressed(writes), window: g.Window}, "close", slices.Reverse[[]word]}.check(facts)
+	s := sameness{habit{own: addressed(writes), window: g.Window}, "close", slices.Reverse[[]word]}
+	return s.check(facts, s.measure)
 }
 
 // sameness compares texts from the end that turn brings to the front.
@@ -193,43 +171,35 @@ type sameness struct {
 	turn func([]word)
 }
 
-func (s sameness) check(facts batchctx.Facts) (r batchctx.Result) {
-	others := s.others(facts)
-	earlier := s.latest(others)
+func (s sameness) measure(earlier []batchctx.Past) (r batchctx.Result) {
 	all := s.words(earlier)
-	if all == nil {
+	if !slices.ContainsFunc(all, func(ws []word) bool { return len(ws) > 0 }) {
 		r.Abstain(s.own...)
 		return r
 	}
-	shared, same := s.shared(all)
+	shared, isWholeClause := s.shared(all)
 	phrase := join(shared)
 	r.Note = fmt.Sprintf("shared %q", phrase)
-	if !same {
+	if !isWholeClause && !isPhrase(shared) {
 		r.Pass(s.own...)
 		return r
 	}
-	found := finding(fmt.Sprintf("%s all %s with %q; %[2]s at least one another way", names(s.own), s.verb, phrase),
+	texts, which := names(s.own), "at least one"
+	if len(earlier) > 0 {
+		texts, which = fmt.Sprintf("%s and %s %s", texts, plain.Count(len(earlier), "text"), s.where(earlier)), "it"
+	}
+	found := finding(fmt.Sprintf("%s all %s with %q; %[2]s %[4]s another way", texts, s.verb, phrase, which),
 		len(all), " answers in a row ", s.verb, " with “", phrase, "”, which reads as a machine's. If those words are meant, turn this check off in your policy.")
 	for i, w := range s.own {
 		found.Marks = append(found.Marks, markWords(w, all[i][:len(shared)])...)
 	}
-	var clears time.Time
-	if len(earlier) > 0 {
-		found.Message = fmt.Sprintf("%s and %s %s all %s with %q; %[4]s it another way",
-			names(s.own), plain.Count(len(earlier), "text"), s.where(earlier), s.verb, phrase)
-		clears = s.clears(others, func(earlier []batchctx.Past) bool {
-			_, same := s.shared(s.words(earlier))
-			return same
-		})
-	}
-	r.RefuseWith(until(clears, found), s.own...)
+	r.RefuseWith(*found, s.own...)
 	return r
 }
 
-// words returns the words of each text, or nil if there are too few texts or no
-// words to compare.
+// words returns the turned words of each text, or nil if there are too few texts.
 func (s sameness) words(earlier []batchctx.Past) (all [][]word) {
-	if len(s.own)+len(earlier) < fewestTexts {
+	if !s.hasEnough(earlier) {
 		return nil
 	}
 	for _, w := range s.own {
@@ -238,9 +208,6 @@ func (s sameness) words(earlier []batchctx.Past) (all [][]word) {
 	for _, p := range earlier {
 		all = append(all, words(p.Text))
 	}
-	if !slices.ContainsFunc(all, func(ws []word) bool { return len(ws) > 0 }) {
-		return nil
-	}
 	for _, ws := range all {
 		s.turn(ws)
 	}
@@ -248,12 +215,8 @@ func (s sameness) words(earlier []batchctx.Past) (all [][]word) {
 }
 
 // shared returns the words that all the texts have at their front, and whether
-// those are enough to be a habit.
-func (s sameness) shared(all [][]word) (shared []word, same bool) {
-	if all == nil {
-		return nil, false
-	}
-	wholeClause := false
+// those hold a whole clause of each.
+func (s sameness) shared(all [][]word) (shared []word, wholeClause bool) {
 	for i, w := range all[0] {
 		if slices.ContainsFunc(all, func(ws []word) bool { return i >= len(ws) || ws[i].text != w.text }) {
 			break
@@ -263,7 +226,7 @@ func (s sameness) shared(all [][]word) (shared []word, same bool) {
 		wholeClause = wholeClause || !midClause
 	}
 	s.turn(shared)
-	return shared, wholeClause || isPhrase(shared)
+	return shared, wholeClause
 }
 
 // LengthSpread refuses three or more addressed texts that are all long and all
@@ -285,47 +248,34 @@ func (LengthSpread) Name() string { return "length spread" }
 
 // Validate reports a threshold under which the guard could never refuse.
 func (g LengthSpread) Validate() error {
-	if g.Floor < 0 || g.Floor >= richtext.MessageGraphemes {
+	if g.Floor >= richtext.MessageGraphemes {
 		return fmt.Errorf("a Floor of %d is not between 1 and %d", g.Floor, richtext.MessageGraphemes-1)
 	}
 	if g.Ratio != 0 && (g.Ratio <= 1 || math.IsNaN(g.Ratio)) {
 		return fmt.Errorf("a Ratio of %g is not more than 1", g.Ratio)
 	}
-	return validWindow(g.Window)
+	return nil
 }
 
 // Check implements [batchctx.Guard].
-func (g LengthSpread) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
+func (g LengthSpread) Check(writes []batchctx.Write, facts batchctx.Facts) batchctx.Result {
 	g.Floor, g.Ratio = cmp.Or(g.Floor, 150), cmp.Or(g.Ratio, 2)
 	h := habit{own: addressed(writes), window: cmp.Or(g.Window, time.Hour), whole: true}
-	if len(h.own) == 0 {
+	return h.check(facts, func(earlier []batchctx.Past) (r batchctx.Result) {
+		all, own := lengths(h.own, earlier)
+		r.Note = fmt.Sprintf("lengths %v, floor %d, ratio %g", all, g.Floor, g.Ratio)
+		switch shortest, longest := slices.Min(all), slices.Max(all); {
+		case len(all) < fewestTexts:
+			r.Abstain(h.own...)
+		case shortest <= g.Floor || float64(longest) >= g.Ratio*float64(shortest):
+			r.Pass(h.own...)
+		default:
+			r.RefuseWith(*finding(g.explain(h.own, all, own, h.where(earlier)),
+				len(all), " answers in a row are all long, from ", shortest, " to ", longest,
+				" characters, which reads as padding. One of ", g.Floor, " or fewer would pass."), h.own...)
+		}
 		return r
-	}
-	others := h.others(facts)
-	earlier := h.latest(others)
-	all, own := lengths(h.own, earlier)
-	r.Note = fmt.Sprintf("lengths %v, floor %d, ratio %g", all, g.Floor, g.Ratio)
-
-	switch {
-	case len(all) < fewestTexts:
-		r.Abstain(h.own...)
-	case !g.padded(all):
-		r.Pass(h.own...)
-	default:
-		clears := h.clears(others, func(earlier []batchctx.Past) bool {
-			all, _ := lengths(h.own, earlier)
-			return g.padded(all)
-		})
-		r.RefuseWith(until(clears, finding(g.explain(h.own, all, own, h.where(earlier)),
-			len(all), " answers in a row are all long, from ", slices.Min(all), " to ", slices.Max(all),
-			" characters, which reads as padding. One of ", g.Floor, " or fewer would pass.")), h.own...)
-	}
-	return r
-}
-
-func (g LengthSpread) padded(lengths []int) bool {
-	shortest, longest := slices.Min(lengths), slices.Max(lengths)
-	return len(lengths) >= fewestTexts && shortest > g.Floor && float64(longest) < g.Ratio*float64(shortest)
+	})
 }
 
 func (g LengthSpread) explain(texts []batchctx.Write, all []int, own int, where string) string {

@@ -2,7 +2,6 @@ package guards
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -55,20 +54,14 @@ func (g StockOpening) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx.
 	if g.Phrases == nil {
 		g.Phrases = stockOpenings
 	}
-	if !slices.ContainsFunc(writes, func(w batchctx.Write) bool { return w.Addressed }) {
-		return batchctx.Result{}
-	}
-	var phrases [][]word
-	for _, p := range g.Phrases {
-		phrases = append(phrases, words(p))
-	}
 	return lint(writes, func(w batchctx.Write) *batchctx.Violation {
 		text := words(w.Text)
-		for i, p := range phrases {
-			if len(p) > 0 && len(p) <= len(text) && join(text[:len(p)]) == join(p) {
-				found := finding(fmt.Sprintf("%s opens with %q", w, g.Phrases[i]), "It opens with a stock phrase, “", g.Phrases[i], "”.")
-				found.Marks = markWords(w, text[:len(p)])
-				return found
+		for _, phrase := range g.Phrases {
+			if len(text) == 0 || !strings.Contains(folded(phrase), text[0].text) {
+				continue // which spares reading the words of most phrases
+			}
+			if p := words(phrase); len(p) > 0 && len(p) <= len(text) && join(text[:len(p)]) == join(p) {
+				return marked(markWords(w, text[:len(p)]), finding(fmt.Sprintf("%s opens with %q", w, phrase), "It opens with a stock phrase, “", phrase, "”."))
 			}
 		}
 		return nil
@@ -96,7 +89,7 @@ func (ClosingQuestion) Check(writes []batchctx.Write, _ batchctx.Facts) batchctx
 // lint measures every addressed text. A nil finding is a pass.
 func lint(writes []batchctx.Write, find func(batchctx.Write) *batchctx.Violation) (r batchctx.Result) {
 	for _, w := range addressed(writes) {
-		judge(&r, w, find(w), nil)
+		judge(&r, w, nil, find(w))
 	}
 	return r
 }
@@ -108,26 +101,22 @@ type AltText struct{ _ struct{} }
 // Name returns "alt text".
 func (AltText) Name() string { return "alt text" }
 
-const noAltText = " no description (alt text) for people who cannot see."
-
 // Check implements [batchctx.Guard].
 func (AltText) Check(writes []batchctx.Write, _ batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		var bare []int
+		var bare []string
 		for i, image := range w.Images {
 			if strings.TrimSpace(image.Alt) == "" {
-				bare = append(bare, i+1)
+				bare = append(bare, fmt.Sprint("image ", i+1))
 			}
 		}
-		switch {
-		case w.Video.CID != "" && strings.TrimSpace(w.Video.Alt) == "":
-			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for its video; say what it shows", w), "The video has", noAltText), w)
-		case len(bare) == 1:
-			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for image %d; say what it shows", w, bare[0]), "Image ", bare[0], " has", noAltText), w)
-		case len(bare) > 1:
-			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for images %s; say what they show", w, plain.List(bare)),
-				"Images ", plain.List(bare), " have", noAltText), w)
-		case operation.HasText(w.Kind):
+		if w.Video.CID != "" && strings.TrimSpace(w.Video.Alt) == "" {
+			bare = append(bare, "its video")
+		}
+		if bare != nil {
+			r.RefuseWith(*finding(fmt.Sprintf("%s has no alt text for %s; say what it shows", w, plain.List(bare)),
+				"People who cannot see get no description (alt text) of ", plain.List(bare), "."), w)
+		} else if operation.HasText(w.Kind) {
 			r.Pass(w)
 		}
 	}
@@ -148,16 +137,13 @@ func (BotLabel) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if !operation.HasText(w.Kind) {
 			continue
 		}
-		switch labelled, err := facts.OwnLabel(); {
-		case err != nil:
-			r.Fail(w, err)
-		case labelled:
-			r.Pass(w)
-		default:
+		labelled, err := facts.OwnLabel()
+		if err == nil && !labelled {
 			r.RefuseWith(*finding(`the account does not label itself a bot, as Bluesky asks; add the self-label "bot" to its profile`,
 				"Your account is not marked as automated, as Bluesky asks. You can mark it in the Bluesky app's settings."), w)
-			return r // Once is enough, and a refusal before the first write stops them all.
+			break // Once is enough, and a refusal before the first write stops them all.
 		}
+		judge(&r, w, err)
 	}
 	return r
 }

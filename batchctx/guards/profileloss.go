@@ -1,9 +1,11 @@
 package guards
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,29 +25,13 @@ type ProfileLoss struct{ _ struct{} }
 // Name returns "profile loss".
 func (ProfileLoss) Name() string { return "profile loss" }
 
-// protectedFields has the owner's word for each field whose loss is refused.
-var protectedFields = map[string]string{"displayName": "name", "description": "description", "avatar": "avatar", "banner": "banner"}
-
 // Check implements [batchctx.Guard].
 func (ProfileLoss) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		if !replacesProfile(w) {
-			continue
+		if replacesProfile(w) {
+			found, err := profileLoss(w, facts, true)
+			judge(&r, w, err, found)
 		}
-		lost, err := lostFields(w, facts)
-		var fields, shown []string
-		for _, field := range lost {
-			if word, protected := protectedFields[field]; protected {
-				fields, shown = append(fields, field), append(shown, word)
-			}
-		}
-		var found *batchctx.Violation
-		if fields != nil {
-			found = finding(
-				fmt.Sprintf("%s would drop the profile's %s; start from the stored profile and change only what you mean to, or give a field as null to remove it", w, plain.List(fields)),
-				"It would wipe the profile's ", plain.List(shown), ". If you want that, change the profile in the Bluesky app.")
-		}
-		judge(&r, w, found, err)
 	}
 	return r
 }
@@ -54,22 +40,28 @@ func replacesProfile(w batchctx.Write) bool {
 	return w.Collection == operation.Profiles && w.URI.RecordKey() == "self" && w.Kind != batchctx.KindDelete
 }
 
-// lostFields returns the fields that say something in the stored profile, and
-// that w does not name.
-func lostFields(w batchctx.Write, facts batchctx.Facts) ([]string, error) {
+// profileLoss finds the fields that say something in the stored profile and that w does
+// not name: either those that [ProfileLoss] protects, or the lesser ones.
+func profileLoss(w batchctx.Write, facts batchctx.Facts, protected bool) (*batchctx.Violation, error) {
 	stored, err := facts.Post(w.URI)
 	if stored == nil {
 		return nil, err
 	}
 	var before, after map[string]jsontext.Value
-	if err := json.Unmarshal(stored.Record, &before); err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(w.Record, &after); err != nil {
+	if err := cmp.Or(json.Unmarshal(stored.Record, &before), json.Unmarshal(w.Record, &after)); err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(before, func(name string, value jsontext.Value) bool {
-		return after[name] != nil || name == "$type" || name == "createdAt" || string(value) == "null" || string(value) == `""`
+		isKept := after[name] != nil || name == "$type" || name == "createdAt" || string(value) == "null" || string(value) == `""`
+		return isKept || protected != slices.Contains([]string{"displayName", "description", "avatar", "banner"}, name)
 	})
-	return slices.Sorted(maps.Keys(before)), nil
+	if len(before) == 0 {
+		return nil, nil
+	}
+	lost := fmt.Sprintf("%.200s", plain.Line(plain.List(slices.Sorted(maps.Keys(before)))))
+	return finding(
+		fmt.Sprintf("%s would drop the profile's %s; start from the stored profile and change only what you mean to, or give a field as null to remove it", w, lost),
+		"It would wipe the profile's ", ownersFieldNames.Replace(lost), ". If you want that, change the profile in the Bluesky app."), nil
 }
+
+var ownersFieldNames = strings.NewReplacer("displayName", "name", "labels", "labels (such as “bot”)", "pinnedPost", "pinned post", "joinedViaStarterPack", "starter pack")

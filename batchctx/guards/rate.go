@@ -2,7 +2,6 @@ package guards
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,91 +29,88 @@ type Rate struct {
 // Name returns "rate".
 func (Rate) Name() string { return "rate" }
 
-// Validate reports a negative cap.
-func (g Rate) Validate() error {
-	if min(g.Posts, g.Likes, g.Follows, g.Reposts, g.Messages, g.Mentions, g.Deletes) < 0 {
-		return errors.New("a cap is negative")
-	}
-	return nil
-}
-
-// An hourlyCap limits one thing that writes are counted by.
+// An hourlyCap limits the writes of one kind, or the mentions.
 type hourlyCap struct {
-	what  string
-	limit int
-	count func(kind batchctx.Kind, mentions int) int
+	kind    batchctx.Kind
+	limit   int
+	total   int         // in the batch
+	earlier []time.Time // newest first
 }
 
-func (g Rate) caps() []hourlyCap {
-	of := func(kinds ...batchctx.Kind) func(batchctx.Kind, int) int {
-		return func(kind batchctx.Kind, _ int) int {
-			if slices.Contains(kinds, kind) {
-				return 1
-			}
-			return 0
-		}
+const mention batchctx.Kind = "mention"
+
+// count returns what a write adds towards the cap.
+func (c *hourlyCap) count(kind batchctx.Kind, mentioned []syntax.DID) int {
+	switch {
+	case c.kind == mention:
+		return len(mentioned)
+	case c.kind == kind, c.kind == batchctx.KindPost && kind == batchctx.KindReply:
+		return 1
 	}
-	return []hourlyCap{
-		{"posts", cmp.Or(g.Posts, 60), of(batchctx.KindPost, batchctx.KindReply)},
-		{"likes", cmp.Or(g.Likes, 120), of(batchctx.KindLike)},
-		{"follows", cmp.Or(g.Follows, 100), of(batchctx.KindFollow)},
-		{"reposts", cmp.Or(g.Reposts, 30), of(batchctx.KindRepost)},
-		{"messages", cmp.Or(g.Messages, 60), of(batchctx.KindMessage)},
-		{"mentions", cmp.Or(g.Mentions, 60), func(_ batchctx.Kind, mentions int) int { return mentions }},
-		{"deletes", cmp.Or(g.Deletes, 120), of(batchctx.KindDelete)},
-	}
+	return 0
 }
 
 // Check implements [batchctx.Guard].
 func (g Rate) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
-	writes = sentFirst(writes)
-	for _, c := range g.caps() {
-		c.check(&r, writes, facts)
+	caps := slices.DeleteFunc([]*hourlyCap{
+		{kind: batchctx.KindPost, limit: cmp.Or(g.Posts, 60)},
+		{kind: batchctx.KindLike, limit: cmp.Or(g.Likes, 120)},
+		{kind: batchctx.KindFollow, limit: cmp.Or(g.Follows, 100)},
+		{kind: batchctx.KindRepost, limit: cmp.Or(g.Reposts, 30)},
+		{kind: batchctx.KindMessage, limit: cmp.Or(g.Messages, 60)},
+		{kind: mention, limit: cmp.Or(g.Mentions, 60)},
+		{kind: batchctx.KindDelete, limit: cmp.Or(g.Deletes, 120)},
+	}, func(c *hourlyCap) bool {
+		return !slices.ContainsFunc(writes, func(w batchctx.Write) bool { return c.count(w.Kind, richtext.Mentioned(w, facts.Account())) > 0 })
+	})
+	if len(caps) == 0 {
+		return r
+	}
+	for p := range facts.Activity() {
+		for _, c := range caps {
+			for range c.count(p.Kind, p.Mentions) {
+				c.earlier = append(c.earlier, p.At)
+			}
+		}
+		// Once the caps are full, older writes change nothing.
+		if !slices.ContainsFunc(caps, func(c *hourlyCap) bool { return len(c.earlier) < c.limit }) {
+			break
+		}
+	}
+	for _, c := range caps {
+		c.check(&r, writes, facts.Account())
 	}
 	return r
 }
 
-func (c hourlyCap) check(r *batchctx.Result, writes []batchctx.Write, facts batchctx.Facts) {
-	var counted []batchctx.Write
-	var totals []int // of the batch, up to and with each counted write
-	total := 0
-	for _, w := range writes {
-		if n := c.count(w.Kind, len(richtext.Mentioned(w, facts.Account()))); n > 0 {
-			total += n
-			counted, totals = append(counted, w), append(totals, total)
+func (c *hourlyCap) check(r *batchctx.Result, writes []batchctx.Write, account syntax.DID) {
+	var over []batchctx.Write
+	for _, w := range sentFirst(writes) {
+		n := c.count(w.Kind, richtext.Mentioned(w, account))
+		if c.total += n; n > 0 && c.isPassed() {
+			over = append(over, w)
+		} else if n > 0 {
+			r.Pass(w)
 		}
 	}
-	if total == 0 {
-		return
-	}
-	// Once the cap is full, older writes change nothing.
-	var earlier []time.Time // newest first
-	for p := range facts.Activity() {
-		for range c.count(p.Kind, len(p.Mentions)) {
-			earlier = append(earlier, p.At)
-		}
-		if len(earlier) >= c.limit {
-			break
-		}
-	}
-	fit := 0
-	for fit < len(totals) && len(earlier)+totals[fit] <= c.limit {
-		fit++
-	}
-	r.Pass(counted[:fit]...)
-	over := counted[fit:]
-	if len(over) == 0 {
+	if over == nil {
 		return
 	}
 	slices.SortFunc(over, func(a, b batchctx.Write) int { return a.Index - b.Index })
-	message := fmt.Sprintf("%s would pass the cap of %d %s an hour, with %d in this batch and %d before it; send fewer",
-		names(over), c.limit, c.what, total, len(earlier))
-	var clears time.Time
-	if room := c.limit - total; room >= 0 {
-		clears = earlier[room].Add(time.Hour)
+	message := fmt.Sprintf("%s would pass the cap of %d %ss an hour, with %d in this batch and %d before it; send fewer",
+		names(over), c.limit, c.kind, c.total, len(c.earlier))
+	r.RefuseWith(c.untilThereIsRoom(finding(message,
+		"It would pass the limit of ", c.limit, " ", c.kind, "s an hour. If the agent is meant to be so busy, raise the limit in your policy.")), over...)
+}
+
+func (c *hourlyCap) isPassed() bool { return len(c.earlier)+c.total > c.limit }
+
+// untilThereIsRoom says when v clears, unless the batch is over the cap by itself.
+func (c *hourlyCap) untilThereIsRoom(v *batchctx.Violation) batchctx.Violation {
+	if room := c.limit - c.total; room >= 0 {
+		return *until(c.earlier[room].Add(time.Hour), v)
 	}
-	r.RefuseWith(until(clears, finding(message,
-		"It would pass the limit of ", c.limit, " ", c.what, " an hour. If the agent is meant to be so busy, raise the limit in your policy.")), over...)
+	return *v
 }
 
 // Loop refuses an addressed text to someone who has had too many in the last
@@ -127,14 +123,6 @@ type Loop struct {
 
 // Name returns "loop".
 func (Loop) Name() string { return "loop" }
-
-// Validate reports a negative Max.
-func (g Loop) Validate() error {
-	if g.Max < 0 {
-		return fmt.Errorf("a Max of %d is negative", g.Max)
-	}
-	return nil
-}
 
 // Check implements [batchctx.Guard].
 func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
@@ -153,27 +141,17 @@ func (g Loop) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.R
 	}
 	inBatch := map[syntax.DID]int{}
 	for _, w := range sentFirst(texts) {
+		var found *batchctx.Violation
 		recipients, err := facts.Recipients(w)
-		if err != nil {
-			r.Fail(w, err)
-			continue
-		}
 		for _, did := range recipients {
 			inBatch[did]++
+			if c := (hourlyCap{limit: limit, total: inBatch[did], earlier: earlier[did]}); c.isPassed() && found == nil {
+				found = new(c.untilThereIsRoom(finding(
+					fmt.Sprintf("%s would be text %d to %s within an hour, and the limit is %d; drop it", w, len(c.earlier)+c.total, did, limit),
+					"The agent has already written to ", did, " ", limit, " times within an hour. If that is a bot, add it to your list of bots.")))
+			}
 		}
-		over := slices.IndexFunc(recipients, func(did syntax.DID) bool { return len(earlier[did])+inBatch[did] > limit })
-		if over < 0 {
-			r.Pass(w)
-			continue
-		}
-		did := recipients[over]
-		message := fmt.Sprintf("%s would be text %d to %s within an hour, and the limit is %d; drop it", w, len(earlier[did])+inBatch[did], did, limit)
-		var clears time.Time
-		if room := limit - inBatch[did]; room >= 0 {
-			clears = earlier[did][room].Add(time.Hour)
-		}
-		r.RefuseWith(until(clears, finding(message,
-			"The agent has already written to ", did, " ", limit, " times within an hour. If that is a bot, add it to your list of bots.")), w)
+		judge(&r, w, err, found)
 	}
 	return r
 }

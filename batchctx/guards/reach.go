@@ -1,10 +1,10 @@
 package guards
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -28,20 +28,19 @@ func (Reach) Name() string { return "reach" }
 func (Reach) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
 		reply, quote, err := facts.Barriers(w)
-		before := len(r.Violations)
-		if why := obstacle(reply, reason{"the thread's threadgate does not let the account reply", "the thread's author has limited who can reply"}); why.model != "" {
-			r.RefuseWith(*finding(fmt.Sprintf("%s answers %s, and would be hidden: %s; drop it", w, w.Parent.URI, why.model),
-				"It answers ", w.Parent.URI, ", and nobody would see it: ", why.owner, "."), w)
+		var found []*batchctx.Violation
+		if why, ok := obstacle(reply, "the thread's threadgate does not let the account reply", "the thread's author has limited who can reply"); ok {
+			found = append(found, finding(fmt.Sprintf("%s answers %s, and would be hidden: %s; drop it", w, w.Parent.URI, why.model),
+				"It answers ", w.Parent.URI, ", and nobody would see it: ", why.owner, "."))
 		}
-		if why := obstacle(quote, reason{"its postgate forbids quotes", "its author does not allow quotes"}); why.model != "" {
-			r.RefuseWith(*finding(fmt.Sprintf("%s quotes %s, which would be hidden: %s; drop the quote", w, w.Quote.URI, why.model),
-				"It quotes ", w.Quote.URI, " that readers would not be shown: ", why.owner, "."), w)
+		if why, ok := obstacle(quote, "its postgate forbids quotes", "its author does not allow quotes"); ok {
+			found = append(found, finding(fmt.Sprintf("%s quotes %s, which would be hidden: %s; drop the quote", w, w.Quote.URI, why.model),
+				"It quotes ", w.Quote.URI, " that readers would not be shown: ", why.owner, "."))
 		}
 		switch {
-		case len(r.Violations) > before:
 		// The caller of a plain indigo call has no batch to resume.
-		case err != nil && (!w.Whole || !errors.Is(err, batchctx.ErrNotYet)):
-			r.Fail(w, err)
+		case found != nil, err != nil && (!w.Whole || !errors.Is(err, batchctx.ErrNotYet)):
+			judge(&r, w, err, found...)
 		case reply == batchctx.BarrierUnknown || quote == batchctx.BarrierUnknown:
 			r.Abstain(w)
 		case reply == batchctx.BarrierNone || quote == batchctx.BarrierNone:
@@ -54,26 +53,22 @@ func (Reach) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Re
 // A reason is one clause, in the model's words and in the owner's.
 type reason struct{ model, owner string }
 
-// obstacle puts b into words, which are empty if it hides nothing.
-func obstacle(b batchctx.Barrier, gate reason) reason {
-	switch b {
-	case batchctx.BarrierGate:
-		return gate
-	case batchctx.BarrierBlockedBy:
-		return reason{"its author blocks the account", "its author has blocked your account"}
-	case batchctx.BarrierBlocking:
-		return reason{"the account blocks its author", "your account has blocked its author"}
-	default:
-		return reason{}
-	}
+// obstacle puts b into words, if it hides anything.
+func obstacle(b batchctx.Barrier, gate, gateForOwner string) (reason, bool) {
+	why, ok := map[batchctx.Barrier]reason{
+		batchctx.BarrierGate:      {gate, gateForOwner},
+		batchctx.BarrierBlockedBy: {"its author blocks the account", "its author has blocked your account"},
+		batchctx.BarrierBlocking:  {"the account blocks its author", "your account has blocked its author"},
+	}[b]
+	return why, ok
 }
 
 // KnownBot refuses a write that reaches an account with a bot verdict in the
 // ledger, or one that labels itself a bot and has no verdict.
 // [batchctx.Item.AllowBot] excuses one item.
 type KnownBot struct {
-	// Kinds limits the guard to those kinds of write. The zero value is all.
-	Kinds KindSet
+	// Kinds limits the guard to those kinds of write. If nil, it judges all.
+	Kinds []batchctx.Kind
 
 	_ struct{}
 }
@@ -86,7 +81,10 @@ func (g KnownBot) Validate() error {
 	reaching := []batchctx.Kind{
 		batchctx.KindPost, batchctx.KindReply, batchctx.KindMessage, batchctx.KindLike, batchctx.KindRepost, batchctx.KindFollow,
 	}
-	for _, kind := range g.Kinds.List() {
+	if g.Kinds != nil && len(g.Kinds) == 0 {
+		return errors.New("it must name a kind; to judge none, turn the guard off")
+	}
+	for _, kind := range g.Kinds {
 		if !slices.Contains(reaching, kind) {
 			return fmt.Errorf("%.40q is not a kind of write that reaches anyone; %s", kind, plain.Suggest(string(kind), reaching))
 		}
@@ -97,7 +95,7 @@ func (g KnownBot) Validate() error {
 // Check implements [batchctx.Guard].
 func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
-		if g.Kinds != (KindSet{}) && !slices.Contains(g.Kinds.List(), w.Kind) {
+		if g.Kinds != nil && !slices.Contains(g.Kinds, w.Kind) {
 			continue
 		}
 		targets, err := facts.Targets(w)
@@ -106,56 +104,34 @@ func (g KnownBot) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchc
 			r.Note += fmt.Sprintf("%s allowed: %q. ", w, w.AllowBot)
 			continue
 		}
-		refused := false
+		var found []*batchctx.Violation
 		for _, did := range targets {
-			v, lookupErr := facts.Bot(did)
-			if lookupErr != nil {
+			if v, lookupErr := facts.Bot(did); lookupErr != nil {
 				err = lookupErr
 			} else if v.Bot {
-				r.RefuseWith(botFinding(w, did, v), w)
-				refused = true
+				found = append(found, botFinding(w, did, v))
 			}
 		}
-		switch {
-		case refused:
-		case err != nil:
-			r.Fail(w, err)
-		case len(targets) > 0:
-			r.Pass(w)
+		if err != nil || len(targets) > 0 {
+			judge(&r, w, err, found...)
 		}
 	}
 	return r
 }
 
-func botFinding(w batchctx.Write, did syntax.DID, v batchctx.Verdict) batchctx.Violation {
+func botFinding(w batchctx.Write, did syntax.DID, v batchctx.Verdict) *batchctx.Violation {
 	why, whyForOwner := "labels itself a bot", "says that it is a bot"
 	if v.Count > 0 {
 		why = fmt.Sprintf("has %s in the ledger (latest: %q)", plain.Count(v.Count, "bot verdict"), v.Reason)
 		whyForOwner = "is on your list of bots"
 	}
-	return *finding(fmt.Sprintf("%s reaches %s, which %s; drop it, or give AllowBot a reason", w, did, why),
+	return finding(fmt.Sprintf("%s reaches %s, which %s; drop it, or give AllowBot a reason", w, did, why),
 		"It would reach ", did, ", which ", whyForOwner, ". To let the agent write to it, allow that account.")
 }
 
-// A KindSet is a set of kinds of write. Unlike a slice it can be compared with
-// ==, and so can a guard that has one.
-type KindSet struct{ names string }
-
-// Kinds returns the set of the given kinds.
-func Kinds(kinds ...batchctx.Kind) KindSet {
-	var names strings.Builder
-	for _, kind := range slices.Compact(slices.Sorted(slices.Values(kinds))) {
-		names.WriteString(string(kind) + "\n")
-	}
-	return KindSet{names.String()}
-}
-
-// List returns the kinds in alphabetical order.
-func (s KindSet) List() (kinds []batchctx.Kind) {
-	for name := range strings.Lines(s.names) {
-		kinds = append(kinds, batchctx.Kind(strings.TrimSuffix(name, "\n")))
-	}
-	return kinds
+// Kinds returns a value for [KnownBot.Kinds].
+func Kinds(kinds ...batchctx.Kind) []batchctx.Kind {
+	return slices.Compact(slices.Sorted(slices.Values(kinds)))
 }
 
 // OptOut refuses a write that reaches someone who asked to be left alone: one that
@@ -169,17 +145,14 @@ func (OptOut) Name() string { return "opt-out" }
 // Check implements [batchctx.Guard].
 func (OptOut) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
+		var found []*batchctx.Violation
 		optOuts, err := facts.OptOuts(w)
 		for _, o := range optOuts {
-			r.RefuseWith(*finding(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason),
-				"It would reach ", o.DID, ", who asked to be left alone. If they have changed their mind, lift their opt-out."), w)
+			found = append(found, finding(fmt.Sprintf("%s reaches %s, who asked to be left alone (%q); drop it", w, o.DID, o.Reason),
+				"It would reach ", o.DID, ", who asked to be left alone. If they have changed their mind, lift their opt-out."))
 		}
-		switch {
-		case len(optOuts) > 0:
-		case err != nil:
-			r.Fail(w, err)
-		case w.Kind != batchctx.KindDelete && w.Kind != batchctx.KindRecord:
-			r.Pass(w)
+		if found != nil || err != nil || w.Kind != batchctx.KindDelete && w.Kind != batchctx.KindRecord {
+			judge(&r, w, err, found...)
 		}
 	}
 	return r
@@ -197,10 +170,7 @@ func (OptIn) Name() string { return "opt-in" }
 func (OptIn) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	account := facts.Account()
 	for _, w := range writes {
-		target := w.Subject
-		if w.Kind == batchctx.KindReply {
-			target = w.Parent
-		}
+		target := cmp.Or(w.Subject, w.Parent)
 		if target.URI.Collection() != operation.Posts || isBy(target, account) {
 			continue
 		}
@@ -210,7 +180,7 @@ func (OptIn) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Re
 		case post == nil:
 			// A post that is too new to be seen may well hold the invitation.
 			gone, err := absent(fmt.Sprintf("%s: %s", w, target.URI), "is for", w, target.URI, facts)
-			judge(&r, w, gone, err)
+			judge(&r, w, err, gone)
 		case invites(post, account):
 			r.Pass(w)
 		default:

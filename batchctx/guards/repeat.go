@@ -32,9 +32,6 @@ type Repeat struct {
 // Name returns "repeat".
 func (Repeat) Name() string { return "repeat" }
 
-// Validate reports a negative Window.
-func (g Repeat) Validate() error { return validWindow(g.Window) }
-
 // shortPost is the longest post that an account may well mean to make twice in a day.
 const shortPost = 30
 
@@ -58,10 +55,8 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		case isInBatch && (!isShortPost || other.Index == lastPost.Index):
 			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as %s; drop it", w, other),
 				"It says the same as another draft that came with it."), w)
-		case err != nil:
-			r.Fail(w, err)
-		case earlier == nil, isShortPost && (!earlier.Latest || hasNewPost):
-			r.Pass(w)
+		case err != nil, earlier == nil, isShortPost && (!earlier.Latest || hasNewPost):
+			judge(&r, w, err)
 		case earlier.Waiting:
 			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as a draft that is waiting in batch %s; drop it", w, earlier.Batch),
 				"It says the same as a draft that is already waiting."), w)
@@ -71,7 +66,7 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 			if earlier.URI != "" {
 				found = finding(message, "It says the same as ", earlier.URI, " that has already gone out. To post it again, delete that one first.")
 			}
-			r.RefuseWith(until(earlier.At.Add(window), found), w)
+			r.RefuseWith(*until(earlier.At.Add(window), found), w)
 		}
 		inBatch[content] = w
 		if w.Kind == batchctx.KindPost {
@@ -102,10 +97,8 @@ func (OncePerParent) Check(writes []batchctx.Write, facts batchctx.Facts) (r bat
 		}
 		first[w.Parent.URI] = w
 		switch earlier, err := facts.Answered(w); {
-		case err != nil:
-			r.Fail(w, err)
-		case earlier == nil:
-			r.Pass(w)
+		case err != nil, earlier == nil:
+			judge(&r, w, err)
 		case earlier.Waiting:
 			r.RefuseWith(*finding(fmt.Sprintf("%s answers %s, and so does a draft that is waiting in batch %s; drop it", w, w.Parent.URI, earlier.Batch),
 				"Another answer to the same post is already waiting."), w)
@@ -132,7 +125,7 @@ const maxCompared = 50
 func (SameLink) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
 		if w.Kind == batchctx.KindPost && len(w.Text) <= richtext.PostBytes && len(w.Links()) > 0 {
-			judge(&r, w, sameLink(w, facts), nil)
+			judge(&r, w, nil, sameLink(w, facts))
 		}
 	}
 	return r

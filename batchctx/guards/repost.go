@@ -53,7 +53,7 @@ func (g Repost) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if objection != nil {
 			objection.Message = fmt.Sprintf("%s of %s: %s", w, w.Subject.URI, objection.Message)
 		}
-		judge(&r, w, objection, err)
+		judge(&r, w, err, objection)
 	}
 	return r
 }

@@ -1,7 +1,6 @@
 package guards
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,16 +25,12 @@ func (Slip) Name() string { return "slip" }
 func (Slip) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
 		shown := passagesOf(w)
-		if len(shown) == 0 && !replacesProfile(w) {
-			continue
+		var lost *batchctx.Violation
+		if facts != nil && replacesProfile(w) {
+			lost, _ = profileLoss(w, facts, false) // ProfileLoss reports a failed lookup.
 		}
-		r.Pass(w)
-		for _, found := range []*batchctx.Violation{
-			firstLeftover(w, shown, slipIn), unlinkedURL(w), cutLink(w), localTime(w, facts), lesserProfileLoss(w, facts),
-		} {
-			if found != nil {
-				r.RefuseWith(*found, w)
-			}
+		if len(shown) > 0 || replacesProfile(w) {
+			judge(&r, w, nil, firstLeftover(w, shown, slipIn), unlinkedURL(w), cutLink(w), localTime(w, facts), lost)
 		}
 	}
 	return r
@@ -83,13 +78,11 @@ func unlinkedURL(w batchctx.Write) *batchctx.Violation {
 	for _, url := range richtext.Detect(withoutQuotations(w.Text)) {
 		written := w.Text[url.Start:url.End]
 		linked := slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Start < url.End && url.Start < f.End })
-		if url.Link == "" || linked || !strings.Contains(written, "://") {
-			continue
+		if url.Link != "" && !linked && strings.Contains(written, "://") {
+			return marked(w.Mark(url.Start, url.End), finding(
+				fmt.Sprintf("%s holds %.100q with no facet, so it is not a link; add a link facet over bytes %d-%d", w, written, url.Start, url.End),
+				"A web address in it is plain text, so readers cannot tap it."))
 		}
-		found := finding(fmt.Sprintf("%s holds %.100q with no facet, so it is not a link; add a link facet over bytes %d-%d", w, written, url.Start, url.End),
-			"A web address in it is plain text, so readers cannot tap it.")
-		found.Marks = w.Mark(url.Start, url.End)
-		return found
 	}
 	return nil
 }
@@ -97,13 +90,13 @@ func unlinkedURL(w batchctx.Write) *batchctx.Violation {
 // cutLink finds a link to an address as an app shows it, with its end left off.
 // Where the library finds the link, the dots are just after it.
 func cutLink(w batchctx.Write) *batchctx.Violation {
-	const owner = "A link in it seems to be cut short, and may lead nowhere. Try the link."
-	message := func(link string) string {
-		return fmt.Sprintf("%s links to %.100q, which seems to be cut short; give the whole address", w, link)
+	found := func(link string, marks []batchctx.Mark) *batchctx.Violation {
+		return marked(marks, finding(fmt.Sprintf("%s links to %.100q, which seems to be cut short; give the whole address", w, link),
+			"A link in it seems to be cut short, and may lead nowhere. Try the link."))
 	}
 	isCut := func(link string) bool { return strings.HasSuffix(link, "..") || strings.HasSuffix(link, "…") }
 	if isCut(w.Card.URI) {
-		return finding(message(w.Card.URI), owner)
+		return found(w.Card.URI, nil)
 	}
 	for _, f := range w.Facets {
 		if f.Link == "" || richtext.Validate(w.Text, f) != nil {
@@ -113,9 +106,7 @@ func cutLink(w batchctx.Write) *batchctx.Violation {
 		hasPath := strings.Count(f.Link, "/") > 2
 		dotsFollow := hasPath && richtext.IsMarkup(w.Text, f) && (strings.HasPrefix(rest, "...") || strings.HasPrefix(rest, "…"))
 		if isCut(f.Link) || dotsFollow {
-			found := finding(message(f.Link), owner)
-			found.Marks = w.Mark(f.Start, f.End)
-			return found
+			return found(f.Link, w.Mark(f.Start, f.End))
 		}
 	}
 	return nil
@@ -134,23 +125,4 @@ func localTime(w batchctx.Write, facts batchctx.Facts) *batchctx.Violation {
 	hours := plain.Count(int(behind.Round(time.Hour).Hours()), "hour")
 	return finding(fmt.Sprintf("%s has a createdAt about %s ago, so feeds will show it far down; give the time of writing, and write Z only after a time in UTC", w, hours),
 		"It is dated about ", hours, " before it was written, so feeds will show it far down. The agent's time zone may be wrong.")
-}
-
-// lesserProfileLoss finds the loss of fields that [ProfileLoss] does not protect.
-func lesserProfileLoss(w batchctx.Write, facts batchctx.Facts) *batchctx.Violation {
-	if facts == nil || !replacesProfile(w) {
-		return nil
-	}
-	lost, _ := lostFields(w, facts) // ProfileLoss reports a failed lookup.
-	lost = slices.DeleteFunc(lost, func(field string) bool { return protectedFields[field] != "" })
-	if len(lost) == 0 {
-		return nil
-	}
-	ownerWords := map[string]string{"labels": "labels (such as “bot”)", "pinnedPost": "pinned post", "joinedViaStarterPack": "starter pack"}
-	var shown []string
-	for _, field := range lost {
-		shown = append(shown, cmp.Or(ownerWords[field], field))
-	}
-	return finding(fmt.Sprintf("%s would drop the profile's %.200s; start from the stored profile, or give a field as null to remove it", w, plain.Line(plain.List(lost))),
-		fmt.Sprintf("It would remove the profile's %.200s.", plain.List(shown)))
 }

@@ -34,6 +34,10 @@ func (WellFormed) Name() string { return "well-formed" }
 // maxAhead allows for a clock that is wrong, but not for a local time marked as UTC.
 const maxAhead = 30 * time.Minute
 
+// maxFaults is how many faults of one write are kept. More would not help anyone
+// redraft, and would fill the ledger.
+const maxFaults = 5
+
 // Check implements [batchctx.Guard].
 func (WellFormed) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
@@ -47,18 +51,17 @@ func (WellFormed) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchc
 		threadFault, unseen, parentErr := checkParent(w, facts)
 		quoteFault, quoteErr := checkQuote(w, facts)
 		faults = slices.DeleteFunc(append(faults, threadFault, quoteFault), func(fault *batchctx.Violation) bool { return fault == nil })
+		if more := len(faults) - maxFaults; more > 0 {
+			faults = faults[:maxFaults]
+			faults[maxFaults-1].Message += fmt.Sprintf(" (and %d more like these)", more)
+		}
 		for _, fault := range faults {
 			fault.Message = fmt.Sprintf("%s: %s", w, fault.Message)
-			r.RefuseWith(*fault, w)
 		}
-		switch err := cmp.Or(parentErr, quoteErr); {
-		case len(faults) > 0:
-		case err != nil:
-			r.Fail(w, err)
-		case unseen:
+		if err := cmp.Or(parentErr, quoteErr); unseen && len(faults) == 0 && err == nil {
 			r.Abstain(w)
-		default:
-			r.Pass(w)
+		} else {
+			judge(&r, w, err, faults...)
 		}
 	}
 	return r

@@ -70,10 +70,12 @@ func words(text string) []word {
 		}
 	}
 	for i, w := range out {
-		out[i].text = strings.ReplaceAll(strings.ToLower(text[w.start:w.end]), "’", "'")
+		out[i].text = folded(text[w.start:w.end])
 	}
 	return out
 }
+
+func folded(text string) string { return strings.ReplaceAll(strings.ToLower(text), "’", "'") }
 
 // markWords marks a run of words in w's text, given in either order.
 func markWords(w batchctx.Write, run []word) []batchctx.Mark {

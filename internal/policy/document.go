@@ -82,9 +82,6 @@ func (k keys) set(key string, value any) []fault {
 	if k[key] != nil {
 		return faultAt(decode(value, k[key]))
 	}
-	if _, err := Find(key); err == nil {
-		return faultAt(fmt.Errorf("a guard goes under [guards.%s]", key))
-	}
 	if new(Policy).keys()[key] != nil {
 		return faultAt(errors.New("this key is for the whole policy, so it goes at the top of the file, above any line in brackets"))
 	}
@@ -240,13 +237,6 @@ func decode(value, to any) (err error) {
 		*to, err = list[batchctx.Kind](value, Key)
 	case *[]houserules.Feature:
 		*to, err = list[houserules.Feature](value, Key)
-	case *guards.KindSet:
-		kinds, err := list[batchctx.Kind](value, Key)
-		if err == nil && len(kinds) == 0 {
-			return errors.New(`it must name a kind; to stop the guard, set mode = "off"`)
-		}
-		*to = guards.Kinds(kinds...)
-		return err
 	case *time.Duration:
 		*to, err = duration(text)
 	case *time.Time:
@@ -276,8 +266,6 @@ func encode(setting reflect.Value) any {
 	switch v := setting.Interface().(type) {
 	case time.Duration:
 		return plain.Duration(v)
-	case guards.KindSet:
-		return v.List()
 	case float64:
 		return min(v, math.MaxFloat64) // JSON has no infinity.
 	default:

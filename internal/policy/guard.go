@@ -142,7 +142,15 @@ func (g guard) needs() batchctx.Need {
 	return g.builtin.Needs
 }
 
+// validate reports a negative setting of a built-in guard, or what any guard's Validate does.
 func validate(g batchctx.Guard) error {
+	if typeOf(g).PkgPath() == reflect.TypeFor[guards.Loop]().PkgPath() {
+		for field, value := range reflect.Indirect(reflect.ValueOf(g)).Fields() {
+			if value.CanInt() && value.Int() < 0 {
+				return fmt.Errorf("its %s is negative", field.Name)
+			}
+		}
+	}
 	if v, ok := g.(interface{ Validate() error }); ok {
 		return v.Validate()
 	}

@@ -9,25 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/batchctx/guards"
 )
-
-func TestTableAgreesWithDefaultsAndLints(t *testing.T) {
-	inTable := map[Mode][]batchctx.Guard{}
-	for _, b := range Builtins() {
-		inTable[b.Mode] = append(inTable[b.Mode], b.Guard)
-	}
-	var defaults []batchctx.Guard
-	for _, g := range guards.Defaults() {
-		b, err := Find(g.Name())
-		require.NoError(t, err)
-		defaults = append(defaults, filledFrom(g, b.Guard))
-	}
-	assert.Equal(t, inTable[Refuse], defaults)
-	assert.Subset(t, inTable[Observe], guards.Lints())
-}
 
 func TestTableAgreesWithTheDocs(t *testing.T) {
 	page, err := os.ReadFile("../../docs/guards.md")
