@@ -47,6 +47,7 @@ func TestDebrisIsRefusedByDefault(t *testing.T) {
 
 func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
 	w := newWorld(t)
+	var items []batchctx.Item
 	for _, text := range []string{
 		"Tea & cake, R&D; 1 < 2 > 0 <3", "I think {so}. [sic] 100%!", "Write `<think>` or `{{name}}` there.", "🎉", "None",
 		"My config:\n```\nimports = [ ${modulesPath} ];\n```", "```\n${modulesPath}\n```", "Set `A` in config.{env}` and {env}` too",
@@ -61,8 +62,9 @@ func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
 		"API Error: 529 all morning. Guess I'll go outside", "(no comment)",
 		"ボットが「ＮＯ＿ＲＥＰＬＹ」と言った！", "＜think＞って何？", "ã…ã…ã… a minha irmã”",
 	} {
-		t.Run(text, func(t *testing.T) { w.in(t).sends(batchctx.Post(text)) })
+		items = append(items, batchctx.Post(text))
 	}
+	w.sends(items...)
 	w.sends(post("", object{"embed": object{"$type": "app.bsky.embed.record", "record": ref(w.reader.Post("Quoted."))}}))
 }
 

@@ -48,7 +48,7 @@ func TestFiveToTenImagesAreAGallery(t *testing.T) {
 
 func TestAltTextOfAGalleryAndAVideo(t *testing.T) {
 	w := newWorld(t, guardedxrpc.WithGuard(guards.AltText{}))
-	assert.Contains(t, w.refuses("alt text", withImages(t, 5).WithImage(dot(t, 6), " ")).Message, "for image 6")
+	assert.Contains(t, w.refuses("alt text", withImages(t, 5).WithImage(dot(t, 6), " ")).Message, "for image 6;")
 	assert.Contains(t, w.refuses("alt text", post("Rye", video(""))).Message, "for its video")
 	_, err := w.client.Check(t.Context(), post("Rye", video("A loaf rises")))
 	require.NoError(t, err)

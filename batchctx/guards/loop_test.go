@@ -1,6 +1,7 @@
 package guards_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -13,10 +14,10 @@ import (
 
 func TestALoopStopsAfterThirtyTexts(t *testing.T) {
 	w := newWorld(t)
-	for range 30 {
-		w.sends(w.repliesOf(20)...)
-		w.wait(time.Minute)
-	}
+	w.sends(w.repliesOf(20)...)
+	w.wait(time.Minute)
+	w.sends(w.repliesOf(slices.Repeat([]int{20}, 29)...)...)
+	w.wait(29 * time.Minute)
 	next := w.repliesOf(20)
 	v := w.refuses("loop", next...)
 	assert.Contains(t, v.Message, "would be text 31 to "+w.reader.DID.String())

@@ -21,9 +21,13 @@ func like(subject object) batchctx.Item {
 func TestRateEndsAnAgentThatAnswersItself(t *testing.T) {
 	w := newWorld(t, guardedxrpc.WithGuard(guards.Rate{}))
 	last := w.agent.Post("Hello.").URI
-	for i := range 60 {
-		last = w.sends(batchctx.Reply(last, fmt.Sprint("Answer ", i))).Items[0].URI.String()
-		w.wait(time.Second)
+	for i := range 6 {
+		var texts []string
+		for n := range 10 {
+			texts = append(texts, fmt.Sprint("Answer ", i, n))
+		}
+		last = w.sends(batchctx.Thread(last, texts...)...).Items[9].URI.String()
+		w.wait(10 * time.Second)
 	}
 	v := w.refuses("rate", batchctx.Reply(last, "One more."))
 	assert.Equal(t, "reply 1 would pass the cap of 60 posts an hour, with 1 in this batch and 60 before it; send fewer, or wait: this clears at 2026-01-02T04:00:00Z", v.Message)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestSameOpeningOrClosingIsRefused(t *testing.T) {
+	shared := newWorld(t)
 	for _, c := range []struct {
 		guard, shared string
 		texts         []string
@@ -28,7 +29,8 @@ func TestSameOpeningOrClosingIsRefused(t *testing.T) {
 		{"closing", "してみてください", []string{"再起動してみてください。", "設定を確認してみてください。", "一度更新してみてください。"}},
 	} {
 		t.Run(c.shared, func(t *testing.T) {
-			w := newWorld(t)
+			w := shared.in(t)
+			shared.wait(2 * time.Hour) // The loop guard counts the last hour's replies.
 			items := w.replies(c.texts...)
 			items[1] = items[1].WithLabel("reviewerMode", "subagent")
 			assert.Contains(t, w.refuses(c.guard, items...).Message, `with "`+c.shared+`";`)
@@ -38,6 +40,7 @@ func TestSameOpeningOrClosingIsRefused(t *testing.T) {
 }
 
 func TestOrdinaryLikenessPasses(t *testing.T) {
+	w := newWorld(t)
 	for name, texts := range map[string][]string{
 		"a full stop":         {"Use a map.", "It depends.", "Lock it first."},
 		"one word":            {"The map holds it", "The lock guards it", "The test found it"},
@@ -51,13 +54,11 @@ func TestOrdinaryLikenessPasses(t *testing.T) {
 		"ではありません":             {"それは不具合ではありません。", "有料ではありません。", "私の担当ではありません。"},
 		"私は":                  {"私は猫が好き。", "私は行きません。", "私は賛成だ。"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			w.sends(w.replies(texts...)...)
-			assert.Equal(t, 3, w.coverage("opening").Measured)
-			assert.Equal(t, 3, w.coverage("closing").Measured)
-		})
+		t.Run(name, func(t *testing.T) { w.in(t).sends(w.replies(texts...)...) })
+		w.wait(2 * time.Hour) // The loop guard counts the last hour's replies.
 	}
+	assert.Equal(t, w.stored(), w.coverage("opening").Measured)
+	assert.Equal(t, w.stored(), w.coverage("closing").Measured)
 }
 
 func TestTextsWithoutWordsAbstain(t *testing.T) {

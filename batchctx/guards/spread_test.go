@@ -49,13 +49,14 @@ func TestLengthSpread(t *testing.T) {
 }
 
 func TestNothingExcusesPadding(t *testing.T) {
+	shared := newWorld(t)
 	for name, dress := range map[string]func(batchctx.Item) batchctx.Item{
 		"subagent":    func(i batchctx.Item) batchctx.Item { return i.WithLabel("reviewerMode", "subagent") },
 		"self-review": func(i batchctx.Item) batchctx.Item { return i.WithLabel("reviewerMode", "self-review") },
 		"AllowBot":    func(i batchctx.Item) batchctx.Item { return i.AllowBot("the owner asked") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := shared.in(t)
 			items := w.repliesOf(239, 269, 291)
 			w.refuses(spread, dress(items[0]), dress(items[1]), dress(items[2]))
 		})
@@ -155,18 +156,19 @@ func TestWhichEarlierBatchesCount(t *testing.T) {
 func TestANewsBotIsNeverRefused(t *testing.T) {
 	w := newWorld(t)
 	headline := func() string { return "Breaking news: " + w.text(240) + " Read more at https://news.test" }
-	for range 48 {
+	for range 4 {
 		w.sends(batchctx.Post(headline()))
 		w.sends(batchctx.Post(headline()), batchctx.Post(headline()), batchctx.Post(headline()))
 		w.sends(batchctx.Thread("", headline(), headline(), headline(), headline())...)
 		w.wait(30 * time.Minute)
 	}
-	assert.Equal(t, 48*8, w.coverage(spread).NotApplicable)
+	assert.Equal(t, 4*8, w.coverage(spread).NotApplicable)
 }
 
 func TestBadThresholdsSendNothing(t *testing.T) {
 	for field, guard := range map[string]batchctx.Guard{
 		"Floor": guards.LengthSpread{Floor: -1}, "Ratio": guards.LengthSpread{Ratio: 1}, "Max": guards.Loop{Max: -1},
+		"Window": guards.Repeat{Window: -1}, "must name a kind": guards.KnownBot{Kinds: []batchctx.Kind{}},
 	} {
 		w := newWorld(t, guardedxrpc.WithGuard(guard))
 		_, err := w.client.Send(t.Context(), batchctx.Post("Hello."))

@@ -20,6 +20,7 @@ const (
 )
 
 func TestMalformedPostsAreRefused(t *testing.T) {
+	w := newWorld(t)
 	for want, item := range map[string]batchctx.Item{
 		"the text is 321 graphemes and the limit is 300; cut 21": batchctx.Post(strings.Repeat("a", 280) + " https://a.test/" + strings.Repeat("b", 25)),
 		"the text is 301 graphemes":                              post(strings.Repeat("あ", 301), nil),
@@ -50,7 +51,7 @@ func TestMalformedPostsAreRefused(t *testing.T) {
 		`covers " https://a.test/men"`:                                  post("Café https://a.test/menu", facet(5, 24, "link", "uri", "https://a.test/menu")),
 	} {
 		t.Run(want, func(t *testing.T) {
-			assert.Contains(t, newWorld(t).refuses(wellFormed, item).Message, want)
+			assert.Contains(t, w.in(t).refuses(wellFormed, item).Message, want)
 		})
 	}
 }

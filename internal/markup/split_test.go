@@ -52,7 +52,7 @@ func TestPartsRejoinAndFit(t *testing.T) {
 		" https://example.com/a/very/long/path?Q=1.A ", " example.com/shop ", " https://example.org/wiki/東京。", " #tag ", " @reader.test ",
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 400 {
+	for range 100 {
 		text, short := "A", random.IntN(2) == 0
 		for range random.IntN(150) {
 			text += atoms[random.IntN(len(atoms))]

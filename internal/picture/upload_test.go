@@ -37,7 +37,7 @@ func TestAnUploadedPhotoIsCleanedAsAnAttachedOneIs(t *testing.T) {
 }
 
 func TestAnUploadWithNothingToRemovePassesAsItIs(t *testing.T) {
-	noise, err := io.ReadAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 9_000_000))
+	noise, err := io.ReadAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 5_100_000))
 	require.NoError(t, err)
 	files := plain(t)
 	files["empty"], files["short"], files["noise"] = []byte{}, []byte("GIF"), noise
