@@ -15,8 +15,8 @@ import (
 	"golang.org/x/net/idna"
 	"mvdan.cc/xurls/v2"
 
-	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 

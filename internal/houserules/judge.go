@@ -66,7 +66,7 @@ func (s Set) Judge(w batchctx.Write, facts Facts) ([]Match, error) {
 	return matches, errors.Join(errs...)
 }
 
-// isMetBy returns an error only if the fact that it lacks could change the result.
+// isMetBy needs no fact about a write that the rule's exception covers.
 func (r *Rule) isMetBy(d *draft) (bool, error) {
 	isMet, lacking := r.When.areMetBy(d)
 	if !isMet && lacking == nil || r.Unless == nil {
@@ -92,15 +92,12 @@ func (c *Conditions) areMetBy(d *draft) (bool, error) {
 		c.Pattern != "" && d.matchesOf(c.pattern) == nil:
 		return false, nil
 	}
-	var lacking error
-	for _, condition := range []func(*draft) (bool, error){c.hasParentWords, c.isToAccount, c.isToStranger} {
-		isMet, err := condition(d)
-		if !isMet && err == nil {
-			return false, nil
+	for _, condition := range []func(*draft) (bool, error){c.isToAccount, c.isToStranger, c.hasParentWords} {
+		if isMet, err := condition(d); !isMet || err != nil {
+			return false, err
 		}
-		lacking = cmp.Or(lacking, err)
 	}
-	return lacking == nil, lacking
+	return true, nil
 }
 
 func (c *Conditions) hasParentWords(d *draft) (bool, error) {

@@ -109,17 +109,11 @@ type Fault struct {
 	Err  error
 }
 
-const (
-	maxRules     = 500
-	maxNameBytes = 100
-)
+const maxNameBytes = 100
 
 // Compile returns the set of rules, or else all that is wrong with them. That
 // includes an example that a rule gets wrong.
 func Compile(rules []Rule) (Set, []Fault) {
-	if len(rules) > maxRules {
-		return Set{}, []Fault{{Rule: maxRules, Err: fmt.Errorf("a policy holds at most %d rules", maxRules)}}
-	}
 	var c compiler
 	for _, r := range rules {
 		c.add(r)
@@ -200,7 +194,7 @@ func (c *compiler) compile(prefix string, t Conditions) Conditions {
 			c.Needs.Handles = append(c.Needs.Handles, account.Handle())
 		}
 	}
-	_, err = parseEach(t.Collections, parseCollection)
+	_, err = parseEach(t.Collections, syntax.ParseNSID)
 	c.check(prefix+"collections", err)
 	c.check(prefix+"kinds", checkChoices(t.Kinds, kinds))
 	c.check(prefix+"has", checkChoices(t.Has, features))
@@ -229,14 +223,6 @@ func checkChoices[T ~string](got, choices []T) error {
 		}
 	}
 	return nil
-}
-
-func parseCollection(name string) (syntax.NSID, error) {
-	nsid, err := syntax.ParseNSID(name)
-	if err != nil {
-		return "", fmt.Errorf(`%.80q is not a collection, such as "app.bsky.actor.profile"`, name)
-	}
-	return nsid, nil
 }
 
 func compilePattern(pattern string) (*regexp.Regexp, error) {

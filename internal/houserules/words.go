@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
-	"golang.org/x/text/unicode/rangetable"
 )
 
 // maxPhraseTokens bounds the work at each word of a text.
@@ -189,38 +188,33 @@ func asSeen(written string) passage {
 	if !strings.ContainsFunc(written, isInvisible) && norm.NFKC.IsNormalString(written) {
 		return passage{written: written, text: written}
 	}
-	// What is invisible goes first, since it can stand between a letter and its accent.
-	visible, offsets := make([]byte, 0, len(written)), make([]int, 0, len(written))
-	for i := 0; i < len(written); {
-		r, size := utf8.DecodeRuneInString(written[i:])
-		if !isInvisible(r) {
-			visible = append(visible, written[i:i+size]...)
-			for n := range size {
-				offsets = append(offsets, i+n)
-			}
+	var (
+		text, letter []byte // letter is the latest one and its accents, yet to be put in text
+		source       span   // of letter
+		sources      []span
+	)
+	// All that a letter becomes comes from all of it.
+	flush := func() {
+		for text = append(text, norm.NFKC.Bytes(letter)...); len(sources) < len(text); {
+			sources = append(sources, source)
 		}
-		i += size
+		letter = letter[:0]
 	}
-	text, sources := make([]byte, 0, len(visible)), make([]span, 0, len(visible))
-	for start, end := 0, 0; start < len(visible); start = end {
-		end = start + norm.NFKC.QuickSpan(visible[start:])
-		text = append(text, visible[start:end]...)
-		for _, offset := range offsets[start:end] {
-			sources = append(sources, span{offset, offset + 1})
+	for i, r := range written {
+		if isInvisible(r) {
+			continue // It can stand between a letter and its accent.
 		}
-		if end > start {
-			continue
+		if len(letter) == 0 || norm.NFKC.PropertiesString(written[i:]).BoundaryBefore() {
+			flush()
+			source.start = i
 		}
-		// One letter changes, with its accents, and all that it becomes comes from all of them.
-		end = start + norm.NFKC.NextBoundary(visible[start:], true)
-		if r, _ := utf8.DecodeRune(visible[start:]); strings.ContainsRune(raisedSigns, r) {
+		if strings.ContainsRune(raisedSigns, r) {
 			text = append(text, ' ')
 		}
-		text = append(text, norm.NFKC.Bytes(visible[start:end])...)
-		for len(sources) < len(text) {
-			sources = append(sources, span{offsets[start], offsets[end-1] + 1})
-		}
+		_, size := utf8.DecodeRuneInString(written[i:])
+		letter, source.end = append(letter, written[i:i+size]...), i+size
 	}
+	flush()
 	return passage{written: written, text: string(text), sources: sources}
 }
 

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -112,10 +111,11 @@ type fields = map[string]schema
 
 func object(members fields) schema {
 	names := slices.Sorted(maps.Keys(members))
+	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasSuffix(name, "?") })
 	return func(v *validation, field string, value any) {
 		given, ok := value.(map[string]any)
 		if !ok {
-			v.fail(field, "%s must be an object with %s", field, strings.Join(names, " and "))
+			v.fail(field, "%s must be an object with %s", field, strings.Join(required, " and "))
 			return
 		}
 		for _, key := range names {

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/lazy"
 )
 
 // A Claim is a clause that says something was sent.

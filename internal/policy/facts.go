@@ -34,7 +34,7 @@ type facts struct {
 	texts            []batchctx.Past
 	textsWindow      *time.Duration // nil until texts has been asked for
 	anyOptOuts       *bool
-	optOuts          map[syntax.DID]batchctx.OptOut // zero for one who has not
+	optOuts          map[syntax.DID]*batchctx.OptOut // nil for one who has not
 	verdicts         map[syntax.DID]batchctx.Verdict
 	writtenTo        map[syntax.DID]bool
 }
@@ -165,15 +165,18 @@ func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, _ error) {
 	}
 	slices.Sort(reached)
 	for _, did := range slices.Compact(reached) {
-		o, err := remembered(&f.optOuts, did, func() (batchctx.OptOut, error) {
-			o, _, err := f.tx.OptOutOf(did)
-			return o, err
+		o, err := remembered(&f.optOuts, did, func() (*batchctx.OptOut, error) {
+			o, ok, err := f.tx.OptOutOf(did)
+			if !ok {
+				return nil, err
+			}
+			return &o, err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if o.DID != "" {
-			found = append(found, o)
+		if o != nil {
+			found = append(found, *o)
 		}
 	}
 	return found, err

@@ -47,9 +47,9 @@ func ReadFile(path string) (*Policy, error) {
 }
 
 func parse(text string) (*Policy, error) {
-	offsets, err := locateKeys(text)
-	if err != nil {
-		return nil, err
+	offsets := locateKeys(text)
+	if offsets.keys > maxKeys {
+		return nil, fmt.Errorf("line 1: it is over the limit of %d keys", maxKeys)
 	}
 	var doc table
 	if err := toml.Unmarshal([]byte(text), &doc); err != nil {
@@ -98,52 +98,43 @@ const maxKeys = 5_000
 // keyOffsets says where in a TOML text each key first stands. The tables of an
 // array count from 1 in a path, as in rule.2.words.
 type keyOffsets struct {
-	byPath map[string]int
-	keys   int
+	byPath  map[string]int
+	lengths map[string]int // of the arrays of tables
+	keys    int
 }
 
-// locateKeys reads as far as the first syntax error, which it leaves to the decoder.
-func locateKeys(text string) (*keyOffsets, error) {
-	o := &keyOffsets{byPath: map[string]int{}}
-	var (
-		parser  unstable.Parser
-		current []string           // the table that keys belong to
-		lengths = map[string]int{} // of the arrays of tables
-	)
-	parser.Reset([]byte(text))
-	for o.keys <= maxKeys && parser.NextExpression() {
-		node := parser.Expression()
-		if node.Kind == unstable.KeyValue {
+// locateKeys reads as far as the first syntax error, which it leaves to the decoder,
+// or until it has seen too many keys.
+func locateKeys(text string) *keyOffsets {
+	o := &keyOffsets{byPath: map[string]int{}, lengths: map[string]int{}}
+	var parser unstable.Parser
+	var current string // the table that keys belong to
+	for parser.Reset([]byte(text)); o.keys <= maxKeys && parser.NextExpression(); {
+		if node := parser.Expression(); node.Kind == unstable.KeyValue {
 			o.addValue(o.addKey(current, node), node.Value())
-			continue
-		}
-		current = nil
-		for parts := node.Key(); o.keys <= maxKeys && parts.Next(); {
-			current = o.add(current, string(parts.Node().Data), parts.Node())
-			if node.Kind == unstable.ArrayTable && parts.IsLast() {
-				lengths[pathKey(current)]++
-			}
-			if n := lengths[pathKey(current)]; n > 0 {
-				current = o.add(current, strconv.Itoa(n), parts.Node())
-			}
+		} else {
+			current = o.addKey("", node)
 		}
 	}
-	if o.keys > maxKeys {
-		return nil, fmt.Errorf("line 1: it is over the limit of %d keys", maxKeys)
-	}
-	return o, nil
+	return o
 }
 
-// addKey returns the path of a key, which may be dotted, in the table at path.
-func (o *keyOffsets) addKey(path []string, keyValue *unstable.Node) []string {
-	for parts := keyValue.Key(); o.keys <= maxKeys && parts.Next(); {
+// addKey returns the path of a node's key, which may be dotted, in the table at path.
+func (o *keyOffsets) addKey(path string, node *unstable.Node) string {
+	for parts := node.Key(); o.keys <= maxKeys && parts.Next(); {
 		path = o.add(path, string(parts.Node().Data), parts.Node())
+		if node.Kind == unstable.ArrayTable && parts.IsLast() {
+			o.lengths[path]++
+		}
+		if n := o.lengths[path]; n > 0 {
+			path = o.add(path, strconv.Itoa(n), parts.Node())
+		}
 	}
 	return path
 }
 
 // addValue notes the keys of the tables that are written inside a value.
-func (o *keyOffsets) addValue(path []string, value *unstable.Node) {
+func (o *keyOffsets) addValue(path string, value *unstable.Node) {
 	children := value.Children()
 	for n := 1; o.keys <= maxKeys && children.Next(); n++ {
 		switch child := children.Node(); child.Kind {
@@ -155,30 +146,23 @@ func (o *keyOffsets) addValue(path []string, value *unstable.Node) {
 	}
 }
 
-// maxDepth is longer than any path that a fault has.
-const maxDepth = 6
-
 // add notes where the next step of a path stands, and returns the longer path.
-func (o *keyOffsets) add(path []string, step string, at *unstable.Node) []string {
+func (o *keyOffsets) add(path, step string, at *unstable.Node) string {
 	o.keys++
-	if len(path) == maxDepth {
-		return path
-	}
-	path = append(slices.Clip(path), fmt.Sprintf("%.100s", step))
-	if _, seen := o.byPath[pathKey(path)]; !seen {
-		o.byPath[pathKey(path)] = int(at.Raw.Offset)
-	}
+	path = extended(path, step)
+	o.byPath[path] = cmp.Or(o.byPath[path], int(at.Raw.Offset))
 	return path
 }
 
-// of returns the offset of the key at path or, if it is missing, of its table.
-func (o *keyOffsets) of(path []string) int {
-	for ; len(path) > 0; path = path[:len(path)-1] {
-		if offset, ok := o.byPath[pathKey(path)]; ok {
-			return offset
-		}
+// of returns the offset of the key at steps or, if it is missing, of its table.
+func (o *keyOffsets) of(steps []string) (offset int) {
+	path := ""
+	for _, step := range steps {
+		path = extended(path, step)
+		offset = cmp.Or(o.byPath[path], offset)
 	}
-	return 0
+	return offset
 }
 
-func pathKey(path []string) string { return Key(strings.Join(path, "\x00")) }
+// extended cuts a path short, so that a deep one costs no more than any other.
+func extended(path, step string) string { return fmt.Sprintf("%.200s", path+"\x00"+Key(step)) }

@@ -33,3 +33,13 @@ func TestTighteningEndsATrialAtTheEarlierDate(t *testing.T) {
 		assert.Equal(t, trialEnds, g.until)
 	}
 }
+
+func TestChangingARestoredPolicyLeavesTheNextAlone(t *testing.T) {
+	record := mustParse(t, sample).Record()
+	for range 2 {
+		p, _, err := Restore(record, nil)
+		require.NoError(t, err)
+		require.Equal(t, record, p.Record())
+		require.NoError(t, p.Remove("loop", "a test"))
+	}
+}

@@ -2,7 +2,6 @@
 package richtext
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -59,17 +58,13 @@ func lowerScheme(link string) string {
 // Validate says what is wrong with the range of a facet of text, naming the facet.
 func Validate(text string, f batchctx.Facet) error {
 	inside := func(i int) bool { return i < len(text) && !utf8.RuneStart(text[i]) }
-	var fault error
 	switch {
 	case f.Start < 0 || f.End > len(text) || f.Start > f.End:
-		fault = fmt.Errorf("is out of range for a text of %d bytes", len(text))
+		return fmt.Errorf("%s is out of range for a text of %d bytes", Name(f), len(text))
 	case inside(f.Start):
-		fault = errors.New("starts inside a character; count UTF-8 bytes, not characters")
+		return fmt.Errorf("%s starts inside a character; count UTF-8 bytes, not characters", Name(f))
 	case inside(f.End):
-		fault = errors.New("ends inside a character; count UTF-8 bytes, not characters")
-	}
-	if fault != nil {
-		return fmt.Errorf("%s %w", Name(f), fault)
+		return fmt.Errorf("%s ends inside a character; count UTF-8 bytes, not characters", Name(f))
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ var keyShapes = []keyShape{
 	prefixed("hooks.slack.com/services/", `\w+/\w+/\w{20,}`),
 	prefixed("discord.com/api/webhooks/", `\d+/[\w-]{40,}`),
 	{":AA", lazy.Regexp(`\d{8,10}:AA[\w-]{33}`)}, // Telegram
-	prefixed("sk_live_", `[A-Za-z0-9]{24,}`),            // Stripe
+	prefixed("sk_live_", `[A-Za-z0-9]{24,}`),     // Stripe
 	prefixed("rk_live_", `[A-Za-z0-9]{24,}`),
 	prefixed("shpat_", `[[:xdigit:]]{32}`),  // Shopify
 	prefixed("SG.", `[\w-]{22}\.[\w-]{43}`), // SendGrid

@@ -50,12 +50,10 @@ func Stray(text string) string {
 		return ""
 	case r == '\u00a0' || r == '\u2007' || r == '\u202f':
 		return fmt.Sprintf("it has a no-break space (%U); type an ordinary space", r)
-	case unicode.IsSpace(r):
-		return fmt.Sprintf("it has an unusual space (%U); type an ordinary one", r)
 	case unicode.Is(unicode.Quotation_Mark, r):
 		return fmt.Sprintf(`it has %c (%[1]U); use straight quotes (")`, r)
 	case !unicode.IsPrint(r):
-		return fmt.Sprintf("it has an invisible character (%U); delete it", r)
+		return fmt.Sprintf("it has an invisible character (%U); delete it, or type an ordinary space", r)
 	default:
 		return fmt.Sprintf("it has %c (%[1]U) outside quotes", r)
 	}
