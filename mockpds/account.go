@@ -1,6 +1,7 @@
 package mockpds
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base32"
@@ -11,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/repo/mst"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/bluesky-social/indigo/xrpc"
-	"github.com/ipfs/go-cid"
 )
 
 // Account is an account on a [Server]. Its methods seed and read the server's
@@ -31,8 +32,11 @@ type Account struct {
 	muted       map[*Account]bool
 	email       string
 	head        commit
-	blocks      map[cid.Cid]block // as getRepo last gave them
-	blobs       map[string]*blob  // by CID
+	tree        repoTree
+	collections map[string]bool   // that it has ever written to
+	convos      map[string]*convo // that it is in, by ID
+	direct      map[*Account]*convo
+	blobs       map[string]*blob // by CID
 	seenAt      time.Time
 	seenThrough syntax.TID // when seenAt was set
 }
@@ -53,11 +57,11 @@ func (s *Server) Account(handle string) *Account {
 func (a *Account) Client() *xrpc.Client {
 	s := a.server
 	defer s.lock()()
-	access, refresh := s.issueTokens(a, s.newRefreshToken(scopeAccess))
+	refresh := a.logIn(scopeAccess)
 	return &xrpc.Client{
 		Host:   s.pdsURL,
 		Client: &http.Client{Transport: s.transport},
-		Auth:   &xrpc.AuthInfo{AccessJwt: access, RefreshJwt: refresh, Did: a.DID.String(), Handle: a.Handle},
+		Auth:   &xrpc.AuthInfo{AccessJwt: refresh.newAccessJWT(), RefreshJwt: refresh.jwt, Did: a.DID.String(), Handle: a.Handle},
 	}
 }
 
@@ -66,32 +70,17 @@ func (a *Account) Client() *xrpc.Client {
 func (a *Account) PasswordWithoutDMs() string { return a.appPassword }
 
 // Post stores a post. An "@handle" of an account on the server becomes a mention.
-func (a *Account) Post(text string) Record {
-	defer a.server.lock()()
-	return a.seed(postNSID, "", a.draft(text))
-}
+func (a *Account) Post(text string) Record { return a.seedPost(text, object{}) }
 
 // Reply stores a reply to parent, in parent's thread.
 func (a *Account) Reply(parent Record, text string) Record {
-	must(syntax.ParseATURI(parent.URI))
-	defer a.server.lock()()
-	to := ref{parent.URI, parent.CID}
-	reply := replyRef{Root: to, Parent: to}
-	if above := readContent(parent.Value).Reply; above != nil {
-		reply.Root = above.Root
-	}
-	post := a.draft(text)
-	post["reply"] = reply
-	return a.seed(postNSID, "", post)
+	reply := object{"root": parent.ref(), "parent": parent.ref()}.with("root", parent.fields().child("reply.root"))
+	return a.seedPost(text, object{"reply": reply})
 }
 
 // Quote stores a post that quotes another.
 func (a *Account) Quote(quoted Record, text string) Record {
-	must(syntax.ParseATURI(quoted.URI))
-	defer a.server.lock()()
-	post := a.draft(text)
-	post["embed"] = object{"$type": "app.bsky.embed.record", "record": ref{quoted.URI, quoted.CID}}
-	return a.seed(postNSID, "", post)
+	return a.seedPost(text, object{"embed": object{"$type": "app.bsky.embed.record", "record": quoted.ref()}})
 }
 
 // Delete removes one of the account's records, if it is still there.
@@ -110,24 +99,21 @@ func (a *Account) Delete(r Record) {
 
 // LabelBot adds the self-label "bot" to the account's profile, keeping the rest.
 func (a *Account) LabelBot() {
-	s := a.server
-	defer s.lock()()
-	profile, labels := object{}, []selfLabel(nil)
-	if r := s.byURI[a.uri(profileNSID, "self")]; r != nil {
-		profile, labels = must(convert[object](r.value)), r.Labels.Values
-	}
-	if bot := (selfLabel{"bot"}); !slices.Contains(labels, bot) {
-		profile["labels"] = object{"$type": "com.atproto.label.defs#selfLabels", "values": append(labels, bot)}
+	defer a.server.lock()()
+	profile := a.stored(profileNSID, "self")
+	labels := profile.children("labels.values")
+	if !slices.ContainsFunc(labels, func(label object) bool { return label.text("val") == "bot" }) {
+		profile["labels"] = object{"$type": "com.atproto.label.defs#selfLabels", "values": append(labels, object{"val": "bot"})}
 		a.seed(profileNSID, "self", profile)
 	}
 }
 
 // Records returns what the account has stored in a collection, oldest first.
 // [Server.Lag] hides nothing from it.
-func (a *Account) Records(collection string) []Record {
+func (a *Account) Records(collection string) (records []Record) {
 	defer a.server.lock()()
-	var records []Record
-	for _, r := range a.server.collection(a, collection) {
+	stored := slices.Values(a.server.byTopic[topic{inCollection, a, collection}])
+	for _, r := range slices.SortedFunc(stored, func(r, other *record) int { return cmp.Compare(r.order, other.order) }) {
 		records = append(records, r.export())
 	}
 	return records
@@ -140,25 +126,33 @@ func (a *Account) uri(collection, rkey string) string {
 	return "at://" + a.DID.String() + "/" + collection + "/" + rkey
 }
 
-func (a *Account) draft(text string) object {
-	post := object{"text": text, "createdAt": datetime(a.server.stamp())}
-	var mentions []object
-	for _, at := range regexp.MustCompile(`\B@[A-Za-z0-9.-]*[A-Za-z0-9]`).FindAllStringIndex(text, -1) {
-		if who := a.server.find(text[at[0]+1 : at[1]]); who != nil {
-			mentions = append(mentions, object{
-				"index":    object{"byteStart": at[0], "byteEnd": at[1]},
-				"features": []object{{"$type": "app.bsky.richtext.facet#mention", "did": who.DID}},
-			})
+var mention = regexp.MustCompile(`\B@[A-Za-z0-9.-]*[A-Za-z0-9]`)
+
+func (a *Account) seedPost(text string, post object) Record {
+	defer a.server.lock()()
+	post["text"], post["createdAt"] = text, datetime(a.server.stamp())
+	return a.seed(postNSID, "", post.with("facets", each(mention.FindAllStringIndex(text, -1), func(at []int) object {
+		who := a.server.find(text[at[0]+1 : at[1]])
+		if who == nil {
+			return nil
 		}
+		return object{
+			"index":    object{"byteStart": at[0], "byteEnd": at[1]},
+			"features": []object{{"$type": "app.bsky.richtext.facet#mention", "did": who.DID}},
+		}
+	})))
+}
+
+// stored returns a copy of one of the account's records, which is empty if there is none.
+func (a *Account) stored(collection, rkey string) object {
+	if r := a.server.byURI[a.uri(collection, rkey)]; r != nil {
+		return r.export().fields()
 	}
-	if mentions != nil {
-		post["facets"] = mentions
-	}
-	return post
+	return object{}
 }
 
 func (a *Account) seed(collection, rkey string, value object) Record {
-	r := must(a.newRecord(collection, rkey, must(convert[map[string]any](value)), new(false)))
+	r := must(a.newRecord(collection, rkey, value))
 	w := write{createOp, r}
 	if a.server.byURI[r.uri] != nil {
 		w.op = updateOp
@@ -187,6 +181,10 @@ func (s *Server) addAccount(handle string) *Account {
 		appPassword: rand.Text(),
 		muted:       map[*Account]bool{},
 		blobs:       map[string]*blob{},
+		tree:        repoTree{mst.NewEmptyTree(), map[string]bool{}, map[*mst.Node]version{}},
+		collections: map[string]bool{},
+		convos:      map[string]*convo{},
+		direct:      map[*Account]*convo{},
 	}
 	a.passwords = map[string]string{a.appPassword: scopeAppPassword}
 	s.advance(a)

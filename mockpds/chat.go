@@ -2,9 +2,9 @@ package mockpds
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -15,198 +15,10 @@ const groupLimit = 1000
 type convo struct {
 	id          string
 	members     []*Account // past ones too; more than two make a group, which the first owns
-	left        []*Account
 	createdAt   time.Time
-	rev         syntax.TID
-	messages    []*message          // oldest first
+	rev         string
+	messages    []message           // oldest first
 	readThrough map[*Account]string // a message ID
-}
-
-func (v *convo) isGroup() bool { return len(v.members) > 2 }
-
-// Convo returns the ID of the account's conversation with one other account,
-// starting it if need be. With several others it starts a new group, for which
-// getConvo lists only two members and getConvoMembers lists all.
-func (a *Account) Convo(others ...*Account) string {
-	defer a.server.lock()()
-	return must(a.server.convoOf(a, others)).id
-}
-
-func (s *Server) convoOf(a *Account, others []*Account) (*convo, error) {
-	members := []*Account{a}
-	for _, other := range others {
-		if !slices.Contains(members, other) {
-			members = append(members, other)
-		}
-	}
-	if len(members) < 2 {
-		return nil, invalid("a conversation needs another member")
-	}
-	for _, v := range s.convos {
-		if len(members) == 2 && !v.isGroup() && slices.Contains(v.members, a) && slices.Contains(v.members, members[1]) {
-			return v, nil
-		}
-	}
-	tid := s.nextTID()
-	v := &convo{id: tid.String(), members: members, createdAt: s.stamp(), rev: tid, readThrough: map[*Account]string{}}
-	s.convos = append(s.convos, v)
-	return v, nil
-}
-
-// joined returns a conversation that a is a member of.
-func (s *Server) joined(a *Account, id string) (*convo, error) {
-	for _, v := range s.convos {
-		if v.id == id && v.has(a) {
-			return v, nil
-		}
-	}
-	return nil, badRequest("InvalidConvo", "no such conversation")
-}
-
-func (c *call) getConvo() (any, error) { return object{"convo": c.convoView(c.convo)}, nil }
-
-func (c *call) getConvoForMembers() (any, error) {
-	var others []*Account
-	for _, did := range c.query["members"] {
-		a := c.find(did)
-		if a == nil {
-			return nil, badRequest("RecipientNotFound", "no account %s", did)
-		}
-		if a != c.account && !slices.Contains(others, a) {
-			others = append(others, a)
-		}
-	}
-	if len(others) > 1 {
-		return nil, invalid("this method is for conversations of two")
-	}
-	v, err := c.convoOf(c.account, others)
-	if err != nil {
-		return nil, err
-	}
-	return object{"convo": c.convoView(v)}, nil
-}
-
-func (c *call) listConvos() (any, error) {
-	var convos []*convo
-	for _, v := range c.convos {
-		if v.has(c.account) && v.matches(c) {
-			convos = append(convos, v)
-		}
-	}
-	convos, cursor := page(c, convos, descending, func(v *convo) string { return v.rev.String() })
-	return pageOutput("convos", each(convos, func(v *convo) object { return c.convoView(v) }), cursor), nil
-}
-
-// matches applies the filters of listConvos. Every conversation is accepted and unlocked.
-func (v *convo) matches(c *call) bool {
-	allows := func(name, value string) bool { return c.text(name) == "" || c.text(name) == value }
-	kind, readState := "direct", "read"
-	if v.isGroup() {
-		kind = "group"
-	}
-	if v.unread(c.account) > 0 {
-		readState = "unread"
-	}
-	return allows("kind", kind) && allows("readState", readState) && allows("status", "accepted") && allows("lockStatus", "unlocked")
-}
-
-func (c *call) updateRead() (any, error) {
-	c.convo.readThrough[c.account] = cmp.Or(c.text("messageId"), c.convo.rev.String())
-	return c.getConvo()
-}
-
-func (v *convo) unread(a *Account) (n int) {
-	for _, m := range v.messages {
-		if m.leaver == nil && m.ID > v.readThrough[a] {
-			n++
-		}
-	}
-	return n
-}
-
-func (c *call) convoView(v *convo) object {
-	kind := object{"$type": "chat.bsky.convo.defs#directConvo"}
-	if v.isGroup() {
-		kind = object{
-			"$type":       "chat.bsky.convo.defs#groupConvo",
-			"name":        "Group " + v.id,
-			"createdAt":   datetime(v.createdAt),
-			"lockStatus":  "unlocked",
-			"memberCount": len(v.members) - len(v.left),
-			"memberLimit": max(groupLimit, len(v.members)),
-		}
-	}
-	view := object{
-		"id":          v.id,
-		"rev":         v.rev,
-		"kind":        kind,
-		"members":     c.memberViews(v, v.shownMembers(c.account)),
-		"muted":       false,
-		"status":      "accepted",
-		"unreadCount": v.unread(c.account),
-	}
-	if len(v.messages) > 0 {
-		view["lastMessage"] = c.messageView(v.messages[len(v.messages)-1])
-	}
-	return view
-}
-
-// Leave takes the account out of a group conversation, which it did not start.
-// getConvo and getConvoMembers go on listing it, with the kind
-// pastGroupConvoMember, and getMessages gains a system message.
-func (a *Account) Leave(convoID string) {
-	s := a.server
-	defer s.lock()()
-	v := must(s.joined(a, convoID))
-	if !v.isGroup() || v.members[0] == a {
-		panic(fmt.Sprintf("mockpds: %s can leave only a group that another account started", a.Handle))
-	}
-	v.left = append(v.left, a)
-	v.rev = s.nextTID()
-	v.messages = append(v.messages, &message{Message: Message{ID: v.rev.String(), SentAt: s.stamp()}, leaver: a})
-}
-
-// has reports whether a is a member who has not left.
-func (v *convo) has(a *Account) bool {
-	return slices.Contains(v.members, a) && !slices.Contains(v.left, a)
-}
-
-func (c *call) getConvoMembers() (any, error) {
-	v := c.convo
-	members, cursor := page(c, v.members, ascending, func(a *Account) string {
-		return fmt.Sprintf("%06d", slices.Index(v.members, a))
-	})
-	return pageOutput("members", c.memberViews(v, members), cursor), nil
-}
-
-// shownMembers returns those whom a conversation's view lists. For a group that
-// is the viewer, one other member, and whoever has left.
-func (v *convo) shownMembers(viewer *Account) []*Account {
-	if !v.isGroup() {
-		return v.members
-	}
-	shown := []*Account{viewer}
-	if i := slices.IndexFunc(v.members, func(a *Account) bool { return a != viewer && v.has(a) }); i >= 0 {
-		shown = append(shown, v.members[i])
-	}
-	return append(shown, v.left...)
-}
-
-func (c *call) memberViews(v *convo, members []*Account) []object {
-	return each(members, func(a *Account) object {
-		view := c.basicProfile(a)
-		switch {
-		case !v.isGroup():
-			view["kind"] = object{"$type": "chat.bsky.actor.defs#directConvoMember"}
-		case !v.has(a):
-			view["kind"] = object{"$type": "chat.bsky.actor.defs#pastGroupConvoMember"}
-		case a == v.members[0]:
-			view["kind"] = object{"$type": "chat.bsky.actor.defs#groupConvoMember", "role": "owner"}
-		default:
-			view["kind"] = object{"$type": "chat.bsky.actor.defs#groupConvoMember", "role": "standard"}
-		}
-		return view
-	})
 }
 
 // Message is a copy of a chat message.
@@ -220,74 +32,181 @@ type Message struct {
 
 type message struct {
 	Message
-	body    messageBody
-	replyTo *message
-	leaver  *Account // set in the system message that says who left
+	input object
 }
 
-type messageBody struct {
-	Text    string          `json:"text"`
-	Facets  json.RawMessage `json:"facets"`
-	Embed   *embed          `json:"embed"`
-	ReplyTo *struct {
-		MessageID string `json:"messageId"`
-	} `json:"replyTo"`
+func byID(m message) string { return m.ID }
+
+func (v *convo) isGroup() bool { return len(v.members) > 2 }
+
+// has reports whether a is a member who has not left.
+func (v *convo) has(a *Account) bool { return a.convos[v.id] != nil }
+
+// Convo returns the ID of the account's conversation with one other account,
+// starting it if need be. With several others it starts a new group, for which
+// getConvo lists only two members and getConvoMembers lists all.
+func (a *Account) Convo(others ...*Account) string {
+	defer a.server.lock()()
+	return must(a.convoWith(others...)).id
 }
 
-type sendInput struct {
-	ConvoID string      `json:"convoId"`
-	Message messageBody `json:"message"`
+func (a *Account) convoWith(others ...*Account) (*convo, error) {
+	members := []*Account{a}
+	for _, other := range others {
+		if !slices.Contains(members, other) {
+			members = append(members, other)
+		}
+	}
+	if len(members) < 2 {
+		return nil, invalid("a conversation needs another member")
+	}
+	if v := a.direct[members[1]]; v != nil && len(members) == 2 {
+		return v, nil
+	}
+	id := a.server.nextTID().String()
+	v := &convo{id: id, members: members, createdAt: a.server.stamp(), rev: id, readThrough: map[*Account]string{}}
+	a.server.convos[id] = v
+	for _, member := range members {
+		member.convos[id] = v
+	}
+	if !v.isGroup() {
+		a.direct[members[1]], members[1].direct[a] = v, v
+	}
+	return v, nil
+}
+
+// joined returns a conversation that a is a member of.
+func (a *Account) joined(id string) (*convo, error) {
+	if a.convos[id] == nil {
+		return nil, badRequest("InvalidConvo", "no such conversation")
+	}
+	return a.convos[id], nil
+}
+
+// Leave takes the account out of a group conversation, which it did not start.
+// getConvo and getConvoMembers go on listing it, with the kind pastGroupConvoMember.
+func (a *Account) Leave(convoID string) {
+	defer a.server.lock()()
+	if v := must(a.joined(convoID)); !v.isGroup() || v.members[0] == a {
+		panic(fmt.Sprintf("mockpds: %s can leave only a group that another account started", a.Handle))
+	}
+	delete(a.convos, convoID)
+}
+
+func (c *call) getConvo() (any, error) { return object{"convo": c.convoView(c.convo)}, nil }
+
+func (c *call) getConvoForMembers() (_ any, err error) {
+	var other *Account
+	for _, did := range c.Query["members"] {
+		switch a := c.find(did); {
+		case a == nil:
+			return nil, badRequest("RecipientNotFound", "no account %s", did)
+		case a == c.account || a == other:
+		case other != nil:
+			return nil, invalid("this method is for conversations of two")
+		default:
+			other = a
+		}
+	}
+	if c.convo, err = c.account.convoWith(cmp.Or(other, c.account)); err != nil {
+		return nil, err
+	}
+	return c.getConvo()
+}
+
+// listConvos takes every conversation to be accepted and unlocked.
+func (c *call) listConvos() (any, error) {
+	allows := func(filter, value string) bool { return cmp.Or(c.text(filter), value) == value }
+	var convos []*convo
+	for _, v := range c.account.convos {
+		kind := map[bool]string{false: "direct", true: "group"}[v.isGroup()]
+		if allows("kind", kind) && allows("status", "accepted") && allows("lockStatus", "unlocked") &&
+			(c.text("readState") != "unread" || v.unread(c.account) > 0) {
+			convos = append(convos, v)
+		}
+	}
+	slices.SortFunc(convos, func(v, w *convo) int { return strings.Compare(v.rev, w.rev) })
+	return page(c, "convos", convos, descending, func(v *convo) string { return v.rev }, c.convoView), nil
+}
+
+func (c *call) updateRead() (any, error) {
+	c.convo.readThrough[c.account] = cmp.Or(c.text("messageId"), c.convo.rev)
+	return c.getConvo()
+}
+
+func (v *convo) unread(a *Account) int {
+	read, found := search(v.messages, byID, v.readThrough[a])
+	if found {
+		read++
+	}
+	return len(v.messages) - read
+}
+
+func (c *call) convoView(v *convo) object {
+	kind, shown := object{"$type": "chat.bsky.convo.defs#directConvo"}, v.members
+	if v.isGroup() {
+		// A group's view lists the viewer, whoever has left, and one other member.
+		left := slices.DeleteFunc(slices.Clone(v.members), v.has)
+		others := slices.DeleteFunc(slices.Clone(v.members), func(a *Account) bool { return a == c.account || !v.has(a) })
+		shown = slices.Concat([]*Account{c.account}, others[:min(1, len(others))], left)
+		kind = object{
+			"$type":       "chat.bsky.convo.defs#groupConvo",
+			"name":        "Group " + v.id,
+			"createdAt":   datetime(v.createdAt),
+			"lockStatus":  "unlocked",
+			"memberCount": len(v.members) - len(left),
+			"memberLimit": max(groupLimit, len(v.members)),
+		}
+	}
+	view := object{"id": v.id, "rev": v.rev, "kind": kind, "muted": false, "status": "accepted", "unreadCount": v.unread(c.account)}
+	if len(v.messages) > 0 {
+		view["lastMessage"] = c.messageView(v.messages[len(v.messages)-1])
+	}
+	return view.with("members", each(shown, func(a *Account) object { return c.memberView(v, a) }))
+}
+
+func (c *call) getConvoMembers() (any, error) {
+	place := func(a *Account) string { return fmt.Sprintf("%06d", slices.Index(c.convo.members, a)) }
+	return page(c, "members", c.convo.members, ascending, place, func(a *Account) object { return c.memberView(c.convo, a) }), nil
+}
+
+func (c *call) memberView(v *convo, a *Account) object {
+	kind := object{"$type": "chat.bsky.actor.defs#groupConvoMember", "role": "standard"}
+	switch {
+	case !v.isGroup():
+		kind = object{"$type": "chat.bsky.actor.defs#directConvoMember"}
+	case !v.has(a):
+		kind = object{"$type": "chat.bsky.actor.defs#pastGroupConvoMember"}
+	case a == v.members[0]:
+		kind["role"] = "owner"
+	}
+	return c.profile(a).with("kind", kind)
 }
 
 // Message stores a direct message from the account to another.
 func (a *Account) Message(to *Account, text string) Message {
-	s := a.server
-	defer s.lock()()
-	return s.deliver(must(s.convoOf(a, []*Account{to})), a, messageBody{Text: text}).Message
+	defer a.server.lock()()
+	return a.deliver(must(a.convoWith(to)), object{"text": text}).Message
 }
 
 // Messages returns the messages of a conversation, oldest first.
-func (s *Server) Messages(convoID string) []Message {
+func (s *Server) Messages(convoID string) (messages []Message) {
 	defer s.lock()()
-	var messages []Message
-	for _, v := range s.convos {
-		if v.id == convoID {
-			for _, m := range v.messages {
-				if m.leaver == nil {
-					messages = append(messages, m.Message)
-				}
-			}
-		}
+	for _, m := range cmp.Or(s.convos[convoID], &convo{}).messages {
+		messages = append(messages, m.Message)
 	}
 	return messages
 }
 
-func (s *Server) deliver(v *convo, from *Account, body messageBody) *message {
-	v.rev = s.nextTID()
-	m := &message{
-		Message: Message{ID: v.rev.String(), ConvoID: v.id, Sender: from.DID, Text: body.Text, SentAt: s.stamp()},
-		body:    body,
-		replyTo: v.replyTarget(body),
-	}
-	v.messages, v.readThrough[from] = append(v.messages, m), m.ID
+func (a *Account) deliver(v *convo, input object) message {
+	v.rev = a.server.nextTID().String()
+	m := message{Message{ID: v.rev, ConvoID: v.id, Sender: a.DID, Text: input.text("text"), SentAt: a.server.stamp()}, input}
+	v.messages, v.readThrough[a] = append(v.messages, m), m.ID
 	return m
 }
 
-// replyTarget returns the message of v that body replies to, or nil.
-func (v *convo) replyTarget(body messageBody) *message {
-	if body.ReplyTo == nil {
-		return nil
-	}
-	for _, m := range v.messages {
-		if m.ID == body.ReplyTo.MessageID && m.leaver == nil {
-			return m
-		}
-	}
-	return nil
-}
-
 func (c *call) sendMessage() (any, error) {
-	views, err := c.send([]object{c.input})
+	views, err := c.send(c.input)
 	if err != nil {
 		return nil, err
 	}
@@ -295,63 +214,46 @@ func (c *call) sendMessage() (any, error) {
 }
 
 func (c *call) sendMessageBatch() (any, error) {
-	views, err := c.send(c.input["items"])
+	views, err := c.send(c.input.children("items")...)
 	return object{"items": views}, err
 }
 
-// send delivers all of a list of sendInputs or none, and returns their views.
-func (c *call) send(list any) (views []object, _ error) {
-	items, err := convert[[]sendInput](list)
-	if err != nil {
-		return nil, invalid("invalid input: %v", err)
-	}
-	convos := make([]*convo, len(items))
-	for i, item := range items {
-		if convos[i], err = c.joined(c.account, item.ConvoID); err != nil {
+// send delivers all of the items or none, and returns their views.
+func (c *call) send(items ...object) ([]object, error) {
+	for _, item := range items {
+		v, err := c.account.joined(item.text("convoId"))
+		if err != nil {
 			return nil, err
 		}
-		if item.Message.ReplyTo != nil && convos[i].replyTarget(item.Message) == nil {
+		if _, found := search(v.messages, byID, item.text("message.replyTo.messageId")); !found && item.child("message.replyTo") != nil {
 			return nil, badRequest("ReplyTargetNotFound", "the conversation has no such message")
 		}
 	}
-	for i, item := range items {
-		views = append(views, c.messageView(c.deliver(convos[i], c.account, item.Message)))
-	}
-	return views, nil
+	return each(items, func(item object) object {
+		return c.messageView(c.account.deliver(c.convos[item.text("convoId")], item.child("message")))
+	}), nil
 }
 
 func (c *call) getMessages() (any, error) {
-	messages, cursor := page(c, c.convo.messages, descending, func(m *message) string { return m.ID })
-	return pageOutput("messages", each(messages, func(m *message) object { return c.messageView(m) }), cursor), nil
+	return page(c, "messages", c.convo.messages, descending, byID, c.messageView), nil
 }
 
-func (c *call) messageView(m *message) object {
-	if m.leaver != nil {
-		return object{
-			"$type":  "chat.bsky.convo.defs#systemMessageView",
-			"id":     m.ID,
-			"rev":    m.ID,
-			"sentAt": datetime(m.SentAt),
-			"data":   object{"$type": "chat.bsky.convo.defs#systemMessageDataMemberLeave", "member": object{"did": m.leaver.DID}},
-		}
+// messageView embeds the message that m replies to, but not the one before that.
+func (c *call) messageView(m message) object {
+	view, messages := c.loneMessageView(m), c.convos[m.ConvoID].messages
+	if i, found := search(messages, byID, m.input.text("replyTo.messageId")); found {
+		view["replyTo"] = c.loneMessageView(messages[i])
 	}
-	view := object{
+	return view
+}
+
+func (c *call) loneMessageView(m message) object {
+	return object{
 		"$type":  "chat.bsky.convo.defs#messageView",
 		"id":     m.ID,
 		"rev":    m.ID,
 		"text":   m.Text,
 		"sender": object{"did": m.Sender},
 		"sentAt": datetime(m.SentAt),
-	}
-	if m.body.Facets != nil {
-		view["facets"] = m.body.Facets
-	}
-	if embed := c.embedView(&record{author: c.find(m.Sender.String())}, m.body.Embed); embed != nil {
-		view["embed"] = embed
-	}
-	if m.replyTo != nil {
-		// Only one level is embedded.
-		view["replyTo"] = c.messageView(&message{Message: m.replyTo.Message, body: m.replyTo.body})
-	}
-	return view
+	}.with("facets", m.input["facets"]).with("embed", c.embedView(&record{author: c.find(m.Sender.String())}, m.input.child("embed")))
 }

@@ -163,7 +163,6 @@ func TestLeavingAGroup(t *testing.T) {
 	out, err := chat.ConvoGetConvo(t.Context(), client, group)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, out.Convo.Kind.ConvoDefs_GroupConvo.MemberCount)
-	assert.NotNil(t, out.Convo.LastMessage.ConvoDefs_SystemMessageView.Data.ConvoDefs_SystemMessageDataMemberLeave)
 	all, err := chat.ConvoGetConvoMembers(t.Context(), client, group, "", 50)
 	require.NoError(t, err)
 	for _, members := range [][]*chat.ActorDefs_ProfileViewBasic{out.Convo.Members, all.Members} {

@@ -42,7 +42,7 @@ func Pass() Fault { return Fault{} }
 func Fail(status int, name string) Fault {
 	absent := slices.Contains([]string{"RecordNotFound", "RepoNotFound", "RepoDeactivated", "RepoTakendown"}, name)
 	return Fault{saysAbsent: absent, act: func(*call) *response {
-		return errorResponse(&xrpcError{status, name, "injected fault"})
+		return respond(http.Header{}, nil, &xrpcError{status, name, "injected fault"})
 	}}
 }
 
@@ -64,7 +64,7 @@ func LoseResponse() Fault {
 func FailAfterCommit(status int) Fault {
 	return Fault{act: func(c *call) *response {
 		c.serve()
-		return errorResponse(&xrpcError{status, "UpstreamFailure", "injected fault"})
+		return Fail(status, "UpstreamFailure").act(c)
 	}}
 }
 
@@ -72,7 +72,7 @@ func FailAfterCommit(status int) Fault {
 // Whatever the test does after closing release sees the commit.
 func CommitLate(release <-chan struct{}) Fault {
 	return Fault{act: func(c *call) *response {
-		c.commitWhen(release, c)
+		c.commitWhen(release)
 		return nil
 	}}
 }
@@ -86,7 +86,7 @@ func Delay(d time.Duration) Fault {
 		case <-due:
 			return c.serve()
 		case <-c.clientLeft:
-			c.commitWhen(due, c)
+			c.commitWhen(due)
 		case <-c.closed:
 		}
 		return nil
@@ -98,19 +98,17 @@ func Delay(d time.Duration) Fault {
 func RateLimited(retryAfter time.Duration) Fault {
 	return Fault{act: func(c *call) *response {
 		defer c.lock()()
-		now, limit := c.now(), writesPerHour()
-		res := errorResponse(rateLimitExceeded())
-		spent := window{limit: limit, spent: limit.points + 1, ends: now.Add(retryAfter)}
-		spent.describe(res.header, now)
-		return res
+		now, header := c.now(), http.Header{}
+		spent := window{limit{points: hourlyPoints, period: time.Hour}, -1, now.Add(retryAfter)}
+		return respond(header, nil, spent.describe(header, now))
 	}}
 }
 
 func (c *call) nextFault() Fault {
 	unlock := c.lock()
-	queue, choose := c.faults[c.nsid], c.chooseFault
+	queue, choose, forGetRecord := c.faults[c.Method], c.chooseFault, c.faults[getRecordNSID]
 	if len(queue) > 0 {
-		c.faults[c.nsid] = queue[1:]
+		c.faults[c.Method] = queue[1:]
 	}
 	unlock()
 
@@ -118,11 +116,14 @@ func (c *call) nextFault() Fault {
 		return queue[0]
 	}
 	if choose != nil {
-		if fault := choose(c.redacted()); fault.act != nil {
+		if fault := choose(c.Request); fault.act != nil {
 			return fault
 		}
 	}
-	return c.inheritedFault()
+	if c.fromGuard() && (c.Method == getPostsNSID || c.Method == getProfilesNSID) {
+		return c.inheritedFault(len(forGetRecord) > 0, choose)
+	}
+	return Pass()
 }
 
 // lateCommit is a request that was admitted and has yet to take effect.
@@ -131,10 +132,10 @@ type lateCommit struct {
 	call    *call
 }
 
-func (s *Server) commitWhen(release <-chan struct{}, c *call) {
-	defer s.lock()()
+func (c *call) commitWhen(release <-chan struct{}) {
+	defer c.lock()()
 	if c.admit(http.Header{}) == nil {
-		s.late = append(s.late, lateCommit{release, c})
+		c.late = append(c.late, lateCommit{release, c})
 	}
 }
 
@@ -142,7 +143,7 @@ func (s *Server) landLateCommits() {
 	s.late = slices.DeleteFunc(s.late, func(l lateCommit) bool {
 		select {
 		case <-l.release:
-			l.call.run()
+			l.call.run() //nolint:errcheck // Its client has left.
 			return true
 		default:
 			return false
@@ -151,22 +152,13 @@ func (s *Server) landLateCommits() {
 }
 
 // fromGuard reports whether c is a guard's lookup, and not the agent's own read.
-func (c *call) fromGuard() bool { return strings.HasSuffix(c.header.Get("User-Agent"), "bskyguard") }
+func (c *call) fromGuard() bool { return strings.HasSuffix(c.Header.Get("User-Agent"), "bskyguard") }
 
 // inheritedFault returns the fault that c meets in the place of getRecord. A
 // guard asks getPosts and getProfiles instead of that, and falls back to it if
 // the answer is 501. So a test holds whichever way the guard looks things up.
-func (c *call) inheritedFault() Fault {
-	if !c.fromGuard() || c.nsid != getPostsNSID && c.nsid != getProfilesNSID {
-		return Pass()
-	}
-	unlock := c.lock()
-	queued, choose := len(c.faults[getRecordNSID]) > 0, c.chooseFault
-	unlock()
-
-	useGetRecord := Fault{act: func(*call) *response {
-		return errorResponse(notImplemented("a fault is scripted for " + getRecordNSID))
-	}}
+func (c *call) inheritedFault(queued bool, choose func(Request) Fault) Fault {
+	useGetRecord := Fail(http.StatusNotImplemented, "MethodNotImplemented")
 	switch {
 	case queued:
 		// A queue counts requests, so only the getRecord calls themselves use it up rightly.
@@ -176,7 +168,7 @@ func (c *call) inheritedFault() Fault {
 	}
 	for _, uri := range c.replacedRecords() {
 		repo, collection, rkey := splitURI(uri)
-		single := c.redacted()
+		single := c.Request
 		single.Method, single.Query = getRecordNSID, url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}}
 		// A function may give its fault only once, so the fault is not left for a later request.
 		switch fault := choose(single); {
@@ -192,7 +184,7 @@ func (c *call) inheritedFault() Fault {
 // replacedRecords returns the URIs of the records that c reads: its posts, and
 // then its profiles, among which are those of the posts' authors.
 func (c *call) replacedRecords() []string {
-	uris, actors := slices.Clone(c.query["uris"]), slices.Clone(c.query["actors"])
+	uris, actors := slices.Clone(c.Query["uris"]), slices.Clone(c.Query["actors"])
 	for _, uri := range uris {
 		if author, _, _ := splitURI(uri); !slices.Contains(actors, author) {
 			actors = append(actors, author)

@@ -2,16 +2,17 @@ package mockpds
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/bluesky-social/indigo/atproto/atdata"
 )
 
 // getPosts leaves out a post that is behind a block, just as one that is deleted or not indexed.
 func (c *call) getPosts() (any, error) {
-	x, uris := c.appView(), c.query["uris"]
+	x, uris := c.appView, c.Query["uris"]
 	var posts []object
 	for i, uri := range uris {
 		if !strings.HasPrefix(uri, "at://did:") {
@@ -24,61 +25,58 @@ func (c *call) getPosts() (any, error) {
 	return object{"posts": posts}, nil
 }
 
-// postSummary is what a post's own view and the view of it in a quote have in common.
-func (c *call) postSummary(r *record) object {
-	x := c.appView()
-	return object{
-		"uri":         r.uri,
-		"cid":         r.cid,
-		"author":      c.basicProfile(r.author),
-		"labels":      r.labelViews(),
-		"indexedAt":   datetime(r.indexedAt),
-		"replyCount":  len(x.replies(r)),
-		"likeCount":   len(x.pointingAt(likeNSID, r.uri)),
-		"repostCount": len(x.pointingAt(repostNSID, r.uri)),
-		"quoteCount":  len(x.search(func(q *record) bool { return q.collection == postNSID && q.Embed.quoted() == r.uri })),
-	}
+// recordView is what the views of a post, a quote and a notification have in common.
+func (c *call) recordView(r *record) object {
+	return object{"uri": r.uri, "cid": r.cid, "author": c.profile(r.author), "labels": r.labels(), "indexedAt": datetime(r.indexedAt)}
 }
 
-func (c *call) postView(r *record) object {
-	x, view := c.appView(), c.postSummary(r).with("$type", "app.bsky.feed.defs#postView")
-	view["record"] = r.value
-	if embed := c.embedView(r, r.Embed); embed != nil {
-		view["embed"] = embed
-	}
-	if gate := x.threadgateView(r.uri); gate != nil && r.Reply == nil {
-		view["threadgate"] = gate
-	}
-	if c.account != nil {
-		view["viewer"] = x.postViewerState(c.account, r)
-	}
+// postSummary is what a post's own view and the view of it in a quote have in common.
+func (c *call) postSummary(r *record, typ string) object {
+	x, view := c.appView, c.recordView(r).with("$type", typ)
+	view["replyCount"] = len(x.replies(r))
+	view["likeCount"] = len(x.list(likeNSID, nil, r.uri))
+	view["repostCount"] = len(x.list(repostNSID, nil, r.uri))
+	view["quoteCount"] = len(x.list(quoting, nil, r.uri))
 	return view
 }
 
-func (x index) postViewerState(viewer *Account, r *record) object {
-	state := object{"threadMuted": false, "embeddingDisabled": !x.mayQuote(viewer, r.uri)}
+func (c *call) postView(r *record) object {
+	x, view := c.appView, c.postSummary(r, "app.bsky.feed.defs#postView").with("record", r.value)
+	view.with("embed", c.embedView(r, r.child("embed"))).with("threadgate", x.threadgateView(r.uri))
+	if c.account == nil {
+		return view
+	}
+	state := object{"threadMuted": false, "embeddingDisabled": !x.mayQuote(c.account, r.uri)}
+	state.with("like", x.link(c.account, likeNSID, r.uri)).with("repost", x.link(c.account, repostNSID, r.uri))
 	// The AppView says nothing of replies in a thread that has no gate.
-	if r.breaksThreadgate || x.gateRecord(threadgateNSID, r.root()) != nil {
-		state["replyDisabled"] = r.breaksThreadgate || !x.mayReply(viewer, r.root())
+	if r.breaksThreadgate || x.gate(threadgateNSID, r.root()) != nil {
+		state["replyDisabled"] = r.breaksThreadgate || !x.mayReply(c.account, r.root())
 	}
-	return state.with("like", x.link(viewer, likeNSID, r.uri)).with("repost", x.link(viewer, repostNSID, r.uri))
+	return view.with("viewer", state)
 }
 
-func notFoundPost(uri string) object {
-	return object{"$type": "app.bsky.feed.defs#notFoundPost", "uri": uri, "notFound": true}
-}
+const (
+	notFoundPost = "app.bsky.feed.defs#notFoundPost"
+	blockedPost  = "app.bsky.feed.defs#blockedPost"
+)
 
-func (c *call) blockedPost(r *record) object {
-	author := object{"did": r.author.DID}
-	if c.account != nil {
-		author["viewer"] = c.appView().blockState(c.account, r.author)
+// related returns the post at uri that from's post names. If that is missing or
+// behind a block, it returns the view that says so instead.
+func (c *call) related(from *Account, uri, notFoundType, blockedType string) (*record, object) {
+	x := c.appView
+	switch r := x.post(uri); {
+	case r == nil:
+		return nil, object{"$type": notFoundType, "uri": uri, "notFound": true}
+	case x.blocked(c.account, r.author) || x.blocked(from, r.author):
+		author := object{"did": r.author.DID, "viewer": x.blockState(c.account, r.author)}
+		return nil, object{"$type": blockedType, "uri": r.uri, "blocked": true, "author": author}
+	default:
+		return r, nil
 	}
-	return object{"$type": "app.bsky.feed.defs#blockedPost", "uri": r.uri, "blocked": true, "author": author}
 }
 
 func (c *call) getPostThread() (any, error) {
-	x := c.appView()
-	r := x.post(c.text("uri"))
+	r := c.appView.post(c.text("uri"))
 	if r == nil {
 		return nil, badRequest("NotFound", "Post not found: %s", c.text("uri"))
 	}
@@ -86,58 +84,47 @@ func (c *call) getPostThread() (any, error) {
 	if r.breaksThreadgate {
 		height, depth = 0, 0 // It can be opened, but stands alone.
 	}
-	out := object{"thread": c.threadView(r, height, depth)}
-	if gate := x.threadgateView(r.root()); gate != nil {
-		out["threadgate"] = gate
-	}
-	return out, nil
+	return object{"thread": c.threadView(nil, r.uri, height, depth)}.with("threadgate", c.appView.threadgateView(r.root())), nil
 }
 
-func (c *call) threadView(r *record, height, depth int) object {
-	x := c.appView()
-	if x.blocked(c.account, r.author) {
-		return c.blockedPost(r)
+// threadView shows the post at uri, to which a post of from's has led.
+func (c *call) threadView(from *Account, uri string, height, depth int) object {
+	r, absent := c.related(from, uri, notFoundPost, blockedPost)
+	if r == nil {
+		return absent
 	}
-	view := object{"$type": "app.bsky.feed.defs#threadViewPost", "post": c.postView(r)}
-	if r.Reply != nil && height > 0 {
-		switch parent := x.record(r.Reply.Parent.URI); {
-		case parent == nil || !r.answers(parent):
-			view["parent"] = notFoundPost(r.Reply.Parent.URI)
-		case x.blocked(r.author, parent.author):
-			view["parent"] = c.blockedPost(parent)
-		default:
-			view["parent"] = c.threadView(parent, height-1, 0)
-		}
+	x, view := c.appView, object{"$type": "app.bsky.feed.defs#threadViewPost", "post": c.postView(r)}
+	switch {
+	case r.parent() == "" || height == 0:
+	case x.answered(r) == nil:
+		view["parent"] = object{"$type": notFoundPost, "uri": r.parent(), "notFound": true}
+	default:
+		view["parent"] = c.threadView(r.author, r.parent(), height-1, 0)
 	}
 	if depth > 0 {
-		// A block between the two authors hides a reply from everyone.
-		shown := slices.DeleteFunc(x.replies(r), func(reply *record) bool { return x.blocked(reply.author, r.author) })
-		view["replies"] = each(shown, func(reply *record) object { return c.threadView(reply, 0, depth-1) })
+		view["replies"] = each(x.replies(r), func(reply *record) object {
+			if x.blocked(reply.author, r.author) {
+				return nil // A block between the two authors hides a reply from everyone.
+			}
+			return c.threadView(nil, reply.uri, 0, depth-1)
+		})
 	}
 	return view
 }
 
-func (x index) replies(parent *record) []*record {
-	return x.search(func(r *record) bool { return r.answers(parent) && !r.breaksThreadgate })
-}
+func (x index) replies(r *record) []*record { return x.list(replying, nil, r.uri+" "+r.root()) }
 
-// answers reports whether r is a reply to parent that names the right root.
-// The PDS stores one with a wrong root, and the AppView hides it.
-func (r *record) answers(parent *record) bool {
-	return r.collection == postNSID && parent.collection == postNSID &&
-		r.Reply != nil && r.Reply.Parent.URI == parent.uri && r.Reply.Root.URI == parent.root()
-}
-
-func (r *record) root() string {
-	if r.Reply != nil {
-		return r.Reply.Root.URI
+// answered returns the post that r replies to, if r names the right root, or nil.
+// The PDS stores a reply with a wrong root, and the AppView hides it.
+func (x index) answered(r *record) *record {
+	if parent := x.post(r.parent()); parent != nil && parent.uri == r.parent() && parent.root() == r.root() {
+		return parent
 	}
-	return r.uri
+	return nil
 }
 
 func (c *call) getAuthorFeed() (any, error) {
-	x, filter := c.appView(), c.text("filter")
-	a := x.find(c.text("actor"))
+	x, a := c.appView, c.appView.find(c.text("actor"))
 	switch {
 	case a == nil:
 		return nil, invalid("Profile not found")
@@ -146,135 +133,78 @@ func (c *call) getAuthorFeed() (any, error) {
 	case x.blocking(a, c.account) != "":
 		return nil, badRequest("BlockedByActor", "%s blocks the viewer", a.DID)
 	}
-	items, cursor := page(c, x.search(func(r *record) bool { return r.author == a && x.inFeed(c.account, r, filter) }), descending, byOrder)
-	return pageOutput("feed", each(items, func(r *record) object { return c.feedItem(r) }), cursor), nil
+	return page(c, "feed", x.list(inFeed, a, ""), descending, byOrder, c.feedItem), nil
 }
 
-func (x index) inFeed(viewer *Account, r *record, filter string) bool {
-	reposted := x.post(string(r.Subject))
-	repost := r.collection == repostNSID && reposted != nil && !x.blocked(viewer, reposted.author)
-	post := r.collection == postNSID
+// passes reports whether a filter of getAuthorFeed lets a post or a repost through.
+func (r *record) passes(filter string) bool {
+	media := cmp.Or(r.text("embed.media.$type"), r.text("embed.$type"))
 	switch filter {
 	case "posts_no_replies":
-		return repost || post && r.Reply == nil
+		return r.parent() == ""
 	case "posts_and_author_threads":
-		return repost || post && strings.HasPrefix(r.root(), r.author.uri(postNSID, ""))
+		return strings.HasPrefix(r.root(), "at://"+r.author.DID.String()+"/")
 	case "posts_with_media":
-		return post && (r.Embed.mediaType() == "app.bsky.embed.images" || r.Embed.mediaType() == "app.bsky.embed.gallery")
+		return media == "app.bsky.embed.images" || media == "app.bsky.embed.gallery"
 	case "posts_with_video":
-		return post && r.Embed.mediaType() == "app.bsky.embed.video"
+		return media == "app.bsky.embed.video"
 	default:
-		return repost || post
+		return true
 	}
 }
 
+// feedItem returns nil for a post or a repost that the feed leaves out.
 func (c *call) feedItem(r *record) object {
-	item := object{}
+	item, shown := object{}, r
 	if r.collection == repostNSID {
 		item["reason"] = object{
-			"$type":     "app.bsky.feed.defs#reasonRepost",
-			"by":        c.basicProfile(r.author),
-			"uri":       r.uri,
-			"cid":       r.cid,
-			"indexedAt": datetime(r.indexedAt),
+			"$type": "app.bsky.feed.defs#reasonRepost", "by": c.profile(r.author), "uri": r.uri, "cid": r.cid, "indexedAt": datetime(r.indexedAt),
 		}
-		r = c.appView().post(string(r.Subject))
+		shown, _ = c.related(nil, r.subject(), notFoundPost, blockedPost)
 	}
-	item["post"] = c.postView(r)
-	if r.Reply != nil && !r.breaksThreadgate {
-		item["reply"] = object{"root": c.postAbove(r, r.Reply.Root.URI), "parent": c.postAbove(r, r.Reply.Parent.URI)}
+	if shown == nil || !r.passes(c.text("filter")) {
+		return nil
 	}
-	return item
+	if shown.parent() != "" && !shown.breaksThreadgate {
+		item["reply"] = object{"root": c.postAbove(shown, shown.root()), "parent": c.postAbove(shown, shown.parent())}
+	}
+	return item.with("post", c.postView(shown))
 }
 
 // postAbove returns the view of a reply's parent or root, or of why there is none.
 func (c *call) postAbove(reply *record, uri string) object {
-	x := c.appView()
-	switch r := x.post(uri); {
-	case r == nil:
-		return notFoundPost(uri)
-	case x.blocked(c.account, r.author) || x.blocked(reply.author, r.author):
-		return c.blockedPost(r)
-	default:
-		return c.postView(r)
+	r, absent := c.related(reply.author, uri, notFoundPost, blockedPost)
+	if r == nil {
+		return absent
 	}
+	return c.postView(r)
 }
 
-// embed is any of the app.bsky.embed types.
-type embed struct {
-	Type   string `json:"$type"`
-	Record struct {
-		URI    string `json:"uri"`
-		Record ref    `json:"record"` // beside media, the reference is one level deeper
-	} `json:"record"`
-	Media  *embed  `json:"media"`
-	Images []image `json:"images"`
-	Items  []image `json:"items"` // of a gallery
-
-	Video blobLink `json:"video"`
-	Alt   string   `json:"alt"` // of the video
-
-	External struct {
-		URI         string   `json:"uri"`
-		Title       string   `json:"title"`
-		Description string   `json:"description"`
-		Thumb       blobLink `json:"thumb"`
-	} `json:"external"`
-}
-
-type image struct {
-	Alt         string          `json:"alt"`
-	AspectRatio json.RawMessage `json:"aspectRatio"`
-	Image       blobLink        `json:"image"`
-}
-
-type blobLink struct {
-	Ref struct {
-		Link string `json:"$link"`
-	} `json:"ref"`
-}
-
-// quoted returns the URI of the embedded record, or "".
-func (e *embed) quoted() string {
-	if e == nil {
-		return ""
-	}
-	return cmp.Or(e.Record.URI, e.Record.Record.URI)
-}
-
-func (e *embed) mediaType() string {
-	if e == nil {
-		return ""
-	}
-	return cmp.Or(e.Media.mediaType(), e.Type)
-}
-
-// embedView is the view of e within host. It returns nil for an embed that has no view here.
-func (c *call) embedView(host *record, e *embed) object {
-	if e == nil {
-		return nil
-	}
-	view := object{"$type": e.Type + "#view"}
-	switch e.Type {
+// embedView is the view of an embed within host. It returns nil for one that has no view here.
+func (c *call) embedView(host *record, embed object) object {
+	view := object{"$type": embed.text("$type") + "#view"}
+	switch embed.text("$type") {
 	case "app.bsky.embed.external":
-		card := object{"uri": e.External.URI, "title": e.External.Title, "description": e.External.Description}
-		view["external"] = card.with("thumb", c.blobURL(host, e.External.Thumb))
+		card := embed.child("external")
+		view["external"] = object{"uri": card.text("uri"), "title": card.text("title"), "description": card.text("description")}.
+			with("thumb", c.blobURL(host, card["thumb"]))
 	case "app.bsky.embed.images":
-		view["images"] = each(e.Images, func(i image) object { return c.imageView(host, i, "thumb") })
+		view["images"] = each(embed.children("images"), func(image object) object { return c.imageView(host, image, "thumb") })
 	case "app.bsky.embed.gallery":
-		view["items"] = each(e.Items, func(i image) object {
-			return c.imageView(host, i, "thumbnail").with("$type", "app.bsky.embed.gallery#viewImage")
+		view["items"] = each(embed.children("items"), func(image object) object {
+			return c.imageView(host, image, "thumbnail").with("$type", "app.bsky.embed.gallery#viewImage")
 		})
 	case "app.bsky.embed.video":
-		view.with("cid", e.Video.Ref.Link).with("playlist", c.blobURL(host, e.Video)).with("alt", e.Alt)
+		view["cid"] = field[atdata.Blob](embed, "video").Ref.String()
+		view.with("playlist", c.blobURL(host, embed["video"])).with("alt", embed["alt"])
 	case "app.bsky.embed.record":
-		view["record"] = c.quoteView(host, e.quoted())
+		view["record"] = c.quoteView(host, embed.text("record.uri"))
 	case "app.bsky.embed.recordWithMedia":
-		media := c.embedView(host, e.Media)
+		media := c.embedView(host, embed.child("media"))
 		if media == nil {
 			return nil
 		}
-		view["record"], view["media"] = object{"record": c.quoteView(host, e.quoted())}, media
+		view["record"], view["media"] = object{"record": c.quoteView(host, embed.text("record.record.uri"))}, media
 	default:
 		return nil
 	}
@@ -282,35 +212,27 @@ func (c *call) embedView(host *record, e *embed) object {
 }
 
 // imageView takes the name of the field for the small picture, which differs between embeds.
-func (c *call) imageView(host *record, i image, small string) object {
-	url := c.blobURL(host, i.Image)
-	view := object{"alt": i.Alt, small: url, "fullsize": url}
-	if i.AspectRatio != nil {
-		view["aspectRatio"] = i.AspectRatio
-	}
-	return view
+func (c *call) imageView(host *record, image object, small string) object {
+	url := c.blobURL(host, image["image"])
+	return object{"alt": image.text("alt"), small: url, "fullsize": url}.with("aspectRatio", image["aspectRatio"])
 }
 
-// blobURL stands in for the AppView's image and video servers. It returns "" for no blob.
-func (c *call) blobURL(host *record, b blobLink) string {
-	if b.Ref.Link == "" {
+// blobURL stands in for the AppView's image and video servers. It returns "" if value is no blob.
+func (c *call) blobURL(host *record, value any) string {
+	b, ok := value.(atdata.Blob)
+	if !ok {
 		return ""
 	}
-	return fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", c.endpoint(), host.author.DID, b.Ref.Link)
+	return fmt.Sprintf("%s/xrpc/com.atproto.sync.getBlob?did=%s&cid=%s", c.endpoint(), host.author.DID, b.Ref.String())
 }
 
 func (c *call) quoteView(host *record, uri string) object {
-	x := c.appView()
-	r := x.post(uri)
-	switch {
-	case r == nil:
-		return object{"$type": "app.bsky.embed.record#viewNotFound", "uri": uri, "notFound": true}
-	case x.blocked(c.account, r.author) || x.blocked(host.author, r.author):
-		return c.blockedPost(r).with("$type", "app.bsky.embed.record#viewBlocked")
-	case host.breaksPostgate || slices.Contains(x.gate(postgateNSID, uri).Detached, host.uri):
+	r, absent := c.related(host.author, uri, "app.bsky.embed.record#viewNotFound", "app.bsky.embed.record#viewBlocked")
+	if r == nil {
+		return absent
+	}
+	if gate := c.appView.gate(postgateNSID, uri); host.breaksPostgate || gate != nil && gate.lists("detachedEmbeddingUris", host.uri) {
 		return object{"$type": "app.bsky.embed.record#viewDetached", "uri": uri, "detached": true}
 	}
-	view := c.postSummary(r).with("$type", "app.bsky.embed.record#viewRecord")
-	view["value"] = r.value
-	return view
+	return c.postSummary(r, "app.bsky.embed.record#viewRecord").with("value", r.value)
 }

@@ -2,7 +2,10 @@ package mockpds
 
 import (
 	"bytes"
+	"cmp"
 	stdjson "encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -13,7 +16,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atdata"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/ipfs/go-cid"
 	"github.com/multiformats/go-multihash"
 )
@@ -26,137 +28,102 @@ type Record struct {
 }
 
 // Text returns the text of a post, or "" for a record that has none.
-func (r Record) Text() string { return readContent(r.Value).Text }
+func (r Record) Text() string { return r.fields().text("text") }
+
+func (r Record) fields() (fields object) {
+	_ = json.Unmarshal(r.Value, &fields) // A Record without a Value has no fields.
+	return fields
+}
+
+func (r Record) ref() object { return object{"uri": must(syntax.ParseATURI(r.URI)), "cid": r.CID} }
 
 type record struct {
-	content
-	author                           *Account
-	collection, rkey                 string
-	uri, cid                         string
-	value                            stdjson.RawMessage
-	cbor                             []byte
-	rev                              syntax.TID // of the commit that stored it
-	blobs                            []atdata.Blob
-	validation                       string     // the validationStatus to report
-	order                            syntax.TID // of its first commit
+	object           // its fields, in which a blob is an atdata.Blob
+	author           *Account
+	collection, rkey string
+	uri, cid         string
+	value            stdjson.RawMessage
+	cbor             []byte
+	blobs            []atdata.Blob
+	validation       string // the validationStatus to report
+
+	// Set by its commit.
+	rev                              syntax.TID
+	order                            syntax.TID // which an update keeps, as it does indexedAt
 	indexedAt                        time.Time
 	breaksThreadgate, breaksPostgate bool
 }
 
 func (r *record) export() Record { return Record{URI: r.uri, CID: r.cid, Value: slices.Clone(r.value)} }
 
-// newRecord prepares a record for a commit. An empty rkey gets a TID. A nil
-// validate checks the record only if its lexicon is known.
-func (a *Account) newRecord(collection, rkey string, value map[string]any, validate *bool) (*record, error) {
+// subject is the DID that is followed, blocked or listed, or the URI that is liked, reposted or blocked.
+func (r *record) subject() string { return cmp.Or(r.text("subject"), r.text("subject.uri")) }
+
+func (r *record) parent() string { return r.text("reply.parent.uri") }
+func (r *record) root() string   { return cmp.Or(r.text("reply.root.uri"), r.uri) }
+
+// quoted returns the URI of the embedded record, which is one level deeper beside media.
+func (r *record) quoted() string {
+	return cmp.Or(r.text("embed.record.uri"), r.text("embed.record.record.uri"))
+}
+
+func (r *record) mentions() (dids []string) {
+	for _, facet := range r.children("facets") {
+		for _, feature := range facet.children("features") {
+			dids = append(dids, feature.text("did"))
+		}
+	}
+	return dids
+}
+
+// newRecord encodes a record for a commit. An empty rkey gets a TID.
+func (a *Account) newRecord(collection, rkey string, value object) (_ *record, err error) {
 	if rkey == "" {
 		rkey = a.server.nextTID().String()
 	}
 	if typ, ok := value["$type"]; ok && typ != collection {
-		return nil, invalid("$type must be %s", collection)
+		return nil, fmt.Errorf("$type must be %s", collection)
 	}
-	value["$type"] = collection
 	r := &record{author: a, collection: collection, rkey: rkey, uri: a.uri(collection, rkey)}
-	var err error
-	if r.validation, err = validateRecord(collection, rkey, value, validate); err != nil {
+	if r.value, err = json.Marshal(value.with("$type", collection), json.Deterministic(true)); err != nil {
 		return nil, err
 	}
-	if err := r.encode(value); err != nil {
-		return nil, invalid("invalid record: %v", err)
+	if r.object, err = atdata.UnmarshalJSON(r.value); err != nil {
+		return nil, err
 	}
+	if r.cbor, err = atdata.MarshalCBOR(r.object); err != nil {
+		return nil, err
+	}
+	r.cid, r.blobs = hash(cid.DagCBOR, r.cbor).String(), atdata.ExtractBlobs(r.object)
 	return r, nil
 }
 
-func validateRecord(collection, rkey string, value map[string]any, validate *bool) (status string, err error) {
-	key, schema := lexicon(collection)
-	switch {
-	case validate != nil && !*validate:
-		return "", nil
-	case schema == nil && validate != nil:
-		return "", invalid("no lexicon for %s", collection)
-	case schema == nil:
-		return "unknown", nil
-	}
-	if err := key(rkey); err != nil {
-		return "", invalid("invalid record key for %s: %v", collection, err)
-	}
-	if err := schema.check(value); err != nil {
-		return "", invalid("invalid %s record: %v", collection, err)
-	}
-	return "valid", nil
-}
-
-func (r *record) encode(value map[string]any) (err error) {
-	if r.value, err = json.Marshal(value, json.Deterministic(true)); err != nil {
-		return err
-	}
-	data, err := atdata.UnmarshalJSON(r.value)
-	if err != nil {
-		return err
-	}
-	cbor, err := atdata.MarshalCBOR(data)
-	if err != nil {
-		return err
-	}
-	r.cbor = cbor
-	r.cid, r.blobs, r.content = hash(cid.DagCBOR, cbor), atdata.ExtractBlobs(data), readContent(r.value)
-	return nil
-}
-
-func hash(codec uint64, data []byte) string {
-	return must(cid.V1Builder{Codec: codec, MhType: multihash.SHA2_256}.Sum(data)).String()
-}
-
-// content is what the server reads in a record of any collection.
-type content struct {
-	gate
-	Text   string    `json:"text"`
-	Reply  *replyRef `json:"reply"`
-	Embed  *embed    `json:"embed"`
-	Facets []struct {
-		Features []struct {
-			DID string `json:"did"`
-		} `json:"features"`
-	} `json:"facets"`
-	Labels struct {
-		Values []selfLabel `json:"values"`
-	} `json:"labels"`
-	Subject     subject `json:"subject"`
-	List        string  `json:"list"`
-	DisplayName string  `json:"displayName"`
-	Description string  `json:"description"`
-}
-
-type ref struct {
-	URI string `json:"uri"`
-	CID string `json:"cid"`
-}
-
-type replyRef struct {
-	Root   ref `json:"root"`
-	Parent ref `json:"parent"`
-}
-
-type selfLabel struct {
-	Val string `json:"val"`
-}
-
-// subject is the DID that is followed, blocked or listed, or the URI that is liked, reposted or blocked.
-type subject string
-
-func (s *subject) UnmarshalJSON(data []byte) error {
-	var r ref
-	if json.Unmarshal(data, &r) == nil {
-		*s = subject(r.URI)
+// validate checks a record by its lexicon, unless c says not to. Unless c says
+// to, it passes a record whose lexicon is not known.
+func (c *call) validate(r *record, value map[string]any) error {
+	schema, known := lexicons[r.collection]
+	switch wanted, said := c.input["validate"].(bool); {
+	case said && !wanted:
+		return nil
+	case said && !known:
+		return errors.New("its lexicon is not known")
+	case !known:
+		r.validation = "unknown"
 		return nil
 	}
-	return json.Unmarshal(data, (*string)(s))
+	r.validation = "valid"
+	key := isTID
+	if r.collection == profileNSID {
+		key = oneOf("self")
+	}
+	if err := key(r.rkey); err != nil {
+		return fmt.Errorf("its key: %w", err)
+	}
+	return schema.check(value)
 }
 
-// readContent leaves out any field of the wrong shape: a record that was not
-// validated may hold anything.
-func readContent(value []byte) (c content) {
-	_ = json.Unmarshal(value, &c, jsonv1.ReportErrorsWithLegacySemantics(true)) // That option goes on after such a field.
-	return c
+func hash(codec uint64, data []byte) cid.Cid {
+	return must(cid.V1Builder{Codec: codec, MhType: multihash.SHA2_256}.Sum(data))
 }
 
 type blob struct {
@@ -165,7 +132,7 @@ type blob struct {
 }
 
 func (c *call) uploadBlob() (any, error) {
-	mimeType, _, err := mime.ParseMediaType(c.header.Get("Content-Type"))
+	mimeType, _, err := mime.ParseMediaType(c.Header.Get("Content-Type"))
 	if err != nil {
 		return nil, invalid("a Content-Type is required")
 	}
@@ -180,7 +147,7 @@ func (c *call) uploadBlob() (any, error) {
 	if header, _, _ := bytes.Cut(data, []byte("IDAT")); mimeType == "image/png" && bytes.Contains(header, []byte("acTL")) {
 		mimeType = "image/apng" // net/http does not tell an animation from a still.
 	}
-	id := hash(cid.Raw, data)
+	id := hash(cid.Raw, data).String()
 	if c.account.blobs[id] == nil {
 		c.account.blobs[id] = &blob{mimeType, data}
 	}
@@ -193,17 +160,13 @@ func (c *call) getBlob() (any, error) {
 	if a == nil {
 		return nil, badRequest("RepoNotFound", "Could not find repo: %s", c.text("did"))
 	}
-	if !c.usesBlob(a, id) {
+	if !a.usesBlob(id) {
 		return nil, invalid("Blob not found")
 	}
 	return a.blobs[id], nil
 }
 
-func (s *Server) usesBlob(a *Account, id string) bool {
-	return slices.ContainsFunc(s.records, func(r *record) bool {
-		return r.author == a && slices.ContainsFunc(r.blobs, func(b atdata.Blob) bool { return b.Ref.String() == id })
-	})
-}
+func (a *Account) usesBlob(id string) bool { return len(a.server.byTopic[topic{withBlob, a, id}]) > 0 }
 
 func (a *Account) checkBlobs(r *record) error {
 	for _, ref := range r.blobs {
@@ -226,17 +189,6 @@ func (a *Account) checkBlobs(r *record) error {
 func (s *Server) DropUnusedBlobs() {
 	defer s.lock()()
 	for _, a := range s.accounts {
-		maps.DeleteFunc(a.blobs, func(id string, _ *blob) bool { return !s.usesBlob(a, id) })
-	}
-}
-
-// releaseBlobs deletes the blobs that only the released records named.
-func (s *Server) releaseBlobs(released []*record) {
-	for _, r := range released {
-		for _, b := range r.blobs {
-			if id := b.Ref.String(); !s.usesBlob(r.author, id) {
-				delete(r.author.blobs, id)
-			}
-		}
+		maps.DeleteFunc(a.blobs, func(id string, _ *blob) bool { return !a.usesBlob(id) })
 	}
 }

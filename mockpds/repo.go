@@ -1,16 +1,13 @@
 package mockpds
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 
 	"github.com/bluesky-social/indigo/atproto/atdata"
-	"github.com/bluesky-social/indigo/atproto/repo/mst"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/ipfs/go-cid"
 )
@@ -35,70 +32,48 @@ type commit struct {
 
 // commit applies all the writes to a's repo, or none.
 func (s *Server) commit(a *Account, writes ...write) (commit, error) {
-	if err := s.checkKeys(writes); err != nil {
-		return commit{}, err
-	}
+	existsNow := map[string]bool{}
 	for _, w := range writes {
+		exists, touched := existsNow[w.record.uri]
+		if !touched {
+			exists = s.byURI[w.record.uri] != nil
+		}
+		// The reference answers a create of a key that exists, and another
+		// write to one that does not, with a bare 500.
+		if exists == (w.op == createOp) {
+			return commit{}, fmt.Errorf("%s is not possible at %s", w.op, w.record.uri)
+		}
 		if err := a.checkBlobs(w.record); err != nil {
 			return commit{}, err
 		}
+		existsNow[w.record.uri] = w.op != deleteOp
 	}
-	var released []*record
-	for _, w := range writes {
-		if old := s.apply(w); old != nil {
-			released = append(released, old)
-		}
-	}
-	s.releaseBlobs(released)
 	s.advance(a)
+	var released []atdata.Blob
 	for _, w := range writes {
-		w.record.rev = a.head.Rev
+		r, order, indexedAt := w.record, s.nextTID(), s.stamp()
+		if old := s.byURI[r.uri]; old != nil {
+			order, indexedAt, released = old.order, old.indexedAt, append(released, old.blobs...)
+			s.remove(old)
+		}
+		if w.op != deleteOp {
+			r.rev, r.order, r.indexedAt, a.collections[r.collection] = a.head.Rev, order, indexedAt, true
+			s.judge(r)
+			s.add(r)
+		}
+		a.tree.changed[r.uri] = true
+	}
+	for _, b := range released {
+		if !a.usesBlob(b.Ref.String()) {
+			delete(a.blobs, b.Ref.String())
+		}
 	}
 	return a.head, nil
 }
 
-// checkKeys finds a create of a key that exists, or another write to one that
-// does not. The reference answers both with a bare 500.
-func (s *Server) checkKeys(writes []write) error {
-	existsNow := map[string]bool{}
-	for _, w := range writes {
-		uri := w.record.uri
-		exists, touched := existsNow[uri]
-		if !touched {
-			exists = s.byURI[uri] != nil
-		}
-		if exists && w.op == createOp {
-			return fmt.Errorf("%s already exists", uri)
-		}
-		if !exists && w.op != createOp {
-			return fmt.Errorf("%s does not exist", uri)
-		}
-		existsNow[uri] = w.op != deleteOp
-	}
-	return nil
-}
-
-func (s *Server) apply(w write) (old *record) {
-	r := w.record
-	old = s.byURI[r.uri]
-	s.judge(r)
-	switch w.op {
-	case createOp:
-		r.order, r.indexedAt = s.nextTID(), s.stamp()
-		s.byURI[r.uri], s.records = r, append(s.records, r)
-	case updateOp:
-		r.order, r.indexedAt = old.order, old.indexedAt
-		s.byURI[r.uri], s.records[slices.Index(s.records, old)] = r, r
-	case deleteOp:
-		delete(s.byURI, r.uri)
-		s.records = slices.DeleteFunc(s.records, func(r *record) bool { return r == old })
-	}
-	return old
-}
-
 func (s *Server) advance(a *Account) {
 	rev := s.nextTID()
-	a.head = commit{CID: hash(cid.DagCBOR, []byte(rev)), Rev: rev}
+	a.head = commit{CID: hash(cid.DagCBOR, []byte(rev)).String(), Rev: rev}
 }
 
 func (r *record) output() object { return object{"uri": r.uri, "cid": r.cid, "value": r.value} }
@@ -109,12 +84,11 @@ func (c *call) getRecord() (any, error) {
 		if c.noAppView {
 			return nil, invalid("Could not locate record")
 		}
-		x = c.appView()
+		x = c.appView
 	}
 	if x.find(c.text("repo")) == nil {
 		return nil, invalid("Could not find repo: %s", c.text("repo"))
 	}
-	x.hidden = c.lagging
 	uri := a.uri(c.text("collection"), c.text("rkey"))
 	r := x.record(uri)
 	if r == nil || cmp.Or(c.text("cid"), r.cid) != r.cid {
@@ -123,23 +97,31 @@ func (c *call) getRecord() (any, error) {
 	return r.output(), nil
 }
 
+// hosted returns the account that a parameter names, if its repo is on this PDS.
+func (c *call) hosted(param, errorName string) (*Account, error) {
+	a := c.find(c.text(param))
+	if a == nil || a.elsewhere {
+		return nil, badRequest(errorName, "Could not find repo: %s", c.text(param))
+	}
+	return a, nil
+}
+
 // listRecords pages by rkey. As on the reference, even the last page has a
 // cursor, and only an empty one has none.
 func (c *call) listRecords() (any, error) {
-	a := c.find(c.text("repo"))
-	if a == nil || a.elsewhere {
-		return nil, invalid("Could not find repo: %s", c.text("repo"))
+	a, err := c.hosted("repo", "InvalidRequest")
+	if err != nil {
+		return nil, err
 	}
-	direction := descending
+	t, direction, last := topic{inCollection, a, c.text("collection")}, descending, ""
 	if c.text("reverse") == "true" {
 		direction = ascending
 	}
-	records, _ := page(c, c.collection(a, c.text("collection")), direction, func(r *record) string { return r.rkey })
-	cursor := ""
-	if len(records) > 0 {
-		cursor = records[len(records)-1].rkey
-	}
-	return pageOutput("records", each(records, (*record).output), cursor), nil
+	out := page(c, "records", c.byTopic[t], direction, t.key, func(r *record) object {
+		last = r.rkey
+		return r.output()
+	})
+	return out.with("cursor", last), nil
 }
 
 func (c *call) describeRepo() (any, error) {
@@ -147,40 +129,24 @@ func (c *call) describeRepo() (any, error) {
 	if a == nil {
 		return nil, badRequest("RepoNotFound", "Could not find repo: %s", c.text("repo"))
 	}
-	var collections []string
-	for _, r := range c.records {
-		if r.author == a && !slices.Contains(collections, r.collection) {
-			collections = append(collections, r.collection)
-		}
-	}
-	slices.Sort(collections)
+	collections := slices.DeleteFunc(slices.Sorted(maps.Keys(a.collections)), func(collection string) bool {
+		return len(c.byTopic[topic{inCollection, a, collection}]) == 0
+	})
 	return object{"did": a.DID, "handle": a.Handle, "handleIsCorrect": true, "didDoc": c.didDoc(a), "collections": collections}, nil
 }
 
 const maxWrites = 200
 
-// An operation is one write that a request asks for.
-type operation struct {
-	op, collection, rkey string
-	value                map[string]any
-}
-
-// operations returns the writes in c's input, of which most methods have none.
-func (c *call) operations() (all []operation) {
-	add := func(op string, in object, valueName string) {
-		value, _ := in[valueName].(map[string]any) // A delete has none.
-		all = append(all, operation{op, in.text("collection"), in.text("rkey"), value})
+// operations returns the writes that c asks for, in the form that applyWrites
+// takes. Most methods have none.
+func (c *call) operations() []object {
+	switch {
+	case c.Method == applyWritesNSID:
+		return c.input.children("writes")
+	case c.route.op != "":
+		return []object{{"$type": c.route.op, "collection": c.input["collection"], "rkey": c.input["rkey"], "value": c.input["record"]}}
 	}
-	if c.route.op != "" {
-		add(c.route.op, c.input, "record")
-	}
-	if c.nsid == applyWritesNSID {
-		for _, w := range c.input["writes"].([]any) {
-			in := object(w.(map[string]any))
-			add(in.text("$type"), in, "value")
-		}
-	}
-	return all
+	return nil
 }
 
 // prepare returns the writes that c asks for, if the repo is the caller's own.
@@ -194,22 +160,22 @@ func (c *call) prepare() (writes []write, err error) {
 	case len(operations) > maxWrites:
 		return nil, invalid("%d writes, at most %d allowed", len(operations), maxWrites)
 	}
-	var validate *bool
-	if given, ok := c.input["validate"].(bool); ok {
-		validate = &given
-	}
 	for _, o := range operations {
-		r := &record{uri: c.account.uri(o.collection, o.rkey)}
-		switch o.op {
+		op, collection, value := o.text("$type"), o.text("collection"), o.child("value")
+		r := &record{uri: c.account.uri(collection, o.text("rkey"))}
+		switch op {
 		case deleteOp:
 		case createOp, updateOp:
-			if r, err = c.account.newRecord(o.collection, o.rkey, o.value, validate); err != nil {
-				return nil, err
+			if r, err = c.account.newRecord(collection, o.text("rkey"), value); err == nil {
+				err = c.validate(r, value)
+			}
+			if err != nil {
+				return nil, invalid("invalid %s record: %v", collection, err)
 			}
 		default:
-			return nil, invalid("no such operation: %s", o.op)
+			return nil, invalid("no such operation: %s", op)
 		}
-		writes = append(writes, write{o.op, r})
+		writes = append(writes, write{op, r})
 	}
 	return writes, nil
 }
@@ -254,7 +220,7 @@ func (s *Server) superseded(r *record) []*record {
 	if r.validation == "" || !slices.Contains([]string{likeNSID, repostNSID, followNSID, blockNSID}, r.collection) {
 		return nil
 	}
-	return slices.DeleteFunc(s.collection(r.author, r.collection), func(old *record) bool { return old.Subject != r.Subject })
+	return s.byTopic[topic{r.collection, r.author, r.subject()}]
 }
 
 // changeRecord serves putRecord and deleteRecord. One that would change nothing makes no commit.
@@ -287,78 +253,4 @@ func (c *call) applyWrites() (any, error) {
 	}
 	results := each(writes, func(w write) object { return w.result().with("$type", w.op+"Result") })
 	return c.commitAs(object{"results": results}, writes...)
-}
-
-// A block is a record, a node of a repo's tree, or its commit.
-type block struct {
-	data []byte
-	rev  syntax.TID // at which it was added
-}
-
-func (c *call) repoOf() (*Account, error) {
-	a := c.find(c.text("did"))
-	if a == nil || a.elsewhere {
-		return nil, badRequest("RepoNotFound", "Could not find repo for DID: %s", c.text("did"))
-	}
-	return a, nil
-}
-
-func (c *call) getLatestCommit() (any, error) {
-	a, err := c.repoOf()
-	if err != nil {
-		return nil, err
-	}
-	return a.head, nil
-}
-
-// getRepo gives a CAR file of the blocks that were added after since and still stand.
-// The tree is built only when it is asked for, so a node counts as added by the
-// commit at which it was first seen. The commit's signature is a placeholder.
-func (c *call) getRepo() (any, error) {
-	a, err := c.repoOf()
-	if err != nil {
-		return nil, err
-	}
-	blocks := map[cid.Cid]block{}
-	add := func(data []byte, rev syntax.TID) cid.Cid {
-		id := cid.MustParse(hash(cid.DagCBOR, data))
-		for _, earlier := range []block{a.blocks[id], blocks[id]} {
-			if earlier.data != nil {
-				rev = min(rev, earlier.rev)
-			}
-		}
-		blocks[id] = block{data, rev}
-		return id
-	}
-	keys := map[string]cid.Cid{}
-	for _, r := range c.records {
-		if r.author == a {
-			keys[r.collection+"/"+r.rkey] = add(r.cbor, r.rev)
-		}
-	}
-	tree := must(mst.LoadTreeFromMap(keys))
-	root := must(tree.RootCID())
-	for todo := []*mst.Node{tree.Root}; len(todo) > 0; todo = todo[1:] {
-		data, _, _ := new(todo[0].NodeData()).Bytes() // RootCID has encoded it once.
-		add(data, a.head.Rev)
-		for _, e := range todo[0].Entries {
-			if e.Child != nil {
-				todo = append(todo, e.Child)
-			}
-		}
-	}
-	signed := add(must(atdata.MarshalCBOR(map[string]any{
-		"did": a.DID.String(), "version": int64(3), "rev": a.head.Rev.String(), "data": atdata.CIDLink(*root), "prev": nil, "sig": atdata.Bytes("unsigned"),
-	})), a.head.Rev)
-	a.blocks = blocks
-
-	var file []byte
-	section := func(data []byte) { file = append(binary.AppendUvarint(file, uint64(len(data))), data...) }
-	section(must(atdata.MarshalCBOR(map[string]any{"version": int64(1), "roots": []any{atdata.CIDLink(signed)}})))
-	for _, id := range slices.SortedFunc(maps.Keys(blocks), func(x, y cid.Cid) int { return bytes.Compare(x.Bytes(), y.Bytes()) }) {
-		if b := blocks[id]; b.rev.String() > c.text("since") {
-			section(append(id.Bytes(), b.data...))
-		}
-	}
-	return &blob{mimeType: "application/vnd.ipld.car", data: file}, nil
 }

@@ -3,13 +3,13 @@ package mockpds
 import (
 	"net/http"
 	"strings"
-	"sync"
 )
 
 // The methods that have a rule of their own outside their handlers.
 const (
 	createAccountNSID = "com.atproto.server.createAccount"
 	createSessionNSID = "com.atproto.server.createSession"
+	deleteSessionNSID = "com.atproto.server.deleteSession"
 	putRecordNSID     = "com.atproto.repo.putRecord"
 	applyWritesNSID   = "com.atproto.repo.applyWrites"
 	uploadBlobNSID    = "com.atproto.repo.uploadBlob"
@@ -34,17 +34,17 @@ type route struct {
 	handle  func(*call) (output any, err error)
 }
 
-// routes returns every method, by its NSID in lower case.
-var routes = sync.OnceValue(func() map[string]route {
-	all := map[string]route{}
+// routes holds every method, by its NSID in lower case.
+var routes = func() map[string]*route {
+	all := map[string]*route{}
 	for verb, list := range map[string][]route{http.MethodGet: queries(), http.MethodPost: procedures()} {
 		for _, r := range list {
 			r.verb = verb
-			all[strings.ToLower(r.nsid)] = r
+			all[strings.ToLower(r.nsid)] = &r
 		}
 	}
 	return all
-})
+}()
 
 func queries() []route {
 	actor, str, limit := param(isActor), param(anyString), intParam(1, 100)
@@ -108,11 +108,11 @@ func procedures() []route {
 	})
 	return []route{
 		{nsid: createAccountNSID, handle: (*call).createAccount,
-			input: fields{"handle": isHandle, "email?": anyString, "password?": anyString}},
+			input: fields{"handle": isHandle, "email": anyString, "password": anyString}},
 		{nsid: createSessionNSID, handle: (*call).createSession,
 			input: fields{"identifier": anyString, "password": anyString}},
 		{nsid: "com.atproto.server.refreshSession", handle: (*call).refreshSession, auth: needRefresh},
-		{nsid: "com.atproto.server.deleteSession", handle: (*call).deleteSession, auth: needRefresh},
+		{nsid: deleteSessionNSID, handle: (*call).deleteSession, auth: needRefresh},
 
 		{nsid: "com.atproto.repo.createRecord", handle: (*call).createRecord, auth: needAccess, op: createOp, maxBody: maxWrite,
 			input: fields{"repo": isActor, "collection": isNSID, "rkey?": isRecordKey, "record": isObject, "validate?": boolean, "swapCommit?": isCID}},

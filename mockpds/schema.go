@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -31,7 +30,7 @@ func (f fields) check(v any) error {
 	if !ok {
 		return errors.New("must be an object")
 	}
-	for _, key := range slices.Sorted(maps.Keys(f)) {
+	for key, check := range f {
 		name, optional := strings.CutSuffix(key, "?")
 		value, present := obj[name]
 		if !present && !optional {
@@ -40,7 +39,7 @@ func (f fields) check(v any) error {
 		if !present {
 			continue
 		}
-		if err := f[key](value); err != nil {
+		if err := check(value); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -50,10 +49,12 @@ func (f fields) check(v any) error {
 // union picks a rule by $type. It is open: a type that is not named passes.
 func union(variants map[string]fields) rule {
 	return func(v any) error {
-		if err := (fields{"$type": anyString}).check(v); err != nil {
-			return err
+		obj, _ := v.(map[string]any)
+		typ, ok := obj["$type"].(string)
+		if !ok {
+			return errors.New("must be an object with a $type")
 		}
-		return variants[v.(map[string]any)["$type"].(string)].check(v)
+		return variants[typ].check(v)
 	}
 }
 
@@ -112,26 +113,27 @@ func parsed[T any](parse func(string) (T, error)) rule {
 	}
 }
 
-func anyString(v any) error { return text(unlimited, unlimited)(v) }
-
 func text(maxGraphemes, maxBytes int) rule {
-	return func(v any) error {
-		s, ok := v.(string)
-		if !ok {
-			return errors.New("must be a string")
-		}
+	return parsed(func(s string) (n int, _ error) {
 		if len(s) > maxBytes {
-			return fmt.Errorf("is %d bytes, at most %d allowed", len(s), maxBytes)
+			return 0, fmt.Errorf("is %d bytes, at most %d allowed", len(s), maxBytes)
 		}
-		if len(s) <= maxGraphemes {
-			return nil
-		}
-		n := 0
-		for clusters := graphemes.FromString(s); clusters.Next(); {
+		for clusters := graphemes.FromString(s); len(s) > maxGraphemes && clusters.Next(); {
 			n++
 		}
 		if n > maxGraphemes {
-			return fmt.Errorf("is %d graphemes, at most %d allowed", n, maxGraphemes)
+			return 0, fmt.Errorf("is %d graphemes, at most %d allowed", n, maxGraphemes)
+		}
+		return n, nil
+	})
+}
+
+// matching is the rule for a string that matches a regular expression.
+func matching(what, pattern string) rule {
+	compiled := regexp.MustCompile("^(?:" + pattern + ")$")
+	return func(v any) error {
+		if s, _ := v.(string); !compiled.MatchString(s) {
+			return errors.New("must be " + what)
 		}
 		return nil
 	}
@@ -146,22 +148,8 @@ func oneOf(values ...string) rule {
 	}
 }
 
-// blobRef is the rule for a blob whose type matches a pattern such as "image/*".
-func blobRef(maxSize int64, accept ...string) rule {
-	return fields{
-		"$type": oneOf("blob"),
-		"ref":   fields{"$link": isCID}.check,
-		"size":  integer(0, maxSize),
-		"mimeType": func(v any) error {
-			mimeType, _ := v.(string)
-			for _, pattern := range accept {
-				if ok, _ := path.Match(pattern, mimeType); ok {
-					return nil
-				}
-			}
-			return fmt.Errorf("must be %s", strings.Join(accept, " or "))
-		},
-	}.check
+func blobRef(maxSize int64, mimeType rule) rule {
+	return fields{"$type": oneOf("blob"), "ref": fields{"$link": isCID}.check, "size": integer(0, maxSize), "mimeType": mimeType}.check
 }
 
 // param is the rule for a query parameter that is given once.
@@ -178,27 +166,22 @@ func intParam(least, most int64) rule {
 	})
 }
 
-// uriSyntax is as loose as the reference's check. indigo's refuses letters outside ASCII.
-var uriSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:(//)?[^/\s\v\pZ\x{FEFF}][^\s\v\pZ\x{FEFF}]*$`)
-
-func isURI(v any) error {
-	if s, _ := v.(string); !uriSyntax.MatchString(s) {
-		return errors.New("must be a URI")
-	}
-	return nil
-}
-
-func isActor(v any) error     { return parsed(syntax.ParseAtIdentifier)(v) }
-func isATURI(v any) error     { return parsed(syntax.ParseATURI)(v) }
-func isCID(v any) error       { return parsed(cid.Decode)(v) }
-func isDatetime(v any) error  { return parsed(syntax.ParseDatetimeTime)(v) }
-func isDID(v any) error       { return parsed(syntax.ParseDID)(v) }
-func isHandle(v any) error    { return parsed(syntax.ParseHandle)(v) }
-func isLanguage(v any) error  { return parsed(syntax.ParseLanguage)(v) }
-func isNSID(v any) error      { return parsed(syntax.ParseNSID)(v) }
-func isRecordKey(v any) error { return parsed(syntax.ParseRecordKey)(v) }
-func isTID(v any) error       { return parsed(syntax.ParseTID)(v) }
-func isObject(v any) error    { return fields{}.check(v) }
+var (
+	anyString   = text(unlimited, unlimited)
+	isActor     = parsed(syntax.ParseAtIdentifier)
+	isATURI     = parsed(syntax.ParseATURI)
+	isCID       = parsed(cid.Decode)
+	isDatetime  = parsed(syntax.ParseDatetimeTime)
+	isDID       = parsed(syntax.ParseDID)
+	isHandle    = parsed(syntax.ParseHandle)
+	isNSID      = parsed(syntax.ParseNSID)
+	isRecordKey = parsed(syntax.ParseRecordKey)
+	isTID       = parsed(syntax.ParseTID)
+	isObject    = fields{}.check
+	isImageType = matching("image/*", `image/[^/]*`)
+	// isURI is as loose as the reference's check. indigo's refuses letters outside ASCII.
+	isURI = matching("a URI", `[A-Za-z][A-Za-z0-9+.-]*:(//)?[^/\s\v\pZ\x{FEFF}][^\s\v\pZ\x{FEFF}]*`)
+)
 
 const (
 	postNSID    = "app.bsky.feed.post"
@@ -214,113 +197,63 @@ const (
 	listBlockNSID  = "app.bsky.graph.listblock"
 )
 
-// lexicon returns the rules for a collection's keys and records, or nil for a
-// collection that is not known here.
-func lexicon(collection string) (key rule, record fields) {
-	switch collection {
-	case postNSID:
-		return isTID, fields{
-			"text":      text(300, 3000),
-			"createdAt": isDatetime,
-			"facets?":   facets,
-			"reply?":    fields{"root": strongRef, "parent": strongRef}.check,
-			"embed?":    postEmbed,
-			"langs?":    array(3, isLanguage),
-			"labels?":   selfLabels,
-			"tags?":     array(8, text(64, 640)),
-		}
-	case likeNSID, repostNSID:
-		return isTID, fields{"subject": strongRef, "createdAt": isDatetime, "via?": strongRef}
-	case followNSID:
-		return isTID, fields{"subject": isDID, "createdAt": isDatetime, "via?": strongRef}
-	case blockNSID:
-		return isTID, fields{"subject": isDID, "createdAt": isDatetime}
-	case profileNSID:
-		picture := blobRef(1_000_000, "image/png", "image/jpeg")
-		return oneOf("self"), fields{
-			"displayName?":          text(64, 640),
-			"description?":          text(256, 2560),
-			"pronouns?":             text(20, 200),
-			"website?":              isURI,
-			"avatar?":               picture,
-			"banner?":               picture,
-			"labels?":               selfLabels,
-			"joinedViaStarterPack?": strongRef,
-			"pinnedPost?":           strongRef,
-			"createdAt?":            isDatetime,
-		}
-	case threadgateNSID:
-		return isTID, fields{
-			"post":           isATURI,
-			"createdAt":      isDatetime,
-			"allow?":         array(5, union(map[string]fields{listRule: {"list": isATURI}})),
-			"hiddenReplies?": array(300, isATURI),
-		}
-	case postgateNSID:
-		return isTID, fields{
-			"post":                   isATURI,
-			"createdAt":              isDatetime,
-			"embeddingRules?":        array(5, union(nil)),
-			"detachedEmbeddingUris?": array(50, isATURI),
-		}
-	case listItemNSID:
-		return isTID, fields{"subject": isDID, "list": isATURI, "createdAt": isDatetime}
-	}
-	return nil, nil
+// lexicons holds the collections whose records are validated.
+var lexicons = map[string]fields{
+	postNSID: {
+		"text":      text(300, 3000),
+		"createdAt": isDatetime,
+		"facets?":   facets,
+		"reply?":    fields{"root": strongRef, "parent": strongRef}.check,
+		"embed?":    postEmbed(),
+		"langs?":    array(3, parsed(syntax.ParseLanguage)),
+		"labels?":   selfLabels,
+		"tags?":     array(8, text(64, 640)),
+	},
+	likeNSID:     {"subject": strongRef, "createdAt": isDatetime, "via?": strongRef},
+	repostNSID:   {"subject": strongRef, "createdAt": isDatetime, "via?": strongRef},
+	followNSID:   {"subject": isDID, "createdAt": isDatetime, "via?": strongRef},
+	blockNSID:    {"subject": isDID, "createdAt": isDatetime},
+	listItemNSID: {"subject": isDID, "list": isATURI, "createdAt": isDatetime},
+	profileNSID: {
+		"displayName?":          text(64, 640),
+		"description?":          text(256, 2560),
+		"pronouns?":             text(20, 200),
+		"website?":              isURI,
+		"avatar?":               blobRef(1_000_000, oneOf("image/png", "image/jpeg")),
+		"banner?":               blobRef(1_000_000, oneOf("image/png", "image/jpeg")),
+		"labels?":               selfLabels,
+		"joinedViaStarterPack?": strongRef,
+		"pinnedPost?":           strongRef,
+		"createdAt?":            isDatetime,
+	},
+	threadgateNSID: {
+		"post":           isATURI,
+		"createdAt":      isDatetime,
+		"allow?":         array(5, union(map[string]fields{listRule: {"list": isATURI}})),
+		"hiddenReplies?": array(300, isATURI),
+	},
+	postgateNSID: {
+		"post":                   isATURI,
+		"createdAt":              isDatetime,
+		"embeddingRules?":        array(5, union(nil)),
+		"detachedEmbeddingUris?": array(50, isATURI),
+	},
 }
 
-func strongRef(v any) error {
-	return fields{"$type?": oneOf("com.atproto.repo.strongRef"), "uri": isATURI, "cid": isCID}.check(v)
-}
-
-func facets(v any) error {
-	offset := integer(0, unlimited)
-	return array(unlimited, fields{
-		"index": fields{"byteStart": offset, "byteEnd": offset}.check,
+var (
+	strongRef = fields{"$type?": oneOf("com.atproto.repo.strongRef"), "uri": isATURI, "cid": isCID}.check
+	facets    = array(unlimited, fields{
+		"index": fields{"byteStart": integer(0, unlimited), "byteEnd": integer(0, unlimited)}.check,
 		"features": array(unlimited, union(map[string]fields{
 			"app.bsky.richtext.facet#mention": {"did": isDID},
 			"app.bsky.richtext.facet#link":    {"uri": isURI},
 			"app.bsky.richtext.facet#tag":     {"tag": text(64, 640)},
 		})),
-	}.check)(v)
-}
-
-func selfLabels(v any) error {
-	return union(map[string]fields{
+	}.check)
+	selfLabels = union(map[string]fields{
 		"com.atproto.label.defs#selfLabels": {"values": array(10, fields{"val": text(128, 128)}.check)},
-	})(v)
-}
-
-func postEmbed(v any) error {
-	embeds := mediaEmbeds()
-	embeds["app.bsky.embed.record"] = fields{"record": strongRef}
-	embeds["app.bsky.embed.recordWithMedia"] = fields{
-		"record": fields{"$type?": oneOf("app.bsky.embed.record"), "record": strongRef}.check,
-		"media":  union(mediaEmbeds()),
-	}
-	return union(embeds)(v)
-}
-
-func mediaEmbeds() map[string]fields {
-	ratio := fields{"width": integer(1, unlimited), "height": integer(1, unlimited)}.check
-	return map[string]fields{
-		"app.bsky.embed.images": {
-			"images": array(4, fields{"image": blobRef(2_000_000, "image/*"), "alt": anyString, "aspectRatio?": ratio}.check),
-		},
-		"app.bsky.embed.gallery": {
-			"items": array(20, union(map[string]fields{
-				"app.bsky.embed.gallery#image": {"image": blobRef(2_000_000, "image/*"), "alt": anyString, "aspectRatio": ratio},
-			})),
-		},
-		"app.bsky.embed.video": {"video": blobRef(300_000_000, "video/mp4"), "alt?": anyString, "aspectRatio?": ratio},
-		"app.bsky.embed.external": {
-			"external": fields{"uri": isURI, "title": anyString, "description": anyString, "thumb?": blobRef(1_000_000, "image/*")}.check,
-		},
-	}
-}
-
-func messageInput(v any) error {
-	return fields{
+	})
+	messageInput = fields{
 		"text":    text(1000, 10_000),
 		"facets?": facets,
 		"embed?": union(map[string]fields{
@@ -328,5 +261,26 @@ func messageInput(v any) error {
 			"chat.bsky.embed.joinLink": {"code": anyString},
 		}),
 		"replyTo?": fields{"messageId": anyString}.check,
-	}.check(v)
+	}.check
+)
+
+func postEmbed() rule {
+	ratio, image := fields{"width": integer(1, unlimited), "height": integer(1, unlimited)}.check, blobRef(2_000_000, isImageType)
+	media := map[string]fields{
+		"app.bsky.embed.images": {"images": array(4, fields{"image": image, "alt": anyString, "aspectRatio?": ratio}.check)},
+		"app.bsky.embed.gallery": {"items": array(20, union(map[string]fields{
+			"app.bsky.embed.gallery#image": {"image": image, "alt": anyString, "aspectRatio": ratio},
+		}))},
+		"app.bsky.embed.video": {"video": blobRef(300_000_000, oneOf("video/mp4")), "alt?": anyString, "aspectRatio?": ratio},
+		"app.bsky.embed.external": {
+			"external": fields{"uri": isURI, "title": anyString, "description": anyString, "thumb?": blobRef(1_000_000, isImageType)}.check,
+		},
+	}
+	embeds := maps.Clone(media)
+	embeds["app.bsky.embed.record"] = fields{"record": strongRef}
+	embeds["app.bsky.embed.recordWithMedia"] = fields{
+		"record": fields{"$type?": oneOf("app.bsky.embed.record"), "record": strongRef}.check,
+		"media":  union(media),
+	}
+	return union(embeds)
 }

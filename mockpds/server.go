@@ -37,8 +37,8 @@
 package mockpds
 
 import (
+	"bytes"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -49,7 +49,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -69,26 +68,23 @@ type Server struct {
 	url       string
 	pdsURL    string // differs from url only behind an entryway
 	transport http.RoundTripper
-	key       []byte
 	sockets   []*httptest.Server
 	closed    chan struct{}
 	closeOnce sync.Once
 
-	mu             sync.Mutex // taken through lock
-	index                     // everything that has been committed
-	lagging        map[string]int
-	indexStops     int // the calls of LagIndex that have not caught up
-	stoppedIndex   index
-	reports        []Report
-	convos         []*convo
-	refreshTokens  map[syntax.TID]*refreshToken
-	expiredThrough syntax.TID
-	windows        map[windowKey]*window
-	requests       []Request
-	faults         map[string][]Fault
-	chooseFault    func(Request) Fault
-	late           []lateCommit
-	lastTID        int64
+	mu          sync.Mutex // taken through lock
+	index                  // everything that has been committed
+	appView     index      // the same, or a copy while indexStops is above 0
+	indexStops  int        // the calls of LagIndex that have not caught up
+	reports     []Report
+	convos      map[string]*convo
+	tokens      map[string]*token
+	windows     map[limit]*window
+	requests    []Request
+	faults      map[string][]Fault
+	chooseFault func(Request) Fault
+	late        []lateCommit
+	lastTID     int64
 }
 
 // New starts a server on loopback and closes it when the test ends. Requests
@@ -115,20 +111,19 @@ func New(tb testing.TB, opts ...Option) *Server {
 // [Server.Responder].
 func NewServer(opts ...Option) *Server {
 	s := &Server{
-		now:           time.Now,
-		url:           "https://mockpds.test",
-		key:           []byte(rand.Text()),
-		closed:        make(chan struct{}),
-		index:         index{accounts: map[string]*Account{}, byURI: map[string]*record{}},
-		lagging:       map[string]int{},
-		refreshTokens: map[syntax.TID]*refreshToken{},
-		windows:       map[windowKey]*window{},
-		faults:        map[string][]Fault{},
+		now:     time.Now,
+		url:     "https://mockpds.test",
+		closed:  make(chan struct{}),
+		index:   index{map[string]*Account{}, map[string]*record{}, map[topic][]*record{}, map[string]int{}},
+		convos:  map[string]*convo{},
+		tokens:  map[string]*token{},
+		windows: map[limit]*window{},
+		faults:  map[string][]Fault{},
 	}
 	for _, opt := range opts {
 		opt(s)
 	}
-	s.transport, s.pdsURL = s, s.url
+	s.appView, s.transport, s.pdsURL = s.index, s, s.url
 	if s.entryway {
 		s.pdsURL = "https://pds.mockpds.test"
 	}
@@ -232,16 +227,18 @@ func WithEntryway() Option {
 // ServeHTTP implements [http.Handler]. Where the connection cannot be hijacked,
 // a fault that drops it panics with [http.ErrAbortHandler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	origin := "http://" + r.Host
+	scheme := "http"
 	if r.TLS != nil {
-		origin = "https://" + r.Host
+		scheme = "https"
 	}
-	res, err := s.exchange(r, origin)
+	res, err := s.exchange(r, scheme)
 	if err != nil {
 		hangUp(w, r)
 		return
 	}
-	res.write(w)
+	maps.Copy(w.Header(), res.header)
+	w.WriteHeader(res.status)
+	w.Write(res.body) //nolint:errcheck // A client that has left cannot be told.
 }
 
 // RoundTrip implements [http.RoundTripper]. It answers in process, whatever
@@ -250,15 +247,15 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Body != nil {
 		defer r.Body.Close()
 	}
-	res, err := s.exchange(r, r.URL.Scheme+"://"+cmp.Or(r.Host, r.URL.Host))
+	res, err := s.exchange(r, r.URL.Scheme)
 	if err != nil {
 		return nil, err
 	}
-	w := httptest.NewRecorder()
-	res.write(w)
-	resp := w.Result()
-	resp.Request = r
-	return resp, nil
+	return &http.Response{
+		Status: strconv.Itoa(res.status) + " " + http.StatusText(res.status), StatusCode: res.status,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Request: r,
+		Header: res.header, ContentLength: int64(len(res.body)), Body: io.NopCloser(bytes.NewReader(res.body)),
+	}, nil
 }
 
 // Responder returns the server as a jarcoal/httpmock responder.
@@ -266,7 +263,7 @@ func (s *Server) Responder() httpmock.Responder { return s.RoundTrip }
 
 // exchange takes one request from arrival to answer. An error means that the
 // client gets no answer.
-func (s *Server) exchange(r *http.Request, origin string) (*response, error) {
+func (s *Server) exchange(r *http.Request, scheme string) (*response, error) {
 	select {
 	case <-s.closed:
 		return nil, fmt.Errorf("mockpds: %w", net.ErrClosed)
@@ -274,7 +271,7 @@ func (s *Server) exchange(r *http.Request, origin string) (*response, error) {
 		return nil, r.Context().Err()
 	default:
 	}
-	c, err := s.newCall(r, origin)
+	c, err := s.newCall(r, scheme)
 	if err != nil {
 		return nil, err
 	}
@@ -287,16 +284,10 @@ func (s *Server) exchange(r *http.Request, origin string) (*response, error) {
 	if res == nil {
 		return nil, cmp.Or(r.Context().Err(), fmt.Errorf("mockpds: connection lost: %w", io.ErrUnexpectedEOF))
 	}
+	res.header.Set("Content-Length", strconv.Itoa(len(res.body)))
 	defer s.lock()()
 	s.requests[entry].Status = res.status
 	return res, nil
-}
-
-func (res *response) write(w http.ResponseWriter) {
-	maps.Copy(w.Header(), res.header)
-	w.Header().Set("Content-Length", strconv.Itoa(len(res.body)))
-	w.WriteHeader(res.status)
-	w.Write(res.body) //nolint:errcheck // A client that has left cannot be told.
 }
 
 // hangUp drops the connection. net/http silently repeats a GET that got no
@@ -323,34 +314,14 @@ type Request struct {
 }
 
 // Requests returns every request so far, in order of arrival. Seeding makes none.
+// Do not change their maps or bodies.
 func (s *Server) Requests() []Request {
 	defer s.lock()()
-	requests := slices.Clone(s.requests)
-	for i, r := range requests {
-		requests[i].Header = r.Header.Clone()
-		requests[i].Query = url.Values(http.Header(r.Query).Clone())
-		requests[i].Body = slices.Clone(r.Body)
-	}
-	return requests
+	return slices.Clone(s.requests)
 }
 
 func (c *call) logRequest() (entry int) {
 	defer c.lock()()
-	c.requests = append(c.requests, c.redacted())
+	c.requests = append(c.requests, c.Request)
 	return len(c.requests) - 1
-}
-
-func (c *call) redacted() Request {
-	r := Request{Method: c.nsid, Host: c.host(), Header: c.header.Clone(), Query: url.Values(http.Header(c.query).Clone())}
-	for _, name := range []string{"Authorization", "DPoP", "Cookie"} {
-		if r.Header.Get(name) != "" {
-			r.Header.Set(name, "REDACTED")
-		}
-	}
-	// Passwords travel in account management, and OAuth tokens outside /xrpc/.
-	nsid := strings.ToLower(c.nsid)
-	if !strings.HasPrefix(nsid, "com.atproto.server.") && !strings.HasPrefix(nsid, "com.atproto.admin.") && !strings.HasPrefix(nsid, "/") {
-		r.Body = slices.Clone(c.body)
-	}
-	return r
 }

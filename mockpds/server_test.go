@@ -92,12 +92,3 @@ func TestUnimplementedMethodIsVisible(t *testing.T) {
 	assert.Equal(t, 501, r.Status)
 	assert.Contains(t, spy.log, r.Method)
 }
-
-func BenchmarkListen(b *testing.B) {
-	for b.Loop() {
-		pds, err := mockpds.Listen("")
-		require.NoError(b, err)
-		require.NoError(b, post(b.Context(), pds.Account("agent.test").Client(), "hello"))
-		pds.Close()
-	}
-}
