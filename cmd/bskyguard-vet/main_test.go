@@ -1,4 +1,4 @@
-package main_test
+package main
 
 import (
 	"fmt"
@@ -11,47 +11,65 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/txtar"
 )
 
-// TestGoVet runs the built command under go vet, on code that uses the real indigo.
-func TestGoVet(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds the command and vets indigo's dependencies")
+// TestMain makes the test binary the command when go vet runs it.
+func TestMain(m *testing.M) {
+	if os.Getenv("BSKYGUARD_TEST_VETTOOL") != "" {
+		main()
 	}
-	goCommand := func(args ...string) (string, error) {
-		out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
-		return string(out), err
-	}
-	tool := filepath.Join(t.TempDir(), "bskyguard-vet.exe") // Windows needs the suffix
-	out, err := goCommand("build", "-buildvcs=false", "-o", tool, ".")
-	require.NoError(t, err, out)
+	m.Run()
+}
 
-	t.Run("reports the marked lines", func(t *testing.T) {
-		source, err := os.ReadFile("testdata/agent/agent.go")
-		require.NoError(t, err)
-		var want []string
-		for i, line := range strings.Split(string(source), "\n") {
-			if strings.HasSuffix(line, "// reported") {
-				want = append(want, fmt.Sprintf("agent.go:%d", i+1))
-			}
+func goVet(t *testing.T, dir string, args ...string) (string, error) {
+	tool, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"vet", "-vettool=" + tool}, args...)...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "BSKYGUARD_TEST_VETTOOL=1")
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+// checkAgent vets the packages agent and reader, which are under prefix in the module at dir.
+func checkAgent(t *testing.T, dir, prefix string, fixes ...string) {
+	source, err := os.ReadFile(filepath.Join(dir, prefix, "agent", "agent.go"))
+	require.NoError(t, err)
+	var want []string
+	for i, line := range strings.Split(string(source), "\n") {
+		if strings.HasSuffix(line, "// reported") {
+			want = append(want, fmt.Sprintf("agent.go:%d", i+1))
 		}
-		require.NotEmpty(t, want)
+	}
+	require.NotEmpty(t, want)
+	out, err := goVet(t, dir, prefix+"agent")
+	require.Error(t, err, out)
+	assert.ElementsMatch(t, want, regexp.MustCompile(`agent\.go:\d+`).FindAllString(out, -1), out)
 
-		out, err := goCommand("vet", "-vettool="+tool, "./testdata/agent")
-		require.Error(t, err, out)
-		assert.ElementsMatch(t, want, regexp.MustCompile(`agent\.go:\d+`).FindAllString(out, -1), out)
-	})
+	out, _ = goVet(t, dir, "-fix", "-diff", prefix+"agent")
+	for _, fix := range append(fixes, `"`+guardPath+`"`) {
+		assert.Contains(t, out, fix)
+	}
 
-	t.Run("offers fixes", func(t *testing.T) {
-		out, _ := goCommand("vet", "-vettool="+tool, "-fix", "-diff", "./testdata/agent")
-		assert.Contains(t, out, `"github.com/bskyguard/bskyguard/guardedxrpc"`)
-		assert.Contains(t, out, "guardedxrpc.Wrap(&xrpc.Client{Host: host})")
-		assert.Contains(t, out, "guardedxrpc.WrapAPI(c)")
-	})
+	out, err = goVet(t, dir, prefix+"reader")
+	require.NoError(t, err, out)
+	assert.Empty(t, out)
+}
 
-	t.Run("is silent on correct code", func(t *testing.T) {
-		out, err := goCommand("vet", "-vettool="+tool, "./testdata/reader")
-		require.NoError(t, err, out)
-		assert.Empty(t, out)
-	})
+func TestGoVet(t *testing.T) {
+	archive, err := txtar.ParseFile("testdata/module.txtar")
+	require.NoError(t, err)
+	files, err := txtar.FS(archive)
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, files))
+	checkAgent(t, dir, "./", "+\tguardedxrpc.Wrap(&c)")
+}
+
+func TestGoVetWithTheRealIndigo(t *testing.T) {
+	if os.Getenv("REFERENCE_PDS_HOME") == "" {
+		t.Skip("vets all of indigo's dependencies, so it runs only with the reference network")
+	}
+	checkAgent(t, ".", "./testdata/real/", "guardedxrpc.Wrap(&xrpc.Client{Host: host})", "guardedxrpc.WrapAPI(c)")
 }

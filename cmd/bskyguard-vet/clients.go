@@ -1,6 +1,7 @@
-package unguarded
+package main
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/token"
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/tools/go/analysis"
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
-	"golang.org/x/tools/go/types/typeutil"
 )
 
 // checkClients reports clients that are built, or given another http.Client,
@@ -28,14 +28,16 @@ func (c *checker) checkClients() {
 			}
 		}
 	}
+	foreign := map[string]bool{}
 	for _, decl := range slices.Concat(vars, funcs) {
 		for cur := range decl.Preorder() {
+			c.checkForeign(cur.Node(), foreign)
 			switch n := cur.Node().(type) {
 			case *ast.CompositeLit:
 				c.checkLiteral(cur, n)
 			case *ast.CallExpr:
 				if buildsClient(c.TypesInfo, n) {
-					c.checkBuilt(cur, n)
+					c.checkBuilt(cur)
 				}
 			case *ast.ValueSpec:
 				c.checkZeroValues(cur, n)
@@ -58,13 +60,14 @@ func (c *checker) checkLiteral(cur inspector.Cursor, lit *ast.CompositeLit) {
 	if addr, ok := cur.Parent().Node().(*ast.UnaryExpr); ok && addr.Op == token.AND {
 		cur = cur.Parent()
 	}
-	c.checkBuilt(cur, cur.Node().(ast.Expr))
+	c.checkBuilt(cur)
 }
 
-func (c *checker) checkBuilt(cur inspector.Cursor, e ast.Expr) {
+func (c *checker) checkBuilt(cur inspector.Cursor) {
 	if c.onlyReads(cur) {
 		return
 	}
+	e := cur.Node().(ast.Expr)
 	kind, _ := kindOf(firstResult(c.TypesInfo.TypeOf(e)))
 	c.judge(e, kind, c.followValue(cur), unguardedMessage(kind), c.fixBuilt(cur, kind))
 }
@@ -86,11 +89,7 @@ func (c *checker) checkZeroValues(cur inspector.Cursor, spec *ast.ValueSpec) {
 // checkReplacements looks at assignments to c.Client and c.Client.Transport.
 func (c *checker) checkReplacements(cur inspector.Cursor, assign *ast.AssignStmt) {
 	for i, lhs := range assign.Lhs {
-		field := lhs
-		if owner, ok := transportOwner(c.TypesInfo, lhs); ok {
-			field = owner
-		}
-		sel, kind, ok := clientField(c.TypesInfo, field)
+		sel, kind, ok := clientField(c.TypesInfo, cmp.Or(transportOwner(c.TypesInfo, lhs), lhs))
 		if !ok || c.bare[sel] || i < len(assign.Rhs) && c.carriesGuard(assign.Rhs[i]) {
 			continue
 		}
@@ -133,21 +132,13 @@ func (c *checker) judge(n ast.Node, kind clientKind, f *fate, message string, fi
 	}
 }
 
-// checkForeignClients says so where a package uses a client that the analyzer
-// cannot judge, since silence would read as approval. It reports the first use
-// of each such type.
-func (c *checker) checkForeignClients() {
-	reported := map[string]bool{}
-	for cur := range c.nodes() {
-		e, ok := cur.Node().(ast.Expr)
-		if !ok || c.TypesInfo.TypeOf(e) == nil {
-			continue
-		}
-		t := firstResult(c.TypesInfo.TypeOf(e))
-		if name := typeName(t); c.isForeignClient(t) && !reported[name] {
-			reported[name] = true
-			c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/go.md shows", name, indigoPath))
-		}
+// checkForeign says so where a package uses a client that the analyzer cannot judge,
+// since silence would read as approval. It reports the first use of each such type.
+func (c *checker) checkForeign(n ast.Node, reported map[string]bool) {
+	e, _ := n.(ast.Expr)
+	if t := firstResult(c.TypesInfo.TypeOf(e)); c.isForeignClient(t) && !reported[typeName(t)] {
+		reported[typeName(t)] = true
+		c.report(e, fmt.Sprintf("cannot check %s, which is from an older or forked indigo: move to the %s that bskyguard requires, as its docs/go.md shows", typeName(t), indigoPath))
 	}
 }
 
@@ -187,10 +178,12 @@ func (c *checker) carriesGuard(e ast.Expr) bool {
 			_, bare := c.bare[sel]
 			return !bare
 		}
-		if owner, ok := transportOwner(c.TypesInfo, e); ok {
+		if owner := transportOwner(c.TypesInfo, e); owner != nil {
 			return c.carriesGuard(owner)
 		}
 		switch e := ast.Unparen(e).(type) {
+		case *ast.Ident, *ast.SelectorExpr:
+			return c.holdsGuard(c.objectOf(e), e.Pos())
 		case *ast.UnaryExpr:
 			return c.carriesGuard(e.X)
 		case *ast.StarExpr:
@@ -202,10 +195,9 @@ func (c *checker) carriesGuard(e ast.Expr) bool {
 				return true
 			}
 			// Middleware around the guard still sends through it.
-			return c.importedGuard(typeutil.Callee(c.TypesInfo, e)) || slices.ContainsFunc(e.Args, c.carriesGuard)
+			return c.factOf(c.objectOf(e)).Guarded || slices.ContainsFunc(e.Args, c.carriesGuard)
 		}
-		v := variable(c.TypesInfo, e)
-		return v != nil && c.holdsGuard(v, e.Pos())
+		return false
 	})
 }
 
@@ -214,16 +206,9 @@ func (c *checker) isGuardTransport(e ast.Expr) bool {
 }
 
 // holdsGuard reports whether everything that v may hold at pos carries the guard.
-func (c *checker) holdsGuard(v *types.Var, pos token.Pos) bool {
-	srcs := reaching(c.transports, v, pos)
-	// A Transport assigned on only some paths leaves the client's first one in play.
-	if !slices.ContainsFunc(srcs, func(src source) bool { return !isLocal(v) || src.hidesAt(pos) }) {
-		srcs = slices.Concat(srcs, reaching(c.values, v, pos))
-	}
-	if len(srcs) == 0 {
-		return c.importedGuard(v)
-	}
-	return every(srcs, func(src source) bool { return c.carriesGuard(src.expr) })
+func (c *checker) holdsGuard(v types.Object, pos token.Pos) bool {
+	held := c.reaching(v, pos, true)
+	return c.allCarryGuard(held) || len(held) == 0 && c.factOf(v).Guarded
 }
 
 func (c *checker) allCarryGuard(exprs []ast.Expr) bool {
@@ -233,13 +218,8 @@ func (c *checker) allCarryGuard(exprs []ast.Expr) bool {
 // guardsArgument reports whether call is to a guard constructor, or to another
 // package's function that passes its i'th argument to one.
 func (c *checker) guardsArgument(call *ast.CallExpr, i int) bool {
-	fn, ok := typeutil.Callee(c.TypesInfo, call).(*types.Func)
-	if !ok {
-		return i == 0 && c.wrapsResult(call.Fun)
-	}
-	var fact guardsParams
-	return i == 0 && slices.Contains(guardConstructors, fn.FullName()) ||
-		c.ImportObjectFact(fn, &fact) && slices.Contains(fact.Indexes, i)
+	constructor := slices.Contains(guardConstructors, calleeName(c.TypesInfo, call)) || c.wrapsResult(call.Fun)
+	return i == 0 && constructor || slices.Contains(c.factOf(c.objectOf(call)).Guards, i)
 }
 
 // wrapsResult reports whether e is certainly a function from WrapAPIResult.
@@ -247,12 +227,6 @@ func (c *checker) wrapsResult(e ast.Expr) bool {
 	if call, ok := ast.Unparen(e).(*ast.CallExpr); ok {
 		return calleeName(c.TypesInfo, call) == wrapResult
 	}
-	return c.once(e, func() bool {
-		srcs := reaching(c.values, variable(c.TypesInfo, e), e.Pos())
-		return len(srcs) > 0 && every(srcs, func(src source) bool { return c.wrapsResult(src.expr) })
-	})
-}
-
-func (c *checker) importedGuard(obj types.Object) bool {
-	return obj != nil && c.ImportObjectFact(obj, new(guardedHTTP))
+	held := c.reaching(c.objectOf(e), e.Pos(), true)
+	return len(held) > 0 && c.once(e, func() bool { return every(held, c.wrapsResult) })
 }

@@ -72,7 +72,7 @@ func stored() []any {
 }
 
 func (b *bot) Post()              { atproto.RepoCreateRecord(b.client) }
-func (b *bot) HTTP() *http.Client { return b.lent.Client } // want HTTP:"guarded"
+func (b *bot) HTTP() *http.Client { return b.lent.Client }
 
 func Returned() *xrpc.Client {
 	c := &xrpc.Client{} // want `is not guarded`

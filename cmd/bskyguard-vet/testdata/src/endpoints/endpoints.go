@@ -5,13 +5,13 @@ import (
 	"net/url"
 )
 
-var Put = "https://pds.example/xrpc/com.atproto.repo.putRecord" // want Put:`names \[com.atproto.repo.putrecord\]`
+var Put = "https://pds.example/xrpc/com.atproto.repo.putRecord"
 
-func Create(host string) string { // want Create:`names \[com.atproto.repo.createrecord\]`
+func Create(host string) string {
 	return XRPC(host, "com.atproto.repo.createRecord")
 }
 
-func Repo(method string) *url.URL { // want Repo:`names \[com.atproto.repo.\]`
+func Repo(method string) *url.URL {
 	return &url.URL{Path: "/xrpc/com.atproto.repo." + method}
 }
 
@@ -19,7 +19,7 @@ func Login(host string) string { return XRPC(host, "com.atproto.server.createSes
 
 func XRPC(host, nsid string) string { return host + "/xrpc/" + nsid }
 
-func Call(nsid, note string) { // want Call:`posts to \[0\]`
+func Call(nsid, note string) {
 	send(XRPC("https://pds.example", nsid))
 }
 
@@ -29,6 +29,6 @@ type API struct{ hc *http.Client }
 
 func NewAPI(hc *http.Client) *API { return &API{hc} }
 
-func (a *API) Call(nsid string) { // want Call:`posts to \[0\]`
+func (a *API) Call(nsid string) {
 	a.hc.Post("/xrpc/"+nsid, "", nil)
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 )
 
-var HTTP = NewHTTP() // want HTTP:"guarded"
+var HTTP = NewHTTP()
 
-func NewHTTP() *http.Client { // want NewHTTP:"guarded"
+func NewHTTP() *http.Client {
 	return &http.Client{Transport: guardedxrpc.NewTransport(nil)}
 }
 
-func Protect(name string, c *xrpc.Client) { // want Protect:`guards \[1\]`
+func Protect(name string, c *xrpc.Client) {
 	guardedxrpc.Wrap(c)
 }
 

@@ -47,6 +47,19 @@ func transportReplaced() {
 	hc.Post(putURL, "", nil) // want `putRecord is requested`
 }
 
+func clientReplaced() {
+	hc := &http.Client{}
+	hc.Transport = guardedxrpc.NewTransport(nil)
+	hc = &http.Client{}
+	hc.Post(putURL, "", nil) // want `putRecord is requested`
+}
+
+var shared = &http.Client{}
+
+func init() { shared.Transport = guardedxrpc.NewTransport(nil) }
+
+func transportSetElsewhere() { shared.Post(putURL, "", nil) }
+
 func guardedSometimes(live bool) {
 	hc := http.DefaultClient
 	if live {

@@ -1,4 +1,4 @@
-package unguarded
+package main
 
 import (
 	"go/ast"
@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/tools/go/ast/edge"
 	"golang.org/x/tools/go/ast/inspector"
-	"golang.org/x/tools/go/types/typeutil"
 )
 
 // A reader proves that a client only logs in or reads. It ignores control flow:
@@ -103,17 +102,16 @@ func (r *reader) returned(cur inspector.Cursor) bool {
 }
 
 func (r *reader) passed(call *ast.CallExpr, i int) bool {
-	callee, ok := typeutil.Callee(r.TypesInfo, call).(*types.Func)
-	if !ok {
+	callee, ok := r.objectOf(call).(*types.Func)
+	// A method expression takes its receiver as an argument.
+	if !ok || r.TypesInfo.Types[receiverOf(call)].IsType() {
 		return false
 	}
 	if fn := r.callee(call); fn != nil {
 		inSlice := fn.sig.Variadic() && i >= fn.sig.Params().Len()-1
-		// A method expression takes its receiver as an argument.
-		return !inSlice && !isMethodExpr(r.TypesInfo, call) && r.stored(parameter(fn.sig, i))
+		return !inSlice && r.stored(parameter(fn.sig, i))
 	}
-	var fact readsParams
-	reads := r.ImportObjectFact(callee, &fact) && slices.Contains(fact.Indexes, i) && !isMethodExpr(r.TypesInfo, call)
+	reads := slices.Contains(r.factOf(callee).Reads, i)
 	r.requests = r.requests || reads
 	return reads
 }

@@ -1,8 +1,7 @@
-package unguarded
+package main
 
 import (
 	"go/ast"
-	"go/format"
 	"go/token"
 	"go/types"
 	"strconv"
@@ -57,29 +56,25 @@ func (c *checker) wrapAfter(stmt inspector.Cursor, client ast.Expr, kind clientK
 	if _, ok := kindOf(t); !ok || !named || h.root.Name() == "_" || strings.Contains(h.path, element) {
 		return nil
 	}
-	var arg strings.Builder
+	arg := types.ExprString(client)
 	if !isPointer(t) {
-		arg.WriteString("&")
+		arg = "&" + arg
 	}
-	if err := format.Node(&arg, c.Fset, client); err != nil {
-		return nil
-	}
-	indent := strings.Repeat("\t", c.Fset.Position(stmt.Node().Pos()).Column-1)
+	// go vet formats what it has fixed.
 	return c.fix(stmt, stmt.Node().End(), kind, func(wrap string) []analysis.TextEdit {
-		return []analysis.TextEdit{insert(c.endWithComment(stmt), "\n"+indent+wrap+"("+arg.String()+")")}
+		return []analysis.TextEdit{insert(c.endWithComment(stmt), "\n"+wrap+"("+arg+")")}
 	})
 }
 
 // endWithComment returns the end of stmt, or of the comment that trails it.
 func (c *checker) endWithComment(stmt inspector.Cursor) token.Pos {
 	end := stmt.Node().End()
-	for block := range stmt.Parent().Enclosing((*ast.BlockStmt)(nil)) {
-		for _, group := range fileOf(stmt).Comments {
-			if first := group.List[0]; end <= first.Pos() && first.End() < block.Node().End() && c.lineOf(first.Pos()) == c.lineOf(end) {
-				return first.End()
-			}
+	for _, group := range fileOf(stmt).Comments {
+		first := group.List[0]
+		closesOnLine := stmt.ParentEdgeKind() == edge.BlockStmt_List && stmt.Parent().Node().End() < first.End()
+		if end <= first.Pos() && c.lineOf(first.Pos()) == c.lineOf(end) && !closesOnLine {
+			return first.End()
 		}
-		break
 	}
 	return end
 }
@@ -91,19 +86,14 @@ func (c *checker) fix(cur inspector.Cursor, pos token.Pos, kind clientKind, edit
 	name := "guardedxrpc"
 	var imported types.Object
 	for _, spec := range file.Imports {
-		if pkg := c.TypesInfo.PkgNameOf(spec); pkg != nil && pkg.Imported().Path() == guardPath && pkg.Name() != "_" {
+		if pkg := c.TypesInfo.PkgNameOf(spec); pkg != nil && pkg.Imported().Path() == guardPath && pkg.Name() != "_" && pkg.Name() != "." {
 			name, imported = pkg.Name(), pkg
 		}
-	}
-	wrap := name + "." + kind.wrap
-	if name == "." {
-		name, wrap = kind.wrap, kind.wrap
-		imported = imported.(*types.PkgName).Imported().Scope().Lookup(name)
 	}
 	if _, obj := c.TypesInfo.Scopes[file].Innermost(pos).LookupParent(name, pos); obj != imported {
 		return nil
 	}
-	all := edits(wrap)
+	all := edits(name + "." + kind.wrap)
 	if imported == nil {
 		all = append(all, importGuard(file))
 	}
@@ -126,10 +116,8 @@ func insert(pos token.Pos, text string) analysis.TextEdit {
 }
 
 func fileOf(cur inspector.Cursor) *ast.File {
-	for {
-		if file, ok := cur.Node().(*ast.File); ok {
-			return file
-		}
+	for cur.Parent().Node() != nil {
 		cur = cur.Parent()
 	}
+	return cur.Node().(*ast.File)
 }

@@ -1,4 +1,4 @@
-package unguarded
+package main
 
 import (
 	"go/ast"
@@ -84,11 +84,6 @@ func hasMethod(t types.Type, name string) bool {
 	return ok
 }
 
-func isMethodExpr(info *types.Info, call *ast.CallExpr) bool {
-	sel, ok := ast.Unparen(call.Fun).(*ast.SelectorExpr)
-	return ok && info.Selections[sel] != nil && info.Selections[sel].Kind() == types.MethodExpr
-}
-
 // firstResult returns t, or its first member if t is a call's several results.
 func firstResult(t types.Type) types.Type {
 	if tuple, ok := t.(*types.Tuple); ok && tuple.Len() > 0 {
@@ -158,16 +153,23 @@ func clientField(info *types.Info, e ast.Expr) (*ast.SelectorExpr, clientKind, b
 	return nil, clientKind{}, false
 }
 
-// transportOwner returns hc if e is hc.Transport for an http.Client hc.
-func transportOwner(info *types.Info, e ast.Expr) (ast.Expr, bool) {
+// transportOwner returns hc if e is hc.Transport for an http.Client hc, or else nil.
+func transportOwner(info *types.Info, e ast.Expr) ast.Expr {
 	return fieldOwner(info, e, "net/http.Client", "Transport")
 }
 
-// fieldOwner returns x if e is x.field for an x of the named type.
-func fieldOwner(info *types.Info, e ast.Expr, ownerType, field string) (ast.Expr, bool) {
-	sel, ok := ast.Unparen(e).(*ast.SelectorExpr)
-	if !ok || sel.Sel.Name != field || typeName(info.TypeOf(sel.X)) != ownerType {
-		return nil, false
+// fieldOwner returns x if e is x.field for an x of the named type, or else nil.
+func fieldOwner(info *types.Info, e ast.Expr, ownerType, field string) ast.Expr {
+	if sel, ok := ast.Unparen(e).(*ast.SelectorExpr); ok && sel.Sel.Name == field && typeName(info.TypeOf(sel.X)) == ownerType {
+		return sel.X
 	}
-	return sel.X, true
+	return nil
+}
+
+// receiverOf returns x for the call x.f(), and otherwise nil.
+func receiverOf(call *ast.CallExpr) ast.Expr {
+	if sel, ok := ast.Unparen(call.Fun).(*ast.SelectorExpr); ok {
+		return sel.X
+	}
+	return nil
 }

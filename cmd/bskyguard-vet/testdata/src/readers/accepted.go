@@ -10,7 +10,7 @@ import (
 
 var public = &xrpc.Client{Host: "h"}
 
-func Profile(c *xrpc.Client) error { // want Profile:`only reads with \[0\]`
+func Profile(c *xrpc.Client) error {
 	return bsky.ActorGetProfile(c)
 }
 

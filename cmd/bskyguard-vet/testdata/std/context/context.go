@@ -1,0 +1,4 @@
+// Package context stands in for the standard one.
+package context
+
+type Context interface{}

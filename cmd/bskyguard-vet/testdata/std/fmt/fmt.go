@@ -1,0 +1,4 @@
+// Package fmt stands in for the standard one.
+package fmt
+
+func Sprintf(format string, args ...any) string { return format }

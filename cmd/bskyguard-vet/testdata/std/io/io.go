@@ -1,0 +1,4 @@
+// Package io stands in for the standard one.
+package io
+
+type Reader interface{}

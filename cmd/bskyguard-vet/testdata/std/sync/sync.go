@@ -1,0 +1,6 @@
+// Package sync stands in for the standard one.
+package sync
+
+type Once struct{}
+
+func (*Once) Do(f func()) { f() }
