@@ -258,9 +258,11 @@ func TestWhatTheOwnerLeavesIsRefusedByEveryWayIn(t *testing.T) {
 	assert.Equal(t, 1, open())
 	m.works("skip", row{"target": "https://bsky.app/profile/reader.test/post/" + path.Base(other.URI), "reason": "we have none", "ask": true})
 	assert.Zero(t, open())
-	out, err = s.Command(inTime(t), "pending").Output()
+	unanswered, err := s.owner().Unanswered(inTime(t))
 	require.NoError(t, err)
-	assert.Contains(t, string(out), "Needs a person: "+other.URI+" (we have none)")
+	require.Len(t, unanswered, 1)
+	assert.Equal(t, other.URI, unanswered[0].Target)
+	assert.Equal(t, "we have none", unanswered[0].Ask)
 }
 
 func TestAPostThatTheOwnerAnsweredInTheAppIsNotOpen(t *testing.T) {
