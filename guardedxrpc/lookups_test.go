@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -242,4 +244,51 @@ func TestALookupAddsNoHeaderOfItsOwn(t *testing.T) {
 			assert.Contains(t, []string{"Accept-Encoding", "Authorization", "User-Agent"}, name)
 		}
 	}
+}
+
+func TestTwentyRepliesShareOneLookupAndOneWrite(t *testing.T) {
+	w := newWorld(t)
+	var items []batchctx.Item
+	for i, fruit := range strings.Fields("apple pear plum fig lime date kiwi melon grape peach mango lemon cherry quince guava papaya olive sloe medlar yuzu") {
+		question := w.pds.Account(fmt.Sprintf("reader%d.test", i)).Post("What do you sell?")
+		items = append(items, batchctx.Reply(question.URI, fruit))
+	}
+	// The account's own label is asked for once in a ledger's life.
+	assert.ElementsMatch(t, []string{getPosts, "com.atproto.repo.listRecords", applyWrites}, w.methodsOf(func() error {
+		_, err := w.client().Send(w.ctx, items...)
+		return err
+	}))
+	assert.Len(t, w.texts(), 20)
+}
+
+func TestSendAsksOnceForWhatARuleNeeds(t *testing.T) {
+	w := newWorld(t)
+	policy := filepath.Join(t.TempDir(), "policy.toml")
+	require.NoError(t, os.WriteFile(policy, []byte("[[rule]]\nname = 'money'\nparent-words = ['refund']\nthen = 'ask'\n"), 0o600))
+	convo := w.agent.Convo(w.reader)
+	_, err := w.client(guardedxrpc.WithPolicyFile(policy)).Send(w.ctx, batchctx.Message(convo, "Hello."))
+	require.NoError(t, err)
+	assert.Equal(t, 1, w.count("chat.bsky.convo.getMessages"))
+	assert.Equal(t, []string{"Hello."}, w.messageTexts(convo))
+}
+
+func TestAMentionIsResolvedWhileItsParentIsFetched(t *testing.T) {
+	w := newWorld(t)
+	resolving := make(chan struct{})
+	client := w.answering(func(method string) *http.Response {
+		switch method {
+		case "com.atproto.identity.resolveHandle":
+			close(resolving)
+		case getPosts:
+			select {
+			case <-resolving:
+			case <-time.After(30 * time.Second):
+				return denial(400, "TheMentionWaitedForThis", nil)
+			}
+		}
+		return nil
+	})
+	_, err := client.Send(w.ctx, batchctx.Reply(w.reader.Post("Who else?").URI, "Ask @reader.test"))
+	require.NoError(t, err)
+	assert.Contains(t, string(w.agent.Posts()[0].Value), "facet#mention")
 }

@@ -3,6 +3,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,49 +47,42 @@ type Composition struct {
 	Missing error
 }
 
-// references is what an item's record points at.
-type references struct {
-	target, root batchctx.Ref
-	text         string // as it is posted
-	facets       []batchctx.Facet
-	embed        operation.Embed
+// A prepared item has everything for its record that does not depend on the other items.
+type prepared struct {
+	spec          draft.Spec
+	target, quote namedPost
+	content       operation.Content
+	// missing is a failed lookup that leaves the record incomplete, and err leaves no record.
 	missing, err error
+}
+
+// A namedPost is one that an item points at. Its URI is "" if there is none.
+type namedPost struct {
+	lookup.Target
+	waiting *batchctx.Fetched // set if it is a draft
 }
 
 // Compose makes a draft of each item. Its error is a failed lookup without
 // which an item could not even be read.
 func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Composition, failed error) {
-	c.prefetch(ctx, items)
-	refs, drafts := make([]references, len(items)), make([]ledger.Draft, len(items))
-	var wg sync.WaitGroup
-	for i, item := range items {
-		wg.Go(func() {
-			spec, r := draft.Item(item).Spec(), &refs[i]
-			if *r = c.refer(ctx, spec); r.err == nil && spec.Position == 0 {
-				drafts[i], r.err = c.draft(ctx, spec, *r)
-			}
-		})
-	}
-	wg.Wait()
-
 	// Rkeys are given in order, and a thread's later posts name the earlier.
 	threads := threads{}
 	var gates []ledger.Draft
 	out.Files = map[string]picture.Picture{}
-	for i, item := range items {
-		spec, r := draft.Item(item).Spec(), refs[i]
-		err := errors.Join(r.err, threads.link(spec, &r))
-		if err == nil && spec.Position > 0 {
-			drafts[i], err = c.draft(ctx, spec, r)
+	for i, p := range c.prepare(ctx, items) {
+		var d ledger.Draft
+		err := errors.Join(p.err, threads.link(&p))
+		if err == nil {
+			d, err = c.draft(ctx, p)
 		}
-		drafts[i].Op = WithPostKey(drafts[i].Op, c.NewKey)
-		for _, p := range pictures(r.embed) {
-			out.Files[p.CID], drafts[i].Blobs = p, append(drafts[i].Blobs, p.CID)
+		for _, file := range pictures(p.content.Embed) {
+			out.Files[file.CID], d.Blobs = file, append(d.Blobs, file.CID)
 		}
-		threads.extend(spec, drafts[i].Op, r.root, c.Account)
-		if err == nil && spec.Replies != nil {
+		out.Drafts = append(out.Drafts, d)
+		threads.extend(p, d.Op, c.Account)
+		if err == nil && p.spec.Replies != nil {
 			var gate operation.Op
-			gate, err = c.threadgate(drafts[i].Op, spec.Replies)
+			gate, err = c.threadgate(d.Op, p.spec.Replies)
 			gates = append(gates, ledger.Draft{Op: gate})
 		}
 		switch {
@@ -96,76 +90,116 @@ func (c *Composer) Compose(ctx context.Context, items []batchctx.Item) (out Comp
 			out.Faults = append(out.Faults, batchctx.Violation{Items: []int{i}, Message: fmt.Sprintf("item %d: %v", i+1, err)})
 		case err != nil:
 			failed = fmt.Errorf("item %d: %w", i+1, err)
-		case r.missing != nil:
-			out.Missing = fmt.Errorf("item %d: %w", i+1, r.missing)
+		case p.missing != nil:
+			out.Missing = fmt.Errorf("item %d: %w", i+1, p.missing)
 		}
 	}
-	out.Drafts = slices.Concat(drafts, gates)
+	out.Drafts = append(out.Drafts, gates...)
 	return out, failed
 }
 
-// WithPostKey gives a new post its rkey before it is sealed, so that the next
-// post of its thread can name it. Other records get theirs when claimed: the PDS
-// loses a like or a repost that comes under an older rkey than an identical one.
-func WithPostKey(op operation.Op, newKey func() string) operation.Op {
-	if op.IsNewPost() && op.RKey == "" {
-		op.RKey = newKey()
+// prepare makes the lookups of all items at once. The posts that they point at share
+// requests, and meanwhile each item looks up its own mentions and conversation.
+func (c *Composer) prepare(ctx context.Context, items []batchctx.Item) []prepared {
+	all := make([]prepared, len(items))
+	var located, filled sync.WaitGroup
+	located.Add(len(items))
+	for i, item := range items {
+		p := &all[i]
+		p.spec = draft.Item(item).Spec()
+		filled.Go(func() {
+			p.err = c.locate(ctx, p)
+			located.Done()
+			if p.err == nil {
+				p.err = c.fill(ctx, p)
+			}
+		})
 	}
-	return op
+	located.Wait()
+	var targets []lookup.Target
+	for i := range all {
+		for _, post := range []namedPost{all[i].target, all[i].quote} {
+			if post.URI != "" && post.waiting == nil && all[i].spec.Form != draft.Delete {
+				targets = append(targets, post.Target)
+			}
+		}
+	}
+	c.Finder.Fetch(ctx, targets)
+	filled.Wait()
+
+	for i := range all {
+		if p := &all[i]; p.err == nil && p.spec.Form != draft.Delete {
+			var unseen, unquoted error
+			p.content.Parent, p.content.Root, unseen = c.strongRefs(ctx, p.target)
+			p.content.Embed.Quote, _, unquoted = c.strongRefs(ctx, p.quote)
+			p.missing = errors.Join(unseen, unquoted, p.missing)
+		}
+	}
+	return all
 }
 
-// refer makes an item's lookups. Where the target cannot be seen, its reference
-// has no CID, and it is for a guard to say whether the target is gone.
-func (c *Composer) refer(ctx context.Context, spec draft.Spec) (r references) {
-	switch {
+// locate finds the addresses of p's target and quote.
+func (c *Composer) locate(ctx context.Context, p *prepared) (err error) {
+	switch spec := p.spec; {
 	case spec.Err != nil:
-		return references{err: BadInput{spec.Err}}
+		return BadInput{spec.Err}
 	case spec.Form == 0:
-		return references{err: badInputf("it is the zero Item; make one with a function of package batchctx")}
+		return badInputf("it is the zero Item; make one with a function of package batchctx")
 	case len(spec.Text) > operation.MaxBytes:
-		return references{err: badInputf("its text is over the limit of %d bytes", operation.MaxBytes)}
-	case spec.Form == draft.Message:
-		if _, err := c.Finder.Members(ctx, c.Account, spec.Target); lookup.Denied(err, "InvalidConvo") {
-			return references{err: BadInput{err}}
-		}
-	case spec.Form == draft.Delete, spec.Form == draft.Repost, spec.Target != "":
-		if r.target.URI, r.err = ParseTarget(ctx, c.Finder, spec.Target); r.err != nil || spec.Form == draft.Delete {
-			return r
-		}
-		if r.target.URI.Collection() != operation.Posts {
-			return references{err: badInputf("the target %s is not a post", r.target.URI)}
-		}
-		r.target, r.root, r.missing = c.strongRefs(ctx, r.target.URI, spec.Form == draft.Repost)
+		return errTooLong
+	case spec.Form == draft.Delete:
+		p.target.URI, err = ParseTarget(ctx, c.Finder, spec.Target)
+	case spec.Form == draft.Repost, spec.Form == draft.Text && spec.Target != "":
+		p.target, err = c.namedPost(ctx, "the target", spec.Target)
+		p.target.Fresh = spec.Form == draft.Repost
 	}
-	var unquoted, unmentioned error
-	if r.embed, unquoted, r.err = c.embed(ctx, spec.Embed); r.err != nil {
-		return r
+	if err == nil && p.spec.Embed.Quote != "" {
+		p.quote, err = c.namedPost(ctx, "the quoted record", p.spec.Embed.Quote)
 	}
-	r.text, r.facets, unmentioned = c.richText(ctx, spec)
-	r.missing = errors.Join(r.missing, unquoted, unmentioned)
-	return r
+	return err
 }
 
-// strongRefs returns a reference to the post at uri, and to its thread's root.
-func (c *Composer) strongRefs(ctx context.Context, uri syntax.ATURI, fresh bool) (target, root batchctx.Ref, err error) {
-	post, err := c.waiting(ctx, uri)
-	if post == nil && err == nil {
-		post, err = c.Finder.Record(ctx, lookup.Target{URI: uri, Fresh: fresh})
+var errTooLong = badInputf("its text is over the limit of %d bytes", operation.MaxBytes)
+
+// namedPost reads the name of a post. what says which post that is, for an error.
+func (c *Composer) namedPost(ctx context.Context, what, name string) (post namedPost, err error) {
+	uri, err := ParseTarget(ctx, c.Finder, name)
+	switch {
+	case err != nil:
+		return post, err
+	case uri.Collection() != operation.Posts:
+		return post, badInputf("%s %s is not a post", what, uri)
+	case uri.Authority().String() == c.Account.String():
+		post.waiting, err = c.Waiting(ctx, uri)
+	}
+	post.URI = uri
+	return post, err
+}
+
+// fill gives p its content, apart from the posts that it points at.
+func (c *Composer) fill(ctx context.Context, p *prepared) (err error) {
+	if p.spec.Form == draft.Message {
+		if err := c.Finder.FetchMembers(ctx, c.Account, p.spec.Target); lookup.Denied(err, "InvalidConvo") {
+			return BadInput{err}
+		}
+	}
+	p.content.Langs = p.spec.Langs
+	p.content.Text, p.content.Facets, p.missing = c.richText(ctx, p.spec)
+	p.content.Embed, err = media(p.spec.Embed)
+	return err
+}
+
+// strongRefs returns a reference to a post, and to its thread's root. Where the post
+// cannot be seen they have no CID, and it is for a guard to say whether it is gone.
+func (c *Composer) strongRefs(ctx context.Context, named namedPost) (target, root batchctx.Ref, err error) {
+	post := named.waiting
+	if post == nil && named.URI != "" {
+		post, err = c.Finder.Record(ctx, named.Target)
 	}
 	if post == nil {
-		post = &batchctx.Fetched{Ref: batchctx.Ref{URI: uri}}
+		post = &batchctx.Fetched{Ref: batchctx.Ref{URI: named.URI}}
 	}
-	if post.Root.URI == "" {
-		return post.Ref, post.Ref, err
-	}
-	return post.Ref, post.Root, err
-}
-
-func (c *Composer) waiting(ctx context.Context, uri syntax.ATURI) (*batchctx.Fetched, error) {
-	if uri.Authority().String() != c.Account.String() {
-		return nil, nil
-	}
-	return c.Waiting(ctx, uri)
+	return post.Ref, cmp.Or(post.Root, post.Ref), err
 }
 
 // richText returns an item's text as it is posted, and its facets. It leaves as
@@ -202,22 +236,21 @@ func (c *Composer) owns(uri syntax.ATURI) bool {
 	return owner == c.Account.String() || strings.Contains(owner+c.Account.String(), lookup.Unresolved)
 }
 
-func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (ledger.Draft, error) {
-	d := ledger.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Ask: spec.Ask, SendAt: spec.SendAt, Whole: spec.Record != nil}
-	var err error
-	switch uri := r.target.URI; spec.Form {
+func (c *Composer) draft(ctx context.Context, p prepared) (d ledger.Draft, err error) {
+	spec := p.spec
+	d = ledger.Draft{Labels: spec.Labels, AllowBot: spec.AllowBot, Ask: spec.Ask, SendAt: spec.SendAt, Whole: spec.Record != nil}
+	switch uri := p.target.URI; spec.Form {
 	case draft.Text:
-		if d.Op, err = operation.NewPost(r.text, r.facets, r.target, r.root); err == nil {
-			d.Op, err = d.WithLangs(spec.Langs)
-		}
+		d.Op, err = operation.Op{Action: operation.Create, Collection: operation.Posts}.WithContent(p.content)
 	case draft.Message:
+		message := operation.Op{Action: operation.Message, Convo: spec.Target}
 		if d.Whole {
-			d.Op, err = operation.NewRecord(operation.Op{Action: operation.Message, Convo: spec.Target}, spec.Record)
+			d.Op, err = operation.NewRecord(message, spec.Record)
 		} else {
-			d.Op, err = operation.NewMessage(spec.Target, r.text, r.facets)
+			d.Op, err = message.WithContent(p.content)
 		}
 	case draft.Repost:
-		d.Op, err = operation.NewRepost(r.target)
+		d.Op, err = operation.NewRepost(p.content.Parent)
 	case draft.Record:
 		if d.Op, err = operation.NewRecord(operation.Op{Action: operation.Create, Collection: spec.Collection}, spec.Record); err == nil {
 			d.RKey, err = c.requiredKey(d.Op)
@@ -231,44 +264,23 @@ func (c *Composer) draft(ctx context.Context, spec draft.Spec, r references) (le
 		}
 	}
 	if err == nil {
-		d.Op, err = d.WithEmbed(r.embed)
-	}
-	if err == nil {
 		err = d.Validate()
 	}
 	if err != nil {
 		return d, BadInput{err}
 	}
-	d.Op, err = Resolved(ctx, c.Finder, c.Account, d.Op)
+	d.Op, err = Resolved(ctx, c.Finder, c.Account, WithPostKey(d.Op, c.NewKey))
 	return d, err
 }
 
-// prefetch asks for every post that items point at together, which takes far fewer
-// requests than asking as each is drafted. Drafting reports whatever is wrong.
-func (c *Composer) prefetch(ctx context.Context, items []batchctx.Item) {
-	targets := make([][]lookup.Target, len(items))
-	var wg sync.WaitGroup
-	for i, item := range items {
-		add := func(target string, fresh bool) {
-			uri, err := ParseTarget(ctx, c.Finder, target)
-			if err != nil || uri.Collection() != operation.Posts {
-				return
-			}
-			if post, err := c.waiting(ctx, uri); post == nil && err == nil {
-				targets[i] = append(targets[i], lookup.Target{URI: uri, Fresh: fresh})
-			}
-		}
-		if spec := draft.Item(item).Spec(); spec.Err == nil {
-			wg.Go(func() {
-				if spec.Form == draft.Text || spec.Form == draft.Repost {
-					add(spec.Target, spec.Form == draft.Repost)
-				}
-				add(spec.Embed.Quote, false)
-			})
-		}
+// WithPostKey gives a new post its rkey before it is sealed, so that the next
+// post of its thread can name it. Other records get theirs when claimed: the PDS
+// loses a like or a repost that comes under an older rkey than an identical one.
+func WithPostKey(op operation.Op, newKey func() string) operation.Op {
+	if op.IsNewPost() && op.RKey == "" {
+		op.RKey = newKey()
 	}
-	wg.Wait()
-	c.Finder.Fetch(ctx, slices.Concat(targets...))
+	return op
 }
 
 // threads holds what the next post of each thread answers.
@@ -280,44 +292,24 @@ type threadEnd struct {
 }
 
 // link points a post of a thread at the one before it.
-func (t threads) link(spec draft.Spec, r *references) error {
-	end := t[spec.Thread]
-	if spec.Thread != nil && spec.Position != end.length {
-		return badInputf("it is post %d of a thread; seal a thread's posts once each, together and in order", spec.Position+1)
+func (t threads) link(p *prepared) error {
+	end := t[p.spec.Thread]
+	if p.spec.Thread != nil && p.spec.Position != end.length {
+		return badInputf("it is post %d of a thread; seal a thread's posts once each, together and in order", p.spec.Position+1)
 	}
-	if spec.Position > 0 {
-		r.target, r.root = end.last, end.root
+	if p.spec.Position > 0 {
+		p.content.Parent, p.content.Root = end.last, end.root
 	}
 	return nil
 }
 
-func (t threads) extend(spec draft.Spec, op operation.Op, root batchctx.Ref, account syntax.DID) {
-	if spec.Thread == nil {
+func (t threads) extend(p prepared, op operation.Op, account syntax.DID) {
+	if p.spec.Thread == nil {
 		return
 	}
 	cid, _ := op.CID() // Provisional until the post has its createdAt.
 	last := batchctx.Ref{URI: op.URI(account), CID: cid}
-	if root.URI == "" {
-		root = last
-	}
-	t[spec.Thread] = threadEnd{spec.Position + 1, last, root}
-}
-
-// embed prepares what a post shows beneath its text. missing is a failed lookup
-// that left its quote without a CID.
-func (c *Composer) embed(ctx context.Context, spec draft.Embed) (e operation.Embed, missing, err error) {
-	if e, err = media(spec); err != nil || spec.Quote == "" {
-		return e, nil, err
-	}
-	uri, err := ParseTarget(ctx, c.Finder, spec.Quote)
-	if err != nil {
-		return e, nil, err
-	}
-	if uri.Collection() != operation.Posts {
-		return e, nil, badInputf("the quoted record %s is not a post", uri)
-	}
-	e.Quote, _, missing = c.strongRefs(ctx, uri, false)
-	return e, missing, nil
+	t[p.spec.Thread] = threadEnd{p.spec.Position + 1, last, cmp.Or(p.content.Root, last)}
 }
 
 // media prepares the images or the card.

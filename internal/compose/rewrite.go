@@ -19,7 +19,7 @@ import (
 // the facets that it spells out. Its error is [BadInput] or a failed lookup.
 func (c *Composer) Rewrite(ctx context.Context, op operation.Op, text string) (operation.Op, error) {
 	if len(text) > operation.MaxBytes {
-		return op, badInputf("its text is over the limit of %d bytes", operation.MaxBytes)
+		return op, errTooLong
 	}
 	text, spelt, err := c.richText(ctx, draft.Spec{Text: text})
 	if err != nil {
@@ -29,7 +29,7 @@ func (c *Composer) Rewrite(ctx context.Context, op operation.Op, text string) (o
 	if len(text) <= richtext.MessageBytes { // No server takes a longer one.
 		facets = keepFacets(op.Read(c.Account), text, spelt)
 	}
-	if op, err = op.WithText(text, facets); err != nil {
+	if op, err = op.WithContent(operation.Content{Text: text, Facets: facets}); err != nil {
 		return op, BadInput{err}
 	}
 	return op, nil

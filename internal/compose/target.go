@@ -69,9 +69,6 @@ func Resolved(ctx context.Context, f *lookup.Finder, account syntax.DID, op oper
 		return op, BadInput{err}
 	}
 	for _, ref := range operation.Refs(&w) {
-		if ref.URI == "" {
-			continue
-		}
 		handle, err := ref.URI.Authority().AsHandle()
 		if err != nil {
 			continue

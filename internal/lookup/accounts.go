@@ -72,7 +72,7 @@ func (f *Finder) fetchLabels(ctx context.Context, dids []syntax.DID) {
 func (f *Finder) readLabels(ctx context.Context, dids []syntax.DID) {
 	// Where the index lacks an account's post, it may lack its label too.
 	behind := map[syntax.DID]bool{}
-	for t, s := range f.posts.successes() {
+	for t, s := range f.posts.successes {
 		if s.record == nil || !s.indexed && t.hasView() && !f.noViews.Load() {
 			behind[syntax.DID(t.URI.Authority())] = true
 		}
@@ -131,18 +131,15 @@ func (f *Finder) labelInRecord(ctx context.Context, did syntax.DID, behind, omit
 
 // label reads r as a profile.
 func (r *record) label() (label, error) {
-	type selfLabel struct {
-		Val string `json:"val"`
-	}
 	var profile struct {
 		Labels struct {
-			Values []selfLabel `json:"values"`
+			Values []labelView `json:"values"`
 		} `json:"labels"`
 	}
 	if err := json.Unmarshal(r.Value, &profile); err != nil {
 		return unseen, err
 	}
-	if slices.Contains(profile.Labels.Values, selfLabel{botLabel}) {
+	if slices.ContainsFunc(profile.Labels.Values, func(l labelView) bool { return l.Value == botLabel }) {
 		return bot, nil
 	}
 	return notBot, nil
@@ -155,31 +152,29 @@ const Unresolved = "did:unresolved:"
 // Resolve returns the DID of handle, or "" if the platform knows of none.
 func (f *Finder) Resolve(ctx context.Context, handle syntax.Handle) (syntax.DID, error) {
 	handle = handle.Normalize()
-	return f.handles.ask(handle, func() (syntax.DID, error) {
-		return f.cache.handles.reuse(f, handle.String(), func() (syntax.DID, bool, error) {
-			out, err := get[struct {
-				DID syntax.DID `json:"did"`
-			}](ctx, f, query{method: "com.atproto.identity.resolveHandle", params: url.Values{"handle": {handle.String()}}})
-			switch {
-			case errors.Is(err, ErrOffline):
-				return syntax.DID(Unresolved + handle), false, nil
-			case Denied(err, "HandleNotFound"):
-				return "", false, nil
-			case Denied(err, "InvalidRequest"):
-				out.DID, err = f.resolveByProfile(ctx, handle)
-			}
-			if err != nil {
-				return "", false, fmt.Errorf("resolving %s: %w", handle, err)
-			}
-			return out.DID, out.DID != "", nil
-		})
+	return reuse(f, &f.handles, &f.recent().handles, handle.String(), func() (syntax.DID, bool, error) {
+		out, err := get[struct {
+			DID syntax.DID `json:"did"`
+		}](ctx, f, query{method: "com.atproto.identity.resolveHandle", params: url.Values{"handle": {handle.String()}}})
+		switch {
+		case errors.Is(err, errOffline):
+			return syntax.DID(Unresolved + handle), false, nil
+		case Denied(err, "HandleNotFound"):
+			return "", false, nil
+		case Denied(err, "InvalidRequest"):
+			out.DID, err = f.resolveByProfile(ctx, handle)
+		}
+		if err != nil {
+			return "", false, fmt.Errorf("resolving %s: %w", handle, err)
+		}
+		return out.DID, out.DID != "", nil
 	})
 }
 
 // Resolved returns the account that has a handle. One that nobody has is an error,
 // since a rule about it could not do what its author meant.
 func (f Findings) Resolved(handle syntax.Handle) (syntax.DID, error) {
-	did, err := f.finder.handles.get(handle.Normalize())
+	did, err := f.finder.handles.get(handle.Normalize().String())
 	if err == nil && did == "" {
 		err = errors.New("nobody has that handle")
 	}
@@ -191,9 +186,8 @@ func (f Findings) Resolved(handle syntax.Handle) (syntax.DID, error) {
 // but it passes on the true answer to getRecord.
 func (f *Finder) resolveByProfile(ctx context.Context, handle syntax.Handle) (syntax.DID, error) {
 	r, err := f.record(ctx, profileOf(handle))
-	d, denied := errors.AsType[*Denial](err)
-	switch {
-	case denied && (d.Status == 400 || d.unserved()):
+	switch d := denialOf(err); {
+	case d.Status == 400 || d.unserved():
 		return "", nil
 	case err != nil:
 		return "", err
@@ -203,39 +197,27 @@ func (f *Finder) resolveByProfile(ctx context.Context, handle syntax.Handle) (sy
 	return syntax.DID(r.URI.Authority()), nil
 }
 
-// A Session is who the credentials belong to, and where that account lives.
-type Session struct {
-	DID syntax.DID
-	PDS string // the Platform's Host, unless a DID document says otherwise
+// A session is who the credentials belong to, and where that account lives.
+type session struct {
+	DID syntax.DID `json:"did"`
+	Doc struct {
+		Service []struct {
+			ID       string `json:"id"`
+			Endpoint string `json:"serviceEndpoint"`
+		} `json:"service"`
+	} `json:"didDoc"`
 }
 
-// Session asks the server about the account's credentials.
-func (f *Finder) Session(ctx context.Context) (Session, error) {
+// session asks the server about the account's credentials.
+func (f *Finder) session(ctx context.Context) (session, error) {
 	token := f.platform.Token()
-	key := fmt.Sprintf("%x", sha256.Sum256([]byte(token)))
-	return f.session.ask(key, func() (Session, error) {
-		return f.cache.sessions.reuse(f, key, func() (Session, bool, error) {
-			out, err := get[struct {
-				DID syntax.DID `json:"did"`
-				Doc struct {
-					Service []struct {
-						ID       string `json:"id"`
-						Endpoint string `json:"serviceEndpoint"`
-					} `json:"service"`
-				} `json:"didDoc"`
-			}](ctx, f, query{method: "com.atproto.server.getSession", private: &Service{Host: f.platform.Host}})
-			if err == nil && out.DID == "" {
-				err = errors.New("getSession: the answer names no account")
-			}
-			s := Session{DID: out.DID, PDS: f.platform.Host}
-			for _, service := range out.Doc.Service {
-				if strings.HasSuffix(service.ID, "#atproto_pds") {
-					s.PDS = strings.TrimSuffix(service.Endpoint, "/")
-				}
-			}
-			// Without the token, nothing tells this session from the next.
-			return s, token != "", err
-		})
+	return reuse(f, &f.sessions, &f.recent().sessions, fmt.Sprintf("%x", sha256.Sum256([]byte(token))), func() (session, bool, error) {
+		s, err := get[session](ctx, f, query{method: "com.atproto.server.getSession", private: &Service{Host: f.platform.Host}})
+		if err == nil && s.DID == "" {
+			err = errors.New("getSession: the answer names no account")
+		}
+		// Without the token, nothing tells this session from the next.
+		return s, token != "", err
 	})
 }
 
@@ -254,7 +236,7 @@ func (f *Finder) Account(ctx context.Context, repo syntax.AtIdentifier) (syntax.
 			return did, err
 		}
 	}
-	s, err := f.Session(ctx)
+	s, err := f.session(ctx)
 	if err != nil {
 		return "", fmt.Errorf("finding which account is logged in: %w", err)
 	}

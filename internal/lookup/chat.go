@@ -33,11 +33,17 @@ func (f *Finder) Chat(ctx context.Context) (*Service, error) {
 	if f.platform.Chat != nil {
 		return f.platform.Chat, nil
 	}
-	s, err := f.Session(ctx)
-	if d, ok := errors.AsType[*Denial](err); ok && d.unserved() {
-		s.PDS, err = f.platform.Host, nil // The host is the chat service itself.
+	chat := &Service{Host: f.platform.Host, Proxy: ChatProxy}
+	s, err := f.session(ctx)
+	if denialOf(err).unserved() {
+		return chat, nil // The host is the chat service itself.
 	}
-	return &Service{Host: s.PDS, Proxy: ChatProxy}, err
+	for _, service := range s.Doc.Service {
+		if strings.HasSuffix(service.ID, "#atproto_pds") {
+			chat.Host = strings.TrimSuffix(service.Endpoint, "/")
+		}
+	}
+	return chat, err
 }
 
 type member struct {
@@ -55,27 +61,22 @@ func (m member) left() bool { return strings.HasSuffix(m.Kind.Type, "#pastGroupC
 // deleted goes by the handle that the chat service gives an account that is gone.
 func (m member) deleted() bool { return m.Handle == "missing.invalid" }
 
-func didsOf(members []member) (dids []syntax.DID) {
-	for _, m := range members {
-		dids = append(dids, m.DID)
-	}
-	slices.Sort(dids)
-	return slices.Compact(dids)
+// members returns everyone else in a conversation.
+func (f Findings) members(convo string) ([]member, error) {
+	return f.finder.members.get(f.account.String() + " " + convo)
 }
 
-// Members returns everyone in a conversation but account.
-func (f *Finder) Members(ctx context.Context, account syntax.DID, convo string) ([]syntax.DID, error) {
-	members, err := f.members.ask(convo, func() ([]member, error) {
-		return f.cache.members.reuse(f, account.String()+" "+convo, func() ([]member, bool, error) {
-			members, direct, err := f.everyMember(ctx, convo)
-			if err != nil {
-				return nil, false, fmt.Errorf("finding who is in conversation %q: %w", convo, err)
-			}
-			// Anyone may join or leave a group before the next call.
-			return slices.DeleteFunc(members, func(m member) bool { return m.DID == account || m.left() }), direct, nil
-		})
+// FetchMembers looks up who is in a conversation of account's.
+func (f *Finder) FetchMembers(ctx context.Context, account syntax.DID, convo string) error {
+	_, err := reuse(f, &f.members, &f.recent().members, account.String()+" "+convo, func() ([]member, bool, error) {
+		members, direct, err := f.everyMember(ctx, convo)
+		if err != nil {
+			return nil, false, fmt.Errorf("finding who is in conversation %q: %w", convo, err)
+		}
+		// Anyone may join or leave a group before the next call.
+		return slices.DeleteFunc(members, func(m member) bool { return m.DID == account || m.left() }), direct, nil
 	})
-	return didsOf(members), err
+	return err
 }
 
 func (f *Finder) everyMember(ctx context.Context, convo string) (members []member, direct bool, err error) {

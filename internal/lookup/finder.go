@@ -3,7 +3,6 @@ package lookup
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,15 +28,15 @@ type Finder struct {
 	since    time.Time // when its oldest answer was fetched
 	slots    *semaphore.Weighted
 
-	posts   asked[Target, shown]
-	hosted  asked[syntax.ATURI, *record] // by the repo's own PDS; nil if it has none
-	gates   asked[syntax.ATURI, bool]    // by the gate's URI: whether it shuts anyone out
-	labels  asked[syntax.DID, label]
-	blocks  asked[syntax.DID, blockState]
-	handles asked[syntax.Handle, syntax.DID]
-	members asked[string, []member]
-	lines   asked[string, []Message] // by conversation
-	session asked[string, Session]
+	posts    asked[Target, shown]
+	hosted   asked[syntax.ATURI, *record] // by the repo's own PDS; nil if it has none
+	gates    asked[syntax.ATURI, bool]    // by the gate's URI: whether it shuts anyone out
+	labels   asked[syntax.DID, label]
+	blocks   asked[syntax.DID, blockState]
+	handles  asked[string, syntax.DID]
+	members  asked[string, []member]
+	lines    asked[string, []Message] // by conversation
+	sessions asked[string, session]   // by the hash of a token
 
 	pauses        atomic.Int32 // how many times the call has waited for the index
 	noViews       atomic.Bool  // getPosts and getProfiles do not answer this client
@@ -59,7 +58,7 @@ func (f *Finder) After(earlier *Finder) *Finder {
 	f.since = earlier.since
 	f.pauses.Store(earlier.pauses.Load())
 	f.noViews.Store(earlier.noViews.Load())
-	for target, s := range earlier.posts.successes() {
+	for target, s := range earlier.posts.successes {
 		if !target.Fresh {
 			f.posts.set(target, s, nil)
 		}
@@ -68,7 +67,10 @@ func (f *Finder) After(earlier *Finder) *Finder {
 	f.gates.copy(&earlier.gates)
 	f.labels.copy(&earlier.labels)
 	f.blocks.copy(&earlier.blocks)
+	f.handles.copy(&earlier.handles)
 	f.members.copy(&earlier.members)
+	f.lines.copy(&earlier.lines)
+	f.sessions.copy(&earlier.sessions)
 	return f
 }
 
@@ -125,70 +127,44 @@ func (f *Finder) pause(ctx context.Context) bool {
 
 var errUnasked = errors.New("it was not looked up for this check")
 
-// asked holds the questions of one kind, and their answers or errors.
-type asked[K comparable, V any] struct {
-	mu      sync.Mutex
-	answers map[K]func() (V, error)
-}
+// asked holds the questions of one kind. Each has a func() (V, error) that gives its answer.
+type asked[K comparable, V any] struct{ answers sync.Map }
 
 // ask returns the answer for key, and calls fetch only if nobody has asked yet.
 func (a *asked[K, V]) ask(key K, fetch func() (V, error)) (V, error) {
-	a.mu.Lock()
-	answer := a.answers[key]
-	if answer == nil {
-		answer = sync.OnceValues(fetch)
-		a.put(key, answer)
-	}
-	a.mu.Unlock()
-	return answer()
+	a.answers.LoadOrStore(key, sync.OnceValues(fetch))
+	return a.get(key)
 }
 
 // set records an answer that came with others, in place of any earlier one.
 func (a *asked[K, V]) set(key K, value V, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.put(key, func() (V, error) { return value, err })
-}
-
-func (a *asked[K, V]) put(key K, answer func() (V, error)) {
-	if a.answers == nil {
-		a.answers = map[K]func() (V, error){}
-	}
-	a.answers[key] = answer
+	a.answers.Store(key, func() (V, error) { return value, err })
 }
 
 // get returns errUnasked if key was not asked.
 func (a *asked[K, V]) get(key K) (value V, err error) {
-	a.mu.Lock()
-	answer := a.answers[key]
-	a.mu.Unlock()
-	if answer == nil {
-		return value, errUnasked
+	if answer, ok := a.answers.Load(key); ok {
+		return answer.(func() (V, error))()
 	}
-	return answer()
+	return value, errUnasked
 }
 
 func (a *asked[K, V]) lacks(key K) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.answers[key] == nil
+	_, ok := a.answers.Load(key)
+	return !ok
 }
 
-func (a *asked[K, V]) successes() map[K]V {
-	a.mu.Lock()
-	answers := maps.Clone(a.answers)
-	a.mu.Unlock()
-	values := make(map[K]V, len(answers))
-	for key, answer := range answers {
-		if value, err := answer(); err == nil {
-			values[key] = value
+// successes is an iterator over the answers that are no error.
+func (a *asked[K, V]) successes(yield func(K, V) bool) {
+	for key := range a.answers.Range {
+		if value, err := a.get(key.(K)); err == nil && !yield(key.(K), value) {
+			return
 		}
 	}
-	return values
 }
 
 func (a *asked[K, V]) copy(from *asked[K, V]) {
-	for key, value := range from.successes() {
+	for key, value := range from.successes {
 		a.set(key, value, nil)
 	}
 }
@@ -199,48 +175,37 @@ const reuseFor = 5 * time.Minute
 // A Cache holds a client's recent answers, of the kinds that seldom or never change.
 // Posts, labels, gates and blocks are not among them: each call asks for its own.
 // Its zero value is ready to use, and it is safe for concurrent use.
-type Cache struct {
-	handles  recent[syntax.DID]
-	members  recent[[]member] // of direct conversations
-	sessions recent[Session]
+type Cache struct{ latest atomic.Pointer[recent] }
+
+// recent holds the answers since some time, which are all dropped together.
+type recent struct {
+	since    time.Time
+	handles  asked[string, syntax.DID]
+	members  asked[string, []member] // of direct conversations
+	sessions asked[string, session]
 }
 
-type recent[V any] struct {
-	mu      sync.Mutex
-	answers map[string]dated[V]
-	sweepAt int
-}
-
-type dated[V any] struct {
-	value V
-	at    time.Time
-}
-
-func (d dated[V]) stale(now time.Time) bool { return now.Sub(d.at).Abs() >= reuseFor }
-
-// reuse returns a recent answer for key, or else fetches one. It keeps that
-// only if fetch says so.
-func (s *recent[V]) reuse(f *Finder, key string, fetch func() (value V, keep bool, err error)) (V, error) {
-	key = f.platform.Host + " " + key
-	s.mu.Lock()
-	d, ok := s.answers[key]
-	s.mu.Unlock()
-	if ok && !d.stale(f.now) {
-		return d.value, nil
+func (f *Finder) recent() *recent {
+	r := f.cache.latest.Load()
+	if r == nil || f.now.Sub(r.since).Abs() >= reuseFor {
+		r = &recent{since: f.now}
+		f.cache.latest.Store(r)
 	}
-	value, keep, err := fetch()
-	if err != nil || !keep {
+	return r
+}
+
+// reuse returns the answer for key that f has, or else a recent one, or else it fetches
+// one. That is added to the recent ones only if fetch says so.
+func reuse[V any](f *Finder, own, recent *asked[string, V], key string, fetch func() (value V, keep bool, err error)) (V, error) {
+	return own.ask(key, func() (V, error) {
+		key := f.platform.Host + " " + key
+		if value, err := recent.get(key); err == nil {
+			return value, nil
+		}
+		value, keep, err := fetch()
+		if err == nil && keep {
+			recent.set(key, value, nil)
+		}
 		return value, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.answers == nil {
-		s.answers = map[string]dated[V]{}
-	}
-	if len(s.answers) >= s.sweepAt {
-		maps.DeleteFunc(s.answers, func(_ string, d dated[V]) bool { return d.stale(f.now) })
-		s.sweepAt = 2*len(s.answers) + 64
-	}
-	s.answers[key] = dated[V]{value, f.now}
-	return value, nil
+	})
 }

@@ -31,7 +31,7 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 	own := map[syntax.ATURI]bool{} // The batch's own posts are not on the platform yet.
 	for _, w := range writes {
 		if w.Kind == batchctx.KindMessage {
-			wg.Go(func() { _, _ = f.Members(ctx, account, w.Convo) })
+			wg.Go(func() { _ = f.FetchMembers(ctx, account, w.Convo) })
 		}
 		if slices.Contains(due, w.Index) {
 			dueWrites = append(dueWrites, w)
@@ -55,14 +55,14 @@ func (f *Finder) Gather(ctx context.Context, account syntax.DID, writes []batchc
 	if needs&batchctx.NeedReposted != 0 {
 		wg.Go(func() { f.fetchParentsOfReposted(ctx, dueWrites) })
 	}
+	if needs&batchctx.NeedAncestors != 0 {
+		wg.Go(func() { f.fetchAncestors(ctx, found, dueWrites, writes) })
+	}
 	if needs&batchctx.NeedBots != 0 {
 		f.fetchLabelsOfTargets(ctx, found, dueWrites)
 	}
 	f.fetchBarriers(ctx, found, approaches)
 	wg.Wait()
-	if needs&batchctx.NeedAncestors != 0 {
-		f.fetchAncestors(ctx, found, dueWrites, writes)
-	}
 	return found
 }
 
@@ -98,7 +98,7 @@ func (f *Finder) fetchLabelsOfTargets(ctx context.Context, found Findings, write
 	var members []member
 	for _, w := range writes {
 		targets, _ := found.Targets(w)
-		inConvo, _ := f.members.get(w.Convo)
+		inConvo, _ := found.members(w.Convo)
 		dids, members = append(dids, targets...), append(members, inConvo...)
 	}
 	for _, m := range members {
@@ -110,8 +110,7 @@ func (f *Finder) fetchLabelsOfTargets(ctx context.Context, found Findings, write
 	// A client whose host is the chat service can ask nobody else, so there the
 	// conversation's own view of a member has to do.
 	for _, m := range members {
-		_, err := f.labels.get(m.DID)
-		if d, ok := errors.AsType[*Denial](err); ok && d.unserved() {
+		if _, err := f.labels.get(m.DID); denialOf(err).unserved() {
 			f.labels.set(m.DID, m.label(), nil)
 		}
 	}
@@ -158,18 +157,21 @@ func (f Findings) Post(uri syntax.ATURI) (*batchctx.Fetched, error) {
 }
 
 // Recipients implements [batchctx.Facts].
-func (f Findings) Recipients(w batchctx.Write) ([]syntax.DID, error) {
+func (f Findings) Recipients(w batchctx.Write) (dids []syntax.DID, _ error) {
 	switch {
 	case !w.Addressed:
 		return nil, nil
 	case w.Kind != batchctx.KindMessage:
 		return f.others([]string{w.Parent.URI.Authority().String()}), nil
 	}
-	members, err := f.finder.members.get(w.Convo)
+	members, err := f.members(w.Convo)
 	if errors.Is(err, errUnasked) {
 		err = f.about(fmt.Sprintf("who is in conversation %q", w.Convo), err)
 	}
-	return didsOf(members), err
+	for _, m := range members {
+		dids = append(dids, m.DID)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(dids))), err
 }
 
 // Targets implements [batchctx.Facts]. With an error it still returns those
@@ -197,15 +199,13 @@ func (f Findings) others(names []string) (dids []syntax.DID) {
 
 // about says what a lookup's error, if there is one, was about.
 func (f Findings) about(what string, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case !errors.Is(err, errUnasked):
-		return fmt.Errorf("%s: %w", what, err)
-	case f.finder.platform.Host == "":
-		return fmt.Errorf("%s: %w", what, ErrOffline)
 	}
-	return fmt.Errorf("%s was not looked up for this check", what)
+	if errors.Is(err, errUnasked) && f.finder.platform.Host == "" {
+		err = errOffline
+	}
+	return fmt.Errorf("%s: %w", what, err)
 }
 
 // notifiedAncestors is how many of the posts above a reply have their authors told of it.

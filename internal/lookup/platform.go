@@ -3,6 +3,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,8 +39,8 @@ const (
 	timeout = 30 * time.Second
 )
 
-// ErrOffline is the error of every lookup on the zero Platform.
-var ErrOffline = errors.New("it needs the platform, and this check is offline")
+// errOffline is the error of every lookup on the zero Platform.
+var errOffline = errors.New("it needs the platform, and this check is offline")
 
 // ErrUnsigned is the error of a private lookup for which there are no credentials.
 var ErrUnsigned = errors.New("only an OAuth session can sign this lookup; guard its client with WrapAPI")
@@ -87,7 +88,7 @@ type query struct {
 // get makes q, within the bound on concurrent lookups, and decodes the answer.
 func get[T any](ctx context.Context, f *Finder, q query) (out T, err error) {
 	if f.platform.Host == "" {
-		return out, ErrOffline
+		return out, errOffline
 	}
 	if err = f.slots.Acquire(ctx, 1); err == nil {
 		defer f.slots.Release(1)
@@ -103,7 +104,7 @@ func get[T any](ctx context.Context, f *Finder, q query) (out T, err error) {
 	return out, err
 }
 
-// get returns the body of a successful answer. Any other answer is a [*Denial].
+// get makes q, and returns as [Do] does.
 func (p Platform) get(ctx context.Context, q query) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -139,6 +140,11 @@ func (p Platform) get(ctx context.Context, q query) ([]byte, error) {
 	} else if q.private != nil && p.Sign != nil {
 		send = func(req *http.Request) (*http.Response, error) { return p.sign(req, q.method) }
 	}
+	return Do(send, req)
+}
+
+// Do sends req, and returns the body of a successful answer. Any other answer is a [*Denial].
+func Do(send func(*http.Request) (*http.Response, error), req *http.Request) ([]byte, error) {
 	resp, err := send(req)
 	if err != nil {
 		return nil, err
@@ -199,16 +205,19 @@ func (d *Denial) Unwrap() error { return d.Cause }
 // WantsRefresh reports whether the caller could cure d with new credentials.
 func (d *Denial) WantsRefresh() bool { return d.Status == 401 || d.Name == "ExpiredToken" }
 
-// Lasts reports whether err is a denial that trying again will not lift.
-func Lasts(err error) bool {
-	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Lasting
+// denialOf returns the denial in err, or a zero one.
+func denialOf(err error) *Denial {
+	d, _ := errors.AsType[*Denial](err)
+	return cmp.Or(d, new(Denial))
 }
+
+// Lasts reports whether err is a denial that trying again will not lift.
+func Lasts(err error) bool { return denialOf(err).Lasting }
 
 // Denied reports whether err is a 400 with the error name.
 func Denied(err error, name string) bool {
-	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Status == 400 && d.Name == name
+	d := denialOf(err)
+	return d.Status == 400 && d.Name == name
 }
 
 // unserved reports whether the server has no such method, or nowhere to pass it.

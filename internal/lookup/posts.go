@@ -78,14 +78,14 @@ func (f *Finder) fetchViews(ctx context.Context, uris []syntax.ATURI) {
 	var omitted []Target
 	for _, uri := range uris {
 		t := Target{URI: uri}
-		i := slices.IndexFunc(out.Posts, func(v postView) bool { return v.URI == uri && v.CID != "" })
+		i := slices.IndexFunc(out.Posts, func(v postView) bool { return v.URI == uri.String() && v.CID != "" })
 		switch {
 		case err != nil && !errors.Is(err, errNoViews):
 			f.posts.set(t, shown{}, fmt.Errorf("fetching %s: %w", uri, err))
 			// Asking the same server about the author would only fail again.
 			_, _ = f.labels.ask(syntax.DID(uri.Authority()), func() (label, error) { return unseen, err })
 		case i >= 0:
-			f.notePost(out.Posts[i])
+			f.notePost(uri, out.Posts[i])
 		// Once getRecord has had its say, only the index has news to give.
 		case err != nil || f.posts.lacks(t):
 			omitted = append(omitted, t)
@@ -96,9 +96,9 @@ func (f *Finder) fetchViews(ctx context.Context, uris []syntax.ATURI) {
 
 // notePost also notes the author, which spares a lookup. A repo is indexed in
 // order, so the view has every label that is older than the post.
-func (f *Finder) notePost(v postView) {
-	record, err := operation.ReadFetched(batchctx.Ref{URI: v.URI, CID: v.CID}, v.Record)
-	f.posts.set(Target{URI: v.URI}, shown{record, true, v.Viewer}, err)
+func (f *Finder) notePost(uri syntax.ATURI, v postView) {
+	record, err := operation.ReadFetched(batchctx.Ref{URI: uri, CID: v.CID}, v.Record)
+	f.posts.set(Target{URI: uri}, shown{record, true, v.Viewer}, err)
 	f.labels.set(v.Author.DID, v.Author.label(), nil)
 	f.blocks.set(v.Author.DID, v.Author.Viewer, nil)
 }
@@ -123,7 +123,7 @@ var errNoViews = errors.New("the AppView does not answer this client")
 
 // A postView is a post as the AppView shows it to the account.
 type postView struct {
-	URI    syntax.ATURI   `json:"uri"`
+	URI    string         `json:"uri"`
 	CID    string         `json:"cid"`
 	Record jsontext.Value `json:"record"`
 	Author profileView    `json:"author"`
@@ -179,15 +179,14 @@ func askAppView[S ~string](ctx context.Context, f *Finder, method syntax.NSID, p
 		params.Add(param, string(name))
 	}
 	out, err := get[views](ctx, f, query{method: method, params: params, private: &Service{Host: f.platform.Host}, appView: true})
-	d, denied := errors.AsType[*Denial](err)
-	switch {
-	case denied && d.challengesProof():
+	switch d := denialOf(err); {
+	case d.challengesProof():
 		return out, err // The write is answered with it, and comes again.
-	case denied && (d.WantsRefresh() || d.Name == "InvalidToken"):
+	case d.WantsRefresh(), d.Name == "InvalidToken":
 		// getRecord needs no token, so a batch can still be sealed. It is the
 		// write that tells the caller to refresh, and then this is asked again.
 		f.tokenRejected.Store(true)
-	case denied && (d.unserved() || d.Status == 403), errors.Is(err, ErrUnsigned):
+	case d.unserved(), d.Status == 403, errors.Is(err, ErrUnsigned):
 	default:
 		return out, err
 	}

@@ -63,8 +63,8 @@ func inactive(err error) bool { return Denied(err, "RepoDeactivated") || Denied(
 // unknownRepo reports whether err says that the server knows of no such account.
 // The AppView says so of one that it has yet to index, as well as one that is gone.
 func unknownRepo(err error) bool {
-	d, ok := errors.AsType[*Denial](err)
-	return ok && d.Status == 400 && (d.Name == "RepoNotFound" || strings.HasPrefix(d.Message, "Could not find repo"))
+	d := denialOf(err)
+	return d.Status == 400 && (d.Name == "RepoNotFound" || strings.HasPrefix(d.Message, "Could not find repo"))
 }
 
 // Profile returns the account's profile as it is stored now, or nil if it has none.
@@ -142,7 +142,7 @@ func (f *Finder) LacksBlob(ctx context.Context, account syntax.DID, cid string) 
 		return false, nil
 	}
 	_, err := f.platform.get(ctx, query{method: "com.atproto.sync.getBlob", params: url.Values{"did": {account.String()}, "cid": {cid}}})
-	if d, ok := errors.AsType[*Denial](err); ok && (d.Status == 400 || d.Status == 404) {
+	if d := denialOf(err); d.Status == 400 || d.Status == 404 {
 		return true, nil
 	}
 	return false, err

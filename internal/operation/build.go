@@ -11,33 +11,55 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 )
 
-// NewPost returns the creation of a post, which is a reply if parent is set.
-func NewPost(body string, facets []batchctx.Facet, parent, root batchctx.Ref) (Op, error) {
-	t := newText(body, facets)
-	if parent.URI != "" {
-		t.Reply = &reply{Root: linkTo(root), Parent: linkTo(parent)}
-	}
-	return build(Op{Action: Create, Collection: Posts}, t, "the text is")
+// Content is what a post or a message says and shows.
+type Content struct {
+	Text         string
+	Facets       []batchctx.Facet
+	Embed        Embed
+	Langs        []string
+	Parent, Root batchctx.Ref // of a reply
 }
 
-// WithLangs returns the post o marked as written in langs, which may be none.
-func (o Op) WithLangs(langs []string) (Op, error) {
-	if len(langs) == 0 {
-		return o, nil
-	}
+// WithContent returns the post or message o with the text and facets of c, and with
+// whatever else c has. The rest of o's record stays.
+func (o Op) WithContent(c Content) (Op, error) {
 	record := o.decode()
-	record["langs"] = langs
-	return build(o, record, "its langs are")
+	record["text"] = c.Text
+	delete(record, "facets")
+	delete(record, "entities") // the old form of facets
+	if len(c.Facets) > 0 {
+		record["facets"] = facetsOf(c.Facets)
+	}
+	if embed := c.Embed.object(); embed != nil {
+		record["embed"] = embed
+	}
+	if len(c.Langs) > 0 {
+		record["langs"] = c.Langs
+	}
+	if c.Parent.URI != "" {
+		record["reply"] = object{"parent": strongRef(c.Parent), "root": strongRef(c.Root)}
+	}
+	return o.withRecord(record)
 }
 
-// NewMessage returns the sending of a message.
-func NewMessage(convo, body string, facets []batchctx.Facet) (Op, error) {
-	return build(Op{Action: Message, Convo: convo}, newText(body, facets), "the text is")
+func facetsOf(facets []batchctx.Facet) (all []object) {
+	for _, f := range facets {
+		feature := object{"$type": linkFeature, "uri": f.Link}
+		if f.Tag != "" {
+			feature = object{"$type": tagFeature, "tag": f.Tag}
+		} else if f.Mention != "" {
+			feature = object{"$type": mentionFeature, "did": f.Mention}
+		}
+		all = append(all, object{"index": object{"byteStart": f.Start, "byteEnd": f.End}, "features": []object{feature}})
+	}
+	return all
 }
+
+func strongRef(ref batchctx.Ref) object { return object{"uri": ref.URI.String(), "cid": ref.CID} }
 
 // NewRepost returns the creation of a repost.
 func NewRepost(subject batchctx.Ref) (Op, error) {
-	return build(Op{Action: Create, Collection: Reposts}, object{"subject": linkTo(subject)}, "its subject is")
+	return Op{Action: Create, Collection: Reposts}.withRecord(object{"subject": strongRef(subject)})
 }
 
 // NewRecord returns o with an agent's own record. The empty createdAt of an
@@ -54,29 +76,13 @@ func NewRecord(o Op, record []byte) (Op, error) {
 	return o, nil
 }
 
-// build returns o with a record. what begins the error if that cannot be encoded.
-func build[T text | object](o Op, record T, what string) (Op, error) {
+func (o Op) withRecord(record object) (Op, error) {
 	data, err := json.Marshal(record)
 	if err != nil {
-		return o, fmt.Errorf("%s not valid UTF-8: %w", what, err)
+		return o, fmt.Errorf("some of its text is not valid UTF-8: %w", err)
 	}
 	o.Record, err = Canonical(o.Collection, data)
 	return o, err
-}
-
-func newText(body string, facets []batchctx.Facet) text {
-	t := text{Text: body}
-	for _, f := range facets {
-		out := facet{Features: []feature{{Type: linkFeature, URI: f.Link, Tag: f.Tag, DID: f.Mention}}}
-		out.Index.Start, out.Index.End = f.Start, f.End
-		if f.Tag != "" {
-			out.Features[0].Type = tagFeature
-		} else if f.Mention != "" {
-			out.Features[0].Type = mentionFeature
-		}
-		t.Facets = append(t.Facets, out)
-	}
-	return t
 }
 
 // Stamped returns o with a createdAt, if it has none and its lexicon is one of
@@ -96,8 +102,7 @@ func (o Op) Stamped(now time.Time) Op {
 
 // CreatedAt returns the time in o's record, or the zero time if it has none.
 func (o Op) CreatedAt() time.Time {
-	written, _ := o.decode()["createdAt"].(string)
-	at, _ := syntax.ParseDatetimeTime(written)
+	at, _ := syntax.ParseDatetimeTime(member[string](o.decode(), "createdAt"))
 	return at
 }
 
@@ -107,23 +112,6 @@ func (o Op) Redated(now time.Time) Op {
 	record["createdAt"] = now.UTC().Format("2006-01-02T15:04:05.000Z") // With all its digits, it sorts as text.
 	o.Record = encode(record)
 	return o
-}
-
-// WithText returns the post or message o with another text and other facets. The
-// rest of its record stays.
-func (o Op) WithText(body string, facets []batchctx.Facet) (Op, error) {
-	written, err := build(o, newText(body, facets), "the text is")
-	if err != nil {
-		return o, err
-	}
-	record, fresh := o.decode(), written.decode()
-	for _, field := range []string{"text", "facets", "entities"} { // The last is the old form of facets.
-		if record[field] = fresh[field]; fresh[field] == nil {
-			delete(record, field)
-		}
-	}
-	o.Record = encode(record)
-	return o, nil
 }
 
 // Erase returns the post or message o with nothing left of what it said, only

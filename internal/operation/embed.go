@@ -3,9 +3,6 @@ package operation
 import (
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/picture"
 )
@@ -38,23 +35,17 @@ type Image struct {
 	Alt string
 }
 
-// WithEmbed returns the post or message o showing e, which may be empty.
-func (o Op) WithEmbed(e Embed) (Op, error) {
-	value := e.media()
-	if e.Quote.URI != "" {
-		quote := object{"$type": quoteEmbed, "record": linkTo(e.Quote)}
-		if media := value; media == nil {
-			value = quote
-		} else {
-			value = object{"$type": quoteWithMediaEmbed, "record": quote, "media": media}
-		}
+// object returns e as a record holds it, or nil if it is empty.
+func (e Embed) object() object {
+	media := e.media()
+	if e.Quote.URI == "" {
+		return media
 	}
-	if value == nil {
-		return o, nil
+	quote := object{"$type": quoteEmbed, "record": strongRef(e.Quote)}
+	if media == nil {
+		return quote
 	}
-	record := o.decode()
-	record["embed"] = value
-	return build(o, record, "an alt text or a card is")
+	return object{"$type": quoteWithMediaEmbed, "record": quote, "media": media}
 }
 
 func (e Embed) media() object {
@@ -85,74 +76,32 @@ func blobOf(p picture.Picture) object {
 	return object{"$type": "blob", "ref": object{"$link": p.CID}, "mimeType": p.MIME, "size": len(p.Data)}
 }
 
-// embed is an embed as it is read. The shape of its fields depends on its type.
-type embed struct {
-	Type     string         `json:"$type"`
-	Record   jsontext.Value `json:"record"`
-	Media    jsontext.Value `json:"media"`
-	External jsontext.Value `json:"external"`
-	Images   jsontext.Value `json:"images"`
-	Items    jsontext.Value `json:"items"`
-	Video    jsontext.Value `json:"video"`
-	Alt      jsontext.Value `json:"alt"`
-}
-
-// blob is a file as it is read.
-type blob struct {
-	Ref struct {
-		Link string `json:"$link"`
-	} `json:"ref"`
-}
-
-func (e *embed) kind() string { return strings.TrimSuffix(e.Type, "#main") }
-
-// read fills in w's quote, card, images and video.
-func (e *embed) read(w *batchctx.Write) (err error) {
-	var quote struct {
-		Record link `json:"record"`
-	}
-	var media embed
-	switch e.kind() {
+// readEmbed fills in w's quote, card, images and video, and takes what it can. The PDS
+// rejects an embed of the wrong shape, and someone else's post can be answered whatever it shows.
+func readEmbed(w *batchctx.Write, embed object) {
+	var images []any
+	switch strings.TrimSuffix(member[string](embed, "$type"), "#main") {
 	case quoteEmbed:
-		err = json.Unmarshal(e.Record, &quote.Record)
+		w.Quote = refAt(embed, "record")
 	case quoteWithMediaEmbed:
-		err = json.Unmarshal(e.Record, &quote)
-		_ = json.Unmarshal(e.Media, &media)
-	default:
-		media = *e
-	}
-	w.Quote = quote.Record.ref()
-	media.readMedia(w)
-	return err
-}
-
-// readMedia takes what it can. The PDS rejects a post whose media has the wrong
-// shape, and someone else's post can be answered whatever its media is.
-func (e *embed) readMedia(w *batchctx.Write) {
-	var images []struct {
-		Alt   string `json:"alt"`
-		Image blob   `json:"image"`
-	}
-	switch e.kind() {
+		readEmbed(w, member[object](embed, "media"))
+		w.Quote = refAt(embed, "record", "record")
 	case imagesEmbed:
-		_ = json.Unmarshal(e.Images, &images)
+		images = member[[]any](embed, "images")
 	case galleryEmbed:
-		_ = json.Unmarshal(e.Items, &images)
+		images = member[[]any](embed, "items")
 	case videoEmbed:
-		var file blob
-		_ = json.Unmarshal(e.Video, &file)
-		_ = json.Unmarshal(e.Alt, &w.Video.Alt)
-		w.Video.CID = file.Ref.Link
+		w.Video.CID, w.Video.Alt = member[string](embed, "video", "ref", "$link"), member[string](embed, "alt")
 	case cardEmbed:
-		var card struct {
-			URI         string `json:"uri"`
-			Title       string `json:"title"`
-			Description string `json:"description"`
-		}
-		_ = json.Unmarshal(e.External, &card)
-		w.Card = batchctx.Card{URI: card.URI, Title: card.Title, Description: card.Description}
+		card := embed["external"]
+		w.Card = batchctx.Card{URI: member[string](card, "uri"), Title: member[string](card, "title"), Description: member[string](card, "description")}
 	}
 	for _, image := range images {
-		w.Images = append(w.Images, batchctx.Image{CID: image.Image.Ref.Link, Alt: image.Alt})
+		w.Images = append(w.Images, batchctx.Image{CID: member[string](image, "image", "ref", "$link"), Alt: member[string](image, "alt")})
 	}
+}
+
+func refAt(embed object, path ...string) batchctx.Ref {
+	ref := member[object](embed, path...)
+	return link{member[string](ref, "uri"), member[string](ref, "cid")}.ref()
 }

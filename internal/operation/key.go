@@ -66,11 +66,10 @@ func (o Op) sealedFields(account syntax.DID) object {
 		fallthrough
 	case batchctx.KindPost, batchctx.KindMessage:
 		delete(record, "langs")
-		facets, _ := record["facets"].([]any)
 		// A facet counts only if it says more than the text under it, as a link to
 		// some other address does.
 		var hidden []any
-		for i, f := range facets {
+		for i, f := range member[[]any](record, "facets") {
 			if slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Index == i && !richtext.IsMarkup(w.Text, f) }) {
 				hidden = append(hidden, f)
 			}
@@ -79,11 +78,7 @@ func (o Op) sealedFields(account syntax.DID) object {
 	default:
 		return record
 	}
-	// To a reader, a null or empty field is the same as an absent one.
-	maps.DeleteFunc(record, func(_ string, v any) bool {
-		list, ok := v.([]any)
-		return v == nil || ok && len(list) == 0
-	})
+	maps.DeleteFunc(record, func(_ string, value any) bool { return isEmpty(value) })
 	return record
 }
 

@@ -67,11 +67,11 @@ func eachLink(value any, visit func(in object, field string, uri syntax.ATURI)) 
 			eachLink(element, visit)
 		}
 	case object:
-		for field, member := range v {
-			if uri, _ := member.(string); field != "text" && strings.HasPrefix(uri, "at://") {
+		for field, inner := range v {
+			if uri, _ := inner.(string); field != "text" && strings.HasPrefix(uri, "at://") {
 				visit(v, field, syntax.ATURI(uri))
 			}
-			eachLink(member, visit)
+			eachLink(inner, visit)
 		}
 	}
 }
@@ -95,9 +95,7 @@ func (o Op) RestrictedPost(account syntax.DID) syntax.ATURI {
 	}
 	record, post := o.decode(), Op{Collection: Posts, RKey: o.RKey}.URI(account)
 	for field, value := range record {
-		list, isList := value.([]any)
-		isEmpty := value == nil || isList && len(list) == 0
-		if !isEmpty && !slices.Contains([]string{"$type", "post", "createdAt", "allow", "embeddingRules"}, field) {
+		if !isEmpty(value) && !slices.Contains([]string{"$type", "post", "createdAt", "allow", "embeddingRules"}, field) {
 			return ""
 		}
 	}
@@ -147,9 +145,8 @@ func (o Op) Incomplete(account syntax.DID) (uris []syntax.ATURI) {
 // CompletedBy returns o with its references to post filled in.
 func (o Op) CompletedBy(post *batchctx.Fetched) Op {
 	record := o.decode()
-	reply, _ := record["reply"].(object)
 	// An unseen parent stood in for its thread's root, and may turn out to be a reply.
-	if root, _ := reply["root"].(object); root["uri"] == post.Ref.URI.String() && post.Root.URI != "" {
+	if root := member[object](record, "reply", "root"); root["uri"] == post.Ref.URI.String() && post.Root.URI != "" {
 		root["uri"], root["cid"] = post.Root.URI.String(), post.Root.CID
 		o.Record = encode(record)
 	}

@@ -94,56 +94,34 @@ func (o Op) URI(account syntax.DID) syntax.ATURI {
 
 // CID is the CID that the PDS will give o's record, or "" if it stores none.
 func (o Op) CID() (string, error) {
-	if o.Action != Create && o.Action != Put {
-		return "", nil
+	data, err := o.data()
+	if data == nil {
+		return "", err
 	}
-	data, err := atdata.UnmarshalJSON(o.Stored())
-	if err != nil {
-		return "", fmt.Errorf("the record is not atproto data: %w", err)
-	}
-	restoreLegacyBlobs(data)
 	encoded, err := atdata.MarshalCBOR(data)
 	if err != nil {
-		return "", fmt.Errorf("the record is not atproto data: %w", err)
+		return "", fmt.Errorf("encoding the record: %w", err)
 	}
 	c, err := cid.NewPrefixV1(cid.DagCBOR, multihash.SHA2_256).Sum(encoded)
 	return c.String(), err
 }
 
-// restoreLegacyBlobs gives each blob that was read from {cid, mimeType} that
-// form again. A PDS hashes what it was given, but indigo would encode such a
-// blob in today's form, with a size of -1.
-func restoreLegacyBlobs(value any) any {
-	switch v := value.(type) {
-	case atdata.Blob:
-		if v.Size < 0 {
-			return object{"cid": v.Ref.String(), "mimeType": v.MimeType}
-		}
-	case object:
-		for key, member := range v {
-			v[key] = restoreLegacyBlobs(member)
-		}
-	case []any:
-		for i, element := range v {
-			v[i] = restoreLegacyBlobs(element)
-		}
+// data returns o's record as the PDS will read it, or nil if it stores none.
+func (o Op) data() (object, error) {
+	if o.Action != Create && o.Action != Put {
+		return nil, nil
 	}
-	return value
+	data, err := atdata.UnmarshalJSON(o.Stored())
+	if err != nil {
+		return nil, fmt.Errorf("the record is not atproto data: %w", err)
+	}
+	return data, nil
 }
 
 // Points is what o costs against the account's write limits.
-func (o Op) Points() int {
-	switch o.Action {
-	case Create:
-		return 3
-	case Put:
-		return 2
-	case Delete:
-		return 1
-	default:
-		return 0
-	}
-}
+func (o Op) Points() int { return points[o.Action] }
+
+var points = map[Action]int{Create: 3, Put: 2, Delete: 1}
 
 // IsNewPost reports whether o creates a post, whether or not that is a reply.
 func (o Op) IsNewPost() bool { return o.Action == Create && o.Collection == Posts }
@@ -177,6 +155,22 @@ const (
 
 // object is a JSON object of any lexicon.
 type object = map[string]any
+
+// member returns what lies at a path of field names under value, or zero if no T does.
+func member[T any](value any, path ...string) T {
+	for _, name := range path {
+		in, _ := value.(object)
+		value = in[name]
+	}
+	found, _ := value.(T)
+	return found
+}
+
+// isEmpty reports whether a field is, to a reader, the same as an absent one.
+func isEmpty(value any) bool {
+	list, isList := value.([]any)
+	return value == nil || isList && len(list) == 0
+}
 
 // Canonical returns a record of collection, or a message if collection is "",
 // with sorted keys and its $type filled in as the PDS would. It rejects what
@@ -236,7 +230,7 @@ func checkKeys(value any, fold bool) error {
 		}
 	case object:
 		seen := make(map[string]string, len(v))
-		for key, member := range v {
+		for key, field := range v {
 			if key == "__proto__" {
 				return errors.New(`it has the key "__proto__"`)
 			}
@@ -245,7 +239,7 @@ func checkKeys(value any, fold bool) error {
 				return fmt.Errorf("the keys %q and %q differ only in case", min(key, other), max(key, other))
 			}
 			seen[folded] = key
-			if err := checkKeys(member, fold); err != nil {
+			if err := checkKeys(field, fold); err != nil {
 				return err
 			}
 		}

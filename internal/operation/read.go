@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -23,13 +24,13 @@ func (o Op) Check(account syntax.DID) (batchctx.Write, error) {
 	if err != nil {
 		return w, fmt.Errorf("the %s cannot be read: %w", w.Kind, err)
 	}
-	_, err = o.CID()
+	_, err = o.data()
 	return w, err
 }
 
 func checkURIs(w batchctx.Write) error {
 	for _, ref := range Refs(&w) {
-		if ref.URI == "" {
+		if *ref == (batchctx.Ref{}) {
 			continue
 		}
 		if _, err := syntax.ParseATURI(ref.URI.String()); err != nil {
@@ -63,15 +64,17 @@ func (o Op) read(account syntax.DID) (batchctx.Write, error) {
 		w.Kind, w.Parent, w.Root = batchctx.KindMessage, batchctx.Ref{}, batchctx.Ref{}
 	case o.Collection == Posts:
 		err = readText(&w)
-	case o.Collection == Reposts:
-		w.Kind = batchctx.KindRepost
-		w.Subject, w.Via, err = subjectRef(o.Record)
-	case o.Collection == Likes:
-		w.Kind = batchctx.KindLike
-		w.Subject, w.Via, err = subjectRef(o.Record)
+	case o.Collection == Reposts, o.Collection == Likes:
+		var subject link
+		subject, w.Via, err = readSubject[link](o.Record)
+		w.Kind, w.Subject = batchctx.KindLike, subject.ref()
+		if o.Collection == Reposts {
+			w.Kind = batchctx.KindRepost
+		}
 	case o.Collection == Follows:
-		w.Kind = batchctx.KindFollow
-		w.Subject, w.Via, err = subjectAccount(o.Record)
+		var subject syntax.AtIdentifier
+		subject, w.Via, err = readSubject[syntax.AtIdentifier](o.Record)
+		w.Kind, w.Subject.URI = batchctx.KindFollow, syntax.ATURI("at://"+subject)
 	}
 	for _, ref := range Refs(&w) {
 		ref.URI = o.byDID(ref.URI)
@@ -95,71 +98,44 @@ func (o Op) byDID(uri syntax.ATURI) syntax.ATURI {
 	return uri
 }
 
-var errNoSubject = errors.New("it has no subject")
-
-func subjectRef(record []byte) (subject, via batchctx.Ref, err error) {
+// readSubject returns what a like, a repost or a follow is of, and how it came to be.
+func readSubject[S link | syntax.AtIdentifier](record []byte) (subject S, via batchctx.Ref, err error) {
 	var v struct {
-		Subject link `json:"subject"`
+		Subject S    `json:"subject"`
 		Via     link `json:"via"`
 	}
 	err = json.Unmarshal(record, &v)
-	if err == nil && v.Subject.URI == "" {
-		err = errNoSubject
+	if err == nil && v.Subject == subject {
+		err = errors.New("it has no subject")
 	}
-	return v.Subject.ref(), v.Via.ref(), err
+	return v.Subject, v.Via.ref(), err
 }
 
-func subjectAccount(record []byte) (subject, via batchctx.Ref, err error) {
-	var v struct {
-		Subject syntax.AtIdentifier `json:"subject"`
-		Via     link                `json:"via"`
-	}
-	err = json.Unmarshal(record, &v)
-	if err == nil && v.Subject == "" {
-		err = errNoSubject
-	}
-	return batchctx.Ref{URI: syntax.ATURI("at://" + v.Subject.String())}, v.Via.ref(), err
-}
-
+// readText reads a post or a message.
 func readText(w *batchctx.Write) error {
-	w.Kind = batchctx.KindPost
-	var t text
-	if err := json.Unmarshal(w.Record, &t); err != nil {
-		return err
+	var t struct {
+		Text   string  `json:"text"`
+		Facets []facet `json:"facets"`
+		Embed  object  `json:"embed"`
+		Reply  *struct {
+			Root   link `json:"root"`
+			Parent link `json:"parent"`
+		} `json:"reply"`
 	}
-	w.Text = t.Text
-	if t.Reply != nil {
-		w.Kind, w.Parent, w.Root = batchctx.KindReply, t.Reply.Parent.ref(), t.Reply.Root.ref()
-		if w.Parent.URI == "" || w.Root.URI == "" {
-			return errors.New("it needs both a parent and a root")
-		}
-	}
+	err := json.Unmarshal(w.Record, &t)
+	w.Kind, w.Text = batchctx.KindPost, t.Text
 	for i, f := range t.Facets {
 		w.Facets = append(w.Facets, f.flatten(i)...)
 	}
-	if t.Embed == nil {
-		return nil
+	readEmbed(w, t.Embed)
+	if err != nil || t.Reply == nil {
+		return err
 	}
-	return t.Embed.read(w)
-}
-
-// flatten returns one Facet for each feature, and one for a facet with none.
-func (f facet) flatten(index int) []batchctx.Facet {
-	out := make([]batchctx.Facet, max(1, len(f.Features)))
-	for i := range out {
-		out[i] = batchctx.Facet{Index: index, Start: f.Index.Start, End: f.Index.End}
+	w.Kind, w.Parent, w.Root = batchctx.KindReply, t.Reply.Parent.ref(), t.Reply.Root.ref()
+	if w.Parent.URI == "" || w.Root.URI == "" {
+		return errors.New("it needs both a parent and a root")
 	}
-	for i, feature := range f.Features {
-		switch feature.Type {
-		case linkFeature:
-			out[i].Link = feature.URI
-		case tagFeature:
-			out[i].Tag = feature.Tag
-		case mentionFeature:
-			out[i].Mention = feature.DID
-		}
-	}
-	return out
+	return nil
 }
 
 // ReadFetched reads a record that the platform returned.
@@ -183,27 +159,12 @@ const (
 	mentionFeature = "app.bsky.richtext.facet#mention"
 )
 
-// text is what guards read of a post or a message.
-type text struct {
-	Text   string  `json:"text"`
-	Facets []facet `json:"facets,omitempty"`
-	Reply  *reply  `json:"reply,omitempty"`
-	Embed  *embed  `json:"embed,omitempty"`
-}
-
-type reply struct {
-	Root   link `json:"root"`
-	Parent link `json:"parent"`
-}
-
 // A link is a strong ref whose URI is not parsed. Parsing one takes longer than
 // reading the rest of the record, so only Check does it.
 type link struct {
 	URI string `json:"uri"`
 	CID string `json:"cid"`
 }
-
-func linkTo(ref batchctx.Ref) link { return link{ref.URI.String(), ref.CID} }
 
 func (l link) ref() batchctx.Ref { return batchctx.Ref{URI: syntax.ATURI(l.URI), CID: l.CID} }
 
@@ -212,12 +173,26 @@ type facet struct {
 		Start int `json:"byteStart"`
 		End   int `json:"byteEnd"`
 	} `json:"index"`
-	Features []feature `json:"features"`
+	Features []struct {
+		Type string `json:"$type"`
+		URI  string `json:"uri"`
+		Tag  string `json:"tag"`
+		DID  string `json:"did"`
+	} `json:"features"`
 }
 
-type feature struct {
-	Type string `json:"$type"`
-	URI  string `json:"uri,omitempty"`
-	Tag  string `json:"tag,omitempty"`
-	DID  string `json:"did,omitempty"`
+// flatten returns one Facet for each feature, and one for a facet with none.
+func (f facet) flatten(index int) []batchctx.Facet {
+	out := slices.Repeat([]batchctx.Facet{{Index: index, Start: f.Index.Start, End: f.Index.End}}, max(1, len(f.Features)))
+	for i, feature := range f.Features {
+		switch feature.Type {
+		case linkFeature:
+			out[i].Link = feature.URI
+		case tagFeature:
+			out[i].Tag = feature.Tag
+		case mentionFeature:
+			out[i].Mention = feature.DID
+		}
+	}
+	return out
 }

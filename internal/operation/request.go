@@ -250,27 +250,18 @@ type Waiting struct {
 // Response returns the body with which the server would have reported results,
 // one for each of r's operations. It adds waiting, unless that is zero.
 func (r Request) Response(account syntax.DID, results []Result, waiting Waiting) ([]byte, error) {
-	type sender struct {
-		DID syntax.DID `json:"did"`
-	}
 	type view struct {
 		Type string `json:"$type,omitempty"`
 		Result
-		Text   *string        `json:"text,omitzero"`
-		Facets jsontext.Value `json:"facets,omitzero"`
-		Sender *sender        `json:"sender,omitzero"`
+		Text   *string `json:"text,omitzero"`
+		Facets []any   `json:"facets,omitzero"`
+		Sender object  `json:"sender,omitzero"`
 	}
 	views := make([]view, len(r.Ops))
 	for i, op := range r.Ops {
 		if op.Action == Message {
-			var m struct {
-				Text   string         `json:"text"`
-				Facets jsontext.Value `json:"facets"`
-			}
-			if err := json.Unmarshal(op.Record, &m); err != nil {
-				return nil, err
-			}
-			views[i] = view{Text: &m.Text, Facets: m.Facets, Sender: &sender{account}}
+			record := op.decode()
+			views[i] = view{Text: new(member[string](record, "text")), Facets: member[[]any](record, "facets"), Sender: object{"did": account}}
 		}
 		if op.Action != Delete {
 			views[i].Result = results[i]
@@ -294,7 +285,7 @@ func (r Request) Response(account syntax.DID, results []Result, waiting Waiting)
 	default:
 		body.view = views[0]
 	}
-	return json.Marshal(body)
+	return json.Marshal(body, json.Deterministic(true))
 }
 
 // Harmless returns the procedures that put nothing in front of another person.
