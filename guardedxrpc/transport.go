@@ -135,6 +135,12 @@ func cutXRPC(path string) (before, after string, found bool) {
 	return path, "", false
 }
 
+// calls reports whether a PDS would take req for a call of a method.
+func calls(req *http.Request, method string) bool {
+	_, nsid, _ := cutXRPC(req.URL.EscapedPath())
+	return strings.EqualFold(strings.TrimSuffix(nsid, "/"), method)
+}
+
 func guardedRoute(nsid string) operation.Route {
 	for _, route := range operation.Routes() {
 		if strings.EqualFold(string(route), nsid) {
@@ -252,7 +258,7 @@ const maxLogin = 16 << 10
 // that the secret guard can find it in a later write. It returns the request to
 // send in place of req, whose body it has read.
 func (t *Transport) notePassword(req *http.Request) *http.Request {
-	if req.Body == nil || !strings.HasSuffix(req.URL.Path, "/com.atproto.server.createSession") {
+	if req.Body == nil || !calls(req, "com.atproto.server.createSession") {
 		return req
 	}
 	// After an error the rest of the body is still sent, and fails again there.
@@ -264,7 +270,10 @@ func (t *Transport) notePassword(req *http.Request) *http.Request {
 		t.password.Store(&login.Password)
 	}
 	again := *req
-	again.Body = readCloser{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
+	again.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
 	return &again
 }
 

@@ -1,6 +1,7 @@
 package guardedxrpc
 
 import (
+	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"context"
@@ -24,14 +25,12 @@ const (
 
 // pass sends on a request that is no write.
 func (t *Transport) pass(req *http.Request) (*http.Response, error) {
-	_, nsid, _ := cutXRPC(req.URL.EscapedPath())
-	isUpload := strings.EqualFold(strings.TrimSuffix(nsid, "/"), uploadBlob) && req.Body != nil && req.Body != http.NoBody
+	isUpload := calls(req, uploadBlob) && req.Body != nil && req.Body != http.NoBody
 	if !isUpload || marksOf(req.Context()).isKept || passedAbove(req) {
 		return t.direct.RoundTrip(markPassed(req))
 	}
 
-	req = markPassed(req) // It is a copy, whose body may be replaced.
-	req.Header = req.Header.Clone()
+	defer closeBody(req)
 	resp, err := t.upload(req)
 	if errors.Is(err, picture.ErrPosition) {
 		err = badRequest("the upload was not sent: %v", picture.ErrPosition)
@@ -39,71 +38,39 @@ func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// upload sends a file of the agent's, without what it says of its author. If a
-// draft that names it may have to wait, it is kept in the ledger first, and sent
-// from there.
-func (t *Transport) upload(req *http.Request) (*http.Response, error) {
-	if err := t.cleanUpload(req); err != nil {
-		closeBody(req)
-		return nil, err
-	}
-	// A plain request cannot ask to wait, but an item that is sealed by hand can.
-	if t.invalid != nil || t.autoSeal && !t.current().Policy.MayHold() {
-		return t.direct.RoundTrip(req)
-	}
-
-	e, err := t.engine(t.platformOf(req, ""))
-	if err != nil {
-		closeBody(req)
-		return nil, err
-	}
-	blob, err := e.KeepUpload(req.Context(), req.Body, req.ContentLength)
-	closeBody(req)
+// upload sends a file of the agent's, without what it says of its author. Under any
+// policy an item that names it may ask to wait, so it is kept in the ledger and sent from there.
+func (t *Transport) upload(caller *http.Request) (*http.Response, error) {
+	ctx := caller.Context()
+	e, err := t.engine(t.platformOf(caller, ""))
 	if err != nil {
 		return nil, err
 	}
+	file, err := t.cleanFile(caller)
+	if err != nil {
+		return nil, err
+	}
+	blob, err := e.KeepUpload(ctx, file, file.Size)
+	if err != nil {
+		return nil, err
+	}
+	req := caller.Clone(ctx)
+	req.Header.Del("Content-Encoding")
 	setBody(req, blob)
-	resp, err := t.direct.RoundTrip(req)
+	resp, err := t.direct.RoundTrip(markPassed(req))
 	if err != nil || resp == nil || resp.StatusCode != http.StatusOK {
-		e.DropUpload(req.Context(), blob)
+		e.DropUpload(ctx, blob)
 	}
 	return resp, err
 }
 
-// cleanUpload replaces req's body with the file as it may be published. It goes by
-// the bytes, whatever type the request declares, as a PDS does.
-func (t *Transport) cleanUpload(req *http.Request) error {
-	encoding, size := req.Header.Get("Content-Encoding"), req.ContentLength
-	if size == 0 || encoding != "" {
-		size = -1
-	}
-	open := func(body io.ReadCloser) (io.ReadCloser, int64, error) {
-		file, err := t.cleanFile(body, encoding, size)
-		return readCloser{file, body}, file.Size, err
-	}
-
-	var err error
-	if req.Body, req.ContentLength, err = open(req.Body); err != nil {
-		return err
-	}
-	req.Header.Del("Content-Encoding")
-	// net/http starts over if a connection turns out to be closed.
-	if again := req.GetBody; again != nil {
-		req.GetBody = func() (io.ReadCloser, error) {
-			body, err := again()
-			if err == nil {
-				body, _, err = open(body)
-			}
-			return body, err
-		}
-	}
-	return nil
-}
-
-func (t *Transport) cleanFile(body io.Reader, encoding string, size int64) (picture.Upload, error) {
-	var err error
+// cleanFile returns req's file as it may be published. It goes by the bytes, whatever
+// type the request declares, as a PDS does.
+func (t *Transport) cleanFile(req *http.Request) (_ picture.Upload, err error) {
+	body, size, encoding := io.Reader(req.Body), int64(-1), req.Header.Get("Content-Encoding")
 	switch strings.ToLower(encoding) {
 	case "", "identity":
+		size = cmp.Or(req.ContentLength, size)
 	case "gzip":
 		body, err = gzip.NewReader(body)
 	case "deflate":
@@ -126,11 +93,6 @@ func (t *Transport) cleanFile(body io.Reader, encoding string, size int64) (pict
 		t.replaced.Add(file.Replaces, struct{}{})
 	}
 	return file, nil
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
 }
 
 var blobLink = regexp.MustCompile(`"\$link"\s*:\s*"(bafkrei[a-z2-7]+)"`)
@@ -171,14 +133,6 @@ func (t *Transport) uploadFor(ctx context.Context, caller *http.Request, mime st
 	if signed(caller) {
 		send = t.prove
 	}
-	resp, err := send(markPassed(req))
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, lookup.MaxResponse))
-	if resp.StatusCode != http.StatusOK {
-		return lookup.ReadDenial(resp, body, req.Header)
-	}
+	_, err = lookup.Do(send, markPassed(req))
 	return err
 }

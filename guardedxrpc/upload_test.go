@@ -198,9 +198,10 @@ func TestAnItemThatChoosesToWaitKeepsTheAgentsUpload(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, file := newWorld(t), rawPNG(t, 3, 2)
-			blob, err := uploadAs(w.ctx, w.client(), "image/png", bytes.NewReader(file))
+			client := w.client(guardedxrpc.AutoSeal()) // Its policy holds nothing back.
+			blob, err := uploadAs(w.ctx, client, "image/png", bytes.NewReader(file))
 			require.NoError(t, err)
-			r, err := w.client().Send(w.ctx, wait(imagePost(blob, "Rye.")))
+			r, err := client.Send(w.ctx, wait(imagePost(blob, "Rye.")))
 			require.ErrorContains(t, err, "NOT SENT")
 
 			w.pds.DropUnusedBlobs()
@@ -220,7 +221,7 @@ func TestAnItemThatChoosesToWaitKeepsTheAgentsUpload(t *testing.T) {
 func TestAnUploadThatWasNotKeptIsScheduledOnlyOnceARecordNamesIt(t *testing.T) {
 	everyLogin(t, func(s scene) {
 		c := s.connect(guardedxrpc.AutoSeal())
-		blob, err := uploadAs(s.ctx, c, "image/png", bytes.NewReader(rawPNG(s.T, 3, 2)))
+		blob, err := uploadAs(s.ctx, s.agent.Client(), "image/png", bytes.NewReader(rawPNG(s.T, 3, 2)))
 		require.NoError(s, err)
 		later := imagePost(blob, "Rye again.").SendAt(time.Now().Add(time.Hour))
 		_, err = guardedxrpc.Send(s.ctx, c, later)

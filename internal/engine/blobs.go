@@ -170,7 +170,7 @@ func (e *Engine) checkScheduledBlobs(ctx context.Context, account syntax.DID, i 
 		}
 		if isAtRisk {
 			return refuseItem(i, fmt.Errorf("the ledger has no copy of blob %s, which the PDS may delete before the item is due; "+
-				"give the file itself as the post's image, or upload it through a guarded Go client that has no AutoSeal", id))
+				"give the file itself as the post's image, or upload it through a guarded client or the gateway", id))
 		}
 	}
 	return nil
