@@ -12,7 +12,6 @@ import (
 	lexutil "github.com/bluesky-social/indigo/lex/util"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/engine"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/lookup"
@@ -26,17 +25,6 @@ import (
 // draft that has yet to be paid for with a model call or a review.
 func Check(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (results []batchctx.Result, err error) {
 	f, err := DryRun(ctx, c, items...)
-	return f.Results, err
-}
-
-// CheckOffline is [Check] with no client and no network, under the guards and
-// the ledger in opts. What a guard could not judge without the platform is in
-// its Result's Undecided, and is no error.
-//
-// If account is "", the ledger's history of that account cannot count. A handle
-// shows as "did:unresolved:" and the handle.
-func CheckOffline(ctx context.Context, account syntax.DID, items []batchctx.Item, opts ...Option) (results []batchctx.Result, err error) {
-	f, err := DryRunOffline(ctx, account, items, opts...)
 	return f.Results, err
 }
 
@@ -90,33 +78,33 @@ func DryRun(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (F
 	if err != nil {
 		return Forecast{}, err
 	}
-	return forecast(ctx, s.Engine, s.account, items)
+	b, err := s.Check(ctx, s.account, items)
+	return forecastOf(b), err
 }
 
-// DryRunOffline is to [DryRun] as [CheckOffline] is to [Check]. What a guard or a
-// rule could not judge counts as passed.
+// DryRunOffline is [DryRun] with no client and no network, under the guards and the
+// ledger in opts. What a guard or a rule could not judge without the platform is in its
+// Result's Undecided, and counts as passed.
+//
+// If account is "", the ledger's history of that account cannot count. A handle
+// shows as "did:unresolved:" and the handle.
 func DryRunOffline(ctx context.Context, account syntax.DID, items []batchctx.Item, opts ...Option) (Forecast, error) {
 	e, err := newConfig(opts).engine(lookup.Platform{})
 	if err != nil {
 		return Forecast{}, err
 	}
-	f, err := forecast(ctx, e, cmp.Or(account, lookup.Unresolved+"self"), items)
-	if f.Results != nil && errors.Is(err, ErrUnavailable) {
-		return f, nil
-	}
-	return f, err
-}
-
-func forecast(ctx context.Context, e *engine.Engine, account syntax.DID, items []batchctx.Item) (Forecast, error) {
-	b, err := e.Check(ctx, account, items)
-	if b == nil {
-		return Forecast{}, err
+	b, err := e.Check(ctx, cmp.Or(account, lookup.Unresolved+"self"), items)
+	if b != nil && errors.Is(err, ErrUnavailable) {
+		err = nil
 	}
 	return forecastOf(b), err
 }
 
-// forecastOf describes the newest items of a batch that is not recorded.
+// forecastOf describes the newest items of a batch that is not recorded. b may be nil.
 func forecastOf(b *ledger.Batch) Forecast {
+	if b == nil {
+		return Forecast{}
+	}
 	last := b.Items[len(b.Items)-1]
 	f, now := Forecast{Results: last.Checks}, last.Added
 	for _, w := range b.Views(slices.DeleteFunc(b.All(), func(i int) bool { return !b.Items[i].Added.Equal(now) })) {

@@ -40,17 +40,18 @@ func resultOf(results []batchctx.Result, guard string) batchctx.Result {
 	return batchctx.Result{}
 }
 
-func TestCheckOfflineSaysWhatItCouldNotJudge(t *testing.T) {
+func TestDryRunOfflineSaysWhatItCouldNotJudge(t *testing.T) {
 	w := newWorld(t)
 	parent, ledger := w.reader.Post("Why?").URI, guardedxrpc.WithLedger(w.ledger)
 	items := []batchctx.Item{batchctx.Reply(parent, "Because."), batchctx.Repost(parent), batchctx.Post("Hi @reader.test"), batchctx.Message("c", "Hi.")}
-	results, err := guardedxrpc.CheckOffline(w.ctx, "", items, ledger)
+	forecast, err := guardedxrpc.DryRunOffline(w.ctx, "", items, ledger)
 	require.NoError(t, err)
+	results := forecast.Results
 	require.Len(t, resultOf(results, "repost").Undecided, 1)
 	require.Len(t, resultOf(results, "known bot").Undecided, 4)
 
 	require.NoError(t, w.ledger.MarkBot(w.ctx, w.reader.DID, "instant replies"))
-	_, err = guardedxrpc.CheckOffline(w.ctx, w.agent.DID, items, ledger)
+	_, err = guardedxrpc.DryRunOffline(w.ctx, w.agent.DID, items, ledger)
 	require.ErrorContains(t, err, "instant replies")
 	require.Empty(t, w.pds.Requests())
 }

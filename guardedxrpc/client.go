@@ -1,6 +1,7 @@
 package guardedxrpc
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -14,19 +15,14 @@ import (
 // A Client is a guarded *xrpc.Client, usable wherever indigo takes a LexClient.
 // Set Auth, Host and Headers on it as before.
 //
-// Its methods return [ErrNotGuarded] unless it came from [New] and its
-// http.Client still has the guard. It is as safe for concurrent use as the
-// client inside it.
-type Client struct {
-	*xrpc.Client
-
-	fromNew bool
-}
+// Its methods return [ErrNotGuarded] unless its http.Client has the guard. It is as
+// safe for concurrent use as the client inside it.
+type Client struct{ *xrpc.Client }
 
 // New guards c in place, as [Wrap] does, and returns it with the functions of
 // this package as methods.
 func New(c *xrpc.Client, opts ...Option) *Client {
-	return &Client{Client: Wrap(c, opts...), fromNew: true}
+	return &Client{Wrap(c, opts...)}
 }
 
 // Wrap guards c in place and returns it. It gives c a copy of its http.Client
@@ -35,9 +31,7 @@ func New(c *xrpc.Client, opts ...Option) *Client {
 //
 // Replacing c.Client afterwards removes the guard; bskyguard-vet reports that.
 func Wrap(c *xrpc.Client, opts ...Option) *xrpc.Client {
-	if c == nil {
-		c = new(xrpc.Client)
-	}
+	c = cmp.Or(c, new(xrpc.Client))
 	if c.Client != nil {
 		c.Client, _ = guardCopy(c.Client, opts)
 		return c
@@ -50,13 +44,8 @@ func Wrap(c *xrpc.Client, opts ...Option) *xrpc.Client {
 
 // WrapAPI is [Wrap] for an atclient, with a password or an OAuth session.
 func WrapAPI(c *atclient.APIClient, opts ...Option) *atclient.APIClient {
-	if c == nil {
-		c = new(atclient.APIClient)
-	}
-	if c.Client == nil {
-		c.Client = http.DefaultClient
-	}
-	guarded, t := guardCopy(c.Client, opts)
+	c = cmp.Or(c, new(atclient.APIClient))
+	guarded, t := guardCopy(cmp.Or(c.Client, http.DefaultClient), opts)
 	c.Client, t.signer = guarded, c
 	return c
 }
@@ -94,7 +83,7 @@ func guardOf(c *http.Client) *Transport {
 
 // inner returns nil unless the client inside c is guarded.
 func (c *Client) inner() *xrpc.Client {
-	if c == nil || !c.fromNew || c.Client == nil || guardOf(c.Client.Client) == nil {
+	if c == nil || c.Client == nil || guardOf(c.Client.Client) == nil {
 		return nil
 	}
 	return c.Client

@@ -126,7 +126,8 @@ func (m *measurement) judgeAlone(ctx context.Context, empty *ledgerfile.Ledger, 
 	if p.Record != nil {
 		item = batchctx.Record(operation.Posts, p.Record)
 	}
-	results, err := guardedxrpc.CheckOffline(ctx, "", []batchctx.Item{item}, guardedxrpc.WithLedger(empty))
+	forecast, err := guardedxrpc.DryRunOffline(ctx, "", []batchctx.Item{item}, guardedxrpc.WithLedger(empty))
+	results := forecast.Results
 	refused, isRefusal := errors.AsType[*guardedxrpc.RefusedError](err)
 	switch {
 	case err != nil && !isRefusal:
