@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 )
 
 // adopt is the one line that an existing agent adds, with the test's ledger.
@@ -170,7 +171,11 @@ func TestAdoptionNeverRefusesANewsBot(t *testing.T) {
 		return &atproto.RepoStrongRef{Uri: out.Uri, Cid: out.Cid}
 	}
 	// Twenty stories an hour, all near the cap, and all opening and closing alike.
-	for n := range 24 * 20 {
+	hours := 2
+	if _, isFullRun := testbed.Reference(); isFullRun {
+		hours = 24
+	}
+	for n := range hours * 20 {
 		story := publish(post(fmt.Sprintf("Breaking news: %s %d. Read more.", prose(235+n%30), n)))
 		publish(reply(story, fmt.Sprintf("Breaking news: %s Read more.", prose(270))))
 		w.pass(3 * time.Minute)

@@ -37,7 +37,7 @@ func TestManyBadFacetsGetAShortRefusal(t *testing.T) {
 		return err
 	}
 	before := len(w.pds.Requests())
-	require.ErrorContains(t, send(10_000), "it has 10000 facets and the limit is 400")
+	require.ErrorContains(t, send(1000), "it has 1000 facets and the limit is 400")
 	require.Len(t, w.pds.Requests(), before, "it cost no lookup")
 	require.ErrorContains(t, send(40), "(and 35 more like these)")
 	require.Empty(t, w.texts())

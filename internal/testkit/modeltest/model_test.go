@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
 )
@@ -61,10 +62,15 @@ func TestModel(t *testing.T) {
 }
 
 // useFixedSeed makes the search short and repeatable, unless the command line says otherwise.
+// It is shorter still in a run that has no reference network.
 func useFixedSeed(t *testing.T) {
+	histories := "6"
+	if _, isFullRun := testbed.Reference(); isFullRun {
+		histories = "25"
+	}
 	given := map[string]bool{}
 	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": histories, "rapid.nofailfile": "true"} {
 		if !given[name] && os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) == "" {
 			require.NoError(t, flag.Set(name, value))
 		}
