@@ -92,12 +92,13 @@ func AutoSeal() Option {
 }
 
 // RemoteAgent is for a client that writes on behalf of an agent in another process,
-// as the gateway's does. It changes three things, none of which lets more out:
+// as the gateway's does. It changes four things, none of which lets more out:
 //
 //   - The agent can lose an answer on the way. If it sends the very same record or
 //     message again, and nothing has overtaken the first, it gets the recorded result.
 //   - Its reason for [batchctx.Item.AllowBot] makes that item wait for the owner.
 //   - It can add no draft beyond the policy's max-waiting.
+//   - Under a policy that holds nothing back, its uploads are streamed and not kept.
 func RemoteAgent() Option {
 	return func(c *config) error { c.settings.Remote = true; return nil }
 }

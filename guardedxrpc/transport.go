@@ -270,10 +270,7 @@ func (t *Transport) notePassword(req *http.Request) *http.Request {
 		t.password.Store(&login.Password)
 	}
 	again := *req
-	again.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
+	again.Body = readCloser{io.MultiReader(bytes.NewReader(start), req.Body), req.Body}
 	return &again
 }
 

@@ -30,7 +30,6 @@ func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 		return t.direct.RoundTrip(markPassed(req))
 	}
 
-	defer closeBody(req)
 	resp, err := t.upload(req)
 	if errors.Is(err, picture.ErrPosition) {
 		err = badRequest("the upload was not sent: %v", picture.ErrPosition)
@@ -41,12 +40,22 @@ func (t *Transport) pass(req *http.Request) (*http.Response, error) {
 // upload sends a file of the agent's, without what it says of its author. Under any
 // policy an item that names it may ask to wait, so it is kept in the ledger and sent from there.
 func (t *Transport) upload(caller *http.Request) (*http.Response, error) {
-	ctx := caller.Context()
-	e, err := t.engine(t.platformOf(caller, ""))
+	file, err := t.cleanFile(caller)
 	if err != nil {
+		closeBody(caller)
 		return nil, err
 	}
-	file, err := t.cleanFile(caller)
+	ctx := caller.Context()
+	req := caller.Clone(ctx)
+	req.Header.Del("Content-Encoding")
+	// A gateway that holds nothing back streams it, and refuses an item that asks to wait with it.
+	if t.invalid == nil && t.settings.Remote && !t.current().Policy.MayHold() {
+		req.Body, req.ContentLength, req.GetBody = readCloser{file, caller.Body}, file.Size, nil
+		return t.direct.RoundTrip(markPassed(req))
+	}
+
+	defer closeBody(caller)
+	e, err := t.engine(t.platformOf(caller, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +63,6 @@ func (t *Transport) upload(caller *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	req := caller.Clone(ctx)
-	req.Header.Del("Content-Encoding")
 	setBody(req, blob)
 	resp, err := t.direct.RoundTrip(markPassed(req))
 	if err != nil || resp == nil || resp.StatusCode != http.StatusOK {
@@ -93,6 +100,11 @@ func (t *Transport) cleanFile(req *http.Request) (_ picture.Upload, err error) {
 		t.replaced.Add(file.Replaces, struct{}{})
 	}
 	return file, nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }
 
 var blobLink = regexp.MustCompile(`"\$link"\s*:\s*"(bafkrei[a-z2-7]+)"`)

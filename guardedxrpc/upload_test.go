@@ -218,13 +218,15 @@ func TestAnItemThatChoosesToWaitKeepsTheAgentsUpload(t *testing.T) {
 	}
 }
 
-func TestAnUploadThatWasNotKeptIsScheduledOnlyOnceARecordNamesIt(t *testing.T) {
+func TestAnUploadThatWasNotKeptMayWaitOnlyOnceARecordNamesIt(t *testing.T) {
 	everyLogin(t, func(s scene) {
-		c := s.connect(guardedxrpc.AutoSeal())
-		blob, err := uploadAs(s.ctx, s.agent.Client(), "image/png", bytes.NewReader(rawPNG(s.T, 3, 2)))
+		c := s.connect(guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent())
+		blob, err := uploadAs(s.ctx, c, "image/png", bytes.NewReader(rawPNG(s.T, 3, 2)))
 		require.NoError(s, err)
 		later := imagePost(blob, "Rye again.").SendAt(time.Now().Add(time.Hour))
 		_, err = guardedxrpc.Send(s.ctx, c, later)
+		require.ErrorContains(s, err, "may delete before the item is due")
+		_, err = guardedxrpc.Send(s.ctx, c, imagePost(blob, "Rye again.").Ask("Is this ours?"))
 		require.ErrorContains(s, err, "may delete before the item is due")
 
 		require.NoError(s, postImage(s.ctx, c, s.agent.Auth.Did, "Rye.", blob))

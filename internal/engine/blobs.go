@@ -153,10 +153,10 @@ func (e *Engine) makeRoom(ctx context.Context, account syntax.DID, size int64) (
 	return blobQuota, err
 }
 
-// checkScheduledBlobs refuses item i if it has a time to be sent, and names a blob that may
+// checkScheduledBlobs refuses item i if it asks to wait, and names a blob that may
 // be gone by then: one that is neither kept here nor named by a stored record.
 func (e *Engine) checkScheduledBlobs(ctx context.Context, account syntax.DID, i int, d ledger.Draft) error {
-	if !d.Whole || d.SendAt.IsZero() {
+	if !d.Whole || d.SendAt.IsZero() && d.Ask == "" {
 		return nil
 	}
 	for _, ref := range blobRefs(&d) {
@@ -170,7 +170,7 @@ func (e *Engine) checkScheduledBlobs(ctx context.Context, account syntax.DID, i 
 		}
 		if isAtRisk {
 			return refuseItem(i, fmt.Errorf("the ledger has no copy of blob %s, which the PDS may delete before the item is due; "+
-				"give the file itself as the post's image, or upload it through a guarded client or the gateway", id))
+				"give the file itself as the post's image, or upload it through a guarded Go client", id))
 		}
 	}
 	return nil

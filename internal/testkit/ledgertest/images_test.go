@@ -129,7 +129,7 @@ func TestOnlyABatchThatCanBeSentKeepsItsPicture(t *testing.T) {
 func TestAClientsOwnUploadGoesAgainWithItsDraft(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 		ctx, s, file, l := t.Context(), ledgertest.NewStory(t), picture(t, 3), open()
-		_, err := atproto.RepoUploadBlob(ctx, s.Client(l, guardedxrpc.AutoSeal()), bytes.NewReader(file))
+		_, err := atproto.RepoUploadBlob(ctx, s.Client(l, guardedxrpc.AutoSeal(), guardedxrpc.RemoteAgent()), bytes.NewReader(file))
 		require.NoError(t, err)
 		require.Empty(t, kept(t, l), "no approval applies")
 
