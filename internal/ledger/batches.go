@@ -66,8 +66,12 @@ func (tx *Tx) Batch(id string) (*Batch, error) {
 }
 
 // Batch returns a batch as it now stands.
-func (s *Store) Batch(ctx context.Context, id string) (*Batch, error) {
-	return Query(ctx, s, func(tx *Tx) (*Batch, error) { return tx.Batch(id) })
+func (s *Store) Batch(ctx context.Context, id string) (b *Batch, err error) {
+	err = s.transact(ctx, Read, func(tx *Tx) { _, _ = tx.Batch(id) }, func(tx *Tx) error {
+		b, err = tx.Batch(id)
+		return err
+	})
+	return b, err
 }
 
 // BatchOfRequest returns the newest batch that AutoSeal made of a request, or nil.

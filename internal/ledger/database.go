@@ -130,13 +130,21 @@ type Tx struct {
 	head    head
 	readErr error // the first
 
-	asked   []*Statement // by Options.Ahead
+	// asked is what Options.Ahead asked and, under the lock, what has been asked since.
+	// It is nil in any other view, which may read without end.
+	asked   map[question]*Statement
 	batches map[string]*Batch
 	claims  map[string]*Claim
 
 	appended []*Entry
 	imports  bool         // the appended entries come from another ledger
 	queued   []*Statement // to run with the commit
+}
+
+// A question is a SELECT with its arguments, of which it has few.
+type question struct {
+	sql  string
+	args [6]any
 }
 
 // head is what every transaction reads first.
@@ -160,8 +168,8 @@ func readHead(rows []Row) (head, error) {
 	return head{isCopy: r.Int(1) == 1, rewrites: r.Int(2), lastSeq: r.Int(3)}, nil
 }
 
-func newTx(ctx context.Context, s *Store, db Transaction) *Tx {
-	return &Tx{Now: s.Now(), ctx: ctx, store: s, db: db, batches: map[string]*Batch{}, claims: map[string]*Claim{}}
+func newTx(ctx context.Context, s *Store, db Transaction, asked map[question]*Statement) *Tx {
+	return &Tx{Now: s.Now(), ctx: ctx, store: s, db: db, asked: asked, batches: map[string]*Batch{}, claims: map[string]*Claim{}}
 }
 
 // Append adds e, stamped with tx.Now, to what the transaction will write.
@@ -190,24 +198,29 @@ func (tx *Tx) flush() error {
 		return tx.fail(err)
 	}
 	tx.appended, tx.queued = nil, nil
+	clear(tx.asked)
 	clear(tx.batches)
 	clear(tx.claims)
 	return nil
 }
 
-// query returns all the rows of a SELECT.
+// query returns all the rows of a SELECT. Under the lock it runs each only once, however
+// many guards ask.
 //
 // An argument that is a time near tx.Now is rounded to the minute by its question,
 // so that it is the same here as when it was asked ahead.
 func (tx *Tx) query(sql string, args ...any) ([]Row, error) {
+	if tx.readErr != nil {
+		return nil, tx.readErr
+	}
 	s := statement(sql, args...)
-	for _, earlier := range tx.asked {
-		if earlier.SQL == sql && slices.Equal(earlier.Args, s.Args) {
+	if q := (question{sql: sql}); tx.asked != nil && copy(q.args[:], s.Args) == len(s.Args) {
+		if earlier := tx.asked[q]; earlier != nil {
 			return earlier.Rows, nil
 		}
+		tx.asked[q] = s
 	}
 	if tx.db == nil {
-		tx.asked = append(tx.asked, s)
 		return nil, nil
 	}
 	if err := tx.db.Run(tx.ctx, s); err != nil {

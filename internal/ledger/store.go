@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -190,19 +191,19 @@ func (s *Store) begin(ctx context.Context, mode Mode, ahead func(*Tx)) (*Tx, err
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("waiting for the ledger: %w", ctx.Err())
 	}
-	var early []*Statement
+	var asked map[question]*Statement
+	if mode != Read || ahead != nil {
+		asked = map[question]*Statement{}
+	}
 	if ahead != nil && s.db.Remote() {
-		rehearsal := newTx(ctx, s, nil)
-		ahead(rehearsal)
-		early = rehearsal.asked
+		ahead(newTx(ctx, s, nil, asked))
 	}
 	head := statement(headSQL)
-	db, err := s.db.Begin(ctx, mode, append([]*Statement{head}, early...)...)
+	db, err := s.db.Begin(ctx, mode, slices.AppendSeq([]*Statement{head}, maps.Values(asked))...)
 	if err != nil {
 		return nil, s.named(err)
 	}
-	tx := newTx(ctx, s, db)
-	tx.asked = early
+	tx := newTx(ctx, s, db, asked)
 	if tx.head, err = readHead(head.Rows); err != nil {
 		db.Rollback(ctx)
 		return nil, s.named(err)

@@ -29,29 +29,8 @@ type facts struct {
 	keys    map[string]bool // of the batch's items
 	unasked []lookup.Sent   // what a guard wanted that is not in Since
 
-	// These keep the ledger's answers, so that one run asks each question once.
-	recent, activity history
-	texts            []batchctx.Past
-	textsWindow      *time.Duration // nil until texts has been asked for
-	anyOptOuts       *bool
-	optOuts          map[syntax.DID]*batchctx.OptOut // nil for one who has not
-	verdicts         map[syntax.DID]batchctx.Verdict
-	writtenTo        map[syntax.DID]bool
-}
-
-// remembered returns the answer about did, and calls ask only if answers lacks it.
-func remembered[V any](answers *map[syntax.DID]V, did syntax.DID, ask func() (V, error)) (V, error) {
-	if answer, ok := (*answers)[did]; ok {
-		return answer, nil
-	}
-	if *answers == nil {
-		*answers = map[syntax.DID]V{}
-	}
-	answer, err := ask()
-	if err == nil {
-		(*answers)[did] = answer
-	}
-	return answer, err
+	texts       []batchctx.Past
+	textsWindow *time.Duration // nil until texts has been asked for
 }
 
 func (f *facts) Now() time.Time { return f.tx.Now }
@@ -89,13 +68,11 @@ func asFetched(w batchctx.Write) (*batchctx.Fetched, error) {
 }
 
 func (f *facts) Bot(did syntax.DID) (batchctx.Verdict, error) {
-	return remembered(&f.verdicts, did, func() (batchctx.Verdict, error) {
-		v, ok, err := f.tx.VerdictOn(f.Batch.Account, did)
-		if err == nil && !ok {
-			v.Bot, err = f.LabelsItselfBot(did)
-		}
-		return v, err
-	})
+	v, ok, err := f.tx.VerdictOn(f.Batch.Account, did)
+	if err == nil && !ok {
+		v.Bot, err = f.LabelsItselfBot(did)
+	}
+	return v, err
 }
 
 // same picks the earlier writes that the batch's items would only resume or
@@ -105,36 +82,21 @@ func (f *facts) same(c *ledger.Claim, w *ledger.Write) bool {
 }
 
 func (f *facts) Recent() iter.Seq[batchctx.Past] {
-	return f.recent.of(f.tx.RecentWrites(f.Account(), f.same))
+	return untilError(f.tx.RecentWrites(f.Account(), f.same))
 }
 
 func (f *facts) Activity() iter.Seq[batchctx.Past] {
-	return f.activity.of(f.tx.RecentActivity(f.Account(), f.same))
+	return untilError(f.tx.RecentActivity(f.Account(), f.same))
 }
 
-// A history is as much of a list of earlier writes as any guard has read.
-type history struct {
-	read    []batchctx.Past
-	isWhole bool
-}
-
-// of yields writes, and reads them from the ledger only for a guard that goes further
-// than those before it. It hides a failed read, which Run returns.
-func (h *history) of(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
+// untilError hides a failed read from a guard. Run returns it.
+func untilError(writes iter.Seq2[batchctx.Past, error]) iter.Seq[batchctx.Past] {
 	return func(yield func(batchctx.Past) bool) {
-		known := *h
-		if slices.ContainsFunc(known.read, func(p batchctx.Past) bool { return !yield(p) }) || known.isWhole {
-			return
-		}
-		var read []batchctx.Past
 		for p, err := range writes {
-			read = append(read, p)
-			if err != nil || len(read) > len(known.read) && !yield(p) {
-				*h = history{read: read}
+			if err != nil || !yield(p) {
 				return
 			}
 		}
-		*h = history{read: read, isWhole: true}
 	}
 }
 
@@ -155,28 +117,18 @@ func (f *facts) OptOuts(w batchctx.Write) (found []batchctx.OptOut, _ error) {
 	if len(reached) == 0 && err == nil {
 		return nil, nil
 	}
-	if f.anyOptOuts == nil {
-		exist, _ := f.tx.AnyOptOuts() // Run returns the error.
-		f.anyOptOuts = &exist
-	}
 	// With nobody to look for, it is no failure that a message's recipients are unknown.
-	if !*f.anyOptOuts {
-		return nil, f.tx.Err()
+	if exist, err := f.tx.AnyOptOuts(); !exist {
+		return nil, err
 	}
 	slices.Sort(reached)
 	for _, did := range slices.Compact(reached) {
-		o, err := remembered(&f.optOuts, did, func() (*batchctx.OptOut, error) {
-			o, ok, err := f.tx.OptOutOf(did)
-			if !ok {
-				return nil, err
-			}
-			return &o, err
-		})
+		o, ok, err := f.tx.OptOutOf(did)
 		if err != nil {
 			return nil, err
 		}
-		if o != nil {
-			found = append(found, *o)
+		if ok {
+			found = append(found, o)
 		}
 	}
 	return found, err
@@ -194,7 +146,7 @@ func (f *facts) AnsweredTexts(w batchctx.Write) ([]string, error) {
 }
 
 func (f *facts) HasWrittenTo(did syntax.DID) (bool, error) {
-	return remembered(&f.writtenTo, did, func() (bool, error) { return f.tx.HasWrittenTo(f.Batch.Account, did) })
+	return f.tx.HasWrittenTo(f.Batch.Account, did)
 }
 
 func (f *facts) Absence(w batchctx.Write, uri syntax.ATURI) batchctx.Absence {
