@@ -103,7 +103,7 @@ func TestACopyOfALedgerInUseIsWhole(t *testing.T) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			for n := range 20 {
+			for n := range ledgertest.Size(6, 20) {
 				_, err := s.Client(agents).Send(t.Context(), batchctx.Post(fmt.Sprint("Post ", n)))
 				assert.NoError(t, err)
 			}
@@ -144,7 +144,7 @@ func TestCopyRefusesAnotherHistory(t *testing.T) {
 
 func TestCopiesThatRaceWriteEachRowOnce(t *testing.T) {
 	src := ledgerfile.Memory()
-	ledgertest.MarkBots(t, src, 0, 300, strings.Repeat("x", 10_000))
+	ledgertest.MarkBots(t, src, 0, 300, strings.Repeat("x", ledgertest.Size(100, 10_000)))
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 		errs := make(chan error)
 		for _, dst := range []*ledgerfile.Ledger{open(), open(), open()} {

@@ -100,7 +100,7 @@ func TestRepairNeverLetsAMessageGoTwice(t *testing.T) {
 	assert.Len(t, s.Received(), 1)
 }
 
-// This reaches every table and index, and the definitions of them.
+// In full, this reaches every table and index, and the definitions of them.
 func TestDamageToAnyPageGivesAnErrorOrTheRightAnswer(t *testing.T) {
 	const pageSize = 4096
 	s, batch := ledgertest.NewStory(t), ""
@@ -110,7 +110,7 @@ func TestDamageToAnyPageGivesAnErrorOrTheRightAnswer(t *testing.T) {
 		ledgertest.MarkBots(t, l, 0, 40, "kept")
 		rows = ledgertest.Rows(t, l)
 	}))
-	for page := range len(sound) / pageSize {
+	for page := 0; page < len(sound)/pageSize; page += ledgertest.Size(7, 1) {
 		damaged := []byte(sound)
 		damaged[(page+1)*pageSize-20] ^= 1 // A page fills from its end.
 		if page%2 == 1 {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -167,18 +168,15 @@ func TestReportSince(t *testing.T) {
 
 func TestReportOfALongHistory(t *testing.T) {
 	d := newDesk(t)
-	d.agents = ledgerfile.Memory()
-	d.owner = d.agents
-	d.agents.SetClock(d.now)
 	late := d.ask(batchctx.Post("Approved long after."))
-	d.configure()
-	// Enough for finished batches to be let go of along the way.
-	const n = 1100
+	const n = 1001 // several pages of batches
+	var seals strings.Builder
 	for i := range n {
-		_, err := d.client.Seal(t.Context(), batchctx.Post("Never sent.").WithLabel("run", fmt.Sprint(i)))
-		require.NoError(t, err)
 		d.wait(2 * time.Hour)
+		fmt.Fprintf(&seals, `{"at":%q,"type":"seal","batch":"b%d","account":%q,"drafts":[{"labels":{"run":"%[2]d"}}]}`+"\n", d.now().Format(time.RFC3339), i, d.agent.DID)
 	}
+	ledgertest.Import(t, d.agents, seals.String())
+	d.wait(time.Hour)
 	require.NoError(t, d.owner.Approve(t.Context(), late, "owner"))
 	require.NoError(t, d.resume(late))
 

@@ -93,11 +93,11 @@ func (c child) finish() (string, error) {
 	return string(out), c.Wait()
 }
 
-// eachLongLedger runs test with a function that makes an old ledger of some hundred rows.
+// eachLongLedger runs test with a function that makes an old ledger of a hundred rows or more.
 func eachLongLedger(t *testing.T, test func(*testing.T, func() *fixture)) {
 	inFile := func(t *testing.T) *fixture {
 		f := newFixture(t, "0.2")
-		f.multiply(t, 10)
+		f.multiply(t, ledgertest.Size(2, 10))
 		return f
 	}
 	t.Run("file", func(t *testing.T) { test(t, func() *fixture { return inFile(t) }) })
@@ -124,7 +124,7 @@ func TestAKilledUpgradeLosesNothing(t *testing.T) {
 		require.NoError(t, err)
 		whole, random := time.Since(start), rand.New(rand.NewPCG(22, 3))
 
-		for range 5 {
+		for range ledgertest.Size(2, 5) {
 			f := newOld()
 			for range 2 {
 				c := startChild(t, f.path, "")

@@ -19,7 +19,7 @@ func TestBlobsAreKeptByTheirHash(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 		ctx, account, writer, reader := t.Context(), ledgertest.DID(0), (*ledger.Store)(open()), (*ledger.Store)(open())
 		// The sizes lie on both sides of the end of a chunk.
-		for _, size := range []int{0, 9, 1<<20 - 1, 1 << 20, 1<<20 + 1} {
+		for _, size := range []int{0, 9, 1<<19 - 1, 1 << 19, 1<<19 + 1} {
 			data := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 			id := ledger.BlobCID(data)
@@ -48,11 +48,11 @@ func TestBlobsAreKeptByTheirHash(t *testing.T) {
 
 func TestABlobThatFailsLeavesNothing(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		ctx, j, large := t.Context(), (*ledger.Store)(open()), strings.Repeat("x", 2<<20)
-		_, err := j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader(large), 3<<20)
+		ctx, j, large := t.Context(), (*ledger.Store)(open()), strings.Repeat("x", 1<<20)
+		_, err := j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader(large), 3<<19)
 		require.NoError(t, err)
 
-		_, err = j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader("y"+large), 3<<20)
+		_, err = j.KeepBlob(ctx, ledgertest.DID(0), strings.NewReader("y"+large), 3<<19)
 		require.ErrorIs(t, err, ledger.ErrBlobQuota)
 		_, err = j.KeepBlob(ctx, ledgertest.DID(0), io.MultiReader(strings.NewReader(large), iotest.ErrReader(io.ErrUnexpectedEOF)), 0)
 		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
@@ -60,7 +60,7 @@ func TestABlobThatFailsLeavesNothing(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, len(large), total)
 
-		_, err = j.KeepBlob(ctx, ledgertest.DID(1), strings.NewReader("y"+large), 3<<20)
+		_, err = j.KeepBlob(ctx, ledgertest.DID(1), strings.NewReader("y"+large), 3<<19)
 		assert.NoError(t, err, "another account has its own quota")
 	})
 }

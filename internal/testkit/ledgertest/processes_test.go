@@ -98,9 +98,11 @@ func (c *child) wait(t *testing.T) {
 	assert.NoError(t, c.Wait(), "%s%s", out, &c.stderr)
 }
 
-// race lets eight processes loose on j together.
+func racers() int { return ledgertest.Size(3, 8) }
+
+// race lets several processes loose on j together.
 func race(t *testing.T, j job) {
-	children := start(t, 8, j)
+	children := start(t, racers(), j)
 	for _, c := range children {
 		c.stdin.Close()
 	}
@@ -109,7 +111,7 @@ func race(t *testing.T, j job) {
 	}
 }
 
-func TestEightProcessesSendABatchOnce(t *testing.T) {
+func TestSeveralProcessesSendABatchOnce(t *testing.T) {
 	ledgertest.EachShared(t, func(t *testing.T, location string) {
 		s, l := ledgertest.NewStory(t), ledgertest.Open(t, location)
 		items := slices.Concat(s.Messages(20), batchctx.Thread(s.Question, "It is small.", "And quick."), []batchctx.Item{batchctx.Post("Hello.")})
@@ -124,10 +126,10 @@ func TestEightProcessesSendABatchOnce(t *testing.T) {
 	})
 }
 
-func TestEightProcessesStartALedgerAndLoseNoRow(t *testing.T) {
+func TestSeveralProcessesStartALedgerAndLoseNoRow(t *testing.T) {
 	ledgertest.EachShared(t, func(t *testing.T, location string) {
 		race(t, job{Ledger: location, Marks: 25})
-		assert.Equal(t, 8*25, ledgertest.Verdicts(t, ledgertest.Open(t, location)))
+		assert.Equal(t, racers()*25, ledgertest.Verdicts(t, ledgertest.Open(t, location)))
 	})
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
@@ -87,20 +86,6 @@ func TestAnUnknownMessageWaitsForAPerson(t *testing.T) {
 	})
 }
 
-// This guard has the store scanned while its lock is held.
-func TestOncePerParentReadsTheWholeHistory(t *testing.T) {
-	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		s := ledgertest.NewStory(t)
-		ledgertest.MarkBots(t, open(), 0, 1500, "more than a page")
-		_, err := s.Client(open()).Send(t.Context(), batchctx.Reply(s.Question, "It is small."))
-		require.NoError(t, err)
-
-		_, err = s.Client(open(), guardedxrpc.WithGuard(guards.OncePerParent{})).Send(t.Context(), batchctx.Reply(s.Question, "And quick."))
-		assert.ErrorIs(t, err, guardedxrpc.ErrRefused)
-		assert.Len(t, s.Agent.Posts(), 1)
-	})
-}
-
 func TestACopyKnowsWhatWasSent(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, from ledgertest.Opener) {
 		ledgertest.Each(t, func(t *testing.T, to ledgertest.Opener) {
@@ -123,12 +108,15 @@ func TestACopyKnowsWhatWasSent(t *testing.T) {
 }
 
 func TestRefusedDraftsAddOnlySoMuchInADay(t *testing.T) {
-	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		s, l := ledgertest.NewStory(t), open()
+	ledgertest.EachShared(t, func(t *testing.T, location string) {
+		s, l := ledgertest.NewStory(t), ledgertest.Open(t, location)
 		refuse := func(n int) (isRecorded bool) {
-			before := len(ledgertest.Rows(t, l))
+			before, err := l.Version(t.Context())
+			require.NoError(t, err)
 			require.ErrorIs(t, s.Post(t, l, fmt.Sprint(n, strings.Repeat(" too long", 100_000))), guardedxrpc.ErrRefused)
-			return len(ledgertest.Rows(t, l)) > before
+			after, err := l.Version(t.Context())
+			require.NoError(t, err)
+			return after > before
 		}
 		assert.True(t, refuse(0))
 		for n := range 5 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
@@ -16,12 +17,9 @@ import (
 // An Opener opens the same ledger each time, as another process would.
 type Opener func() *ledgerfile.Ledger
 
-// Each runs test on a new ledger in memory, in a file and in PostgreSQL.
+// Each runs test on a new ledger in a file and in PostgreSQL. A ledger in memory runs the
+// same code as a file, and most other tests use one.
 func Each(t *testing.T, test func(*testing.T, Opener)) {
-	t.Run("memory", func(t *testing.T) {
-		l := ledgerfile.Memory()
-		test(t, func() *ledgerfile.Ledger { return l })
-	})
 	EachShared(t, func(t *testing.T, location string) {
 		test(t, func() *ledgerfile.Ledger { return Open(t, location) })
 	})
@@ -32,6 +30,15 @@ func Each(t *testing.T, test func(*testing.T, Opener)) {
 func EachShared(t *testing.T, test func(t *testing.T, location string)) {
 	t.Run("file", func(t *testing.T) { test(t, File(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
+}
+
+// Size returns full where the reference network runs, as it does in CI, and otherwise
+// small. It is for a test whose cost is its size.
+func Size(small, full int) int {
+	if _, ok := testbed.Reference(); ok {
+		return full
+	}
+	return small
 }
 
 // File returns a path at which there is no ledger yet.

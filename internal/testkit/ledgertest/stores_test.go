@@ -30,7 +30,7 @@ func TestOthersSeeAWriteAtOnce(t *testing.T) {
 }
 
 func TestAnyTextIsKept(t *testing.T) {
-	for name, text := range map[string]string{"awkward": ledgertest.AwkwardText, "long": strings.Repeat("長い", 200_000)} {
+	for name, text := range map[string]string{"awkward": ledgertest.AwkwardText, "long": strings.Repeat("長い", ledgertest.Size(5_000, 200_000))} {
 		t.Run(name, func(t *testing.T) {
 			ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
 				ledgertest.MarkBots(t, open(), 0, 2, text)
