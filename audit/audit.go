@@ -23,6 +23,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -59,8 +60,6 @@ type Report struct {
 	Outside []ledgerfile.Write `json:"outside"`
 	// Gone has the outside writes that deleted or changed a record which the ledger sent.
 	Gone []ledgerfile.Write `json:"gone"`
-
-	_ struct{}
 }
 
 func (a *Auditor) store() *ledger.Store { return (*ledger.Store)(a.Ledger) }
@@ -75,7 +74,7 @@ func (a *Auditor) Audit(ctx context.Context, since time.Time) (Report, error) {
 	}
 	r := Report{Since: l.to.Since, Outside: []ledgerfile.Write{}, Gone: []ledgerfile.Write{}}
 	err = a.store().StandingOutside(ctx, a.Account, func(e *ledger.Entry) error {
-		w := ledgerfile.OutsideWrite(e)
+		w := reported(e)
 		if w.CID != "" {
 			r.Outside = append(r.Outside, w)
 		}
@@ -92,6 +91,17 @@ func (a *Auditor) Audit(ctx context.Context, since time.Time) (Report, error) {
 	}
 	slices.SortStableFunc(r.Outside, func(a, b ledgerfile.Write) int { return a.At.Compare(b.At) })
 	return r, nil
+}
+
+// reported returns an outside entry as a report lists it.
+func reported(e *ledger.Entry) ledgerfile.Write {
+	sent := e.Writes[0]
+	w := sent.Read(e.Account)
+	it := ledgerfile.ReceiptItem{State: ledgerfile.Sent, Kind: w.Kind, Target: cmp.Or(w.Parent.URI, w.Subject.URI).String(), URI: w.URI}
+	return ledgerfile.Write{
+		ID: e.Seq(), Account: e.Account, At: e.Written, Outside: true, Changed: sent.Action == operation.Put, Alarm: ledgerfile.Alarm(e.Alarm),
+		Kind: w.Kind, Text: w.Text, Target: it.Target, URI: w.URI, CID: sent.CID, Link: it.Link(),
+	}
 }
 
 // narrow makes r list what the PDS stored after since, which may be before the ledger began.
@@ -119,11 +129,11 @@ func (l *look) narrow(ctx context.Context, r *Report, since time.Time) error {
 		}
 	}
 	r.Outside = slices.DeleteFunc(r.Outside, func(w ledgerfile.Write) bool { return !l.changes[w.URI.Path()].cid.Defined() })
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxAddresses) {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxList) {
 		err := l.store().View(ctx, func(tx *ledger.Tx) error {
 			unrecorded, _, err := l.outsideKeys(tx, keys)
 			for _, key := range unrecorded {
-				r.Outside = append(r.Outside, ledgerfile.OutsideWrite(new(l.entry(key, nil))))
+				r.Outside = append(r.Outside, reported(new(l.entry(key))))
 			}
 			return err
 		})
@@ -170,7 +180,6 @@ func (a *Auditor) failed(err error) error {
 func (a *Auditor) lookOnce(ctx context.Context) (*look, error) {
 	l := &look{Auditor: a, changes: map[string]change{}}
 	// The ledger is read first, so that the download has all that it calls sent.
-	var hasSent bool
 	err := a.store().View(ctx, func(tx *ledger.Tx) error {
 		positions, err := tx.Positions()
 		if err != nil {
@@ -180,7 +189,7 @@ func (a *Auditor) lookOnce(ctx context.Context) (*look, error) {
 		l.to.Seq = tx.LastSeq()
 		if l.from.Rev != "" {
 			l.after = latest(l.from.Rev.Time(), a.lastLook)
-			hasSent, err = tx.HasRecordsAfter(a.Account, l.from.Seq)
+			l.known, err = tx.RecordsAfter(a.Account, l.from.Seq)
 			return err
 		}
 		began, forgotten, err := tx.Began()
@@ -192,7 +201,7 @@ func (a *Auditor) lookOnce(ctx context.Context) (*look, error) {
 		return nil, err
 	}
 	head, err := a.latestRev(ctx)
-	if err != nil || head == l.from.Rev && !hasSent {
+	if err != nil || head == l.from.Rev && len(l.known) == 0 {
 		return l, err
 	}
 	if err = l.compareNew(ctx, head); errors.Is(err, errIncomplete) {

@@ -27,8 +27,6 @@ import (
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/batchctx/guards"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
-	"github.com/bskyguard/bskyguard/internal/ledger"
-	"github.com/bskyguard/bskyguard/internal/ledger/upkeep"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
@@ -216,7 +214,8 @@ func TestAuditListsWhatWasWrittenOutside(t *testing.T) {
 				}
 
 				s.put(oldKey(1), "Backdated", longAgo)
-				s.put(syntax.NewTIDNow(0).String(), "Old post 7", longAgo) // the same bytes as an old record
+				copied := syntax.NewTIDNow(0).String()
+				s.put(copied, "Old post 7", longAgo) // the same bytes as an old record
 				s.delete(sent.Items[0].URI)
 				s.put(sent.Items[1].URI.RecordKey().String(), "Changed", longAgo)
 				brief := s.send(batchctx.Post("Deleted before anyone looked."))
@@ -224,7 +223,8 @@ func TestAuditListsWhatWasWrittenOutside(t *testing.T) {
 
 				for range 2 {
 					r := s.audit()
-					assert.ElementsMatch(t, []string{"Backdated", "Old post 7", "Changed"}, texts(r.Outside))
+					assert.ElementsMatch(t, []string{"Backdated", "", "Changed"}, texts(r.Outside))
+					assert.Contains(t, uris(r.Outside), syntax.ATURI("at://"+s.DID().String()+"/"+posts+"/"+copied))
 					assert.ElementsMatch(t, []syntax.ATURI{sent.Items[0].URI, sent.Items[1].URI, brief.Items[0].URI}, uris(r.Gone))
 				}
 				assert.True(t, s.item(sent.Batch).Deleted)
@@ -266,7 +266,7 @@ func TestALookCostsWhatChanged(t *testing.T) {
 		s.audit()
 		assert.Equal(t, []string{"getLatestCommit"}, s.requests)
 
-		for n := range 8 {
+		for n := range ledgertest.Size(3, 8) {
 			old := syntax.ATURI("at://" + s.DID().String() + "/" + posts + "/" + oldKey(1000+70*n))
 			s.delete(old)
 			s.send(batchctx.Post(fmt.Sprint("Guarded post ", n)))
@@ -479,7 +479,7 @@ func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 		sent := s.send(batchctx.Post("We open at nine."), batchctx.Post("We close at five."))
 		s.ledger.SetClock(nil)
 		byHand := s.reply(question, "Your order is at 12 Mill Lane.")
-		done, err := upkeep.Compact(s.ctx, (*ledger.Store)(s.ledger), time.Now().AddDate(0, 0, -30), filepath.Join(t.TempDir(), "archive"), upkeep.Options{})
+		done, err := s.ledger.Compact(s.ctx, time.Now().AddDate(0, 0, -30), filepath.Join(t.TempDir(), "archive"), ledgerfile.UpkeepOptions{})
 		require.NoError(t, err)
 		require.Equal(t, 1, done.Batches)
 		s.delete(sent.Items[0].URI)
@@ -496,7 +496,7 @@ func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 		check("Your order is at 12 Mill Lane.")
 		cid := s.audit().Outside[0].CID
 
-		_, err = upkeep.Erase(s.ctx, (*ledger.Store)(s.ledger), upkeep.Person{DID: syntax.DID(syntax.ATURI(question.Uri).Authority().String())}, upkeep.Options{})
+		_, err = s.ledger.Erase(s.ctx, syntax.DID(syntax.ATURI(question.Uri).Authority().String()), nil, ledgerfile.UpkeepOptions{})
 		require.NoError(t, err)
 		s.send(batchctx.Post("After the erasure."))
 		check("")

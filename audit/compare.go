@@ -21,6 +21,9 @@ type look struct {
 	to   ledger.Position
 	// after is a time before which nothing that it finds was written.
 	after time.Time
+	// known is what the ledger has recorded since the last look. A record that was sent
+	// and deleted between two looks is in neither tree.
+	known map[syntax.ATURI]ledger.Record
 
 	blocks   map[cid.Cid][]byte // of the new nodes and records
 	changes  map[string]change  // by key
@@ -78,13 +81,8 @@ func (l *look) compareNew(ctx context.Context, head syntax.TID) error {
 				return err
 			}
 		}
-		// A record that was sent and deleted between two looks is in neither tree.
-		known, err := tx.RecordsAfter(l.Account, l.from.Seq)
-		if err != nil {
-			return err
-		}
 		read := map[cid.Cid]mst.Node{}
-		return l.compareKnown(known, func(key string) (cid.Cid, error) { return nodes.find(d.root, key, read) })
+		return l.compareKnown(l.known, func(key string) (cid.Cid, error) { return nodes.find(d.root, key, read) })
 	})
 }
 

@@ -53,18 +53,8 @@ func (l *look) step(ctx context.Context, sync bool, fn func(*ledger.Tx) error) e
 // record puts in the ledger the changes that it did not make, and then the new tree.
 func (l *look) record(ctx context.Context) error {
 	r := recorder{look: l}
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxAddresses) {
-		// Such a record is a copy of an older one, and the PDS keeps the two as one block.
-		fetched := map[string][]byte{}
-		for _, key := range keys {
-			if c := l.changes[key]; c.cid.Defined() && !l.isNew(c.cid) {
-				var err error
-				if fetched[key], err = l.getRecord(ctx, l.uri(key), c.cidText()); err != nil {
-					return err
-				}
-			}
-		}
-		if err := l.step(ctx, false, func(tx *ledger.Tx) error { return r.recordOutside(tx, keys, fetched) }); err != nil {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxList) {
+		if err := l.step(ctx, false, func(tx *ledger.Tx) error { return r.recordOutside(tx, keys) }); err != nil {
 			return err
 		}
 	}
@@ -80,7 +70,7 @@ func (l *look) record(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.step(ctx, r.found > 0, func(tx *ledger.Tx) error {
+	return l.step(ctx, r.hasFound, func(tx *ledger.Tx) error {
 		for id := range l.oldNodes {
 			tx.DropNode(l.Account, id.String())
 		}
@@ -114,8 +104,8 @@ func (l *look) outsideKeys(tx *ledger.Tx, keys []string) (outside []string, know
 	return outside, known, err
 }
 
-// entry describes the change at key. record is its JSON, if it is not among the blocks.
-func (l *look) entry(key string, record []byte) ledger.Entry {
+// entry describes the change at key.
+func (l *look) entry(key string) ledger.Entry {
 	c := l.changes[key]
 	op := operation.Op{Action: operation.Create}
 	op.Collection, op.RKey, _ = strings.Cut(key, "/")
@@ -124,11 +114,10 @@ func (l *look) entry(key string, record []byte) ledger.Entry {
 	} else if c.existed {
 		op.Action = operation.Put
 	}
-	if l.isNew(c.cid) {
-		record = recordJSON(l.blocks[c.cid])
-	}
-	// A record that cannot be read is still reported, by its address.
-	op.Record, _ = operation.Canonical(op.Collection, []byte(secret.NewFinder(false, nil).Blank(string(record))))
+	// A record that cannot be read is still reported, by its address. So is an exact copy
+	// of an old one, for which the PDS sends no block.
+	record := secret.NewFinder(false, nil).Blank(string(recordJSON(l.blocks[c.cid])))
+	op.Record, _ = operation.Canonical(op.Collection, []byte(record))
 	w := op.Read(l.Account)
 
 	// A repo keeps no time of writing. The record's own is believed only if it is possible.
@@ -145,24 +134,31 @@ func (l *look) entry(key string, record []byte) ledger.Entry {
 // A recorder records outside writes, and what follows from them.
 type recorder struct {
 	*look
-	found int
-
-	// These are read at the first outside write.
-	drafts *drafts
-	latest []*ledger.Entry // the last few outside writes
+	hasFound   bool // an outside write, at which drafts and latest were read
+	isRestored bool // it has sent the approved drafts back to the owner
+	drafts     []draft
+	latest     []*ledger.Entry // the last few outside writes
 }
 
-func (r *recorder) recordOutside(tx *ledger.Tx, keys []string, fetched map[string][]byte) error {
+// A draft is an unsent item, with what an outside write can share with it.
+type draft struct {
+	batch           string
+	index           int
+	uri             syntax.ATURI
+	content, parent string
+}
+
+func (r *recorder) recordOutside(tx *ledger.Tx, keys []string) error {
 	keys, known, err := r.outsideKeys(tx, keys)
-	if err == nil && len(keys) > 0 && r.drafts == nil {
-		err = r.readLedger(tx)
+	if err == nil && len(keys) > 0 && !r.hasFound {
+		r.hasFound, err = true, r.readLedger(tx)
 	}
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
-		e := r.entry(key, fetched[key])
-		alarm, err := r.drafts.compare(tx, r.store().NewID, e.Writes[0])
+		e := r.entry(key)
+		alarm, err := r.compareDrafts(tx, e.Writes[0])
 		if err != nil {
 			return err
 		}
@@ -171,14 +167,26 @@ func (r *recorder) recordOutside(tx *ledger.Tx, keys []string, fetched map[strin
 		}
 		e.Own, e.Alarm = known[r.uri(key)].Own, string(alarm)
 		tx.Append(e)
-		r.found++
 	}
 	return nil
 }
 
-func (r *recorder) readLedger(tx *ledger.Tx) (err error) {
-	if r.drafts, err = readDrafts(tx, r.Account); err != nil {
+func (r *recorder) readLedger(tx *ledger.Tx) error {
+	batches, err := tx.UnsentDrafts(r.Account)
+	if err != nil {
 		return err
+	}
+	for _, b := range batches {
+		for i, it := range b.Items {
+			d := draft{batch: b.ID, index: i}
+			if state := b.State(i, tx.Now); it.Action == operation.Create && state != ledger.Refused && state != ledger.Rejected && state != ledger.Sent {
+				d.uri = it.URI(r.Account)
+			}
+			if !it.MayBeStored() && !it.Erased && !b.Undo {
+				d.content, d.parent = contentOf(it.Op, r.Account), it.Read(r.Account).Parent.URI.String()
+			}
+			r.drafts = append(r.drafts, d)
+		}
 	}
 	r.latest, err = tx.OutsideBetween(r.Account, r.after.Add(-burstWindow), time.Time{}, 0, burstWrites)
 	slices.Reverse(r.latest)
@@ -217,22 +225,6 @@ func (r *recorder) alarm(tx *ledger.Tx, e *ledger.Entry, ofDrafts ledgerfile.Ala
 // findingName stands where a guard's name would, in the findings that hold a draft.
 const findingName = "written outside"
 
-// drafts are an account's unsent items, by what an outside write can share with them.
-type drafts struct {
-	account   syntax.DID
-	byAddress map[syntax.ATURI]item
-	byContent map[string][]item
-	byParent  map[string][]item
-
-	found      map[item]bool // in the repo, during this look
-	isRestored bool          // this look has sent the approved drafts back to the owner
-}
-
-type item struct {
-	batch string
-	index int
-}
-
 // contentOf is the same for two operations that a reader could not tell apart.
 func contentOf(op operation.Op, account syntax.DID) string {
 	if content := op.ContentKey(account); content != "" {
@@ -244,50 +236,26 @@ func contentOf(op operation.Op, account syntax.DID) string {
 	return op.Key(account)
 }
 
-func readDrafts(tx *ledger.Tx, account syntax.DID) (*drafts, error) {
-	batches, err := tx.UnsentDrafts(account)
-	d := &drafts{account: account, byAddress: map[syntax.ATURI]item{}, byContent: map[string][]item{}, byParent: map[string][]item{}, found: map[item]bool{}}
-	for _, b := range batches {
-		for i, it := range b.Items {
-			if state := b.State(i, tx.Now); it.Action == operation.Create && state != ledger.Refused && state != ledger.Rejected && state != ledger.Sent {
-				d.byAddress[it.URI(account)] = item{b.ID, i}
-			}
-			if it.MayBeStored() || it.Erased || b.Undo {
-				continue
-			}
-			content, parent := contentOf(it.Op, account), it.Read(account).Parent.URI.String()
-			d.byContent[content] = append(d.byContent[content], item{b.ID, i})
-			if parent != "" {
-				d.byParent[parent] = append(d.byParent[parent], item{b.ID, i})
-			}
-		}
-	}
-	return d, err
-}
-
-// compare records what an outside write means for the drafts, and returns the alarm
+// compareDrafts records what an outside write means for the drafts, and returns the alarm
 // that it raises on their account, or "".
-func (d *drafts) compare(tx *ledger.Tx, newID func() string, w ledger.Write) (alarm ledgerfile.Alarm, _ error) {
-	uri := w.URI(d.account)
-	if at, ok := d.byAddress[uri]; ok && w.Action != operation.Delete {
-		return ledgerfile.AlarmRestored, d.restore(tx, newID(), at, w)
+func (r *recorder) compareDrafts(tx *ledger.Tx, w ledger.Write) (alarm ledgerfile.Alarm, err error) {
+	if len(r.drafts) == 0 {
+		return "", nil
 	}
-	var equal []item
-	if len(d.byContent) > 0 {
-		equal = d.byContent[contentOf(w.Op, d.account)]
+	uri, content := w.URI(r.Account), contentOf(w.Op, r.Account)
+	if n := slices.IndexFunc(r.drafts, func(d draft) bool { return d.uri == uri }); n >= 0 && w.Action != operation.Delete {
+		found := r.drafts[n]
+		r.drafts = slices.Delete(r.drafts, n, n+1)
+		return ledgerfile.AlarmRestored, r.restore(tx, found, w)
 	}
-	for _, it := range equal {
-		alarm = ledgerfile.AlarmDraft
-		err := d.askAgain(tx, it, "the same was written outside bskyguard, at "+uri.String(), batchctx.Say("The same was already written outside bskyguard: ", uri, "."))
-		if err != nil {
-			return "", err
+	for _, d := range r.drafts {
+		switch {
+		case d.content == content:
+			alarm = ledgerfile.AlarmDraft
+			err = askAgain(tx, d, "the same was written outside bskyguard, at "+uri.String(), batchctx.Say("The same was already written outside bskyguard: ", uri, "."))
+		case d.parent == w.Parent && w.Parent != "":
+			err = askAgain(tx, d, "its post was already answered outside bskyguard, in "+uri.String(), batchctx.Say("You have already answered this yourself, in ", uri, "."))
 		}
-	}
-	for _, it := range d.byParent[w.Parent] {
-		if slices.Contains(equal, it) {
-			continue
-		}
-		err := d.askAgain(tx, it, "its post was already answered outside bskyguard, in "+uri.String(), batchctx.Say("You have already answered this yourself, in ", uri, "."))
 		if err != nil {
 			return "", err
 		}
@@ -295,10 +263,10 @@ func (d *drafts) compare(tx *ledger.Tx, newID func() string, w ledger.Write) (al
 	return alarm, nil
 }
 
-// askAgain makes an item that waits need a new approval, and says why.
-func (d *drafts) askAgain(tx *ledger.Tx, it item, message string, forOwner batchctx.Wording) error {
+// askAgain makes a draft that waits need a new approval, and says why.
+func askAgain(tx *ledger.Tx, it draft, message string, forOwner batchctx.Wording) error {
 	b, err := tx.Batch(it.batch)
-	if err != nil || d.found[it] || !slices.Contains(b.Waiting(tx.Now), it.index) {
+	if err != nil || !slices.Contains(b.Waiting(tx.Now), it.index) {
 		return err
 	}
 	items := []int{it.index}
@@ -311,26 +279,26 @@ func (d *drafts) askAgain(tx *ledger.Tx, it item, message string, forOwner batch
 
 // restore records that an item is in the repo, as w, although the ledger never sent it.
 // A later state of this ledger did, and may have sent, rejected or undone any other draft.
-func (d *drafts) restore(tx *ledger.Tx, claimID string, it item, w ledger.Write) error {
+func (r *recorder) restore(tx *ledger.Tx, it draft, w ledger.Write) error {
 	b, err := tx.Batch(it.batch)
 	if err != nil {
 		return err
 	}
-	if !d.isRestored {
-		d.isRestored = true
+	if !r.isRestored {
+		r.isRestored = true
 		if err := tx.AskAgainForAll(); err != nil {
 			return err
 		}
 	}
-	d.found[it] = true
+	claimID := r.store().NewID()
 	w.Item, w.Action, w.Key = it.index, operation.Create, b.Items[it.index].Key
 	if w.Record == nil {
 		w.Record = b.Items[it.index].Record
 	}
-	tx.Append(ledger.Entry{Type: ledger.TypeClaim, Batch: b.ID, Claim: claimID, Account: d.account, Writes: []ledger.Write{w}})
+	tx.Append(ledger.Entry{Type: ledger.TypeClaim, Batch: b.ID, Claim: claimID, Account: r.Account, Writes: []ledger.Write{w}})
 	tx.Append(ledger.Entry{
 		Type: ledger.TypeOutcome, Batch: b.ID, Claim: claimID, Items: []int{it.index}, State: ledger.Sent, Uncharged: true,
-		Results: []operation.Result{{URI: w.URI(d.account).String(), CID: w.CID}}, Reason: "it was found in the repo",
+		Results: []operation.Result{{URI: w.URI(r.Account).String(), CID: w.CID}}, Reason: "it was found in the repo",
 	})
 	return nil
 }

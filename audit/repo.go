@@ -128,18 +128,6 @@ func recordJSON(block []byte) []byte {
 	return data
 }
 
-// getRecord returns the JSON of the record at uri, or nil if that no longer has the CID id.
-func (a *Auditor) getRecord(ctx context.Context, uri syntax.ATURI, id string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	var got struct{ Value json.RawMessage }
-	err := a.Client.Get(ctx, "com.atproto.repo.getRecord", map[string]any{"repo": a.Account, "collection": uri.Collection(), "rkey": uri.RecordKey(), "cid": id}, &got)
-	if e, ok := errors.AsType[*atclient.APIError](err); ok && e.Name == "RecordNotFound" || len(got.Value) > maxKeptRecord {
-		return nil, nil
-	}
-	return got.Value, err
-}
-
 // nodePrefix begins the CBOR of every node: a map of two fields, of which the first is "e".
 const nodePrefix = "\xa2\x61e"
 

@@ -3,7 +3,6 @@ package ledgerfile
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -99,7 +98,7 @@ func (l *Ledger) Days(ctx context.Context, since time.Time) (map[time.Time]map[S
 				}
 			}
 		}
-		return days, errors.Join(countErr, deletedErr, batchesErr)
+		return days, cmp.Or(countErr, deletedErr, batchesErr)
 	})
 }
 
@@ -109,8 +108,6 @@ type Share struct {
 	Guarded int        `json:"guarded"`
 	Outside int        `json:"outside"`
 	Ratio   float64    `json:"ratio"` // of Guarded to both, or 1 if there are none
-
-	_ struct{}
 }
 
 // Shares counts the writes at or after since, for each account whose repo has been

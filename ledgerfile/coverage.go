@@ -35,8 +35,6 @@ type Coverage struct {
 	// the guard measured nothing there, although writes went out of a kind that
 	// it measured in another group.
 	Callout string `json:"callout,omitempty"`
-
-	_ struct{}
 }
 
 // reach is how far one run of a guard got with one item.

@@ -2,9 +2,9 @@ package ledgerfile
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"strings"
 	"time"
@@ -42,33 +42,25 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 	if err != nil {
 		return err
 	}
-	err = l.store().EntriesSince(ctx, since, func(e *ledger.Entry) error {
+	err = l.store().SkipsAndLints(ctx, since, func(e *ledger.Entry) error {
 		if isAnothers(e.Account, account) {
 			return nil
 		}
 		return exportEntry(e).write(out)
-	}, ledger.TypeSkip, ledger.TypeLint)
-	if err != nil {
-		return err
-	}
-	return out.Flush()
+	})
+	return cmp.Or(err, out.Flush())
 }
 
-// ExportEntries writes the entries recorded at or after since as JSON Lines, by
-// their times. The zero time means all, in the order that they were recorded. Unless
-// account is "", it leaves out those of other accounts and of their batches.
+// ExportEntries writes the entries recorded at or after since as JSON Lines, in the order
+// that they were recorded. The zero time means all. Unless account is "", it leaves out
+// those of other accounts and of their batches.
 func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
-	out := bufio.NewWriter(w)
-	write := func(e *ledger.Entry) error {
-		whose := e.Account
-		if account != "" && whose == "" && e.Batch != "" {
-			r, err := l.Receipt(ctx, e.Batch)
-			if err != nil && !errors.Is(err, ErrNoBatch) { // Its seal may have been lost.
-				return err
-			}
-			whose = r.Account
+	out, others := bufio.NewWriter(w), map[string]bool{}
+	err := l.store().Entries(ctx, func(e *ledger.Entry) error {
+		if e.Type == ledger.TypeSeal && isAnothers(e.Account, account) {
+			others[e.Batch] = true
 		}
-		if isAnothers(whose, account) {
+		if e.At.Before(since) || others[e.Batch] || isAnothers(e.Account, account) {
 			return nil
 		}
 		row, err := e.Encode()
@@ -76,17 +68,8 @@ func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time
 			return err
 		}
 		return writeLine(out, row)
-	}
-	var err error
-	if since.IsZero() {
-		err = l.store().Entries(ctx, write)
-	} else {
-		err = l.store().EntriesSince(ctx, since, write)
-	}
-	if err != nil {
-		return err
-	}
-	return out.Flush()
+	})
+	return cmp.Or(err, out.Flush())
 }
 
 type exportLine struct {

@@ -1,6 +1,7 @@
 package ledgerfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,14 +40,16 @@ type Handling struct {
 	Reason string `json:"reason,omitempty"` // the owner's, a guard's or the agent's own
 	Text   string `json:"text,omitempty"`   // of the answer, after any edit
 	Batch  string `json:"batch,omitempty"`  // that holds the answer
-
-	_ struct{}
 }
 
 // IsOpen reports whether it still needs the agent to answer it, or to skip it.
 func (h Handling) IsOpen() bool {
 	return !h.Left && slices.Contains([]Status{"", StatusRejected, StatusWithdrawn, StatusRefused, StatusFailed}, h.Status)
 }
+
+func (h Handling) isPending() bool { return h.Status == StatusWaiting || h.Status == StatusScheduled }
+
+func (h Handling) isAnswered() bool { return h.Status == StatusSent || h.Status == StatusEdited }
 
 // Handling returns what became of a post, given its at:// URI and a zero wrote, or of a
 // conversation, given its ID and the time at which the other person last wrote in it.
@@ -68,63 +71,37 @@ type step struct {
 	at time.Time
 }
 
-// rank puts first what holds whatever came after it. Among equals the latest holds.
+// rank is lowest for what holds whatever came after it. Among equals the latest holds.
 func (s step) rank() int {
-	switch {
-	case s.Status == StatusWaiting, s.Status == StatusScheduled:
-		return 4
-	case s.Status == StatusEscalated:
-		return 3
-	case s.Status == StatusSent, s.Status == StatusEdited:
-		return 2
-	case s.Left:
-		return 1
-	}
-	return 0
+	return slices.Index([]bool{s.isPending(), s.Status == StatusEscalated, s.isAnswered(), s.Left, true}, true)
 }
 
 func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Time) (Handling, error) {
-	drafts, err := draftSteps(tx, account, target)
-	if err != nil {
-		return Handling{}, err
-	}
-	skips, err := skipSteps(tx, account, target, drafts)
-	if err != nil {
-		return Handling{}, err
-	}
-	replies, err := tx.RepliesTo(account, syntax.ATURI(target))
-	if err != nil {
-		return Handling{}, err
-	}
+	drafts, draftsErr := draftSteps(tx, account, target)
+	skips, skipsErr := skipSteps(tx, account, target, drafts)
+	replies, repliesErr := tx.RepliesTo(account, syntax.ATURI(target))
 	var best step
 	if len(replies) > 0 { // It may be archived, or have been written in the app.
 		best.Status = StatusSent
 	}
+	// A reply that did not go through the ledger is a person's.
+	hasPersonAnswered := slices.ContainsFunc(replies, func(r ledger.Reply) bool { return r.Claim == "" })
 	isLeft := false
 	for _, s := range slices.Concat(drafts, skips) {
-		isPending := s.Status == StatusWaiting || s.Status == StatusScheduled
-		if s.at.Before(wrote) && !isPending || s.Status == StatusEscalated && hasOutsideReply(replies) {
+		if s.at.Before(wrote) && !s.isPending() || s.Status == StatusEscalated && hasPersonAnswered {
 			continue
 		}
 		isLeft = isLeft || s.Left
-		if s.rank() > best.rank() || s.rank() == best.rank() && !s.at.Before(best.at) {
+		if s.rank() < best.rank() || s.rank() == best.rank() && !s.at.Before(best.at) {
 			best = s
 		}
 	}
 	best.Left = isLeft
-	return best.Handling, nil
-}
-
-// hasOutsideReply reports whether one of replies did not go through the ledger, and so is a person's.
-func hasOutsideReply(replies []ledger.Reply) bool {
-	return slices.ContainsFunc(replies, func(r ledger.Reply) bool { return r.Claim == "" })
+	return best.Handling, cmp.Or(draftsErr, skipsErr, repliesErr)
 }
 
 func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step, _ error) {
 	batches, err := tx.BatchesAnswering(account, target)
-	if err != nil {
-		return nil, err
-	}
 	editReasons := map[string]string{} // by the batch of the edit
 	for _, b := range batches {
 		for i := range b.Items {
@@ -147,7 +124,7 @@ func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step,
 			steps = append(steps, s)
 		}
 	}
-	return steps, nil
+	return steps, err
 }
 
 func statusOf(b *ledger.Batch, i int, now time.Time) Status {
@@ -201,8 +178,6 @@ type Skip struct {
 	// Bot, if set, is the account whose being a bot was the reason.
 	Bot    syntax.DID
 	Labels map[string]string
-
-	_ struct{}
 }
 
 // RecordSkip records s and, if s.Bot is set, a bot verdict with the same
@@ -253,8 +228,6 @@ type Unanswered struct {
 	// Refused is the agent's last answer, which the guards refused, and Batch is its batch.
 	Refused ReceiptItem
 	Batch   string
-
-	_ struct{}
 }
 
 // IsPost reports whether Target is a post, and not a conversation.
@@ -283,8 +256,7 @@ func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
 			if err != nil {
 				return err
 			}
-			isAnswered := h.Status == StatusSent || h.Status == StatusEdited
-			if isPending := h.Status == StatusWaiting || h.Status == StatusScheduled; !isAnswered && (u.Ask != "" || !isPending) {
+			if !h.isAnswered() && (u.Ask != "" || !h.isPending()) {
 				all, isListed[key] = append(all, u), true
 			}
 		}
@@ -295,19 +267,16 @@ func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
 }
 
 func asksAndRefusals(tx *ledger.Tx) (all []Unanswered, _ error) {
-	asks, err := tx.OpenAsks()
-	if err != nil {
-		return nil, err
-	}
+	asks, asksErr := tx.OpenAsks()
 	for _, e := range asks {
 		all = append(all, Unanswered{Account: e.Account, Target: e.Target, At: e.At, Ask: e.Reason})
 	}
-	err = tx.DroppedAnswers(func(b *ledger.Batch, i int) {
+	err := tx.DroppedAnswers(func(b *ledger.Batch, i int) {
 		if at := b.Items[i].Added; tx.Now.Sub(at) >= redraftTime {
 			all = append(all, Unanswered{Account: b.Account, Target: b.Target(i), At: at, Refused: newReceipt(b, tx.Now).Items[i], Batch: b.ID})
 		}
 	})
-	return all, err
+	return all, cmp.Or(asksErr, err)
 }
 
 // A Decision is the owner's rejection or edit of a draft.
@@ -323,8 +292,6 @@ type Decision struct {
 	Final  string `json:"final,omitempty"` // the owner's, if it was edited
 	Reason string `json:"reason,omitempty"`
 	Left   bool   `json:"left,omitempty"` // the agent is not to answer Target again
-
-	_ struct{}
 }
 
 // Decisions returns, newest first, up to limit of the latest rejections and edits of the

@@ -39,8 +39,6 @@ type Filter struct {
 	Since   time.Time  // leaves out batches sealed before it
 	Before  string     // starts after the batch with this ID, as for a second page
 	Account syntax.DID // keeps that account's batches
-
-	_ struct{}
 }
 
 func (f Filter) keeps(b *ledger.Batch, now time.Time) bool {
@@ -102,8 +100,6 @@ type Write struct {
 	CID     string        `json:"cid,omitempty"`
 	Deleted bool          `json:"deleted,omitempty"` // its record was stored, and is gone
 	Link    string        `json:"link,omitempty"`    // "" if it is Deleted
-
-	_ struct{}
 }
 
 const (
@@ -126,8 +122,6 @@ type Query struct {
 	State   State      // leaves out outside writes, and items in another state
 	Since   time.Time  // leaves out what is older
 	Limit   int        // the most to return; 0 means 50
-
-	_ struct{}
 }
 
 func (q Query) keeps(w Write) bool {
@@ -203,26 +197,15 @@ func (a Alarm) Describe() string {
 	}[a]
 }
 
-// OutsideWrite is for package audit, and describes an outside entry.
-func OutsideWrite(e *ledger.Entry) Write {
-	sent := e.Writes[0]
-	read := sent.Read(e.Account)
-	w := Write{
-		ID: e.Seq(), Account: e.Account, At: e.Written, Outside: true, Changed: sent.Action == operation.Put, Alarm: Alarm(e.Alarm),
-		Kind: read.Kind, Text: read.Text, Target: cmp.Or(read.Parent.URI, read.Subject.URI).String(), URI: read.URI, CID: sent.CID,
-	}
-	w.Link = ReceiptItem{State: Sent, Kind: w.Kind, Target: w.Target, URI: w.URI}.Link()
-	return w
-}
-
-// outsideWrite is OutsideWrite, and knows whether the record is still there.
 func outsideWrite(tx *ledger.Tx, e *ledger.Entry) (Write, error) {
-	w := OutsideWrite(e)
-	deleted, err := tx.IsGone(w.URI)
-	if deleted && w.Kind != batchctx.KindDelete {
-		w.Deleted, w.Link = true, ""
-	}
-	return w, err
+	sent := e.Writes[0]
+	w := sent.Read(e.Account)
+	isGone, err := tx.IsGone(w.URI)
+	it := ReceiptItem{State: Sent, Kind: w.Kind, Target: cmp.Or(w.Parent.URI, w.Subject.URI).String(), URI: w.URI, Deleted: isGone && w.Kind != batchctx.KindDelete}
+	return Write{
+		ID: e.Seq(), Account: e.Account, At: e.Written, Outside: true, Changed: sent.Action == operation.Put, Alarm: Alarm(e.Alarm),
+		Kind: w.Kind, Text: w.Text, Target: it.Target, URI: w.URI, CID: sent.CID, Deleted: it.Deleted, Link: it.Link(),
+	}, err
 }
 
 // An OutsideFilter chooses writes for [Ledger.Outside].
@@ -231,8 +214,6 @@ type OutsideFilter struct {
 	Since, Until time.Time  // zero is no bound
 	Before       int64      // starts after the write with this ID, as for a second page
 	Limit        int        // the most to return
-
-	_ struct{}
 }
 
 // Outside returns, newest first, what was written outside the ledger, as far as
@@ -255,14 +236,9 @@ func (l *Ledger) Outside(ctx context.Context, f OutsideFilter) (writes []Write, 
 // Alarms counts the outside writes of the account, or of all for "", that raised an alarm
 // and have an ID above after. It also returns the after to give next time.
 func (l *Ledger) Alarms(ctx context.Context, account syntax.DID, after int64) (counts map[Alarm]int, last int64, err error) {
-	counts = map[Alarm]int{}
-	err = l.store().View(ctx, func(tx *ledger.Tx) (err error) {
-		var found map[string]int
-		found, last, err = tx.Alarms(account, after)
-		for alarm, n := range found {
-			counts[Alarm(alarm)] = n
-		}
-		return err
+	counts, last = map[Alarm]int{}, after
+	err = l.store().View(ctx, func(tx *ledger.Tx) error {
+		return tx.Alarms(account, after, func(alarm string, n int, seq int64) { counts[Alarm(alarm)], last = n, max(last, seq) })
 	})
 	return counts, last, err
 }

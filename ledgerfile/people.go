@@ -1,6 +1,7 @@
 package ledgerfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,6 @@ func (l *Ledger) MarkBot(ctx context.Context, did syntax.DID, reason string) err
 type BotMark struct {
 	DID    syntax.DID
 	Reason string
-
-	_ struct{}
 }
 
 // MarkBots records several verdicts at once. If one is invalid it records none.
@@ -98,8 +97,6 @@ func (l *Ledger) OptOuts(ctx context.Context) ([]batchctx.OptOut, error) {
 type Person struct {
 	Verdict *batchctx.Verdict // the latest, or nil
 	OptOut  *batchctx.OptOut  // nil unless one stands
-
-	_ struct{}
 }
 
 // Bot reports whether the latest verdict is that the account is a bot.
@@ -109,10 +106,7 @@ func (p Person) Bot() bool { return p.Verdict != nil && p.Verdict.Bot }
 // if that is "". It knows nothing of self-labels.
 func (l *Ledger) Person(ctx context.Context, account, did syntax.DID) (p Person, err error) {
 	err = l.store().View(ctx, func(tx *ledger.Tx) error {
-		verdict, hasVerdict, err := tx.VerdictOn(account, did)
-		if err != nil {
-			return err
-		}
+		verdict, hasVerdict, verdictErr := tx.VerdictOn(account, did)
 		if hasVerdict {
 			p.Verdict = &verdict
 		}
@@ -120,7 +114,7 @@ func (l *Ledger) Person(ctx context.Context, account, did syntax.DID) (p Person,
 		if hasOptOut {
 			p.OptOut = &optOut
 		}
-		return err
+		return cmp.Or(verdictErr, err)
 	})
 	return p, err
 }

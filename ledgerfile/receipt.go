@@ -68,8 +68,6 @@ type Receipt struct {
 	Policy json.RawMessage `json:"-"`
 	// HeldUntil is when the batch will fit the write limits, if they hold it back.
 	HeldUntil time.Time `json:"-"`
-
-	_ struct{}
 }
 
 // A ReceiptItem is one item of a [Receipt]. Its JSON form adds "link", and
@@ -117,8 +115,6 @@ type ReceiptItem struct {
 	// Draft and Attempt are for a program that shows the item to its owner.
 	Draft   Draft   `json:"-"`
 	Attempt Attempt `json:"-"`
-
-	_ struct{}
 }
 
 // A Draft is an item as it was sealed, and what the guards and the owner made of it.
@@ -146,8 +142,6 @@ type Draft struct {
 	// Outgoing is set while it could go out with no further word from the owner:
 	// it is ready, or may be tried again. See [Ledger.Stop].
 	Outgoing bool
-
-	_ struct{}
 }
 
 // An Attempt is the latest try at sending an item. It is zero if there was none.
@@ -160,8 +154,6 @@ type Attempt struct {
 	// These are set only while the item is [Unknown].
 	At       time.Time // when its request first left
 	InFlight bool      // its sender is waiting for the answer, or died
-
-	_ struct{}
 }
 
 // Receipt returns the receipt of a batch as it now stands.

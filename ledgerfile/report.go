@@ -33,8 +33,6 @@ type ReportOptions struct {
 	Latest int
 	// Account, if set, leaves out what other accounts wrote or skipped.
 	Account syntax.DID
-
-	_ struct{}
 }
 
 // A Report counts what a ledger holds. Marshal it with encoding/json.
@@ -44,8 +42,6 @@ type Report struct {
 	Total  Group     `json:"total"`
 	Groups []Group   `json:"groups,omitempty"` // by Value, if By is set
 	Shares []Share   `json:"shares,omitempty"` // of the accounts whose repos have been audited
-
-	_ struct{}
 }
 
 // A Group counts the items that share one value of a label, or all of them.
@@ -62,8 +58,6 @@ type Group struct {
 	Skips      int `json:"skips"`
 	Messages   int `json:"messages"`   // given to [Ledger.LintMessage]
 	Overclaims int `json:"overclaims"` // the Messages that had a finding
-
-	_ struct{}
 }
 
 // A Removal counts the items that were sealed without a guard, for one reason.
@@ -71,8 +65,6 @@ type Removal struct {
 	Guard  string `json:"guard"`
 	Reason string `json:"reason"`
 	Items  int    `json:"items"`
-
-	_ struct{}
 }
 
 // A Weakness counts the items that were sealed under a policy that lets more
@@ -83,8 +75,6 @@ type Weakness struct {
 	Reason string    `json:"reason,omitempty"`
 	Until  time.Time `json:"until,omitzero"` // when it ends by itself, if it does
 	Items  int       `json:"items"`
-
-	_ struct{}
 }
 
 // A Bucket counts the texts of Min to Max graphemes. The last has no Max.
@@ -93,8 +83,6 @@ type Bucket struct {
 	Max   int `json:"max,omitempty"`
 	Items int `json:"items"`
 	Sent  int `json:"sent"`
-
-	_ struct{}
 }
 
 // Report counts states, refusals, lint findings, coverage and lengths. It reads
@@ -144,7 +132,7 @@ func (r *reporter) read() error {
 		if err := store.BatchesSince(r.ctx, r.Since, r.addBatch); err != nil {
 			return err
 		}
-		return store.EntriesSince(r.ctx, r.Since, r.addEntry, ledger.TypeSkip, ledger.TypeLint)
+		return store.SkipsAndLints(r.ctx, r.Since, r.addEntry)
 	}
 	for b, err := range store.Newest(r.ctx, r.Account, "", nil) {
 		if err != nil || b.Sealed.Before(r.Since) || r.Latest == 0 {
@@ -208,10 +196,16 @@ func (r *reporter) addEntry(e *ledger.Entry) error {
 	if isAnothers(e.Account, r.Account) {
 		return nil
 	}
-	if e.Type == ledger.TypeSkip {
-		return r.count(e.Labels, func(t *tally) { t.Skips++ })
-	}
-	return r.count(e.Labels, func(t *tally) { t.addMessage(e) })
+	return r.count(e.Labels, func(t *tally) {
+		if e.Type == ledger.TypeSkip {
+			t.Skips++
+			return
+		}
+		t.Messages++
+		if slices.ContainsFunc(e.Checks, func(r batchctx.Result) bool { return len(r.Violations) > 0 }) {
+			t.Overclaims++
+		}
+	})
 }
 
 // count adds something to the total, and to the group that its labels put it in.
@@ -279,13 +273,6 @@ func (t *tally) addItem(b *ledger.Batch, i int, state State, p sealedPolicy) {
 	}
 	for _, weakness := range p.weaker {
 		t.weaker[weakness]++
-	}
-}
-
-func (t *tally) addMessage(e *ledger.Entry) {
-	t.Messages++
-	if slices.ContainsFunc(e.Checks, func(r batchctx.Result) bool { return len(r.Violations) > 0 }) {
-		t.Overclaims++
 	}
 }
 

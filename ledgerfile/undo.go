@@ -16,8 +16,6 @@ type UndoScope struct {
 	Post  string    `json:"post,omitempty"`  // an AT-URI or a bsky.app link
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"` // zero means now
-
-	_ struct{}
 }
 
 // An UndoList says what an undo would do, or did, about each write in its scope.
@@ -27,8 +25,6 @@ type UndoList struct {
 	// written after the list was made.
 	Scope UndoScope  `json:"scope"`
 	Items []UndoItem `json:"items"` // newest first
-
-	_ struct{}
 }
 
 // An UndoItem is one write of an [UndoList].
@@ -43,8 +39,6 @@ type UndoItem struct {
 	Text   string        `json:"text,omitempty"`
 	Target string        `json:"target,omitempty"` // as in a ReceiptItem
 	URI    syntax.ATURI  `json:"uri,omitempty"`
-
-	_ struct{}
 }
 
 // An UndoResult is what an undo does about one write.

@@ -3,7 +3,6 @@ package ledgerfile
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -72,13 +71,6 @@ type Erasure = upkeep.Erasure
 // new ledger file at the path archive. What a guard still needs stays. Others may
 // use the ledger meanwhile.
 func (l *Ledger) Compact(ctx context.Context, before time.Time, archive string, o UpkeepOptions) (Compaction, error) {
-	if err := l.store().Opened(); err != nil {
-		return Compaction{}, err
-	}
-	archive, err := filepath.Abs(archive)
-	if err != nil {
-		return Compaction{}, err
-	}
 	return upkeep.Compact(ctx, l.store(), before, archive, o)
 }
 
@@ -93,5 +85,5 @@ func (l *Ledger) DropUnusedBlobs(ctx context.Context) (int, error) {
 // did has been sent a message; convos names any others. Others may use the ledger
 // meanwhile.
 func (l *Ledger) Erase(ctx context.Context, did syntax.DID, convos []string, o UpkeepOptions) (Erasure, error) {
-	return upkeep.Erase(ctx, l.store(), upkeep.Person{DID: did, Convos: convos}, o)
+	return upkeep.Erase(ctx, l.store(), did, convos, o)
 }

@@ -271,19 +271,6 @@ func (e *Entry) checksum() int64 {
 	return int64(crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s", e.seq, e.body)))
 }
 
-// size estimates the bytes of e, whether or not it has been encoded.
-func (e *Entry) size() int {
-	const perCheck = 100
-	size := len(e.Text) + perCheck*len(e.Checks)
-	for _, d := range e.Drafts {
-		size += len(d.Record)
-	}
-	for _, w := range e.Writes {
-		size += len(w.Record)
-	}
-	return max(size, len(e.body))
-}
-
 // Validate returns an error unless e has all that its type needs.
 func (e *Entry) Validate() error {
 	if e.At.IsZero() {

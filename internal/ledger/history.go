@@ -10,12 +10,10 @@ import (
 
 // This file has the reading and the copying of a whole ledger.
 
-const (
-	entriesPerPage = 256
-	// An import commits after this many entries or bytes, whichever comes first.
-	entriesPerImport = 32 << 10
-	bytesPerImport   = 16 << 20
-)
+const entriesPerPage = 256
+
+// BytesPerImport is how much one transaction should take of entries from elsewhere.
+const BytesPerImport = 16 << 20
 
 // ErrRewriting is the error for long work that a compact, erase or repair got in
 // the way of.
@@ -62,31 +60,18 @@ func (s *Store) Entries(ctx context.Context, visit func(*Entry) error) error {
 	return s.Reader().Visit(ctx, visit)
 }
 
-// EntriesSince visits, oldest first, the entries that were recorded at or after since, and
-// that have one of types if any is given. No transaction is open during a visit.
-func (s *Store) EntriesSince(ctx context.Context, since time.Time, visit func(*Entry) error, types ...Type) error {
-	ofType := "TRUE"
-	if len(types) > 0 {
-		ofType = "FALSE"
-	}
-	for _, t := range types {
-		ofType += " OR type = '" + string(t) + "'"
-	}
+// SkipsAndLints visits, oldest first, the skip and lint entries that were recorded at or
+// after since. No transaction is open during a visit.
+func (s *Store) SkipsAndLints(ctx context.Context, since time.Time, visit func(*Entry) error) error {
 	return each(pagedViews(ctx, s, entriesPerPage, &Entry{At: since}, func(tx *Tx, last *Entry) ([]*Entry, error) {
-		return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND (`+ofType+`) ORDER BY at, seq LIMIT $3`, last.At, last.seq, entriesPerPage)
+		return tx.entries(`at >= $1 AND (at > $1 OR seq > $2) AND type IN ('skip', 'lint') ORDER BY at, seq LIMIT $3`, last.At, last.seq, entriesPerPage)
 	}), visit)
 }
 
-// Import appends entries that were recorded elsewhere, each with its own time. One
-// that was read from a ledger also keeps its number and its bytes. It commits in
-// steps, so after an error the ledger holds some first part of them.
-func (s *Store) Import(ctx context.Context, entries iter.Seq2[*Entry, error]) error {
-	return inSteps(entries, func(step []*Entry) error { return s.ImportAtOnce(ctx, WriteSync, step) })
-}
-
-// ImportAtOnce is one step of [Store.Import].
-func (s *Store) ImportAtOnce(ctx context.Context, mode Mode, entries []*Entry) error {
-	return s.transact(ctx, mode, nil, func(tx *Tx) error {
+// Import appends, in one transaction, entries that were recorded elsewhere, each with its
+// own time. One that was read from a ledger also keeps its number and its bytes.
+func (s *Store) Import(ctx context.Context, entries []*Entry) error {
+	return s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
 		tx.importAll(entries)
 		return nil
 	})
@@ -99,7 +84,7 @@ func (tx *Tx) importAll(entries []*Entry) {
 	}
 }
 
-// inSteps calls write with as many entries at a time as one transaction should hold.
+// inSteps calls write with as many stored entries at a time as one transaction should take.
 func inSteps(entries iter.Seq2[*Entry, error], write func([]*Entry) error) error {
 	var step []*Entry
 	size := 0
@@ -108,7 +93,8 @@ func inSteps(entries iter.Seq2[*Entry, error], write func([]*Entry) error) error
 			return err
 		}
 		step = append(step, e)
-		if size += e.size(); len(step) < entriesPerImport && size < bytesPerImport {
+		// A decoded entry takes about a kilobyte, however short it is.
+		if size += max(len(e.body), 1<<10); size < BytesPerImport {
 			continue
 		}
 		if err := write(step); err != nil {
@@ -186,8 +172,8 @@ func (s *Store) Replay(ctx context.Context, scratch *Store, since time.Time, vis
 	var earlier []*Entry
 	return s.Entries(ctx, func(e *Entry) error {
 		isReplayed := e.Type == TypeSeal && !e.At.Before(since)
-		if isReplayed || len(earlier) == entriesPerImport {
-			if err := scratch.ImportAtOnce(ctx, WriteNoSync, earlier); err != nil {
+		if isReplayed || len(earlier) == entriesPerPage {
+			if err := scratch.Import(ctx, earlier); err != nil {
 				return err
 			}
 			earlier = nil

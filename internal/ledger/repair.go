@@ -8,7 +8,6 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
@@ -25,22 +24,47 @@ type Loss struct {
 
 var readableField = regexp.MustCompile(`"(type|batch|did)":"([0-9A-Za-z:.%_-]+)"`)
 
-// NewLoss returns what can still be read in the remains of an entry.
-func NewLoss(line int, remains, cause string) Loss {
+// Damage is what a repair could not save.
+type Damage struct {
+	Losses []Loss
+	// Unplaced is the number of the last lost entry that may have been about any batch, or 0.
+	Unplaced int64
+
+	standIns []Entry
+}
+
+// Lose notes a damaged entry of a batch, which may be "", and what remains of it.
+func (d *Damage) Lose(line int, batch, remains, cause string) {
 	found := map[string]string{}
 	for _, m := range slices.Backward(readableField.FindAllStringSubmatch(remains, -1)) {
 		found[m[1]] = m[2]
 	}
-	if found["batch"] != "" {
-		found["did"] = "" // It is from a mention, not a verdict.
+	loss := Loss{Line: line, Type: found["type"], Batch: cmp.Or(batch, found["batch"]), Cause: cause}
+	if loss.Batch == "" { // Otherwise it is from a mention, not a verdict.
+		loss.DID = found["did"]
 	}
-	return Loss{Line: line, Type: found["type"], Batch: found["batch"], DID: found["did"], Cause: cause}
+	d.Losses = append(d.Losses, loss)
+	d.standIns = append(d.standIns, Entry{Type: TypeLost, Batch: batch, Reason: fmt.Sprintf("entry %d: %s", line, cause), Text: remains})
 }
 
-// PauseAfterLosses returns the entry that ends a repair, since what was lost may have been a
-// rejection, a verdict, an opt-out or a pause.
-func PauseAfterLosses(now time.Time, count int) *Entry {
-	return &Entry{At: now, Type: TypePause, By: "repair", Reason: "damage cost the ledger " + plain.Count(count, "row") + "; check what was lost before you unpause"}
+// RecordDamage ends a repair that lost anything. A lost entry may have been a claim, so the
+// unsent items of its batch become unknown. It may also have been a rejection, a verdict,
+// an opt-out or a pause, so the ledger is paused.
+func (s *Store) RecordDamage(ctx context.Context, d Damage) error {
+	if len(d.Losses) == 0 {
+		return nil
+	}
+	return s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+		for _, e := range d.standIns {
+			tx.Append(e)
+		}
+		suspects, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3, $4) AND seal < $5`, AwaitingApproval, Scheduled, Ready, Failed, d.Unplaced)
+		for _, r := range suspects {
+			tx.Append(Entry{Type: TypeLost, Batch: r.Text(0), Reason: "an entry that was lost may have been about it"})
+		}
+		tx.Append(Entry{Type: TypePause, By: "repair", Reason: "damage cost the ledger " + plain.Count(len(d.Losses), "row") + "; check what was lost before you unpause"})
+		return err
+	})
 }
 
 // Verify reads every entry and blob, and returns the first damage that it finds.
@@ -61,48 +85,48 @@ func (s *Store) Verify(ctx context.Context) error {
 	return err
 }
 
-// Salvage fills the empty ledger s with all that is sound in a damaged one, and
-// returns the rest. checked and unchecked are that ledger with and without any
-// checksums of the database's own.
-//
-// A lost entry may have been a claim, so the unsent items of its batch become unknown.
-// After any loss s is paused.
+// Salvage fills the empty ledger s with all that is sound in a damaged one, and returns the
+// rest, as [Store.RecordDamage] records it. checked and unchecked are that ledger with and
+// without any checksums of the database's own.
 func (s *Store) Salvage(ctx context.Context, checked, unchecked Database) ([]Loss, error) {
-	v := &salvage{ctx: ctx, checked: checked, unchecked: unchecked}
-	rows, err := readRows(ctx, checked, headSQL)
-	if err == nil {
-		if _, err := readHead(rows); errors.Is(err, ErrNewerFormat) {
-			return nil, err
-		}
-	} else {
-		rows, _ = readRows(ctx, unchecked, headSQL)
+	rows, headErr := readRows(ctx, checked, headSQL)
+	if headErr != nil {
+		rows, _ = readRows(ctx, unchecked, headSQL) // readHead fails without them.
 	}
 	was, err := readHead(rows)
+	if headErr == nil && errors.Is(err, ErrNewerFormat) { // Otherwise the format's number may be the damage.
+		return nil, err
+	}
 	was.isCopy = was.isCopy || err != nil // If that is not known, this is the safe guess.
 
-	if err := s.Import(ctx, v.soundEntries); err != nil {
+	// The damage may be in the definitions of the tables, which every checked read begins with.
+	if _, err := readRows(ctx, checked, `SELECT 1 FROM guard_entries LIMIT 0`); err != nil {
+		checked = unchecked
+	}
+	v := &salvage{ctx: ctx, checked: checked, unchecked: unchecked}
+	if err := inSteps(v.soundEntries, func(step []*Entry) error { return s.Import(ctx, step) }); err != nil {
 		return nil, err
 	}
 	if err := v.copyBlobs(s); err != nil {
 		return nil, err
 	}
-	notes, _ := readRows(ctx, checked, notesSQL) // A program does without its notes.
-	if err := s.setNotes(ctx, notes...); err != nil {
+	if err := s.RecordDamage(ctx, v.Damage); err != nil {
 		return nil, err
 	}
-	return v.losses, s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+	notes, _ := readRows(ctx, checked, notesSQL) // A program does without its notes.
+	return v.Losses, s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
+		for _, n := range notes {
+			tx.setNote(n.Text(0), n.Text(1))
+		}
 		tx.queue(`UPDATE guard_ledger SET is_copy = $1, rewrites = $2`, was.isCopy, was.rewrites+1)
-		return v.appendLosses(tx)
+		return nil
 	})
 }
 
 type salvage struct {
+	Damage
 	ctx                context.Context
 	checked, unchecked Database
-
-	losses   []Loss
-	lost     []Entry // one for each lost entry
-	unplaced int64   // the last lost entry whose batch is not known, or 0
 }
 
 func readRows(ctx context.Context, db Database, sql string, args ...any) ([]Row, error) {
@@ -123,22 +147,12 @@ func (s *salvage) expected() ([]Row, error) {
 		`SELECT seq, batch FROM guard_entries ORDER BY seq`,
 		`SELECT seq FROM guard_entries ORDER BY at, seq`,
 	} {
-		for _, db := range []Database{s.checked, s.unchecked} {
-			rows, err := readRows(s.ctx, db, sql)
-			if err == nil && (db == s.checked || s.checkedIsUnreadable()) {
-				slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Int(0), b.Int(0)) })
-				return rows, nil
-			}
+		if rows, err := readRows(s.ctx, s.checked, sql); err == nil {
+			slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Int(0), b.Int(0)) })
+			return rows, nil
 		}
 	}
 	return nil, cmp.Or(s.ctx.Err(), errors.New("too little of it can be read, and it was left as it is; restore a copy"))
-}
-
-// checkedIsUnreadable reports whether the damage is in the definition of the tables,
-// which every checked read begins with.
-func (s *salvage) checkedIsUnreadable() bool {
-	_, err := readRows(s.ctx, s.checked, `SELECT 1 FROM guard_entries LIMIT 0`)
-	return err != nil
 }
 
 // soundEntries yields the entries that are as they were written, and notes the others.
@@ -178,13 +192,13 @@ func (s *salvage) read(want Row, nearby []Row) (*Entry, error) {
 		remains, cause = nearby[i].Text(2), "it is not as it was written"
 	}
 
-	loss, lost := NewLoss(int(seq), remains, cause), Entry{Type: TypeLost, Reason: fmt.Sprintf("entry %d: %s", seq, cause), Text: remains}
+	var batch string
 	if len(want) > 1 {
-		loss.Batch, lost.Batch = want.Text(1), want.Text(1)
+		batch = want.Text(1)
 	} else {
-		s.unplaced = seq
+		s.Unplaced = seq
 	}
-	s.losses, s.lost = append(s.losses, loss), append(s.lost, lost)
+	s.Lose(int(seq), batch, remains, cause)
 	return nil, nil
 }
 
@@ -193,31 +207,17 @@ func (s *salvage) copyBlobs(dst *Store) error {
 	src := New(s.unchecked)
 	blobs, err := src.Blobs(s.ctx)
 	if err != nil {
-		s.losses = append(s.losses, Loss{Type: "blob", Cause: "the list of kept images cannot be read"})
+		s.Losses = append(s.Losses, Loss{Type: "blob", Cause: "the list of kept images cannot be read"})
 	}
 	for _, b := range blobs {
 		err := dst.copyBlob(s.ctx, src, b)
 		if errors.Is(err, ErrDamaged) || errors.Is(err, ErrBlobChanged) || errors.Is(err, ErrNoBlob) {
-			s.losses = append(s.losses, Loss{Type: "blob", Cause: fmt.Sprintf("the kept image %q is damaged", b.CID)})
+			s.Losses = append(s.Losses, Loss{Type: "blob", Cause: fmt.Sprintf("the kept image %q is damaged", b.CID)})
 		} else if err != nil {
 			return err
 		}
 	}
 	return s.ctx.Err()
-}
-
-func (s *salvage) appendLosses(tx *Tx) error {
-	for _, e := range s.lost {
-		tx.Append(e)
-	}
-	suspects, err := tx.query(`SELECT DISTINCT batch FROM guard_items WHERE state IN ($1, $2, $3, $4) AND seal < $5`, AwaitingApproval, Scheduled, Ready, Failed, s.unplaced)
-	for _, r := range suspects {
-		tx.Append(Entry{Type: TypeLost, Batch: r.Text(0), Reason: fmt.Sprintf("entry %d may have been about it", s.unplaced)})
-	}
-	if len(s.losses) > 0 {
-		tx.Append(*PauseAfterLosses(tx.Now, len(s.losses)))
-	}
-	return err
 }
 
 // Repair is Salvage in place, for a database that has no pages to be damaged. It

@@ -34,36 +34,37 @@ func (tx *Tx) RecordsAfter(account syntax.DID, seq int64) (map[syntax.ATURI]Reco
 	return tx.records(`account = $1 AND seq > $2`, account, seq)
 }
 
-// HasRecordsAfter reports whether [Tx.RecordsAfter] has any.
-func (tx *Tx) HasRecordsAfter(account syntax.DID, seq int64) (bool, error) {
-	return tx.exists(`SELECT 1 FROM guard_records WHERE account = $1 AND seq > $2`, account, seq)
+// MaxList is the most addresses or IDs that one question takes.
+const MaxList = 200
+
+// listOf returns a list of parameters and their values. It always has one length, so
+// that a database prepares only one statement.
+func listOf[T ~string](values []T) (list string, args []any) {
+	names := make([]string, MaxList)
+	for n := range names {
+		names[n], args = fmt.Sprintf("$%d", n+1), append(args, values[min(n, len(values)-1)])
+	}
+	return strings.Join(names, ", "), args
 }
 
-// MaxAddresses is the most that one call of [Tx.RecordsAt] or [Tx.UnconfirmedAt] takes.
-const MaxAddresses = 200
-
-// addressList returns a list of parameters and their values. It always has one
-// length, so that a database prepares only one statement.
-func addressList(uris []syntax.ATURI) (list string, args []any) {
-	names := make([]string, MaxAddresses)
-	for n := range names {
-		names[n], args = fmt.Sprintf("$%d", n+1), append(args, uris[min(n, len(uris)-1)])
-	}
-	return "(" + strings.Join(names, ", ") + ")", args
+// Batches returns those of one or more batches that the ledger has.
+func (tx *Tx) Batches(ids []string) ([]*Batch, error) {
+	list, args := listOf(ids)
+	return tx.batchesWithIDs(list, args...)
 }
 
 // RecordsAt returns what is known of one or more addresses.
 func (tx *Tx) RecordsAt(uris []syntax.ATURI) (map[syntax.ATURI]Record, error) {
-	list, args := addressList(uris)
-	return tx.records(`uri IN `+list, args...)
+	list, args := listOf(uris)
+	return tx.records(`uri IN (`+list+`)`, args...)
 }
 
 // UnconfirmedAt returns, for one or more addresses, the CIDs that claims which are not
 // known to be sent would leave there. A delete leaves "".
 func (tx *Tx) UnconfirmedAt(uris []syntax.ATURI) (map[syntax.ATURI][]string, error) {
-	list, args := addressList(uris)
+	list, args := listOf(uris)
 	claims, err := tx.claimsWithIDs(`SELECT c.id FROM guard_writes w CROSS JOIN guard_claims c
-		WHERE w.uri IN `+list+` AND w.uri > '' AND c.seq = w.claim AND c.state <> 'sent' AND (c.state = 'unknown' OR w.action = 'create')`, args...)
+		WHERE w.uri IN (`+list+`) AND w.uri > '' AND c.seq = w.claim AND c.state <> 'sent' AND (c.state = 'unknown' OR w.action = 'create')`, args...)
 	cids := map[syntax.ATURI][]string{}
 	for _, c := range claims {
 		for _, w := range c.Writes {
@@ -115,15 +116,14 @@ func (tx *Tx) OutsideBetween(account syntax.DID, from, to time.Time, after int64
 	return tx.entriesIn(rows)
 }
 
-// Alarms counts, by alarm, the outside entries after seq of the account, or of all for "".
-// It also returns the number of the last that has one, or else seq.
-func (tx *Tx) Alarms(account syntax.DID, seq int64) (counts map[string]int, last int64, _ error) {
+// Alarms calls visit with each alarm of the outside entries after seq of the account, or of
+// all for "", how many have it, and the number of the last of those.
+func (tx *Tx) Alarms(account syntax.DID, seq int64, visit func(alarm string, n int, last int64)) error {
 	rows, err := tx.query(`SELECT alarm, COUNT(*), MAX(seq) FROM guard_outside WHERE $1 IN ('', account) AND seq > $2 AND alarm > '' GROUP BY alarm`, account, seq)
-	counts = map[string]int{}
 	for _, r := range rows {
-		counts[r.Text(0)], seq = int(r.Int(1)), max(seq, r.Int(2))
+		visit(r.Text(0), int(r.Int(1)), r.Int(2))
 	}
-	return counts, seq, err
+	return err
 }
 
 // CountWrites counts the account's writes to its repo at or after since.

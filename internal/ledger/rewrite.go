@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -37,16 +38,34 @@ func (r *Reader) Rewrite(ctx context.Context, late func(*Entry) error, fn func(R
 	return err
 }
 
+// SetBody encodes e. It is stored as it is now, whatever is then changed in it.
+func (e *Entry) SetBody() error {
+	body, err := e.Encode()
+	e.body = string(body)
+	return err
+}
+
+var cidField = regexp.MustCompile(`"cid":"(b[a-z2-7]+)"`)
+
+// WithoutCIDs returns a record with [ErasedCID] in place of the CIDs in only, or if that
+// is nil, of all by which it names other records.
+func WithoutCIDs(record []byte, only map[string]bool) []byte {
+	return cidField.ReplaceAllFunc(record, func(field []byte) []byte {
+		if only != nil && !only[string(cidField.FindSubmatch(field)[1])] {
+			return field
+		}
+		return []byte(`"cid":"` + ErasedCID + `"`)
+	})
+}
+
 // Replace stores entries, which were read from the ledger and have since lost some texts
 // and their hashes. Nothing else about them may have changed. Later questions see them.
 func (w Rewriter) Replace(entries []*Entry) error {
 	w.queue(`DELETE FROM guard_nodes`) // A repo's tree names the CID of each record.
 	for _, e := range entries {
-		body, err := e.Encode()
-		if err != nil {
+		if err := e.SetBody(); err != nil {
 			return err
 		}
-		e.body = string(body)
 		w.queue(`UPDATE guard_entries SET checksum = $2, body = $3 WHERE seq = $1`, e.seq, e.checksum(), e.body)
 		for uri, cid := range e.records() {
 			w.queue(`UPDATE guard_records SET cid = $3 WHERE uri = $1 AND seq = $2`, uri, e.seq, cid)

@@ -231,17 +231,6 @@ func (b *Batch) Cleared(now time.Time) []int {
 	})
 }
 
-// Finished reports whether none of b's items is unknown, or can go out from now on
-// without a new approval.
-func (b *Batch) Finished(now time.Time) bool {
-	for i := range b.Items {
-		if _, until := b.clears(i); until.After(now) {
-			return false
-		}
-	}
-	return len(b.In(now, AwaitingApproval, Scheduled, Ready, Failed, Unknown)) == 0
-}
-
 // clears returns when waiting will have cured every violation that refused item
 // i, and until when it can then be reopened. Both are zero if waiting does not help.
 func (b *Batch) clears(i int) (from, until time.Time) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -48,7 +49,7 @@ func (u *Upgrade) TidyArchives() error {
 }
 
 // restated translates a row of archivedBatch.
-func (t *translation) restated(e *ledger.Entry) error {
+func (t *translation) restated(e *ledger.Entry) {
 	switch claim := t.archived[e.Claim]; {
 	case e.Type == ledger.TypeClaim:
 		t.archived[e.Claim] = e
@@ -58,39 +59,40 @@ func (t *translation) restated(e *ledger.Entry) error {
 		for n, w := range claim.Writes {
 			replies[e.Results[n].URI] = w.Parent
 		}
-		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: claim.Account, Replies: replies})
+		t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: claim.Account, Replies: replies})
 	case e.ChecksOwnLabel():
-		return t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: e.Account, LabelChecked: true})
+		t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: e.Account, LabelChecked: true})
 	}
-	return nil
 }
 
 // upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
 // archives and its erasures.
-func (t *translation) upkeepRecord(e *ledger.Entry) error {
-	if id := e.Labels["archive"]; id != "" && e.Target != "" {
-		a, isConfirmed := archive{e.Target, id}, !e.Until.IsZero()
-		t.archives[a] = t.archives[a] || isConfirmed
-		if !isConfirmed {
-			return nil
+func (t *translation) upkeepRecord(e *ledger.Entry) {
+	a := archive{e.Target, e.Labels["archive"]}
+	if a.path == "" || a.id == "" {
+		if strings.HasPrefix(e.Reason, "erase removed ") {
+			e.Type = ledger.TypeErasure
 		}
-		return t.archiveEntries(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: e.Target, Until: e.Until})
+		t.emit(e)
+		return
 	}
-	if strings.HasPrefix(e.Reason, "erase removed ") {
-		e.Type = ledger.TypeErasure
+	isConfirmed := !e.Until.IsZero()
+	t.archives[a] = t.archives[a] || isConfirmed
+	if isConfirmed {
+		began := t.keepArchived(a.path, e.At)
+		t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: a.path, Until: e.Until, Began: began})
 	}
-	return t.emit(e)
 }
 
-// archiveEntries emits what an audit and the rules on strangers need of the archive that e
-// names, and then e. An archive that cannot be read gives nothing.
-func (t *translation) archiveEntries(e *ledger.Entry) error {
+// keepArchived emits what an audit and the rules on strangers need of an archive that was
+// made at a time. It returns when its rows began, or zero if it cannot be read.
+func (t *translation) keepArchived(path string, at time.Time) time.Time {
 	kept := map[syntax.DID]*ledger.Entry{}
-	began, claims := e.At, map[string]*ledger.Entry{}
-	for line, err := range readRows(e.Target, math.MaxInt64) {
+	began, claims := at, map[string]*ledger.Entry{}
+	for line, err := range readRows(path, math.MaxInt64) {
 		row, decodeErr := decode(trim(line))
 		if err != nil || decodeErr != nil {
-			return t.emit(e)
+			return time.Time{}
 		}
 		if row.At.Before(began) {
 			began = row.At
@@ -103,7 +105,7 @@ func (t *translation) archiveEntries(e *ledger.Entry) error {
 			continue
 		}
 		delete(claims, row.Claim)
-		k := cmp.Or(kept[c.Account], &ledger.Entry{At: e.At, Type: ledger.TypeKept, Account: c.Account, Records: map[string]string{}})
+		k := cmp.Or(kept[c.Account], &ledger.Entry{At: at, Type: ledger.TypeKept, Account: c.Account, Records: map[string]string{}})
 		kept[c.Account] = k
 		for n, r := range row.Results {
 			k.Contacts = append(k.Contacts, c.Writes[n].To...)
@@ -118,10 +120,7 @@ func (t *translation) archiveEntries(e *ledger.Entry) error {
 	for _, account := range slices.Sorted(maps.Keys(kept)) {
 		k := kept[account]
 		k.Contacts = slices.Compact(slices.Sorted(slices.Values(k.Contacts)))
-		if err := t.emit(k); err != nil {
-			return err
-		}
+		t.emit(k)
 	}
-	e.Began = began
-	return t.emit(e)
+	return began
 }

@@ -3,6 +3,7 @@ package migrate
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
@@ -70,16 +73,12 @@ func RepairFile(ctx context.Context, path string) ([]ledger.Loss, error) {
 }
 
 // A file is the place of a ledger, in any format.
-type file struct {
-	path string
-}
+type file struct{ path string }
 
 // locate follows links, as the old releases did to find their lock.
 func locate(path string) file {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	return file{path: path}
+	resolved, _ := filepath.EvalSymlinks(path) // It may have yet to be made.
+	return file{cmp.Or(resolved, path)}
 }
 
 func (f file) named(err error) error {
@@ -162,7 +161,7 @@ func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *ledger.Store, l
 	return store, losses, nil
 }
 
-// upgrade builds the new ledger, and renames it over the old one.
+// upgrade puts a new ledger in the place of the old one, and returns what a repair lost.
 func (f file) upgrade(ctx context.Context, o Options) ([]ledger.Loss, error) {
 	// A rename would get round a file's being read-only.
 	old, err := os.OpenFile(f.path, os.O_RDWR, 0)
@@ -178,23 +177,19 @@ func (f file) upgrade(ctx context.Context, o Options) ([]ledger.Loss, error) {
 		return nil, err
 	}
 	work := f.path + workSuffix
-	built := filepath.Join(work, "ledger")
 	if err := os.RemoveAll(work); err != nil {
 		return nil, err
 	}
-	err = build(ctx, u, built, info)
-	if err == nil {
-		err = f.replaceWith(built)
-	}
-	if err != nil {
+	if err := f.replace(ctx, u, filepath.Join(work, "ledger"), info); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(work))
 	}
 	return u.Done(), syncDir(f.path)
 }
 
-// build makes the new ledger at path, with the owner and the mode of the old one.
-func build(ctx context.Context, u *Upgrade, path string, old fs.FileInfo) error {
-	store, err := sqlite.Open(ctx, path)
+// replace makes the new ledger at built, with the owner and the mode of the old one,
+// and renames it over that.
+func (f file) replace(ctx context.Context, u *Upgrade, built string, old fs.FileInfo) error {
+	store, err := sqlite.Open(ctx, built)
 	if err != nil {
 		return err
 	}
@@ -202,16 +197,12 @@ func build(ctx context.Context, u *Upgrade, path string, old fs.FileInfo) error 
 		return err
 	}
 	// Closing does not report a failure to move the log into the file.
-	if _, err := os.Stat(path + "-wal"); err == nil {
-		return fmt.Errorf("the new ledger could not be finished: %w", errNoRoom)
+	if _, err := os.Stat(built + "-wal"); err == nil {
+		return fmt.Errorf("the new ledger could not be finished: %w", syscall.ENOSPC)
 	}
-	if err := errors.Join(copyOwner(path, old), os.Chmod(path, old.Mode().Perm())); err != nil {
+	if err := errors.Join(copyOwner(built, old), os.Chmod(built, old.Mode().Perm()), u.TidyArchives()); err != nil {
 		return err
 	}
-	return u.TidyArchives()
-}
-
-func (f file) replaceWith(built string) error {
 	// If a backup was put in the place of a database, SQLite would apply that
 	// database's log to the new one.
 	if err := errors.Join(os.RemoveAll(f.path+"-wal"), os.RemoveAll(f.path+"-shm"), syncDir(f.path)); err != nil {
@@ -275,10 +266,7 @@ func readRows(path string, size int64) iter.Seq2[[]byte, error] {
 // what a crash left of a new file.
 func (f file) readBlobs(visit func(cid string, data []byte) error) error {
 	files, err := os.ReadDir(f.path + blobsSuffix)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, blob := range files {
@@ -299,9 +287,8 @@ func (f file) readBlobs(visit func(cid string, data []byte) error) error {
 	return nil
 }
 
-var errNoRoom = errors.New("is its disk full?")
-
 // cannotWrite reports whether err says that the disk is full or may only be read.
 func cannotWrite(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errNoRoom) || isFullOrReadOnly(err) || sqlite.CannotWrite(err)
+	is := func(target error) bool { return errors.Is(err, target) }
+	return slices.ContainsFunc([]error{fs.ErrPermission, syscall.EROFS, syscall.ENOSPC, syscall.EDQUOT}, is) || sqlite.CannotWrite(err)
 }

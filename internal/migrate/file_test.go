@@ -44,6 +44,16 @@ func TestAFileAsUsersLeaveItGivesTheSameReceipts(t *testing.T) {
 	}
 }
 
+// The blank line fills a step, which thus ends in the middle of a batch.
+func TestALedgerThatTakesSeveralStepsGivesTheSameReceipts(t *testing.T) {
+	f := newFixture(t, "0.2")
+	f.edit(t, func(s string) string {
+		at := strings.LastIndex(s[:strings.LastIndex(s, `"type":"claim"`)], "\n")
+		return s[:at] + "\n" + strings.Repeat(" ", ledger.BytesPerImport) + s[at:]
+	})
+	requireReceipts(t, f.open(t), f.Receipts)
+}
+
 func TestALedgerWithNoRowsOpens(t *testing.T) {
 	for _, content := range []string{"", "\ufeff\r\n", `{"v":1,"a`, `{"v`, "\x00\x00"} {
 		path := ledgertest.File(t)
@@ -201,7 +211,7 @@ func TestADamagedRowIsAnErrorAndRepairGetsThrough(t *testing.T) {
 		"cut short": {func(row string) string { return row[:len(row)/2] + "\n" }, []string{"Stored unheard."}},
 		"overwritten": {
 			func(row string) string { return "#" + row[1:] },
-			[]string{"Stored unheard.", "Approved first.", "Approved second.", "It waited, @reader.test. See https://example.com #go $TEA"},
+			[]string{"Stored unheard.", "Approved, and never sent.", "Approved first.", "Approved second.", "It waited, @reader.test. See https://example.com #go $TEA"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,10 +10,6 @@ import (
 	"syscall"
 )
 
-func isFullOrReadOnly(err error) bool {
-	return errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
 // copyOwner gives the file at path the owner and the group of another, so that an
 // upgrade by root locks nobody out. Anyone else may be unable to keep the group.
 func copyOwner(path string, from fs.FileInfo) error {

@@ -13,7 +13,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -26,6 +25,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
@@ -33,11 +33,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/policy"
 )
 
-const (
-	progressEvery = 2 * time.Second
-	// readAhead is how many entries may be translated and not yet stored.
-	readAhead = 4 << 10
-)
+const progressEvery = 2 * time.Second
 
 // Options are the caller's settings for an upgrade.
 type Options struct {
@@ -71,48 +67,39 @@ type Old struct {
 // An Upgrade is the conversion of one old ledger.
 type Upgrade struct {
 	old     Old
-	repair  bool
-	log     *slog.Logger
+	options Options
 	started time.Time
-	logged  time.Time // when progress last was
 
 	rows    int
 	lastRow map[string]int // the number of the last row about each batch
 
 	// These are filled as the rows are translated.
-	receipts   map[string][sha256.Size]byte // the hash of each batch's, by the old rows
 	blobOwners map[string]syntax.DID
 	archives   map[archive]bool               // whether each was confirmed
 	policies   map[syntax.DID]map[string]bool // of each account's latest plain request and later seals
-	losses     []ledger.Loss
+	damage     ledger.Damage
 }
 
 // Begin reads through old, and returns its upgrade.
 func Begin(ctx context.Context, old Old, o Options) (*Upgrade, error) {
-	now := time.Now()
-	u := &Upgrade{old: old, repair: o.Repair, log: o.log(), started: now, logged: now, lastRow: map[string]int{}}
+	u := &Upgrade{
+		old: old, options: o, started: time.Now(), lastRow: map[string]int{},
+		blobOwners: map[string]syntax.DID{}, archives: map[archive]bool{}, policies: map[syntax.DID]map[string]bool{},
+	}
 	for row, err := range old.Rows {
-		if err != nil {
-			return nil, err
-		}
-		if err := ctx.Err(); err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		u.rows++
-		if batch := batchOf(row); batch != "" {
-			u.lastRow[batch] = u.rows
-		}
+		u.lastRow[batchOf(row)] = u.rows
 	}
 	return u, nil
 }
 
 // Fill gives the empty ledger store all that the old one holds, and checks that every
-// receipt is the same in both. After an error store must be thrown away.
+// receipt is the same in both. Call it once. After an error store must be thrown away.
 func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
-	now := store.Now()
-	u.receipts, u.blobOwners, u.archives = map[string][sha256.Size]byte{}, map[string]syntax.DID{}, map[archive]bool{}
-	u.policies = map[syntax.DID]map[string]bool{}
-	if err := u.copyEntries(ctx, store, now); err != nil {
+	if err := u.copyEntries(ctx, store); err != nil {
 		return err
 	}
 	if err := u.noteApprovals(ctx, store); err != nil {
@@ -120,7 +107,7 @@ func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
 	}
 	err := u.old.Blobs(func(cid string, data []byte) error {
 		if ledger.BlobCID(data) != cid { // The old release would not have sent it either.
-			u.log.Warn("a draft's image is damaged, and is left out of the upgraded ledger", "cid", cid)
+			u.options.log().Warn("a draft's image is damaged, and is left out of the upgraded ledger", "cid", cid)
 			return nil
 		}
 		_, err := store.KeepBlob(ctx, u.blobOwners[cid], bytes.NewReader(data), 0)
@@ -129,7 +116,7 @@ func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
 	if err != nil {
 		return err
 	}
-	return u.checkReceipts(ctx, store, now)
+	return store.RecordDamage(ctx, u.damage)
 }
 
 // ReadOnly returns a ledger that holds all that the old one does, and that refuses
@@ -147,36 +134,53 @@ func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*ledger.Store, err
 // Done logs that the new ledger has taken the old one's place, and returns what a
 // repair lost.
 func (u *Upgrade) Done() []ledger.Loss {
-	u.log.Info("upgraded the ledger; bskyguard 0.1 and 0.2 can no longer use it",
+	u.options.log().Info("upgraded the ledger; bskyguard 0.1 and 0.2 can no longer use it",
 		"ledger", u.old.Name, "rows", u.rows, "took", time.Since(u.started).Round(time.Millisecond))
-	return u.losses
+	return u.damage.Losses
 }
 
-// copyEntries translates on one processor while it stores on another.
-func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store, now time.Time) error {
-	entries := make(chan *ledger.Entry, readAhead)
-	both, ctx := errgroup.WithContext(ctx)
-	both.Go(func() error {
-		defer close(entries)
-		return u.translate(now, func(e *ledger.Entry) error {
-			select {
-			case entries <- e:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
+// copyEntries stores one step while it translates the next, and checks the one before.
+func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store) error {
+	translated, stored := make(chan step), make(chan step)
+	all, ctx := errgroup.WithContext(ctx)
+	pass := func(to chan<- step, s step) error {
+		select {
+		case to <- s:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	all.Go(func() error {
+		defer close(translated)
+		return u.translate(func(s step) error { return pass(translated, s) })
 	})
-	both.Go(func() error {
-		return store.Import(ctx, func(yield func(*ledger.Entry, error) bool) {
-			for e := range entries {
-				if !yield(e, nil) {
-					return
-				}
+	all.Go(func() error {
+		defer close(stored)
+		for s := range translated {
+			if err := store.Import(ctx, s.entries); err != nil {
+				return err
 			}
-		})
+			if err := pass(stored, s); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	return both.Wait()
+	all.Go(func() error {
+		progress := rate.Sometimes{Interval: progressEvery}
+		progress.Do(func() {}) // A short upgrade says only that it is done.
+		for s := range stored {
+			if err := checkReceipts(ctx, store, s.batches); err != nil {
+				return err
+			}
+			progress.Do(func() {
+				u.options.log().Info("upgrading the ledger", "ledger", u.old.Name, "done", s.line, "of", u.rows)
+			})
+		}
+		return nil
+	})
+	return all.Wait()
 }
 
 // noteApprovals notes the accounts that may have been served with approval, so that a
@@ -198,61 +202,54 @@ func (u *Upgrade) noteApprovals(ctx context.Context, store *ledger.Store) error 
 	return nil
 }
 
-// checkReceipts reads every batch back from store.
-func (u *Upgrade) checkReceipts(ctx context.Context, store *ledger.Store, now time.Time) error {
-	checked := 0
-	err := store.BatchesSince(ctx, time.Time{}, func(b *ledger.Batch) error {
-		sum, err := hashReceipt(b, now)
+// checkReceipts reads batches back from store, and compares their receipts.
+func checkReceipts(ctx context.Context, store *ledger.Store, batches map[string]*ledger.Batch) error {
+	now := store.Now()
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(batches)), ledger.MaxList) {
+		stored, err := ledger.Query(ctx, store, func(tx *ledger.Tx) ([]*ledger.Batch, error) { return tx.Batches(ids) })
 		if err != nil {
 			return err
 		}
-		if sum != u.receipts[b.ID] {
-			return fmt.Errorf("the receipt of batch %s would change", b.ID)
+		if len(stored) != len(ids) {
+			return fmt.Errorf("a batch between %s and %s would be lost", ids[0], ids[len(ids)-1])
 		}
-		checked++
-		u.progress("checking receipts", checked, len(u.receipts))
-		return nil
-	})
-	if err == nil && checked != len(u.receipts) {
-		return fmt.Errorf("it has %d batches, and would have %d", len(u.receipts), checked)
+		for _, b := range stored {
+			got, gotErr := receiptOf(b, now)
+			want, wantErr := receiptOf(batches[b.ID], now)
+			if err := errors.Join(gotErr, wantErr); err != nil {
+				return err
+			}
+			if !bytes.Equal(got, want) {
+				return fmt.Errorf("the receipt of batch %s would change", b.ID)
+			}
+		}
 	}
-	return err
+	return nil
 }
 
-// hashReceipt returns a hash of all that b's receipt is made from.
-func hashReceipt(b *ledger.Batch, now time.Time) ([sha256.Size]byte, error) {
-	type item struct {
-		State    ledger.State
-		Reason   string
-		Draft    ledger.Draft
-		Decision ledger.Decision
-		Result   operation.Result
-	}
-	receipt := struct {
-		Account  syntax.DID
-		Sealed   time.Time
-		Undo     bool
-		Replaces string
-		Policy   jsontext.Value `json:",omitzero"`
-		Items    []item
-	}{Account: b.Account, Sealed: b.Sealed, Undo: b.Undo, Replaces: b.Replaces, Policy: b.Policy}
+// A receiptItem is all that an item of a receipt is made from.
+type receiptItem struct {
+	Account  syntax.DID
+	Sealed   time.Time
+	Undo     bool
+	Replaces string
+	Policy   jsontext.Value `json:",omitzero"`
+	State    ledger.State
+	Reason   string
+	Draft    ledger.Draft
+	Decision ledger.Decision
+	Result   operation.Result
+}
+
+// receiptOf returns b's receipt as JSON, less what translation changes.
+func receiptOf(b *ledger.Batch, now time.Time) ([]byte, error) {
+	var items []receiptItem
 	for i, it := range b.Items {
-		// These change in translation.
 		it.Key, it.Decision.IgnoresPauses = "", false
 		if it.Erased {
 			it.Record, it.Result.CID = nil, ""
 		}
-		receipt.Items = append(receipt.Items, item{b.State(i, now), b.Reason(i, now), it.Draft, it.Decision, it.Result})
+		items = append(items, receiptItem{b.Account, b.Sealed, b.Undo, b.Replaces, b.Policy, b.State(i, now), b.Reason(i, now), it.Draft, it.Decision, it.Result})
 	}
-	data, err := json.Marshal(receipt, json.Deterministic(true))
-	return sha256.Sum256(data), err
-}
-
-// progress logs how far a step has come, unless it has lately done so.
-func (u *Upgrade) progress(step string, done, total int) {
-	if time.Since(u.logged) < progressEvery {
-		return
-	}
-	u.logged = time.Now()
-	u.log.Info("upgrading the ledger", "ledger", u.old.Name, "step", step, "done", done, "of", total)
+	return json.Marshal(items, json.Deterministic(true))
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,54 +22,74 @@ const archivedBatch = "archived"
 
 var errNotLedger = errors.New("it is not a bskyguard ledger")
 
-// A translation turns the old rows into entries, in order. Beside that it folds
-// the rows as they are into batches, to learn each batch's receipt.
+// A step is a part of the new ledger.
+type step struct {
+	entries []*ledger.Entry
+	// batches are those whose last entries it has, folded from the rows as they were.
+	batches map[string]*ledger.Batch
+	line    int // the number of its last row
+}
+
+// A translation turns the old rows into entries, in order.
 type translation struct {
 	*Upgrade
-	emit func(*ledger.Entry) error
-	now  time.Time
+	step // that is being filled
 
-	line     int       // the number of the current row
-	at       time.Time // of the latest sound row, or else now
+	emitted  int64
+	at       time.Time // of the latest sound row
 	isLedger bool      // some row has looked like one of a ledger
 
-	open     map[string]*ledger.Batch // those whose receipts may yet change
+	open     map[string]*ledger.Batch // those that have more rows
 	archived map[string]*ledger.Entry // the claims of archivedBatch that await their outcomes
 	written  map[string]bool          // the URIs in the outcomes so far
 }
 
-func (u *Upgrade) translate(now time.Time, emit func(*ledger.Entry) error) error {
-	t := &translation{Upgrade: u, emit: emit, now: now, at: now, open: map[string]*ledger.Batch{}, archived: map[string]*ledger.Entry{}, written: map[string]bool{}}
+func (u *Upgrade) translate(pass func(step) error) error {
+	t := &translation{Upgrade: u, at: u.started, open: map[string]*ledger.Batch{}, archived: map[string]*ledger.Entry{}, written: map[string]bool{}}
+	t.batches = map[string]*ledger.Batch{}
+	size := 0
 	for row, err := range u.old.Rows {
 		if err != nil {
 			return err
 		}
-		t.line++
 		if err := t.row(row); err != nil {
 			return err
 		}
-		u.progress("reading rows", t.line, u.rows)
-	}
-	for _, b := range t.open {
-		if err := t.noteReceipt(b); err != nil {
-			return err
+		if size += len(row); size >= ledger.BytesPerImport {
+			size = 0
+			if err := t.endStep(pass); err != nil {
+				return err
+			}
 		}
 	}
-	for row := range bytes.Lines(u.old.SetAside) {
-		if err := t.keepDamaged(trim(row), "it was set aside before the ledger was upgraded"); err != nil {
-			return err
-		}
-	}
-	if len(u.losses) == 0 {
-		return nil
-	}
-	if !t.isLedger {
+	if !t.isLedger && len(t.damage.Losses) > 0 {
 		return errNotLedger
 	}
-	return emit(ledger.PauseAfterLosses(now, len(u.losses)))
+	for row := range bytes.Lines(u.old.SetAside) {
+		t.keepDamaged(trim(row), "it was set aside before the ledger was upgraded")
+	}
+	maps.Copy(t.batches, t.open) // Their last rows were damaged.
+	return t.endStep(pass)
+}
+
+func (t *translation) endStep(pass func(step) error) error {
+	for _, e := range t.entries {
+		if err := e.SetBody(); err != nil { // Storing is the slowest part, and would otherwise do this too.
+			return err
+		}
+	}
+	ended := t.step
+	t.entries, t.batches = nil, map[string]*ledger.Batch{}
+	return pass(ended)
+}
+
+func (t *translation) emit(e *ledger.Entry) {
+	t.entries = append(t.entries, e)
+	t.emitted++
 }
 
 func (t *translation) row(line []byte) error {
+	t.line++
 	row := trim(line)
 	if len(row) == 0 {
 		return nil
@@ -79,46 +98,53 @@ func (t *translation) row(line []byte) error {
 	t.isLedger = t.isLedger || err == nil || looksLikeRows(row)
 	switch {
 	case err == nil:
-		t.at = e.At
-		return t.entry(e)
+		t.entry(e)
 	case errors.Is(err, ledger.ErrNewerFormat):
 		return fmt.Errorf("line %d: %w", t.line, err)
-	case t.isLedger && !bytes.HasSuffix(line, []byte("\n")) && isTorn(row):
-		return t.keepDamaged(row, "a crash cut it short before it was synced")
-	case t.repair:
-		return t.lose(row, err)
+	case t.isLedger && !bytes.HasSuffix(line, []byte("\n")) && syntaxError(row) != nil:
+		// It was never synced, so nothing was sent on the strength of it. One that gets
+		// to its end may be a claim whose newline was damaged.
+		t.keepDamaged(row, "a crash cut it short before it was synced")
+	case t.options.Repair:
+		t.lose(row, err)
 	case !t.isLedger:
 		return fmt.Errorf("%w, or else %w: line %d: %w", errNotLedger, ledger.ErrDamaged, t.line, err)
+	default:
+		return fmt.Errorf("%w: line %d: %w", ledger.ErrDamaged, t.line, err)
 	}
-	return fmt.Errorf("%w: line %d: %w", ledger.ErrDamaged, t.line, err)
+	return nil
 }
 
-func (t *translation) entry(e *ledger.Entry) error {
-	if e.Batch == archivedBatch {
-		return t.restated(e)
-	}
-	if e.Type == ledger.TypeLost && e.Batch == "" {
-		return t.upkeepRecord(e)
-	}
-	b := t.open[e.Batch]
-	switch {
+func (t *translation) entry(e *ledger.Entry) {
+	t.at = e.At
+	switch b := t.open[e.Batch]; {
+	case e.Batch == archivedBatch:
+		t.restated(e)
+	case e.Batch == "" && e.Type == ledger.TypeLost:
+		t.upkeepRecord(e)
 	case b != nil && e.Type == ledger.TypeSeal: // A line that is there twice.
-		return t.closeIfLast(b)
 	case b != nil:
 		b.Apply(e)
+		t.renew(e)
 	case e.Type == ledger.TypeSeal:
-		b = ledger.NewBatch(e)
-		t.open[b.ID] = b
+		t.open[e.Batch] = ledger.NewBatch(e)
 		// A seal by MCP looks like a plan's, so only a plain request shows that a policy was given up.
 		if e.Auto != "" || t.policies[e.Account] == nil {
 			t.policies[e.Account] = map[string]bool{}
 		}
 		t.policies[e.Account][string(e.Policy)] = true
+		t.renew(e)
+	default:
+		t.renew(e)
 	}
+	if b := t.open[e.Batch]; b != nil && t.line == t.lastRow[b.ID] {
+		t.batches[b.ID] = b
+		delete(t.open, b.ID)
+	}
+}
 
-	// An upgrade must not revive an approval that its owner saw expire.
-	e.IgnoresPauses = e.Type == ledger.TypeApprove
-	renewHashes(e, b)
+// renew emits an ordinary row in today's form.
+func (t *translation) renew(e *ledger.Entry) {
 	for _, r := range e.Results {
 		t.written[r.URI] = true
 	}
@@ -127,27 +153,10 @@ func (t *translation) entry(e *ledger.Entry) error {
 			t.blobOwners[cid] = e.Account
 		}
 	}
-	if b != nil {
-		if err := t.closeIfLast(b); err != nil {
-			return err
-		}
-	}
-	return t.emit(e)
-}
-
-// closeIfLast lets go of b after its last row, unless a damaged row that is yet to
-// come could have been about it.
-func (t *translation) closeIfLast(b *ledger.Batch) error {
-	if t.line < t.lastRow[b.ID] || t.repair && !b.Finished(t.at) {
-		return nil
-	}
-	delete(t.open, b.ID)
-	return t.noteReceipt(b)
-}
-
-func (t *translation) noteReceipt(b *ledger.Batch) (err error) {
-	t.receipts[b.ID], err = hashReceipt(b, t.now)
-	return err
+	// An upgrade must not revive an approval that its owner saw expire.
+	e.IgnoresPauses = e.Type == ledger.TypeApprove
+	renewHashes(e, t.open[e.Batch])
+	t.emit(e)
 }
 
 // renewHashes gives e's operations the keys of this release, which leave out
@@ -157,7 +166,7 @@ func renewHashes(e *ledger.Entry, b *ledger.Batch) {
 	for i := range e.Drafts {
 		d := &e.Drafts[i]
 		if d.Erased {
-			d.Key, e.Auto, d.Record = "", "", withoutCIDs(d.Record)
+			d.Key, e.Auto, d.Record = "", "", ledger.WithoutCIDs(d.Record, nil)
 		} else {
 			d.Key = d.Op.Key(e.Account)
 		}
@@ -165,7 +174,7 @@ func renewHashes(e *ledger.Entry, b *ledger.Batch) {
 	for i := range e.Writes {
 		w := &e.Writes[i]
 		if w.Erased {
-			w.Key, w.CID, w.Record = "", erasedCID(w.CID), withoutCIDs(w.Record)
+			w.Key, w.CID, w.Record = "", erasedCID(w.CID), ledger.WithoutCIDs(w.Record, nil)
 		} else {
 			w.Key = w.Op.Key(e.Account)
 		}
@@ -185,61 +194,28 @@ func erasedCID(cid string) string {
 	return ledger.ErasedCID
 }
 
-var cidField = regexp.MustCompile(`"cid":"b[a-z2-7]+"`)
-
-// withoutCIDs is for an erased reply, whose parent may be an erased post too.
-func withoutCIDs(record []byte) []byte {
-	return cidField.ReplaceAll(record, []byte(`"cid":"`+ledger.ErasedCID+`"`))
-}
-
 // keepDamaged puts what is left of a row where erase can reach it.
-func (t *translation) keepDamaged(row []byte, reason string) error {
-	if len(row) == 0 {
-		return nil
+func (t *translation) keepDamaged(row []byte, reason string) {
+	if len(row) > 0 {
+		t.emit(&ledger.Entry{At: t.at, Type: ledger.TypeLost, Text: string(row), Reason: reason})
 	}
-	return t.emit(&ledger.Entry{At: t.at, Type: ledger.TypeLost, Text: string(row), Reason: reason})
 }
 
-// lose stands in for a damaged row. Its entries bear the time of the row before,
-// since a later one would make the batches around them look expired.
-func (t *translation) lose(row []byte, cause error) error {
-	t.losses = append(t.losses, ledger.NewLoss(t.line, string(row), cause.Error()))
-	for _, b := range t.suspects(row) {
-		e := &ledger.Entry{At: t.at, Type: ledger.TypeLost, Batch: b.ID, Reason: "a row could not be read"}
-		b.Apply(e)
-		if err := t.emit(e); err != nil {
-			return err
-		}
+// lose notes a damaged row. Its batch is known only if it is sound as far as it goes,
+// since any other damage may have run over a newline and into the next row.
+func (t *translation) lose(row []byte, cause error) {
+	var batch string
+	if m := rowHeader.FindSubmatch(row); m != nil && errors.Is(syntaxError(row), io.ErrUnexpectedEOF) {
+		batch = string(m[1])
+	} else {
+		t.damage.Unplaced = t.emitted + 1
 	}
-	return t.keepDamaged(row, "it could not be read")
-}
-
-// suspects returns the batches that a damaged row may have held a claim of. Unless
-// it still says what it was, that is all which had something to send.
-func (t *translation) suspects(row []byte) []*ledger.Batch {
-	if kind, id, ok := cutShort(row); ok {
-		b := t.open[id]
-		switch {
-		case slices.Contains([]ledger.Type{ledger.TypeSeal, ledger.TypeBot, ledger.TypeClear, ledger.TypeSkip, ledger.TypeLint}, kind):
-			return nil
-		case b != nil && kind == ledger.TypeOutcome && len(b.In(t.at, ledger.Unknown)) > 0:
-			return nil // Its items stay unknown by themselves.
-		case b != nil:
-			return []*ledger.Batch{b}
-		}
-	}
-	var all []*ledger.Batch
-	for _, id := range slices.Sorted(maps.Keys(t.open)) {
-		if b := t.open[id]; len(b.In(t.at, ledger.AwaitingApproval, ledger.Ready, ledger.Failed)) > 0 {
-			all = append(all, b)
-		}
-	}
-	return all
+	t.damage.Lose(t.line, batch, string(row), cause.Error())
 }
 
 var (
-	// rowHeader is how both releases begin a row, with its type and its batch.
-	rowHeader = regexp.MustCompile(`^\{"v":\d,"at":"[^"]+","type":"([a-z]+)",(?:"batch":"([^"]+)")?`)
+	// rowHeader is how both releases begin a row, with its batch if it has one.
+	rowHeader = regexp.MustCompile(`^\{"v":\d,"at":"[^"]+","type":"[a-z]+",(?:"batch":"([^"]+)"|"[^b])`)
 	// rowStart matches the start of a row, also one that a tool has put spaces in.
 	rowStart = regexp.MustCompile(`"v"\s*:\s*\d+\s*,\s*"at"`)
 )
@@ -250,8 +226,8 @@ func trim(row []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(row, []by
 // batchOf returns the batch that a row is about, or "".
 func batchOf(row []byte) string {
 	row = trim(row)
-	if m := rowHeader.FindSubmatch(row[:min(len(row), 128)]); m != nil && len(m[2]) > 0 {
-		return string(m[2])
+	if m := rowHeader.FindSubmatch(row[:min(len(row), 128)]); m != nil && len(m[1]) > 0 {
+		return string(m[1])
 	}
 	var about struct {
 		Batch string `json:"batch"`
@@ -280,12 +256,10 @@ func decode(row []byte) (*ledger.Entry, error) {
 	return e, e.Validate()
 }
 
-// isTorn reports whether a last row with no newline stops short of its end. It was
-// never synced, so nothing was sent on the strength of it. One that gets to its
-// end may be a claim whose newline was damaged.
-func isTorn(row []byte) bool {
+// syntaxError returns why row does not begin with a whole JSON value, or nil.
+func syntaxError(row []byte) error {
 	_, err := jsontext.NewDecoder(bytes.NewReader(row)).ReadValue()
-	return err != nil
+	return err
 }
 
 // looksLikeRows reports whether data holds the start of a row, or is the first few
@@ -294,15 +268,4 @@ func looksLikeRows(data []byte) bool {
 	data = bytes.TrimRight(data, "\x00")
 	isCutShort := func(start string) bool { return strings.HasPrefix(start, string(data)) }
 	return rowStart.Match(data) || isCutShort(`{"v":1,"at"`) || isCutShort(`{"v":2,"at"`)
-}
-
-// cutShort reads the header of a row that is sound as far as it goes. Any other
-// damage may have run over a newline and into the next row.
-func cutShort(row []byte) (kind ledger.Type, batch string, ok bool) {
-	m := rowHeader.FindSubmatch(row)
-	_, err := jsontext.NewDecoder(bytes.NewReader(row)).ReadValue()
-	if m == nil || !errors.Is(err, io.ErrUnexpectedEOF) {
-		return "", "", false
-	}
-	return ledger.Type(m[1]), string(m[2]), true
 }

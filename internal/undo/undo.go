@@ -66,28 +66,24 @@ func Do(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledgerf
 		}
 		progress(list.Count(ledgerfile.UndoDeleted), total)
 		if err != nil {
-			return list, errors.Join(err, abandon(ctx, e, batchID, by))
+			return list, errors.Join(err, abandon(ctx, e, batchID, by, count))
 		}
 		left = left[count:]
 	}
 	return list, nil
 }
 
-// abandon rejects the deletes of a batch that are not done, even if ctx has ended. They
+// abandon stops those of a batch's deletes that are not done, even if ctx has ended. They
 // are approved, so a running sender would finish an undo that the owner was told had stopped.
-func abandon(ctx context.Context, e *engine.Engine, batchID, by string) error {
+func abandon(ctx context.Context, e *engine.Engine, batchID, by string, deletes int) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abandonTimeout)
 	defer cancel()
-	return e.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		b, err := tx.Batch(batchID)
-		if err != nil {
-			return err
-		}
-		if left := b.In(tx.Now, ledger.Ready, ledger.Failed, ledger.Unknown); len(left) > 0 {
-			tx.Append(ledger.Entry{Type: ledger.TypeReject, Batch: batchID, Items: left, By: by, Reason: "the undo stopped before it"})
-		}
-		return nil
-	})
+	all := make([]int, deletes)
+	for i := range all {
+		all[i] = i
+	}
+	_, err := (*ledgerfile.Ledger)(e.Ledger).Stop(ctx, batchID, by, "the undo stopped before it", all...)
+	return err
 }
 
 // An undoList is a list in the making.

@@ -3,7 +3,6 @@ package sqlite_test
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -160,33 +159,31 @@ func TestAFullDiskStopsSendsAndLosesNoPause(t *testing.T) {
 }
 
 // history yields n posts and replies that were sent a minute apart.
-func history(account syntax.DID, n int) iter.Seq2[*ledger.Entry, error] {
-	return func(yield func(*ledger.Entry, error) bool) {
-		for i := range n {
-			at := time.Now().Add(time.Duration(i-n)*time.Minute - 2*time.Hour)
-			id := syntax.NewTIDFromTime(at, 0).String()
-			record, parent := fmt.Sprintf(`{"text":"Post number %d, of about the usual length for one.","createdAt":"2026-01-02T03:04:05Z"`, i), ""
-			if i%2 == 1 {
-				parent = "at://did:web:reader.test/app.bsky.feed.post/" + id
-				record += fmt.Sprintf(`,"reply":{"parent":{"uri":%q},"root":{"uri":%[1]q}}`, parent)
-			}
-			op := operation.Op{Action: operation.Create, Collection: operation.Posts, RKey: id, Record: []byte(record + "}")}
-			key := ledger.BlobCID([]byte(id))
-			entries := []*ledger.Entry{
-				{Type: ledger.TypeSeal, Account: account, Auto: key, TTL: 3600_000, Drafts: []ledger.Draft{{Op: op, Key: key}}},
-				{Type: ledger.TypeClaim, Account: account, Claim: id, Writes: []ledger.Write{{Op: op, Key: key, CID: key, Kind: batchctx.KindPost, Parent: parent, Addressed: parent != ""}}},
-				{Type: ledger.TypeOutcome, Claim: id, Items: []int{0}, State: ledger.Sent, Results: []operation.Result{{URI: op.URI(account).String(), CID: key}}},
-			}
-			if i%50 == 0 { // It expires unsent.
-				entries = entries[:1]
-			}
-			for _, e := range entries {
-				if e.At, e.Batch = at, id; !yield(e, nil) {
-					return
-				}
-			}
+func history(account syntax.DID, n int) (all []*ledger.Entry) {
+	for i := range n {
+		at := time.Now().Add(time.Duration(i-n)*time.Minute - 2*time.Hour)
+		id := syntax.NewTIDFromTime(at, 0).String()
+		record, parent := fmt.Sprintf(`{"text":"Post number %d, of about the usual length for one.","createdAt":"2026-01-02T03:04:05Z"`, i), ""
+		if i%2 == 1 {
+			parent = "at://did:web:reader.test/app.bsky.feed.post/" + id
+			record += fmt.Sprintf(`,"reply":{"parent":{"uri":%q},"root":{"uri":%[1]q}}`, parent)
 		}
+		op := operation.Op{Action: operation.Create, Collection: operation.Posts, RKey: id, Record: []byte(record + "}")}
+		key := ledger.BlobCID([]byte(id))
+		entries := []*ledger.Entry{
+			{Type: ledger.TypeSeal, Account: account, Auto: key, TTL: 3600_000, Drafts: []ledger.Draft{{Op: op, Key: key}}},
+			{Type: ledger.TypeClaim, Account: account, Claim: id, Writes: []ledger.Write{{Op: op, Key: key, CID: key, Kind: batchctx.KindPost, Parent: parent, Addressed: parent != ""}}},
+			{Type: ledger.TypeOutcome, Claim: id, Items: []int{0}, State: ledger.Sent, Results: []operation.Result{{URI: op.URI(account).String(), CID: key}}},
+		}
+		if i%50 == 0 { // It expires unsent.
+			entries = entries[:1]
+		}
+		for _, e := range entries {
+			e.At, e.Batch = at, id
+		}
+		all = append(all, entries...)
 	}
+	return all
 }
 
 func errOf[T any](_ T, err error) error { return err }
@@ -207,7 +204,7 @@ func askAsThePageDoes(t *testing.T, l *ledgerfile.Ledger, s ledgertest.Story) {
 	}
 	require.NoError(t, (*ledger.Store)(l).View(ctx, func(tx *ledger.Tx) error {
 		_, _, err := tx.Began()
-		return errors.Join(err, errOf(tx.HasRecordsAfter("did:web:idle.test", 0)), errOf(tx.UnsentDrafts(account)))
+		return errors.Join(err, errOf(tx.RecordsAfter("did:web:idle.test", 0)), errOf(tx.UnsentDrafts(account)))
 	}))
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -51,41 +52,34 @@ type Compaction struct {
 }
 
 // Compact moves the finished batches and the skips from before a time to a new
-// ledger file at path, which is absolute. No later decision differs for it.
-func Compact(ctx context.Context, l *ledger.Store, before time.Time, path string, o Options) (Compaction, error) {
+// ledger file at path. No later decision differs for it.
+func Compact(ctx context.Context, l *ledger.Store, before time.Time, path string, o Options) (c Compaction, _ error) {
+	path, err := filepath.Abs(path)
+	if err = cmp.Or(l.Opened(), err); err != nil {
+		return c, err
+	}
 	if _, err := os.Lstat(path); err == nil {
-		return Compaction{}, fmt.Errorf("the archive must be a new file: %s: %w", path, fs.ErrExist)
+		return c, fmt.Errorf("the archive must be a new file: %s: %w", path, fs.ErrExist)
 	}
 	r, s := l.Reader(), newSurvey(l.Now())
 	if err := r.Visit(ctx, o.counting(s.note)); err != nil {
-		return Compaction{}, err
-	}
-	err := l.View(ctx, func(tx *ledger.Tx) error {
-		batches, err := tx.SendableBatches()
-		for _, b := range batches {
-			s.sendable[b.ID] = true
-		}
-		return err
-	})
-	if err != nil {
-		return Compaction{}, err
-	}
-	c, err := s.decide(before, o)
-	if err != nil {
 		return c, err
 	}
-	if c.Rows > 0 {
+	if err := l.View(ctx, s.noteUnfinished); err != nil {
+		return c, err
+	}
+	if c, err = s.decide(before, o); c.Rows > 0 {
 		c.Archive = path
 	}
-	if o.DryRun {
-		return c, nil
+	if err != nil || o.DryRun {
+		return c, err
 	}
 	if err := tidyLastArchive(ctx, r, s); err != nil || c.Rows == 0 {
 		return c, err
 	}
 
 	announce := func(w ledger.Rewriter) error {
-		w.Append(ledger.Entry{Type: ledger.TypeArchive, Target: path, Until: s.before, Began: s.began})
+		w.Append(ledger.Entry{Type: ledger.TypeArchive, Target: path, Until: c.Before, Began: s.began})
 		return nil
 	}
 	if err := r.Rewrite(ctx, s.noteLate, announce); err != nil {
@@ -96,6 +90,7 @@ func Compact(ctx context.Context, l *ledger.Store, before time.Time, path string
 		return c, err
 	}
 	c.Batches, c.Rows = 0, 0 // Some may yet have to stay.
+	// The oldest go first, so none that is left behind seems to be the latest word.
 	for step := range slices.Chunk(s.groups, groupsPerStep) {
 		if err = r.Rewrite(ctx, s.noteLate, func(w ledger.Rewriter) error { return c.move(ctx, w, archive, step) }); err != nil {
 			break
@@ -129,24 +124,22 @@ func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 	})
 }
 
-// move takes to the archive those of groups that are still to move, and the groups that
-// cannot stay without them.
+// move takes to the archive those of groups that are still to move.
 func (c *Compaction) move(ctx context.Context, w ledger.Rewriter, archive *ledger.Store, groups []*group) error {
 	var entries []*ledger.Entry
-	for todo := slices.Clone(groups); len(todo) > 0; todo = todo[1:] {
-		g := todo[0]
-		if g.stays || g.moved {
+	for _, g := range groups {
+		if g.stays {
 			continue
 		}
 		own, err := w.EntriesOf(g.batch, g.seq)
 		if err != nil {
 			return err
 		}
-		g.moved, entries, todo = true, append(entries, own...), append(todo, g.neededBy...)
+		entries = append(entries, own...)
 		c.count(g)
 	}
 	slices.SortFunc(entries, func(a, b *ledger.Entry) int { return cmp.Compare(a.Seq(), b.Seq()) })
-	if err := archive.ImportAtOnce(ctx, ledger.WriteSync, entries); err != nil {
+	if err := archive.Import(ctx, entries); err != nil {
 		return err
 	}
 	if err := w.Keep(entries); err != nil {
@@ -164,19 +157,16 @@ func (c *Compaction) count(g *group) {
 
 // A survey finds out, from every entry in order, which can leave the ledger.
 type survey struct {
-	now    time.Time
-	began  time.Time // the ledger, whatever has been archived
-	before time.Time // set by decide
+	now   time.Time
+	began time.Time // the ledger, whatever has been archived
 
 	groups      []*group // in the order of their first entries
 	batches     map[string]*group
+	unfinished  map[string]bool   // by batch
 	skips       map[int64]bool    // by number
 	claims      map[string]*group // that made each
 	latest      map[string]*group // the last batch that had to do with each subject
 	lastArchive string
-	// sendable has the batches that can still go out. A pause can keep one so
-	// after the expiry that its own entries show.
-	sendable map[string]bool
 
 	policies       map[string]time.Time // when each recorded policy last sealed a batch
 	latestPolicies map[syntax.DID]string
@@ -186,23 +176,31 @@ type survey struct {
 type group struct {
 	batch   string
 	account syntax.DID
-	seq     int64         // of its first entry
-	state   *ledger.Batch // nil once nothing can change it, or if its seal was lost
-	last    time.Time     // of its entries
+	seq     int64     // of its first entry
+	last    time.Time // of its entries
 	rows    int
-	unknown []string // its claims that are
-
-	needs    []*group // those that must stay if it does
-	neededBy []*group // the reverse
-	stays    bool
-	moved    bool
+	needs   []*group // those that must stay if it does
+	stays   bool
 }
 
 func newSurvey(now time.Time) *survey {
 	return &survey{
-		now: now, began: now, batches: map[string]*group{}, skips: map[int64]bool{}, claims: map[string]*group{}, latest: map[string]*group{},
-		sendable: map[string]bool{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
+		now: now, began: now, batches: map[string]*group{}, unfinished: map[string]bool{}, skips: map[int64]bool{},
+		claims: map[string]*group{}, latest: map[string]*group{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
 	}
+}
+
+// noteUnfinished notes the batches that wait, are unknown or can still go out.
+func (s *survey) noteUnfinished(tx *ledger.Tx) error {
+	tx.Now = tx.Now.Add(-clockSlack)
+	waiting, waitingErr := tx.OpenBatches(ledger.AwaitingApproval)
+	scheduled, scheduledErr := tx.OpenBatches(ledger.Scheduled)
+	unknown, unknownErr := tx.OpenBatches(ledger.Unknown)
+	sendable, sendableErr := tx.SendableBatches()
+	for _, b := range slices.Concat(waiting, scheduled, unknown, sendable) {
+		s.unfinished[b.ID] = true
+	}
+	return cmp.Or(waitingErr, scheduledErr, unknownErr, sendableErr)
 }
 
 func (s *survey) note(e *ledger.Entry) error {
@@ -234,18 +232,16 @@ func (s *survey) noteInBatch(e *ledger.Entry) *group {
 		g = &group{batch: e.Batch, account: e.Account, seq: e.Seq()}
 		s.groups, s.batches[e.Batch] = append(s.groups, g), g
 	}
-	g.rows, g.state = g.rows+1, fold(g.state, e)
+	g.rows++
 	if e.At.After(g.last) {
 		g.last = e.At
 	}
-	switch {
-	case e.Type == ledger.TypeSeal:
+	switch e.Type {
+	case ledger.TypeSeal:
 		s.policies[string(e.Policy)], s.latestPolicies[e.Account] = e.At, string(e.Policy)
 		s.follow(e.Auto, g)
-	case e.Type == ledger.TypeClaim:
-		s.claims[e.Claim], g.unknown = g, append(g.unknown, e.Claim)
-	case e.Type == ledger.TypeOutcome && e.State != ledger.Unknown:
-		g.unknown = slices.DeleteFunc(g.unknown, func(claim string) bool { return claim == e.Claim })
+	case ledger.TypeClaim:
+		s.claims[e.Claim] = g
 	}
 	for _, w := range e.Writes {
 		if w.Action == operation.Message { // A search for an unknown message must know which equal ones are taken.
@@ -264,7 +260,7 @@ func (s *survey) noteInBatch(e *ledger.Entry) *group {
 // link notes that g cannot stay without needed. Either may be nil.
 func link(g, needed *group) {
 	if g != nil && needed != nil && g != needed {
-		g.needs, needed.neededBy = append(g.needs, needed), append(needed.neededBy, g)
+		g.needs = append(g.needs, needed)
 	}
 }
 
@@ -295,17 +291,16 @@ func keep(groups ...*group) (linked int) {
 
 // decide settles which groups stay, and leaves only the others in s.groups.
 func (s *survey) decide(asked time.Time, o Options) (c Compaction, err error) {
-	if s.before, err = s.horizon(asked); err != nil {
+	if c.Before, err = s.horizon(asked); err != nil {
 		return c, err
 	}
-	c.Before = s.before
 	var staying []*group
 	for _, g := range s.groups {
 		switch {
-		case !o.covers(g.account), !g.last.Before(asked), g.batch == "" && !g.last.Before(s.before):
-		case len(g.unknown) > 0 || s.sendable[g.batch] || g.state != nil && !g.state.Finished(s.now.Add(-clockSlack)):
+		case !o.covers(g.account), !g.last.Before(asked), g.batch == "" && !g.last.Before(c.Before):
+		case s.unfinished[g.batch]:
 			c.Kept.Unfinished++
-		case !g.last.Before(s.before):
+		case !g.last.Before(c.Before):
 			c.Kept.Recent++
 		default:
 			continue

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -18,14 +19,6 @@ import (
 const maxTries = 5
 
 var errOvertaken = errors.New("agents kept writing to that person; nothing was changed, so try again")
-
-// A Person is whom Erase removes the texts to.
-type Person struct {
-	DID syntax.DID
-	// Convos are conversations that they are in. Erase finds for itself those in
-	// which a message has been sent.
-	Convos []string
-}
 
 // An Erasure is what Erase did, or would do.
 type Erasure struct {
@@ -45,9 +38,13 @@ type ErasedArchive struct {
 }
 
 // Erase removes the texts addressed to a person from the ledger, and from those
-// of its archives that are still where they were written.
-func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure, error) {
-	found := newFindings(who, o)
+// of its archives that are still where they were written. convos are conversations
+// that they are in, beyond those in which a message has been sent.
+func Erase(ctx context.Context, l *ledger.Store, did syntax.DID, convos []string, o Options) (Erasure, error) {
+	found := &findings{did, o.covers, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	for _, id := range convos {
+		found.theirs[id] = true
+	}
 	var archives []string
 	note := func(e *ledger.Entry) error { //nolint:unparam // A visitor may fail.
 		if e.Type == ledger.TypeArchive {
@@ -87,7 +84,8 @@ func Erase(ctx context.Context, l *ledger.Store, who Person, o Options) (Erasure
 // eraseIn erases in one ledger, and starts again if agents overtake it.
 func eraseIn(ctx context.Context, l *ledger.Store, found *findings, o Options) (done Erasure, err error) {
 	for range maxTries {
-		if done, err = eraseOnce(ctx, l, newEraser(found), o); !errors.Is(err, errOvertaken) {
+		x := &eraser{findings: found, items: map[string][]int{}, outside: map[int64]bool{}, open: map[string]*ledger.Batch{}}
+		if done, err = eraseOnce(ctx, l, x, o); !errors.Is(err, errOvertaken) {
 			break
 		}
 	}
@@ -149,14 +147,6 @@ type findings struct {
 	blobs map[string]bool
 }
 
-func newFindings(who Person, o Options) *findings {
-	f := &findings{who.DID, o.covers, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
-	for _, id := range who.Convos {
-		f.theirs[id] = true
-	}
-	return f
-}
-
 // noteConvos reports whether e shows that earlier drafts were for the person after all.
 func (f *findings) noteConvos(e *ledger.Entry) (missed bool) {
 	for _, d := range e.Drafts {
@@ -194,10 +184,6 @@ type eraser struct {
 
 	quotations *strings.Replacer
 	damaged    int
-}
-
-func newEraser(f *findings) *eraser {
-	return &eraser{findings: f, items: map[string][]int{}, outside: map[int64]bool{}, open: map[string]*ledger.Batch{}}
 }
 
 func (x *eraser) note(e *ledger.Entry) error {
@@ -247,12 +233,21 @@ func (x *eraser) note(e *ledger.Entry) error {
 			x.cids[sent.CID] = true
 		}
 	}
-	if b := fold(x.open[e.Batch], e); b != nil {
-		x.open[e.Batch] = b
-	} else {
-		delete(x.open, e.Batch)
-	}
+	x.fold(e)
 	return nil
+}
+
+// fold applies e to its batch. It lets go of that once no item can change state, so
+// that a long history is not held in memory.
+func (x *eraser) fold(e *ledger.Entry) {
+	if b := x.open[e.Batch]; b != nil {
+		b.Apply(e)
+		if len(b.In(time.Time{}, ledger.Sent, ledger.Rejected)) == len(b.Items) {
+			delete(x.open, e.Batch)
+		}
+	} else if e.Type == ledger.TypeSeal {
+		x.open[e.Batch] = ledger.NewBatch(e)
+	}
 }
 
 // addressed reports whether account's w is a text for the person.

@@ -35,7 +35,7 @@ func (j job) run(t *testing.T, o upkeep.Options) (err error) {
 	l := (*ledger.Store)(ledgertest.Open(t, j.Ledger))
 	defer l.Close()
 	if j.Erase != "" {
-		_, err = upkeep.Erase(t.Context(), l, upkeep.Person{DID: j.Erase}, o)
+		_, err = upkeep.Erase(t.Context(), l, j.Erase, nil, o)
 	} else {
 		_, err = upkeep.Compact(t.Context(), l, time.Now(), filepath.Join(j.Archives, l.NewID()+".db"), o)
 	}
@@ -73,7 +73,7 @@ func (j job) killAndFinish(t *testing.T, after time.Duration) {
 
 // killTimes are spread over the length of a job.
 func killTimes() (times []time.Duration) {
-	for i := range 8 {
+	for i := 0; i < 8; i += ledgertest.Size(3, 1) {
 		times = append(times, time.Duration(i*i)*700*time.Microsecond)
 	}
 	return times

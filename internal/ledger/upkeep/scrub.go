@@ -1,9 +1,9 @@
 package upkeep
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,14 +136,13 @@ func (s *scrubbing) references(op *operation.Op, finished bool) {
 	if !finished {
 		return
 	}
-	op.Record = cidField.ReplaceAllFunc(op.Record, func(field []byte) []byte {
-		cid := string(cidField.FindSubmatch(field)[1])
-		s.hash(&cid, op.Erased)
-		return []byte(`"cid":"` + cid + `"`)
-	})
+	only := s.cids
+	if op.Erased {
+		only = nil
+	}
+	left := ledger.WithoutCIDs(op.Record, only)
+	s.changed, op.Record = s.changed || !bytes.Equal(left, op.Record), left
 }
-
-var cidField = regexp.MustCompile(`"cid":"(b[a-z2-7]+)"`)
 
 // words erases *said if whole is set, and otherwise the texts that it quotes.
 func (s *scrubbing) words(said *string, whole bool) {

@@ -101,7 +101,7 @@ func (s *shop) compact(meanwhile ...func()) upkeep.Compaction {
 // eraseAlice calls each of meanwhile once, just before it takes the lock.
 func (s *shop) eraseAlice(meanwhile ...func()) upkeep.Erasure {
 	s.t.Helper()
-	e, err := upkeep.Erase(s.t.Context(), s.command(), upkeep.Person{DID: s.alice.DID}, s.atEndOfPass(2, meanwhile))
+	e, err := upkeep.Erase(s.t.Context(), s.command(), s.alice.DID, nil, s.atEndOfPass(2, meanwhile))
 	require.NoError(s.t, err)
 	return e
 }

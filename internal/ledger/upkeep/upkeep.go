@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
@@ -35,23 +34,6 @@ func (o Options) counting(visit func(*ledger.Entry) error) func(*ledger.Entry) e
 		}
 		return visit(e)
 	}
-}
-
-// fold applies e to its batch b. It returns nil once no item can change state, so
-// that a long history is not held in memory.
-func fold(b *ledger.Batch, e *ledger.Entry) *ledger.Batch {
-	switch {
-	case b != nil:
-		b.Apply(e)
-	case e.Type == ledger.TypeSeal:
-		b = ledger.NewBatch(e)
-	default:
-		return nil
-	}
-	if len(b.In(time.Time{}, ledger.Sent, ledger.Rejected)) == len(b.Items) {
-		return nil
-	}
-	return b
 }
 
 // withArchive calls use with the archive at path, which must exist.

@@ -81,7 +81,15 @@ func history(tb testing.TB, n int) string {
 func store(tb testing.TB, entries iter.Seq2[*ledger.Entry, error]) string {
 	path := tempPath(tb)
 	l := open(tb, path)
-	require.NoError(tb, (*ledger.Store)(l).Import(tb.Context(), entries))
+	var step []*ledger.Entry
+	for e, err := range entries {
+		require.NoError(tb, err)
+		if step = append(step, e); len(step) == 10_000 {
+			require.NoError(tb, (*ledger.Store)(l).Import(tb.Context(), step))
+			step = nil
+		}
+	}
+	require.NoError(tb, (*ledger.Store)(l).Import(tb.Context(), step))
 	require.NoError(tb, l.Close())
 	return path
 }

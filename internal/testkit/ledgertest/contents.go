@@ -85,13 +85,15 @@ func Import(t testing.TB, l *ledgerfile.Ledger, lines string) {
 
 // TryImport is [Import] for a caller with no test at hand.
 func TryImport(l *ledgerfile.Ledger, lines string) error {
-	return (*ledger.Store)(l).Import(context.Background(), func(yield func(*ledger.Entry, error) bool) {
-		for line := range strings.Lines(lines) {
-			if !yield(ledger.Decode([]byte(line))) {
-				return
-			}
+	var entries []*ledger.Entry
+	for line := range strings.Lines(lines) {
+		e, err := ledger.Decode([]byte(line))
+		if err != nil {
+			return err
 		}
-	})
+		entries = append(entries, e)
+	}
+	return (*ledger.Store)(l).Import(context.Background(), entries)
 }
 
 // Bytes returns all that the ledger file at path and the files beside it hold.
