@@ -15,6 +15,9 @@ import (
 // deleteMark is in the text of each post that the agent deletes again.
 const deleteMark = " oops "
 
+// largeJob is how many posts and threads some jobs have, which go in one request.
+const largeJob = 20
+
 // A job is deeds that one process is asked for together.
 type job struct {
 	Route   int // an index into routes
@@ -68,7 +71,11 @@ func plan(rng *rand.Rand, writes int, chat, gateway bool) (jobs []job) {
 			Route: pick(rng, open...), Meddle: rng.IntN(10) == 0,
 			Between: pick(rng, leaveAlone, settling, resolving), Skew: pick(rng, 0, 0, 200*time.Millisecond, -time.Minute),
 		}
-		for left := pick(rng, 1, 1, 2, 3); left > 0 && n < writes; left-- {
+		size, kinds := pick(rng, 1, 1, 2, 3), kinds
+		if routes()[j.Route].sendsAtOnce && writes-n > largeJob && rng.IntN(4) == 0 {
+			size, kinds = largeJob, []batchctx.Kind{batchctx.KindPost, batchctx.KindReply}
+		}
+		for left := size; left > 0 && n < writes; left-- {
 			d, length := deed{Kind: pick(rng, kinds...)}, 1
 			switch d.Kind {
 			case batchctx.KindPost, batchctx.KindReply:

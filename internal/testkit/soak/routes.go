@@ -17,6 +17,8 @@ type route struct {
 	// choosesKeys means that the agent can name a new record's rkey, and make
 	// equal calls without sealing them first.
 	choosesKeys bool
+	// sendsAtOnce means that all the posts of a job go in one request.
+	sendsAtOnce bool
 	// remote means that the writes go by way of a gateway, which is killed too.
 	remote bool
 	// do sees a job through, whatever errors it meets. past is what the ledger
@@ -28,7 +30,7 @@ type route struct {
 // audit is the same for all, so a further one needs only a row here.
 func routes() []route {
 	return []route{
-		{name: "Send", do: (*worker).bySend},
+		{name: "Send", do: (*worker).bySend, sendsAtOnce: true},
 		{name: "Seal", do: (*worker).bySeal},
 		{name: "AutoSeal", do: (*worker).byAutoSeal, choosesKeys: true},
 		{name: "Gateway", do: (*worker).byGateway, choosesKeys: true, remote: true},
