@@ -43,3 +43,37 @@ func TestResendOfPartOfAnUnknownRequestSendsNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"One.", "Two."}, w.texts())
 }
+
+func TestResendOfManyPostsWaitsOnlyForTheLookupOfTheFirst(t *testing.T) {
+	// unknownPosts sends two posts under a fault. From then on the second cannot be looked up.
+	unknownPosts := func(w *world, fault mockpds.Fault) (*guardedxrpc.Client, string) {
+		client := w.client(guardedxrpc.WithRetries(0, 0))
+		w.pds.Inject(applyWrites, fault)
+		w.pds.Inject(getRecord, mockpds.Fail(503, "UpstreamFailure"))
+		receipt, err := client.Send(w.ctx, batchctx.Post("One."), batchctx.Post("Two."))
+		requireOnly(t, err, guardedxrpc.ErrOutcomeUnknown)
+		lookups := 0
+		w.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+			if r.Method == getRecord {
+				if lookups++; lookups%2 == 0 {
+					return mockpds.Fail(503, "UpstreamFailure")
+				}
+			}
+			return mockpds.Pass()
+		})
+		return client, receipt.Batch
+	}
+
+	w := newWorld(t)
+	client, batch := unknownPosts(w, mockpds.Drop())
+	_, err := client.Resume(w.ctx, batch)
+	require.NoError(t, err)
+	require.Equal(t, []string{"One.", "Two."}, w.texts())
+
+	w = newWorld(t)
+	client, batch = unknownPosts(w, mockpds.LoseResponse())
+	w.agent.Delete(w.agent.Posts()[0])
+	_, err = client.Resume(w.ctx, batch)
+	requireOnly(t, err, guardedxrpc.ErrOutcomeUnknown)
+	require.Equal(t, []string{"Two."}, w.texts(), "the PDS turns down the repeat, since one of its posts is there")
+}

@@ -38,11 +38,16 @@ func searchFor(ctx context.Context, f *lookup.Finder, c *ledger.Claim) evidence 
 		return searchForChanges(ctx, f, c)
 	}
 	// The first nearly always tells; the rest matter if it was deleted since.
-	s := searchForCreates(ctx, f, c, created[:1])
-	if s.absent {
-		s = searchForCreates(ctx, f, c, created[1:])
+	first := searchForCreates(ctx, f, c, created[:1])
+	if !first.absent {
+		return first
 	}
-	return s
+	// A repeat need not wait until all of those can be seen, since the PDS turns it
+	// down whole if one is there.
+	if rest := searchForCreates(ctx, f, c, created[1:]); !rest.failed {
+		return rest
+	}
+	return first
 }
 
 func creates(c *ledger.Claim) []ledger.Write {
