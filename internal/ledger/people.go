@@ -163,5 +163,5 @@ func (tx *Tx) Rejections(account syntax.DID, since time.Time) iter.Seq2[*Entry, 
 // at or after since.
 func (tx *Tx) UndosAndRejections(since time.Time) ([]*Batch, error) {
 	return tx.batchesWithIDs(`SELECT id FROM guard_batches WHERE undo = 1 AND sealed >= $1
-		UNION SELECT batch FROM guard_entries WHERE type = 'reject' AND at >= $1`, since)
+		UNION ALL SELECT batch FROM guard_entries WHERE type = 'reject' AND at >= $1`, since)
 }
