@@ -19,13 +19,18 @@ import (
 // the format, and that is far fewer.
 const maxFields = 64
 
-// A shape has the names of the fields that an object must have, and of those that it may.
-type shape struct{ needs, may string }
+// A shape describes one kind of object.
+type shape struct {
+	needs, may string // the names of the fields that it must have, and of those that it may
+	form       string // an example, for whoever gave something that is no object
+	hint       string // ends the error about a field that it does not take
+}
 
 // forms shows what each field holds that is not just a string.
 var forms = map[string]string{
 	"texts":      `[TEXT, {"text": TEXT, "images": […]}]`,
-	"images":     `[{"path": FILE, "alt": TEXT}]`,
+	"images":     "[" + imageForm + "]",
+	"sendAt":     `a date and a time, such as "2027-02-01T09:00:00+01:00"`,
 	"langs":      `["en"]`,
 	"replies":    `"nobody", or a list of "mentioned", "following" and "followers"`,
 	"labels":     `{NAME: VALUE}`,
@@ -36,9 +41,13 @@ var forms = map[string]string{
 }
 
 var (
-	// neverEmpty has the fields without which a row means something else. An empty
-	// one may be a variable that was not set.
-	neverEmpty = []string{"parent", "sendAt", "replies"}
+	// neverEmpty has the fields without which a row means something else, and the
+	// remedy for an empty one. That may be a variable that was not set.
+	neverEmpty = map[string]string{
+		"parent":  "give the post to answer, as an AT-URI or a bsky.app link",
+		"sendAt":  "give " + forms["sendAt"] + ", or leave it out to send at once",
+		"replies": "give " + forms["replies"] + ", or leave it out to let anyone reply",
+	}
 	mayBeBlank = []string{"text", "alt", "title", "description"}
 )
 
@@ -53,8 +62,10 @@ func decode[T any](what string, value jsontext.Value, s shape) (out T, _ error) 
 	err := json.Unmarshal(value, &given)
 	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
 		return out, fmt.Errorf("the field %.40q is given twice", bad.JSONPointer.LastToken())
-	} else if err != nil || len(given) > maxFields {
-		return out, fmt.Errorf("%s must be an object, with at most %d fields", what, maxFields)
+	} else if err != nil || given == nil {
+		return out, fmt.Errorf("%s must be %s", what, s.form)
+	} else if len(given) > maxFields {
+		return out, fmt.Errorf("%s holds at most %d fields", what, maxFields)
 	}
 
 	needs, takes, fields := strings.Fields(s.needs), strings.Fields(s.needs+" "+s.may), map[string]jsontext.Value{}
@@ -64,13 +75,14 @@ func decode[T any](what string, value jsontext.Value, s shape) (out T, _ error) 
 		case name == "" && isEmpty(value) && properName(typed, fieldsOfAnyKind) != "":
 			// A plan that was made from a table has the fields of other kinds too, left empty.
 		case name == "":
-			return out, fmt.Errorf(`%s takes no %.40q; it takes %s. Labels go under "labels", and change nothing about what is sent, or when`,
-				what, typed, plain.List(takes))
+			return out, fmt.Errorf("%s takes no %.40q; it takes %s%s", what, typed, plain.List(takes), s.hint)
 		case fields[name] != nil:
 			return out, fmt.Errorf("the field %q is given twice", name)
-		case isEmpty(value) && !slices.Contains(needs, name) && !slices.Contains(neverEmpty, name):
+		case isEmpty(value) && neverEmpty[name] != "":
+			return out, fmt.Errorf("%q is empty; %s", name, neverEmpty[name])
+		case isEmpty(value) && !slices.Contains(needs, name): // It counts as left out.
 		case !slices.Contains(mayBeBlank, name) && (blank(asText(value)) || isEmpty(value) && name != "record"):
-			return out, fmt.Errorf("%q is empty", name)
+			return out, fmt.Errorf("%q is empty; give %s", name, cmp.Or(forms[name], "it a value"))
 		default:
 			fields[name] = value
 		}

@@ -62,8 +62,7 @@ func Read(file io.Reader, dir string, zone *time.Location) (Plan, error) {
 		before := strings.TrimSuffix(text, strings.TrimLeft(text[start:], ", \t\n"))
 		line := 1 + strings.Count(before, "\n")
 		if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			cause := cmp.Or(textfile.Stray(text[min(int(bad.ByteOffset), len(text)):]), bad.Err.Error())
-			r.faults.Add(line, errors.New("the row that starts here is not JSON: "+cause))
+			r.faults.Add(explain(text, line, bad))
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return Plan{}, err
 		}
@@ -72,6 +71,38 @@ func Read(file io.Reader, dir string, zone *time.Location) (Plan, error) {
 			return r.result()
 		}
 	}
+}
+
+// explain words what is wrong with the JSON of the row that starts on a line of text, and
+// returns the line to name.
+func explain(text string, line int, bad *jsontext.SyntacticError) (int, error) {
+	if errors.Is(bad, io.ErrUnexpectedEOF) {
+		last := 1 + strings.Count(strings.TrimRight(text, " \t\n"), "\n")
+		return min(line, last), errors.New("the file ends before this row, or the array, is closed")
+	}
+	at := min(int(bad.ByteOffset), len(text))
+	cause := cmp.Or(usualMistake(text[:at], text[at:]), bad.Err.Error())
+	badLine := 1 + strings.Count(text[:at], "\n")
+	if badLine > line {
+		return line, fmt.Errorf("the row that starts here is not JSON: on line %d, %s", badLine, cause)
+	}
+	return badLine, errors.New("not JSON: " + cause)
+}
+
+// usualMistake names the ways in which a model or a script strays from JSON, from
+// the text on either side of the error.
+func usualMistake(before, after string) string {
+	next := strings.TrimLeft(after, ", \t\n")
+	isAtComma := strings.HasPrefix(after, ",") || strings.HasSuffix(strings.TrimSpace(before), ",")
+	switch {
+	case strings.HasPrefix(after, "/"), strings.HasPrefix(after, "#"):
+		return "JSON has no comments"
+	case strings.HasPrefix(after, "NaN"), strings.HasPrefix(after, "Infinity"):
+		return "JSON has no NaN or Infinity; write null"
+	case isAtComma && (next == "" || next[0] == '}' || next[0] == ']'), strings.HasPrefix(after, ",\n"):
+		return "remove the trailing comma"
+	}
+	return textfile.Stray(after)
 }
 
 // nextRow returns the next row and the end of what came before it, or io.EOF.

@@ -52,16 +52,16 @@ func TestRows(t *testing.T) {
 
 func TestBadRows(t *testing.T) {
 	for row, want := range map[string]string{
-		`{"text":"Hi"}`:                                       `whose "kind" is`,
-		`{"to":"reader.test","text":"private"}`:               `whose "kind" is`,
-		`{"kind":"toot","text":"Hi"}`:                         `whose "kind" is`,
+		`{"text":"Hi"}`:                                       `needs a "kind"`,
+		`{"to":"reader.test","text":"private"}`:               `needs a "kind"`,
+		`{"kind":"toot","text":"Hi"}`:                         `the kind "toot" is not`,
 		`{"kind":"post","txt":"Hi"}`:                          `takes no "txt"`,
 		`{"kind":"post","text":" "}`:                          `needs a "text"`,
 		`{"kind":"post","text":7}`:                            `"text" must be a string`,
-		`{"kind":"reply","text":"Hi","parent":""}`:            `"parent" is empty`,
+		`{"kind":"reply","text":"Hi","parent":""}`:            `"parent" is empty; give the post to answer`,
 		`{"kind":"thread","texts":["a"],"parent":""}`:         `"parent" is empty`,
 		`{"kind":"thread","texts":[]}`:                        `"texts" is empty`,
-		`{"kind":"thread","texts":["a",null]}`:                `part 2 of "texts"`,
+		`{"kind":"thread","texts":["a",null]}`:                `part 2 of "texts": it must be a string, or`,
 		`{"kind":"record","collection":"a.b.c","record":"x"}`: `"record" must be an object`,
 		`"Hi"`: `must be an object`,
 
@@ -82,12 +82,13 @@ func TestBadRows(t *testing.T) {
 		`{"kind":"record","collection":"a.b.c","record":{"a":1,"a":2}}`:                 `given twice`,
 		"{\"kind\":\u00a0\"post\"}":                                                     `a no-break space (U+00A0)`,
 		`{"kind":“post”}`:                                                               `straight quotes`,
-		`{"kind":"post","text":"a",}`:                                                   `not JSON`,
-		`{"kind":"post","text":"a","score":NaN}`:                                        `not JSON`,
+		`{"kind":"post","text":"a",}`:                                                   `remove the trailing comma`,
+		`{"kind":"post","text":"a"},`:                                                   `remove the trailing comma`,
+		`{"kind":"post","text":"a","score":NaN}`:                                        `JSON has no NaN`,
 		"```json":                                                                       `remove the Markdown fence`,
-		`// the replies`:                                                                `not JSON`,
+		`// the replies`:                                                                `JSON has no comments`,
 		`{"kind":"post","text":"\ud83d"}`:                                               `not JSON`,
-		`{"kind":"post","text":"a"`:                                                     `the row that starts here is not JSON`,
+		`{"kind":"post","text":"a"`:                                                     `the row that starts here is not JSON: on line 4`,
 		"{\"kind\":\"post\",\"text\":\"caf\xe9\"}":                                      `not UTF-8`,
 	} {
 		t.Run(row[:min(len(row), 70)], func(t *testing.T) {
@@ -131,12 +132,12 @@ func TestTimeAskAndReplies(t *testing.T) {
 	for field, want := range map[string]string{
 		`"sendAt":"2027-07-01T09:00:00"`:   "has no zone, and the policy has no timezone",
 		`"sendAt":"tomorrow"`:              "is not a date and a time",
-		`"sendAt":1814425200`:              "must be a string",
-		`"sendAt":""`:                      "is empty",
+		`"sendAt":1814425200`:              `must be a date and a time, such as`,
+		`"sendAt":""`:                      `leave it out to send at once`,
 		`"sendAt":"0001-01-01T00:00:00Z"`:  "in the year 1",
 		`"ask":true`:                       "must be the reason",
-		`"replies":[]`:                     "is empty",
-		`"replies":false`:                  "is empty",
+		`"replies":[]`:                     `give "nobody"`,
+		`"replies":false`:                  `give "nobody"`,
 		`"replies":["nobody","followers"]`: `"replies" must be "nobody"`,
 	} {
 		_, err := read(`{"kind":"post","text":"Hi",` + field + `}`)
@@ -193,7 +194,9 @@ func TestNoPartOfABrokenFileIsUsed(t *testing.T) {
 		_, err := read(whole[:n])
 		require.Error(t, err, whole[:n])
 	}
-	_, err := read("[]")
+	_, err := read(strings.TrimSuffix(whole, "]") + "\n")
+	require.EqualError(t, err, "line 2: the file ends before this row, or the array, is closed")
+	_, err = read("[]")
 	require.ErrorContains(t, err, "no rows")
 }
 

@@ -15,6 +15,15 @@ import (
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
+const imageForm = `{"path": FILE, "alt": TEXT}`
+
+// The objects inside a row.
+var (
+	partShape  = shape{may: "text" + postFields, form: `a string, or an object such as {"text": TEXT, "images": […]}`}
+	cardShape  = shape{needs: "uri", may: "title description thumbnail", form: `an object such as {"uri": URL, "title": TEXT, "description": TEXT}`}
+	imageShape = shape{may: "path data alt", form: "an object such as " + imageForm}
+)
+
 // content is what a post, a part of a thread or a message shows.
 type content struct {
 	Text, Quote string
@@ -54,7 +63,7 @@ func (r *reader) thread(row row) (_ []batchctx.Item, err error) {
 	for i, value := range row.Texts {
 		if value.Kind() == '"' {
 			parts[i].Text = asText(value)
-		} else if parts[i], err = decode[content]("it", value, shape{may: "text" + postFields}); err != nil {
+		} else if parts[i], err = decode[content]("it", value, partShape); err != nil {
 			return nil, fmt.Errorf(`part %d of "texts": %w`, i+1, err)
 		}
 		if texts[i] = parts[i].Text; parts[i].isBlank() {
@@ -109,7 +118,7 @@ func (r *reader) addCard(item batchctx.Item, value jsontext.Value) (batchctx.Ite
 	card, err := decode[struct {
 		URI, Title, Description string
 		Thumbnail               jsontext.Value
-	}]("a card", value, shape{"uri", "title description thumbnail"})
+	}]("a card", value, cardShape)
 	item = item.WithCard(card.URI, card.Title, card.Description)
 	if err != nil || card.Thumbnail == nil {
 		return item, err
@@ -118,14 +127,21 @@ func (r *reader) addCard(item batchctx.Item, value jsontext.Value) (batchctx.Ite
 	return item.WithThumbnail(data), err
 }
 
+// image returns the file and the alt text that an object, or a bare path, gives.
 func (r *reader) image(value jsontext.Value) (data []byte, alt string, err error) {
-	image, err := decode[struct{ Path, Data, Alt string }]("an image", value, shape{may: "path data alt"})
+	if value.Kind() == '"' {
+		data, err = r.readImage(asText(value))
+		return data, "", err
+	}
+	image, err := decode[struct{ Path, Data, Alt string }]("an image", value, imageShape)
 	switch {
 	case err != nil:
 	case (image.Path == "") == (image.Data == ""):
 		err = errors.New(`an image needs either a "path" or its base64 as "data"`)
 	case image.Data != "":
-		data, err = base64.StdEncoding.DecodeString(image.Data)
+		if data, err = base64.StdEncoding.DecodeString(image.Data); err != nil {
+			err = fmt.Errorf(`an image's "data" must be the file in standard base64, with nothing before it: %w`, err)
+		}
 	default:
 		data, err = r.readImage(image.Path)
 	}

@@ -23,14 +23,14 @@ const (
 
 // kinds has the fields of each kind of row.
 var kinds = map[string]shape{
-	"post":    {"", "text split replies" + postFields},
-	"reply":   {"parent", "text split" + postFields},
-	"thread":  {"texts", "parent replies" + postFields},
-	"repost":  {"subject", ""},
-	"message": {"convo", "text quote shortLinks record"},
-	"record":  {"collection record", ""},
-	"put":     {"collection rkey record", ""},
-	"delete":  {"uri", ""},
+	"post":    {may: "text split replies" + postFields},
+	"reply":   {needs: "parent", may: "text split" + postFields},
+	"thread":  {needs: "texts", may: "parent replies" + postFields},
+	"repost":  {needs: "subject"},
+	"message": {needs: "convo", may: "text quote shortLinks record"},
+	"record":  {needs: "collection record"},
+	"put":     {needs: "collection rkey record"},
+	"delete":  {needs: "uri"},
 }
 
 var fieldsOfAnyKind = strings.Fields("text split replies parent texts subject convo collection rkey record uri" + postFields)
@@ -60,10 +60,17 @@ func (r *reader) readRow(line int, value jsontext.Value) error {
 	err := json.Unmarshal(value, &head, json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true))
 	kind := fold(head.Kind)
 	fields, isKnown := kinds[kind]
-	if err != nil || !isKnown {
-		return errors.New(`a row must be an object whose "kind" is post, reply, thread, repost, message, record, put or delete`)
+	const kindNames = "post, reply, thread, repost, message, record, put or delete"
+	switch {
+	case value.Kind() != '{':
+		return errors.New(`a row must be an object, such as {"kind": "post", "text": "Hello."}`)
+	case err != nil || kind == "":
+		return errors.New(`the row needs a "kind": ` + kindNames)
+	case !isKnown:
+		return fmt.Errorf("the kind %.40q is not %s", head.Kind, kindNames)
 	}
 	fields.may += commonFields
+	fields.hint = `. Labels go under "labels", and change nothing about what is sent, or when`
 	row, err := decode[row](fmt.Sprintf("a row of kind %q", kind), value, fields)
 	if err != nil {
 		return err
