@@ -15,6 +15,7 @@ import (
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/plan"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/compose"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/secret"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
@@ -68,6 +69,9 @@ func (s *Server) check(ctx context.Context, in itemsInput, said *summary) (out c
 		if r.Observed {
 			out.Lints = append(out.Lints, forModel(r.Violations)...)
 		}
+	}
+	for _, v := range out.Lints {
+		said.say(plain.Line("Advice, which stops nothing: " + v.String()))
 	}
 	_, err = s.sayIfPaused(ctx, said)
 	return out, err

@@ -8,6 +8,7 @@ package mcptools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -200,13 +202,30 @@ func call[In, Out any](ctx context.Context, run func(context.Context, In, *summa
 	// name is left for package plan to explain.
 	err := jsonv2.Unmarshal(arguments, &in, jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
 	if err != nil && len(arguments) > 0 {
-		return nil, fmt.Errorf("nothing was done, since the arguments do not fit the tool's schema: %.200w", err)
+		return nil, errors.New("nothing was done, since the arguments do not fit the tool's schema: " + misfit(err))
 	}
 	out, err := run(ctx, in, said)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(out)
+}
+
+// misfit words an error in decoding arguments without the names of Go's types.
+func misfit(err error) string {
+	bad, ok := errors.AsType[*jsonv2.SemanticError](err)
+	if !ok || bad.JSONPointer == "" {
+		return "they must be a JSON object"
+	}
+	name := bad.JSONPointer.LastToken()
+	if errors.Is(err, jsonv2.ErrUnknownName) {
+		return fmt.Sprintf("it has no argument %.40q", name)
+	}
+	forms := map[reflect.Kind]string{
+		reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.String: "a string",
+		reflect.Slice: `a list of rows, such as [{"kind": "post", "text": "Hello."}]`,
+	}
+	return fmt.Sprintf("%q must be %s", name, cmp.Or(forms[bad.GoType.Kind()], "as the schema describes it"))
 }
 
 // A summary is what a tool says in sentences, beside its output.
