@@ -68,9 +68,14 @@ var listed = func() map[string]method {
 		add(post, KindWrite, loggedIn, (*Gateway).write, string(route))
 	}
 	for _, nsid := range operation.Harmless() {
-		// The body of registerPush names a service for the PDS to call with the
-		// account's signature, which would get round the limit on Atproto-Proxy.
-		if !strings.HasPrefix(nsid, "com.atproto.") && !strings.HasSuffix(nsid, "registerPush") && !isVideoMethod(nsid) {
+		switch {
+		case strings.HasPrefix(nsid, "com.atproto."):
+		case strings.HasSuffix(nsid, "registerPush"):
+			// Its body names a service for the PDS to call with the account's
+			// signature, which would get round the limit on Atproto-Proxy.
+		case isVideoMethod(nsid):
+			add(post, KindUpload, loggedIn, (*Gateway).upload, nsid)
+		default:
 			add(post, KindSetting, loggedIn, (*Gateway).write, nsid)
 		}
 	}
@@ -91,28 +96,33 @@ func findMethod(r *http.Request) (method, error) {
 	}
 	nsid, isQuery := path[len(prefix):], r.Method == http.MethodGet || r.Method == http.MethodHead
 	m, isListed := listed[lower[len(prefix):]]
-	if isListed && (r.Method == m.verb || isQuery && m.verb == http.MethodGet) {
-		return m, nil
-	}
+	service := r.Header.Get(lookup.ProxyHeader)
 	switch _, err := syntax.ParseNSID(nsid); {
-	case isListed:
-		return m, refuse("%s takes %s", m.nsid, m.verb)
 	case err != nil:
 		return method{kind: KindOther}, refuse("the path does not name a method; write it plainly, as in %sapp.bsky.feed.getTimeline", prefix)
-	case isVideoMethod(nsid):
+	case isVideoMethod(nsid) && !isOtherService(service):
 		return method{nsid: nsid, kind: KindUpload}, refuse("%s is not served by a PDS; get a token from com.atproto.server.getServiceAuth "+
 			"and call https://video.bsky.app with it, or send the video by com.atproto.repo.uploadBlob", nsid)
-	case isQuery && isServiceQuery(nsid, r.Header.Get(lookup.ProxyHeader)):
+	case isListed && (r.Method == m.verb || isQuery && m.verb == http.MethodGet):
+		return m, nil
+	case isListed:
+		return m, refuse("%s takes %s", m.nsid, m.verb)
+	case isQuery && isServiceQuery(nsid, service):
 		return method{nsid: nsid, kind: KindRead, serve: (*Gateway).read}, nil
 	}
 	return method{nsid: nsid, kind: KindOther}, refuse("the gateway does not offer %s; if it is needed, the account's owner can do it in the app", nsid)
+}
+
+// isOtherService reports whether Atproto-Proxy names a service that the policy has to list.
+func isOtherService(service string) bool {
+	return service != "" && service != appViewService && service != chatService
 }
 
 // isServiceQuery reports whether nsid, as a query, is one that the PDS passes on
 // to the AppView, to chat, or to a service that the policy has to list.
 func isServiceQuery(nsid, service string) bool {
 	in := func(namespace string) bool { return strings.HasPrefix(strings.ToLower(nsid), namespace) }
-	if service != "" && service != appViewService && service != chatService {
+	if isOtherService(service) {
 		return !in("com.atproto.")
 	}
 	return in("app.bsky.") || in("chat.bsky.") && !in("chat.bsky.moderation.")

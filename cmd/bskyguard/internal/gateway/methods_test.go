@@ -105,14 +105,23 @@ func TestServiceTokensAreOnlyForVideo(t *testing.T) {
 }
 
 func TestTheVideoServicesMethodsSayWhereToGo(t *testing.T) {
+	const listed = "did:web:video.test#video"
 	s := newShop(t)
-	a := s.serve()
-	before := len(s.pds.Requests())
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprint(w, r.Header.Get("Atproto-Proxy"), string(body))
+	}
+	s.behind(map[string]http.HandlerFunc{"app.bsky.video.getUploadLimits": echo, "app.bsky.video.uploadVideo": echo})
+	a := s.serve(policy(t, `services = ["`+listed+`"]`))
 	for _, got := range []answer{a.get("app.bsky.video.getUploadLimits"), a.post("app.bsky.video.uploadVideo", "frames")} {
 		is(t, "400 GuardRefused", got)
 		assert.Contains(t, got.Message, "getServiceAuth")
 	}
-	assert.Empty(t, s.requestsSince(before))
+	is(t, "400 GuardRefused", a.post("app.bsky.video.uploadVideo", "frames", "Atproto-Proxy", "did:web:other.test#video"))
+
+	// A service that the policy lists gets them.
+	assert.Equal(t, listed, a.get("app.bsky.video.getUploadLimits", "Atproto-Proxy", listed).body)
+	assert.Equal(t, listed+"frames", a.post("app.bsky.video.uploadVideo", "frames", "Atproto-Proxy", listed, "Content-Type", "video/mp4").body)
 }
 
 func TestTheSessionSaysThatTheEmailIsConfirmed(t *testing.T) {
