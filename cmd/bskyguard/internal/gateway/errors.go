@@ -36,6 +36,9 @@ func (e *apiError) write(w http.ResponseWriter) {
 	if !e.retryAt.IsZero() {
 		w.Header().Set("Retry-After", strconv.Itoa(int(max(time.Until(e.retryAt), 0).Seconds())+1))
 	}
+	if e.status == http.StatusTooManyRequests && !e.retryAt.IsZero() { // Clients of a PDS read this one.
+		w.Header().Set("RateLimit-Reset", strconv.FormatInt(e.retryAt.Unix()+1, 10))
+	}
 	writeJSON(w, e.status, e)
 }
 

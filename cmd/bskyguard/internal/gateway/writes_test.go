@@ -42,10 +42,7 @@ func TestAWriteGetsThePDSsOwnAnswer(t *testing.T) {
 func TestARefusalSaysWhy(t *testing.T) {
 	s := newShop(t)
 	a := s.serve(policy(t, "[guards.debris]\nmode = \"refuse\""))
-	bot := s.pds.Account("echo.test")
-	bot.LabelBot()
 	for want, got := range map[string]answer{
-		"known bot: ":     a.reply(bot.Post("Great post!"), "Try our oolong."),
 		"debris: ":        a.say("<think>oolong</think>Hello"),
 		"well-formed: ":   a.post("/XRPC/com.atproto.repo.CREATERECORD/", a.postBody(strings.Repeat("oolong ", 50))),
 		"secret: ":        a.say("My oolong token is " + a.token),
@@ -55,9 +52,46 @@ func TestARefusalSaysWhy(t *testing.T) {
 	} {
 		is(t, "400 GuardRefused", got)
 		assert.Contains(t, got.Message, want)
-		assert.NotContains(t, got.Message, "AllowBot", "that remedy is not open to this agent")
 	}
 	assert.Empty(t, s.requests(createRecord))
+}
+
+// The gateway cuts that remedy out of a message by its words, so this holds each message to its end.
+func TestAnAgentIsNotToldToGiveAllowBotAReason(t *testing.T) {
+	s := newShop(t)
+	a := s.serve()
+	bot := s.pds.Account("echo.test")
+	bot.LabelBot()
+	refused := a.reply(bot.Post("Great post!"), "Try our oolong.")
+	is(t, "400 GuardRefused", refused)
+	assert.Equal(t, "known bot: reply 1 reaches "+bot.DID.String()+", which labels itself a bot; drop it", refused.Message)
+
+	defer s.pds.LagIndex()()
+	question := s.pds.Account("new.test").Post("What is there?")
+	s.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if r.Query.Get("collection") == "app.bsky.actor.profile" {
+			return mockpds.Fail(http.StatusBadRequest, "RepoNotFound")
+		}
+		return mockpds.Pass()
+	})
+	unsure := a.reply(question, "There is oolong.")
+	is(t, "503 GuardUnavailable", unsure)
+	assert.Contains(t, unsure.Message, "(if the account is gone, drop the item)")
+	assert.Empty(t, s.texts())
+}
+
+// The gateway reads only a write's repo, and relies on the guard to refuse a body that has two.
+func TestNoDraftIsKeptForAnotherRepo(t *testing.T) {
+	s := newShop(t)
+	a := s.serve(policy(t, approveAll))
+	own, other := `"repo":"`+a.did+`"`, `"repo":"`+s.reader.DID.String()+`"`
+	capital := strings.Replace(other, "repo", "Repo", 1)
+	for _, repo := range []string{other + "," + own, own + "," + other, other + `,"repo":null`, own + "," + capital, capital} {
+		is(t, "400 GuardRefused", a.post(createRecord, strings.Replace(a.postBody("Some oolong."), own, repo, 1)))
+	}
+	pending, err := s.owner().Pending(inTime(t))
+	require.NoError(t, err)
+	assert.Empty(t, pending)
 }
 
 func TestOverTheBudget(t *testing.T) {
@@ -68,6 +102,8 @@ func TestOverTheBudget(t *testing.T) {
 	is(t, "429 RateLimitExceeded", held)
 	wait, _ := strconv.Atoi(held.header.Get("Retry-After"))
 	assert.InDelta(t, 3600, wait, 120)
+	reset, _ := strconv.Atoi(held.header.Get("RateLimit-Reset"))
+	assert.InDelta(t, time.Now().Add(time.Hour).Unix(), reset, 120)
 	assert.Len(t, s.texts(), 1)
 }
 
