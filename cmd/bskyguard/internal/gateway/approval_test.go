@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +94,17 @@ func TestTwoGatewaysSendEachItemOnce(t *testing.T) {
 		assert.Len(t, s.texts(), 6)
 		assert.Len(t, s.pds.Messages(convo), 6)
 	})
+}
+
+func TestOnlyTheAgentCanReadItsDraftBack(t *testing.T) {
+	a := newShop(t).serve(policy(t, approveAll+"\n"+`waiting = "accept"`))
+	uri := a.say("Some oolong.").URI
+	query := getRecord + "?repo=shop.test&collection=app.bsky.feed.post&rkey=" + path.Base(uri)
+	draft := a.get(query)
+	assert.Equal(t, uri, draft.URI)
+	assert.Contains(t, draft.body, `"text":"Some oolong."`)
+	assert.Contains(t, draft.body, `"state":"awaiting_approval"`)
+	is(t, "400 RecordNotFound", a.with("").get(query))
 }
 
 func TestAPauseStopsTheAgentAndTheSender(t *testing.T) {

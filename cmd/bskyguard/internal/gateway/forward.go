@@ -161,15 +161,19 @@ func (g *Gateway) getRecord(w http.ResponseWriter, c call) error {
 	if wanted := query.Get("cid"); err != nil || wanted != "" && wanted != cid {
 		return g.read(w, c)
 	}
-	guard := map[string]string{"state": string(item.State), "batch": receipt.Batch}
-	writeJSON(w, http.StatusOK, map[string]any{"uri": uri, "cid": cid, "value": item.Draft.Record, "bskyguard": guard})
+	writeJSON(w, http.StatusOK, struct {
+		URI   syntax.ATURI      `json:"uri"`
+		CID   string            `json:"cid"`
+		Value jsontext.Value    `json:"value"`
+		Guard map[string]string `json:"bskyguard"`
+	}{uri, cid, jsontext.Value(item.Draft.Record), map[string]string{"state": string(item.State), "batch": receipt.Batch}})
 	return nil
 }
 
 const videoService = "did:web:video.bsky.app"
 
-// isVideoMethod reports whether nsid is the video service's. A PDS does not pass
-// such a request on, so a client sends it there itself.
+// isVideoMethod reports whether nsid is the video service's. A PDS passes such a
+// request on only to a service that it names, so clients send it there themselves.
 func isVideoMethod(nsid string) bool {
 	return strings.HasPrefix(strings.ToLower(nsid), "app.bsky.video.")
 }

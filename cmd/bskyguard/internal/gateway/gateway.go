@@ -117,6 +117,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			e := answerTo(err, m.kind)
 			e.write(w)
 			failure = []slog.Attr{slog.String("error", e.Name), slog.String("batch", e.Batch), slog.String("cause", e.cause)}
+			failure = slices.DeleteFunc(failure, func(a slog.Attr) bool { return a.Value.String() == "" })
 		}
 	})
 	g.Observe(m.kind, answer.Code, answer.Duration)
