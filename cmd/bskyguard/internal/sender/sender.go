@@ -143,13 +143,15 @@ func (s *Sender) poll(ctx context.Context) {
 		if !isKnown && j.isUnknown {
 			t.at = now.Add(settleAfter)
 		}
-		if turns[j] = t; now.Before(t.at) || ctx.Err() != nil {
+		switch {
+		case now.Before(t.at) || ctx.Err() != nil:
+			turns[j] = t
 			continue
-		}
-		if j.isUnknown {
+		case j.isUnknown:
 			settle()
-		} else {
-			outage = outage || mustWait() || ctx.Err() != nil || s.send(ctx, j.batch)
+		case outage || mustWait(): // This counts as a try, so that the next is later.
+		case ctx.Err() == nil:
+			outage = s.send(ctx, j.batch)
 		}
 		turns[j] = turn{at: time.Now().Add(min(firstWait<<min(t.tries, 20), longestWait)), tries: t.tries + 1}
 	}
