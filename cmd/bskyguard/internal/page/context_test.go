@@ -71,21 +71,35 @@ func TestThePicturesThatADraftAnswersAreShown(t *testing.T) {
 	assert.Contains(t, s.get("/").text, "That post is not there")
 }
 
-func TestADraftsThumbnailAndVideoAreShownOrSaidToBeMissing(t *testing.T) {
+func TestADraftsFilesAreShownOrSaidToBeMissing(t *testing.T) {
 	s := newShop(t)
-	s.draft(batchctx.Post("A card.").WithCard("https://shop.test/", "Shop", "").WithThumbnail(picture(t, 4, 2)))
-	film := func(text string, uploader util.LexClient) {
-		uploaded, err := atproto.RepoUploadBlob(t.Context(), uploader, strings.NewReader("\x00\x00\x00\x18ftypmp42\x00\x00\x00\x00mp42isom"+text))
+	upload := func(uploader util.LexClient, data string) *util.LexBlob {
+		uploaded, err := atproto.RepoUploadBlob(t.Context(), uploader, strings.NewReader(data))
 		require.NoError(t, err)
-		s.draft(record(object{"text": text, "embed": object{"$type": "app.bsky.embed.video", "video": uploaded.Blob, "alt": "Pouring tea"}}))
+		return uploaded.Blob
 	}
-	film("Kept.", s.agent)
-	film("Uploaded round the guard.", s.account.Client())
+	draft := func(text, kind string, embed object) {
+		embed["$type"] = "app.bsky.embed." + kind
+		s.draft(record(object{"text": text, "embed": embed}))
+	}
+	const mp4 = "\x00\x00\x00\x18ftypmp42\x00\x00\x00\x00mp42isom"
+	s.draft(batchctx.Post("A card.").WithCard("https://shop.test/", "Shop", "").WithThumbnail(picture(t, 4, 2)))
+	draft("Kept.", "video", object{"video": upload(s.agent, mp4+"kept")})
+	draft("Uploaded round the guard.", "video", object{"video": upload(s.account.Client(), mp4), "alt": "Pouring tea"})
+	unplayable := upload(s.agent, "\x00\x00\x00\x14ftypqt  ")
+	unplayable.MimeType = "video/mp4"
+	draft("Unplayable.", "video", object{"video": unplayable})
+	unkept := upload(s.account.Client(), string(picture(t, 3, 3)))
+	draft("No image.", "images", object{"images": []object{{"image": unkept, "alt": "A pot"}}})
+	draft("No thumbnail.", "external", object{"external": object{"uri": "https://shop.test/", "title": "Shop", "description": "", "thumb": unkept}})
 
 	inbox := s.get("/")
 	assert.Equal(t, []string{"image/png"}, inbox.card("A card.").files())
 	assert.Equal(t, []string{"video/mp4"}, inbox.card("Kept.").files())
 	assert.Regexp(t, `a video that cannot be shown here.*Pouring tea`, inbox.card("round the guard").text)
+	assert.Contains(t, inbox.card("Unplayable.").text, "a video that cannot be shown here")
+	assert.Regexp(t, `an image that cannot be shown here.*A pot`, inbox.card("No image.").text)
+	assert.Contains(t, inbox.card("No thumbnail.").text, "a picture that cannot be shown here")
 	assert.NotRegexp(t, `bafk|embed\.`, inbox.text, "there are no hashes or raw fields")
 }
 

@@ -42,8 +42,9 @@ type draft struct {
 	MovesWith []*draft
 
 	// [page.complete] sets these.
-	Reaches []reached // whom it answers
-	Beside  []int     // the lengths of the other drafts that wait
+	Reaches []reached             // whom it answers
+	Beside  []int                 // the lengths of the other drafts that wait
+	hidden  map[preview.File]bool // its files that cannot be shown
 }
 
 type reached struct {
@@ -201,7 +202,7 @@ func (p *page) complete(drafts ...*draft) error {
 	filling.Wait()
 
 	for _, d := range drafts {
-		p.measureImages(d)
+		p.measureFiles(d)
 		for _, other := range drafts {
 			if other != d && other.Waits() && other.Length > 0 && len(d.Beside) < listSize {
 				d.Beside = append(d.Beside, other.Length)

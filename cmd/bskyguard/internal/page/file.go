@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
 	"io"
 	"net/http"
 	"net/url"
@@ -25,8 +24,8 @@ const (
 	fetchTimeout = 10 * time.Second
 	// maxFetched is twice what a post's image may be.
 	maxFetched = 2 * picture.MaxBytes
-	// shapesKept is how many images need not be read again for each screen.
-	shapesKept = 1000
+	// measuresKept is how many files need not be read again for each screen.
+	measuresKept = 1000
 	// tallest is the most that an image's height may be of its width, and widest the reverse.
 	tallest, widest = 5, 4
 )
@@ -35,32 +34,50 @@ const (
 // the page's own origin.
 var shownTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "video/mp4", "video/webm"}
 
-// measureImages goes by the bytes of d's images, since its record may lie or be silent.
-func (p *page) measureImages(d *draft) {
-	for i, f := range d.Images {
-		shape, known := p.shapes.Get(f.CID)
-		if !known {
-			data, _ := p.Ledger.Blob(p.ctx, f.CID) // One that is not kept is no picture.
-			prepared, err := picture.Prepare(data, maxFetched)
-			if err != nil {
-				continue
-			}
-			shape = image.Pt(prepared.Width, prepared.Height)
-			p.shapes.Add(f.CID, shape)
+// A measure is what the bytes of a draft's file say of it.
+type measure struct {
+	kind          string // its media type, or "" if the ledger does not keep it
+	width, height int    // zero if it is not a picture
+}
+
+// measureFiles goes by the bytes of d's files, since its record may lie or be silent.
+func (p *page) measureFiles(d *draft) {
+	d.hidden = map[preview.File]bool{}
+	for _, f := range d.Files() {
+		m, isVideo := p.measure(f.CID), f == d.Video
+		if m.width > 0 {
+			f.Width, f.Height = m.width, m.height
 		}
-		d.Images[i].Width, d.Images[i].Height = shape.X, shape.Y
+		if d.Standing == ledgerfile.Sent { // The ledger has let go of it, and only pictures are fetched.
+			d.hidden[*f] = isVideo
+		} else {
+			d.hidden[*f] = !slices.Contains(shownTypes, m.kind) || strings.HasPrefix(m.kind, "video/") != isVideo
+		}
 	}
 }
 
-// HasVideoFile reports whether the ledger keeps the draft's video. It lets go of one that was sent.
-func (d *draft) HasVideoFile() bool {
-	return d.State != ledgerfile.Sent && slices.Contains(d.Draft.Blobs, d.Video.CID)
+func (p *page) measure(cid string) measure {
+	m, known := p.measures.Get(cid)
+	if known {
+		return m
+	}
+	data, err := p.Ledger.Blob(p.ctx, cid)
+	if err != nil {
+		return m
+	}
+	m.kind = http.DetectContentType(data)
+	if prepared, err := picture.Prepare(data, maxFetched); err == nil {
+		m.width, m.height = prepared.Width, prepared.Height
+	}
+	p.measures.Add(cid, m)
+	return m
 }
 
 // A figure is a file as a template shows it.
 type figure struct {
-	Alt, Address  string
-	Width, Height int // of the room that is kept for it, so that its arrival moves nothing
+	Alt           string
+	Address       string // "" if it cannot be shown
+	Width, Height int    // of the room that is kept for it, so that its arrival moves nothing
 }
 
 // Tall reports whether it needs a row of its own.
@@ -74,6 +91,15 @@ func newFigure(f preview.File) figure {
 		ratio = min(max(float64(f.Height)/float64(f.Width), 1.0/widest), tallest)
 	}
 	return figure{Alt: f.Alt, Address: address.String(), Width: width, Height: int(width * ratio)}
+}
+
+// Figure returns one of the draft's own files.
+func (d *draft) Figure(f preview.File) figure {
+	shown := newFigure(f)
+	if d.hidden[f] {
+		shown.Address = ""
+	}
+	return shown
 }
 
 // file serves a draft's file from the ledger, or someone's published image. The

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"html/template"
-	"image"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -66,11 +65,11 @@ type Config struct {
 // A site is what all requests share.
 type site struct {
 	Config
-	visits  visits
-	guesses *rate.Limiter
-	news    *lru.Cache[string, news]
-	shapes  *lru.Cache[string, image.Point] // of drafts' images, by CID
-	screens map[string]*template.Template
+	visits   visits
+	guesses  *rate.Limiter
+	news     *lru.Cache[string, news]
+	measures *lru.Cache[string, measure] // by CID
+	screens  map[string]*template.Template
 
 	probes   rate.Sometimes
 	probeErr atomic.Pointer[error]
@@ -108,7 +107,7 @@ func New(c Config) (_ http.Handler, err error) {
 	if s.news, err = lru.New[string, news](newsKept); err != nil {
 		return nil, err
 	}
-	if s.shapes, err = lru.New[string, image.Point](shapesKept); err != nil {
+	if s.measures, err = lru.New[string, measure](measuresKept); err != nil {
 		return nil, err
 	}
 	s.screens = s.parseScreens()
