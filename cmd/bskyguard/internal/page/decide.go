@@ -270,7 +270,7 @@ func (p *page) reject() error {
 		return errNoReason
 	}
 	return p.decide("Rejected", func(c *choice) error {
-		leaves := p.typed("afterwards") == "leave" && slices.ContainsFunc(c.items, func(i int) bool { return c.Items[i].Draft.Addressed })
+		leaves := p.leaves(c)
 		switch {
 		case c.isStale:
 			return errStale
@@ -292,12 +292,33 @@ func (p *page) reject() error {
 func (p *page) stopDrafts(c *choice) error {
 	stopped, err := p.Ledger.Stop(p.ctx, c.Batch, p.By, "stopped before it went out", c.items...)
 	switch {
-	case err != nil || len(stopped) >= len(c.picks):
+	case err != nil:
 		return err
+	case len(stopped) >= len(c.picks):
+		return p.leaveTargets(c)
 	case c.picks[0].State == ledgerfile.Rejected: // It is a second tap.
 		return errStale
 	}
 	return errTooLate
+}
+
+// leaves reports whether c's drafts answer someone, and the form says that the agent is not to do so again.
+func (p *page) leaves(c *choice) bool {
+	return p.typed("afterwards") == "leave" && slices.ContainsFunc(c.picks, func(d pick) bool { return d.Draft.Draft.Addressed })
+}
+
+// leaveTargets leaves what c's stopped drafts answer, if the form says so.
+func (p *page) leaveTargets(c *choice) (err error) {
+	if !p.leaves(c) {
+		return nil
+	}
+	if p.hasNewMessage(c) {
+		return setback("It is stopped. A new message has come, which the agent may answer.")
+	}
+	for _, d := range c.picks {
+		err = errors.Join(err, p.Ledger.Leave(p.ctx, c.Account, c.Items[d.Index].Target, p.By, "the owner stopped its answer"))
+	}
+	return err
 }
 
 // resolve takes the owner's word on an unknown item. "dropped" is "failed" for an

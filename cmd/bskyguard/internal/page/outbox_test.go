@@ -85,6 +85,21 @@ func TestWhatIsTriedAgainSaysSoAndCanBeStopped(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatWasTriedSinceTheScreenCanBeLeftUnanswered(t *testing.T) {
+	s := newShop(t)
+	reply := s.reply("Open?", "Regretted.")
+	s.draft(reply)
+	held := s.get("/").press("Pause").press("Approve")
+	mend := s.breakWrites(mockpds.Fail(400, "InvalidRequest"))
+	held.press("Unpause and send 1")
+	s.await("/outbox", "Trying again")
+	held.press("Leave unanswered")
+	mend()
+	_, err := s.client().Send(t.Context(), reply)
+	assert.ErrorContains(t, err, "the owner chose to leave")
+	s.flush()
+}
+
 func TestWhatIsTriedAgainGoesOutWhenTheServerRecovers(t *testing.T) {
 	s := newShop(t)
 	s.draft(batchctx.Post("Wanted."))
