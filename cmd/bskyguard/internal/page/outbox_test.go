@@ -60,7 +60,7 @@ func TestAnUndoStopsWhatHasYetToGoOut(t *testing.T) {
 	list := s.get("/").press("Pause").press("Approve").follow("Undo…").press("The last hour")
 	assert.Regexp(t, `Will be deleted.*Sent\..*will be stopped.*Held\.`, list.text)
 	done := list.press("Delete 1 record and stop")
-	assert.Contains(t, done.text, "Unpause sends nothing")
+	assert.Regexp(t, `Stopped 1 draft\..*Unpause sends nothing`, done.text)
 	done.press("Unpause")
 	s.flush()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/preview"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -132,9 +133,13 @@ func (p *page) undo() error {
 	if err != nil || scope.Until.IsZero() {
 		return errBadForm
 	}
-	var n news
-	if _, n.Notice, err = p.actOnEach("Stopped", p.stopDrafts); err != nil {
+	stopped, notice, err := p.actOnEach("Stopped", p.stopDrafts)
+	if err != nil {
 		return err
+	}
+	n := news{Notice: notice}
+	if len(stopped) == 1 { // No card is left to say so.
+		n.Notice = cmp.Or(notice, "Stopped "+plain.Count(len(stopped[0].picks), "draft")+".")
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, undoTimeout)
 	defer cancel()
