@@ -69,6 +69,7 @@ func TestThePicturesThatADraftAnswersAreShown(t *testing.T) {
 	s.reader.Delete(s.reader.Posts()[0])
 	assert.Equal(t, []string{"image/svg+xml", "image/png"}, card.files(), "one that is gone says so")
 	assert.Contains(t, s.get("/").text, "That post is not there")
+	assert.Contains(t, s.get("/", "Bskyguard-Seen", "none").text, "That post is not there", "the script's next fetch does not bring it back")
 }
 
 func TestADraftsFilesAreShownOrSaidToBeMissing(t *testing.T) {
@@ -109,7 +110,15 @@ func TestAConversationIsShownAsItIsNow(t *testing.T) {
 	s.account.Message(s.reader, "It is packed.")
 	convo := s.reader.Message(s.account, "Thanks!").ConvoID
 	s.draft(batchctx.Message(convo, "You are welcome."))
+	s.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
+		if strings.HasSuffix(r.Method, "getProfile") {
+			return mockpds.Fail(502, "UpstreamFailure")
+		}
+		return mockpds.Pass()
+	})
 	before := s.get("/")
+	s.pds.InjectFunc(nil)
+	assert.Contains(t, before.text, "@reader.test One tin", "a conversation names its own members")
 	assert.Regexp(t, `One tin.*It is packed.*Thanks!.*You are welcome`, before.text)
 	assert.NotContains(t, before.text, "newer than this draft")
 

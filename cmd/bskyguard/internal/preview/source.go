@@ -173,11 +173,13 @@ func (s *Source) get(ctx context.Context, maxAge time.Duration, method syntax.NS
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	fresh := answer{at: time.Now()}
-	if err := c.Get(ctx, method, p, &fresh.body); err != nil {
-		return err
-	}
+	err = c.Get(ctx, method, p, &fresh.body)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	delete(s.answers, key) // An older answer would bring back a post that has been deleted.
+	if err != nil {
+		return err
+	}
 	if s.answers == nil || len(s.answers) >= cacheSize {
 		s.answers = map[string]answer{}
 	}
@@ -329,7 +331,15 @@ func (s *Source) readConversation(ctx context.Context, maxAge time.Duration, c *
 	for _, view := range slices.Backward(out.Messages) {
 		if strings.HasSuffix(view.Type, "#messageView") { // Others were deleted, or say that someone left.
 			text, quote := Mark(newRoom().take(view.Text)), ParsePost(view.Embed.Record.URI)
-			c.Messages = append(c.Messages, Message{ID: view.ID, Sender: s.Person(ctx, view.Sender.DID), At: view.SentAt, Text: text, Quote: quote})
+			c.Messages = append(c.Messages, Message{ID: view.ID, Sender: s.member(ctx, c, view.Sender.DID), At: view.SentAt, Text: text, Quote: quote})
 		}
 	}
+}
+
+// member looks up only someone whom c does not list.
+func (s *Source) member(ctx context.Context, c *Conversation, did syntax.DID) Person {
+	if i := slices.IndexFunc(c.Members, func(p Person) bool { return p.DID == did }); i >= 0 {
+		return c.Members[i]
+	}
+	return s.Person(ctx, did)
 }
