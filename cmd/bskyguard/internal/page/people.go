@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,8 +23,7 @@ import (
 )
 
 const (
-	// peopleSize is how many are listed. A search finds the others.
-	peopleSize = 100
+	peopleSize = 30
 	// The ledger holds DIDs. This many of the newest are looked up so that part of a name
 	// finds one. For the others, a search needs the whole handle.
 	maxNamed = 200
@@ -54,10 +54,10 @@ func selfLabel(did syntax.DID, at time.Time) batchctx.Verdict {
 }
 
 type peopleScreen struct {
-	Query         string
+	Query, List   string
 	Bots, OptOuts int
 	Rows          []listing
-	More          bool
+	Next          int // the first that did not fit, or 0
 }
 
 func (p *page) people() error {
@@ -74,7 +74,7 @@ func (p *page) people() error {
 		return err
 	}
 	all = append(all, labelled...)
-	s := peopleScreen{Query: strings.TrimSpace(p.r.FormValue("q")), Bots: len(all), OptOuts: len(optOuts)}
+	s := peopleScreen{Query: strings.TrimSpace(p.r.FormValue("q")), List: p.r.FormValue("list"), Bots: len(all), OptOuts: len(optOuts)}
 	for _, o := range optOuts {
 		all = append(all, batchctx.Verdict{DID: o.DID, Reason: o.Reason, At: o.At})
 	}
@@ -82,7 +82,15 @@ func (p *page) people() error {
 	if s.Query != "" {
 		all = p.search(all, s.Query)
 	}
-	s.Rows, s.More = p.named(all[:min(len(all), peopleSize)]), len(all) > peopleSize
+	all = slices.DeleteFunc(all, func(v batchctx.Verdict) bool { return s.List != "" && v.Bot != (s.List == "bot") })
+	from, _ := strconv.Atoi(p.r.FormValue("from")) // Anything else is the start.
+	if from < 0 || from >= len(all) {
+		from = 0
+	}
+	if all = all[from:]; len(all) > peopleSize {
+		all, s.Next = all[:peopleSize], from+peopleSize
+	}
+	s.Rows = p.named(all)
 	return p.render("people", s)
 }
 

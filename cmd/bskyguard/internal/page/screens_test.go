@@ -130,6 +130,22 @@ func TestPeopleAreAddedFoundAndRemoved(t *testing.T) {
 	assert.Equal(t, []string{"Welcome back."}, s.posted())
 }
 
+func TestAnOptOutIsFoundUnderManyBots(t *testing.T) {
+	s := newShop(t)
+	require.NoError(t, s.ledger.OptOut(t.Context(), s.reader.DID, "asked"))
+	s.ledger.SetClock(func() time.Time { return time.Now().Add(time.Second) })
+	for n := range 30 {
+		require.NoError(t, s.ledger.MarkBot(t.Context(), s.pds.Account(fmt.Sprintf("bot%d.test", n)).DID, "imported"))
+	}
+	people := s.get("/people")
+	assert.NotContains(t, people.text, "@reader.test")
+	for _, link := range []string{"Older", "Opted out"} {
+		shown := people.follow(link).text
+		assert.Contains(t, shown, "@reader.test", link)
+		assert.NotContains(t, shown, "Imported", link)
+	}
+}
+
 func TestTheNoticesAboutPeopleAreTrue(t *testing.T) {
 	s := newShop(t)
 	add := func(list, account, reason string) string {
