@@ -193,6 +193,8 @@ func TestThePageFollowsThePolicyFile(t *testing.T) {
 	report := s.await("/report", "approvals").text
 	assert.Regexp(t, `the previous policy still applies.*Waits for youEvery write`, report)
 	awaitNews(t, heard, "The policy file has a mistake")
-	save(`approval = "none"`)
-	assert.NotContains(t, s.await("/report", "Waits for youNothing").text, "has a mistake")
+	save("[guards.loop]\nmax = 2")
+	report = s.await("/report", "Waits for youNothing").text
+	assert.NotContains(t, report, "has a mistake")
+	assert.Contains(t, report, "more than 2 answers to one person")
 }

@@ -50,6 +50,7 @@ func (s *site) functions() template.FuncMap {
 		"alone":    func(d *draft) []*draft { return []*draft{d} },
 		"count":    plain.Count,
 		"number":   func(n int) string { return message.NewPrinter(language.English).Sprint(n) },
+		"short":    short,
 		"label":    label,
 		"capital":  func(s any) string { return capital(fmt.Sprint(s)) },
 		"add":      func(a, b int) int { return a + b },
@@ -98,6 +99,14 @@ func within(t, now time.Time) string {
 	default:
 		return fmt.Sprintf("in %d days", wait.Round(day)/day)
 	}
+}
+
+// short is a count that fits above a column of a chart.
+func short(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return strconv.Itoa((n+500)/1000) + "k"
 }
 
 func label(s ledgerfile.State) string { return capital(strings.ReplaceAll(string(s), "_", " ")) }
