@@ -107,12 +107,12 @@ type signInScreen struct {
 	Back               *url.URL
 	// Undone is the path of a form that came when nobody was signed in.
 	Undone string
-	// Text is what the owner had typed in an editor. It goes back there after the password.
-	Text string
+	// Text and Reason are what the owner had typed in an editor. They go back there after the password.
+	Text, Reason string
 }
 
 func (p *page) newSignInScreen() signInScreen {
-	return signInScreen{HasPassword: p.Password != "", Back: p.back(), Text: p.r.PostFormValue("text")}
+	return signInScreen{HasPassword: p.Password != "", Back: p.back(), Text: p.r.PostFormValue("text"), Reason: p.typed("reason")}
 }
 
 // askToSignIn leads afterwards to where the visitor was going.
@@ -157,7 +157,7 @@ func (p *page) signIn() error {
 	}
 	p.setCookie(p.visits.cookie, token, visitLifetime)
 	if s.Text != "" {
-		return p.tell(s.Back, news{Typed: url.Values{"text": {s.Text}}})
+		return p.tell(s.Back, news{Typed: url.Values{"text": {s.Text}, "reason": {s.Reason}}})
 	}
 	return p.redirect(s.Back.String())
 }

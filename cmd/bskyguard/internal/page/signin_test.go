@@ -81,11 +81,12 @@ func TestAfterAVisitAnEditIsKeptAndAPauseIsSaidNotToBeDone(t *testing.T) {
 	editor := inbox.follow("Edit")
 
 	inbox.press("Sign out")
-	asked := editor.press("Save and send", "text", "At ten.")
+	asked := editor.press("Save and send", "text", "At ten.", "reason", "we open later")
 	assert.Contains(t, asked.text, "What you typed is kept")
 	wrong := asked.press("Sign in", "password", "wrong")
 	editor = wrong.press("Sign in", "password", ownerPassword)
 	assert.Empty(t, s.posted())
+	assert.Contains(t, editor.html, `value="we open later"`)
 	editor.press("Save and send")
 	s.awaitPosted("At ten.")
 
