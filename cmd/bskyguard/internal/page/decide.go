@@ -41,7 +41,7 @@ const (
 
 var (
 	errNoReason = &problem{http.StatusBadRequest, "A reason is needed", "Nothing was changed. Go back and give one. It goes on the record, where the agent can read it."}
-	errBadTime  = &problem{http.StatusUnprocessableEntity, "Choose another time", "It must be within the coming year, and not one that the clocks skip or show twice. Nothing was changed."}
+	errBadTime  = &problem{http.StatusUnprocessableEntity, "Choose another time", "It must not have passed, be over a year ahead, or be one that the clocks skip or show twice. Nothing was changed."}
 )
 
 // Pick is how a form names the draft: as the owner saw it. The library would let a second
