@@ -42,3 +42,21 @@ func TestManyBadFacetsGetAShortRefusal(t *testing.T) {
 	require.ErrorContains(t, send(40), "(and 35 more like these)")
 	require.Empty(t, w.texts())
 }
+
+func TestARefusalListsFiveViolationsOfAnyGuardForEachItem(t *testing.T) {
+	w := newWorld(t)
+	everyWord := stubGuard{"every word", func(writes []batchctx.Write) (r batchctx.Result) {
+		for _, write := range writes {
+			for word := range strings.FieldsSeq(write.Text) {
+				r.Refuse("it says "+word, write)
+			}
+		}
+		return r
+	}}
+	_, err := w.client(guardedxrpc.WithGuard(everyWord)).Send(w.ctx, batchctx.Post("a b c d e f g h"), batchctx.Post("i"))
+	var refused *guardedxrpc.RefusedError
+	require.ErrorAs(t, err, &refused)
+	require.Len(t, refused.Violations, 6)
+	require.Equal(t, "it says e (and 3 more like these)", refused.Violations[4].Message)
+	require.Empty(t, w.texts())
+}

@@ -34,10 +34,6 @@ func (WellFormed) Name() string { return "well-formed" }
 // maxAhead allows for a clock that is wrong, but not for a local time marked as UTC.
 const maxAhead = 30 * time.Minute
 
-// maxFaults is how many faults of one write are kept. More would not help anyone
-// redraft, and would fill the ledger.
-const maxFaults = 5
-
 // Check implements [batchctx.Guard].
 func (WellFormed) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	for _, w := range writes {
@@ -51,10 +47,6 @@ func (WellFormed) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchc
 		threadFault, unseen, parentErr := checkParent(w, facts)
 		quoteFault, quoteErr := checkQuote(w, facts)
 		faults = slices.DeleteFunc(append(faults, threadFault, quoteFault), func(fault *batchctx.Violation) bool { return fault == nil })
-		if more := len(faults) - maxFaults; more > 0 {
-			faults = faults[:maxFaults]
-			faults[maxFaults-1].Message += fmt.Sprintf(" (and %d more like these)", more)
-		}
 		for _, fault := range faults {
 			fault.Message = fmt.Sprintf("%s: %s", w, fault.Message)
 		}

@@ -163,7 +163,7 @@ func (g guard) resultOf(said batchctx.Result, c Check) batchctx.Result {
 		Guard: g.name, Observed: g.mode == Observe, Note: said.Note,
 		Measured: dueAmong(said.Measured), Abstained: dueAmong(said.Abstained),
 	}
-	for _, v := range said.Violations {
+	for _, v := range abridged(said.Violations) {
 		v.Guard = g.name
 		switch {
 		case len(v.Items) > 0 && !slices.ContainsFunc(v.Items, counts):
@@ -179,6 +179,31 @@ func (g guard) resultOf(said batchctx.Result, c Check) batchctx.Result {
 		}
 	}
 	return r
+}
+
+// maxViolations is how many of one guard's violations are kept for the same
+// items. More would not help anyone redraft, and would fill the ledger.
+const maxViolations = 5
+
+// abridged returns one guard's violations, with a count in place of those that
+// are past the limit.
+func abridged(violations []batchctx.Violation) (kept []batchctx.Violation) {
+	if len(violations) <= maxViolations {
+		return violations
+	}
+	counts, last := map[string]int{}, map[string]int{}
+	for _, v := range violations {
+		items := fmt.Sprint(v.Items)
+		if counts[items]++; counts[items] <= maxViolations {
+			last[items], kept = len(kept), append(kept, v)
+		}
+	}
+	for items, n := range counts {
+		if n > maxViolations {
+			kept[last[items]].Message += fmt.Sprintf(" (and %d more like these)", n-maxViolations)
+		}
+	}
+	return kept
 }
 
 // Undecided returns why a guard in force could not judge an item, or nil.
