@@ -194,7 +194,7 @@ func (c *compiler) compile(prefix string, t Conditions) Conditions {
 			c.Needs.Handles = append(c.Needs.Handles, account.Handle())
 		}
 	}
-	_, err = parseEach(t.Collections, syntax.ParseNSID)
+	_, err = parseEach(t.Collections, parseCollection)
 	c.check(prefix+"collections", err)
 	c.check(prefix+"kinds", checkChoices(t.Kinds, kinds))
 	c.check(prefix+"has", checkChoices(t.Has, features))
@@ -223,6 +223,14 @@ func checkChoices[T ~string](got, choices []T) error {
 		}
 	}
 	return nil
+}
+
+func parseCollection(name string) (syntax.NSID, error) {
+	nsid, err := syntax.ParseNSID(name)
+	if err != nil {
+		return "", fmt.Errorf(`%.80q is not a collection, such as "app.bsky.actor.profile"`, name)
+	}
+	return nsid, nil
 }
 
 func compilePattern(pattern string) (*regexp.Regexp, error) {

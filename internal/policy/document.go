@@ -82,6 +82,9 @@ func (k keys) set(key string, value any) []fault {
 	if k[key] != nil {
 		return faultAt(decode(value, k[key]))
 	}
+	if _, err := Find(key); err == nil {
+		return faultAt(fmt.Errorf("a guard goes under [guards.%s]", key))
+	}
 	if new(Policy).keys()[key] != nil {
 		return faultAt(errors.New("this key is for the whole policy, so it goes at the top of the file, above any line in brackets"))
 	}

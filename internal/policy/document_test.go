@@ -158,7 +158,7 @@ func TestAFaultInAFileHasItsLineAndTheNearestName(t *testing.T) {
 		"\napproval = true":                                      `line 2: approval: .* all, addressed and none`,
 		"\n\n[guards.lenght-spread]\nfloor = 1":                  `line 3: .* nearest is "length-spread"`,
 		"\n[guard.loop]\nmax = 1":                                `line 2: guard: .* nearest is "guards"`,
-		"\n[loop]\nmax = 1":                                      `line 2: loop: there is no such key`,
+		"\n[loop]\nmax = 1":                                      `line 2: .* under \[guards.loop\]`,
 		"[guards.loop]\nmax = 1\n\nmod = 'off'":                  `line 4: guards.loop.mod: .* nearest is "mode"`,
 		"[guards.loop]\nmode = 'refuses'":                        `line 2: .* nearest is "refuse"`,
 		"[guards.loop]\nmax = 0":                                 `line 2: .* more than 0`,

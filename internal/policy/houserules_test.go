@@ -85,6 +85,7 @@ func TestAFaultInARuleHasItsLineAndKey(t *testing.T) {
 		{`'\bsale\b'`, `'(sale'`, `line 13: rule.2.pattern: .*missing closing`},
 		{`["lawyer"]`, `[" "]`, `line 14: rule.2.parent-words: `},
 		{`"Reply"`, `"replies"`, `line 16: rule.2.kinds: .* nearest is "reply"`},
+		{`"app.bsky.feed.post"`, `"posts"`, `line 17: rule.2.collections: "posts" is not a collection, such as`},
 		{`stranger = false`, `then = "send"`, `line 21: rule.2.unless.then: there is no such key`},
 		{`{ has = ["link", "image"], stranger = false }`, `{}`, `line 21: rule.2.unless: it must be a table that is not empty`},
 		{`"delay"`, `"wait"`, `line 22: rule.2.then: there is no choice`},
