@@ -142,7 +142,18 @@ func debrisIn(text string) (match, bool) {
 	// A tag or a template in full width is how people write about one, but nobody means
 	// a way to say nothing, however it is spelt.
 	m, ok := debrisAsWritten(seen)
-	return match{silence, 0, len(text)}, ok && m.leftover == silence
+	return match{silence, writtenOffset(text, m.start), writtenOffset(text, m.end)}, ok && m.leftover == silence
+}
+
+// writtenOffset returns the place in text of an offset in its undisguised form.
+func writtenOffset(text string, offset int) int {
+	for i, r := range text {
+		if offset <= 0 {
+			return i
+		}
+		offset -= max(0, utf8.RuneLen(undisguised(r)))
+	}
+	return len(text)
 }
 
 // undisguised returns the narrow form of a full-width r, and -1 for an invisible one.
@@ -238,6 +249,9 @@ var namingWord = lazy.Regexp(`(?i)^(?:\s*(?:and|or|/|\.\.\.|…)?\s*</?[\w:]+>)?
 // restOfSentence follows a tag that is used as a word. One that leaked is at an edge
 // of the text, or touches what it encloses.
 var restOfSentence = lazy.Regexp(`^,? \p{Ll}`)
+
+// isNoText reports whether l stands in place of a text, so that nothing is left without it.
+func (l leftover) isNoText() bool { return l == silence || l == providerError || l == declining }
 
 // isOnlyNamed reports whether a text talks about the l between before and after.
 func (l leftover) isOnlyNamed(before, after string) bool {
@@ -342,7 +356,11 @@ func firstLeftover(w batchctx.Write, passages []passage, find func(text string) 
 		}
 		words := strings.TrimSpace(p.text[m.start:m.end])
 		if p.place != "" {
-			return finding(fmt.Sprintf("%s holds %s in its %s, %.40q; write that again, or leave it empty", w, m.what, p.place, words),
+			remedy := m.remedy
+			if m.isNoText() {
+				remedy = "write that again, or leave it empty"
+			}
+			return finding(fmt.Sprintf("%s holds %s in its %s, %.40q; %s", w, m.what, p.place, words, remedy),
 				fmt.Sprintf("Its %s holds %s, “%.40s”. ", p.place, m.what, words), agentMustFix)
 		}
 		return marked(w.Mark(m.start, m.end), finding(fmt.Sprintf("%s holds %s, %.40q; %s", w, m.what, words, m.remedy),

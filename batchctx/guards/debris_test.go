@@ -72,6 +72,8 @@ func TestDebrisOutsideTheText(t *testing.T) {
 	w := newWorld(t)
 	for want, item := range map[string]batchctx.Item{
 		"garbled characters in its card's title": batchctx.Post("Menu").WithCard("https://a.test", "Itâ€™s our cafÃ©", ""),
+		"as UTF-8":                               batchctx.Post("Menu").WithCard("https://a.test", "Menu", "Our cafÃ©"),
+		`say nothing, "ＮＯ＿ＲＥＰＬＹ"`:                batchctx.Post("I have read the whole thread and have nothing to add.\u3000ＮＯ＿ＲＥＰＬＹ"),
 		"in its card's description":              batchctx.Post("Menu").WithCard("https://a.test", "Menu", "{{description}}"),
 		"in its alt text for image 2":            batchctx.Post("Rye").WithImage(dot(t, 1), "A loaf").WithImage(dot(t, 2), "<think>A loaf?"),
 		"in its video's alt text":                post("Rye", video("LLM request failed: 429")),
