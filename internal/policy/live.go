@@ -55,8 +55,7 @@ func (l *Live) Reload() error {
 		return err
 	}
 	p.live = true
-	p.recorded = sync.OnceValue(p.record)
-	l.current.Store(p)
+	l.current.Store(p.finish())
 	l.fault.Store(nil)
 	return nil
 }

@@ -35,9 +35,10 @@ func TestTighteningEndsATrialAtTheEarlierDate(t *testing.T) {
 }
 
 func TestChangingARestoredPolicyLeavesTheNextAlone(t *testing.T) {
-	record := mustParse(t, sample).Record()
+	own := mustParse(t, sample).finish()
+	record := own.Record()
 	for range 2 {
-		p, _, err := Restore(record, nil)
+		p, _, err := Restore(record, own)
 		require.NoError(t, err)
 		require.Equal(t, record, p.Record())
 		require.NoError(t, p.Remove("loop", "a test"))

@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -65,8 +64,9 @@ type Policy struct {
 	guards []guard // every built-in one, in force or not, and then the user's
 	rules  ruleSet
 	live   bool // it came from a [Live]
-	// recorded is set once the policy is final, so that no seal works it out again.
+	// These are nil until [Policy.finish].
 	recorded func() jsontext.Value
+	reread   func() (reading, error)
 }
 
 // Default returns the built-in guards, each in its default mode.
@@ -80,7 +80,7 @@ func Default() *Policy {
 
 func (p *Policy) clone() *Policy {
 	c := *p
-	c.guards, c.recorded = slices.Clone(p.guards), nil
+	c.guards, c.recorded, c.reread = slices.Clone(p.guards), nil, nil
 	return &c
 }
 
@@ -117,8 +117,7 @@ func (c Choice) Refine(base *Policy) (*Policy, error) {
 	for _, edit := range c.Edits {
 		errs = append(errs, edit(p))
 	}
-	p.recorded = sync.OnceValue(p.record)
-	return p, errors.Join(errs...)
+	return p.finish(), errors.Join(errs...)
 }
 
 // Add adds a guard, or replaces the one of its name and type. Neither can take a

@@ -1,16 +1,17 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/houserules"
@@ -89,14 +90,12 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 	if len(recorded) == 0 {
 		return Default(), nil, nil
 	}
-	r, ok := readings.Get(string(recorded))
-	if !ok {
-		if r, err = readRecord(recorded); err != nil {
-			return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", err)
-		}
-		readings.Add(string(recorded), r)
+	have = cmp.Or(have, new(Policy))
+	r, err := have.readRecord(recorded)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the recorded policy cannot be read, and may be a newer release's: %w", err)
 	}
-	p, have = r.policy.clone(), cmp.Or(have, new(Policy))
+	p = r.policy.clone()
 	if have.rules.id == p.rules.id {
 		p.rules = have.rules
 	}
@@ -114,12 +113,21 @@ func Restore(recorded jsontext.Value, have *Policy) (p *Policy, lacks []string, 
 	return p, lacks, nil
 }
 
-// These spare each write the work of reading a record that has been read before. They
-// hold only what follows from their keys, and New fails only for a size below 1.
-var (
-	readings, _ = lru.New[string, reading](64)        // by the policy's record
-	ruleSets, _ = lru.New[string, houserules.Set](16) // by ID
-)
+// finish returns p, which must not change afterwards. Its record is then written
+// once and read back once, however many writes need it.
+func (p *Policy) finish() *Policy {
+	p.recorded = sync.OnceValue(p.record)
+	p.reread = sync.OnceValues(func() (reading, error) { return readRecord(p.Record()) })
+	return p
+}
+
+// readRecord reads a record, which is most often p's own.
+func (p *Policy) readRecord(recorded jsontext.Value) (reading, error) {
+	if p.reread != nil && bytes.Equal(p.Record(), recorded) {
+		return p.reread()
+	}
+	return readRecord(recorded)
+}
 
 // A reading is a recorded policy, and the keys of its record that no file has.
 type reading struct {
@@ -228,20 +236,13 @@ func (p *Policy) LoadHouseRules(load func(id string) (jsontext.Value, error)) er
 	if err != nil {
 		return fmt.Errorf("the recorded house rules cannot be read: %w", err)
 	}
-	if idOf(record) != p.rules.id {
+	var tables []any
+	if idOf(record) != p.rules.id || json.Unmarshal(record, &tables) != nil {
 		return errors.New("the recorded house rules are missing or damaged")
 	}
-	set, ok := ruleSets.Get(p.rules.id)
-	if !ok {
-		var tables []any
-		faults := faultAt(json.Unmarshal(record, &tables))
-		if faults == nil {
-			set, faults = readRules(tables)
-		}
-		if faults != nil {
-			return fmt.Errorf("the recorded house rules cannot be read, and may be a newer release's: %w", faults[0])
-		}
-		ruleSets.Add(p.rules.id, set)
+	set, faults := readRules(tables)
+	if faults != nil {
+		return fmt.Errorf("the recorded house rules cannot be read, and may be a newer release's: %w", faults[0])
 	}
 	p.rules.Set, p.rules.record = set, record
 	return nil
