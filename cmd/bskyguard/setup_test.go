@@ -287,6 +287,16 @@ func TestAnUndoStopsWhatHasYetToGoForItsAccountAlone(t *testing.T) {
 	})
 }
 
+func TestAnUndoOfABatchStopsTheEditOfIt(t *testing.T) {
+	eachOffice(t, func(o office) {
+		batch := o.draft(o.shop, "Tea.")
+		o.run(0, "", "edit", batch, "1", "--text", "Green tea.")
+		assert.Regexp(o, `(?s)To stop: .*Green tea.*Stopped 1 draft`, o.run(0, "", "undo", batch, "--yes"))
+		o.run(0, "", "resume", "--all")
+		assert.Empty(o, o.stored(o.shop))
+	})
+}
+
 func TestReviewersAreListedWithoutTheirSecrets(t *testing.T) {
 	clearVariables(t)
 	o := office{T: t}

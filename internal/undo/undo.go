@@ -89,7 +89,8 @@ func abandon(ctx context.Context, e *engine.Engine, batchID, by string, deletes 
 // An undoList is a list in the making.
 type undoList struct {
 	ledgerfile.UndoList
-	sent map[syntax.ATURI]string // the CID that each record to delete was sent with
+	sent  map[syntax.ATURI]string // the CID that each record to delete was sent with
+	named map[string][]int        // the items of the scope's batch, or the edits in their places
 }
 
 // List says what an undo of scope would delete, and what it would leave.
@@ -104,9 +105,11 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	// What cannot be settled is listed as unknown, and must not hold up the rest.
 	_, _ = e.Settle(ctx, account)
 
-	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}}, map[syntax.ATURI]string{}}
-	var err error
+	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}, Drafts: map[string][]int{}}, map[syntax.ATURI]string{}, map[string][]int{}}
+	// This is read first, so that a draft which goes out meanwhile is on one list or both.
+	outbox, err := (*ledgerfile.Ledger)(e.Ledger).Outbox(ctx)
 	switch {
+	case err != nil:
 	case scope.Batch != "":
 		err = e.Ledger.View(ctx, func(tx *ledger.Tx) error { return l.addBatch(tx, account) })
 	case scope.Post != "":
@@ -130,7 +133,19 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	if err != nil {
 		return ledgerfile.UndoList{}, engine.Unavailable(err)
 	}
+	l.addDrafts(outbox, account)
 	return l.UndoList, nil
+}
+
+func (l *undoList) addDrafts(outbox []ledgerfile.Receipt, account syntax.DID) {
+	for _, r := range outbox {
+		for _, it := range r.Items {
+			inScope := r.Account == account && !l.Scope.Since.IsZero() || slices.Contains(l.named[r.Batch], it.Index)
+			if it.Draft.Outgoing && inScope {
+				l.Drafts[r.Batch] = append(l.Drafts[r.Batch], it.Index)
+			}
+		}
+	}
 }
 
 func (l *undoList) addPost(ctx context.Context, e *engine.Engine, account syntax.DID) error {
@@ -189,6 +204,7 @@ func (l *undoList) addBatch(tx *ledger.Tx, account syntax.DID) error {
 		if err != nil {
 			return err
 		}
+		l.named[b.ID] = append(l.named[b.ID], i)
 		it := &b.Items[i]
 		c, err := tx.ClaimByID(it.Claim)
 		if err != nil {

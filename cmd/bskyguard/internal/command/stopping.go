@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -29,8 +30,8 @@ func (a *app) stoppingCommands() []*cli.Command {
 		{
 			Name: "undo", Usage: "delete the posts, likes, reposts and follows of a batch or since a time, or one post",
 			ArgsUsage: "[BATCH|POST] [ITEM...]", Action: a.withLedger(a.undo),
-			Description: "It also stops the drafts that have yet to go out. It shows the list and asks first.\n" +
-				"It works during a pause, and is safe to run again.",
+			Description: "It also stops the batch's drafts that have yet to go out, or with --since all the account's.\n" +
+				"It shows the list and asks first. It works during a pause, and is safe to run again.",
 			Flags: append(slices.Concat(a.limitFlags(), confirmFlags()), a.byFlag(),
 				timeFlag("since", "take back what was sent since", &a.since), waitFlag("wait up to `DURATION` in all for room in the server's limits")),
 		},
@@ -100,13 +101,12 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	// These are read first, so that a draft which goes out meanwhile is on one list or both.
-	drafts, err := a.listOutgoing(ctx, *c.AccountDID, scope)
+	list, err := guardedxrpc.ListUndo(ctx, c, scope)
 	if err != nil {
 		return err
 	}
-	list, err := guardedxrpc.ListUndo(ctx, c, scope)
-	if err != nil {
+	drafts := list.Drafts
+	if err := a.printOutgoing(ctx, drafts); err != nil {
 		return err
 	}
 	a.printUndoList(list)
@@ -116,44 +116,48 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		}
 		stopErr := a.stop(ctx, drafts)
 		err = errors.Join(a.deleteListed(ctx, c, &list, cmd.Duration("wait")), stopErr)
-		a.print("Deleted %d of %s.", list.Count(ledgerfile.UndoDeleted), plain.Count(n, "record"))
+		list.Drafts = drafts // The latest list lacks those that were stopped.
+		if n > 0 {
+			a.print("Deleted %d of %s.", list.Count(ledgerfile.UndoDeleted), plain.Count(n, "record"))
+		}
 	}
 	if n := list.Count(ledgerfile.UndoUnknown); n > 0 && err == nil && !cmd.Bool("dry-run") {
 		err = exit(exitUnknown, "%s may yet arrive; run undo again later", plain.Count(n, "write"))
 	}
 	a.printJSON(struct {
 		ledgerfile.UndoList
-		Drafts map[string][]int `json:"drafts,omitempty"`
 		failure
-	}{list, drafts, failureOf(err)})
+	}{list, failureOf(err)})
 	return err
 }
 
-// listOutgoing prints the drafts in scope that have yet to go out, and returns their items by batch.
-func (a *app) listOutgoing(ctx context.Context, account syntax.DID, scope ledgerfile.UndoScope) (map[string][]int, error) {
-	outbox, err := a.ledger.Outbox(ctx)
-	drafts := map[string][]int{}
-	for _, r := range outbox {
-		for _, it := range r.Items {
-			named := r.Batch == scope.Batch && (scope.Items == nil || slices.Contains(scope.Items, it.Index))
-			if it.Draft.Outgoing && r.Account == account && (named || !scope.Since.IsZero()) {
-				a.print("To stop: batch %s, %s %d: %s", r.Batch, it.Kind, it.Index+1, shorten(cmp.Or(it.Text, it.Target), maxExcerpt))
-				drafts[r.Batch] = append(drafts[r.Batch], it.Index)
-			}
+func (a *app) printOutgoing(ctx context.Context, drafts map[string][]int) error {
+	for _, batch := range slices.Sorted(maps.Keys(drafts)) {
+		r, err := a.ledger.Receipt(ctx, batch)
+		if err != nil {
+			return err
+		}
+		for _, i := range drafts[batch] {
+			it := r.Items[i]
+			a.print("To stop: batch %s, %s %d: %s", batch, it.Kind, i+1, shorten(cmp.Or(it.Text, it.Target), maxExcerpt))
 		}
 	}
-	a.setBusy(true)
-	return drafts, err
+	return nil
 }
 
 func (a *app) stop(ctx context.Context, drafts map[string][]int) error {
 	var errs []error
+	total := 0
 	for batch, items := range drafts {
 		stopped, err := a.ledger.Stop(ctx, batch, a.by, "stopped by an undo", items...)
 		if err == nil && len(stopped) < len(items) {
 			err = exit(exitTryAgain, "it was too late to stop all of batch %s; run undo again", batch)
 		}
-		errs = append(errs, err)
+		errs, total = append(errs, err), total+len(stopped)
+	}
+	if len(drafts) > 0 {
+		a.print("Stopped %s.", plain.Count(total, "draft"))
+		a.setBusy(true)
 	}
 	return errors.Join(errs...)
 }

@@ -3,7 +3,9 @@ package page
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -109,15 +111,15 @@ func (p *page) listUndo() error {
 	s := p.newUndoScreen(list)
 	s.Address = with(with(s.Address, "last", ""), "since", list.Scope.Since.Format(time.RFC3339Nano))
 	s.Address = with(s.Address, "until", list.Scope.Until.Format(time.RFC3339Nano))
-	outbox, err := p.Ledger.Outbox(p.ctx)
-	if err != nil {
-		return err
-	}
-	for _, r := range outbox {
-		if len(s.Outgoing) >= maxListed || r.Account != p.Account.DID() || scope.Items != nil || cmp.Or(scope.Batch, r.Batch) != r.Batch {
-			continue
+	for _, batch := range slices.Sorted(maps.Keys(list.Drafts)) {
+		if len(s.Outgoing) >= maxListed {
+			break
 		}
-		drafts, err := p.drafts(r, preview.Items(r, isOutgoing))
+		r, err := p.Ledger.Receipt(p.ctx, batch)
+		if err != nil {
+			return err
+		}
+		drafts, err := p.drafts(r, preview.Items(r, func(it ledgerfile.ReceiptItem) bool { return slices.Contains(list.Drafts[batch], it.Index) }))
 		if err != nil {
 			return err
 		}
