@@ -120,11 +120,12 @@ func TestTheOwnersCommandsCoverEveryAccount(t *testing.T) {
 	eachOffice(t, func(o office) {
 		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "not open yet")
 		o.run(0, "", "unpause", "--account", o.shop.handle)
-		o.draft(o.shop, "Tea.")
-		o.draft(o.cafe, "Coffee.")
+		tea, coffee := o.draft(o.shop, "Tea."), o.draft(o.cafe, "Coffee.")
 		o.run(0, "a\na\n", "review")
 
-		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
+		paused := o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
+		assert.Contains(o, paused, "bskyguard reject "+tea)
+		assert.NotContains(o, paused, coffee)
 		assert.Contains(o, o.run(5, "", "resume", "--all"), "bskyguard unpause --account @"+o.shop.handle)
 		assert.Empty(o, o.stored(o.shop))
 		assert.Equal(o, []string{"Coffee."}, o.stored(o.cafe))

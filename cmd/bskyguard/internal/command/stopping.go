@@ -42,7 +42,18 @@ func (a *app) pause(ctx context.Context, cmd *cli.Command) error {
 	if err := a.ledger.PauseAccount(ctx, a.only, a.by, cmd.String("reason")); err != nil {
 		return err
 	}
+	defer a.mentionOutbox(ctx)
 	return a.printPause(context.WithoutCancel(ctx))
+}
+
+// mentionOutbox names what a pause only holds back.
+func (a *app) mentionOutbox(ctx context.Context) {
+	outbox, _ := a.ledger.Outbox(ctx) // The pause holds without it.
+	for _, r := range outbox {
+		if a.shows(r.Account) {
+			a.warn("batch %s can still go out later; to stop it: bskyguard reject %[1]s --reason WHY", r.Batch)
+		}
+	}
 }
 
 func (a *app) unpause(ctx context.Context, _ *cli.Command) error {
