@@ -21,7 +21,7 @@ import (
 
 func (a *app) approvalCommands() []*cli.Command {
 	return []*cli.Command{
-		{Name: "pending", Usage: "list the drafts that await approval", Action: a.withLedger(a.pending)},
+		{Name: "pending", Usage: "list the drafts that await approval, and what needs a person", Action: a.withLedger(a.pending)},
 		{
 			Name: "review", Usage: "walk through the drafts that await approval, and decide each", ArgsUsage: "[BATCH]", Action: a.withLedger(a.review),
 			Description: "With an account set up, or $" + envHost + " set, each draft is shown under the post that it answers. Editing and --send need a login.",
@@ -85,7 +85,13 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 			}
 		}
 	}
-	return nil
+	unanswered, err := a.ledger.Unanswered(ctx)
+	for _, u := range unanswered {
+		if a.shows(u.Account) {
+			a.print("Needs a person: %s (%s)", u.Target, preview.Clip(cmp.Or(u.Ask, "its answer was refused: "+u.Refused.Reason)))
+		}
+	}
+	return err
 }
 
 func (a *app) approve(ctx context.Context, cmd *cli.Command) (err error) {
