@@ -58,12 +58,13 @@ func (a *app) status(ctx context.Context, _ *cli.Command) error {
 	return nil
 }
 
-func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
+func (a *app) listHistory(ctx context.Context, cmd *cli.Command) (err error) {
 	state, limit := ledgerfile.State(cmd.String("state")), cmd.Int("limit")
 	if cmd.IsSet("search") {
 		return a.search(ctx, cmd.String("search"), state, limit)
 	}
 	var receipts []ledgerfile.Receipt
+	hasMore := false
 	filter := ledgerfile.OutsideFilter{Account: a.only, Since: a.since, Limit: limit}
 	for r, err := range a.ledger.Newest(ctx, ledgerfile.Filter{State: state, Since: a.since, Account: a.only}) {
 		if err != nil {
@@ -73,7 +74,7 @@ func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
 			continue
 		}
 		if len(receipts) == limit {
-			a.warn("there are earlier batches; --limit shows more")
+			hasMore = true
 			filter.Since = receipts[limit-1].Sealed
 			break
 		}
@@ -84,19 +85,27 @@ func (a *app) listHistory(ctx context.Context, cmd *cli.Command) error {
 	}
 	slices.Reverse(receipts)
 	a.printJSON(list(receipts))
+	var outside []ledgerfile.Write
+	if state == "" {
+		if outside, err = a.ledger.Outside(ctx, filter); err != nil {
+			return err
+		}
+	}
 	if len(receipts) == 0 {
 		a.print("No batches.")
 	}
+	slices.Reverse(outside)
 	for _, r := range receipts {
+		for ; len(outside) > 0 && outside[0].At.Before(r.Sealed); outside = outside[1:] {
+			a.printWrites(outside[:1])
+		}
 		a.printBatch(r)
 	}
-	if state != "" {
-		return nil
-	}
-	outside, err := a.ledger.Outside(ctx, filter)
-	slices.Reverse(outside)
 	a.printWrites(outside)
-	return err
+	if hasMore {
+		a.warn("there are earlier batches; --limit shows more")
+	}
+	return nil
 }
 
 func (a *app) printBatch(r ledgerfile.Receipt) {
