@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -222,8 +223,12 @@ func (a *app) audit(ctx context.Context, _ *cli.Command) error {
 }
 
 func (a *app) export(ctx context.Context, cmd *cli.Command) error {
-	if cmd.Bool("entries") {
-		return a.ledger.ExportEntries(ctx, &a.console, a.since, a.only)
+	var out io.Writer = &a.console
+	if !isTerminal(a.stdout) { // The line of progress can then stay.
+		out = a.stdout
 	}
-	return a.ledger.ExportAccount(ctx, &a.console, a.since, a.only)
+	if cmd.Bool("entries") {
+		return a.ledger.ExportEntries(ctx, out, a.since, a.only)
+	}
+	return a.ledger.ExportAccount(ctx, out, a.since, a.only)
 }

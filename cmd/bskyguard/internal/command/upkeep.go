@@ -97,8 +97,9 @@ func (a *app) printCompaction(verb string, c ledgerfile.Compaction) {
 	} else {
 		a.printResult(c, "%s %s (%s) to %s", verb, strings.Replace(plain.Count(c.Batches, "batch"), "hs", "hes", 1), plain.Count(c.Rows, "row"), c.Archive)
 	}
-	a.print("Older batches that stay: %d not finished, %d still needed by the guards, %d linked to another that stays.",
-		c.Kept.Unfinished, c.Kept.Recent, c.Kept.Linked)
+	if k := c.Kept; k.Unfinished+k.Recent+k.Linked > 0 {
+		a.print("Older batches that stay: %d not finished, %d still needed by the guards, %d linked to another that stays.", k.Unfinished, k.Recent, k.Linked)
+	}
 }
 
 func (a *app) erase(ctx context.Context, cmd *cli.Command) error {
