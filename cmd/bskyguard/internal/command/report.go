@@ -49,7 +49,7 @@ func (a *app) printGroup(name string, g ledgerfile.Group) {
 			states = append(states, cells(string(state), n))
 		}
 	}
-	for _, table := range [][][]string{states, coverageTable(g), histogram(g.Lengths)} {
+	for _, table := range [][][]string{states, coverageTable(g, false), coverageTable(g, true), histogram(g.Lengths)} {
 		if len(table) > 1 {
 			a.print("")
 			a.printTable(table)
@@ -70,9 +70,15 @@ func (a *app) printGroup(name string, g ledgerfile.Group) {
 	}
 }
 
-func coverageTable(g ledgerfile.Group) [][]string {
-	table := [][]string{{"GUARD OR LINT", "MEASURED", "ABSTAINED", "N/A", "UNDECIDED", "NOT RUN", "REFUSED", "FLAGGED", "RATE"}}
+func coverageTable(g ledgerfile.Group, lints bool) [][]string {
+	table := [][]string{{"GUARD", "MEASURED", "ABSTAINED", "N/A", "UNDECIDED", "NOT RUN", "REFUSED", "FLAGGED", "RATE"}}
+	if lints {
+		table[0][0] = "LINT"
+	}
 	for _, c := range g.Guards {
+		if c.Lint != lints {
+			continue
+		}
 		rate := "-" // Nothing measured is not a rate of 0.
 		if c.Measured > 0 {
 			rate = fmt.Sprintf("%.1f%%", 100*c.Rate)
