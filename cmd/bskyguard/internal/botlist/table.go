@@ -133,6 +133,12 @@ func findHeader(lines []string) (best header) {
 				best.line, best.comma = i+1, comma
 			}
 		}
+		// A list that was typed may begin "account reason", with only a space between.
+		if words := strings.Fields(line); best.line <= i && len(words) == 2 {
+			if h := readHeader(words); h.reason == 1 && h.score >= best.score {
+				best = header{line: i + 1, width: 1, score: h.score}
+			}
+		}
 	}
 	return best
 }

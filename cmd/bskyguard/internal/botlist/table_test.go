@@ -14,6 +14,7 @@ import (
 func TestSpreadsheetsReadAsACleanList(t *testing.T) {
 	for name, text := range map[string]string{
 		"a header":            "account,reason\none.test,\"quick, and wrong\"\ndid:plc:two,\n",
+		"a typed header":      "Handle reason\none.test quick, and wrong\ndid:plc:two\n",
 		"one heading":         "Bots\none.test quick, and wrong\ndid:plc:two\n",
 		"a title":             "Accounts;\nExported on 1 May;\n;\nBot handle;Why\none.test;quick, and wrong\ndid:plc:two;\n",
 		"sep":                 "sep=;\nHANDLE;NOTES\none.test;quick, and wrong\ndid:plc:two\n",
