@@ -128,7 +128,12 @@ func (l *look) narrow(ctx context.Context, r *Report, since time.Time) error {
 			l.changes[key] = change{cid: id}
 		}
 	}
-	r.Outside = slices.DeleteFunc(r.Outside, func(w ledgerfile.Write) bool { return !l.changes[w.URI.Path()].cid.Defined() })
+	r.Outside = slices.DeleteFunc(r.Outside, func(w ledgerfile.Write) bool {
+		// An exact copy of an old record adds no block, so only its rkey can date it.
+		rkey, err := syntax.ParseTID(w.URI.RecordKey().String())
+		mayBeCopy := err == nil && rkey.Time().After(r.Since) && w.At.After(r.Since) && added.records[w.URI.Path()].Defined()
+		return !mayBeCopy && !l.changes[w.URI.Path()].cid.Defined()
+	})
 	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxList) {
 		err := l.store().View(ctx, func(tx *ledger.Tx) error {
 			unrecorded, _, err := l.outsideKeys(tx, keys)

@@ -223,7 +223,7 @@ func TestAuditListsWhatWasWrittenOutside(t *testing.T) {
 
 				for range 2 {
 					r := s.audit()
-					assert.ElementsMatch(t, []string{"Backdated", "", "Changed"}, texts(r.Outside))
+					assert.ElementsMatch(t, []string{"Backdated", "Old post 7", "Changed"}, texts(r.Outside))
 					assert.Contains(t, uris(r.Outside), syntax.ATURI("at://"+s.DID().String()+"/"+posts+"/"+copied))
 					assert.ElementsMatch(t, []syntax.ATURI{sent.Items[0].URI, sent.Items[1].URI, brief.Items[0].URI}, uris(r.Gone))
 				}
@@ -250,7 +250,10 @@ func TestSinceGoesByWhenThePDSStoredIt(t *testing.T) {
 		middle := time.Now()
 		time.Sleep(2 * time.Millisecond)
 		s.put(oldKey(2), "Late", longAgo)
-		for since, want := range map[time.Time][]string{start: {"Before the ledger", "Early", "Late"}, middle: {"Late"}, time.Now(): nil, {}: {"Early", "Late"}} {
+		s.put(syntax.NewTIDNow(0).String(), "Early", "2099-01-01T00:00:00.000Z") // an exact copy
+		for since, want := range map[time.Time][]string{
+			start: {"Before the ledger", "Early", "Late", "Early"}, middle: {"Late", "Early"}, time.Now(): nil, {}: {"Early", "Late", "Early"},
+		} {
 			r, err := s.auditor().Audit(s.ctx, since)
 			require.NoError(t, err)
 			assert.ElementsMatch(t, want, texts(r.Outside))

@@ -26,6 +26,7 @@ type look struct {
 	known map[syntax.ATURI]ledger.Record
 
 	blocks   map[cid.Cid][]byte // of the new nodes and records
+	copies   map[cid.Cid][]byte // the JSON of old records that are at new addresses
 	changes  map[string]change  // by key
 	newNodes map[cid.Cid]bool
 	oldNodes map[cid.Cid]bool // that are no longer in the tree

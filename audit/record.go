@@ -52,6 +52,9 @@ func (l *look) step(ctx context.Context, sync bool, fn func(*ledger.Tx) error) e
 
 // record puts in the ledger the changes that it did not make, and then the new tree.
 func (l *look) record(ctx context.Context) error {
+	if err := l.fetchCopies(ctx); err != nil {
+		return err
+	}
 	r := recorder{look: l}
 	for keys := range slices.Chunk(slices.Sorted(maps.Keys(l.changes)), ledger.MaxList) {
 		if err := l.step(ctx, false, func(tx *ledger.Tx) error { return r.recordOutside(tx, keys) }); err != nil {
@@ -114,10 +117,12 @@ func (l *look) entry(key string) ledger.Entry {
 	} else if c.existed {
 		op.Action = operation.Put
 	}
-	// A record that cannot be read is still reported, by its address. So is an exact copy
-	// of an old one, for which the PDS sends no block.
-	record := secret.NewFinder(false, nil).Blank(string(recordJSON(l.blocks[c.cid])))
-	op.Record, _ = operation.Canonical(op.Collection, []byte(record))
+	record := l.copies[c.cid]
+	if l.isNew(c.cid) {
+		record = recordJSON(l.blocks[c.cid])
+	}
+	// A record that cannot be read is still reported, by its address.
+	op.Record, _ = operation.Canonical(op.Collection, []byte(secret.NewFinder(false, nil).Blank(string(record))))
 	w := op.Read(l.Account)
 
 	// A repo keeps no time of writing. The record's own is believed only if it is possible.

@@ -128,6 +128,30 @@ func recordJSON(block []byte) []byte {
 	return data
 }
 
+// fetchCopies reads the changes that are exact copies of older records, for which a PDS
+// sends no block. It leaves out one that has changed again since.
+func (l *look) fetchCopies(ctx context.Context) error {
+	l.copies = map[cid.Cid][]byte{}
+	for key, c := range l.changes {
+		if !c.cid.Defined() || l.isNew(c.cid) || l.copies[c.cid] != nil {
+			continue
+		}
+		var got struct{ Value json.RawMessage }
+		uri := l.uri(key)
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		err := l.Client.Get(asking, "com.atproto.repo.getRecord", map[string]any{"repo": l.Account, "collection": uri.Collection(), "rkey": uri.RecordKey(), "cid": c.cidText()}, &got)
+		cancel()
+		if e, ok := errors.AsType[*atclient.APIError](err); ok && e.Name == "RecordNotFound" || len(got.Value) > maxKeptRecord {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		l.copies[c.cid] = got.Value
+	}
+	return nil
+}
+
 // nodePrefix begins the CBOR of every node: a map of two fields, of which the first is "e".
 const nodePrefix = "\xa2\x61e"
 
