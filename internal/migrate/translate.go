@@ -55,7 +55,8 @@ func (u *Upgrade) translate(pass func(step) error) error {
 		if err := t.row(row); err != nil {
 			return err
 		}
-		if size += len(row); size >= ledger.BytesPerImport {
+		// A decoded entry takes about a kilobyte, however short its row is.
+		if size += max(len(row), 1<<10); size >= ledger.BytesPerImport {
 			size = 0
 			if err := t.endStep(pass); err != nil {
 				return err
