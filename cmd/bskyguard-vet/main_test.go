@@ -68,8 +68,8 @@ func TestGoVet(t *testing.T) {
 }
 
 func TestGoVetWithTheRealIndigo(t *testing.T) {
-	if os.Getenv("REFERENCE_PDS_HOME") == "" {
-		t.Skip("vets all of indigo's dependencies, so it runs only with the reference network")
+	if os.Getenv("BSKYGUARD_TEST_LARGE") == "" {
+		t.Skip("it vets all of indigo's dependencies; set BSKYGUARD_TEST_LARGE=1")
 	}
 	checkAgent(t, ".", "./testdata/real/", "guardedxrpc.Wrap(&xrpc.Client{Host: host})", "guardedxrpc.WrapAPI(c)")
 }

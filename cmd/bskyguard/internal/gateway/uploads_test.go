@@ -97,10 +97,10 @@ func (a *agent) staysSmall() {
 	assert.Less(a.t, megabytes, 150)
 }
 
-// To fill the quota takes half a gigabyte, so that is left to the run that has the reference network.
+// To fill the quota takes half a gigabyte, so that is done only with BSKYGUARD_TEST_LARGE=1.
 func TestUploadsAtOnceAreKeptWithinTheQuotaAndNotInMemory(t *testing.T) {
 	size, room := int64(90<<20), 5
-	if _, isThere := testbed.Reference(); !isThere {
+	if os.Getenv("BSKYGUARD_TEST_LARGE") == "" {
 		size, room = 1<<20, 8
 	}
 	s, a, arrived := serveVideos(t)
