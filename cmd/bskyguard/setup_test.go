@@ -153,6 +153,23 @@ func TestTheOwnersCommandsCoverEveryAccount(t *testing.T) {
 	})
 }
 
+func TestAMistypedDirectoryStopsLoginsButNotPause(t *testing.T) {
+	eachOffice(t, func(o office) {
+		tea := o.draft(o.shop, "Tea.")
+		o.run(0, "", "approve", tea)
+		o.Setenv("BSKYGUARD_PLC", "ftp://127.0.0.1/plc")
+
+		const cause = "$BSKYGUARD_PLC must be a server's URL"
+		assert.Contains(o, o.run(2, "", "resume", "--all"), cause)
+		assert.Contains(o, o.run(2, "", "setup", o.shop.handle, "--host", o.shop.Host), cause)
+		o.run(0, "", "pause", "--account", o.shop.handle, "--reason", "checking")
+
+		o.Setenv("BSKYGUARD_PLC", "")
+		o.run(5, "", "resume", "--all")
+		assert.Empty(o, o.stored(o.shop))
+	})
+}
+
 func TestUpkeepKeepsToTheAccountThatIsNamed(t *testing.T) {
 	eachOffice(t, func(o office) {
 		question, err := o.cafe.Post(o.Context(), "Who bakes?", nil)

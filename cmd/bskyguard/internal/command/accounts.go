@@ -67,15 +67,16 @@ func (env environment) home() home.Dir { return home.Dir(env[envHome]) }
 // sessions returns the folder of the logins and of the visits to the page, or "".
 func (env environment) sessions() string { return cmp.Or(env[envSessions], env.home().Sessions()) }
 
-// readSettings reads what setup wrote, unless the variables describe an account.
-func (a *app) readSettings() (err error) {
+// readSettings reads what setup wrote, unless the variables describe an account, and
+// checks the directory's URL. A fault in either is kept in a.settingsErr.
+func (a *app) readSettings() {
 	if a.env[envIdentifier] == "" {
 		a.settings, a.settingsErr = a.env.home().Settings()
 	}
 	if a.env[envPLC] != "" {
-		a.env[envPLC], err = serverURL("$"+envPLC, a.env[envPLC], identity.DefaultPLCURL)
+		plc, err := serverURL("$"+envPLC, a.env[envPLC], identity.DefaultPLCURL)
+		a.env[envPLC], a.settingsErr = cmp.Or(plc, a.env[envPLC]), cmp.Or(a.settingsErr, err)
 	}
-	return err
 }
 
 // isSetUp is false for the account that the variables describe. Its Handle is any identifier,

@@ -43,8 +43,9 @@ func (a *app) readArguments(ctx context.Context, cmd *cli.Command) error {
 	if yes, asks := cmd.Value("yes").(bool); asks && a.json && !yes && !cmd.Bool("dry-run") {
 		return badInput("with --json nobody can be asked; add --dry-run or --yes")
 	}
-	if err := a.readSettings(); err != nil || !cmd.Root().IsSet("account") {
-		return err
+	a.readSettings()
+	if !cmd.Root().IsSet("account") {
+		return nil
 	}
 	return a.chooseAccount(ctx, cmd.Root().String("account"))
 }

@@ -152,9 +152,7 @@ func (s *server) configure() (accounts []home.Account, err error) {
 	}
 
 	settingsFile := watch(s.env.home().SettingsFile())
-	if err := s.readSettings(); err != nil { // again, now that a change would be seen
-		return nil, err
-	}
+	s.readSettings() // again, now that a change would be seen
 	if accounts, err = s.accounts(s.only); err != nil {
 		return nil, err
 	}

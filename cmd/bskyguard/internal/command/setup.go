@@ -76,7 +76,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 		return home.ErrNoDir
 	}
 	settings, err := dir.Settings()
-	if err != nil {
+	if err := cmp.Or(err, a.settingsErr); err != nil {
 		return err
 	}
 	if _, err := policies.OpenLive(cmd.String("policy")); err != nil {
