@@ -86,7 +86,7 @@ func (c Config) read(ctx context.Context, out promauto.Factory) error {
 	if err != nil {
 		return err
 	}
-	items := out.NewGaugeVec(prometheus.GaugeOpts{Name: "bskyguard_items", Help: "Items in the ledger, by state."}, []string{"state"})
+	items := out.NewGaugeVec(prometheus.GaugeOpts{Name: "bskyguard_items", Help: "Items in the ledger, by state. Rejected includes drafts that were withdrawn or edited."}, []string{"state"})
 	for _, state := range ledgerfile.States() {
 		items.WithLabelValues(string(state)).Set(float64(counts.States[state]))
 	}

@@ -238,7 +238,7 @@ func (k *Keeper) reopen(ctx context.Context, stale string, isExpired bool) error
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if s.DID == latest.DID && s.PDS != "" && s.PDS != latest.PDS {
-		k.log.Warn("the account has moved", "from", latest.PDS, "to", s.PDS)
+		k.log.Warn("the account's server has another address", "from", latest.PDS, "to", s.PDS)
 		k.session = Session{DID: s.DID, Handle: latest.Handle, PDS: s.PDS}
 	}
 	if err == nil {
