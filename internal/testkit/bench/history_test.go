@@ -2,10 +2,15 @@ package bench_test
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"iter"
+	"log"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -70,11 +75,38 @@ func rowsOf(tb testing.TB, l *ledgerfile.Ledger) [][]byte {
 // the TIDs of batches, claims and records.
 var names = regexp.MustCompile(`did:plc:\w{24}|\b[0-9a-f]{32}\b|\b[2-7a-z]{13}"`)
 
-// history returns the path of a ledger of n entries that ends now. Sending them all
-// would take many minutes, so it repeats the rows of work under new names.
+// histories holds a ledger of each size that has been asked for, since a large one
+// takes minutes to make.
+var histories string
+
+func TestMain(m *testing.M) {
+	var err error
+	if histories, err = os.MkdirTemp("", "bskyguard-histories-"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(histories)
+	m.Run()
+}
+
+// history returns the path of a new copy of a ledger of n entries, which ends during this run.
+// Sending them all would take too long, so it repeats the rows of work under new names.
 func history(tb testing.TB, n int) string {
-	rows, period := work(tb)
-	return store(tb, repeat(rows, period, n))
+	kept := filepath.Join(histories, strconv.Itoa(n))
+	if _, err := os.Stat(kept); err != nil {
+		rows, period := work(tb)
+		require.NoError(tb, os.Rename(filepath.Dir(store(tb, repeat(rows, period, n))), kept))
+	}
+	path := tempPath(tb)
+	require.NoError(tb, os.CopyFS(filepath.Dir(path), os.DirFS(kept)))
+	syncFile(tb, path)
+	return path
+}
+
+// syncFile keeps the disk's work on a copy out of the times that are measured next.
+func syncFile(tb testing.TB, path string) {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	require.NoError(tb, err)
+	require.NoError(tb, errors.Join(f.Sync(), f.Close()))
 }
 
 // store returns the path of a new ledger that holds entries.

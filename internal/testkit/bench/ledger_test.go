@@ -72,14 +72,17 @@ func oldHistory(b *testing.B, n int) string {
 // the report command does. The time depends on what that week holds, so one ledger
 // spans a year, and the other was written as fast as Bluesky allows.
 func BenchmarkReport(b *testing.B) {
-	rows, fastest := work(b)
+	rows, _ := work(b)
 	copies := time.Duration(max(1, *large/len(rows)))
 	for _, c := range []struct {
-		name   string
-		period time.Duration
-	}{{"year", 365 * day / copies}, {"fastest", fastest}} {
+		name string
+		make func(*testing.B) string
+	}{
+		{"year", func(b *testing.B) string { return store(b, repeat(rows, 365*day/copies, *large)) }},
+		{"fastest", func(b *testing.B) string { return history(b, *large) }},
+	} {
 		b.Run(c.name, func(b *testing.B) {
-			path := store(b, repeat(rows, c.period, *large))
+			path := c.make(b)
 			var items int
 			_, process := peak(func() {
 				for b.Loop() {
