@@ -431,6 +431,31 @@ func TestAnAnswerByHandHoldsTheDraft(t *testing.T) {
 	})
 }
 
+func TestAChangeByHandHoldsAPutOfTheSameRecord(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *shop) {
+		uri := syntax.ATURI(s.send(batchctx.Post("Open at nine.")).Items[0].URI)
+		s.audit()
+		correction := &bsky.FeedPost{Text: "Open at ten.", CreatedAt: syntax.DatetimeNow().String()}
+		batch := s.approved(batchctx.Put(posts, uri.RecordKey().String(), correction))
+		s.delete(uri)
+		s.audit()
+
+		_, err := guardedxrpc.ResumeAll(s.ctx, s.guarded())
+		require.NoError(t, err)
+		assert.Zero(t, s.stored())
+		assert.Equal(t, ledgerfile.AwaitingApproval, s.item(batch).State)
+		assert.Contains(t, s.item(batch).Reason, "changed or deleted outside")
+	})
+}
+
+func TestAKeyInAnOutsideWriteIsNotRecorded(t *testing.T) {
+	eachLedger(t, func(t *testing.T, s *shop) {
+		s.audit()
+		s.post("My key is hf_" + strings.Repeat("aB3", 12))
+		assert.Equal(t, []string{"My key is BSKYGUARD-BLANKED-KEY"}, texts(s.audit().Outside))
+	})
+}
+
 func TestOncePerParentCountsAnAnswerByHand(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
 		question := s.question()

@@ -122,7 +122,7 @@ func (l *look) entry(key string) ledger.Entry {
 		record = recordJSON(l.blocks[c.cid])
 	}
 	// A record that cannot be read is still reported, by its address.
-	op.Record, _ = operation.Canonical(op.Collection, []byte(secret.NewFinder(false, nil).Blank(string(record))))
+	op.Record, _ = operation.Canonical(op.Collection, secret.NewFinder(true, nil).BlankJSON(record))
 	w := op.Read(l.Account)
 
 	// A repo keeps no time of writing. The record's own is believed only if it is possible.
@@ -149,7 +149,8 @@ type recorder struct {
 type draft struct {
 	batch           string
 	index           int
-	uri             syntax.ATURI
+	added           time.Time
+	uri, changes    syntax.ATURI // that it creates, and that it puts or deletes
 	content, parent string
 }
 
@@ -163,7 +164,7 @@ func (r *recorder) recordOutside(tx *ledger.Tx, keys []string) error {
 	}
 	for _, key := range keys {
 		e := r.entry(key)
-		alarm, err := r.compareDrafts(tx, e.Writes[0])
+		alarm, err := r.compareDrafts(tx, e.Writes[0], e.Written)
 		if err != nil {
 			return err
 		}
@@ -183,7 +184,10 @@ func (r *recorder) readLedger(tx *ledger.Tx) error {
 	}
 	for _, b := range batches {
 		for i, it := range b.Items {
-			d := draft{batch: b.ID, index: i}
+			d := draft{batch: b.ID, index: i, added: it.Added}
+			if !it.Pin { // A pin is applied to the profile as it then stands.
+				d.changes = it.ChangedURI(r.Account)
+			}
 			if state := b.State(i, tx.Now); it.Action == operation.Create && state != ledger.Refused && state != ledger.Rejected && state != ledger.Sent {
 				d.uri = it.URI(r.Account)
 			}
@@ -243,7 +247,7 @@ func contentOf(op operation.Op, account syntax.DID) string {
 
 // compareDrafts records what an outside write means for the drafts, and returns the alarm
 // that it raises on their account, or "".
-func (r *recorder) compareDrafts(tx *ledger.Tx, w ledger.Write) (alarm ledgerfile.Alarm, err error) {
+func (r *recorder) compareDrafts(tx *ledger.Tx, w ledger.Write, written time.Time) (alarm ledgerfile.Alarm, err error) {
 	if len(r.drafts) == 0 {
 		return "", nil
 	}
@@ -258,6 +262,8 @@ func (r *recorder) compareDrafts(tx *ledger.Tx, w ledger.Write) (alarm ledgerfil
 		case d.content == content:
 			alarm = ledgerfile.AlarmDraft
 			err = askAgain(tx, d, "the same was written outside bskyguard, at "+uri.String(), batchctx.Say("The same was already written outside bskyguard: ", uri, "."))
+		case d.changes == uri && !written.Before(d.added):
+			err = askAgain(tx, d, "its record was changed or deleted outside bskyguard", batchctx.Say("You have changed or deleted ", uri, " since, and this would undo that."))
 		case d.parent == w.Parent && w.Parent != "":
 			err = askAgain(tx, d, "its post was already answered outside bskyguard, in "+uri.String(), batchctx.Say("You have already answered this yourself, in ", uri, "."))
 		}

@@ -256,7 +256,7 @@ func TestWithoutAcceptTheErrorHasTheAddress(t *testing.T) {
 
 func TestAWaitingPutDoesNotWriteOverWhatChangedMeanwhile(t *testing.T) {
 	b := newBot(t)
-	owner := bot{b.world, b.world.client(guardedxrpc.AutoSeal())}
+	owner := bot{b.world, b.world.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(ledgerfile.Memory()))}
 	owner.putProfile(map[string]any{"displayName": "Shop"})
 	_, err := b.try(putRecord, map[string]any{
 		"collection": profiles, "rkey": "self", "swapRecord": b.agent.Records(profiles)[0].CID, "record": map[string]any{"displayName": "Bot's"},

@@ -436,6 +436,10 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err := d.fitBudget(check.Due); err != nil {
 		return step{}, err
 	}
+	firstAsked := slices.DeleteFunc(a.items(), func(i int) bool { return d.batch.WasHeld(i) || d.batch.Items[i].Claim != "" })
+	if err := overtake(d.tx, d.batch, firstAsked, ledger.ByAgent, d.isBuiltOnDraft); err != nil {
+		return step{}, err
+	}
 	d.record(claim)
 	return step{action: deliver, attempt: a, claim: ledger.NewClaim(&claim)}, nil
 }

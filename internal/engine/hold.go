@@ -156,6 +156,9 @@ func (d *decision) holdNew(check policy.Check, results []batchctx.Result) error 
 	if err := d.checkRoom(d.tx, b, check.Leaving); err != nil {
 		return err
 	}
+	if err := overtake(d.tx, b, check.Leaving, ledger.ByAgent, d.isBuiltOnDraft); err != nil {
+		return err
+	}
 	d.batch = b
 	d.keepBatch()
 	return refuseByState(b, check.Leaving[0], d.tx.Now)

@@ -288,10 +288,11 @@ func (e *Engine) SealUndo(ctx context.Context, account syntax.DID, by, source st
 			return err
 		}
 		seal.Approval = true
+		b := ledger.NewBatch(seal)
 		tx.Append(*seal)
-		tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: seal.Batch, Items: ledger.NewBatch(seal).All(), By: by})
-		batchID, count = seal.Batch, len(drafts)
-		return nil
+		tx.Append(ledger.Entry{Type: ledger.TypeApprove, Batch: b.ID, Items: b.All(), By: by})
+		batchID, count = b.ID, len(drafts)
+		return overtake(tx, b, b.All(), by, false)
 	})
 	return batchID, count, err
 }

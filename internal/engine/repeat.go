@@ -53,8 +53,10 @@ type earlier struct {
 	// isDraft is set if it had to wait. Its caller asks until it is decided, unless
 	// wasAccepted says that it was told of success.
 	isDraft, wasAccepted bool
-	// isWithdrawn is set if the agent deleted it while it waited.
+	// isWithdrawn is set if the agent deleted it or wrote over it while it waited.
 	isWithdrawn bool
+	// awaitsChange is set if it was sent, and a put or delete of its record waits.
+	awaitsChange bool
 	// isUnique is set if nobody could want it twice, as with a reply to one post.
 	isUnique bool
 	// hasOtherKey is set if the request chose another rkey than it has.
@@ -83,6 +85,9 @@ func (e earlier) verdict() verdict {
 		return isRepeat
 	// It can never leave, or nobody is still asking about it.
 	case e.state == ledger.Refused, e.state == ledger.Expired, e.isWithdrawn, e.age >= repeatWindow:
+		return isNew
+	// The agent has asked to change it since, and now wants it as it was.
+	case e.awaitsChange:
 		return isNew
 	// The caller says that it is another record.
 	case e.hasOtherKey && !e.isDraft:
@@ -278,6 +283,13 @@ func (d *decision) hasPostedSince(b *ledger.Batch, i int, wasAccepted bool) (boo
 func (d *decision) earlierClaim(op operation.Op, c *ledger.Claim, position int, state ledger.State) (e earlier, err error) {
 	e = d.earlierWrite(op, c.Writes[position].Op, state)
 	e.age, e.caller = d.tx.Now.Sub(c.Tried), d.callerOf(c, position)
+	if state == ledger.Sent {
+		changes, err := d.tx.WaitingChanges(c.Writes[position].URI(d.account))
+		if err != nil {
+			return e, err
+		}
+		e.awaitsChange = slices.ContainsFunc(changes, func(c ledger.Change) bool { return c.SendAt.IsZero() })
+	}
 	e.sent, err = policy.SentBy(d.tx, c, position)
 	return e, err
 }

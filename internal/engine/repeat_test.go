@@ -29,6 +29,7 @@ func TestWhetherARequestRepeatsAnEarlierOne(t *testing.T) {
 		"no result is given unseen":          {earlier{state: ledger.Sent, isDraft: true}, mustCheck},
 		"a draft went out":                   {earlier{state: ledger.Sent, isDraft: true, since: quiet}, isRepeat},
 		"and was deleted":                    {earlier{state: ledger.Sent, isDraft: true, isSameRecord: true, since: deleted}, isNew},
+		"and its delete waits":               {earlier{state: ledger.Sent, isDraft: true, awaitsChange: true}, isNew},
 		"and another post followed":          {earlier{state: ledger.Sent, isDraft: true, caller: lacksResult, since: quiet, laterPost: true}, isNew},
 		"but the time in it is the same":     {earlier{state: ledger.Sent, isDraft: true, isSameRecord: true, since: quiet, laterPost: true}, isRepeat},
 		"a message's answer was lost":        {earlier{state: ledger.Sent, isMessage: true, mayBeResent: true, since: quiet}, isRepeat},

@@ -51,9 +51,10 @@ func (e *Engine) sealItems(ctx context.Context, account syntax.DID, items []batc
 		case len(ledger.Violations(entry.Checks)) > 0:
 			batchID, err = recordRefused(tx, seal, entry)
 		case made.Missing == nil && awaitsOnlyIndex(entry.Checks):
-			if err = e.checkRoom(tx, b, b.All()[entry.ItemOf(0):]); err == nil {
+			added := b.All()[entry.ItemOf(0):]
+			if err = e.checkRoom(tx, b, added); err == nil {
 				tx.Append(*entry)
-				batchID = b.ID
+				batchID, err = b.ID, overtake(tx, b, slices.DeleteFunc(added, func(i int) bool { return !b.WasHeld(i) }), ledger.ByAgent, false)
 			}
 		}
 		failure = errorOf(batchID, entry.Checks, made.Missing)

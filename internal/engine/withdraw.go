@@ -21,7 +21,7 @@ import (
 // emptyAddresses returns the addresses among those that ops delete which a draft has had
 // that can never go, and at which nothing else is stored.
 func (e *Engine) emptyAddresses(ctx context.Context, account syntax.DID, ops []operation.Op) ([]syntax.ATURI, error) {
-	if !slices.ContainsFunc(ops, func(op operation.Op) bool { return op.Action == operation.Delete }) || !e.Policy.MayHold() {
+	if !slices.ContainsFunc(ops, func(op operation.Op) bool { return op.Action == operation.Delete }) {
 		return nil, nil
 	}
 	uris, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (uris []syntax.ATURI, _ error) {
@@ -73,6 +73,13 @@ func (d *decision) withdraw() (bool, error) {
 	var rejections []ledger.Entry
 	for _, m := range done {
 		n := drafts[m.op.URI(d.account)]
+		changes, err := d.tx.WaitingChanges(n.uri)
+		if err != nil {
+			return false, err
+		}
+		for _, c := range changes {
+			rejections = append(rejections, overtaken(c, ledger.ByAgent))
+		}
 		if n.batch == nil || n.state(d.tx.Now) == ledger.Rejected {
 			continue
 		}
@@ -99,33 +106,32 @@ func (n namedDraft) withdrawal(reason string) ledger.Entry {
 // a create has an address that later writes wait for, and only a create can share a
 // request with its gate.
 func (e *Engine) putAsCreate(ctx context.Context, account syntax.DID, r *operation.Request) error {
-	if r.Ops[0].Collection != operation.Posts || !e.Policy.MayHold() {
+	if r.Ops[0].Collection != operation.Posts {
 		return nil
 	}
 	create, uri := r.Ops[0], r.Ops[0].URI(account)
 	create.Action = operation.Create
+	n, err := ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (*namedDraft, error) { return draftAt(tx, uri) })
+	waits := n.waits(e.Ledger.Now())
+	if err != nil || !waits && !e.Policy.MayHold() {
+		return err
+	}
 	stored, err := e.Finder().CIDs(ctx, uri)
 	if err != nil || stored[uri] != "" {
 		return err
 	}
-	return e.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		n, err := draftAt(tx, uri)
-		if err != nil {
-			return err
-		}
-		isAsExpected := r.SwapRecord.Kind() != '"'
-		if n.waits(tx.Now) && len(r.SwapRecord) > 0 {
-			isRepeated := func(b *ledger.Batch) bool { return b.Items[b.ItemAt(uri)].Key == create.Key(account) }
-			isAsExpected = string(r.SwapRecord) == `"`+futureResult(n.batch, n.item).CID+`"` || slices.ContainsFunc(n.earlier, isRepeated)
-			if isAsExpected {
-				r.SwapRecord = jsontext.Value("null") // The PDS never had the draft.
-			}
-		}
+	isAsExpected := r.SwapRecord.Kind() != '"'
+	if waits && len(r.SwapRecord) > 0 {
+		isRepeated := func(b *ledger.Batch) bool { return b.Items[b.ItemAt(uri)].Key == create.Key(account) }
+		isAsExpected = isCID(r.SwapRecord, futureResult(n.batch, n.item).CID) || slices.ContainsFunc(n.earlier, isRepeated)
 		if isAsExpected {
-			r.Ops[0] = create
+			r.SwapRecord = jsontext.Value("null") // The PDS never had the draft.
 		}
-		return nil
-	})
+	}
+	if isAsExpected {
+		r.Ops[0] = create
+	}
+	return nil
 }
 
 // replacedDraft returns the waiting draft whose place the request's post takes, or nil.

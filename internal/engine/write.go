@@ -55,6 +55,8 @@ type write struct {
 	empty   []syntax.ATURI    // see emptyAddresses
 	matches matches           // as of the latest decision
 	waiting operation.Waiting // set if the caller is told of success although its write waits
+	// isBuiltOnDraft is set if the request's swapRecord named a put that waits.
+	isBuiltOnDraft bool
 	// missingGuard is the error to give if the batch was sealed under a guard in Go
 	// that this client does not have.
 	missingGuard error
@@ -187,7 +189,7 @@ func (e *Engine) begin(ctx context.Context, w *write) (err error) {
 		return Unavailable(err)
 	}
 	for i, op := range w.Request.Ops {
-		op.Record, op.RKey = blanker.BlankJSON(op.Record), blanker.Blank(op.RKey)
+		op.Record, op.RKey, op.Convo = blanker.BlankJSON(op.Record), blanker.Blank(op.RKey), blanker.Blank(op.Convo)
 		if op, err = compose.Resolved(ctx, f, w.account, op); err != nil {
 			return inputError(w.Batch, RuleRequest, fmt.Errorf("operation %d: %w", i+1, err))
 		}
@@ -217,6 +219,9 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 			return Unavailable(err)
 		}
 		w.keys[0] = w.Request.Ops[0].Key(w.account)
+	}
+	if err := e.swapOnDraft(ctx, w); err != nil {
+		return Unavailable(err)
 	}
 	if w.empty, err = e.emptyAddresses(ctx, w.account, w.Request.Ops); err != nil {
 		return Unavailable(err)

@@ -196,18 +196,18 @@ func (d *derivation) writeItems(b, old *Batch) {
 			d.tx.insertWords(b.seq, i, it.Op, w)
 		}
 		var key, content string
-		var uri, parent syntax.ATURI
+		var uri, parent, changes syntax.ATURI
 		if r.held {
 			uri = it.createdURI(b.Account)
 		}
 		if r.waits {
-			key, content, parent = it.Key, it.ContentKey(b.Account), w.Parent.URI
+			key, content, parent, changes = it.Key, it.ContentKey(b.Account), w.Parent.URI, it.ChangedURI(b.Account)
 		}
-		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
 			ON CONFLICT (seal, item) DO UPDATE SET state = $7, expires = $8, approved = $9, began = $10, dropped = $11, blobs_until = $12,
-				uri = $13, waits = $14, key = $15, content = $16, parent = $17, top_level = $18, due = $19`,
+				uri = $13, waits = $14, key = $15, content = $16, parent = $17, changes = $18, top_level = $19, due = $20`,
 			b.seq, i, b.ID, b.Account, TargetOf(w, b.Account), strings.Join(it.Blobs, " "), r.state, r.expires, r.approved, r.began, r.dropped, r.blobsUntil,
-			uri, r.waits, key, content, parent, r.waits && it.IsTopLevelPost(), r.due)
+			uri, r.waits, key, content, parent, changes, r.waits && it.IsTopLevelPost(), r.due)
 	}
 }
 

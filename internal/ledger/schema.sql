@@ -94,6 +94,7 @@ CREATE TABLE guard_items (
     key         TEXT   NOT NULL,
     content     TEXT   NOT NULL,
     parent      TEXT   NOT NULL,
+    changes     TEXT   NOT NULL, -- the address that it puts or deletes
     top_level   BIGINT NOT NULL,
     due         BIGINT NOT NULL, -- when it is to go
     PRIMARY KEY (seal, item)
@@ -109,6 +110,7 @@ CREATE INDEX guard_items_waits   ON guard_items (account, seal)  WHERE waits = 1
 CREATE INDEX guard_items_key     ON guard_items (key)            WHERE key > '';
 CREATE INDEX guard_items_content ON guard_items (content)        WHERE content > '';
 CREATE INDEX guard_items_parent  ON guard_items (parent)         WHERE parent > '';
+CREATE INDEX guard_items_changes ON guard_items (changes)        WHERE changes > '';
 
 CREATE TABLE guard_claims (
     seq       BIGINT PRIMARY KEY, -- of its claim entry

@@ -146,6 +146,14 @@ func (o Op) OnePerSubject() bool {
 	return o.Action == Create && slices.Contains([]string{Likes, Reposts, Follows, Blocks}, o.Collection)
 }
 
+// ChangedURI returns the address that o puts or deletes, or "".
+func (o Op) ChangedURI(account syntax.DID) syntax.ATURI {
+	if o.Action != Put && o.Action != Delete {
+		return ""
+	}
+	return o.URI(account)
+}
+
 // Limits on what is read, each at or above the platform's own.
 const (
 	MaxBytes = 2 << 20 // of a request body, or of one record
