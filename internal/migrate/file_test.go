@@ -296,3 +296,22 @@ func TestWhoeverAnOldArchiveWroteToIsNoStranger(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, isKnown)
 }
+
+// An upgraded archive and its ledger are each numbered from 1.
+func TestCompactLeavesAnOldArchiveWhole(t *testing.T) {
+	f := newFixture(t, "0.2")
+	archive := f.beside("archive.jsonl")
+	skip := func(at string) string { return `{"v":1,"at":"` + at + `","type":"skip","reason":"not now"}` + "\n" }
+	batch := regexp.MustCompile(`"batch":"\w+"`).FindString(read(t, archive))
+	write(t, archive, skip("2026-01-02T03:04:05Z")+read(t, archive))
+	now := f.At.Format(time.RFC3339Nano)
+	f.edit(t, func(s string) string {
+		return strings.Repeat(skip(now), 6) + s + `{"v":1,"at":"` + now + `","type":"lost",` + batch + "}\n"
+	})
+	l := f.open(t)
+	before := ledgertest.Rows(t, ledgertest.Open(t, archive))
+
+	_, err := l.Compact(t.Context(), f.At.AddDate(-1, 0, 0), f.beside("second.db"), ledgerfile.UpkeepOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, before, ledgertest.Rows(t, ledgertest.Open(t, archive)))
+}

@@ -109,9 +109,10 @@ func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 		return err
 	}
 	var unmoved []*ledger.Entry
+	inBoth := map[string]bool{}           // by batch
 	note := func(e *ledger.Entry) error { //nolint:unparam // A visitor may fail.
-		if s.batches[e.Batch] != nil || s.skips[e.Seq()] {
-			unmoved = append(unmoved, e)
+		if s.firsts[idOf(e)] || inBoth[e.Batch] {
+			unmoved, inBoth[e.Batch] = append(unmoved, e), e.Batch != ""
 		}
 		return nil
 	}
@@ -123,6 +124,15 @@ func tidyLastArchive(ctx context.Context, r *ledger.Reader, s *survey) error {
 		return r.Rewrite(ctx, note, func(w ledger.Rewriter) error { return w.Delete(unmoved) })
 	})
 }
+
+// An entryID is the same for an entry and its copy in an archive, also after an erasure.
+// The number alone is not enough: an upgrade numbers a ledger and each archive from 1.
+type entryID struct {
+	seq, at       int64
+	batch, target string
+}
+
+func idOf(e *ledger.Entry) entryID { return entryID{e.Seq(), e.At.UnixNano(), e.Batch, e.Target} }
 
 // move takes to the archive those of groups that are still to move.
 func (c *Compaction) move(ctx context.Context, w ledger.Rewriter, archive *ledger.Store, groups []*group) error {
@@ -163,7 +173,7 @@ type survey struct {
 	groups      []*group // in the order of their first entries
 	batches     map[string]*group
 	unfinished  map[string]bool   // by batch
-	skips       map[int64]bool    // by number
+	firsts      map[entryID]bool  // the first entry of each group
 	claims      map[string]*group // that made each
 	latest      map[string]*group // the last batch that had to do with each subject
 	lastArchive string
@@ -185,7 +195,7 @@ type group struct {
 
 func newSurvey(now time.Time) *survey {
 	return &survey{
-		now: now, began: now, batches: map[string]*group{}, unfinished: map[string]bool{}, skips: map[int64]bool{},
+		now: now, began: now, batches: map[string]*group{}, unfinished: map[string]bool{}, firsts: map[entryID]bool{},
 		claims: map[string]*group{}, latest: map[string]*group{}, policies: map[string]time.Time{}, latestPolicies: map[syntax.DID]string{},
 	}
 }
@@ -211,7 +221,7 @@ func (s *survey) note(e *ledger.Entry) error {
 	case e.Type == ledger.TypeArchive:
 		s.lastArchive = e.Target
 	case e.Type == ledger.TypeSkip && !e.Ask:
-		s.groups, s.skips[e.Seq()] = append(s.groups, &group{account: e.Account, seq: e.Seq(), last: e.At, rows: 1}), true
+		s.groups, s.firsts[idOf(e)] = append(s.groups, &group{account: e.Account, seq: e.Seq(), last: e.At, rows: 1}), true
 	case e.Batch != "":
 		s.noteInBatch(e)
 	}
@@ -230,7 +240,7 @@ func (s *survey) noteInBatch(e *ledger.Entry) *group {
 	g := s.batches[e.Batch]
 	if g == nil {
 		g = &group{batch: e.Batch, account: e.Account, seq: e.Seq()}
-		s.groups, s.batches[e.Batch] = append(s.groups, g), g
+		s.groups, s.batches[e.Batch], s.firsts[idOf(e)] = append(s.groups, g), g, true
 	}
 	g.rows++
 	if e.At.After(g.last) {
