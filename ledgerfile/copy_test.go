@@ -175,3 +175,12 @@ func TestCopyNeedsTwoOpenLedgers(t *testing.T) {
 		}
 	}
 }
+
+func TestCopyingAFileOntoItselfKeepsItsApprovals(t *testing.T) {
+	s, path := ledgertest.NewStory(t), ledgertest.File(t)
+	l := ledgertest.Open(t, path)
+	batch := approved(t, s, l, batchctx.Post("Hello."))
+	mustCopy(t, ledgertest.Open(t, path), l)
+	_, err := s.Client(l).Resume(t.Context(), batch)
+	assert.NoError(t, err)
+}

@@ -114,21 +114,24 @@ func (s *Store) CopyFrom(ctx context.Context, src *Store) (added int64, _ error)
 	if err != nil {
 		return 0, err
 	}
+	if path := s.db.Path(); path != "" && path == src.db.Path() {
+		return 0, nil // Marking the ledger itself as a copy would void its approvals.
+	}
 	r.seq = lastSeq
 	err = inSteps(r.rest(ctx), func(step []*Entry) error {
 		// A blob is kept before its seal is, so this leaves no draft without its image.
-		if err := s.copyBlobs(ctx, src); err != nil || len(step) == 0 {
+		if err := s.copyBlobs(ctx, src); err != nil {
 			return err
 		}
 		err := s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
 			if tx.head.lastSeq != lastSeq {
 				return errors.New("something else is writing to the destination")
 			}
-			tx.queue(`UPDATE guard_ledger SET is_copy = 1`)
+			tx.queue(`UPDATE guard_ledger SET is_copy = 1`) // With no entries too, as 0.2 left its copies unmarked.
 			tx.importAll(step)
 			return nil
 		})
-		if err == nil {
+		if err == nil && len(step) > 0 {
 			added, lastSeq = added+int64(len(step)), step[len(step)-1].seq
 		}
 		return err
@@ -145,6 +148,9 @@ func (s *Store) CopyFrom(ctx context.Context, src *Store) (added int64, _ error)
 	}
 	return added, s.named(s.db.Checkpoint(ctx))
 }
+
+// IsCopy reports whether the ledger was made by [Store.CopyFrom], and has recorded nothing since.
+func (tx *Tx) IsCopy() bool { return tx.head.isCopy }
 
 // startsLike checks that s holds only the first entries of src, and returns the number of its last.
 func (s *Store) startsLike(ctx context.Context, src *Reader) (lastSeq int64, err error) {

@@ -124,3 +124,18 @@ func TestAnOldBackupIsBroughtUpToDate(t *testing.T) {
 	_, err = os.Stat(backup + ".lock")
 	assert.ErrorIs(t, err, os.ErrNotExist)
 }
+
+func TestAnOldBackupThatGainsNothingIsACopyToo(t *testing.T) {
+	s := newShop(t, "0.2")
+	backup, batch := filepath.Join(s.dir, "backup.jsonl"), s.draft(post("Rejected since."))
+	s.decide("approve", batch)
+	s.run(done, "", "copy", s.location, backup)
+
+	copied := ledgertest.Open(t, backup)
+	rows, err := ledgerfile.Copy(t.Context(), copied, ledgertest.Open(t, s.location))
+	require.NoError(t, err)
+	require.Zero(t, rows)
+	_, err = ledgertest.Guard(s.agent.Client(), copied).Resume(t.Context(), batch)
+	assert.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	assert.Empty(t, s.stored())
+}
