@@ -12,6 +12,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/plain"
 )
 
@@ -41,7 +42,11 @@ type ErasedArchive struct {
 // of its archives that are still where they were written. convos are conversations
 // that they are in, beyond those in which a message has been sent.
 func Erase(ctx context.Context, l *ledger.Store, did syntax.DID, convos []string, o Options) (Erasure, error) {
-	found := &findings{did, o.covers, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	found := &findings{
+		did: did, covers: o.covers, theirs: map[string]bool{}, drafted: map[string]bool{},
+		posts: map[syntax.ATURI]bool{}, parents: map[syntax.ATURI]syntax.ATURI{},
+		texts: map[string]bool{}, cids: map[string]bool{}, blobs: map[string]bool{},
+	}
 	for _, id := range convos {
 		found.theirs[id] = true
 	}
@@ -51,13 +56,14 @@ func Erase(ctx context.Context, l *ledger.Store, did syntax.DID, convos []string
 			archives = append(archives, e.Target)
 		}
 		found.noteConvos(e)
+		found.notePosts(e)
 		return nil
 	}
 	if err := l.Entries(ctx, note); err != nil {
 		return Erasure{}, err
 	}
-	// The only entry that says who is in a conversation may be in an archive. One
-	// that cannot be read is reported below.
+	// The only entry that says who is in a conversation, or how a thread began, may be
+	// in an archive. One that cannot be read is reported below.
 	for _, path := range archives {
 		_ = withArchive(ctx, path, func(archive *ledger.Store) error { return archive.Entries(ctx, note) })
 	}
@@ -142,6 +148,9 @@ type findings struct {
 	theirs  map[string]bool // by conversation; false if it is known to be someone else's
 	drafted map[string]bool // the conversations that a draft with a text names
 
+	posts   map[syntax.ATURI]bool         // that are addressed to did, erased or not
+	parents map[syntax.ATURI]syntax.ATURI // of the posts in which an account answers itself
+
 	texts map[string]bool
 	cids  map[string]bool // of the records that held them
 	blobs map[string]bool
@@ -162,6 +171,58 @@ func (f *findings) noteConvos(e *ledger.Entry) (missed bool) {
 	}
 	return missed
 }
+
+// notePosts notes which of e's posts are for the person, and which go on from another.
+func (f *findings) notePosts(e *ledger.Entry) {
+	note := func(uri syntax.ATURI, w batchctx.Write) {
+		if uri == "" {
+			return
+		}
+		if isBy(w.Parent, e.Account) {
+			f.parents[uri] = w.Parent.URI
+		}
+		if f.addressed(w, e.Account) {
+			f.posts[uri] = true
+		}
+	}
+	for _, d := range e.Drafts {
+		note(d.URI(e.Account), d.Read(e.Account))
+	}
+	for _, w := range e.Writes {
+		if w.Action == operation.Create && !w.Erased { // An edit keeps a draft's address, and may drop its mention.
+			delete(f.posts, w.URI(e.Account))
+		}
+		note(w.URI(e.Account), w.Read(e.Account))
+	}
+	for uri, parent := range e.Replies { // Their archive may be out of reach.
+		note(syntax.ATURI(uri), batchctx.Write{Parent: batchctx.Ref{URI: syntax.ATURI(parent)}})
+	}
+}
+
+// addressed reports whether account's w is itself a text for the person.
+func (f *findings) addressed(w batchctx.Write, account syntax.DID) bool {
+	if !f.covers(account) {
+		return false
+	}
+	if w.Kind == batchctx.KindMessage && f.theirs[w.Convo] {
+		return true
+	}
+	return isBy(w.Parent, f.did) || isBy(w.Quote, f.did) || isBy(w.Root, f.did) && isBy(w.Parent, account) ||
+		slices.ContainsFunc(w.Facets, func(facet batchctx.Facet) bool { return facet.Mention == f.did.String() })
+}
+
+// isForThem reports whether account's w is addressed to the person, or goes on from a post of
+// its own that is, with nobody else's post between.
+func (f *findings) isForThem(w batchctx.Write, account syntax.DID) bool {
+	uri := w.Parent.URI
+	// Puts can make posts answer each other in a ring.
+	for left := len(f.parents); left > 0 && uri != "" && !f.posts[uri]; left-- {
+		uri = f.parents[uri]
+	}
+	return f.posts[uri] && isBy(w.Parent, account) || f.addressed(w, account)
+}
+
+func isBy(ref batchctx.Ref, did syntax.DID) bool { return ref.URI.Authority().String() == did.String() }
 
 func (f *findings) unknownConvos() []string {
 	ids := []string{}
@@ -194,8 +255,9 @@ func (x *eraser) note(e *ledger.Entry) error {
 	if x.noteConvos(e) {
 		return errOvertaken
 	}
+	x.notePosts(e)
 	if e.Type == ledger.TypeOutside {
-		if w := e.Writes[0].Read(e.Account); !e.Writes[0].Erased && x.addressed(w, e.Account) {
+		if w := e.Writes[0].Read(e.Account); !e.Writes[0].Erased && x.isForThem(w, e.Account) {
 			x.outside[e.Seq()], x.cids[e.Writes[0].CID] = true, true
 			x.markText(w)
 		}
@@ -205,7 +267,7 @@ func (x *eraser) note(e *ledger.Entry) error {
 		i := e.ItemOf(n)
 		// The later posts of a thread go on with what its first says.
 		w := d.Read(e.Account)
-		if !d.Erased && (x.addressed(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
+		if !d.Erased && (x.isForThem(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
 			x.mark(e.Batch, i, w)
 			if cid, _ := d.CID(); cid != "" { // The agent may have been given it.
 				x.cids[cid] = true
@@ -223,7 +285,7 @@ func (x *eraser) note(e *ledger.Entry) error {
 		if sent.Erased {
 			continue
 		}
-		if w := sent.Read(e.Account); !x.erases(e.Batch, sent.Item) && x.addressed(w, e.Account) {
+		if w := sent.Read(e.Account); !x.erases(e.Batch, sent.Item) && x.isForThem(w, e.Account) {
 			x.mark(e.Batch, sent.Item, w)
 			if x.quotations != nil { // Its seal has been passed.
 				return errOvertaken
@@ -248,19 +310,6 @@ func (x *eraser) fold(e *ledger.Entry) {
 	} else if e.Type == ledger.TypeSeal {
 		x.open[e.Batch] = ledger.NewBatch(e)
 	}
-}
-
-// addressed reports whether account's w is a text for the person.
-func (x *eraser) addressed(w batchctx.Write, account syntax.DID) bool {
-	by := func(ref batchctx.Ref, did syntax.DID) bool { return ref.URI.Authority().String() == did.String() }
-	if !x.covers(account) {
-		return false
-	}
-	if w.Kind == batchctx.KindMessage && x.theirs[w.Convo] {
-		return true
-	}
-	return by(w.Parent, x.did) || by(w.Quote, x.did) || by(w.Root, x.did) && by(w.Parent, account) ||
-		slices.ContainsFunc(w.Facets, func(f batchctx.Facet) bool { return f.Mention == x.did.String() })
 }
 
 func (x *eraser) erases(batch string, item int) bool { return slices.Contains(x.items[batch], item) }

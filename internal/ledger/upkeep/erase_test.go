@@ -3,6 +3,7 @@ package upkeep_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/mockpds"
 )
 
 // In these tests every text for Alice has the word "zebra" in it.
@@ -224,4 +226,49 @@ func TestErasingRewritesEveryTableOfADatabase(t *testing.T) {
 	for _, file := range files() {
 		assert.NotContains(t, before, file)
 	}
+}
+
+func TestErasingFollowsAThreadAcrossBatchesAndArchives(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	send := func(item batchctx.Item) string {
+		s.wait(2 * time.Hour)
+		return s.send(item).Items[0].URI.String()
+	}
+	post := func(uri string) mockpds.Record {
+		posts := s.agent.Posts()
+		return posts[slices.IndexFunc(posts, func(p mockpds.Record) bool { return p.URI == uri })]
+	}
+	news := send(batchctx.Post("News for all"))
+	answer := send(batchctx.Reply(s.alice.Reply(post(news), "Is it?").URI, "It is a zebra"))
+	mention := send(batchctx.Post("For @alice.test, a zebra"))
+	more := send(batchctx.Reply(mention, "More on that zebra"))
+	s.wait(10 * day)
+	first := s.compact().Archive
+	answer = send(batchctx.Reply(answer, "A striped zebra, too"))
+	s.wait(10 * day)
+	second := s.compact().Archive
+	answer = send(batchctx.Reply(answer, "That zebra eats hay"))
+	s.draft(batchctx.Reply(more, "Last of the zebra"))
+	send(batchctx.Reply(news, "Further news"))
+	send(batchctx.Reply(s.bob.Reply(post(more), "And me?").URI, "A word for Bob"))
+
+	assert.Equal(t, 2, s.eraseAlice().Texts)
+	assert.False(t, strings.Contains(s.everything()+ledgertest.Bytes(t, first)+ledgertest.Bytes(t, second), "zebra"))
+
+	send(batchctx.Reply(answer, "One zebra after the erasure"))
+	others, err := s.ledger.Erase(t.Context(), s.pds.Account("carol.test").DID, nil, ledgerfile.UpkeepOptions{})
+	require.NoError(t, err)
+	assert.Zero(t, others.Texts)
+	assert.Equal(t, 1, s.eraseAlice().Texts)
+	assert.False(t, strings.Contains(s.everything(), "zebra"))
+}
+
+func TestErasingLeavesWhatFollowsAPostThatWasEditedNotToNameThem(t *testing.T) {
+	s, ctx := newShop(t, ledgertest.File(t)), t.Context()
+	edit, err := guardedxrpc.Edit(ctx, s.client(), s.draft(batchctx.Post("For @alice.test, a zebra")), 0, "owner", "A word for all")
+	require.NoError(t, err)
+	sent, err := s.client().Resume(ctx, edit.Batch)
+	require.NoError(t, err)
+	s.send(batchctx.Reply(sent.Items[0].URI.String(), "And one more"))
+	assert.Equal(t, 1, s.eraseAlice().Texts)
 }
