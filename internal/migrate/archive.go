@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/internal/ledger"
+	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 )
 
 // An archive is a file that 0.2's compact moved rows to. It is an old ledger
@@ -67,7 +69,7 @@ func (t *translation) restated(e *ledger.Entry) {
 
 // upkeepRecord translates a lost row with no batch, in which 0.2 also recorded its
 // archives and its erasures.
-func (t *translation) upkeepRecord(e *ledger.Entry) {
+func (t *translation) upkeepRecord(ctx context.Context, e *ledger.Entry) {
 	a := archive{e.Target, e.Labels["archive"]}
 	if a.path == "" || a.id == "" {
 		if strings.HasPrefix(e.Reason, "erase removed ") {
@@ -79,21 +81,20 @@ func (t *translation) upkeepRecord(e *ledger.Entry) {
 	isConfirmed := !e.Until.IsZero()
 	t.archives[a] = t.archives[a] || isConfirmed
 	if isConfirmed {
-		began := t.keepArchived(a.path, e.At)
+		began, err := t.keepArchived(ctx, a.path, e.At)
+		if err != nil && ctx.Err() == nil {
+			t.options.log().Warn("an archive cannot be read, so the upgraded ledger will not know what was written before its end", "archive", a.path, "error", err)
+		}
 		t.emit(&ledger.Entry{At: e.At, Type: ledger.TypeArchive, Target: a.path, Until: e.Until, Began: began})
 	}
 }
 
 // keepArchived emits what an audit and the rules on strangers need of an archive that was
-// made at a time. It returns when its rows began, or zero if it cannot be read.
-func (t *translation) keepArchived(path string, at time.Time) time.Time {
+// made at a time. It returns when its rows began.
+func (t *translation) keepArchived(ctx context.Context, path string, at time.Time) (time.Time, error) {
 	kept := map[syntax.DID]*ledger.Entry{}
 	began, claims := at, map[string]*ledger.Entry{}
-	for line, err := range readRows(path, math.MaxInt64) {
-		row, decodeErr := decode(trim(line))
-		if err != nil || decodeErr != nil {
-			return time.Time{}
-		}
+	err := readArchive(ctx, path, func(row *ledger.Entry) {
 		if row.At.Before(began) {
 			began = row.At
 		}
@@ -102,7 +103,7 @@ func (t *translation) keepArchived(path string, at time.Time) time.Time {
 		}
 		c := claims[row.Claim]
 		if c == nil || row.State != ledger.Sent || row.Batch != c.Batch || len(row.Results) != len(c.Writes) {
-			continue
+			return
 		}
 		delete(claims, row.Claim)
 		k := cmp.Or(kept[c.Account], &ledger.Entry{At: at, Type: ledger.TypeKept, Account: c.Account, Records: map[string]string{}})
@@ -116,11 +117,39 @@ func (t *translation) keepArchived(path string, at time.Time) time.Time {
 				k.Records[r.URI] = r.CID
 			}
 		}
+	})
+	if err != nil {
+		return time.Time{}, err
 	}
 	for _, account := range slices.Sorted(maps.Keys(kept)) {
 		k := kept[account]
 		k.Contacts = slices.Compact(slices.Sorted(slices.Values(k.Contacts)))
 		t.emit(k)
 	}
-	return began
+	return began, nil
+}
+
+// readArchive visits the rows of an archive, upgraded or not, and leaves it as it is.
+func readArchive(ctx context.Context, path string, visit func(*ledger.Entry)) error {
+	if _, err := os.Stat(path); err != nil { // Opening it would make an empty one.
+		return err
+	}
+	if !locate(path).isOld() {
+		store, err := sqlite.Open(ctx, path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(store.Entries(ctx, func(e *ledger.Entry) error { visit(e); return nil }), store.Close())
+	}
+	for line, err := range readRows(path, math.MaxInt64) {
+		if err == nil && len(trim(line)) == 0 {
+			continue
+		}
+		row, decodeErr := decode(trim(line))
+		if err = cmp.Or(err, decodeErr); err != nil {
+			return err
+		}
+		visit(row)
+	}
+	return nil
 }

@@ -153,7 +153,7 @@ func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store) error {
 	}
 	all.Go(func() error {
 		defer close(translated)
-		return u.translate(func(s step) error { return pass(translated, s) })
+		return u.translate(ctx, func(s step) error { return pass(translated, s) })
 	})
 	all.Go(func() error {
 		defer close(stored)

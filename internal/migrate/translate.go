@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -44,7 +45,7 @@ type translation struct {
 	written  map[string]bool          // the URIs in the outcomes so far
 }
 
-func (u *Upgrade) translate(pass func(step) error) error {
+func (u *Upgrade) translate(ctx context.Context, pass func(step) error) error {
 	t := &translation{Upgrade: u, at: u.started, open: map[string]*ledger.Batch{}, archived: map[string]*ledger.Entry{}, written: map[string]bool{}}
 	t.batches = map[string]*ledger.Batch{}
 	size := 0
@@ -52,7 +53,7 @@ func (u *Upgrade) translate(pass func(step) error) error {
 		if err != nil {
 			return err
 		}
-		if err := t.row(row); err != nil {
+		if err := t.row(ctx, row); err != nil {
 			return err
 		}
 		// A decoded entry takes about a kilobyte, however short its row is.
@@ -89,7 +90,7 @@ func (t *translation) emit(e *ledger.Entry) {
 	t.emitted++
 }
 
-func (t *translation) row(line []byte) error {
+func (t *translation) row(ctx context.Context, line []byte) error {
 	t.line++
 	row := trim(line)
 	if len(row) == 0 {
@@ -99,7 +100,7 @@ func (t *translation) row(line []byte) error {
 	t.isLedger = t.isLedger || err == nil || looksLikeRows(row)
 	switch {
 	case err == nil:
-		t.entry(e)
+		t.entry(ctx, e)
 	case errors.Is(err, ledger.ErrNewerFormat):
 		return fmt.Errorf("line %d: %w", t.line, err)
 	case t.isLedger && !bytes.HasSuffix(line, []byte("\n")) && syntaxError(row) != nil:
@@ -116,13 +117,13 @@ func (t *translation) row(line []byte) error {
 	return nil
 }
 
-func (t *translation) entry(e *ledger.Entry) {
+func (t *translation) entry(ctx context.Context, e *ledger.Entry) {
 	t.at = e.At
 	switch b := t.open[e.Batch]; {
 	case e.Batch == archivedBatch:
 		t.restated(e)
 	case e.Batch == "" && e.Type == ledger.TypeLost:
-		t.upkeepRecord(e)
+		t.upkeepRecord(ctx, e)
 	case b != nil && e.Type == ledger.TypeSeal: // A line that is there twice.
 	case b != nil:
 		b.Apply(e)
