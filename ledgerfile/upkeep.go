@@ -31,6 +31,12 @@ func Copy(ctx context.Context, dst, src *Ledger) (rows int64, err error) {
 	return rows, nil
 }
 
+// IsCopy reports whether l was made by [Copy], and has recorded nothing since. What is in its
+// [Ledger.Outbox] will then become [AwaitingApproval], and not go out.
+func (l *Ledger) IsCopy(ctx context.Context) (bool, error) {
+	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (bool, error) { return tx.IsCopy(), nil })
+}
+
 // A Loss is a damaged entry or image that [Repair] could not save. Line is the entry's number,
 // or 0 for an image, and Cause says what is wrong. Type, Batch and DID are what could still be
 // read of it, and may be empty. A verdict or an opt-out of that DID must be recorded again.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"image"
 	"image/png"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,4 +37,22 @@ func TestErasingDropsTheImagesOfErasedDrafts(t *testing.T) {
 	require.Len(t, kept(), 2)
 	d.run(0, "", "erase", reader.DID.String(), "--yes")
 	assert.Equal(t, images[1:], kept())
+}
+
+func TestACopySaysWhatNeedsANewApproval(t *testing.T) {
+	d, moved := newDesk(t), ledgertest.File(t)
+	r, err := ledgertest.Guard(d.agent.Client(), d.ledger, guardedxrpc.RequireApproval()).Send(t.Context(), batchctx.Post("Hello."))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	d.run(0, "", "approve", r.Batch, "--by", "owner")
+	assert.Contains(t, d.run(0, "", "copy", os.Getenv("BSKYGUARD_LEDGER"), moved), "1 draft will need a new approval")
+	assert.Empty(t, d.run(0, "", "status", r.Batch))
+
+	t.Setenv("BSKYGUARD_LEDGER", moved)
+	for _, args := range [][]string{{"pending"}, {"status", r.Batch}, {"resume", "--all"}} {
+		assert.Regexp(t, r.Batch+" needs a new approval.*this ledger is a copy", d.run(0, "", args...), args)
+	}
+	assert.Empty(t, d.agent.Posts())
+	assert.Empty(t, d.run(0, "", "approve", r.Batch, "--by", "owner"))
+	d.run(0, "", "resume", "--all")
+	assert.Len(t, d.agent.Posts(), 1)
 }

@@ -74,7 +74,7 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 		return err
 	}
 	a.printJSON(list(receipts))
-	if len(receipts) == 0 {
+	if !a.mentionCopy(ctx) && len(receipts) == 0 {
 		a.print("Nothing awaits approval.")
 	}
 	for _, r := range receipts {

@@ -160,8 +160,12 @@ func (a *app) connectToSend(ctx context.Context, did syntax.DID) (*atclient.APIC
 		return nil, transient(err)
 	}
 	for _, r := range approved {
-		if now, err := a.ledger.Receipt(ctx, r.Batch); err == nil && now.Count(ledgerfile.AwaitingApproval) > r.Count(ledgerfile.AwaitingApproval) {
-			a.warn("batch %s needs a new approval because of a write outside; see: bskyguard status %[1]s", r.Batch)
+		now, _ := a.ledger.Receipt(ctx, r.Batch) // Sending reports a ledger that cannot be read.
+		for i, it := range r.Items {
+			if i < len(now.Items) && now.Items[i].State == ledgerfile.AwaitingApproval && it.State != ledgerfile.AwaitingApproval {
+				a.warn("batch %s needs a new approval (%s); see: bskyguard status %[1]s", r.Batch, now.Items[i].Reason)
+				break
+			}
 		}
 	}
 	return c, nil

@@ -239,5 +239,36 @@ func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printResult(map[string]int64{"rows": rows}, "Copied %s.", plain.Count(int(rows), "row"))
+	drafts := 0
+	for _, r := range outboxOfCopy(ctx, dst) {
+		for _, it := range r.Items {
+			if it.Draft.Outgoing {
+				drafts++
+			}
+		}
+	}
+	if drafts > 0 {
+		a.warn("if the copy is put to use, %s will need a new approval there", plain.Count(drafts, "draft"))
+	}
 	return nil
+}
+
+// outboxOfCopy returns the batches that only seem free to go, because l is a copy that has
+// recorded nothing. The command's own work reports a ledger that cannot be read.
+func outboxOfCopy(ctx context.Context, l *ledgerfile.Ledger) (outbox []ledgerfile.Receipt) {
+	if isCopy, _ := l.IsCopy(ctx); isCopy {
+		outbox, _ = l.Outbox(ctx)
+	}
+	return outbox
+}
+
+// mentionCopy warns of those of the run's batches that are in [outboxOfCopy], and reports whether any is.
+func (a *app) mentionCopy(ctx context.Context) (found bool) {
+	for _, r := range outboxOfCopy(ctx, a.ledger) {
+		if a.shows(r.Account) && (a.batch == "" || a.batch == r.Batch) {
+			a.warn("batch %s needs a new approval, since this ledger is a copy; look at it, and then: bskyguard approve %[1]s", r.Batch)
+			found = true
+		}
+	}
+	return found
 }
