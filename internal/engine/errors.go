@@ -110,6 +110,9 @@ func refuseByState(b *ledger.Batch, i int, now time.Time) *RefusedError {
 	switch {
 	case state == ledger.Scheduled:
 		return mustWaitError(b, i, state, reason, now)
+	case state == ledger.AwaitingApproval && b.State(i, now) == ledger.Unknown:
+		return mustWaitError(b, i, ledger.Unknown, fmt.Sprintf("sending it again needs a new approval; if it did not go out, "+
+			"the owner can run bskyguard resolve %s %d --as failed --reason WHY, and then approve it", b.ID, i+1), now)
 	case state == ledger.AwaitingApproval && reason != "":
 		return mustWaitError(b, i, state, "it can be sent once the owner approves it ("+reason+")", now)
 	case state == ledger.AwaitingApproval:
@@ -124,7 +127,7 @@ func refuseByState(b *ledger.Batch, i int, now time.Time) *RefusedError {
 func mustWaitError(b *ledger.Batch, i int, state ledger.State, reason string, now time.Time) *RefusedError {
 	e := Refuse(b.ID, RuleSeal, fmt.Sprintf("item %d is %s: %s", i+1, state, reason), i)
 	e.waits, e.FutureURI, e.SendAt = ErrScheduled, b.FutureURI(i, now), b.Due(i)
-	if state == ledger.AwaitingApproval {
+	if state != ledger.Scheduled {
 		e.waits = ErrAwaitingApproval
 	}
 	return e
