@@ -166,6 +166,25 @@ func TestALinkIsJudgedByWhereItGoes(t *testing.T) {
 	}
 }
 
+func TestAListInOnePhraseAndAPatternInSlashesAreRefused(t *testing.T) {
+	fault := func(when Conditions) error {
+		if _, faults := Compile([]Rule{{Name: "r", Then: Ask, When: when}}); faults != nil {
+			return faults[0].Err
+		}
+		return nil
+	}
+	for _, phrase := range []string{"refund, discount", "refund,", "a;b", "a|b", "100|200", "100, 200", "返金、割引", "返金，割引", "خصم، استرداد", "refund\ndiscount"} {
+		assert.ErrorContains(t, fault(Conditions{Words: []string{phrase}}), "its own quotes", phrase)
+	}
+	assert.NoError(t, fault(Conditions{Words: []string{"$1,000,000", ";)", "|", "refund\n"}}))
+	for _, pattern := range []string{"/refund/i", "/refund|discount/gi", "/deals/"} {
+		assert.ErrorContains(t, fault(Conditions{Pattern: pattern}), "no slashes round it", pattern)
+	}
+	for _, pattern := range []string{"[/]deals/", "/deals/today", "/deals"} {
+		assert.NoError(t, fault(Conditions{Pattern: pattern}), pattern)
+	}
+}
+
 func TestEachCondition(t *testing.T) {
 	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
 	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}

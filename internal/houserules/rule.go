@@ -15,6 +15,7 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
+	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -233,6 +234,9 @@ func parseCollection(name string) (syntax.NSID, error) {
 	return nsid, nil
 }
 
+// inSlashes matches a pattern as JavaScript writes one, which here would look for the slashes.
+var inSlashes = lazy.Regexp(`^/.+/[gimsuxy]*$`)
+
 func compilePattern(pattern string) (*regexp.Regexp, error) {
 	if pattern == "" {
 		return nil, nil
@@ -243,6 +247,8 @@ func compilePattern(pattern string) (*regexp.Regexp, error) {
 		return nil, fmt.Errorf("%.200s", plain.Line(err.Error()))
 	case strings.Contains(pattern, "\b"): // In TOML's double quotes that is a backspace, which no text has.
 		return nil, errors.New(`put a pattern with \b in single quotes, as in '\bsale\b'`)
+	case inSlashes().MatchString(pattern):
+		return nil, errors.New(`a pattern has no slashes round it: write '(?i)refund' for /refund/i, or '[/]deals/' to find the slashes too`)
 	case re.MatchString(""):
 		return nil, errors.New("it matches even an empty text; make some part of it required")
 	}

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/bskyguard/bskyguard/internal/lazy"
 )
 
 // maxPhraseTokens bounds the work at each word of a text.
@@ -29,6 +31,9 @@ type edge struct {
 // A listID names one list of a dictionary. No list has the ID 0.
 type listID int
 
+// listSeparator matches what people put between the words of a list, but not the comma of 1,000.
+var listSeparator = lazy.Regexp(`[;|、\x{61b}\r\n]|(?:^|\PN)[,\x{60c}]|[,\x{60c}](?:\PN|$)`)
+
 func (d *dictionary) add(phrases []string) (listID, error) {
 	if phrases == nil {
 		return 0, nil
@@ -38,12 +43,16 @@ func (d *dictionary) add(phrases []string) (listID, error) {
 	}
 	d.lists++
 	for _, phrase := range phrases {
-		tokens := tokenize(asSeen(phrase).text)
+		seen := strings.TrimSpace(asSeen(phrase).text)
+		tokens := tokenize(seen)
 		if len(tokens) == 0 || len(tokens) > maxPhraseTokens {
 			return 0, fmt.Errorf("%.40q must have from 1 to %d words", phrase, maxPhraseTokens)
 		}
 		if n := len(tokens); n > 1 && tokens[n-1].folded == "*" && tokens[n-2].folded != "*" {
 			return 0, fmt.Errorf(`%.40q is no wildcard here; list each form of the word, or use pattern`, phrase)
+		}
+		if listSeparator().MatchString(seen) && strings.ContainsFunc(seen, func(r rune) bool { return unicode.In(r, unicode.L, unicode.N) }) {
+			return 0, fmt.Errorf(`%.40q would be one phrase; give each word its own quotes, as in ["a", "b"], or use pattern for a phrase with a comma or the like`, phrase)
 		}
 		node := 0
 		for _, t := range tokens {
