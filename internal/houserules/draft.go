@@ -169,6 +169,14 @@ func (d *draft) findLinks() (links []link) {
 // a host before a slash, or after "www.", in any letter case.
 var unlinked = lazy.Regexp(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL\d-]+\.)+[a-z]{2,}`)
 
+var dotInWord = lazy.Regexp(`\.\pL`)
+
+// aroundAddress matches the quotes, brackets, emphasis and emoji after which an app sees no
+// address and a reader does. It also takes an email address whole, since that is no link.
+var aroundAddress = lazy.Regexp(`[\w.+-]+@[\w.-]+|[^\PP.@#/_-]|[<>|~\x60\p{So}\p{Sk}]|\b_+|_+\b|\.{2,}`)
+
+func spaces(text []byte) []byte { return bytes.Repeat([]byte(" "), len(text)) }
+
 func addressesIn(text string) (found []batchctx.Facet) {
 	rest := []byte(text)
 	detect := func(text string) {
@@ -182,13 +190,11 @@ func addressesIn(text string) (found []batchctx.Facet) {
 		}
 	}
 	detect(text)
-	if strings.ContainsFunc(text, isUnspaced) {
-		spaceOut(rest)
-		detect(string(rest))
+	if !dotInWord().Match(rest) {
+		return found // which spares most texts the patterns
 	}
-	if !slices.Contains(rest, '/') && !strings.Contains(strings.ToLower(text), "www.") {
-		return found // which spares most texts the pattern
-	}
+	spaceOut(rest)
+	detect(string(aroundAddress().ReplaceAllFunc(rest, spaces)))
 	for _, m := range unlinked().FindAllIndex(rest, -1) {
 		host := strings.TrimSuffix(text[m[0]:m[1]], "/")
 		ending := strings.ToLower(host[strings.LastIndexByte(host, '.')+1:])
@@ -204,7 +210,7 @@ func addressesIn(text string) (found []batchctx.Facet) {
 func spaceOut(text []byte) {
 	for _, word := range bytes.FieldsFunc(text, func(r rune) bool { return r != '.' && !isUnspaced(r) }) {
 		word = word[bytes.LastIndexByte(word, '.')+1:]
-		copy(word, bytes.Repeat([]byte(" "), len(word)))
+		copy(word, spaces(word))
 	}
 }
 

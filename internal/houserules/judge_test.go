@@ -152,15 +152,17 @@ func TestALinkIsJudgedByWhereItGoes(t *testing.T) {
 		assert.Equal(t, outside, judge(t, ours, card, nil) != nil, "a card to %s", address)
 	}
 	for text, want := range map[string]string{
-		"See https://shop.example/a and https://shop.example@evil.test.": "https://shop.example@evil.test",
-		"See evil.com, or shop.example/menu":                             "evil.com",
-		"See ｅｖｉｌ．ｃ\u200bｏｍ":                                             "ｅｖｉｌ．ｃ\u200bｏｍ",
-		"詳しくはevil.comへ":                                                  "evil.com",
-		"詳しくはshop.example/menuへ":                                         "",
-		"See 日本語.jp/pay":                                                 "日本語.jp",
-		"See:EVIL.COM/pay":                                               "EVIL.COM",
-		"At shop.example.evil.test/pay":                                  "shop.example.evil.test",
-		"No link. Node.js/Deno, @reader.bsky.social, me@mail.com, 1.5/2": "",
+		"See https://shop.example/a and https://shop.example@evil.test.":                                       "https://shop.example@evil.test",
+		"See evil.com, or shop.example/menu":                                                                   "evil.com",
+		"See ｅｖｉｌ．ｃ\u200bｏｍ":                                                                                   "ｅｖｉｌ．ｃ\u200bｏｍ",
+		"詳しくはevil.comへ":                                                                                        "evil.com",
+		"詳しくはshop.example/menuへ":                                                                               "",
+		`"a.com" “b.com” [c.com] **d.com** see:e.com _f.com_ 👉g.com <h.com> so...i.com`:                        "a.com|b.com|c.com|d.com|e.com|f.com|g.com|h.com|i.com",
+		`"me@mail.com" <jo.me+shop@mail.com> mail:jo.me@mail.com "main.py" my_file.info "@reader.bsky.social"`: "",
+		"See 日本語.jp/pay":                                                                                       "日本語.jp",
+		"See:EVIL.COM/pay":                                                                                     "EVIL.COM",
+		"At shop.example.evil.test/pay":                                                                        "shop.example.evil.test",
+		"No link. Node.js/Deno, @reader.bsky.social, me@mail.com, 1.5/2":                                       "",
 	} {
 		assert.Equal(t, want, strings.Join(marked(t, ours, post(text)), "|"), text)
 	}
