@@ -125,10 +125,12 @@ func readLine(line string) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	reason := strings.TrimSpace(unquote(strings.TrimFunc(line[end:], separates)))
+	rest := strings.TrimFunc(line[end:], separates)
+	reason := strings.TrimSpace(unquote(rest))
+	firstWord := rest[:strings.IndexFunc(rest+" ", separates)]
 	// Taking it for the reason would leave the second bot unmarked.
-	if onlyAccounts(reason) {
-		return Entry{}, errors.New("it names more than one account; give each its own line, or add a header that names the columns")
+	if onlyAccounts(reason) || rest == reason && isAccount(strings.TrimSuffix(firstWord, ":")) {
+		return Entry{}, errors.New("it names more than one account; give each its own line, add a header that names the columns, or put quotes round a reason that begins with an account")
 	}
 	if end < len(line) && strings.Contains(anyComma, line[end:end+1]) && hasColumns(line[end+1:], rune(line[end])) {
 		return Entry{}, errors.New("it has more than two columns, and no header says which is the reason; add one that names the account and reason columns, or put quotes round the reason")

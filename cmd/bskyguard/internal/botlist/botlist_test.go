@@ -22,6 +22,7 @@ func TestLines(t *testing.T) {
 		"\u202a@echo.test\u202c":           {"echo.test", ""},
 		"echo.test\u00a0see other.test":    {"echo.test", "see other.test"},
 		"echo.test,quick, and never wrong": {"echo.test", "quick, and never wrong"},
+		`echo.test "two.test runs it"`:     {"echo.test", "two.test runs it"},
 		"echo.test;;":                      {"echo.test", ""},
 		`"echo.test","says ""hi"", twice"`: {"echo.test", `says "hi", twice`},
 		`echo.test "hi" and "bye"`:         {"echo.test", `"hi" and "bye"`},
@@ -43,6 +44,9 @@ func TestBadLines(t *testing.T) {
 		"account,reason":       `"account" is not a DID, a handle or a profile URL`,
 		"did:plc:":             "is not a DID",
 		"echo.test, @two.test": "more than one account",
+		"a.test, b.test asked": "more than one account",
+		"a.test b.test: asked": "put quotes round",
+		`"a.test","b.test"`:    "more than one account",
 		"echo.test caf\xe9":    "not UTF-8",
 
 		"https://bsky.app/profile/echo.test/post/3k": "is not a DID",
