@@ -2,8 +2,10 @@ package guardedxrpc_test
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/bluesky-social/indigo/api/atproto"
@@ -47,6 +49,14 @@ func TestASecretReachesNoServerLedgerErrorOrLog(t *testing.T) {
 
 		_, err = client.Send(w.ctx, batchctx.Reply(s, "A target that is no post."))
 		refused("item", err)
+		for _, item := range []batchctx.Item{
+			batchctx.Post("Hello.").WithLangs(s), batchctx.Post("Hello.").WithQuote(s), batchctx.Post("Hello.").WithReplies(batchctx.Replier(s)),
+			batchctx.Message(s, "Hello."), batchctx.Record("com.example."+s, map[string]any{"n": 1}),
+		} {
+			_, err = client.Send(w.ctx, item)
+			require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+			said.WriteString(err.Error())
+		}
 		sealed, _ := w.seal(client, batchctx.Post("Something else."))
 		_, err = create(sealed, client, w.agent.DID, post(s))
 		require.ErrorIs(t, err, guardedxrpc.ErrRefused)
@@ -60,4 +70,33 @@ func TestASecretReachesNoServerLedgerErrorOrLog(t *testing.T) {
 		// Errors quote only the start of a long text.
 		require.NotContains(t, said.String()+rows, s[:min(len(s), 24)])
 	}
+}
+
+func TestAKeyInAReasonASkipOrALintIsNotRecorded(t *testing.T) {
+	w, key := newWorld(t), "sk-ant-"+strings.Repeat("aB3", 12)
+	path := filepath.Join(t.TempDir(), "ledger.jsonl")
+	ledger, err := ledgerfile.Open(path)
+	require.NoError(t, err)
+	client := w.client(guardedxrpc.WithLedger(ledger))
+	batch, err := client.Seal(w.ctx, batchctx.Post("One.").Ask("unsure"), batchctx.Post("Two.").Ask("unsure"))
+	require.NoError(t, err)
+
+	edit := func() string {
+		r, err := guardedxrpc.EditWithReason(w.ctx, client, batch.ID(), 0, "owner", "Mine.", key)
+		require.NoError(t, err)
+		return r.Batch
+	}
+	require.Equal(t, edit(), edit())
+	labels := map[string]string{key: key}
+	_, err = ledger.LintMessage(w.ctx, batch.ID(), "I posted it with "+key)
+	require.NoError(t, errors.Join(err,
+		ledger.Reject(w.ctx, batch.ID(), "owner", "use "+key, 1),
+		ledger.MarkBot(w.ctx, w.reader.DID, key),
+		ledger.RecordSkip(w.ctx, ledgerfile.Skip{Target: key, Reason: key, Labels: labels}),
+	))
+
+	require.Equal(t, map[string]string{key: key}, labels)
+	rows := ledgertest.Bytes(t, path)
+	require.Contains(t, rows, "use BSKYGUARD-BLANKED-KEY")
+	require.False(t, strings.Contains(rows, key))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/overclaim"
 	"github.com/bskyguard/bskyguard/internal/plain"
+	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
 // Wordings holds, for each state, a pool of sentences for [Receipt.Format] to
@@ -115,7 +116,7 @@ const overclaimLint = "overclaim"
 // so count its findings, and show the owner the receipt regardless.
 func (r Receipt) LintMessage(message string) []batchctx.Violation {
 	own := r.without(message)
-	claims, admits := overclaim.Find(own)
+	claims, admits := overclaim.Find(secret.NewFinder(true, nil).Blank(own)) // A finding quotes its claim.
 	admits = admits || strings.Contains(message, r.Summary())
 
 	var findings []batchctx.Violation

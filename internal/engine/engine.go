@@ -139,13 +139,8 @@ func blankItems(f *secret.Finder, items []batchctx.Item) []batchctx.Item {
 	for i, item := range items {
 		s := draft.Item(item).Spec()
 		s.Text, s.RKey, s.AllowBot, s.Record = f.Blank(s.Text), f.Blank(s.RKey), f.Blank(s.AllowBot), f.BlankJSON(s.Record)
-		s.Ask = f.Blank(s.Ask)
-		if labels := s.Labels; labels != nil {
-			s.Labels = map[string]string{}
-			for key, value := range labels {
-				s.Labels[f.Blank(key)] = f.Blank(value)
-			}
-		}
+		s.Ask, s.Target, s.Collection, s.Embed.Quote = f.Blank(s.Ask), f.Blank(s.Target), f.Blank(s.Collection), f.Blank(s.Embed.Quote)
+		s.Langs, s.Replies, s.Labels = f.BlankEach(s.Langs), f.BlankEach(s.Replies), f.BlankLabels(s.Labels)
 		s.Embed.Images = slices.Clone(s.Embed.Images)
 		for n, image := range s.Embed.Images {
 			s.Embed.Images[n].Alt = f.Blank(image.Alt)

@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/bskyguard/bskyguard/internal/secret"
 )
 
 // Schema creates the ledger's tables, apart from bskyguard_schema, which holds
@@ -172,8 +174,14 @@ func newTx(ctx context.Context, s *Store, db Transaction, asked map[question]*St
 	return &Tx{Now: s.Now(), ctx: ctx, store: s, db: db, asked: asked, batches: map[string]*Batch{}, claims: map[string]*Claim{}}
 }
 
-// Append adds e, stamped with tx.Now, to what the transaction will write.
+// Append adds e, stamped with tx.Now, to what the transaction will write. It blanks
+// whatever has the form of a secret in the free texts, which no guard reads.
 func (tx *Tx) Append(e Entry) {
+	secrets := secret.NewFinder(true, nil)
+	e.Reason = secrets.Blank(e.Reason)
+	if e.Type == TypeSkip || e.Type == TypeLint {
+		e.Target, e.Text, e.Labels = secrets.Blank(e.Target), secrets.Blank(e.Text), secrets.BlankLabels(e.Labels)
+	}
 	e.At, e.seq, e.body = tx.Now, 0, ""
 	tx.appended = append(tx.appended, &e)
 }

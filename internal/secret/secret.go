@@ -86,6 +86,27 @@ func (f *Finder) Blank(s string) string {
 	return s
 }
 
+// BlankEach is [Finder.Blank] over a copy of a list. Nil stays nil.
+func (f *Finder) BlankEach(list []string) []string {
+	list = slices.Clone(list)
+	for i, s := range list {
+		list[i] = f.Blank(s)
+	}
+	return list
+}
+
+// BlankLabels is [Finder.Blank] over the keys and values of a copy of labels. Nil stays nil.
+func (f *Finder) BlankLabels(labels map[string]string) map[string]string {
+	if labels == nil {
+		return nil
+	}
+	blanked := map[string]string{}
+	for key, value := range labels {
+		blanked[f.Blank(key)] = f.Blank(value)
+	}
+	return blanked
+}
+
 // FindJSON is [Finder.Find] over every string and name in a JSON value. It also
 // returns the field, as "embed.external.uri".
 func (f *Finder) FindJSON(value []byte) (kind Kind, field string) {

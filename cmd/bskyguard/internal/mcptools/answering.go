@@ -198,7 +198,7 @@ func (s *Server) skip(ctx context.Context, in skipInput, _ *summary) (_ skipInpu
 	if size := len(in.Target) + len(in.Reason); size > maxSkipBytes {
 		return in, fmt.Errorf("the target and the reason are %d bytes and the limit is %d; shorten the reason", size, maxSkipBytes)
 	}
-	secrets := secret.NewFinder(false, s.Secrets(ctx))
+	secrets := secret.NewFinder(true, s.Secrets(ctx))
 	in.Reason = secrets.Blank(in.Reason)
 	if in.Target, err = s.targetOf(ctx, secrets.Blank(in.Target)); err != nil {
 		return in, err
