@@ -9,14 +9,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bluesky-social/indigo/atproto/syntax"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/idna"
 	"mvdan.cc/xurls/v2"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/lazy"
+	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
 
@@ -34,13 +32,9 @@ type draft struct {
 }
 
 func (s Set) read(w batchctx.Write, facts Facts) *draft {
-	d := &draft{Write: w, facts: facts}
-	switch w.Kind {
-	case batchctx.KindPost, batchctx.KindReply, batchctx.KindMessage:
-		d.passages = passagesOf(textsOfPost(w)...)
+	d := &draft{Write: w, facts: facts, passages: passagesOf(operation.Texts(w)...)}
+	if operation.HasText(w.Kind) {
 		d.passages[0].isText = true
-	case batchctx.KindRecord:
-		d.passages = passagesOf(textsOfRecord(w.Record)...)
 	}
 	d.length = sync.OnceValue(func() int { return richtext.Length(w.Text) })
 	d.words = sync.OnceValue(func() map[listID][]excerpt { return s.words.find(d.passages) })
@@ -54,51 +48,6 @@ func (s Set) read(w batchctx.Write, facts Facts) *draft {
 	})
 	return d
 }
-
-// textsOfPost returns all that a reader of a post or a message sees, with its text first.
-func textsOfPost(w batchctx.Write) []string {
-	var record struct {
-		Tags []string `json:"tags"`
-	}
-	_ = json.Unmarshal(w.Record, &record) // The platform stores no post whose tags have another shape.
-	texts := []string{w.Text, w.Card.Title, w.Card.Description, w.Video.Alt}
-	for _, image := range w.Images {
-		texts = append(texts, image.Alt)
-	}
-	return append(texts, record.Tags...)
-}
-
-// textsOfRecord returns the texts of a profile, a list or a record of any other
-// lexicon: each string that is not a name or a date meant for programs.
-func textsOfRecord(record []byte) (texts []string) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(record))
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			return texts // The record has ended.
-		}
-		if token.Kind() != '"' {
-			continue
-		}
-		text := token.String()
-		if kind, n := decoder.StackIndex(decoder.StackDepth()); kind == '{' && n%2 == 1 {
-			if strings.HasPrefix(text, "$") || slices.Contains([]string{"mimeType", "createdAt", "cid"}, text) {
-				_ = decoder.SkipValue() // The next read reports any error.
-			}
-		} else if !isIdentifier(text) {
-			texts = append(texts, text)
-		}
-	}
-}
-
-func isIdentifier(s string) bool {
-	_, notDID := syntax.ParseDID(s)
-	_, notURI := syntax.ParseATURI(s)
-	return notDID == nil || notURI == nil || lexiconToken().MatchString(s)
-}
-
-// lexiconToken matches a value such as a list's purpose, app.bsky.graph.defs#curatelist.
-var lexiconToken = lazy.Regexp(`^[a-z]+(\.[a-zA-Z0-9]+){2,}#[a-zA-Z]+$`)
 
 func (d *draft) has(feature Feature) bool {
 	switch feature {

@@ -56,16 +56,15 @@ func (tx *Tx) insertWords(seq int64, item int, op operation.Op, w batchctx.Write
 			people += f.Mention + " "
 		}
 	}
-	tx.queue(`INSERT INTO guard_words VALUES ($1, $2, $3, $4)`, seq, item, strings.TrimSpace(fold(strings.Join(Texts(w), " "))), fold(people))
+	words := strings.Join(append(operation.Texts(w), w.Card.URI), " ")
+	tx.queue(`INSERT INTO guard_words VALUES ($1, $2, $3, $4)`, seq, item, strings.TrimSpace(fold(words)), fold(people))
 }
 
-// Texts returns all that a reader can see of w.
+// Texts returns what erase looks for of w in other entries. It leaves out the tags, which
+// posts to other people share.
 func Texts(w batchctx.Write) []string {
-	texts := []string{w.Text, w.Card.Title, w.Card.Description, w.Card.URI, w.Video.Alt}
-	for _, image := range w.Images {
-		texts = append(texts, image.Alt)
-	}
-	return texts
+	w.Record = nil
+	return append(operation.Texts(w), w.Card.URI)
 }
 
 // addRecipients notes whom the messages of b are for, which only their claim says.
