@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/urfave/cli/v3"
 
+	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
@@ -44,6 +45,11 @@ func (a *app) withLedger(action cli.ActionFunc) cli.ActionFunc {
 		}
 		if !a.shows(a.receipt.Account) {
 			return badInput("batch %s is from %s, and not from %s", a.batch, a.personOf(a.receipt.Account), a.personOf(a.only))
+		}
+		for _, i := range a.items {
+			if n := len(a.receipt.Items); i >= n {
+				return badInput("batch %s has %s, so there is no item %d", a.batch, plain.Count(n, "item"), i+1)
+			}
 		}
 		a.only = a.receipt.Account
 		return action(ctx, cmd)
