@@ -51,12 +51,18 @@ type Prospect struct {
 	SendAt time.Time        `json:"sendAt,omitzero"`
 	// Causes names the house rules and guards whose findings on it lead to State.
 	Causes []string `json:"causes,omitempty"`
+	// Undecided is set by [DryRun] if a lookup failed, so that Seal would take none of
+	// the items now. State then counts what could not be judged as passed.
+	Undecided bool `json:"undecided,omitempty"`
 
 	_ struct{}
 }
 
 // String says what would happen, as in "would ask (money)".
 func (p Prospect) String() string {
+	if p.Undecided {
+		return "cannot be judged now"
+	}
 	s := "would send"
 	switch p.State {
 	case ledgerfile.Refused:
@@ -79,7 +85,11 @@ func DryRun(ctx context.Context, c lexutil.LexClient, items ...batchctx.Item) (F
 		return Forecast{}, err
 	}
 	b, err := s.Check(ctx, s.account, items)
-	return forecastOf(b), err
+	f := forecastOf(b)
+	for i := range f.Items {
+		f.Items[i].Undecided = errors.Is(err, ErrUnavailable)
+	}
+	return f, err
 }
 
 // DryRunOffline is [DryRun] with no client and no network, under the guards and the
