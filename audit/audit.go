@@ -107,7 +107,7 @@ func reported(e *ledger.Entry) ledgerfile.Write {
 // narrow makes r list what the PDS stored after since, which may be before the ledger began.
 func (l *look) narrow(ctx context.Context, r *Report, since time.Time) error {
 	err := l.store().View(ctx, func(tx *ledger.Tx) error {
-		_, forgotten, err := tx.Began()
+		_, forgotten, err := tx.Began(l.Account)
 		r.Since = latest(since, forgotten).UTC()
 		return err
 	})
@@ -197,7 +197,7 @@ func (a *Auditor) lookOnce(ctx context.Context) (*look, error) {
 			l.known, err = tx.RecordsAfter(a.Account, l.from.Seq)
 			return err
 		}
-		began, forgotten, err := tx.Began()
+		began, forgotten, err := tx.Began(a.Account)
 		l.to.Since = latest(began, forgotten).Truncate(time.Microsecond)
 		l.after = l.to.Since
 		return err

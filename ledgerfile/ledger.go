@@ -32,6 +32,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
+
 	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/ledger/sqlite"
 	"github.com/bskyguard/bskyguard/internal/migrate"
@@ -137,10 +139,12 @@ func (l *Ledger) Version(ctx context.Context) (int64, error) {
 // nil. It is for health checks, and finds out by writing.
 func (l *Ledger) Writable(ctx context.Context) error { return l.store().Writable(ctx) }
 
-// Begin makes an audit go back to the present, although nothing has been recorded yet.
-// Otherwise a ledger begins with its first entry or audit, and a bot that went round the
-// guard from the start would not be seen. A ledger that has begun is left as it is.
-func (l *Ledger) Begin(ctx context.Context) error { return l.store().Begin(ctx) }
+// Begin makes audits of an account go back to the present. Otherwise they go back to the
+// ledger's first entry or audit, whichever account that was for. It does nothing if the
+// account has begun, or if the ledger has history of it.
+func (l *Ledger) Begin(ctx context.Context, account syntax.DID) error {
+	return l.store().Begin(ctx, account)
+}
 
 // Note returns what [Ledger.SetNote] last stored under name, or "".
 func (l *Ledger) Note(ctx context.Context, name string) (string, error) {

@@ -18,7 +18,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testkit/testbed"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -28,7 +30,8 @@ import (
 // policy. No variable describes an account.
 type office struct {
 	*testing.T
-	shop, cafe tenant
+	shop, cafe  tenant
+	appPassword func(*testbed.Account) string
 }
 
 // A tenant is an account, with what setup printed of it.
@@ -62,7 +65,7 @@ func eachOffice(t *testing.T, test func(o office)) {
 
 func newOffice(t *testing.T, shopHost, cafeHost string, appPassword func(*testbed.Account) string) office {
 	clearVariables(t)
-	o := office{T: t}
+	o := office{T: t, appPassword: appPassword}
 	setUp := func(name, host string) tenant {
 		account, err := testbed.SignUp(t.Context(), host, name)
 		require.NoError(t, err)
@@ -209,6 +212,67 @@ func TestAnAuditGoesBackToSetup(t *testing.T) {
 		require.NoError(o, err)
 		o.draft(o.cafe, "This is the first entry.")
 		assert.Contains(o, o.run(3, "", "audit", "--json"), byHand.Uri)
+	})
+}
+
+func TestAnAccountThatJoinsALedgerIsAuditedFromItsOwnSetup(t *testing.T) {
+	eachOffice(t, func(o office) {
+		o.draft(o.cafe, "This is the first entry.")
+		join := func(name string, code int, before func(*testbed.Account)) {
+			account, err := testbed.SignUp(o.Context(), o.shop.Client().Host, name)
+			require.NoError(o, err)
+			_, err = account.Post(o.Context(), "From before its setup.", nil)
+			require.NoError(o, err)
+			before(account)
+			o.Setenv("BSKYGUARD_PASSWORD", o.appPassword(account))
+			o.run(0, "", "setup", account.Auth.Handle, "--host", account.Client().Host)
+			o.Setenv("BSKYGUARD_PASSWORD", "")
+			o.run(code, "", "audit", "--account", account.Auth.Handle)
+		}
+		join("new", 0, func(*testbed.Account) {})
+		join("known", 3, func(a *testbed.Account) {
+			path, err := ledgerfile.DefaultPath()
+			require.NoError(o, err)
+			ledger, err := ledgerfile.Open(path)
+			require.NoError(o, err)
+			defer ledger.Close()
+			_, err = guardedxrpc.New(a.Client(), guardedxrpc.WithLedger(ledger)).Send(o.Context(), batchctx.Post("Through the library."))
+			require.NoError(o, err)
+		})
+	})
+}
+
+func TestAnItemThatTheBatchLacksIsABadArgument(t *testing.T) {
+	eachOffice(t, func(o office) {
+		batch := o.draft(o.shop, "The only item.")
+		for _, args := range []string{"approve", "reject --reason no", "resolve --as sent --reason seen", "edit --text Mine.", "undo --yes"} {
+			assert.Contains(o, o.run(2, "", append(strings.Fields(args), batch, "2")...), "no item 2")
+		}
+	})
+}
+
+func TestCheckPromisesNothingThatItCouldNotJudge(t *testing.T) {
+	eachOffice(t, func(o office) {
+		o.writePolicy(o.shop, "[[rule]]\nname = 'vip'\nto = ['nobodyhere.test']\nthen = 'ask'\n")
+		parent, err := o.shop.Post(o.Context(), "Who knows?", nil)
+		require.NoError(o, err)
+		plan := fmt.Sprintf(`{"kind":"reply","parent":%q,"text":"Ask @%s."}`, parent.Uri, o.cafe.handle)
+		assert.Contains(o, o.run(5, plan, "check", "--account", o.shop.handle, "-"), "1. reply (line 1): cannot be judged now")
+		assert.Contains(o, o.run(0, plan, "check", "--offline", "--account", o.shop.handle, "-"), "1. reply (line 1): would send")
+	})
+}
+
+func TestSearchReadsTagsAndOtherRecords(t *testing.T) {
+	eachOffice(t, func(o office) {
+		for word, row := range map[string]string{
+			"sourdough": `{"kind":"record","collection":"app.bsky.feed.post","record":{"text":"Fresh today.","tags":["sourdough"],"createdAt":"2026-01-02T03:04:05Z"}}`,
+			"bakery":    `{"kind":"put","collection":"app.bsky.actor.profile","rkey":"self","record":{"description":"A small bakery."}}`,
+		} {
+			var r struct{ Batch string }
+			o.decode(&r, 4, row, "send", "--account", o.shop.handle, "-")
+			assert.Contains(o, o.run(0, "", "log", "--search", word), r.Batch)
+			assert.NotContains(o, o.run(0, "", "log", "--search", "app.bsky"), r.Batch)
+		}
 	})
 }
 

@@ -146,21 +146,29 @@ func (tx *Tx) UnsentDrafts(account syntax.DID) ([]*Batch, error) {
 	return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE account = $1 AND waits = 1`+latestIn(Unknown)+latestIn(Refused)+latestIn(Rejected), account)
 }
 
-// beganNote holds the time of the first call of Begin, in RFC 3339.
-const beganNote = "began"
+// beganNote, with an account after it, holds the time at which that began, in RFC 3339.
+const beganNote = "began "
 
-// Begin makes the ledger begin now, if it has not begun.
-func (s *Store) Begin(ctx context.Context) error {
+// Begin makes the account begin now, unless it has begun or the ledger has history of it.
+func (s *Store) Begin(ctx context.Context, account syntax.DID) error {
+	isKnown, err := Query(ctx, s, func(tx *Tx) (bool, error) {
+		const of = ` WHERE account = $1` // The first three outlast an archive.
+		return tx.exists(`SELECT 1 FROM guard_records`+of+` UNION ALL SELECT 1 FROM guard_contacts`+of+
+			` UNION ALL SELECT 1 FROM guard_label_checks`+of+` UNION ALL SELECT 1 FROM guard_batches`+of, account)
+	})
+	if err != nil || isKnown {
+		return err
+	}
 	return s.transact(ctx, WriteSync, nil, func(tx *Tx) error {
-		tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, beganNote, tx.Now.Format(time.RFC3339Nano))
+		tx.queue(`INSERT INTO guard_notes VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, beganNote+account, tx.Now.Format(time.RFC3339Nano))
 		return nil
 	})
 }
 
-// Began returns the time of Begin or of the ledger's first entry, or tx.Now if it has neither. It
-// also returns until when an archive has taken writes without leaving their addresses.
-func (tx *Tx) Began() (began, forgotten time.Time, _ error) {
-	noted, err := tx.note(beganNote)
+// Began returns the time that Begin noted for the account, or else that of the ledger's first entry,
+// or else tx.Now. It also returns until when an archive has taken writes without leaving their addresses.
+func (tx *Tx) Began(account syntax.DID) (began, forgotten time.Time, _ error) {
+	noted, err := tx.note(beganNote + account.String())
 	if began = tx.Now; err == nil && noted != "" {
 		began, err = time.Parse(time.RFC3339Nano, noted)
 	}
@@ -169,7 +177,7 @@ func (tx *Tx) Began() (began, forgotten time.Time, _ error) {
 	}
 	entries, err := tx.entries(`seq IN (SELECT seq FROM guard_entries WHERE type = 'archive' UNION SELECT MIN(seq) FROM guard_entries)`)
 	for _, e := range entries {
-		if t := cmp.Or(e.Began, e.At); t.Before(began) {
+		if t := cmp.Or(e.Began, e.At); noted == "" && t.Before(began) {
 			began = t
 		}
 		if e.Type == TypeArchive && e.Began.IsZero() {

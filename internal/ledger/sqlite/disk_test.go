@@ -203,7 +203,7 @@ func askAsThePageDoes(t *testing.T, l *ledgerfile.Ledger, s ledgertest.Story) {
 		}
 	}
 	require.NoError(t, (*ledger.Store)(l).View(ctx, func(tx *ledger.Tx) error {
-		_, _, err := tx.Began()
+		_, _, err := tx.Began("")
 		return errors.Join(err, errOf(tx.RecordsAfter("did:web:idle.test", 0)), errOf(tx.UnsentDrafts(account)))
 	}))
 }

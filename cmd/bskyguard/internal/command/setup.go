@@ -96,7 +96,7 @@ func (a *app) setup(ctx context.Context, cmd *cli.Command) error {
 	if err := a.open(ctx, mayCreate); err != nil {
 		return err
 	}
-	if err := a.ledger.Begin(ctx); err != nil {
+	if err := a.ledger.Begin(ctx, account.DID); err != nil {
 		a.warn("%v", err) // A full disk must not keep the owner from renewing a password.
 	}
 	backup, err := home.ReplacePolicy(account.Policy, policy)
