@@ -189,7 +189,8 @@ func (e *Engine) begin(ctx context.Context, w *write) (err error) {
 		return Unavailable(err)
 	}
 	for i, op := range w.Request.Ops {
-		op.Record, op.RKey, op.Convo = blanker.BlankJSON(op.Record), blanker.Blank(op.RKey), blanker.Blank(op.Convo)
+		op.Record, op.RKey = blanker.BlankJSON(op.Record), blanker.Blank(op.RKey)
+		op.Collection, op.Convo = blanker.Blank(op.Collection), blanker.Blank(op.Convo)
 		if op, err = compose.Resolved(ctx, f, w.account, op); err != nil {
 			return inputError(w.Batch, RuleRequest, fmt.Errorf("operation %d: %w", i+1, err))
 		}
