@@ -448,6 +448,25 @@ func TestAChangeByHandHoldsAPutOfTheSameRecord(t *testing.T) {
 	})
 }
 
+func TestAPutIsNotShownOnceItsRecordHasChanged(t *testing.T) {
+	eachLedger(t, func(t *testing.T, s *shop) {
+		const statuses = "com.example.status"
+		s.audit()
+		s.draft(batchctx.Put(statuses, "self", map[string]string{"text": "open"}))
+		isShown := func() bool {
+			_, _, ok, err := s.ledger.Draft(s.ctx, syntax.ATURI("at://"+s.DID().String()+"/"+statuses+"/self"))
+			require.NoError(t, err)
+			return ok
+		}
+		require.True(t, isShown())
+		time.Sleep(2 * time.Millisecond) // A PDS dates a commit to the millisecond.
+		in := map[string]any{"repo": s.DID(), "collection": statuses, "rkey": "self", "record": map[string]string{"text": "closed"}}
+		require.NoError(t, s.Client().LexDo(s.ctx, http.MethodPost, "application/json", "com.atproto.repo.putRecord", nil, in, nil))
+		s.audit()
+		assert.False(t, isShown())
+	})
+}
+
 func TestAKeyInAnOutsideWriteIsNotRecorded(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
 		s.audit()

@@ -256,13 +256,12 @@ func TestWithoutAcceptTheErrorHasTheAddress(t *testing.T) {
 
 func TestAWaitingPutDoesNotWriteOverWhatChangedMeanwhile(t *testing.T) {
 	b := newBot(t)
-	owner := bot{b.world, b.world.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(ledgerfile.Memory()))}
-	owner.putProfile(map[string]any{"displayName": "Shop"})
+	b.nameByHand("Shop")
 	_, err := b.try(putRecord, map[string]any{
 		"collection": profiles, "rkey": "self", "swapRecord": b.agent.Records(profiles)[0].CID, "record": map[string]any{"displayName": "Bot's"},
 	})
 	require.NoError(t, err)
-	owner.putProfile(map[string]any{"displayName": "Owner's"})
+	b.nameByHand("Owner's")
 	pending, err := b.ledger.Pending(b.ctx)
 	require.NoError(t, err)
 	require.NoError(t, b.ledger.Approve(b.ctx, pending[0].Batch, "owner"))

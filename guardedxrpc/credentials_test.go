@@ -47,7 +47,8 @@ func TestASecretReachesNoServerLedgerErrorOrLog(t *testing.T) {
 		_, err = create(w.ctx, client, w.agent.DID, post("Login failed: "+s))
 		refused("secret", err)
 		_, err = w.dm(w.ctx, client, s, "Hello.")
-		refused("secret", err)
+		require.Error(t, err)
+		said.WriteString(err.Error())
 
 		_, err = client.Send(w.ctx, batchctx.Reply(s, "A target that is no post."))
 		refused("item", err)

@@ -2,7 +2,9 @@ package guardedxrpc_test
 
 import (
 	"encoding/json"
+	"net/http"
 	"path"
+	"sync"
 	"testing"
 	"time"
 
@@ -141,7 +143,7 @@ func TestPutsThatHaveTheirOwnTimesAllGo(t *testing.T) {
 	require.NoError(t, err)
 	for _, want := range []string{"Open", "Closed", "Open again"} {
 		w.sendWhatIsDue()
-		assert.Contains(t, string(w.agent.Records(profiles)[0].Value), `"`+want+`"`)
+		assert.Contains(t, w.profile(), `"`+want+`"`)
 		w.pass(61 * time.Minute)
 	}
 }
@@ -157,36 +159,42 @@ func TestASealedPutOvertakesOneThatWaits(t *testing.T) {
 	assert.Equal(t, "open", w.status())
 }
 
-// The bot does as upsertProfile does through the gateway: it reads, changes and swaps.
+// upsert does as upsertProfile does through the gateway: it reads, changes and swaps.
+func (b bot) upsert(field string, value any) {
+	b.Helper()
+	stored := b.agent.Records(profiles)[0]
+	record, cid := []byte(stored.Value), stored.CID
+	r, i, isDraft, err := b.ledger.Draft(b.ctx, syntax.ATURI(stored.URI))
+	require.NoError(b, err)
+	if isDraft {
+		record = r.Items[i].Draft.Record
+		cid, err = operation.Op{Action: operation.Put, Record: record}.CID()
+		require.NoError(b, err)
+	}
+	var profile map[string]any
+	require.NoError(b, json.Unmarshal(record, &profile))
+	profile[field] = value
+	_, err = b.try(putRecord, map[string]any{"collection": profiles, "rkey": "self", "swapRecord": cid, "record": profile})
+	require.NoError(b, err)
+}
+
+// nameByHand writes the profile as the owner does in the app.
+func (w *world) nameByHand(name string) {
+	bot{w, w.client(guardedxrpc.AutoSeal(), guardedxrpc.WithLedger(ledgerfile.Memory()))}.putProfile(map[string]any{"displayName": name})
+}
+
+func (w *world) profile() string { return string(w.agent.Records(profiles)[0].Value) }
+
 func TestChangesToAProfileAddUpWhileTheyWait(t *testing.T) {
 	b := newBot(t)
-	bot{b.world, b.world.client(guardedxrpc.AutoSeal())}.putProfile(map[string]any{"displayName": "Shop"})
-	upsert := func(field string, value any) {
-		stored := b.agent.Records(profiles)[0]
-		record, cid := []byte(stored.Value), stored.CID
-		r, i, isDraft, err := b.ledger.Draft(b.ctx, syntax.ATURI(stored.URI))
-		require.NoError(t, err)
-		if isDraft {
-			record = r.Items[i].Draft.Record
-			cid, err = operation.Op{Action: operation.Put, Record: record}.CID()
-			require.NoError(t, err)
-		}
-		var profile map[string]any
-		require.NoError(t, json.Unmarshal(record, &profile))
-		profile[field] = value
-		for range 2 { // The second is a repeat.
-			_, err = b.try(putRecord, map[string]any{"collection": profiles, "rkey": "self", "swapRecord": cid, "record": profile})
-			require.NoError(t, err)
-		}
-	}
-	upsert("pinnedPost", b.post("Pin me.").ref())
-	upsert("description", "Tea and cake.")
-	upsert("displayName", "Tea shop")
+	b.nameByHand("Shop")
+	b.upsert("pinnedPost", b.post("Pin me.").ref())
+	b.upsert("description", "Tea and cake.")
+	b.upsert("displayName", "Tea shop")
 	b.sendEverything()
 
-	profile := string(b.agent.Records(profiles)[0].Value)
-	assert.Contains(t, profile, "Tea and cake.")
-	assert.Contains(t, profile, "Tea shop")
+	assert.Contains(t, b.profile(), "Tea and cake.")
+	assert.Contains(t, b.profile(), "Tea shop")
 	assert.Equal(t, 1, b.requireWholeLinks())
 	assert.Equal(t, 2, b.count(putRecord), "the owner's and the last")
 }
@@ -204,4 +212,85 @@ func TestADraftCanBeReplacedAfterThePolicyIsLoosened(t *testing.T) {
 	b.sendEverything()
 	assert.Equal(t, []string{"With none."}, b.texts())
 	assert.Zero(t, b.count(deleteRecord))
+}
+
+func TestNoChangeIsBuiltOnAPutThatFailed(t *testing.T) {
+	b := botRuledBy(t, delayingSlow)
+	b.nameByHand("Shop")
+	b.upsert("description", "We are slow.")
+	b.nameByHand("Renamed")
+	b.pass(11 * time.Minute)
+	_, err := b.world.client().ResumeAll(b.ctx)
+	require.ErrorContains(t, err, "InvalidSwap")
+	b.upsert("description", "Tea and cake.")
+	assert.Contains(t, b.profile(), "Renamed")
+	assert.Contains(t, b.profile(), "Tea and cake.")
+}
+
+func TestAPutThatHoldsWhatTheOwnerWasAskedAboutWaitsToo(t *testing.T) {
+	b := botRuledBy(t, delayingSlow)
+	b.nameByHand("Shop")
+	_, err := b.world.client().Send(b.ctx, batchctx.Put(profiles, "self", &bsky.ActorProfile{DisplayName: new("Doubtful")}).Ask("is this wise?"))
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	b.upsert("description", "Tea and cake.")
+	require.NotContains(t, b.profile(), "Doubtful")
+	b.approveTheDraft(guardedxrpc.ErrAwaitingApproval)
+	assert.Contains(t, b.profile(), "Doubtful")
+	assert.Contains(t, b.profile(), "Tea and cake.")
+}
+
+func TestAPinThatGoesAtOnceOvertakesOneThatWaits(t *testing.T) {
+	w := newWorld(t)
+	w.nameByHand("Shop")
+	first, second := w.agent.Post("First."), w.agent.Post("Second.")
+	held := bot{w, w.behindGateway(w.ruledBy(accepting))}
+	held.putProfile(map[string]any{"displayName": "Shop", "pinnedPost": strong(first)})
+	bot{w, w.client(guardedxrpc.AutoSeal())}.putProfile(map[string]any{"displayName": "Shop", "pinnedPost": strong(second)})
+	w.sendEverything()
+	assert.Contains(t, w.profile(), second.URI)
+}
+
+func TestAPutThatIsHeldOnlyAsItLeavesOvertakesToo(t *testing.T) {
+	b := newBot(t)
+	b.setStatus("old")
+	_, batch := b.seal(b.world.client(), batchctx.Put(statuses, "self", json.RawMessage(`{"text":"new"}`)))
+	_, err := b.world.client(guardedxrpc.RequireApproval()).Resume(b.ctx, batch)
+	b.approveTheDraft(err)
+	assert.Equal(t, "new", b.status())
+}
+
+func TestAnAgentCannotOvertakeAnUndo(t *testing.T) {
+	b := newBot(t)
+	r, err := b.world.client().Send(b.ctx, batchctx.Post("A mistake."), batchctx.Post("Another slip."))
+	require.NoError(t, err)
+	putBoth := sync.OnceFunc(func() {
+		for _, it := range r.Items {
+			_, err := b.try(putRecord, map[string]any{"collection": posts, "rkey": it.URI.RecordKey(), "record": postDated("Kept: "+it.Text, b.ledger.Now())})
+			assert.NoError(t, err)
+		}
+	})
+	owner := b.agent.Client()
+	owner.Client = &http.Client{Transport: transportFunc(func(r *http.Request) (*http.Response, error) {
+		if path.Base(r.URL.Path) == deleteRecord {
+			putBoth()
+		}
+		return b.pds.RoundTrip(r)
+	})}
+	_, err = guardedxrpc.Undo(b.ctx, guardedxrpc.Wrap(owner, guardedxrpc.WithLedger(b.ledger)), ledgerfile.UndoScope{Batch: r.Batch}, "owner", nil)
+	require.NoError(t, err)
+	assert.Empty(t, b.texts())
+}
+
+func TestARepeatedRequestIsOneDraftAfterAPartOfItWasOvertaken(t *testing.T) {
+	b := newBot(t)
+	write := func(action, collection string) map[string]any {
+		return map[string]any{"$type": applyWrites + "#" + action, "collection": collection, "rkey": "self", "value": map[string]any{"text": "open"}}
+	}
+	request := map[string]any{"writes": []any{write("create", "com.example.note"), write("update", statuses)}}
+	first, err := b.try(applyWrites, request)
+	require.NoError(t, err)
+	b.setStatus("closed")
+	again, err := b.try(applyWrites, request)
+	require.NoError(t, err)
+	assert.Equal(t, first.Guard.Batch, again.Guard.Batch)
 }

@@ -167,16 +167,16 @@ func (l *Ledger) Receipt(ctx context.Context, batchID string) (Receipt, error) {
 
 // Draft returns the receipt and the item of the draft that has, or had, a record's
 // address as its FutureURI. After an edit that is the owner's version. A put that waits
-// counts too, unless it is of a post or has a time of its own. ok is false if there is none.
+// counts too, unless it is of a post, has a time of its own, has failed, or its record has
+// changed since. ok is false if there is none.
 func (l *Ledger) Draft(ctx context.Context, uri syntax.ATURI) (r Receipt, item int, ok bool, err error) {
 	err = l.store().View(ctx, func(tx *ledger.Tx) error {
-		changes, err := tx.WaitingChanges(uri)
+		put, err := tx.ShownPut(uri)
 		if err != nil {
 			return err
 		}
-		changes = slices.DeleteFunc(changes, func(c ledger.Change) bool { return c.Collection == operation.Posts || !c.SendAt.IsZero() })
-		if ok = len(changes) > 0 && changes[0].Action == operation.Put; ok {
-			r, item = newReceipt(changes[0].Batch, tx.Now), changes[0].Index
+		if put != nil {
+			r, item, ok = newReceipt(put.Batch, tx.Now), put.Index, true
 			return nil
 		}
 		batches, err := tx.BatchesWithAddress(uri)

@@ -436,8 +436,8 @@ func (d *decision) admit(a attempt, found *gathered) (step, error) {
 	if err := d.fitBudget(check.Due); err != nil {
 		return step{}, err
 	}
-	firstAsked := slices.DeleteFunc(a.items(), func(i int) bool { return d.batch.WasHeld(i) || d.batch.Items[i].Claim != "" })
-	if err := overtake(d.tx, d.batch, firstAsked, ledger.ByAgent, d.isBuiltOnDraft); err != nil {
+	setsPin := d.isBuiltOnDraft || slices.ContainsFunc(a.ops, func(op operation.Op) bool { return onlyPins(op, check) })
+	if err := overtake(d.tx, d.batch, neverHeldOrClaimed(d.batch, a.items()), ledger.ByAgent, setsPin); err != nil {
 		return step{}, err
 	}
 	d.record(claim)

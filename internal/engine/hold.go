@@ -134,16 +134,21 @@ func (e *Engine) prepareToWait(d *ledger.Draft, now time.Time, check policy.Chec
 			d.RKey = e.Ledger.NewID()
 		}
 	}
-	if !d.IsProfile() {
-		return
+	d.Pin = onlyPins(d.Op, check)
+}
+
+// onlyPins reports whether op puts the profile, and changes nothing there but the pinned post.
+func onlyPins(op operation.Op, check policy.Check) bool {
+	if !op.IsProfile() {
+		return false
 	}
 	// If the profile was not looked up, the put is taken for what it says.
-	stored, err := check.Post(d.URI(check.Batch.Account))
+	stored, err := check.Post(op.URI(check.Batch.Account))
 	var record []byte
 	if stored != nil {
 		record = stored.Record
 	}
-	d.Pin = err == nil && d.OnlyPins(record)
+	return err == nil && op.OnlyPins(record)
 }
 
 // holdNew records the request's own drafts if they have to wait, and returns the error
@@ -184,7 +189,7 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 			asks[h] = true
 		}
 	}
-	ask := ledger.Entry{Type: ledger.TypeAsk, Checks: results}
+	ask, free := ledger.Entry{Type: ledger.TypeAsk, Checks: results}, neverHeldOrClaimed(b, check.Due)
 	for _, w := range writes {
 		it, h := &b.Items[w.Index], holds[w.Index]
 		if asks[h] {
@@ -204,6 +209,9 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 	if ask.Items != nil {
 		ask.Checked = ask.Items
 		d.record(ask)
+	}
+	if err := overtake(d.tx, b, slices.DeleteFunc(free, func(i int) bool { return !b.WasHeld(i) }), ledger.ByAgent, false); err != nil {
+		return err
 	}
 	for _, i := range check.Leaving {
 		if state := b.Standing(i, now); state == ledger.AwaitingApproval || state == ledger.Scheduled {

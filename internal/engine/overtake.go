@@ -14,8 +14,9 @@ import (
 // after a later one and undo it, so the later one overtakes it: it is withdrawn.
 
 // overtake withdraws the changes that wait at the addresses which items of b put or delete.
-// It is for when those items are first held or, if they never are, first claimed. by is who asked.
-func overtake(tx *ledger.Tx, b *ledger.Batch, items []int, by string, isBuiltOnDraft bool) error {
+// It is for when those items are first held or, if they never are, first claimed. by is who
+// asked, and setsPin says that the items are known to decide the pinned post.
+func overtake(tx *ledger.Tx, b *ledger.Batch, items []int, by string, setsPin bool) error {
 	for _, i := range items {
 		later := &b.Items[i]
 		waiting, err := tx.WaitingChanges(later.ChangedURI(b.Account))
@@ -24,7 +25,7 @@ func overtake(tx *ledger.Tx, b *ledger.Batch, items []int, by string, isBuiltOnD
 		}
 		for _, c := range waiting {
 			cameTogether := c.Batch.ID == b.ID && !later.IsAttached
-			if !cameTogether && overtakes(later.Draft, c.Draft, isBuiltOnDraft) {
+			if !cameTogether && overtakes(later.Draft, c.Draft, setsPin) {
 				tx.Append(overtaken(c, by))
 			}
 		}
@@ -32,8 +33,12 @@ func overtake(tx *ledger.Tx, b *ledger.Batch, items []int, by string, isBuiltOnD
 	return nil
 }
 
+func neverHeldOrClaimed(b *ledger.Batch, items []int) []int {
+	return slices.DeleteFunc(slices.Clone(items), func(i int) bool { return b.WasHeld(i) || b.Items[i].Claim != "" })
+}
+
 // overtakes reports whether a put or delete takes the place of an earlier one at its address.
-func overtakes(later, earlier ledger.Draft, isBuiltOnDraft bool) bool {
+func overtakes(later, earlier ledger.Draft, setsPin bool) bool {
 	switch {
 	case !later.SendAt.IsZero():
 		return false
@@ -42,34 +47,43 @@ func overtakes(later, earlier ledger.Draft, isBuiltOnDraft bool) bool {
 	case !earlier.SendAt.IsZero(): // It is meant for its time, whatever is there by then.
 		return false
 	}
-	// A pin is applied to the profile as it then stands, so it and another put can both go.
-	return later.Pin == earlier.Pin || isBuiltOnDraft
+	// A pin that waits is applied to the profile as it then stands, so it and another put can both go.
+	return later.Pin == earlier.Pin || setsPin
 }
 
 func overtaken(c ledger.Change, by string) ledger.Entry {
 	return ledger.Entry{Type: ledger.TypeReject, Batch: c.Batch.ID, Items: []int{c.Index}, By: by, Reason: "a later write to the same record took its place"}
 }
 
-// swapOnDraft deals with a request whose swapRecord is the CID of a put that waits. The
-// PDS never had that record, so the request takes the swapRecord of that put. A repeat of
-// the request takes that of its own draft.
-func (e *Engine) swapOnDraft(ctx context.Context, w *write) error {
-	if w.Request.SwapRecord.Kind() != '"' {
-		return nil
+// buildOnDraft prepares a request for a record whose waiting put the agent may have read. If
+// its swapRecord is that put's CID, which the PDS never had, it takes the put's swapRecord. A
+// repeat takes that of its own draft. If the put awaits the owner because its agent asked, the
+// reason is returned, since the request may hold the same words.
+func (e *Engine) buildOnDraft(ctx context.Context, w *write) (ask string, _ error) {
+	r := &w.Request
+	if r.Route != operation.PutRecord && r.Route != operation.DeleteRecord {
+		return "", nil
 	}
-	return e.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		waiting, err := tx.WaitingChanges(w.Request.Ops[0].ChangedURI(w.account))
+	uri := r.Ops[0].ChangedURI(w.account)
+	return ledger.Query(ctx, e.Ledger, func(tx *ledger.Tx) (string, error) {
+		waiting, err := tx.WaitingChanges(uri)
+		if len(waiting) == 0 {
+			return "", err
+		}
 		n := slices.IndexFunc(waiting, func(c ledger.Change) bool {
-			return c.Key == w.keys[0] || isCID(w.Request.SwapRecord, futureResult(c.Batch, c.Index).CID)
+			return c.Key == w.keys[0] && !c.HasFailed() || isCID(r.SwapRecord, futureResult(c.Batch, c.Index).CID)
 		})
-		if n < 0 {
-			return err
+		if n >= 0 && r.SwapRecord.Kind() == '"' {
+			r.SwapRecord, w.isBuiltOnDraft = waiting[n].Swap, true
+			if r.Route == operation.DeleteRecord && r.SwapRecord.Kind() == 'n' {
+				r.SwapRecord = nil // A delete cannot ask that nothing be there.
+			}
 		}
-		w.Request.SwapRecord, w.isBuiltOnDraft = waiting[n].Swap, true
-		if w.Request.Route == operation.DeleteRecord && w.Request.SwapRecord.Kind() == 'n' {
-			w.Request.SwapRecord = nil // A delete cannot ask that nothing be there.
+		shown, err := tx.ShownPut(uri)
+		if shown == nil || r.Route != operation.PutRecord || shown.Batch.State(shown.Index, tx.Now) != ledger.AwaitingApproval {
+			return "", err
 		}
-		return err
+		return shown.Ask, nil
 	})
 }
 

@@ -151,6 +151,7 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 		state := b.State(i, d.tx.Now)
 		return state == ledger.Ready || state == ledger.Failed || state == ledger.Unknown
 	})
+	partlyStands := slices.ContainsFunc(items, func(i int) bool { return b.State(i, d.tx.Now) != ledger.Rejected })
 	ops := slices.Clone(d.asked)
 	for n, i := range items {
 		it := &b.Items[i]
@@ -163,6 +164,9 @@ func (d *decision) continueEarlier(named []namedDraft) (bool, step, error) {
 			return false, step{}, err
 		}
 		e.isSameRecord = e.isSameRecord || isSameRecord(ops[n], first.Items[firstItems[n]].Op)
+		if partlyStands && it.Action != operation.Create { // One overtaken change must not draft the rest again.
+			e.isWithdrawn = false
+		}
 		// A new batch can join the claim and send it again, which this one no longer may.
 		if e.state == ledger.Unknown && !e.isDraft && d.tx.Now.After(b.Expires(i)) {
 			return false, step{}, nil

@@ -78,7 +78,9 @@ func (d *decision) withdraw() (bool, error) {
 			return false, err
 		}
 		for _, c := range changes {
-			rejections = append(rejections, overtaken(c, ledger.ByAgent))
+			if c.Action == operation.Put { // A delete may be of a record that is stored.
+				rejections = append(rejections, overtaken(c, ledger.ByAgent))
+			}
 		}
 		if n.batch == nil || n.state(d.tx.Now) == ledger.Rejected {
 			continue

@@ -221,7 +221,8 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 		}
 		w.keys[0] = w.Request.Ops[0].Key(w.account)
 	}
-	if err := e.swapOnDraft(ctx, w); err != nil {
+	ask, err := e.buildOnDraft(ctx, w)
+	if err != nil {
 		return Unavailable(err)
 	}
 	if w.empty, err = e.emptyAddresses(ctx, w.account, w.Request.Ops); err != nil {
@@ -229,7 +230,7 @@ func (e *Engine) autoSeal(ctx context.Context, w *write) (err error) {
 	}
 	var drafts []ledger.Draft
 	for i, op := range w.Request.Ops {
-		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Key: w.keys[i], Whole: true, Swap: w.Request.SwapRecord})
+		drafts = append(drafts, ledger.Draft{Op: compose.WithPostKey(op, e.Ledger.NewID), Key: w.keys[i], Whole: true, Ask: ask, Swap: w.Request.SwapRecord})
 	}
 	w.seal, err = e.newSeal(ledger.Entry{Account: w.account, Drafts: drafts, Auto: fmt.Sprintf("%.16x", fingerprint.Sum(nil))})
 	if err != nil {

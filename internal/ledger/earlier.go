@@ -57,31 +57,6 @@ func (tx *Tx) DraftsByParent(account syntax.DID, parent syntax.ATURI) ([]*Batch,
 	return tx.draftsWith(account, `parent = $1 AND parent > ''`, parent.String(), func(it *Item) bool { return it.Read(account).Parent.URI == parent })
 }
 
-// A Change is an item that puts or deletes a record.
-type Change struct {
-	*Item
-	Batch *Batch
-	Index int
-}
-
-// WaitingChanges returns the puts and deletes of uri that wait, the last to be asked for first.
-func (tx *Tx) WaitingChanges(uri syntax.ATURI) (changes []Change, _ error) {
-	if uri == "" {
-		return nil, nil
-	}
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE changes = $1 AND changes > ''`, uri)
-	for _, b := range batches {
-		for _, i := range b.Waiting(tx.Now) {
-			if b.Items[i].ChangedURI(b.Account) == uri {
-				changes = append(changes, Change{&b.Items[i], b, i})
-			}
-		}
-	}
-	slices.SortStableFunc(changes, func(a, b Change) int { return a.Added.Compare(b.Added) })
-	slices.Reverse(changes)
-	return changes, err
-}
-
 func (tx *Tx) draftsWith(account syntax.DID, where, value string, want func(*Item) bool) ([]*Batch, error) {
 	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+where+` AND account = $2`, value, account)
 	slices.Reverse(batches)
