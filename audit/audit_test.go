@@ -433,7 +433,7 @@ func TestAnAnswerByHandHoldsTheDraft(t *testing.T) {
 
 func TestAChangeByHandHoldsAPutOfTheSameRecord(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *shop) {
-		uri := syntax.ATURI(s.send(batchctx.Post("Open at nine.")).Items[0].URI)
+		uri := s.send(batchctx.Post("Open at nine.")).Items[0].URI
 		s.audit()
 		correction := &bsky.FeedPost{Text: "Open at ten.", CreatedAt: syntax.DatetimeNow().String()}
 		batch := s.approved(batchctx.Put(posts, uri.RecordKey().String(), correction))

@@ -32,7 +32,7 @@ func (g Secret) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 	finder := secret.NewFinder(g.Keys, own)
 	for _, w := range writes {
 		kind, field := finder.FindJSON(w.Record)
-		for _, part := range [][2]string{{"rkey", w.URI.RecordKey().String()}, {"collection", string(w.Collection)}, {"conversation's ID", w.Convo}} {
+		for _, part := range [][2]string{{"rkey", w.URI.RecordKey().String()}, {"collection", w.Collection}, {"conversation's ID", w.Convo}} {
 			if kind == "" {
 				kind, field = finder.Find(part[1]), part[0]
 			}
