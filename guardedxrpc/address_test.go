@@ -104,10 +104,12 @@ func (w *world) requireWholeLinks() (links int) {
 	return links
 }
 
-func newBot(t *testing.T) bot {
+func botRuledBy(t *testing.T, policy string) bot {
 	w := newWorld(t)
-	return bot{w, w.behindGateway(w.ruledBy(accepting))}
+	return bot{w, w.behindGateway(w.ruledBy(policy))}
 }
+
+func newBot(t *testing.T) bot { return botRuledBy(t, accepting) }
 
 func TestABotCarriesOnAndOneApprovalSendsTheWhole(t *testing.T) {
 	b := newBot(t)

@@ -25,11 +25,6 @@ const (
 rule = [{ name = "slow", words = ["slow"], then = "delay", after = "10m" }]`
 )
 
-func botRuledBy(t *testing.T, policy string) bot {
-	w := newWorld(t)
-	return bot{w, w.behindGateway(w.ruledBy(policy))}
-}
-
 // setStatus puts the account's one status record, or deletes it for "".
 func (b bot) setStatus(text string) {
 	b.Helper()
