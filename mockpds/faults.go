@@ -30,6 +30,10 @@ func (s *Server) Inject(method string, faults ...Fault) {
 // InjectFunc has choose pick the fault for every request that has none queued
 // by [Server.Inject]; nil stops that. Like a handler, choose runs concurrently
 // for concurrent requests. It may block, and it may call the server.
+//
+// If choose passes a guard's getPosts or getProfiles, it is then asked about a
+// getRecord for each record that the lookup reads. To count requests, or to fail
+// a share of them, pass those that have [Request.PartOf] set.
 func (s *Server) InjectFunc(choose func(Request) Fault) {
 	defer s.lock()()
 	s.chooseFault = choose
@@ -169,7 +173,8 @@ func (c *call) inheritedFault(queued bool, choose func(Request) Fault) Fault {
 	for _, uri := range c.replacedRecords() {
 		repo, collection, rkey := splitURI(uri)
 		single := c.Request
-		single.Method, single.Query = getRecordNSID, url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}}
+		single.Method, single.PartOf = getRecordNSID, c.Method
+		single.Query = url.Values{"repo": {repo}, "collection": {collection}, "rkey": {rkey}}
 		// A function may give its fault only once, so the fault is not left for a later request.
 		switch fault := choose(single); {
 		case fault.saysAbsent:

@@ -311,6 +311,9 @@ type Request struct {
 	Query  url.Values
 	Body   []byte // as sent; nil where it may hold a password or a token
 	Status int    // of the answer; 0 while there is none, and if the connection was dropped
+	// PartOf is "" for a request that arrived. For a getRecord that stands for one record
+	// of a guard's lookup, it is that lookup's method. Only [Server.InjectFunc] meets those.
+	PartOf string
 }
 
 // Requests returns every request so far, in order of arrival. Seeding makes none.

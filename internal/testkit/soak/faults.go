@@ -41,6 +41,10 @@ func (f *faults) forProxy(*http.Request) testbed.Fault {
 }
 
 func (f *faults) forMock(r mockpds.Request) mockpds.Fault {
+	// With a chance for each of its records, a lookup of many posts would nearly always fail.
+	if r.PartOf != "" {
+		return mockpds.Pass()
+	}
 	// A commit is late by some requests, so it lands before, among or after
 	// the lookups and the retry that follow it.
 	if f.requests.Load()%20 == 0 {

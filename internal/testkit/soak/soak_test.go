@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -64,6 +65,24 @@ func TestASmallSoakIsClean(t *testing.T) {
 	}
 	t.Run("file", func(t *testing.T) { run(t, "") })
 	t.Run("postgres", func(t *testing.T) { run(t, ledgertest.Server(t)) })
+}
+
+func TestALookupOfManyPostsHasOneChanceOfAFault(t *testing.T) {
+	s, err := newStage(t.Context(), settings{faults: 0.2, seed: 1}, t.TempDir())
+	require.NoError(t, err)
+	defer s.close()
+	reader := s.mock.Account("reader.test")
+	var replies []batchctx.Item
+	for i := range largeJob {
+		replies = append(replies, batchctx.Reply(reader.Post("Why?").URI, fmt.Sprintf("a%d z%[1]d", i)))
+	}
+	client := guardedxrpc.New(s.agent.Client(), guardedxrpc.WithLedger(ledgerfile.Memory()))
+	before := len(s.mock.Requests())
+	for range 20 {
+		_, _ = client.Check(t.Context(), replies...) // Some of its lookups fail.
+	}
+	require.EqualValues(t, len(s.mock.Requests())-before, s.faults.requests.Load())
+	require.Positive(t, s.faults.injected.Load())
 }
 
 func TestTheAuditCatches(t *testing.T) {
