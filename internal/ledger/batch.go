@@ -273,6 +273,11 @@ func (b *Batch) All() []int {
 
 func (it *Item) isApproved() bool { return it.Decision.Type == TypeApprove }
 
+// ownerRejected reports whether the owner rejected or edited the item itself.
+func (it *Item) ownerRejected() bool {
+	return it.Decision.Type == TypeReject && it.Decision.By != ByAgent
+}
+
 // MayBeStored reports whether the item is sent or unknown: its request went out
 // and the server did not turn it down.
 func (it *Item) MayBeStored() bool { return it.outcome == Sent || it.outcome == Unknown }

@@ -150,6 +150,7 @@ type itemRow struct {
 	state                           State
 	expires, began, due, blobsUntil time.Time
 	approved, held, waits, dropped  bool
+	ownerRejected                   bool
 }
 
 // itemRows judges states before anything has expired, and without pauses, so that
@@ -162,6 +163,7 @@ func (b *Batch) itemRows() []itemRow {
 		r := &rows[i]
 		r.state, r.expires, r.approved = b.State(i, time.Time{}), b.sendableUntil(i, time.Time{}), b.GoesUnasked(i)
 		r.held, r.waits, r.dropped = b.WasHeld(i), slices.Contains(waiting, i), r.state == Refused && b.isDropped(i)
+		r.ownerRejected = b.Items[i].ownerRejected()
 		if r.state == Ready {
 			r.began = b.began
 		}
@@ -200,8 +202,11 @@ func (d *derivation) writeItems(b, old *Batch) {
 		if r.held {
 			uri = it.createdURI(b.Account)
 		}
+		if r.waits || r.ownerRejected {
+			key, content = it.Key, it.ContentKey(b.Account)
+		}
 		if r.waits {
-			key, content, parent, changes = it.Key, it.ContentKey(b.Account), w.Parent.URI, it.ChangedURI(b.Account)
+			parent, changes = w.Parent.URI, it.ChangedURI(b.Account)
 		}
 		d.tx.queue(`INSERT INTO guard_items VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
 			ON CONFLICT (seal, item) DO UPDATE SET state = $7, expires = $8, approved = $9, began = $10, dropped = $11, blobs_until = $12,

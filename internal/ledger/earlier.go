@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -44,12 +45,12 @@ func (tx *Tx) LatestPostClaim(account syntax.DID) (*Claim, error) {
 // DraftsByContent returns, newest first, the account's batches in which an item
 // with a ContentKey waits.
 func (tx *Tx) DraftsByContent(account syntax.DID, content string) ([]*Batch, error) {
-	return tx.draftsWith(account, `content = $1 AND content > ''`, content, func(it *Item) bool { return it.ContentKey(account) == content })
+	return tx.draftsWith(account, hasContent, content, func(it *Item) bool { return it.ContentKey(account) == content })
 }
 
 // DraftsByKey is like [Tx.DraftsByContent], for an item's Key.
 func (tx *Tx) DraftsByKey(account syntax.DID, key string) ([]*Batch, error) {
-	return tx.draftsWith(account, `key = $1 AND key > ''`, key, func(it *Item) bool { return it.Key == key })
+	return tx.draftsWith(account, hasKey, key, func(it *Item) bool { return it.Key == key })
 }
 
 // DraftsByParent is like [Tx.DraftsByContent], for a reply to parent.
@@ -57,8 +58,36 @@ func (tx *Tx) DraftsByParent(account syntax.DID, parent syntax.ATURI) ([]*Batch,
 	return tx.draftsWith(account, `parent = $1 AND parent > ''`, parent.String(), func(it *Item) bool { return it.Read(account).Parent.URI == parent })
 }
 
+// LatestRejection returns the owner's latest rejection of an item of the account's with
+// a ContentKey or, if that is "", with key. It is the zero Decision if there is none.
+func (tx *Tx) LatestRejection(account syntax.DID, content, key string) (latest Decision, _ error) {
+	where, value := hasContent, content
+	if content == "" {
+		where, value = hasKey, key
+	}
+	batches, err := tx.batchesWithItem(account, where, value)
+	for _, b := range batches {
+		for _, it := range b.Items {
+			if it.ownerRejected() && it.Decision.At.After(latest.At) && cmp.Or(it.ContentKey(account), it.Key) == value {
+				latest = it.Decision
+			}
+		}
+	}
+	return latest, err
+}
+
+// Only an item that waits, or that the owner rejected, can meet these conditions.
+const (
+	hasContent = `content = $1 AND content > ''`
+	hasKey     = `key = $1 AND key > ''`
+)
+
+func (tx *Tx) batchesWithItem(account syntax.DID, where, value string) ([]*Batch, error) {
+	return tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+where+` AND account = $2`, value, account)
+}
+
 func (tx *Tx) draftsWith(account syntax.DID, where, value string, want func(*Item) bool) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+where+` AND account = $2`, value, account)
+	batches, err := tx.batchesWithItem(account, where, value)
 	slices.Reverse(batches)
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return !b.hasWaiting(tx.Now, want) }), err
 }

@@ -91,7 +91,7 @@ CREATE TABLE guard_items (
     blobs_until BIGINT NOT NULL, -- until when it needs its blobs
     uri         TEXT   NOT NULL, -- of the record that it creates, if it has ever had to wait
     waits       BIGINT NOT NULL, -- it awaits approval, or is approved and unsent; the rest are set only then
-    key         TEXT   NOT NULL,
+    key         TEXT   NOT NULL, -- this and content are also set if the owner rejected it
     content     TEXT   NOT NULL,
     parent      TEXT   NOT NULL,
     changes     TEXT   NOT NULL, -- the address that it puts or deletes

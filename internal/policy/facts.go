@@ -185,6 +185,8 @@ func (p *Policy) AskAhead(tx *ledger.Tx, account syntax.DID, ops []operation.Op)
 		if content := op.ContentKey(account); content != "" {
 			_, _ = tx.DraftsByContent(account, content)
 			_, _ = tx.ClaimsByContent(account, content, tx.Now)
+		} else {
+			_, _ = tx.DraftsByKey(account, op.Key(account))
 		}
 	}
 }

@@ -100,7 +100,7 @@ func (p *Policy) Run(tx *ledger.Tx, c Check) (results []batchctx.Result, unasked
 		results = append(results, g.resultOf(said, c))
 	}
 	if !b.Undo { // The rules are for the agent, and an undo is the owner's own.
-		results = slices.Concat(results, p.runHouseRules(f), f.checkLeft())
+		results = slices.Concat(results, p.runHouseRules(f), f.checkLeft(), f.checkRejected())
 	}
 	// A guard may have passed over a failed read.
 	return results, f.unasked, tx.Err()
