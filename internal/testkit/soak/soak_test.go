@@ -76,7 +76,7 @@ func TestALookupOfManyPostsHasOneChanceOfAFault(t *testing.T) {
 	for i := range largeJob {
 		replies = append(replies, batchctx.Reply(reader.Post("Why?").URI, fmt.Sprintf("a%d z%[1]d", i)))
 	}
-	client := guardedxrpc.New(s.agent.Client(), guardedxrpc.WithLedger(ledgerfile.Memory()))
+	client := guardedxrpc.New(s.agent.Client(), guardedxrpc.WithLedger(ledgerfile.Memory()), guardedxrpc.WithRetries(0, 0))
 	before := len(s.mock.Requests())
 	for range 20 {
 		_, _ = client.Check(t.Context(), replies...) // Some of its lookups fail.

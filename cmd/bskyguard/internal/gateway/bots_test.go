@@ -10,6 +10,7 @@ import (
 
 	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/api/bsky"
+	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/bluesky-social/indigo/xrpc"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -114,4 +115,35 @@ func TestOnlyTheAgentReadsADraftAndOnlyWhileItWaits(t *testing.T) {
 	_, err = read(a.token)
 	require.ErrorContains(t, err, "RecordNotFound")
 	assert.Empty(t, s.texts())
+}
+
+func TestTwoChangesToAProfileThatWaitsAreOneDraft(t *testing.T) {
+	s := newShop(t)
+	a := s.serve(policy(t, accepting))
+	c := &xrpc.Client{Host: a.URL, Auth: &xrpc.AuthInfo{AccessJwt: a.token}}
+	const profiles = "app.bsky.actor.profile"
+	put := func(profile *bsky.ActorProfile, swap *string) {
+		_, err := atproto.RepoPutRecord(inTime(t), c, &atproto.RepoPutRecord_Input{
+			Repo: a.did, Collection: profiles, Rkey: "self", SwapRecord: swap, Record: &lexutil.LexiconTypeDecoder{Val: profile},
+		})
+		require.NoError(t, err)
+	}
+
+	put(&bsky.ActorProfile{DisplayName: new("The shop")}, nil)
+	draft, err := atproto.RepoGetRecord(inTime(t), c, "", profiles, a.did, "self")
+	require.NoError(t, err)
+	profile := draft.Value.Val.(*bsky.ActorProfile)
+	profile.Description = new("Tea and bread.")
+	put(profile, draft.Cid)
+
+	owner := s.owner()
+	pending, err := owner.Pending(inTime(t))
+	require.NoError(t, err)
+	require.Len(t, pending, 1)
+	require.Empty(t, s.pds.Account("shop.test").Records(profiles))
+	require.NoError(t, owner.Approve(inTime(t), pending[0].Batch, "owner"))
+	getsSent(t, owner, pending[0].Batch)
+	stored := s.pds.Account("shop.test").Records(profiles)
+	require.Len(t, stored, 1)
+	assert.JSONEq(t, `{"$type":"app.bsky.actor.profile","displayName":"The shop","description":"Tea and bread."}`, string(stored[0].Value))
 }
