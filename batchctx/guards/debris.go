@@ -84,7 +84,7 @@ const (
 var wholeDebris = []pattern{
 	silence.matching("_", `(?i)^[\s\pP\x60]*(`+silenceWords+`)[\s\pP\x60]*$`),
 	silence.matching("[ ( <", `(?i)^\W*?([\[(<](?:silent|skip|empty(?: response| message)?|no[ _](?:reply|response|output|content|text)(?: needed| required| generated)?|(?:the )?(?:agent|assistant|model) [^\])>]{0,40}(?:no|empty|without) [\w ]{4,20})[\])>])\W*$`),
-	silence.matching("", `^\s*(undefined|null|\[object Object\])\s*$`),
+	silence.matching("", `^\s*(undefined|null|<nil>|\[object Object\])\s*$`),
 	providerError.matching("{", `^\W*((?:[\w.]*(?:Error|error)[\w ]{0,8}:? ){0,2}(?:\d{3} (?:- )?)?\[?\{\s*["'](?:error["']\s*:|type["']\s*:\s*["']error))`),
 	toolCall.matching("{", `(\{\s*"(?:tool|name)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters|args)"\s*:)[^\x60]*\}\s*$`),
 }
@@ -93,6 +93,9 @@ var wholeDebris = []pattern{
 var errorDebris = []pattern{
 	providerError.matching("rror Exception failed rejected timed", `^\W*(?:Error: )?((?:LLM|API|Model|Agent|Provider) (?:request|call|run) (?:failed|rejected|timed out)[\w ]{0,20}:|Agent failed before reply:|(?:LLM|API) [Ee]rror:|Error code: \d{3} -|(?:openai|anthropic|litellm|google|groq|httpx|requests)\.[\w.]*(?:Error|Exception):)`),
 	providerError.matching("rror RROR", `(?i)^\W*(error:? (?:code:? )?(?:40[0-3]|429|5\d\d)\b.{0,40}(?:quota|rate.limit|overloaded|too many requests|api.key|internal server error|service unavailable))`),
+	// As Go's HTTP client and the providers' libraries for Go word theirs.
+	providerError.matching("://", `^\W*(?:[\w ]{1,30}: ){0,3}((?:POST|GET|Post|Get) "https?://[^"\s]+": )(?:[45]\d\d\b|context |dial tcp|read tcp|net/http|tls:|(?:unexpected )?EOF)`),
+	providerError.matching("rror", `^\W*(?:[\w ]{1,30}: ){0,3}(error, status code: [45]\d\d,|googleapi: Error [45]\d\d\b|Error [45]\d\d, Message:)`),
 	providerError.matching("(", `^(Traceback \(most recent call last\):)\s+File "`),
 }
 
@@ -127,7 +130,7 @@ var (
 	silentValue = lazy.Regexp(`:\s*["'](?:` + silenceWords + `)["']`)
 	proseAtEnd  = lazy.Regexp(`(?:\}\]?|\x60)\s+[^"'{}\[\]\x60]*\pL[^"{}\[\]\x60]*$`)
 
-	personal = lazy.Regexp(`\?|\b(?:I|[Mm]y|me|lol)\b`)
+	personal = lazy.Regexp(`\?\B|\b(?:I|[Mm]y|me|lol)\b`)
 	// reported comes before a template that the text tells of.
 	reported = lazy.Regexp(`(?i)\b(?:wrote|writes?|typed?|says?|said|returns?|prints?|addressed to|calls? me|called me) $`)
 	// aboutCode are words and signs with which a template is more likely the subject than a mistake.

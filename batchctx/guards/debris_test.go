@@ -25,12 +25,15 @@ func TestDebrisIsRefusedByDefault(t *testing.T) {
 		},
 		"send nothing": {
 			"NO_REPLY", "**NO_REPLY**", "`NO_REPLY`", `"NO_REPLY"`, "HEARTBEAT_OK\n", "Nothing here needs an answer. NO_REPLY", "All quiet, so HEARTBEAT_OK.",
-			"NO_REPLY\nThat was spam.", "[agent finished with no text]", "[SILENT]", "(no response)", "undefined", `{"action": "NO_REPLY"}`,
+			"NO_REPLY\nThat was spam.", "[agent finished with no text]", "[SILENT]", "(no response)", "undefined", "<nil>", `{"action": "NO_REPLY"}`,
 			"ＮＯ＿ＲＥＰＬＹ", "NO_REPLY\u200b", "\ufeffNO_\u200dREPLY", "Nothing to add.\u3000ＮＯ＿ＲＥＰＬＹ\u2060", "［SILENT］", "undefined\u200b",
 		},
 		"drop it": {
 			`Error code: 529 - {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`, "LLM request failed: 429 quota exceeded",
 			`{"error": {"message": "Rate limit reached"}}`, "⚠️ API Error: 500", "openai.RateLimitError: slow down", "Error: 429 Too Many Requests",
+			`POST "https://model.test/v1/messages": 529  {"type":"error"}`, `drafting: Post "https://model.test/v1?alt=sse": context deadline exceeded`,
+			"error, status code: 429, status: 429 Too Many Requests, message: No quota", "googleapi: Error 429: Resource has been exhausted",
+			"Error 503, Message: The model is overloaded., Status: UNAVAILABLE, Details: []",
 			`Error code: 401 - {'error': {'message': 'Did you set a key?'}}`, "Traceback (most recent call last):\n  File \"bot.py\", line 3",
 		},
 		"a local file":      {"MEDIA:/home/shop/invoice.pdf", "Here it is.\nMEDIA: ~/invoice.pdf", "See sandbox:/mnt/data/menu.pdf"},
@@ -60,6 +63,7 @@ func TestCodeAndQuotationsAreNotDebris(t *testing.T) {
 		"TIL ${HOME} is not expanded there", "In Svelte it's {name}, in Go it's {{.Name}}", "Got an email addressed to {first_name} today",
 		"It reasons between <think> and </think>, which is neat", "It just output <|endoftext|> mid sentence", "error: [object Object] is a classic",
 		"API Error: 529 all morning. Guess I'll go outside", "(no comment)",
+		`Post "https://model.test/v1": EOF and I am going to bed`, `Post "https://blog.test/tea": worth a read`, "googleapi: Error 429, again?",
 		"ボットが「ＮＯ＿ＲＥＰＬＹ」と言った！", "＜think＞って何？", "ã…ã…ã… a minha irmã”",
 	} {
 		items = append(items, batchctx.Post(text))
