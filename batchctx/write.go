@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 )
@@ -56,6 +57,8 @@ type Write struct {
 	Sent bool
 	// AllowBot is the reason given to [Item.AllowBot].
 	AllowBot string
+	// SendAt is the time given to [Item.SendAt].
+	SendAt time.Time
 
 	_ struct{}
 }

@@ -21,8 +21,9 @@ import (
 // for the owner, is on its way, or went out within Window and is still there.
 //
 // A reply is a repeat only under the same parent, and a message only in the same
-// conversation with no answer in between. A top-level post of up to 30 graphemes,
-// such as "We are open.", is a repeat only of the account's latest.
+// conversation with no answer in between. A top-level post of up to 30 graphemes with
+// no embed, such as "We are open.", is a repeat only of the account's latest. Writes
+// that are scheduled a Window or more apart are no repeats.
 type Repeat struct {
 	Window time.Duration // how far back sent texts count; 0 means 20 hours
 
@@ -39,7 +40,7 @@ const shortPost = 30
 func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx.Result) {
 	// A daily post comes a little early as often as a little late.
 	window := cmp.Or(g.Window, 20*time.Hour)
-	inBatch := map[string]batchctx.Write{}
+	inBatch := map[string][]batchctx.Write{}
 	var lastPost batchctx.Write // of the batch so far
 	// hasNewPost stays false for a job's second run, whose posts have all been made before.
 	hasNewPost := false
@@ -48,12 +49,14 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		if content == "" {
 			continue
 		}
-		isShortPost := w.Kind == batchctx.KindPost && richtext.Length(w.Text) <= shortPost
-		other, isInBatch := inBatch[content]
+		isShortPost := w.Kind == batchctx.KindPost && richtext.Length(w.Text) <= shortPost && !hasEmbed(w)
+		near := slices.IndexFunc(inBatch[content], func(other batchctx.Write) bool {
+			return timeOf(w, facts).Sub(timeOf(other, facts)).Abs() < window && (!isShortPost || other.Index == lastPost.Index)
+		})
 		earlier, err := facts.Repeated(w, window)
 		switch {
-		case isInBatch && (!isShortPost || other.Index == lastPost.Index):
-			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as %s; drop it", w, other),
+		case near >= 0:
+			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as %s; drop it", w, inBatch[content][near]),
 				"It says the same as another draft that came with it."), w)
 		case err != nil, earlier == nil, isShortPost && (!earlier.Latest || hasNewPost):
 			judge(&r, w, err)
@@ -68,12 +71,27 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 			}
 			r.RefuseWith(*until(earlier.At.Add(window), found), w)
 		}
-		inBatch[content] = w
+		inBatch[content] = append(inBatch[content], w)
 		if w.Kind == batchctx.KindPost {
 			lastPost, hasNewPost = w, hasNewPost || earlier == nil
 		}
 	}
 	return r
+}
+
+func hasEmbed(w batchctx.Write) bool {
+	return w.Card.URI != "" || w.Quote.URI != "" || len(w.Images) > 0 || w.Video.CID != ""
+}
+
+// timeOf returns about when w went out, or is to.
+func timeOf(w batchctx.Write, facts batchctx.Facts) time.Time {
+	switch {
+	case w.Sent:
+		return cmp.Or(w.SendAt, facts.Sealed())
+	case w.SendAt.After(facts.Now()):
+		return w.SendAt
+	}
+	return facts.Now()
 }
 
 // OncePerParent finds a second reply to someone else's post, in any words, while the

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"image"
 	"image/png"
+	"path"
 	"testing"
 	"time"
 
 	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/api/bsky"
+	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -96,4 +99,73 @@ func TestRepeatCountsADraftWhileItWaits(t *testing.T) {
 	again := w.drafts(batchctx.Post(headline))
 	w.approve(again)
 	w.resumes(again)
+}
+
+func TestAShortPostWithAnEmbedRepeatsAnyInTheWindow(t *testing.T) {
+	w := newWorld(t)
+	story := func(name string) batchctx.Item {
+		return batchctx.Post("New:").WithCard("https://news.test/"+name, name, "")
+	}
+	w.sends(story("rye"))
+	w.sends(story("spelt"))
+	w.refuses("repeat", story("rye"))
+}
+
+func TestOnePostCanBeScheduledForSeveralDays(t *testing.T) {
+	for _, text := range []string{"Good morning!", headline} {
+		w := newWorld(t)
+		after := func(hours time.Duration) batchctx.Item {
+			return batchctx.Post(text).SendAt(start.Add(hours * time.Hour))
+		}
+		schedule := func(items ...batchctx.Item) {
+			_, err := w.client.Send(t.Context(), items...)
+			require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
+		}
+		schedule(after(48), after(72))
+		w.refuses("repeat", after(73))
+		w.refuses("repeat", after(100), after(101))
+		schedule(batchctx.Post(text), after(24))
+		schedule(after(96))
+		for day := range 4 {
+			w.wait(24 * time.Hour)
+			_, err := w.client.ResumeAll(t.Context())
+			require.NoError(t, err)
+			require.Len(t, w.agent.Posts(), day+2)
+		}
+	}
+	newWorld(t).refuses("repeat", batchctx.Post(headline).SendAt(start.Add(time.Hour)),
+		batchctx.Post(headline).SendAt(start.Add(48*time.Hour)), batchctx.Post(headline).SendAt(start.Add(2*time.Hour)))
+}
+
+func TestAPostThatIsDeletedAndMadeAgainInOneGoIsStored(t *testing.T) {
+	for name, again := range map[string]func(w *world, uri string, record *bsky.FeedPost) error{
+		"by Send": func(w *world, uri string, record *bsky.FeedPost) error {
+			_, err := w.client.Send(t.Context(), batchctx.Delete(uri), batchctx.Record(posts, record))
+			return err
+		},
+		"in one request": func(w *world, uri string, record *bsky.FeedPost) error {
+			_, err := atproto.RepoApplyWrites(t.Context(), w.client, &atproto.RepoApplyWrites_Input{Repo: w.agent.DID.String(), Writes: []*atproto.RepoApplyWrites_Input_Writes_Elem{
+				{RepoApplyWrites_Delete: &atproto.RepoApplyWrites_Delete{Collection: posts, Rkey: path.Base(uri)}},
+				{RepoApplyWrites_Create: &atproto.RepoApplyWrites_Create{Collection: posts, Value: &lexutil.LexiconTypeDecoder{Val: record}}},
+			}})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, isReply := range []bool{false, true} {
+				w := newWorld(t, guardedxrpc.AutoSeal())
+				record := &bsky.FeedPost{Text: headline, CreatedAt: createdAt}
+				if isReply {
+					parent := w.reader.Post("When?")
+					ref := &atproto.RepoStrongRef{Uri: parent.URI, Cid: parent.CID}
+					record.Reply = &bsky.FeedPost_ReplyRef{Root: ref, Parent: ref}
+				}
+				first := w.sends(batchctx.Record(posts, record)).Items[0].URI.String()
+				record.Langs = []string{"en"}
+				require.NoError(t, again(w, first, record))
+				require.Len(t, w.agent.Posts(), 1)
+				assert.NotEqual(t, first, w.agent.Posts()[0].URI)
+			}
+		})
+	}
 }

@@ -257,6 +257,7 @@ func (m *matcher) findEarlier(s *match) error {
 				return err
 			}
 			e.mayBeResent = e.mayBeResent && e.isSameRecord
+			e.awaitsChange = e.awaitsChange || c.State == ledger.Sent && m.isAboutToChange(prior.URI(m.account))
 			// A draft is a write of its own, and its caller is answered from its own batch.
 			if c.State == ledger.Sent && (m.batch.WasHeld(s.item) || wasDraft) {
 				e.caller = hasResult
@@ -282,6 +283,13 @@ func (m *matcher) findEarlier(s *match) error {
 		s.first = step{action: search, claim: c}
 	}
 	return err
+}
+
+// isAboutToChange reports whether the batch has yet to put or delete the record at uri.
+func (m *matcher) isAboutToChange(uri syntax.ATURI) bool {
+	return uri != "" && slices.ContainsFunc(m.batch.Items, func(it ledger.Item) bool {
+		return it.ChangedURI(m.account) == uri && !it.MayBeStored() && it.SendAt.IsZero()
+	})
 }
 
 // join makes the item of s stand for the write at position in c.

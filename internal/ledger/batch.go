@@ -371,7 +371,7 @@ func (b *Batch) Moves() operation.Moves {
 func (b *Batch) View(i int, op operation.Op) batchctx.Write {
 	it := &b.Items[i]
 	w := op.Read(b.Account)
-	w.Index, w.Whole, w.AllowBot, w.Sent = i, it.Whole, it.AllowBot, it.MayBeStored()
+	w.Index, w.Whole, w.AllowBot, w.SendAt, w.Sent = i, it.Whole, it.AllowBot, it.SendAt, it.MayBeStored()
 	return w
 }
 

@@ -21,8 +21,11 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 	if content == "" {
 		return nil, nil
 	}
+	leaves := func(sendAt time.Time) time.Time { return f.tx.Now.Add(max(0, sendAt.Sub(f.tx.Now))) }
 	if f.Sealing {
-		isEqual := func(it *ledger.Item) bool { return it.ContentKey(account) == content }
+		isEqual := func(it *ledger.Item) bool {
+			return it.ContentKey(account) == content && leaves(it.SendAt).Sub(leaves(w.SendAt)).Abs() < window
+		}
 		drafts, err := f.tx.DraftsByContent(account, content)
 		if err != nil {
 			return nil, err
@@ -31,7 +34,7 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 			return f.past(b, i)
 		}
 	}
-	claims, err := f.tx.ClaimsByContent(account, content, f.tx.Now.Add(-window))
+	claims, err := f.tx.ClaimsByContent(account, content, leaves(w.SendAt).Add(-window))
 	if err != nil {
 		return nil, err
 	}
@@ -87,12 +90,17 @@ func WasUnreportedDraft(tx *ledger.Tx, c *ledger.Claim, position int) (bool, err
 }
 
 // ifItStands returns the write at position in c, unless it is w itself, has been
-// deleted or, if it is a message, has been answered.
+// deleted or is about to be or, if it is a message, has been answered.
 func (f *facts) ifItStands(w batchctx.Write, c *ledger.Claim, position int) (*batchctx.Past, error) {
 	if isItself, err := f.isItself(w, c, position); isItself || err != nil {
 		return nil, err
 	}
 	prior := c.Writes[position]
+	if slices.ContainsFunc(f.Writes, func(other batchctx.Write) bool {
+		return other.Kind == batchctx.KindDelete && other.URI == prior.URI(c.Account) && other.SendAt.IsZero()
+	}) {
+		return nil, nil
+	}
 	if isDeleted, err := f.tx.IsDeleted(c, prior.URI(c.Account)); isDeleted || err != nil {
 		return nil, err
 	}
