@@ -61,7 +61,7 @@ func searchForCreates(ctx context.Context, f *lookup.Finder, c *ledger.Claim, cr
 		if uri := w.URI(c.Account); ledger.SameRecord(stored[uri], w.CID) {
 			return evidence{stored: true}
 		} else if stored[uri] != "" {
-			other = fmt.Errorf("a different record is at %s; a person must resolve it", uri)
+			other = fmt.Errorf("a different record is at %s, and only a put would replace it; a person must resolve this write", uri)
 		}
 	}
 	if err != nil || other != nil {
