@@ -31,13 +31,14 @@ type hold struct {
 }
 
 // holdsOf returns the hold of each of writes, which are items of b. Those that go out
-// together wait together: the posts of a thread, or all of them if oneRequest is set.
+// together wait together: the posts of a thread or, if oneRequest is set, all that came
+// with the first.
 func (s *Settings) holdsOf(tx *ledger.Tx, b *ledger.Batch, writes []batchctx.Write, results []batchctx.Result, oneRequest bool) (map[int]*hold, error) {
 	holds := map[int]*hold{}
 	for _, w := range writes {
 		it := &b.Items[w.Index]
 		switch {
-		case oneRequest && len(holds) > 0:
+		case oneRequest && len(holds) > 0 && it.Added.Equal(b.Items[writes[0].Index].Added):
 			holds[w.Index] = holds[writes[0].Index]
 		case it.Follows != nil && holds[*it.Follows] != nil && it.Added.Equal(b.Items[*it.Follows].Added):
 			holds[w.Index] = holds[*it.Follows]
@@ -117,7 +118,7 @@ func (e *Engine) markHolds(tx *ledger.Tx, entry *ledger.Entry, check policy.Chec
 // firstTime returns when a new draft is to go under h, or the zero time for at once.
 func (s *Settings) firstTime(h hold, now time.Time) time.Time {
 	at := latest(h.sendAt, now)
-	if !h.Ask && !h.onlyGates {
+	if !h.onlyGates && (!h.Ask || at.After(now)) {
 		at = s.Policy.AfterQuietHours(latest(at, now.Add(h.Delay)))
 	}
 	if !at.After(now) {
@@ -177,7 +178,7 @@ func (d *decision) holdAgain(check policy.Check, results []batchctx.Result) erro
 		return nil
 	}
 	writes := slices.DeleteFunc(slices.Clone(check.Writes), func(w batchctx.Write) bool { return !slices.Contains(check.Due, w.Index) })
-	holds, err := d.holdsOf(d.tx, b, writes, results, false)
+	holds, err := d.holdsOf(d.tx, b, writes, results, b.Auto != "")
 	if err != nil {
 		return err
 	}
