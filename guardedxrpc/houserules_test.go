@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
+	lexutil "github.com/bluesky-social/indigo/lex/util"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -302,4 +304,58 @@ func TestWithRepliesClosesAPostInTheRequestThatCreatesIt(t *testing.T) {
 
 	_, err = w.client().Send(w.ctx, w.answer("?", "A reply.").WithReplies())
 	assert.ErrorContains(t, err, "only a top-level post")
+}
+
+func TestALivePolicyHoldsForABatchThatOptionsRefined(t *testing.T) {
+	w := newWorld(t)
+	path := filepath.Join(w.TempDir(), "policy.toml")
+	require.NoError(t, os.WriteFile(path, []byte(`approval = "none"`), 0o600))
+	live, err := guardedxrpc.OpenPolicy(path)
+	require.NoError(t, err)
+	agent := w.client(guardedxrpc.WithLivePolicy(live), guardedxrpc.RequireApproval(), guardedxrpc.WithoutGuard("debris", "it quotes models"))
+	var drafts []ledgerfile.Receipt
+	for _, text := range []string{"A refund.", "NO_REPLY"} {
+		r, err := agent.Send(w.ctx, batchctx.Post(text))
+		require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+		require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner"))
+		drafts = append(drafts, r)
+	}
+
+	require.NoError(t, os.WriteFile(path, []byte("[[rule]]\nname = 'money'\nwords = ['refund']\nthen = 'refuse'"), 0o600))
+	require.NoError(t, live.Reload())
+	_, err = w.client(guardedxrpc.WithLivePolicy(live), guardedxrpc.WithSealedPolicy()).ResumeAll(w.ctx)
+	requireRefusedBy(t, "rule money", err)
+	assert.Equal(t, each(ledgerfile.Refused), w.states(drafts[0].Batch))
+	assert.Equal(t, []string{"NO_REPLY"}, w.texts())
+	_, err = agent.Send(w.ctx, batchctx.Post("Another refund."))
+	requireRefusedBy(t, "rule money", err)
+}
+
+func TestAStricterPolicyHoldsAllOfOneRequest(t *testing.T) {
+	w := newWorld(t)
+	var writes []*atproto.RepoApplyWrites_Input_Writes_Elem
+	for _, text := range []string{"Rye is back.", "A refund."} {
+		create := &atproto.RepoApplyWrites_Create{Collection: posts, Value: &lexutil.LexiconTypeDecoder{Val: post(text)}}
+		writes = append(writes, &atproto.RepoApplyWrites_Input_Writes_Elem{RepoApplyWrites_Create: create})
+	}
+	_, err := atproto.RepoApplyWrites(w.ctx, w.client(w.ruledBy(delayAll), guardedxrpc.AutoSeal()), &atproto.RepoApplyWrites_Input{Repo: w.agent.Handle, Writes: writes})
+	var draft *guardedxrpc.RefusedError
+	require.ErrorAs(t, err, &draft)
+
+	w.pass(15 * time.Minute)
+	_, err = w.client(w.ruledBy(shopRules)).Resume(w.ctx, draft.Batch)
+	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
+	require.Empty(t, w.texts())
+	require.NoError(t, w.ledger.Approve(w.ctx, draft.Batch, "owner"))
+	w.sendWhatIsDue()
+	assert.Len(t, w.texts(), 2)
+}
+
+func TestADraftThatAsksForATimeInTheQuietHoursShowsTheirEnd(t *testing.T) {
+	w := newWorld(t)
+	noon := w.setTime("2026-06-01T12:00:00Z")
+	c := w.client(w.ruledBy("approval = 'all'\ntimezone = 'UTC'\nquiet-hours = '22:00-08:00'"))
+	r, _ := c.Send(w.ctx, batchctx.Post("Good night.").SendAt(noon.Add(11*time.Hour)))
+	require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner"))
+	assert.Equal(t, noon.Add(20*time.Hour), w.receipt(r.Batch).Items[0].SendAt)
 }

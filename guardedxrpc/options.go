@@ -61,9 +61,13 @@ func newConfig(opts []Option) *config {
 // choosePolicy runs after the other options, so that they refine a policy file
 // wherever it stands among them.
 func choosePolicy(c *config) (err error) {
-	c.settings.Policy, err = c.settings.Choice.Refine(policy.Default())
-	if choice := c.settings.Choice; c.settings.Live != nil && (choice.File != nil || choice.Edits != nil) {
-		return errors.New("WithLivePolicy takes the whole policy from its file, so no other option can set any of it")
+	s, base := &c.settings, policy.Default()
+	if s.Live != nil && !s.SealedPolicy {
+		base = s.Live.Current()
+	}
+	s.Policy, err = s.Choice.Refine(base)
+	if s.Live != nil && s.Choice.File != nil {
+		return errors.New("WithLivePolicy and WithPolicyFile each give the policy; use one")
 	}
 	return err
 }
@@ -253,10 +257,11 @@ func OpenPolicy(path string) (*LivePolicy, error) {
 }
 
 // WithLivePolicy is like [WithPolicyFile], but each call uses the policy as it was
-// last read. The file is the whole policy, so no option can refine it.
+// last read.
 //
 // Beside [WithSealedPolicy], it only makes a batch's recorded policy stricter,
-// and only if that batch was also sealed under a live policy.
+// and only if that batch was also sealed under a live policy. A guard that an option
+// set at the seal stays as it was set.
 func WithLivePolicy(p *LivePolicy) Option {
 	return func(c *config) error {
 		if p == nil || p.Current() == nil {
@@ -272,6 +277,10 @@ func (c *config) current() engine.Settings {
 	settings := c.settings
 	if settings.Live != nil && !settings.SealedPolicy {
 		settings.Policy = settings.Live.Current()
+		if settings.Choice.Edits != nil {
+			// An option that the file has since come to forbid is left out.
+			settings.Policy, _ = settings.Choice.Refine(settings.Policy)
+		}
 	}
 	return settings
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,7 +70,8 @@ func (l *Live) read() (*Policy, error) {
 
 // Tighten makes a policy from [Restore] at least as strict as the current one, if
 // its batch was sealed under a live policy. A batch that some other program sealed
-// keeps that program's choice. No guard gets weaker, since l may be another gateway's.
+// keeps that program's choice, and so does a guard that an option set. No guard gets
+// weaker, since l may be another gateway's.
 // The current house rules and quiet hours replace those of the seal: whatever those
 // held is marked so in the ledger, and stays held.
 func (l *Live) Tighten(sealed *Policy) {
@@ -82,7 +84,7 @@ func (l *Live) Tighten(sealed *Policy) {
 	}
 	sealed.rules, sealed.Timezone, sealed.QuietHours = current.rules, current.Timezone, current.QuietHours
 	for _, now := range current.guards {
-		if then := sealed.find(now.name); then != nil && !then.isCode() {
+		if then := sealed.find(now.name); then != nil && !then.isCode() && !slices.Contains(sealed.chosen, now.name) {
 			*then = stricter(*then, now)
 		}
 	}

@@ -63,7 +63,8 @@ type Policy struct {
 
 	guards []guard // every built-in one, in force or not, and then the user's
 	rules  ruleSet
-	live   bool // it came from a [Live]
+	live   bool     // it came from a [Live]
+	chosen []string // if so, the guards that options have changed
 	// These are nil until [Policy.finish].
 	recorded func() jsontext.Value
 	reread   func() (reading, error)
@@ -112,10 +113,16 @@ type Choice struct {
 // Refine returns the file's policy, or base if there is no file, with the edits
 // made in order. If some fail it still returns the policy that the others make.
 func (c Choice) Refine(base *Policy) (*Policy, error) {
-	p := cmp.Or(c.File, base).clone()
+	base = cmp.Or(c.File, base)
+	p := base.clone()
 	var errs []error
 	for _, edit := range c.Edits {
 		errs = append(errs, edit(p))
+	}
+	for i, was := range base.guards {
+		if g := p.guards[i]; p.live && (g.mode != was.mode || !reflect.DeepEqual(g.Guard, was.Guard)) {
+			p.chosen = append(slices.Clip(p.chosen), g.name)
+		}
 	}
 	return p.finish(), errors.Join(errs...)
 }

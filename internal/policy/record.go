@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -58,6 +59,7 @@ func (p *Policy) document() table {
 	setIf(doc, len(byName) > 0, "guards", byName)
 	setIf(doc, codes != nil, "code", codes)
 	setIf(doc, p.live, "live", true)
+	setIf(doc, p.chosen != nil, "chosen", p.chosen)
 	setIf(doc, p.rules.id != "", "rules", p.rules.id)
 	return doc
 }
@@ -132,9 +134,10 @@ func (p *Policy) readRecord(recorded jsontext.Value) (reading, error) {
 // A reading is a recorded policy, and the keys of its record that no file has.
 type reading struct {
 	policy *Policy
-	Code   []code `json:"code"`
-	Live   bool   `json:"live"`
-	Rules  string `json:"rules"`
+	Code   []code   `json:"code"`
+	Live   bool     `json:"live"`
+	Chosen []string `json:"chosen"`
+	Rules  string   `json:"rules"`
 }
 
 func readRecord(recorded jsontext.Value) (r reading, _ error) {
@@ -142,12 +145,12 @@ func readRecord(recorded jsontext.Value) (r reading, _ error) {
 	if err := cmp.Or(json.Unmarshal(recorded, &doc), json.Unmarshal(recorded, &r)); err != nil {
 		return r, err
 	}
-	maps.DeleteFunc(doc, func(key string, _ any) bool { return key == "code" || key == "live" || key == "rules" })
+	maps.DeleteFunc(doc, func(key string, _ any) bool { return slices.Contains([]string{"code", "live", "chosen", "rules"}, key) })
 	r.policy = Default()
 	if faults := r.policy.read(doc); faults != nil {
 		return r, faults[0]
 	}
-	r.policy.live, r.policy.rules.id = r.Live, r.Rules
+	r.policy.live, r.policy.chosen, r.policy.rules.id = r.Live, r.Chosen, r.Rules
 	return r, nil
 }
 

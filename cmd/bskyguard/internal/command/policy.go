@@ -85,7 +85,7 @@ func (a *app) choosePolicy(did syntax.DID) (p chosenPolicy, err error) {
 	}
 	switch {
 	case p.path == "":
-	case p.options == nil && !a.cmd.IsSet("policy"):
+	case !a.cmd.IsSet("policy"):
 		// As under serve, an edit that makes it stricter holds for the drafts that wait.
 		p.options = append(p.options, guardedxrpc.WithLivePolicy(live))
 	default:
