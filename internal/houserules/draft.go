@@ -4,16 +4,20 @@ import (
 	"bytes"
 	"fmt"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 	"mvdan.cc/xurls/v2"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/internal/lazy"
+	"github.com/bskyguard/bskyguard/internal/markup"
 	"github.com/bskyguard/bskyguard/internal/operation"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -114,44 +118,69 @@ func (d *draft) findLinks() (links []link) {
 	return links
 }
 
-// unlinked matches what a reader takes for an address although an app may not:
-// a host before a slash, or after "www.", in any letter case.
-var unlinked = lazy.Regexp(`(?i)(?:[\pL\d-]+\.)+[a-z]{2,}/|\bwww\.(?:[\pL\d-]+\.)+[a-z]{2,}`)
+// dottedName matches what may be a domain. Its groups are the "://" of a scheme, what makes it part
+// of an email address, path, tag or hidden file, the name, and a path or the rest of a word.
+var dottedName = lazy.Regexp(`(://(?:[^\s/@]+@)?)?([\pL\pM\d_.+-]*@|[/#]|(?:^|[^.\pL\pM\d])\.)?` +
+	`([\pL\d][\pL\pM\d_-]*(?:\.[\pL\pM\d_-]+)*\.(?:xn--[\w-]+|[\pL\pM\d]+))` +
+	`((?::\d+)?(?:/|\?\w+=)[\pL\pM\d_./%?=&#~+@:-]*|[_-][\pL\d])?`)
 
 var dotInWord = lazy.Regexp(`\.\pL`)
 
-// aroundAddress matches the quotes, brackets, emphasis and emoji after which an app sees no
-// address and a reader does. It also takes an email address whole, since that is no link.
-var aroundAddress = lazy.Regexp(`[\w.+-]+@[\w.-]+|[^\PP.@#/_-]|[<>|~\x60\p{So}\p{Sk}]|\b_+|_+\b|\.{2,}`)
-
-func spaces(text []byte) []byte { return bytes.Repeat([]byte(" "), len(text)) }
-
+// addressesIn returns what an app would link, and what only a reader takes for an address.
 func addressesIn(text string) (found []batchctx.Facet) {
 	rest := []byte(text)
-	detect := func(text string) {
-		for _, f := range richtext.Detect(text) {
-			if f.Link != "" {
-				found = append(found, f)
-			}
-			if f.Tag == "" {
-				clear(rest[f.Start:f.End])
-			}
+	for _, f := range richtext.Detect(text) {
+		if f.Link != "" {
+			found = append(found, f)
+		}
+		if f.Tag == "" {
+			clear(rest[f.Start:f.End])
 		}
 	}
-	detect(text)
 	if !dotInWord().Match(rest) {
-		return found // which spares most texts the patterns
+		return found // which spares most texts the larger pattern
 	}
 	spaceOut(rest)
-	detect(string(aroundAddress().ReplaceAllFunc(rest, spaces)))
-	for _, m := range unlinked().FindAllIndex(rest, -1) {
-		host := strings.TrimSuffix(text[m[0]:m[1]], "/")
-		ending := strings.ToLower(host[strings.LastIndexByte(host, '.')+1:])
-		if slices.Contains(xurls.TLDs, ending) || slices.Contains(xurls.PseudoTLDs, ending) {
-			found = append(found, batchctx.Facet{Link: "https://" + host, Start: m[0], End: m[0] + len(host)})
+	for _, m := range dottedName().FindAllSubmatchIndex(rest, -1) {
+		hasScheme, start, end := m[2] >= 0, m[6], m[7]
+		name := text[start:end]
+		isAlone := m[0] == start && m[1] == end
+		isAddress := strings.ContainsAny(text[end:m[1]], "/?") || strings.HasPrefix(strings.ToLower(name), "www.")
+		ending, _ := idna.ToUnicode(strings.ToLower(path.Ext(name)[1:])) // A malformed one is in no list.
+		_, isReal := slices.BinarySearch(xurls.TLDs, ending)
+		if hasScheme || isAddress && (isReal || slices.Contains(xurls.PseudoTLDs, ending)) || isAlone && isReal && readsAsDomain(text[:start], name) {
+			found = append(found, batchctx.Facet{Link: "https://" + name, Start: start, End: end})
 		}
 	}
 	return found
+}
+
+// sureEnding matches the endings that neither a file name nor a sentence is likely to have.
+var sureEnding = lazy.Regexp(`\.(?:com|COM|org|ORG|net)$|(?i:\.(?:com?|org|net)\.[a-z]{2})$`)
+
+// readsAsDomain tells a name that ends in a top-level domain from a file name, a
+// number, and two sentences with no space between. before is the text that leads up to it.
+func readsAsDomain(before, name string) bool {
+	dot := strings.LastIndexByte(name, '.')
+	ending := name[dot+1:]
+	first, _ := utf8.DecodeRuneInString(name)
+	last, _ := utf8.DecodeLastRuneInString(name[:dot])
+	switch {
+	case strings.Contains(name, "_"), isUnspaced(last):
+		return false
+	case sureEnding().MatchString(name):
+		return true
+	case unicode.IsDigit(first), slices.Contains([]string{"ASP.NET", "ADO.NET", "VB.NET"}, name):
+		return false
+	case markup.IsFileEnding(strings.ToLower(ending)) && !strings.EqualFold(ending, "pl"): // Polish sites outnumber Perl files.
+		return false
+	case ending == strings.ToLower(ending):
+		return ending != strings.ToUpper(ending) // In a script with no capitals, a sentence may begin so.
+	}
+	// Capitals set a name apart only if the word before it is not in capitals too.
+	before = strings.TrimRightFunc(before, func(r rune) bool { return !unicode.IsLetter(r) })
+	previous, _ := utf8.DecodeLastRuneInString(before)
+	return name == strings.ToUpper(name) && before != "" && !unicode.IsUpper(previous)
 }
 
 // spaceOut puts spaces, byte for byte, in place of the words of scripts that have none
@@ -159,7 +188,7 @@ func addressesIn(text string) (found []batchctx.Facet) {
 func spaceOut(text []byte) {
 	for _, word := range bytes.FieldsFunc(text, func(r rune) bool { return r != '.' && !isUnspaced(r) }) {
 		word = word[bytes.LastIndexByte(word, '.')+1:]
-		copy(word, spaces(word))
+		copy(word, bytes.Repeat([]byte(" "), len(word)))
 	}
 }
 

@@ -187,6 +187,41 @@ func TestAListInOnePhraseAndAPatternInSlashesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAWrittenDomainCountsAndProseDoesNot(t *testing.T) {
+	ours := Conditions{LinksExcept: []string{"shop.example", "shop.com", "bücher.pl", "магазин.рф"}}
+	for text, want := range map[string]string{
+		"Buy at RIVAL.COM":                               "RIVAL.COM",
+		"BUY AT RIVAL.COM, Rival.ORG OR RIVAL.CO.UK":     "RIVAL.COM|Rival.ORG|RIVAL.CO.UK",
+		"Try RIVAL.DE, or RIVAL.NET, or ПРИМЕР.РФ":       "RIVAL.DE|RIVAL.NET|ПРИМЕР.РФ",
+		"Kup na sklep.pl":                                "sklep.pl",
+		"Kaufen bei bücher.de.":                          "bücher.de",
+		"Купить на пример.рф":                            "пример.рф",
+		"At xn--e1afmkfd.xn--p1ai":                       "xn--e1afmkfd.xn--p1ai",
+		"Shop →rival.com, €5+other.de":                   "rival.com|other.de",
+		"ftp://rival.com":                                "rival.com",
+		"sftp://shop.com:x@rival.sh":                     "rival.sh",
+		"At 9gag.com or rival.com.py":                    "9gag.com|rival.com.py",
+		"At www.rival.rs, rival.md/a, Www.Rival.De-Shop": "www.rival.rs|rival.md/a|Www.Rival.De",
+		"At shop.example@evil.test/pay":                  "evil.test",
+		"At www.مثال.مصر":                                "www.مثال.مصر",
+	} {
+		assert.Equal(t, want, strings.Join(marked(t, ours, post(text)), "|"), text)
+	}
+	for _, text := range []string{
+		"SHOP.COM, →shop.com, ftp://shop.com, BÜCHER.PL, www.bücher.pl, магазин.рф",
+		`"shop.com/run.pl?from=rival.com" "shop.com?from=rival.com" shop.example/a.info`,
+		"The end.It was good.Buy now. Obrigado.Com certeza. Всё.Москва ждёт. In the USA.It is",
+		"THANKS.CALL US. We are SOLD OUT.NO MORE",
+		"See main.py, README.md, or README.MD, résumé.zip, Straße.pdf, .env.prod, src/run.pl and my_run.pl",
+		"v1.2.3, 1.2.dev, at 10.am, or 10.AM, the 2nd.place, e.g. the U.S.A., in ASP.NET or Json.NET",
+		"JO@MAIL.COM, józef.pl@bücher.de, jo@пример.рф, @bücher.de, #sklep.pl",
+		"ドメインは.comです 你好.中国 감사합니다.삼성 ขอบคุณ.ไทย यह है.भारत شكرا.مصر",
+		"Été.so-called, café.in_stock",
+	} {
+		assert.Empty(t, marked(t, ours, post(text)), text)
+	}
+}
+
 func TestEachCondition(t *testing.T) {
 	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
 	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}

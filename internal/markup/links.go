@@ -14,6 +14,9 @@ import (
 // fileEndings are the top-level domains that more often end the name of a file.
 var fileEndings = []string{"cc", "java", "md", "mk", "ml", "mov", "pl", "pm", "ps", "py", "rs", "sh", "so", "tf", "zip"}
 
+// IsFileEnding reports whether a top-level domain, in lower case, more often ends the name of a file.
+func IsFileEnding(domain string) bool { return slices.Contains(fileEndings, domain) }
+
 // inWords is the punctuation that may be inside an address, but not at its end.
 const inWords = "‐‑–’・"
 
@@ -69,7 +72,7 @@ func bareLink(s string) (string, int) {
 	if next := firstRune(rest); next == '@' || next == '_' || unicode.IsLetter(next) && !unspaced(next) {
 		return "", 0 // It is only the start of a longer name, or of an email address.
 	}
-	if slices.Contains(fileEndings, domain) && !strings.HasPrefix(rest, "/") && !strings.HasPrefix(host, "www.") {
+	if IsFileEnding(domain) && !strings.HasPrefix(rest, "/") && !strings.HasPrefix(host, "www.") {
 		return "", 0
 	}
 	if digits, ok := strings.CutPrefix(rest, ":"); ok {
