@@ -169,21 +169,15 @@ func TestALinkIsJudgedByWhereItGoes(t *testing.T) {
 }
 
 func TestAListInOnePhraseAndAPatternInSlashesAreRefused(t *testing.T) {
-	fault := func(when Conditions) error {
-		if _, faults := Compile([]Rule{{Name: "r", Then: Ask, When: when}}); faults != nil {
-			return faults[0].Err
-		}
-		return nil
-	}
 	for _, phrase := range []string{"refund, discount", "refund,", "a;b", "a|b", "100|200", "100, 200", "返金、割引", "返金，割引", "خصم، استرداد", "refund\ndiscount"} {
-		assert.ErrorContains(t, fault(Conditions{Words: []string{phrase}}), "its own quotes", phrase)
+		assert.ErrorContains(t, loadError(Conditions{Words: []string{phrase}}), "its own quotes", phrase)
 	}
-	assert.NoError(t, fault(Conditions{Words: []string{"$1,000,000", ";)", "|", "refund\n"}}))
+	assert.NoError(t, loadError(Conditions{Words: []string{"$1,000,000", ";)", "|", "refund\n"}}))
 	for _, pattern := range []string{"/refund/i", "/refund|discount/gi", "/deals/"} {
-		assert.ErrorContains(t, fault(Conditions{Pattern: pattern}), "no slashes round it", pattern)
+		assert.ErrorContains(t, loadError(Conditions{Pattern: pattern}), "no slashes round it", pattern)
 	}
 	for _, pattern := range []string{"[/]deals/", "/deals/today", "/deals"} {
-		assert.NoError(t, fault(Conditions{Pattern: pattern}), pattern)
+		assert.NoError(t, loadError(Conditions{Pattern: pattern}), pattern)
 	}
 }
 
@@ -220,6 +214,29 @@ func TestAWrittenDomainCountsAndProseDoesNot(t *testing.T) {
 	} {
 		assert.Empty(t, marked(t, ours, post(text)), text)
 	}
+}
+
+func loadError(when Conditions) error {
+	if _, faults := Compile([]Rule{{Name: "r", Then: Ask, When: when}}); faults != nil {
+		return faults[0].Err
+	}
+	return nil
+}
+
+func TestAWordBoundaryBesideALetterOutsideASCIIIsRefused(t *testing.T) {
+	for _, pattern := range []string{
+		`(?i)\bскидка\b|\bcafé\b`, `\bcafé\b`, `\bcafés?\b`, `\b(sale|élan)`, `(?:^|\b)скидка`, `\b[a-zа-я]+`, `\pL{9}\b`, `\b返金`, `वापसी\b`, `\Bка`,
+	} {
+		assert.ErrorContains(t, loadError(Conditions{Pattern: pattern}), "only ASCII", pattern)
+	}
+	for _, pattern := range []string{
+		`(?i)\b[a-z]+s\b`, `\bnaïve\b`, `\bcafé`, `\bsale\b|скидка`, `\bAI\bの`, `\b\d+\b ?€`, `(?i)\b\w+\b\W`, `\b[^é]+\b`, `\b\S.\b`, `\\bскидка`,
+	} {
+		assert.NoError(t, loadError(Conditions{Pattern: pattern}), pattern)
+	}
+	remedy := Conditions{Pattern: `(?i)(?:^|\PL)(?:скидка|café)(?:\PL|$)`}
+	assert.NotEmpty(t, judge(t, remedy, post("Скидка!"), nil))
+	assert.Empty(t, judge(t, remedy, post("Two cafés"), nil))
 }
 
 func TestEachCondition(t *testing.T) {

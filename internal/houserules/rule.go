@@ -15,7 +15,6 @@ import (
 	"github.com/bluesky-social/indigo/atproto/syntax"
 
 	"github.com/bskyguard/bskyguard/batchctx"
-	"github.com/bskyguard/bskyguard/internal/lazy"
 	"github.com/bskyguard/bskyguard/internal/plain"
 	"github.com/bskyguard/bskyguard/internal/richtext"
 )
@@ -232,27 +231,6 @@ func parseCollection(name string) (syntax.NSID, error) {
 		return "", fmt.Errorf(`%.80q is not a collection, such as "app.bsky.actor.profile"`, name)
 	}
 	return nsid, nil
-}
-
-// inSlashes matches a pattern as JavaScript writes one, which here would look for the slashes.
-var inSlashes = lazy.Regexp(`^/.+/[gimsuxy]*$`)
-
-func compilePattern(pattern string) (*regexp.Regexp, error) {
-	if pattern == "" {
-		return nil, nil
-	}
-	re, err := regexp.Compile(pattern)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%.200s", plain.Line(err.Error()))
-	case strings.Contains(pattern, "\b"): // In TOML's double quotes that is a backspace, which no text has.
-		return nil, errors.New(`put a pattern with \b in single quotes, as in '\bsale\b'`)
-	case inSlashes().MatchString(pattern):
-		return nil, errors.New(`a pattern has no slashes round it: write '(?i)refund' for /refund/i, or '[/]deals/' to find the slashes too`)
-	case re.MatchString(""):
-		return nil, errors.New("it matches even an empty text; make some part of it required")
-	}
-	return re, nil
 }
 
 // tryExamples judges bare texts. Those show no kind, account or picture, so a rule's
