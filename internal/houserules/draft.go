@@ -110,6 +110,10 @@ func (d *draft) findLinks() (links []link) {
 			at := p.excerpt(address.Start, address.End)
 			covers := func(l link) bool { return l.inText && l.start <= at.start && at.end <= l.end }
 			if !at.inText || !slices.ContainsFunc(facets, covers) {
+				if strings.ContainsFunc(authority().FindString(at.quote), isDecorative) {
+					links = append(links, link{"", at}) // "shᴏp.com" only looks like shop.com.
+					continue
+				}
 				at.quote = address.Link
 				links = append(links, link{hostOf(address.Link), at})
 			}
@@ -117,6 +121,9 @@ func (d *draft) findLinks() (links []link) {
 	}
 	return links
 }
+
+// authority matches an address up to its path.
+var authority = lazy.Regexp(`^(?:\w+://)?[^/?#]*`)
 
 // dottedName matches what may be a domain. Its groups are the "://" of a scheme, what makes it part
 // of an email address, path, tag or hidden file, the name, and a path or the rest of a word.

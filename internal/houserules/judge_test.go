@@ -239,6 +239,25 @@ func TestAWordBoundaryBesideALetterOutsideASCIIIsRefused(t *testing.T) {
 	assert.Empty(t, judge(t, remedy, post("Two cafés"), nil))
 }
 
+func TestDecorationMakesNoDifferenceAndSpellingDoes(t *testing.T) {
+	words := Conditions{Words: []string{"refund", "money back", "sale", "café", "استرداد", "🅰️", "1️⃣", "ป่า", "कल", "か"}}
+	after := func(mark, text string) string { return strings.Join(strings.Split(text, ""), mark) + mark }
+	for _, word := range []string{
+		after("\u0332", "refund"), after("\u0336", "money back"), after("\u035f", "café"), after("\u20e0", "sale"), after("\u0489", "sale"),
+		"ʀᴇꜰᴜɴᴅ", "Mᴏɴᴇʏ ʙᴀᴄᴋ", "ᴄᴀꜰᴇ\u0301", "🆁🅴🅵🆄🅽🅳", "🅡🅔🅕🅤🅝🅓", "🆂🅰\ufe0f🅻🅴", "⒮⒜⒧⒠", "استـــرداد",
+	} {
+		assert.Equal(t, []string{word}, marked(t, words, post("Now "+word+"!")), word)
+	}
+	assert.Equal(t, []string{"refund"}, marked(t, words, post("🅿️refund")))
+	assert.Empty(t, marked(t, words, post("A cafe, 1 réfund, salé, ɴᴏɴʀᴇꜰᴜɴᴅ, ปา ป้า कुल कल् が 🇸🇦🇱🇪")))
+
+	ours := Conditions{LinksExcept: []string{"shop.com"}}
+	for _, address := range []string{"ʀɪᴠᴀʟ.ᴄᴏᴍ", "https://shᴏp.com", "https://sho\u0332p.com"} {
+		assert.Equal(t, []string{address}, marked(t, ours, post(address)), address)
+	}
+	assert.Empty(t, marked(t, ours, post("https://shop.com/استـــرداد")))
+}
+
 func TestEachCondition(t *testing.T) {
 	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
 	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}

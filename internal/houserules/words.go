@@ -2,6 +2,7 @@ package houserules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -157,8 +158,8 @@ func fold(token string) string {
 // A passage is one text of a write, such as a card's title.
 type passage struct {
 	written string
-	// text is written as a reader sees it: with no invisible characters, and with
-	// full-width, bold and other such forms of a letter as the plain letter.
+	// text is written as a reader sees it: with no invisible characters or decoration,
+	// and with full-width, bold and other such forms of a letter as the plain letter.
 	text string
 	// sources has the bytes of written that each byte of text came from. It is nil
 	// where they are the same.
@@ -194,7 +195,7 @@ func passagesOf(texts ...string) (passages []passage) {
 }
 
 func asSeen(written string) passage {
-	if !strings.ContainsFunc(written, isInvisible) && norm.NFKC.IsNormalString(written) {
+	if !strings.ContainsFunc(written, isInvisible) && !strings.ContainsFunc(written, isDecorative) && norm.NFKC.IsNormalString(written) {
 		return passage{written: written, text: written}
 	}
 	var (
@@ -213,6 +214,11 @@ func asSeen(written string) passage {
 		if isInvisible(r) {
 			continue // It can stand between a letter and its accent.
 		}
+		_, size := utf8.DecodeRuneInString(written[i:])
+		if isDecoration(r) {
+			source.end = i + size
+			continue
+		}
 		if len(letter) == 0 || norm.NFKC.PropertiesString(written[i:]).BoundaryBefore() {
 			flush()
 			source.start = i
@@ -220,8 +226,12 @@ func asSeen(written string) passage {
 		if strings.ContainsRune(raisedSigns, r) {
 			text = append(text, ' ')
 		}
-		_, size := utf8.DecodeRuneInString(written[i:])
-		letter, source.end = append(letter, written[i:i+size]...), i+size
+		seen := written[i : i+size]
+		// A boxed letter with no other beside it is a sign, as 🅿️ is.
+		if plain := plainLetter(r); plain != r && (unicode.IsLetter(r) || isBesideDecorative(written[:i], written[i+size:])) {
+			seen = string(plain)
+		}
+		letter, source.end = append(letter, seen...), i+size
 	}
 	flush()
 	return passage{written: written, text: string(text), sources: sources}
@@ -229,6 +239,40 @@ func asSeen(written string) passage {
 
 // raisedSigns are no part of the word before them, as their plain letters and digits would be.
 const raisedSigns = "™℠⁰¹²³⁴⁵⁶⁷⁸⁹"
+
+func isDecorative(r rune) bool { return isDecoration(r) || plainLetter(r) != r }
+
+func isBesideDecorative(before, after string) bool {
+	previous, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(before, isInvisible))
+	next, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(after, isInvisible))
+	return isDecorative(previous) || isDecorative(next)
+}
+
+// isDecoration reports whether r only underlines, strikes, encloses or stretches a letter.
+// It leaves out accents, vowel signs and the keycap of 1️⃣, which change what is written.
+func isDecoration(r rune) bool {
+	const tatweel, keycap = 0x640, 0x20e3
+	return r >= 0x305 && (r == 0x305 || 0x332 <= r && r <= 0x33f || 0x346 <= r && r <= 0x357 || 0x359 <= r && r <= 0x362 ||
+		r == 0x488 || r == 0x489 || r == tatweel || 0x20d0 <= r && r <= 0x20f0 && r != keycap)
+}
+
+var smallCapitals = []rune("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡxʏᴢ")
+
+// plainLetter returns the letter that a small capital or a boxed letter shows, since
+// NFKC does not. It returns any other character as it is.
+func plainLetter(r rune) rune {
+	switch {
+	case '⒜' <= r && r <= '⒵':
+		return 'a' + r - '⒜'
+	case '🄐' <= r && r <= '🆉' && (r-'🄐')%32 < 26: // Four alphabets begin 32 apart.
+		return 'A' + (r-'🄐')%32
+	case 'ɢ' <= r && r <= 'ʟ', 'ᴀ' <= r && r <= 'ᴢ', 'ꜰ' <= r && r <= 'ꞯ':
+		if i := slices.Index(smallCapitals, r); i >= 0 {
+			return 'a' + rune(i)
+		}
+	}
+	return r
+}
 
 // isInvisible reports whether r takes up no room.
 func isInvisible(r rune) bool {
