@@ -258,6 +258,16 @@ func TestDecorationMakesNoDifferenceAndSpellingDoes(t *testing.T) {
 	assert.Empty(t, marked(t, ours, post("https://shop.com/استـــرداد")))
 }
 
+func TestQuotationMarksRoundOrBetweenWordsAreRefused(t *testing.T) {
+	for _, phrase := range []string{
+		"“refund”", "refund” “discount", "refund”“discount", "‘refund’", "refund’ ‘discount", "„Rabatt“", "« remise »", "「返金」", `"refund"`, "'refund'", "“refund", "refund”",
+	} {
+		assert.ErrorContains(t, loadError(Conditions{Words: []string{phrase}}), "quotation marks", phrase)
+		assert.ErrorContains(t, loadError(Conditions{ParentWords: []string{phrase}}), "quotation marks", phrase)
+	}
+	assert.NoError(t, loadError(Conditions{Words: []string{"can’t", "’tis", "kids’", "rock ’n’ roll", `12"`, "12” pizza", "12'' pizza", "ООО «Ромашка»", `ש"ח`, "“", "“”"}}))
+}
+
 func TestEachCondition(t *testing.T) {
 	follow := batchctx.Write{Kind: batchctx.KindFollow, Collection: "app.bsky.graph.follow"}
 	picture := batchctx.Write{Kind: batchctx.KindPost, Images: []batchctx.Image{{}}}

@@ -35,6 +35,15 @@ type listID int
 // listSeparator matches what people put between the words of a list, but not the comma of 1,000.
 var listSeparator = lazy.Regexp(`[;|、\x{61b}\r\n]|(?:^|\PN)[,\x{60c}]|[,\x{60c}](?:\PN|$)`)
 
+// A single quotation mark with no partner may be an apostrophe.
+const (
+	doubleQuoteMarks = `"“”„«»「」『』`
+	quoteMarks       = doubleQuoteMarks + `'‘’‚‹›`
+)
+
+// strayQuotes matches quotation marks round a phrase, between two, or unpaired at one end.
+var strayQuotes = lazy.Regexp(fmt.Sprintf(`^[%[1]s].*[%[1]s]$|[%[1]s]\s*[%[1]s]\S|^[%[2]s][^%[1]s]*$|^[^%[1]s]*\pL[%[2]s]$`, quoteMarks, doubleQuoteMarks))
+
 func (d *dictionary) add(phrases []string) (listID, error) {
 	if phrases == nil {
 		return 0, nil
@@ -52,7 +61,11 @@ func (d *dictionary) add(phrases []string) (listID, error) {
 		if n := len(tokens); n > 1 && tokens[n-1].folded == "*" && tokens[n-2].folded != "*" {
 			return 0, fmt.Errorf(`%.40q is no wildcard here; list each form of the word, or use pattern`, phrase)
 		}
-		if listSeparator().MatchString(seen) && strings.ContainsFunc(seen, func(r rune) bool { return unicode.In(r, unicode.L, unicode.N) }) {
+		hasWord := strings.ContainsFunc(seen, func(r rune) bool { return unicode.In(r, unicode.L, unicode.N) })
+		if hasWord && strayQuotes().MatchString(seen) {
+			return 0, fmt.Errorf(`%.40q would be found only with its quotation marks; give each word plain quotes and no others, as in ["a", "b"], or use pattern to find the marks too`, phrase)
+		}
+		if hasWord && listSeparator().MatchString(seen) {
 			return 0, fmt.Errorf(`%.40q would be one phrase; give each word its own quotes, as in ["a", "b"], or use pattern for a phrase with a comma or the like`, phrase)
 		}
 		node := 0
