@@ -41,7 +41,7 @@ func TestCopyBringsAnEarlierCopyUpToDate(t *testing.T) {
 		s, src := ledgertest.NewStory(t), ledgerfile.Memory()
 		batch := approved(t, s, src, batchctx.Post("Hello."))
 		assert.Equal(t, 2, mustCopy(t, open(), src))
-		assert.Equal(t, []ledgerfile.State{ledgerfile.Ready}, ledgertest.States(t, open(), batch), "reading a copy changes nothing")
+		assert.Equal(t, []ledgerfile.State{ledgerfile.AwaitingApproval}, ledgertest.States(t, open(), batch))
 
 		_, err := s.Client(src).Resume(t.Context(), batch)
 		require.NoError(t, err)
@@ -57,6 +57,43 @@ func approved(t *testing.T, s ledgertest.Story, l *ledgerfile.Ledger, item batch
 	require.ErrorIs(t, err, guardedxrpc.ErrAwaitingApproval)
 	require.NoError(t, l.Approve(t.Context(), r.Batch, "owner"))
 	return r.Batch
+}
+
+func TestACopyReadsTheSameBeforeAndAfterItsFirstWrite(t *testing.T) {
+	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
+		ctx, s, src, dst, now := t.Context(), ledgertest.NewStory(t), ledgerfile.Memory(), open(), time.Now()
+		src.SetClock(func() time.Time { return now })
+		dst.SetClock(src.Now)
+		approved(t, s, src, batchctx.Post("Approved."))
+		_, err := s.Client(src).Seal(ctx, batchctx.Post("It needs no approval."))
+		require.NoError(t, err)
+		_, err = s.Client(src).Send(ctx, batchctx.Post("This has a time.").SendAt(now.Add(time.Hour)))
+		require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
+		mustCopy(t, dst, src)
+
+		read := func() []ledgerfile.Receipt {
+			pending, err := dst.Pending(ctx)
+			require.NoError(t, err)
+			require.Len(t, pending, 3)
+			var listed []ledgerfile.Receipt
+			for r, err := range dst.Newest(ctx, ledgerfile.Filter{State: ledgerfile.AwaitingApproval}) {
+				require.NoError(t, err)
+				listed = append(listed, r)
+			}
+			assert.ElementsMatch(t, pending, listed)
+			outbox, err := dst.Outbox(ctx)
+			require.NoError(t, err)
+			assert.Empty(t, outbox)
+			counts, err := dst.Counts(ctx)
+			require.NoError(t, err)
+			assert.Equal(t, 3, counts.States[ledgerfile.AwaitingApproval])
+			return pending
+		}
+		before := read()
+		assert.Equal(t, ledgertest.Rows(t, src), ledgertest.Rows(t, dst), "reading a copy records nothing")
+		ledgertest.MarkBots(t, dst, 0, 1, "the first write")
+		assert.Equal(t, before, read())
+	})
 }
 
 func TestARestoredCopySendsNothingThatWasDecidedSince(t *testing.T) {

@@ -20,21 +20,15 @@ import (
 // written. So a second Copy finishes one that was interrupted, or adds what src
 // has gained since. src may be in use meanwhile, and dst must not be.
 //
-// dst knows that it is a copy. Before anything else is recorded in it, the items that
-// could still go out become [AwaitingApproval], because src may have sent or
-// rejected them since. Reading it changes nothing.
+// In dst the items that could still go out are [AwaitingApproval], because src may have
+// sent or rejected them since. That is recorded only with the first write to dst, so
+// reading it does not keep a later Copy from bringing it up to date.
 func Copy(ctx context.Context, dst, src *Ledger) (rows int64, err error) {
 	rows, err = dst.store().CopyFrom(ctx, src.store())
 	if err != nil {
 		return rows, fmt.Errorf("copying the ledger: %w", err)
 	}
 	return rows, nil
-}
-
-// IsCopy reports whether l was made by [Copy], and has recorded nothing since. What is in its
-// [Ledger.Outbox] will then become [AwaitingApproval], and not go out.
-func (l *Ledger) IsCopy(ctx context.Context) (bool, error) {
-	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (bool, error) { return tx.IsCopy(), nil })
 }
 
 // A Loss is a damaged entry or image that [Repair] could not save. Line is the entry's number,

@@ -40,9 +40,24 @@ func (tx *Tx) batchesWithIDs(ids string, args ...any) ([]*Batch, error) {
 		return nil, err
 	}
 	for _, b := range batches {
+		if tx.viewsCopy() {
+			if e := b.restoration(tx.Now); len(e.Items) > 0 {
+				b.Apply(&e)
+			}
+		}
 		tx.batches[b.ID] = b.Clone()
 	}
 	return batches, nil
+}
+
+// viewsCopy reports whether tx only reads a copy that has recorded nothing of its own. Such a
+// copy lacks its restored entries, so that it can still be brought up to date. A view shows
+// each batch as it will be once the first write has added them.
+func (tx *Tx) viewsCopy() bool { return tx.head.isCopy && tx.mode == Read }
+
+// restoration returns the entry that makes the items which could still go out need a new approval.
+func (b *Batch) restoration(now time.Time) Entry {
+	return Entry{Type: TypeRestored, Batch: b.ID, Items: b.Sendable(now)}
 }
 
 // FindBatch returns the batch id, or nil.
@@ -111,7 +126,7 @@ func (tx *Tx) SendableBatches() ([]*Batch, error) {
 func (tx *Tx) AskAgainForAll() error {
 	batches, err := tx.SendableBatches()
 	for _, b := range batches {
-		tx.Append(Entry{Type: TypeRestored, Batch: b.ID, Items: b.Sendable(tx.Now)})
+		tx.Append(b.restoration(tx.Now))
 	}
 	return err
 }
@@ -155,18 +170,22 @@ func (tx *Tx) BatchThatCheckedLabel(account syntax.DID) (string, error) {
 
 // mayBeIn returns a condition that is true of every item that is in state, which is $1, at
 // the time $2, and of a few others. One that was given a time is stored as scheduled until it leaves.
-func mayBeIn(state State) string {
+func (tx *Tx) mayBeIn(state State) string {
 	stored := `state = $1`
 	if state == AwaitingApproval || state == Ready || state == Failed {
 		stored = `state IN ($1, 'scheduled')`
 	}
-	return stored + ` AND (state = $1 OR due <= $2)`
+	stored += ` AND (state = $1 OR due <= $2)`
+	if state == AwaitingApproval && tx.viewsCopy() {
+		return `(` + stored + ` OR expires <> 0)`
+	}
+	return stored
 }
 
 // OpenBatches returns, oldest first, the batches with an item in state, which is
 // AwaitingApproval, Scheduled or Unknown.
 func (tx *Tx) OpenBatches(state State) ([]*Batch, error) {
-	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn(state), state, tx.Now)
+	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+tx.mayBeIn(state), state, tx.Now)
 	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.In(tx.Now, state)) == 0 }), err
 }
 
@@ -196,7 +215,7 @@ func (s *Store) Newest(ctx context.Context, account syntax.DID, state State, sta
 				ORDER BY sealed DESC, seq DESC LIMIT 32`, last.Sealed, last.seq, account)
 			slices.SortStableFunc(page, bySealTime)
 		} else {
-			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeIn(state)+` AND seal < $3 AND $4 IN ('', account)
+			page, err = tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+tx.mayBeIn(state)+` AND seal < $3 AND $4 IN ('', account)
 				ORDER BY seal DESC LIMIT 32`, state, tx.Now, last.seq, account)
 		}
 		slices.Reverse(page)

@@ -130,6 +130,7 @@ type Tx struct {
 	store   *Store
 	db      Transaction // nil while Options.Ahead runs
 	head    head
+	mode    Mode
 	readErr error // the first
 
 	// asked is what Options.Ahead asked and, under the lock, what has been asked since.

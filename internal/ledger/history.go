@@ -149,9 +149,6 @@ func (s *Store) CopyFrom(ctx context.Context, src *Store) (added int64, _ error)
 	return added, s.named(s.db.Checkpoint(ctx))
 }
 
-// IsCopy reports whether the ledger was made by [Store.CopyFrom], and has recorded nothing since.
-func (tx *Tx) IsCopy() bool { return tx.head.isCopy }
-
 // startsLike checks that s holds only the first entries of src, and returns the number of its last.
 func (s *Store) startsLike(ctx context.Context, src *Reader) (lastSeq int64, err error) {
 	next, stop := iter.Pull2(src.rest(ctx))

@@ -204,6 +204,7 @@ func (s *Store) begin(ctx context.Context, mode Mode, ahead func(*Tx)) (*Tx, err
 		return nil, s.named(err)
 	}
 	tx := newTx(ctx, s, db, asked)
+	tx.mode = mode
 	if tx.head, err = readHead(head.Rows); err != nil {
 		db.Rollback(ctx)
 		return nil, s.named(err)

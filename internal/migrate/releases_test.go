@@ -115,12 +115,11 @@ func TestAnOldBackupIsBroughtUpToDate(t *testing.T) {
 	s.decide("approve", s.draft(post("First.")))
 	s.run(done, "", "copy", s.location, backup)
 	s.send(done, post("Second."))
-	printed := s.receipts()
 
-	copied := ledgertest.Open(t, backup)
-	_, err := ledgerfile.Copy(t.Context(), copied, ledgertest.Open(t, s.location))
+	copied, original := ledgertest.Open(t, backup), ledgertest.Open(t, s.location)
+	_, err := ledgerfile.Copy(t.Context(), copied, original)
 	require.NoError(t, err)
-	requireReceipts(t, copied, printed)
+	assert.Equal(t, ledgertest.Rows(t, original), ledgertest.Rows(t, copied))
 	_, err = os.Stat(backup + ".lock")
 	assert.ErrorIs(t, err, os.ErrNotExist)
 }

@@ -74,7 +74,8 @@ func (a *app) pending(ctx context.Context, _ *cli.Command) error {
 		return err
 	}
 	a.printJSON(list(receipts))
-	if !a.mentionCopy(ctx) && len(receipts) == 0 {
+	a.mentionCopy(receipts...)
+	if len(receipts) == 0 {
 		a.print("Nothing awaits approval.")
 	}
 	for _, r := range receipts {

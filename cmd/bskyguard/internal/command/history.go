@@ -56,7 +56,7 @@ func (a *app) status(ctx context.Context, _ *cli.Command) error {
 	}
 	a.printJSON(r)
 	a.printReceipts(ctx, r)
-	a.mentionCopy(ctx)
+	a.mentionCopy(r)
 	return nil
 }
 

@@ -104,6 +104,8 @@ func (a *app) resume(ctx context.Context, cmd *cli.Command) error {
 	case all && cmd.IsSet("wait"):
 		return badInput("--wait is for one batch, and not for --all")
 	case all:
+		waiting, _ := a.waiting(ctx) // Sending reports a ledger that cannot be read.
+		a.mentionCopy(waiting...)
 		return a.printEachAccount(ctx, "Nothing is approved and unsent.", a.sendApproved)
 	}
 	if _, err := a.choosePolicy(a.only); err != nil { // before any wait

@@ -240,12 +240,9 @@ func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 	}
 	a.printResult(map[string]int64{"rows": rows}, "Copied %s.", plain.Count(int(rows), "row"))
 	drafts := 0
-	for _, r := range outboxOfCopy(ctx, dst) {
-		for _, it := range r.Items {
-			if it.Draft.Outgoing {
-				drafts++
-			}
-		}
+	pending, _ := dst.Pending(ctx) // The copy is made either way.
+	for _, r := range pending {
+		drafts += countRestored(r)
 	}
 	if drafts > 0 {
 		a.warn("if the copy is put to use, %s will need a new approval there", plain.Count(drafts, "draft"))
@@ -253,22 +250,21 @@ func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 	return nil
 }
 
-// outboxOfCopy returns the batches that only seem free to go, because l is a copy that has
-// recorded nothing. The command's own work reports a ledger that cannot be read.
-func outboxOfCopy(ctx context.Context, l *ledgerfile.Ledger) (outbox []ledgerfile.Receipt) {
-	if isCopy, _ := l.IsCopy(ctx); isCopy {
-		outbox, _ = l.Outbox(ctx)
-	}
-	return outbox
-}
-
-// mentionCopy warns of those of the run's batches that are in [outboxOfCopy], and reports whether any is.
-func (a *app) mentionCopy(ctx context.Context) (found bool) {
-	for _, r := range outboxOfCopy(ctx, a.ledger) {
-		if a.shows(r.Account) && (a.batch == "" || a.batch == r.Batch) {
-			a.warn("batch %s needs a new approval, since this ledger is a copy; look at it, and then: bskyguard approve %[1]s", r.Batch)
-			found = true
+// countRestored counts the items of r that await approval because the ledger is a copy.
+func countRestored(r ledgerfile.Receipt) (n int) {
+	for _, it := range r.Items {
+		if it.State == ledgerfile.AwaitingApproval && it.Draft.Restored {
+			n++
 		}
 	}
-	return found
+	return n
+}
+
+// mentionCopy names the batches that the owner might take for approved.
+func (a *app) mentionCopy(receipts ...ledgerfile.Receipt) {
+	for _, r := range receipts {
+		if countRestored(r) > 0 {
+			a.warn("batch %s needs a new approval, since this ledger is a copy; look at it, and then: bskyguard approve %[1]s", r.Batch)
+		}
+	}
 }
