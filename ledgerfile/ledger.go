@@ -85,6 +85,11 @@ type Option func(*migrate.Options)
 // WithLogger has the progress of an upgrade logged to log, in place of [slog.Default].
 func WithLogger(log *slog.Logger) Option { return func(o *migrate.Options) { o.Log = log } }
 
+// WithoutUpgrade leaves a ledger of release 0.1 or 0.2 as it is, as for the source of a [Copy].
+// What it holds at that moment is read into a temporary file, while its writers wait, and
+// every write is refused. A ledger in today's format opens as usual.
+func WithoutUpgrade() Option { return func(o *migrate.Options) { o.NoUpgrade = true } }
+
 // checkPath does not repeat a URL, which may hold a password.
 func checkPath(path string) error {
 	switch {

@@ -38,18 +38,26 @@ var oldSuffixes = []string{
 	blobsSuffix, damagedSuffix, ".index", ".index.lock", ".index.new", ".repairing", ".rewrites", ".rewriting", ".rewriting.lock",
 }
 
-// OpenFile is [sqlite.Open], but first upgrades a ledger in an old format. Where
-// that cannot be written, it returns what the ledger holds now, only for reading.
-func OpenFile(ctx context.Context, path string, o Options) (*ledger.Store, error) {
+// OpenFile is [sqlite.Open], but first upgrades a ledger in an old format. Where that cannot
+// be written, or o says not to, it returns what the ledger holds now, only for reading.
+func OpenFile(ctx context.Context, path string, o Options) (store *ledger.Store, err error) {
 	f := locate(path)
-	if !f.needsLock() {
-		return sqlite.Open(ctx, path)
-	}
-	store, _, err := f.upgradeAndOpen(ctx, o)
 	switch {
-	case !cannotWrite(err):
-		return store, err
-	case !f.isOld():
+	case !f.needsLock():
+		return sqlite.Open(ctx, path)
+	case !o.NoUpgrade:
+		if store, _, err = f.upgradeAndOpen(ctx, o); !cannotWrite(err) {
+			return store, err
+		}
+	case f.has(lockSuffix): // One made now might be closed to the old release's user.
+		lock, err := f.lock(ctx, o)
+		if err == nil {
+			defer lock.Close()
+		} else if !cannotWrite(err) {
+			return nil, f.named(err)
+		}
+	}
+	if !f.isOld() {
 		return sqlite.Open(ctx, path)
 	}
 	u, readErr := f.begin(ctx, o)
@@ -129,15 +137,21 @@ func (f file) needsLock() bool {
 	return err == nil || looksLikeRows(trim(start))
 }
 
-// upgradeAndOpen does whatever is left to do once it has the old lock. Another
-// process may have upgraded the ledger meanwhile, or died near the end of that.
-func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *ledger.Store, losses []ledger.Loss, err error) {
+// lock takes the lock under which the old releases write.
+func (f file) lock(ctx context.Context, o Options) (*flock.Flock, error) {
 	lock := flock.New(f.path+lockSuffix, flock.SetPermissions(0o600))
 	waiting := time.AfterFunc(progressEvery, func() {
 		o.log().Info("waiting for another process, which may be upgrading the ledger", "ledger", f.path)
 	})
-	_, err = lock.TryLockContext(ctx, time.Millisecond)
-	waiting.Stop()
+	defer waiting.Stop()
+	_, err := lock.TryLockContext(ctx, time.Millisecond)
+	return lock, err
+}
+
+// upgradeAndOpen does whatever is left to do once it has the old lock. Another
+// process may have upgraded the ledger meanwhile, or died near the end of that.
+func (f file) upgradeAndOpen(ctx context.Context, o Options) (_ *ledger.Store, losses []ledger.Loss, err error) {
+	lock, err := f.lock(ctx, o)
 	if err != nil {
 		return nil, nil, f.named(err)
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	Log *slog.Logger // is told of its progress; nil means slog.Default
 	// Repair makes a damaged row a loss, where it would be an error.
 	Repair bool
+	// NoUpgrade leaves an old ledger as it is, and opens what it holds only for reading.
+	NoUpgrade bool
 }
 
 // NewOptions applies a caller's options.
@@ -119,15 +121,19 @@ func (u *Upgrade) Fill(ctx context.Context, store *ledger.Store) error {
 	return store.RecordDamage(ctx, u.damage)
 }
 
-// ReadOnly returns a ledger that holds all that the old one does, and that refuses
-// every write. cause is why the old one cannot be upgraded where it is.
+// ReadOnly returns a ledger that holds all that the old one does, and that refuses every
+// write. cause is why the old one cannot be upgraded where it is, unless [Options.NoUpgrade] is set.
 func (u *Upgrade) ReadOnly(ctx context.Context, cause error) (*ledger.Store, error) {
-	store := sqlite.Memory() // There may be no room for a temporary file either.
+	open, remedy := sqlite.Temporary, errors.New("open it without ledgerfile.WithoutUpgrade")
+	if !u.options.NoUpgrade {
+		open = sqlite.Memory // There may be no room for a temporary file either.
+		remedy = fmt.Errorf("make it writable, with room for a second copy, and start again: %w", cause)
+	}
+	store := open()
 	if err := u.Fill(ctx, store); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	store.RefuseWrites(fmt.Errorf("ledger %s: it can only be read until it is upgraded, so nothing can be sent; "+
-		"make it writable, with room for a second copy, and start again: %w", u.old.Name, cause))
+	store.RefuseWrites(fmt.Errorf("ledger %s: it can only be read until it is upgraded, so nothing can be sent; %w", u.old.Name, remedy))
 	return store, nil
 }
 
@@ -168,6 +174,10 @@ func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store) error {
 		return nil
 	})
 	all.Go(func() error {
+		doing := "upgrading the ledger"
+		if u.options.NoUpgrade {
+			doing = "reading the ledger in its old format"
+		}
 		progress := rate.Sometimes{Interval: progressEvery}
 		progress.Do(func() {}) // A short upgrade says only that it is done.
 		for s := range stored {
@@ -175,7 +185,7 @@ func (u *Upgrade) copyEntries(ctx context.Context, store *ledger.Store) error {
 				return err
 			}
 			progress.Do(func() {
-				u.options.log().Info("upgrading the ledger", "ledger", u.old.Name, "done", s.line, "of", u.rows)
+				u.options.log().Info(doing, "ledger", u.old.Name, "done", s.line, "of", u.rows)
 			})
 		}
 		return nil

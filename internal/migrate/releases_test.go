@@ -15,6 +15,7 @@ import (
 	"github.com/bskyguard/bskyguard/guardedxrpc"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
+	"github.com/bskyguard/bskyguard/ledgerfile/pgstore"
 )
 
 func TestAnOldReleasesLedgerOpensWholeAndFinishes(t *testing.T) {
@@ -106,6 +107,25 @@ func TestAnUpgradeLosesNothingThatAnOldReleaseRecordsMeanwhile(t *testing.T) {
 		time.Sleep(300 * time.Millisecond)
 		l := ledgertest.Open(s, s.location)
 		assert.Equal(s, <-marked, ledgertest.Verdicts(s, l))
+	})
+}
+
+func TestAnOldReleaseGoesOnWithALedgerThatWasCopied(t *testing.T) {
+	eachShop(t, func(s *shop) {
+		ctx, backup, open := s.Context(), ledgerfile.Memory(), ledgerfile.OpenContext
+		if strings.Contains(s.location, "://") {
+			open = pgstore.Open
+		}
+		for _, text := range []string{"First.", "Second."} {
+			s.send(done, post(text))
+			src, err := open(ctx, s.location, ledgerfile.WithoutUpgrade())
+			require.NoError(s, err)
+			_, err = ledgerfile.Copy(ctx, backup, src)
+			require.NoError(s, err)
+			requireReceipts(s, backup, s.receipts())
+			assert.ErrorContains(s, src.MarkBot(ctx, ledgertest.DID(0), "it loops"), "it can only be read")
+			require.NoError(s, src.Close())
+		}
 	})
 }
 

@@ -68,7 +68,7 @@ type upgrade struct {
 	mu   sync.Mutex // rows are read while entries are stored
 	conn *pgxpool.Conn
 
-	readOnly *ledger.Store // what the ledger holds now, if the database may only be read
+	readOnly *ledger.Store // what the ledger holds now, if it is only to be read
 	losses   []ledger.Loss // of a repair
 }
 
@@ -97,6 +97,7 @@ func (u *upgrade) replaceTables(ctx context.Context, o migrate.Options) error {
 	if err := u.conn.QueryRow(ctx, homeSQL).Scan(&schema, &owner, &mayActAsOwner, &isReadOnly); err != nil {
 		return err
 	}
+	isReadOnly = isReadOnly || o.NoUpgrade
 	if !mayActAsOwner && !isReadOnly {
 		return fmt.Errorf("only the role %s, which owns its tables, can; run bskyguard log once as that role", owner)
 	}

@@ -72,7 +72,7 @@ func (a *app) open(ctx context.Context, create bool) (err error) {
 	return err
 }
 
-func (a *app) openAt(ctx context.Context, location string, create bool) (*ledgerfile.Ledger, error) {
+func (a *app) openAt(ctx context.Context, location string, create bool, opts ...ledgerfile.Option) (*ledgerfile.Ledger, error) {
 	a.setBusy(true)
 	missing := findLedger(ctx, location)
 	if missing != nil && (!create || !errors.Is(missing, errNoLedger)) {
@@ -82,7 +82,7 @@ func (a *app) openAt(ctx context.Context, location string, create bool) (*ledger
 	if isDatabase(location) {
 		open = pgstore.Open
 	}
-	ledger, err := open(ctx, location, ledgerfile.WithLogger(a.logger(slog.LevelInfo)))
+	ledger, err := open(ctx, location, append(opts, ledgerfile.WithLogger(a.logger(slog.LevelInfo)))...)
 	if _, down := errors.AsType[*net.OpError](err); down {
 		return nil, exitError{err, exitTryAgain}
 	}
@@ -94,6 +94,13 @@ func (a *app) openAt(ctx context.Context, location string, create bool) (*ledger
 
 func isDatabase(location string) bool {
 	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
+}
+
+// isSameLedger reports whether two locations are one file, or one URL.
+func isSameLedger(a, b string) bool {
+	fileA, errA := os.Stat(a)
+	fileB, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(fileA, fileB)
 }
 
 func where(location string) string {

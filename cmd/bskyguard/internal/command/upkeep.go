@@ -41,7 +41,7 @@ func (a *app) upkeepCommands() []*cli.Command {
 		{Name: "repair", Usage: "save what is sound in a damaged ledger, and say what was lost", Action: a.repair},
 		{
 			Name: "copy", Usage: "copy a ledger to a new one; each is a file or a postgres:// URL", ArgsUsage: "FROM TO", Action: a.copy,
-			Description: "TO must be empty, or an earlier copy of FROM, which is then brought up to date.",
+			Description: "TO must be empty, or an earlier copy of FROM, which is then brought up to date. FROM is left as it is, even in an old format.",
 		},
 		a.mockCommand(),
 	}
@@ -224,12 +224,16 @@ func (a *app) copy(ctx context.Context, cmd *cli.Command) error {
 	if a.accountGiven && len(a.settings.Accounts) > 1 {
 		return badInput("a copy holds every account, so leave out --account; for one account's history, use export --entries")
 	}
-	src, err := a.openAt(ctx, cmd.Args().Get(0), mustExist)
+	from, to := cmd.Args().Get(0), cmd.Args().Get(1)
+	src, err := a.openAt(ctx, from, mustExist, ledgerfile.WithoutUpgrade())
 	if err != nil {
 		return fmt.Errorf("FROM: %w", err)
 	}
 	defer src.Close()
-	dst, err := a.openAt(ctx, cmd.Args().Get(1), mayCreate)
+	if isSameLedger(from, to) { // Opening it as TO could upgrade it, and copying could void its approvals.
+		return badInput("FROM and TO are the same ledger")
+	}
+	dst, err := a.openAt(ctx, to, mayCreate)
 	if err != nil {
 		return fmt.Errorf("TO: %w", err)
 	}
