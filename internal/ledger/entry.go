@@ -165,6 +165,9 @@ type Draft struct {
 	// Redate is set if the record's createdAt is only the time of drafting.
 	Redate bool     `json:"redate,omitzero"`
 	Blobs  []string `json:"blobs,omitempty"` // the CIDs of the files to upload before it is written
+	// Named is whom it mentioned or quoted, once it is erased, so that a later erasure can
+	// find what has gone on from it.
+	Named []syntax.DID `json:"named,omitempty"`
 }
 
 // A Write is an operation of a claim, as it was sent.
@@ -180,6 +183,7 @@ type Write struct {
 	// After is the latest message in the conversation before this one left. It
 	// is empty if there was none, and nil if the writer did not record it.
 	After *operation.Result `json:"after,omitzero"`
+	Named []syntax.DID      `json:"named,omitempty"` // as in a Draft
 }
 
 // isUnique reports whether an equal write is the same write whoever asks for it, as

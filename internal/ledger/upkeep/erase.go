@@ -174,28 +174,28 @@ func (f *findings) noteConvos(e *ledger.Entry) (missed bool) {
 
 // notePosts notes which of e's posts are for the person, and which go on from another.
 func (f *findings) notePosts(e *ledger.Entry) {
-	note := func(uri syntax.ATURI, w batchctx.Write) {
+	note := func(uri syntax.ATURI, w batchctx.Write, named []syntax.DID) {
 		if uri == "" {
 			return
 		}
 		if isBy(w.Parent, e.Account) {
 			f.parents[uri] = w.Parent.URI
 		}
-		if f.addressed(w, e.Account) {
+		if f.addressed(w, e.Account) || f.covers(e.Account) && slices.Contains(named, f.did) {
 			f.posts[uri] = true
 		}
 	}
 	for _, d := range e.Drafts {
-		note(d.URI(e.Account), d.Read(e.Account))
+		note(d.URI(e.Account), d.Read(e.Account), d.Named)
 	}
 	for _, w := range e.Writes {
-		if w.Action == operation.Create && !w.Erased { // An edit keeps a draft's address, and may drop its mention.
+		if w.Action == operation.Create { // An edit keeps a draft's address, and may drop its mention.
 			delete(f.posts, w.URI(e.Account))
 		}
-		note(w.URI(e.Account), w.Read(e.Account))
+		note(w.URI(e.Account), w.Read(e.Account), w.Named)
 	}
 	for uri, parent := range e.Replies { // Their archive may be out of reach.
-		note(syntax.ATURI(uri), batchctx.Write{Parent: batchctx.Ref{URI: syntax.ATURI(parent)}})
+		note(syntax.ATURI(uri), batchctx.Write{Parent: batchctx.Ref{URI: syntax.ATURI(parent)}}, nil)
 	}
 }
 
@@ -207,8 +207,20 @@ func (f *findings) addressed(w batchctx.Write, account syntax.DID) bool {
 	if w.Kind == batchctx.KindMessage && f.theirs[w.Convo] {
 		return true
 	}
-	return isBy(w.Parent, f.did) || isBy(w.Quote, f.did) || isBy(w.Root, f.did) && isBy(w.Parent, account) ||
-		slices.ContainsFunc(w.Facets, func(facet batchctx.Facet) bool { return facet.Mention == f.did.String() })
+	return isBy(w.Parent, f.did) || isBy(w.Root, f.did) && isBy(w.Parent, account) || slices.Contains(namedBy(w), f.did)
+}
+
+// namedBy returns whom w quotes or mentions.
+func namedBy(w batchctx.Write) (people []syntax.DID) {
+	if w.Quote.URI != "" {
+		people = append(people, syntax.DID(w.Quote.URI.Authority()))
+	}
+	for _, facet := range w.Facets {
+		if facet.Mention != "" {
+			people = append(people, syntax.DID(facet.Mention))
+		}
+	}
+	return people
 }
 
 // isForThem reports whether account's w is addressed to the person, or goes on from a post of

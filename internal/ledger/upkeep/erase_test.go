@@ -272,3 +272,27 @@ func TestErasingLeavesWhatFollowsAPostThatWasEditedNotToNameThem(t *testing.T) {
 	s.send(batchctx.Reply(sent.Items[0].URI.String(), "And one more"))
 	assert.Equal(t, 1, s.eraseAlice().Texts)
 }
+
+func TestErasingAgainFindsWhatGoesOnFromAnErasedMentionOrQuote(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	erase := func(person *mockpds.Account) int {
+		e, err := s.ledger.Erase(t.Context(), person.DID, nil, ledgerfile.UpkeepOptions{})
+		require.NoError(t, err)
+		return e.Texts
+	}
+	quote := s.send(batchctx.Post("Look, a zebra").WithQuote(s.alice.Post("Well?").URI)).Items[0].URI.String()
+	s.wait(10 * day)
+	s.compact()
+	mention := s.send(batchctx.Post("For @alice.test and @bob.test, a zebra")).Items[0].URI.String()
+	s.eraseAlice()
+
+	s.send(batchctx.Reply(quote, "That zebra eats hay"))
+	s.send(batchctx.Reply(mention, "More on the zebra"))
+	assert.Zero(t, erase(s.pds.Account("carol.test")))
+	assert.Equal(t, 2, erase(s.alice))
+
+	s.wait(2 * time.Hour)
+	s.send(batchctx.Reply(mention, "One last zebra"))
+	assert.Equal(t, 1, erase(s.bob), "the mention named him too")
+	assert.False(t, strings.Contains(s.everything(), "zebra"))
+}

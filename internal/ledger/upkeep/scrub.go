@@ -62,7 +62,8 @@ func (x *eraser) scrub(e *ledger.Entry) bool {
 		d, i := &e.Drafts[n], e.ItemOf(n)
 		var text string
 		if s.about(i) {
-			text = d.Read(e.Account).Text
+			w := d.Read(e.Account)
+			text, d.Named = w.Text, append(d.Named, namedBy(w)...)
 			d.Op, d.Key, d.Swap, e.Auto, s.changed = d.Erase(), "", nil, "", true
 		}
 		s.references(&d.Op, s.about(i) || x.open[e.Batch] == nil)
@@ -73,6 +74,7 @@ func (x *eraser) scrub(e *ledger.Entry) bool {
 	for i := range e.Writes {
 		w := &e.Writes[i]
 		if s.about(w.Item) || x.outside[e.Seq()] {
+			w.Named = append(w.Named, namedBy(w.Read(e.Account))...)
 			w.Op, w.Key, s.changed = w.Erase(), "", true
 			s.hash(&w.CID, true)
 		}
