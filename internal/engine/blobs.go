@@ -87,12 +87,35 @@ func (e *Engine) blob(ctx context.Context, id string) (Blob, error) {
 func (e *Engine) KeepUpload(ctx context.Context, file io.Reader, size int64) (Blob, error) {
 	// A client that cannot say whose it is shares one quota with all others like it.
 	account, _ := e.Finder().Account(ctx, "")
-	id, err := e.keep(ctx, account, file, size)
+	id, err := e.keep(ctx, e.Ledger.KeepBlobToSend, account, file, size)
 	if err != nil {
 		return Blob{}, err
 	}
 	blob, err := e.blob(ctx, id)
+	open := blob.open
+	blob.open = func() (io.Reader, error) {
+		r, err := open()
+		if err != nil {
+			return nil, err
+		}
+		return &endReader{r, blob.Size, func() { e.logUpkeep(ctx, e.Ledger.TouchBlob(ctx, id)) }}, nil
+	}
 	return blob, Unavailable(err)
+}
+
+// An endReader calls atEnd as it reads the last bytes, and so before any answer to them.
+type endReader struct {
+	r     io.Reader
+	left  int64
+	atEnd func()
+}
+
+func (r *endReader) Read(p []byte) (int, error) {
+	n, err := r.r.Read(p)
+	if r.left -= int64(n); n > 0 && r.left == 0 {
+		r.atEnd()
+	}
+	return n, err
 }
 
 // DropUpload gives back the room of an upload that the PDS did not take.
@@ -100,12 +123,15 @@ func (e *Engine) DropUpload(ctx context.Context, blob Blob) {
 	e.dropBlobs(context.WithoutCancel(ctx), blob.cid)
 }
 
-// keep stores a file, and returns its CID.
-func (e *Engine) keep(ctx context.Context, account syntax.DID, file io.Reader, size int64) (string, error) {
+// A keeper is [ledger.Store.KeepBlob] or [ledger.Store.KeepBlobToSend].
+type keeper func(ctx context.Context, account syntax.DID, file io.Reader, quota int64) (ledger.BlobInfo, error)
+
+// keep makes room for a file, stores it, and returns its CID.
+func (e *Engine) keep(ctx context.Context, store keeper, account syntax.DID, file io.Reader, size int64) (string, error) {
 	var kept ledger.BlobInfo
 	quota, err := e.makeRoom(ctx, account, size)
 	if err == nil {
-		kept, err = e.Ledger.KeepBlob(ctx, account, file, quota)
+		kept, err = store(ctx, account, file, quota)
 	}
 	switch {
 	case errors.Is(err, ledger.ErrBlobQuota):
@@ -179,7 +205,7 @@ func (e *Engine) checkScheduledBlobs(ctx context.Context, account syntax.DID, i 
 // keepBlobs makes the blobs of a seal durable, before the seal is.
 func (e *Engine) keepBlobs(ctx context.Context, seal *ledger.Entry, files map[string]picture.Picture) error {
 	for _, file := range files {
-		if _, err := e.keep(ctx, seal.Account, bytes.NewReader(file.Data), int64(len(file.Data))); err != nil {
+		if _, err := e.keep(ctx, e.Ledger.KeepBlob, seal.Account, bytes.NewReader(file.Data), int64(len(file.Data))); err != nil {
 			return err
 		}
 	}

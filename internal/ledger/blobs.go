@@ -29,6 +29,10 @@ const (
 	maxUnclaimedBlobs = 1000
 )
 
+// maxTransfer is how long a blob may take to arrive or to be sent on, before its
+// process is taken to have died.
+const maxTransfer = time.Hour
+
 // The errors of kept blobs.
 var (
 	ErrNoBlob      = errors.New("it is not kept in the ledger")
@@ -41,7 +45,7 @@ type BlobInfo struct {
 	CID     string
 	Account syntax.DID
 	Size    int64
-	Used    time.Time // when it was last kept or touched
+	Used    time.Time // when it was last kept or touched; in the future while it is being sent on
 
 	id string
 }
@@ -61,10 +65,20 @@ func cidOfSum(sum []byte) string {
 // fails with [ErrBlobQuota] as soon as the account's blobs, those that are still
 // arriving too, would take more bytes than that. After an error nothing is kept.
 func (s *Store) KeepBlob(ctx context.Context, account syntax.DID, r io.Reader, quota int64) (BlobInfo, error) {
+	return s.keepBlob(ctx, account, r, quota, 0)
+}
+
+// KeepBlobToSend is [Store.KeepBlob] for a file that is about to be sent on from the ledger.
+// No sweep of any process takes it for one of too many, until [Store.TouchBlob] says that it has been read.
+func (s *Store) KeepBlobToSend(ctx context.Context, account syntax.DID, r io.Reader, quota int64) (BlobInfo, error) {
+	return s.keepBlob(ctx, account, r, quota, maxTransfer)
+}
+
+func (s *Store) keepBlob(ctx context.Context, account syntax.DID, r io.Reader, quota int64, inUseFor time.Duration) (BlobInfo, error) {
 	if err := s.Opened(); err != nil {
 		return BlobInfo{}, err
 	}
-	b := BlobInfo{id: s.NewID(), Account: account, Used: s.Now()}
+	b := BlobInfo{id: s.NewID(), Account: account, Used: s.Now().Add(inUseFor)}
 	if err := s.writeBlob(ctx, &b, r, quota); err != nil {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
@@ -278,7 +292,7 @@ func (tx *Tx) unclaimedBlobs() ([]BlobInfo, error) {
 		}
 	}
 	// One with no CID is still arriving, unless its writer died long ago.
-	blobs, err := tx.blobs(`cid > '' OR used < $1`, tx.Now.Add(-time.Hour))
+	blobs, err := tx.blobs(`cid > '' OR used < $1`, tx.Now.Add(-maxTransfer))
 	return slices.DeleteFunc(blobs, func(b BlobInfo) bool { return isNeeded[b.CID] }), err
 }
 
@@ -288,8 +302,11 @@ func (s *Store) sweep(ctx context.Context, atOnce []string) (dropped int, _ erro
 	unclaimed, err := Query(ctx, s, (*Tx).unclaimedBlobs)
 	count, size := 0, int64(0)
 	for _, b := range unclaimed {
-		fits := count < maxUnclaimedBlobs && size+b.Size <= maxUnclaimedBytes
-		if fits && b.CID != "" && s.Now().Sub(b.Used) < unclaimedFor && !slices.Contains(atOnce, b.CID) {
+		mayStay := b.CID != "" && s.Now().Sub(b.Used) < unclaimedFor && !slices.Contains(atOnce, b.CID)
+		if mayStay && b.Used.After(s.Now()) { // It is being sent on.
+			continue
+		}
+		if mayStay && count < maxUnclaimedBlobs && size+b.Size <= maxUnclaimedBytes {
 			count, size = count+1, size+b.Size
 			continue
 		}
