@@ -30,7 +30,7 @@ func (l *Ledger) PointsSpent(ctx context.Context, account syntax.DID) (hour, day
 // Counts are totals over the whole ledger. Unlike a [Report], they are quick to
 // get however long it is.
 type Counts struct {
-	States   map[State]int  // the items in each
+	States   map[State]int  // the items in each, less the gates that go with a post
 	Refusals map[string]int // by guard, the refusals that it has had a part in
 }
 
@@ -91,7 +91,7 @@ func (l *Ledger) Days(ctx context.Context, since time.Time) (map[time.Time]map[S
 			add(sealed, AsDeleted, 1)
 		}
 		for _, b := range batches {
-			for i := range b.Items {
+			for _, i := range b.Counted() {
 				add(b.Sealed, b.State(i, tx.Now), -1)
 				if !b.Undo {
 					add(b.Sealed, countedAs(b, i, tx.Now), 1)

@@ -35,7 +35,8 @@ type ReportOptions struct {
 	Account syntax.DID
 }
 
-// A Report counts what a ledger holds. Marshal it with encoding/json.
+// A Report counts what a ledger holds. A post and the gates that go with it, as from
+// [batchctx.Item.WithReplies], count as one item. Marshal it with encoding/json.
 type Report struct {
 	Since  time.Time `json:"since,omitzero"`
 	By     string    `json:"by,omitempty"`
@@ -184,7 +185,7 @@ func (r *reporter) addBatch(b *ledger.Batch) error {
 		p = r.readPolicy(b.Policy)
 		r.policies[string(b.Policy)] = p
 	}
-	for i := range b.Items {
+	for _, i := range b.Counted() {
 		if err := r.count(b.Items[i].Labels, func(t *tally) { t.addItem(b, i, countedAs(b, i, r.ledger.Now()), p) }); err != nil {
 			return err
 		}

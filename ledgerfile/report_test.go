@@ -101,6 +101,34 @@ func TestOnlyWhatTheOwnerRejectedCountsAsRejected(t *testing.T) {
 	}
 }
 
+func TestAPostAndItsGateCountAsOne(t *testing.T) {
+	d, ctx := newDesk(t), t.Context()
+	d.send(nil, batchctx.Post("For @reader.test alone.").WithReplies(batchctx.Mentioned))
+	undone := d.send(nil, batchctx.Post("A slip.").WithReplies())
+	_, err := guardedxrpc.Undo(ctx, d.client, ledgerfile.UndoScope{Batch: undone.Batch}, "owner", nil)
+	require.NoError(t, err)
+	require.NoError(t, d.owner.Reject(ctx, d.ask(batchctx.Post("Rude.").WithReplies()), "owner", "no"))
+	d.ask(batchctx.Post("New hours.").WithReplies())
+
+	check := func() {
+		t.Helper()
+		today, total := d.now().Truncate(24*time.Hour), d.report(ledgerfile.ReportOptions{}).Total
+		days, err := d.owner.Days(ctx, today)
+		require.NoError(t, err)
+		for _, states := range []map[ledgerfile.State]int{total.States, days[today]} {
+			maps.DeleteFunc(states, func(_ ledgerfile.State, n int) bool { return n == 0 })
+		}
+		assert.Equal(t, 4, total.Items)
+		assert.Equal(t, map[ledgerfile.State]int{ledgerfile.Sent: 2, ledgerfile.Rejected: 1, ledgerfile.AwaitingApproval: 1}, total.States)
+		assert.Equal(t, map[ledgerfile.State]int{ledgerfile.Sent: 1, ledgerfile.AsDeleted: 1, ledgerfile.Rejected: 1, ledgerfile.AwaitingApproval: 1}, days[today])
+	}
+	check()
+	erased, err := d.owner.Erase(ctx, d.reader.DID, nil, ledgerfile.UpkeepOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, 1, erased.Texts)
+	check()
+}
+
 func TestAGuardThatSkipsOneLabelIsCalledOut(t *testing.T) {
 	d := newDesk(t, guardedxrpc.WithGuard(guardFunc(func(r *batchctx.Result, w batchctx.Write) {
 		if strings.HasPrefix(w.Text, "Reviewed") {

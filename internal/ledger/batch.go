@@ -340,6 +340,9 @@ func (b *Batch) IsGate(i int) bool {
 	return post != "" && post == b.Items[*it.Follows].URI(b.Account)
 }
 
+// Counted returns the items that reports and totals count. A gate is a part of its post.
+func (b *Batch) Counted() []int { return slices.DeleteFunc(b.All(), b.IsGate) }
+
 // Operation returns item i's draft under the rkey that it has, or will keep.
 func (b *Batch) Operation(i int) operation.Op {
 	it := &b.Items[i]

@@ -349,7 +349,7 @@ func (tx *Tx) RefusalCounts() (map[string]int, error) {
 	return counts, err
 }
 
-// ItemCounts returns how many items are in each state, by the day in UTC on which
+// ItemCounts returns how many [Batch.Counted] items are in each state, by the day in UTC on which
 // they were sealed. It reads only the batches that are not finished.
 func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 	rows, err := tx.query(`SELECT day, state, n FROM guard_item_counts WHERE n > 0`)
@@ -375,7 +375,7 @@ func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 	unfinished, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+`
 		UNION ALL SELECT batch FROM guard_items WHERE state IN ($2, $3)`, minuteOf(tx.Now), AwaitingApproval, Scheduled)
 	for _, b := range unfinished {
-		for _, i := range b.In(tx.Now, canExpire...) {
+		for _, i := range slices.DeleteFunc(b.In(tx.Now, canExpire...), b.IsGate) {
 			add(b.Sealed.UTC().Truncate(day), b.State(i, tx.Now), 1)
 			add(b.Sealed.UTC().Truncate(day), Expired, -1)
 		}
@@ -383,12 +383,12 @@ func (tx *Tx) ItemCounts() (map[time.Time]map[State]int, error) {
 	return days, err
 }
 
-// DeletedItems returns, for each sent item that was sealed at or after since and
+// DeletedItems returns, for each sent item but a gate that was sealed at or after since and
 // whose record was deleted later, the time of its seal.
 func (tx *Tx) DeletedItems(since time.Time) (sealed []time.Time, _ error) {
 	rows, err := tx.query(`SELECT seal.at FROM guard_records r CROSS JOIN guard_writes w CROSS JOIN guard_claims c CROSS JOIN guard_entries seal
 		WHERE r.cid = '' AND r.seq > (SELECT seq FROM guard_batches WHERE sealed >= $1 ORDER BY sealed, seq LIMIT 1)
-			AND w.uri = r.uri AND w.uri > '' AND w.action <> 'delete' AND c.seq = w.claim AND c.state = 'sent'
+			AND w.uri = r.uri AND w.uri > '' AND w.action <> 'delete' AND w.gate = 0 AND c.seq = w.claim AND c.state = 'sent'
 			AND seal.batch = c.batch AND seal.type = 'seal' AND seal.at >= $1`, since)
 	for _, r := range rows {
 		sealed = append(sealed, r.time(0))

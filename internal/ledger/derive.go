@@ -81,7 +81,7 @@ func (d *derivation) add(e *Entry) error {
 	case TypeClaim:
 		c := NewClaim(e)
 		d.claims[c.ID] = c
-		tx.insertWrites(c)
+		tx.insertWrites(c, d.batches[c.Batch])
 		tx.spend(c, c.points())
 	case TypeRetry, TypeJoin, TypeOutcome:
 		return d.addToClaim(e)
@@ -217,7 +217,7 @@ func (d *derivation) writeItems(b, old *Batch) {
 }
 
 func (d *derivation) countItems(b *Batch, change int) {
-	for i := range b.Items {
+	for _, i := range b.Counted() {
 		d.itemCounts[dayState{b.Sealed.UTC().Truncate(day), b.State(i, time.Time{})}] += change
 	}
 }
@@ -274,7 +274,8 @@ func (d *derivation) addToClaim(e *Entry) (err error) {
 	return nil
 }
 
-func (tx *Tx) insertWrites(c *Claim) {
+// insertWrites adds the writes of c, whose batch is b, or nil if that was lost to damage.
+func (tx *Tx) insertWrites(c *Claim, b *Batch) {
 	for n, w := range c.Writes {
 		var content string
 		var mentions []syntax.DID
@@ -282,8 +283,9 @@ func (tx *Tx) insertWrites(c *Claim) {
 			read := w.Read(c.Account)
 			content, mentions = operation.ContentKey(read), richtext.Mentioned(read, c.Account)
 		}
-		tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '')`,
-			c.seq, n, w.Action, w.Kind, w.Key, content, w.URI(c.Account), w.Parent, w.Addressed, joinDIDs(w.To), joinDIDs(mentions))
+		isGate := b != nil && 0 <= w.Item && w.Item < len(b.Items) && b.IsGate(w.Item)
+		tx.queue(`INSERT INTO guard_writes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '', $12)`,
+			c.seq, n, w.Action, w.Kind, w.Key, content, w.URI(c.Account), w.Parent, w.Addressed, joinDIDs(w.To), joinDIDs(mentions), isGate)
 	}
 }
 

@@ -139,6 +139,7 @@ CREATE TABLE guard_writes (
     recipients TEXT   NOT NULL, -- DIDs, with a space between them
     mentions   TEXT   NOT NULL, -- likewise
     message    TEXT   NOT NULL, -- its ID, once it is sent
+    gate       BIGINT NOT NULL, -- its item is the gate of a post in its batch
     PRIMARY KEY (claim, n)
 ) /* WITHOUT ROWID */;
 CREATE INDEX guard_writes_key     ON guard_writes (key)     WHERE key > '';
@@ -209,7 +210,7 @@ CREATE TABLE guard_label_checks (
     batch   TEXT NOT NULL
 ) /* WITHOUT ROWID */;
 
--- Items by the day of their seal and guard_items.state.
+-- Items other than gates, by the day of their seal and guard_items.state.
 CREATE TABLE guard_item_counts (
     day   BIGINT NOT NULL,
     state TEXT   NOT NULL,

@@ -277,9 +277,10 @@ func (x *eraser) note(e *ledger.Entry) error {
 	}
 	for n, d := range e.Drafts {
 		i := e.ItemOf(n)
-		// The later posts of a thread go on with what its first says.
+		// The later posts of a thread go on with what its first says. A gate has no text.
 		w := d.Read(e.Account)
-		if !d.Erased && (x.isForThem(w, e.Account) || d.Follows != nil && x.erases(e.Batch, *d.Follows)) {
+		goesOn := d.Follows != nil && x.erases(e.Batch, *d.Follows) && d.RestrictedPost(e.Account) == ""
+		if !d.Erased && (goesOn || x.isForThem(w, e.Account)) {
 			x.mark(e.Batch, i, w)
 			if cid, _ := d.CID(); cid != "" { // The agent may have been given it.
 				x.cids[cid] = true
