@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"strings"
 	"time"
@@ -55,12 +56,20 @@ func (l *Ledger) ExportAccount(ctx context.Context, w io.Writer, since time.Time
 // that they were recorded. The zero time means all. Unless account is "", it leaves out
 // those of other accounts and of their batches.
 func (l *Ledger) ExportEntries(ctx context.Context, w io.Writer, since time.Time, account syntax.DID) error {
-	out, others := bufio.NewWriter(w), map[string]bool{}
-	err := l.store().Entries(ctx, func(e *ledger.Entry) error {
-		if e.Type == ledger.TypeSeal && isAnothers(e.Account, account) {
-			others[e.Batch] = true
+	out, owners := bufio.NewWriter(w), map[string]syntax.DID{}
+	err := l.store().EntriesSince(ctx, since, func(e *ledger.Entry) error {
+		if account != "" && e.Type == ledger.TypeSeal {
+			owners[e.Batch] = e.Account
 		}
-		if e.At.Before(since) || others[e.Batch] || isAnothers(e.Account, account) {
+		if account != "" && e.Batch != "" && owners[e.Batch] == "" { // It was sealed before since.
+			b, err := l.store().Batch(ctx, e.Batch)
+			if err == nil {
+				owners[e.Batch] = b.Account
+			} else if !errors.Is(err, ErrNoBatch) {
+				return err
+			}
+		}
+		if isAnothers(owners[e.Batch], account) || isAnothers(e.Account, account) {
 			return nil
 		}
 		row, err := e.Encode()

@@ -8,11 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
@@ -60,6 +62,32 @@ func TestExport(t *testing.T) {
 	require.Len(t, lines["lint"], 1)
 	assert.Equal(t, "Sent!", lines["lint"][0]["text"])
 	assert.Len(t, lines["lint"][0]["findings"], 1)
+}
+
+func TestExportingEntriesReadsNoneFromBeforeThePeriod(t *testing.T) {
+	location := ledgertest.Postgres(t)
+	l := ledgertest.Open(t, location)
+	seal := func(hour, batch, account string) string {
+		return `{"at":"2026-01-02T` + hour + `:00:00Z","type":"seal","batch":"` + batch + `","account":"` + account + `","drafts":[{"key":"k"}]}` + "\n"
+	}
+	approve := func(hour, batch string) string {
+		return `{"at":"2026-01-02T` + hour + `:00:00Z","type":"approve","batch":"` + batch + `","items":[0]}` + "\n"
+	}
+	// A damaged entry fails whatever reads it. The clock was put back before the third approval.
+	ledgertest.Import(t, l, `{"at":"2026-01-01T00:00:00Z","type":"pause","reason":"long ago"}`+"\n")
+	ledgertest.Import(t, l, seal("01", "mine", "did:web:a.test")+seal("01", "theirs", "did:web:b.test")+
+		approve("05", "mine")+approve("05", "theirs")+approve("02", "mine")+approve("04", "mine"))
+	require.NoError(t, ledgertest.Exec(location, `ALTER TABLE guard_entries DISABLE TRIGGER append_only; UPDATE guard_entries SET checksum = 0 WHERE seq = 1`))
+
+	export := func(hour int, account syntax.DID) string {
+		var out strings.Builder
+		require.NoError(t, l.ExportEntries(t.Context(), &out, time.Date(2026, 1, 2, hour, 0, 0, 0, time.UTC), account))
+		return out.String()
+	}
+	assert.Equal(t, approve("05", "mine")+approve("05", "theirs")+approve("04", "mine"), export(4, ""))
+	assert.Equal(t, approve("05", "mine")+approve("04", "mine"), export(4, "did:web:a.test"))
+	assert.Empty(t, export(6, ""))
+	assert.ErrorIs(t, l.ExportEntries(t.Context(), io.Discard, time.Time{}, ""), ledgerfile.ErrDamaged)
 }
 
 func TestExportKeepsTextExactAndInert(t *testing.T) {

@@ -60,6 +60,25 @@ func (s *Store) Entries(ctx context.Context, visit func(*Entry) error) error {
 	return s.Reader().Visit(ctx, visit)
 }
 
+// EntriesSince visits, in order, the entries that were recorded at or after since. It reads
+// none from before the first of those.
+func (s *Store) EntriesSince(ctx context.Context, since time.Time, visit func(*Entry) error) (err error) {
+	r := s.Reader()
+	r.seq, err = Query(ctx, s, func(tx *Tx) (int64, error) {
+		// With MIN(seq), a planner would walk the table from its start and not use guard_entries_at.
+		return value[int64](tx, `SELECT COALESCE(MIN(seq - 1), $2) FROM guard_entries WHERE at >= $1`, since, tx.LastSeq())
+	})
+	if err != nil {
+		return err
+	}
+	return r.Visit(ctx, func(e *Entry) error {
+		if e.At.Before(since) { // A clock was put back.
+			return nil
+		}
+		return visit(e)
+	})
+}
+
 // SkipsAndLints visits, oldest first, the skip and lint entries that were recorded at or
 // after since. No transaction is open during a visit.
 func (s *Store) SkipsAndLints(ctx context.Context, since time.Time, visit func(*Entry) error) error {

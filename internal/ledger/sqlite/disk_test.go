@@ -3,6 +3,7 @@ package sqlite_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -195,6 +196,7 @@ func askAsThePageDoes(t *testing.T, l *ledgerfile.Ledger, s ledgertest.Story) {
 		errOf(l.BusyAccounts(ctx)), errOf(l.Unanswered(ctx)), errOf(l.Handling(ctx, account, s.Question, time.Time{})),
 		errOf(l.Decisions(ctx, account, time.Time{}, 10)), errOf(l.Counts(ctx)), errOf(l.Days(ctx, hourAgo)), errOf(l.DropUnusedBlobs(ctx)),
 		errOf(l.Outside(ctx, ledgerfile.OutsideFilter{Limit: 10})), errOf(l.Report(ctx, ledgerfile.ReportOptions{Since: hourAgo})),
+		l.ExportEntries(ctx, io.Discard, hourAgo, account),
 	))
 	for _, state := range []ledgerfile.State{"", ledgerfile.Sent, ledgerfile.Failed, ledgerfile.Rejected, ledgerfile.AwaitingApproval} {
 		for _, err := range l.Newest(ctx, ledgerfile.Filter{State: state}) {
