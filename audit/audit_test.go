@@ -559,6 +559,28 @@ func TestUpkeepKeepsWhatAnAuditNeeds(t *testing.T) {
 	})
 }
 
+func TestAnAccountWithOnlyArchivedHistoryIsAuditedFromTheLedgersStart(t *testing.T) {
+	eachLedger(t, func(t *testing.T, s *shop) {
+		newcomer, began := newShop(t, s.hosts, s.ledger), time.Now().AddDate(0, 0, -60).Truncate(time.Second)
+		s.ledger.SetClock(func() time.Time { return began })
+		s.send(batchctx.Post("We open at nine."))
+		s.ledger.SetClock(nil)
+		done, err := s.ledger.Compact(s.ctx, began.AddDate(0, 0, 30), filepath.Join(t.TempDir(), "archive"), ledgerfile.UpkeepOptions{})
+		require.NoError(t, err)
+		require.Equal(t, 1, done.Batches)
+		s.post("Written in the app.")
+
+		setUp := time.Now().Add(time.Minute).Truncate(time.Second)
+		s.ledger.SetClock(func() time.Time { return setUp })
+		require.NoError(t, s.ledger.Begin(s.ctx, s.DID()))
+		require.NoError(t, s.ledger.Begin(s.ctx, newcomer.DID()))
+		r := s.audit()
+		assert.Equal(t, began.UTC(), r.Since.UTC())
+		assert.Equal(t, []string{"Written in the app."}, texts(r.Outside))
+		assert.Equal(t, setUp.UTC(), newcomer.audit().Since.UTC(), "an account with no history begins when it is set up")
+	})
+}
+
 func TestAnOldArchivesWritesAreNotOutside(t *testing.T) {
 	eachLedger(t, func(t *testing.T, s *shop) {
 		s.post("Sent through the ledger, and archived by release 0.2.")
