@@ -59,9 +59,9 @@ func formatFields(typ reflect.Type) (names []string) {
 	return names
 }
 
-// eachFrozenCopy checks the receipts of a frozen ledger in each kind of store, and
+// eachFrozenLedger checks the receipts of a frozen ledger in each kind of store, and
 // then hands the ledger and the states that it holds to test.
-func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfile.Ledger, map[ledgerfile.State]bool)) {
+func eachFrozenLedger(t *testing.T, format string, test func(*testing.T, *ledgerfile.Ledger, map[ledgerfile.State]bool)) {
 	var want struct {
 		At       time.Time
 		Receipts []json.RawMessage
@@ -69,7 +69,9 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 	require.NoError(t, json.Unmarshal([]byte(readLedgerFile(t, "testdata/"+format+".receipts.json")), &want))
 
 	ledgertest.Each(t, func(t *testing.T, open ledgertest.Opener) {
-		mustCopy(t, open(), ledgertest.Open(t, writeLedgerFile(t, readLedgerFile(t, "testdata/"+format+".jsonl"))))
+		// After Copy, the unsent items would await approval.
+		upgraded := ledgertest.Open(t, writeLedgerFile(t, readLedgerFile(t, "testdata/"+format+".jsonl")))
+		ledgertest.Import(t, open(), strings.Join(ledgertest.Rows(t, upgraded), "\n"))
 		l, seen := open(), map[ledgerfile.State]bool{}
 		l.SetClock(func() time.Time { return want.At })
 		for _, receipt := range want.Receipts {
@@ -93,7 +95,7 @@ func eachFrozenCopy(t *testing.T, format string, test func(*testing.T, *ledgerfi
 }
 
 func TestFormatOneGivesTheSameReceipts(t *testing.T) {
-	eachFrozenCopy(t, "format1", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
+	eachFrozenLedger(t, "format1", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
 		assert.Len(t, seen, 8, "every state that release 0.1 has")
 		bots, err := l.Bots(t.Context())
 		require.NoError(t, err)
@@ -103,7 +105,7 @@ func TestFormatOneGivesTheSameReceipts(t *testing.T) {
 }
 
 func TestFormatTwoGivesTheSameReceipts(t *testing.T) {
-	eachFrozenCopy(t, "format2", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
+	eachFrozenLedger(t, "format2", func(t *testing.T, l *ledgerfile.Ledger, seen map[ledgerfile.State]bool) {
 		assert.True(t, seen[ledgerfile.Sent] && seen[ledgerfile.AwaitingApproval] && seen[ledgerfile.Unknown], seen)
 		optOuts, err := l.OptOuts(t.Context())
 		require.NoError(t, err)
