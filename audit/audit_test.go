@@ -626,3 +626,31 @@ func TestSearch(t *testing.T) {
 		}
 	})
 }
+
+func TestAFollowThatThePDSDropsForALaterOneIsNoOutsideWrite(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *shop) {
+		const follows = "app.bsky.graph.follow"
+		reader, err := testbed.SignUp(s.ctx, s.hosts.Home, "reader")
+		require.NoError(t, err)
+		require.NoError(t, s.hosts.Indexed(s.ctx))
+		follow := func(age time.Duration) syntax.ATURI {
+			createdAt := time.Now().Add(-age).UTC().Format(syntax.AtprotoDatetimeLayout)
+			out, err := atproto.RepoCreateRecord(s.ctx, s.guarded(guardedxrpc.AutoSeal()), &atproto.RepoCreateRecord_Input{
+				Repo: s.DID().String(), Collection: follows, Record: &lexutil.LexiconTypeDecoder{Val: &bsky.GraphFollow{Subject: reader.DID().String(), CreatedAt: createdAt}},
+			})
+			require.NoError(t, err)
+			return syntax.ATURI(out.Uri)
+		}
+		follow(time.Minute)
+		require.Empty(t, s.audit().Gone)
+		last := follow(0)
+		stored, err := s.Records(s.ctx, follows)
+		require.NoError(t, err)
+		require.Len(t, stored, 1)
+		require.Empty(t, s.audit().Gone)
+
+		_, err = atproto.RepoDeleteRecord(s.ctx, s.Client(), &atproto.RepoDeleteRecord_Input{Repo: s.DID().String(), Collection: follows, Rkey: last.RecordKey().String()})
+		require.NoError(t, err)
+		assert.Len(t, s.audit().Gone, 1)
+	})
+}

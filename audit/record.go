@@ -93,6 +93,9 @@ func (l *look) outsideKeys(tx *ledger.Tx, keys []string) (outside []string, know
 		return nil, nil, err
 	}
 	unconfirmed, err := tx.UnconfirmedAt(uris)
+	if err != nil {
+		return nil, nil, err
+	}
 	for n, key := range keys {
 		isStored := func(recorded string) bool { return ledger.SameRecord(l.changes[key].cidText(), recorded) }
 		r, isKnown := known[uris[n]]
@@ -100,11 +103,25 @@ func (l *look) outsideKeys(tx *ledger.Tx, keys []string) (outside []string, know
 		case r.Seq > l.to.Seq: // The entry may be newer than the download. The next look checks it.
 		case isKnown && isStored(r.CID):
 		case slices.ContainsFunc(unconfirmed[uris[n]], isStored): // A claim is recorded before its request leaves.
+		case r.Own && !l.changes[key].cid.Defined() && l.wasReplaced(tx, uris[n]):
 		default:
 			outside = append(outside, key)
 		}
 	}
-	return outside, known, err
+	return outside, known, tx.Err()
+}
+
+// wasReplaced reports whether the ledger sent the like, repost, follow or block at uri, and
+// later an equal one. The PDS then deletes the first by itself. An error is left in tx.
+func (l *look) wasReplaced(tx *ledger.Tx, uri syntax.ATURI) bool {
+	first, _ := tx.LastClaimAt(l.Account, uri)
+	return first != nil && slices.ContainsFunc(first.Writes, func(w ledger.Write) bool {
+		if w.URI(l.Account) != uri || !w.OnePerSubject() {
+			return false
+		}
+		later, _ := tx.ClaimsByKey(l.Account, w.Key, first.At.Add(-time.Microsecond))
+		return slices.ContainsFunc(later, func(c *ledger.Claim) bool { return c.After(first) })
+	})
 }
 
 // entry describes the change at key.

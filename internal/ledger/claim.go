@@ -77,6 +77,9 @@ func (c *Claim) apply(e *Entry) bool {
 	return true
 }
 
+// After reports whether c is later in the ledger than other.
+func (c *Claim) After(other *Claim) bool { return c.seq > other.seq }
+
 // InFlight reports whether an attempt has no answer: its sender is either
 // still waiting for one, or died.
 func (c *Claim) InFlight() bool { return c.State == Unknown && c.answers < c.Attempts }
