@@ -17,6 +17,8 @@ import (
 	"github.com/bluesky-social/indigo/api/atproto"
 	"github.com/bluesky-social/indigo/api/bsky"
 	lexutil "github.com/bluesky-social/indigo/lex/util"
+	"github.com/bluesky-social/indigo/xrpc"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -248,4 +250,17 @@ func TestARecordThatIsHeldOnlyAfterItsSealKeepsTheAgentsUpload(t *testing.T) {
 	_, err = w.client().ResumeAll(w.ctx)
 	require.NoError(t, err)
 	require.Equal(t, []string{"Rye."}, w.texts())
+}
+
+func TestAnUploadWithAnExpiredTokenGivesIndigosOwnError(t *testing.T) {
+	w := newWorld(t)
+	c := w.client()
+	_, id := w.seal(c, batchctx.Post("Rye.").WithImage(rawPNG(t, 2, 2), "A loaf"))
+	w.pds.ExpireTokens()
+	_, err := c.Resume(w.ctx, id)
+	var answer *xrpc.XRPCError
+	require.ErrorAs(t, err, &answer)
+	assert.Equal(t, "ExpiredToken", answer.ErrStr)
+	require.NotErrorIs(t, err, guardedxrpc.ErrUnavailable)
+	assert.Empty(t, w.texts())
 }

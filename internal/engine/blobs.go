@@ -270,7 +270,11 @@ func (e *Engine) uploadPart(ctx context.Context, c Client, b *ledger.Batch, p Pa
 	if err := e.locked(ctx, func(tx *ledger.Tx) error { return paused(tx, b.Account) }); err != nil {
 		return err
 	}
-	return e.upload(ctx, c.Upload, b, p.items)
+	err := e.upload(ctx, c.Upload, b, p.items)
+	if c.TurnsAway(err) {
+		return err // Trying again is no cure, and the caller may want to refresh its token.
+	}
+	return Unavailable(err)
 }
 
 // mustUpload reports whether an attempt has blobs that the PDS is yet to be given.
@@ -288,7 +292,7 @@ func (e *Engine) uploadAttempt(ctx context.Context, w *write, a attempt) error {
 	for _, i := range a.items() {
 		w.uploaded[i] = true
 	}
-	return e.upload(ctx, w.Upload, a.batch, a.items())
+	return Unavailable(e.upload(ctx, w.Upload, a.batch, a.items()))
 }
 
 // upload gives the PDS the blobs of items, once each. A blob goes with the type
@@ -313,7 +317,7 @@ func (e *Engine) upload(ctx context.Context, send Uploader, b *ledger.Batch, ite
 				err = fmt.Errorf("%w; restore it from a backup, or seal the item again", err)
 			}
 			if err != nil {
-				return Unavailable(fmt.Errorf("uploading an image of item %d: %w", i+1, err))
+				return fmt.Errorf("uploading an image of item %d: %w", i+1, err)
 			}
 			done[id] = true
 		}
