@@ -3,6 +3,8 @@ package guardedxrpc_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -358,4 +360,28 @@ func TestADraftThatAsksForATimeInTheQuietHoursShowsTheirEnd(t *testing.T) {
 	r, _ := c.Send(w.ctx, batchctx.Post("Good night.").SendAt(noon.Add(11*time.Hour)))
 	require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner"))
 	assert.Equal(t, noon.Add(20*time.Hour), w.receipt(r.Batch).Items[0].SendAt)
+}
+
+func TestItemsThatAreDueTogetherGoInTheOrderOfTheirTimes(t *testing.T) {
+	for _, itemsPerBatch := range []int{1, 4} {
+		w := newWorld(t)
+		noon := w.setTime("2026-06-01T12:00:00Z")
+		sign := func(name string) batchctx.Item {
+			return batchctx.Put("app.bsky.actor.profile", "self", map[string]string{"displayName": name})
+		}
+		early, late := noon.Add(time.Minute), noon.Add(2*time.Minute)
+		items := []batchctx.Item{sign("Closed").SendAt(late), sign("Open").SendAt(early), batchctx.Post("Closed.").SendAt(late), batchctx.Post("Open.").SendAt(early)}
+		for batch := range slices.Chunk(items, itemsPerBatch) {
+			_, err := w.client().Send(w.ctx, batch...)
+			require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
+		}
+		w.pass(3 * time.Minute)
+		w.sendWhatIsDue()
+		assert.Contains(t, string(w.agent.Records("app.bsky.actor.profile")[0].Value), "Closed")
+		var written []string
+		for _, r := range w.pds.Requests() {
+			written = append(written, regexp.MustCompile(`(?:Open|Closed)\.`).FindAllString(string(r.Body), -1)...)
+		}
+		assert.Equal(t, []string{"Open.", "Closed."}, written)
+	}
 }

@@ -131,11 +131,21 @@ func (tx *Tx) AskAgainForAll() error {
 	return err
 }
 
-// ApprovedBatches returns, oldest first, the account's batches with items that are
-// [Batch.Approved].
+// ApprovedBatches returns the account's batches with items that are [Batch.Approved], in
+// the order in which those were due, or sealed if they have no time.
 func (tx *Tx) ApprovedBatches(account syntax.DID) ([]*Batch, error) {
 	batches, err := tx.batchesWithIDs(`SELECT batch FROM guard_items WHERE `+mayBeUnexpired+` AND approved = 1 AND account = $2 AND due <= $3`, minuteOf(tx.Now), account, tx.Now)
-	return slices.DeleteFunc(batches, func(b *Batch) bool { return len(b.Approved(tx.Now)) == 0 }), err
+	due := map[*Batch]time.Time{}
+	for _, b := range batches {
+		for n, i := range b.Approved(tx.Now) {
+			if at := b.Due(i); n == 0 || at.Before(due[b]) {
+				due[b] = at
+			}
+		}
+	}
+	batches = slices.DeleteFunc(batches, func(b *Batch) bool { _, ok := due[b]; return !ok })
+	slices.SortStableFunc(batches, func(a, b *Batch) int { return latest(due[a], a.Sealed).Compare(latest(due[b], b.Sealed)) })
+	return batches, err
 }
 
 // BusyAccounts returns the accounts that may have an item that is [Batch.Approved] or Unknown.
