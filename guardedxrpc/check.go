@@ -162,7 +162,8 @@ func KnownBot(ctx context.Context, c lexutil.LexClient, account string) (v batch
 	return s.KnownBot(ctx, s.account, account)
 }
 
-// Replayed is what a policy would have made of a batch in the ledger.
+// Replayed is what a policy would have made of a batch in the ledger. Writes that joined a
+// waiting batch, as a reply to its draft does, come later as a Replayed of their own.
 type Replayed struct {
 	Batch      string            `json:"batch"`
 	Account    syntax.DID        `json:"account"`
@@ -201,20 +202,22 @@ func ReplaySince(ctx context.Context, since time.Time, visit func(Replayed) erro
 	}
 	scratch := sqlite.Temporary()
 	defer scratch.Close()
-	return e.Ledger.Replay(ctx, scratch, since, func(tx *ledger.Tx, b *ledger.Batch) error {
-		instead, err := e.CheckAgain(ctx, tx, b)
-		if err != nil {
+	return e.Ledger.Replay(ctx, scratch, since, func(tx *ledger.Tx, entry *ledger.Entry) error {
+		was, instead, err := e.CheckAgain(ctx, tx, entry)
+		if errors.Is(err, ledger.ErrNoBatch) {
+			return nil // What it was added to was lost to damage.
+		} else if err != nil {
 			return err
 		}
-		f := forecastOf(instead)
+		f, first := forecastOf(instead), entry.ItemOf(0)
 		r := Replayed{
-			Batch: b.ID, Account: b.Account, Sealed: b.Sealed, Items: len(b.Items),
-			WasRefused: b.State(0, b.Sealed) == ledger.Refused, Results: f.Results,
+			Batch: entry.Batch, Account: entry.Account, Sealed: entry.At, Items: len(entry.Drafts),
+			WasRefused: was.State(first, entry.At) == ledger.Refused, Results: f.Results,
 		}
-		if !b.Undo && b.Replaces == "" {
-			r.Prospects = f.Items
-			for i := range b.Items {
-				r.Were = append(r.Were, b.State(i, b.Sealed))
+		if !entry.Undo && entry.Replaces == "" {
+			r.Prospects = slices.DeleteFunc(f.Items, func(p Prospect) bool { return p.Index < first })
+			for _, p := range r.Prospects {
+				r.Were = append(r.Were, was.State(p.Index, entry.At))
 			}
 		}
 		return visit(r)

@@ -2,10 +2,12 @@ package guardedxrpc_test
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/batchctx"
@@ -100,6 +102,27 @@ func TestReplayJudgesEachBatchAsTheLedgerThenStood(t *testing.T) {
 
 	stop := errors.New("enough")
 	require.ErrorIs(t, guardedxrpc.Replay(w.ctx, func(guardedxrpc.Replayed) error { return stop }, guardedxrpc.WithLedger(w.ledger)), stop)
+}
+
+func TestReplayJudgesWhatJoinedAWaitingDraft(t *testing.T) {
+	w := newWorld(t)
+	c := w.client(guardedxrpc.RequireApproval())
+	head, _ := c.Send(w.ctx, batchctx.Post("Rye is back."))
+	for _, text := range []string{"You get a refund.", "Come early."} {
+		r, _ := c.Send(w.ctx, batchctx.Reply(head.Items[0].FutureURI.String(), text))
+		require.Equal(t, head.Batch, r.Batch)
+	}
+
+	var got []string
+	require.NoError(t, guardedxrpc.Replay(w.ctx, func(r guardedxrpc.Replayed) error {
+		got = append(got, fmt.Sprintf("%d %s: %s, was %s", r.Prospects[0].Index+1, r.Prospects[0].Text, r.Prospects[0], r.Were[0]))
+		return nil
+	}, guardedxrpc.WithLedger(w.ledger), w.ruledBy("[[rule]]\nname = 'money'\nwords = ['refund']\nthen = 'refuse'")))
+	assert.Equal(t, []string{
+		"1 Rye is back.: would send, was awaiting_approval",
+		"2 You get a refund.: would refuse (money), was awaiting_approval",
+		"3 Come early.: would send, was awaiting_approval",
+	}, got)
 }
 
 // paddedReplies answers three posts, since replies to one would count as one text.

@@ -104,10 +104,15 @@ func (e *Engine) markHolds(tx *ledger.Tx, entry *ledger.Entry, check policy.Chec
 		}
 		e.prepareToWait(d, entry.At, check)
 	}
+	return batchWith(tx, entry)
+}
+
+// batchWith returns the batch as it is with a seal or an attachment that is yet to be recorded.
+func batchWith(tx *ledger.Tx, entry *ledger.Entry) (*ledger.Batch, error) {
 	if entry.Type == ledger.TypeSeal {
 		return ledger.NewBatch(entry), nil
 	}
-	b, err = tx.Batch(entry.Batch)
+	b, err := tx.Batch(entry.Batch)
 	if err != nil {
 		return nil, Unavailable(err)
 	}

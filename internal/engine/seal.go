@@ -79,25 +79,41 @@ func (e *Engine) Check(ctx context.Context, account syntax.DID, items []batchctx
 	return batch, err
 }
 
-// CheckAgain returns the recorded batch b as e's policy would have sealed it. tx shows
-// the ledger as it then stood, and e has no platform.
-func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, b *ledger.Batch) (*ledger.Batch, error) {
-	check := policy.Check{Batch: b, Writes: b.Views(b.All()), Due: b.All(), Sealing: true}
-	check.Findings = e.Policy.Gather(ctx, e.Finder(), b.Account, check.Writes, check.Due, 0)
+// CheckAgain returns a batch as a recorded seal or attachment left it, and as e's policy
+// would have. In both, the entry's drafts have their own verdicts, and not those of the
+// earlier drafts that they follow. tx shows the ledger as it then stood, and e has no platform.
+func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, recorded *ledger.Entry) (was, instead *ledger.Batch, err error) {
+	if was, err = batchWith(tx, recorded); err != nil {
+		return nil, nil, err
+	}
+	first := recorded.ItemOf(0)
+	if first+len(recorded.Drafts) != len(was.Items) {
+		return nil, nil, ledger.ErrNoBatch // An earlier attachment was lost to damage.
+	}
+	due := was.All()[first:]
+	earlier := slices.DeleteFunc(was.In(tx.Now, possibleStates...), func(i int) bool { return i >= first })
+	check := policy.Check{Batch: was, Writes: was.Views(append(earlier, due...)), Due: due, Sealing: true}
+	check.Findings = e.Policy.Gather(ctx, e.Finder(), was.Account, check.Writes, check.Due, 0)
 	results, _, err := e.Policy.Run(tx, check)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	seal := &ledger.Entry{Type: ledger.TypeSeal, At: b.Sealed, Batch: b.ID, Account: b.Account, Auto: b.Auto}
-	for _, it := range b.Items {
-		seal.Drafts = append(seal.Drafts, it.Draft)
-	}
-	_, err = e.markHolds(tx, seal, check, results)
+	entry := *recorded
+	entry.Drafts = slices.Clone(entry.Drafts)
+	instead, err = e.markHolds(tx, &entry, check, results)
 	if tooLarge, ok := errors.AsType[*RefusedError](err); ok {
-		results = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations})
-		seal.Checks, err = results, nil
+		entry.Checks = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations})
+		instead, err = batchWith(tx, &entry)
 	}
-	return ledger.NewBatch(seal), err
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, i := range due {
+		if p := was.Items[i].Follows; p != nil && *p < first && !was.IsGate(i) {
+			was.Items[i].Follows, instead.Items[i].Follows = nil, nil
+		}
+	}
+	return was, instead, nil
 }
 
 // judge runs the guards over the drafts of seal. With the ledger still locked, it gives

@@ -188,12 +188,12 @@ func (s *Store) startsLike(ctx context.Context, src *Reader) (lastSeq int64, err
 	return lastSeq, err
 }
 
-// Replay visits each batch from since on as it was sealed, with a view of the ledger
-// as it stood just before. It builds those views in scratch, which must be empty.
-func (s *Store) Replay(ctx context.Context, scratch *Store, since time.Time, visit func(*Tx, *Batch) error) error {
+// Replay visits each seal and attachment from since on, with a view of the ledger as it
+// stood just before. It builds those views in scratch, which must be empty.
+func (s *Store) Replay(ctx context.Context, scratch *Store, since time.Time, visit func(*Tx, *Entry) error) error {
 	var earlier []*Entry
 	return s.Entries(ctx, func(e *Entry) error {
-		isReplayed := e.Type == TypeSeal && !e.At.Before(since)
+		isReplayed := (e.Type == TypeSeal || e.Type == TypeAttach) && !e.At.Before(since)
 		if isReplayed || len(earlier) == entriesPerPage {
 			if err := scratch.Import(ctx, earlier); err != nil {
 				return err
@@ -205,9 +205,9 @@ func (s *Store) Replay(ctx context.Context, scratch *Store, since time.Time, vis
 			return nil
 		}
 		return scratch.View(ctx, func(tx *Tx) error {
-			b := NewBatch(e)
-			tx.Now, b.seq = e.At, 0
-			return visit(tx, b)
+			unstored := *e
+			tx.Now, unstored.seq = e.At, 0
+			return visit(tx, &unstored)
 		})
 	})
 }
