@@ -242,6 +242,17 @@ func TestAnAccountThatJoinsALedgerIsAuditedFromItsOwnSetup(t *testing.T) {
 	})
 }
 
+func TestANewRuleHoldsForADraftThatWasSentWithAFlag(t *testing.T) {
+	eachOffice(t, func(o office) {
+		var r struct{ Batch string }
+		o.decode(&r, 4, `{"kind":"post","text":"A refund."}`, "send", "--account", o.shop.handle, "--expiry", "2h", "-")
+		o.writePolicy(o.shop, "[[rule]]\nname = 'money'\nwords = ['refund']\nthen = 'refuse'\n")
+		o.run(0, "", "approve", r.Batch)
+		assert.Contains(o, o.run(3, "", "resume", r.Batch), "rule money")
+		assert.Empty(o, o.stored(o.shop))
+	})
+}
+
 func TestAnItemThatTheBatchLacksIsABadArgument(t *testing.T) {
 	eachOffice(t, func(o office) {
 		batch := o.draft(o.shop, "The only item.")
