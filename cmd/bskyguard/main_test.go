@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bskyguard/bskyguard/cmd/bskyguard/internal/command"
+	"github.com/bskyguard/bskyguard/internal/ledger"
 	"github.com/bskyguard/bskyguard/internal/testkit/ledgertest"
 	"github.com/bskyguard/bskyguard/ledgerfile"
 	"github.com/bskyguard/bskyguard/mockpds"
@@ -214,23 +215,37 @@ func fault(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// await FILE REGEXP waits for another process to write a match, and "await
-// request SUFFIX" for it to make a request.
+// await LEDGER REGEXP waits for another process to commit an entry that matches, and
+// "await request SUFFIX" for it to make a request.
 func await(ts *testscript.TestScript, _ bool, args []string) {
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if args[0] == "request" {
-			if ts.Value(stage{}).(stage).count(args[1]) > 0 {
-				return
-			}
-			continue
-		}
-		for _, suffix := range []string{"", "-wal"} { // A ledger's newest entries are in its log.
-			if data, err := os.ReadFile(ts.MkAbs(args[0] + suffix)); err == nil && regexp.MustCompile(args[1]).Match(data) {
-				return
-			}
+	happened := func() bool { return hasEntry(ts, ts.MkAbs(args[0]), regexp.MustCompile(args[1])) }
+	if args[0] == "request" {
+		happened = func() bool { return ts.Value(stage{}).(stage).count(args[1]) > 0 }
+	}
+	for deadline := time.Now().Add(3 * time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("it did not happen")
 		}
 	}
-	ts.Fatalf("it did not happen")
+}
+
+// hasEntry leaves the ledger to the other process until a match is in its files. It then
+// asks the ledger too, since the files hold an entry before any reader can see it.
+func hasEntry(ts *testscript.TestScript, path string, match *regexp.Regexp) (found bool) {
+	data, _ := os.ReadFile(path) // Neither need be there yet.
+	log, _ := os.ReadFile(path + "-wal")
+	if !match.Match(data) && !match.Match(log) {
+		return false
+	}
+	l, err := ledgerfile.Open(path)
+	ts.Check(err)
+	defer l.Close()
+	ts.Check((*ledger.Store)(l).Entries(context.Background(), func(e *ledger.Entry) error {
+		row, err := e.Encode()
+		found = found || match.Match(row)
+		return err
+	}))
+	return found
 }
 
 // entries LEDGER FILE appends the entries in a file of JSON Lines.
