@@ -161,6 +161,7 @@ func TestShapeLikesAndFollows(t *testing.T) {
 			return &bsky.FeedLike{Subject: s.says(s.reader, "Nice."), CreatedAt: at}
 		},
 		"app.bsky.graph.follow": func(s scene, at string) lexutil.CBOR {
+			s.indexed() // The guards look up the reader, who has only just signed up.
 			return &bsky.GraphFollow{Subject: s.reader.Auth.Did, CreatedAt: at}
 		},
 	} {

@@ -30,6 +30,7 @@ import (
 // policy. No variable describes an account.
 type office struct {
 	*testing.T
+	hosts       testbed.Hosts
 	shop, cafe  tenant
 	appPassword func(*testbed.Account) string
 }
@@ -51,11 +52,11 @@ func clearVariables(t *testing.T) {
 func eachOffice(t *testing.T, test func(o office)) {
 	t.Run("mock", func(t *testing.T) {
 		pds := mockpds.New(t)
-		test(newOffice(t, pds.URL(), pds.URL(), func(a *testbed.Account) string { return pds.Account(a.Auth.Handle).PasswordWithoutDMs() }))
+		hosts := testbed.Hosts{Home: pds.URL(), Away: pds.URL()}
+		test(newOffice(t, hosts, func(a *testbed.Account) string { return pds.Account(a.Auth.Handle).PasswordWithoutDMs() }))
 	})
 	t.Run("reference", func(t *testing.T) {
-		hosts := testbed.NeedReference(t)
-		test(newOffice(t, hosts.Home, hosts.Away, func(a *testbed.Account) string {
+		test(newOffice(t, testbed.NeedReference(t), func(a *testbed.Account) string {
 			made, err := atproto.ServerCreateAppPassword(t.Context(), a.Client(), &atproto.ServerCreateAppPassword_Input{Name: "bskyguard"})
 			require.NoError(t, err)
 			return made.Password
@@ -63,9 +64,9 @@ func eachOffice(t *testing.T, test func(o office)) {
 	})
 }
 
-func newOffice(t *testing.T, shopHost, cafeHost string, appPassword func(*testbed.Account) string) office {
+func newOffice(t *testing.T, hosts testbed.Hosts, appPassword func(*testbed.Account) string) office {
 	clearVariables(t)
-	o := office{T: t, appPassword: appPassword}
+	o := office{T: t, hosts: hosts, appPassword: appPassword}
 	setUp := func(name, host string) tenant {
 		account, err := testbed.SignUp(t.Context(), host, name)
 		require.NoError(t, err)
@@ -79,7 +80,7 @@ func newOffice(t *testing.T, shopHost, cafeHost string, appPassword func(*testbe
 		require.Regexp(t, `^/signin/\w+$`, out["signIn"])
 		return tenant{account, account.Auth.Handle, out["policy"]}
 	}
-	o.shop, o.cafe = setUp("shop", shopHost), setUp("cafe", cafeHost)
+	o.shop, o.cafe = setUp("shop", hosts.Home), setUp("cafe", hosts.Away)
 	return o
 }
 
@@ -177,6 +178,7 @@ func TestUpkeepKeepsToTheAccountThatIsNamed(t *testing.T) {
 	eachOffice(t, func(o office) {
 		question, err := o.cafe.Post(o.Context(), "Who bakes?", nil)
 		require.NoError(o, err)
+		require.NoError(o, o.hosts.Indexed(o.Context()))
 		batches := map[tenant]string{}
 		for a, text := range map[tenant]string{o.shop: "The shop bakes all of its bread.", o.cafe: "The cafe buys all of its bread."} {
 			var r struct{ Batch string }
@@ -289,6 +291,7 @@ func TestSearchReadsTagsAndOtherRecords(t *testing.T) {
 
 func TestSearchNeedsNoVowelMarksAndTakesAProfileLink(t *testing.T) {
 	eachOffice(t, func(o office) {
+		require.NoError(o, o.hosts.Indexed(o.Context())) // The guards look up whom it mentions.
 		batch := o.draft(o.shop, "خُبْز לֶחֶם パン रोटी, says @"+o.cafe.handle)
 		for _, words := range []string{"خبز", "خبـــز", "לחם", "रोटी", "https://bsky.app/profile/" + o.cafe.Auth.Did} {
 			assert.Contains(o, o.run(0, "", "log", "--search", words), batch, words)
