@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/bluesky-social/indigo/api/atproto"
@@ -263,19 +264,18 @@ func TestOnceARetryingLayerThatCannotBeSeenSendsNoSecondMessage(t *testing.T) {
 }
 
 func TestOnceAClientTimeoutStillSaysThatTheOutcomeIsUnknown(t *testing.T) {
-	w := newWorld(t)
-	convo, done := w.agent.Convo(w.reader), make(chan struct{})
-	defer close(done)
-	w.pds.InjectFunc(func(r mockpds.Request) mockpds.Fault {
-		if r.Method == sendMessage {
-			<-done
-		}
-		return mockpds.Pass()
+	// The guard keeps a tenth of the time for its answer, which a busy machine could outlast.
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, ctx: t.Context(), pds: mockpds.NewServer(), ledger: ledgerfile.Memory()}
+		w.agent, w.reader = w.pds.Account("agent.test"), w.pds.Account("reader.test")
+		w.pds.Inject(sendMessage, mockpds.Delay(time.Hour))
+		client, start := w.client(guardedxrpc.AutoSeal()), time.Now()
+		client.Client.Client.Timeout = 2 * time.Second
+
+		_, err := w.dm(w.ctx, client, w.agent.Convo(w.reader), "Hi.")
+		requireOnly(t, err, guardedxrpc.ErrOutcomeUnknown)
+		require.Less(t, time.Since(start), client.Client.Client.Timeout)
 	})
-	client := w.client(guardedxrpc.AutoSeal())
-	client.Client.Client.Timeout = 2 * time.Second
-	_, err := w.dm(w.ctx, client, convo, "Hi.")
-	requireOnly(t, err, guardedxrpc.ErrOutcomeUnknown)
 }
 
 func TestOnceACancelledCallStillRecordsItsOutcome(t *testing.T) {
