@@ -106,12 +106,17 @@ func (n *network) tell() {
 	n.reply("OWNER", "CHILD", "NOBODY", "NOBODY")
 	n.indexed()
 
-	for _, name := range gatedPosts {
-		n.reply("AGENT", "AGENTTO"+name, name, name)
-		n.reply("FAN", "FANTO"+name, name, name)
+	// The AppView indexes accounts side by side, and of two recounts of a post's replies
+	// the older can be stored last. So one account answers at a time.
+	for _, who := range []string{"AGENT", "FAN"} {
+		for _, name := range gatedPosts {
+			n.reply(who, who+"TO"+name, name, name)
+		}
+		n.indexed()
 	}
 	n.reply("AGENT", "TOBLOCKER", "BYBLOCKER", "BYBLOCKER")
 	n.reply("BLOCKER", "BLOCKERTOOPEN", "OPEN", "OPEN")
+	n.indexed()
 	n.reply("BOT", "BOTTOOPEN", "OPEN", "OPEN")
 	n.reply("FAN", "HIDDEN", "HIDES", "HIDES")
 	n.post("FAN", "BYHANDLE", `"reply":{"root":$OPENREF,"parent":{"uri":"at://$OWNERHANDLE/`+posts+`/`+path.Base(n.vars["OPEN"])+`","cid":"`+someCID+`"}}`)
