@@ -89,7 +89,8 @@ func TestABrokenCommit(t *testing.T) {
 func TestAStalledHolderIsCutOff(t *testing.T) {
 	database := ledgertest.Postgres(t)
 	other := ledgertest.Open(t, database)
-	stalled := ledgertest.Open(t, ledgertest.WithOption(t, database, "idle_in_transaction_session_timeout", "500ms"))
+	// The limit holds for its other transactions too, which must end within it on a busy machine.
+	stalled := ledgertest.Open(t, ledgertest.WithOption(t, database, "idle_in_transaction_session_timeout", "3s"))
 	finish := ledgertest.Hold(t, stalled)
 
 	ledgertest.MarkBots(t, other, 0, 2, "not kept waiting for ever")

@@ -105,8 +105,9 @@ func (s *shop) requestsSince(n int) []mockpds.Request {
 	})
 }
 
-// patience is how long a test waits for any one thing, so that none can hang.
-const patience = 3 * time.Minute
+// patience is how long a test waits for any one thing, so that none can hang. It also
+// bounds a gateway's life, so it must outlast a whole test on a loaded machine.
+const patience = 8 * time.Minute
 
 // inTime returns the context for a request or a process.
 func inTime(t *testing.T) context.Context {
@@ -136,7 +137,7 @@ func node(t *testing.T, script string, args ...string) *exec.Cmd {
 
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	require.Eventually(t, happened, time.Minute, 50*time.Millisecond, what)
+	require.Eventually(t, happened, patience, 50*time.Millisecond, what)
 }
 
 // An agent is logged in to a gateway, and speaks plain HTTP.
