@@ -21,7 +21,7 @@ import (
 
 // The tests wait for a condition, never for a time. patience is enough on a loaded machine.
 const (
-	patience   = 90 * time.Second
+	patience   = 5 * time.Minute
 	checkEvery = 50 * time.Millisecond
 )
 

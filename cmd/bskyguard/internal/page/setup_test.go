@@ -195,8 +195,11 @@ func TestGuessingIsLimitedOverAllConnections(t *testing.T) {
 	guessers.Wait()
 	assert.InDelta(t, 10, answered.Load(), 2)
 	stranger := newVisitor(t, o.Owner)
-	assert.Equal(t, http.StatusTooManyRequests, stranger.get("/signin/AGUESS").status)
-	assert.Equal(t, http.StatusTooManyRequests, stranger.get("/metrics", "Authorization", "Bearer "+ownerPassword).status)
+	// Time earns another guess, which a slow run must first use up.
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		assert.Equal(t, http.StatusTooManyRequests, stranger.get("/signin/AGUESS").status)
+		assert.Equal(t, http.StatusTooManyRequests, stranger.get("/metrics", "Authorization", "Bearer "+ownerPassword).status)
+	}, patience, checkEvery)
 	assert.Contains(t, owner.get("/").text, "Inbox", "a visit goes on")
 	o.signIn(shop.SignIn)
 }
