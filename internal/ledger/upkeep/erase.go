@@ -220,7 +220,8 @@ func namedBy(w batchctx.Write) (people []syntax.DID) {
 			people = append(people, syntax.DID(facet.Mention))
 		}
 	}
-	return people
+	// A record may have anything there, and an entry that names no DID could not be read.
+	return slices.DeleteFunc(people, func(did syntax.DID) bool { _, err := syntax.ParseDID(did.String()); return err != nil })
 }
 
 // isForThem reports whether account's w is addressed to the person, or goes on from a post of

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bluesky-social/indigo/api/atproto"
+	"github.com/bluesky-social/indigo/api/bsky"
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -295,4 +297,18 @@ func TestErasingAgainFindsWhatGoesOnFromAnErasedMentionOrQuote(t *testing.T) {
 	s.send(batchctx.Reply(mention, "One last zebra"))
 	assert.Equal(t, 1, erase(s.bob), "the mention named him too")
 	assert.False(t, strings.Contains(s.everything(), "zebra"))
+}
+
+func TestErasingAReplyWhoseMentionNamesNoDID(t *testing.T) {
+	s := newShop(t, ledgertest.File(t))
+	question := s.alice.Post("Where is it?")
+	parent := &atproto.RepoStrongRef{Uri: question.URI, Cid: question.CID}
+	mention := &bsky.RichtextFacet_Features_Elem{RichtextFacet_Mention: &bsky.RichtextFacet_Mention{Did: "bob.test"}}
+	_, err := guardedxrpc.New(s.agent.Client(), guardedxrpc.WithLedger(s.ledger)).Send(t.Context(), batchctx.Record("app.bsky.feed.post", &bsky.FeedPost{
+		Text: "@bob has the zebra", CreatedAt: "2026-01-01T00:00:00Z", Reply: &bsky.FeedPost_ReplyRef{Root: parent, Parent: parent},
+		Facets: []*bsky.RichtextFacet{{Index: &bsky.RichtextFacet_ByteSlice{ByteEnd: 4}, Features: []*bsky.RichtextFacet_Features_Elem{mention}}},
+	}))
+	require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+	assert.Equal(t, 1, s.eraseAlice().Texts)
+	assert.NotContains(t, s.everything(), "zebra")
 }
