@@ -58,9 +58,9 @@ func (tx *Tx) DraftsByParent(account syntax.DID, parent syntax.ATURI) ([]*Batch,
 	return tx.draftsWith(account, `parent = $1 AND parent > ''`, parent.String(), func(it *Item) bool { return it.Read(account).Parent.URI == parent })
 }
 
-// LatestRejection returns the owner's latest rejection of an item of the account's with
-// a ContentKey or, if that is "", with key. It is the zero Decision if there is none.
-func (tx *Tx) LatestRejection(account syntax.DID, content, key string) (latest Decision, _ error) {
+// LatestRejection returns when the owner last rejected an item of the account's with
+// a ContentKey or, if that is "", with key. It is the zero time if they never did.
+func (tx *Tx) LatestRejection(account syntax.DID, content, key string) (at time.Time, _ error) {
 	where, value := hasContent, content
 	if content == "" {
 		where, value = hasKey, key
@@ -68,12 +68,12 @@ func (tx *Tx) LatestRejection(account syntax.DID, content, key string) (latest D
 	batches, err := tx.batchesWithItem(account, where, value)
 	for _, b := range batches {
 		for _, it := range b.Items {
-			if it.ownerRejected() && it.Decision.At.After(latest.At) && cmp.Or(it.ContentKey(account), it.Key) == value {
-				latest = it.Decision
+			if it.ownerRejected() && cmp.Or(it.ContentKey(account), it.Key) == value {
+				at = latest(at, it.Decision.At)
 			}
 		}
 	}
-	return latest, err
+	return at, err
 }
 
 // Only an item that waits, or that the owner rejected, can meet these conditions.

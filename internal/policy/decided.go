@@ -35,17 +35,17 @@ func (f *facts) checkRejected() []batchctx.Result {
 		if isOwnersText := (b.By != "" || b.Replaces != "") && !it.IsAttached; isOwnersText {
 			continue
 		}
-		rejection, err := f.tx.LatestRejection(b.Account, operation.ContentKey(w), it.Key)
+		rejected, err := f.tx.LatestRejection(b.Account, operation.ContentKey(w), it.Key)
 		if err != nil {
 			r.Fail(w, err)
 		}
-		if f.tx.Now.Sub(rejection.At).Abs() >= rejectionLasts {
+		if f.tx.Now.Sub(rejected).Abs() >= rejectionLasts {
 			continue
 		}
 		r.Measured = append(r.Measured, w.Index)
 		r.Rulings = append(r.Rulings, batchctx.Ruling{Then: batchctx.ThenAsk, Violation: batchctx.Violation{
 			Guard: r.Guard, Items: []int{w.Index},
-			Message: plain.Line(fmt.Sprintf("%s is the same as a draft that the owner turned down (%.200s)", w, rejection.Reason)),
+			Message: fmt.Sprintf("%s is the same as a draft that the owner turned down at %s", w, plain.Time(rejected)),
 			Owner:   batchctx.Say("You rejected or edited the same draft within the last day."),
 		}})
 	}
