@@ -64,7 +64,7 @@ type Facts interface {
 	// Repeated returns the latest write of another batch that says what w says in
 	// the same place, whatever its letter case and spacing, or nil. It counts a draft
 	// that waits, as Texts does, and what was sent or unknown within window, unless it
-	// has been deleted, by w's batch too, or, if it is a message, answered. The window
+	// has been deleted, by w's own request too, or, if it is a message, answered. The window
 	// is around w's SendAt, and a draft counts only if its own is within it.
 	Repeated(w Write, window time.Duration) (*Past, error)
 	// OptOuts returns the opt-outs of w's targets, and of whoever else it

@@ -385,3 +385,16 @@ func TestItemsThatAreDueTogetherGoInTheOrderOfTheirTimes(t *testing.T) {
 		assert.Equal(t, []string{"Open.", "Closed."}, written)
 	}
 }
+
+func TestADelayDoesNotChangeTheOrderOfMessagesThatGoTogether(t *testing.T) {
+	w := newWorld(t)
+	convo := w.agent.Convo(w.reader)
+	c := w.client(w.ruledBy("approval = 'all'\n[[rule]]\nname = 'money'\nwords = ['refund']\nthen = 'delay'\nafter = '15m'"))
+	r, _ := c.Send(w.ctx, batchctx.Message(convo, "First, about the refund."), batchctx.Message(convo, "And that is all."))
+	w.pass(20 * time.Minute)
+	require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner", 1))
+	w.sendWhatIsDue()
+	messages := w.pds.Messages(convo)
+	require.Len(t, messages, 2)
+	assert.Equal(t, "First, about the refund.", messages[0].Text)
+}

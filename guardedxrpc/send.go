@@ -85,7 +85,7 @@ func Resume(ctx context.Context, c lexutil.LexClient, batchID string) (ledgerfil
 
 // ResumeAll sends every item of the account that the owner has approved, or whose time
 // has come, and that is not yet sent, and nothing else. It returns the receipt of each
-// batch that had one, in the order of their times, and the errors of those that did not go through. If
+// batch that had one, in the order in which they became due, and the errors of those that did not go through. If
 // only names any batches, it leaves the others alone.
 //
 // Each batch is judged as under [WithSealedPolicy]. One whose seal names a guard

@@ -29,7 +29,7 @@ func (l *Ledger) Scheduled(ctx context.Context) ([]Receipt, error) {
 }
 
 // Approved returns the account's batches with an item that the owner approved,
-// that is not known to be sent and that can still go out, in the order of their times.
+// that is not known to be sent and that can still go out, in the order in which they became due.
 func (l *Ledger) Approved(ctx context.Context, account syntax.DID) ([]Receipt, error) {
 	return l.receipts(ctx, func(tx *ledger.Tx) ([]*ledger.Batch, error) { return tx.ApprovedBatches(account) })
 }

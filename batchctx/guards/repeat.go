@@ -22,8 +22,9 @@ import (
 //
 // A reply is a repeat only under the same parent, and a message only in the same
 // conversation with no answer in between. A top-level post of up to 30 graphemes with
-// no embed, such as "We are open.", is a repeat only of the account's latest. Writes
-// that are scheduled a Window or more apart are no repeats.
+// no embed, such as "We are open.", is a repeat only of the account's latest, unless
+// the next post of its thread is the same too. Writes that are scheduled a Window or
+// more apart are no repeats.
 type Repeat struct {
 	Window time.Duration // how far back sent texts count; 0 means 20 hours
 
@@ -51,14 +52,18 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 		}
 		isShortPost := w.Kind == batchctx.KindPost && richtext.Length(w.Text) <= shortPost && !hasEmbed(w)
 		near := slices.IndexFunc(inBatch[content], func(other batchctx.Write) bool {
-			return timeOf(w, facts).Sub(timeOf(other, facts)).Abs() < window && (!isShortPost || other.Index == lastPost.Index)
+			apart := cmp.Or(w.SendAt, facts.Sealed()).Sub(cmp.Or(other.SendAt, facts.Sealed())).Abs()
+			return apart < window && (!isShortPost || other.Index == lastPost.Index)
 		})
 		earlier, err := facts.Repeated(w, window)
+		if isShortPost && earlier != nil && err == nil {
+			isShortPost, err = goesOnDifferently(w, writes, earlier, facts, window)
+		}
 		switch {
 		case near >= 0:
 			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as %s; drop it", w, inBatch[content][near]),
 				"It says the same as another draft that came with it."), w)
-		case err != nil, earlier == nil, isShortPost && (!earlier.Latest || hasNewPost):
+		case err != nil, earlier == nil, isShortPost && (!earlier.Latest || hasNewPost && operation.ContentKey(lastPost) != content):
 			judge(&r, w, err)
 		case earlier.Waiting:
 			r.RefuseWith(*finding(fmt.Sprintf("%s is the same as a draft that is waiting in batch %s; drop it", w, earlier.Batch),
@@ -79,19 +84,20 @@ func (g Repeat) Check(writes []batchctx.Write, facts batchctx.Facts) (r batchctx
 	return r
 }
 
-func hasEmbed(w batchctx.Write) bool {
-	return w.Card.URI != "" || w.Quote.URI != "" || len(w.Images) > 0 || w.Video.CID != ""
+// goesOnDifferently is false if head begins a thread whose second post is that of earlier's too.
+func goesOnDifferently(head batchctx.Write, writes []batchctx.Write, earlier *batchctx.Past, facts batchctx.Facts, window time.Duration) (bool, error) {
+	i := slices.IndexFunc(writes, func(w batchctx.Write) bool { return w.Kind == batchctx.KindReply && w.Parent.URI == head.URI })
+	if i < 0 || earlier.URI == "" {
+		return true, nil
+	}
+	second := writes[i]
+	second.Parent.URI = earlier.URI
+	same, err := facts.Repeated(second, window)
+	return same == nil, err
 }
 
-// timeOf returns about when w went out, or is to.
-func timeOf(w batchctx.Write, facts batchctx.Facts) time.Time {
-	switch {
-	case w.Sent:
-		return cmp.Or(w.SendAt, facts.Sealed())
-	case w.SendAt.After(facts.Now()):
-		return w.SendAt
-	}
-	return facts.Now()
+func hasEmbed(w batchctx.Write) bool {
+	return w.Card.URI != "" || w.Quote.URI != "" || len(w.Images) > 0 || w.Video.CID != ""
 }
 
 // OncePerParent finds a second reply to someone else's post, in any words, while the

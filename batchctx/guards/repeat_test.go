@@ -16,6 +16,7 @@ import (
 
 	"github.com/bskyguard/bskyguard/batchctx"
 	"github.com/bskyguard/bskyguard/guardedxrpc"
+	"github.com/bskyguard/bskyguard/ledgerfile"
 )
 
 const headline = "Tea is served in the garden from four."
@@ -137,35 +138,55 @@ func TestOnePostCanBeScheduledForSeveralDays(t *testing.T) {
 		batchctx.Post(headline).SendAt(start.Add(48*time.Hour)), batchctx.Post(headline).SendAt(start.Add(2*time.Hour)))
 }
 
-func TestAPostThatIsDeletedAndMadeAgainInOneGoIsStored(t *testing.T) {
-	for name, again := range map[string]func(w *world, uri string, record *bsky.FeedPost) error{
-		"by Send": func(w *world, uri string, record *bsky.FeedPost) error {
-			_, err := w.client.Send(t.Context(), batchctx.Delete(uri), batchctx.Record(posts, record))
-			return err
-		},
-		"in one request": func(w *world, uri string, record *bsky.FeedPost) error {
-			_, err := atproto.RepoApplyWrites(t.Context(), w.client, &atproto.RepoApplyWrites_Input{Repo: w.agent.DID.String(), Writes: []*atproto.RepoApplyWrites_Input_Writes_Elem{
-				{RepoApplyWrites_Delete: &atproto.RepoApplyWrites_Delete{Collection: posts, Rkey: path.Base(uri)}},
-				{RepoApplyWrites_Create: &atproto.RepoApplyWrites_Create{Collection: posts, Value: &lexutil.LexiconTypeDecoder{Val: record}}},
-			}})
-			return err
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			for _, isReply := range []bool{false, true} {
-				w := newWorld(t, guardedxrpc.AutoSeal())
-				record := &bsky.FeedPost{Text: headline, CreatedAt: createdAt}
-				if isReply {
-					parent := w.reader.Post("When?")
-					ref := &atproto.RepoStrongRef{Uri: parent.URI, Cid: parent.CID}
-					record.Reply = &bsky.FeedPost_ReplyRef{Root: ref, Parent: ref}
-				}
-				first := w.sends(batchctx.Record(posts, record)).Items[0].URI.String()
-				record.Langs = []string{"en"}
-				require.NoError(t, again(w, first, record))
-				require.Len(t, w.agent.Posts(), 1)
-				assert.NotEqual(t, first, w.agent.Posts()[0].URI)
-			}
-		})
+func TestAScheduledPostThatIsLateDoesNotGoBesideTheNextDays(t *testing.T) {
+	for _, text := range []string{"Good morning!", headline} {
+		w := newWorld(t)
+		after := func(hours time.Duration) batchctx.Item { return batchctx.Post(text).SendAt(start.Add(hours * time.Hour)) }
+		r, err := w.client.Send(t.Context(), batchctx.Post("Rye is back.").SendAt(start.Add(time.Hour)), after(2), after(26))
+		require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
+		require.NoError(t, w.ledger.Pause(t.Context(), "owner", "away"))
+		w.wait(27 * time.Hour)
+		require.NoError(t, w.ledger.Unpause(t.Context(), "owner"))
+
+		r, err = w.client.Resume(t.Context(), r.Batch)
+		require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+		assert.Equal(t, ledgerfile.Refused, r.Items[2].State)
+		assert.Len(t, w.agent.Posts(), 2)
 	}
+}
+
+func TestAPostThatIsDeletedAndMadeAgainIsThereOnce(t *testing.T) {
+	for _, isReply := range []bool{false, true} {
+		w := newWorld(t, guardedxrpc.AutoSeal())
+		record := &bsky.FeedPost{Text: headline, CreatedAt: createdAt}
+		if isReply {
+			parent := w.reader.Post("When?")
+			ref := &atproto.RepoStrongRef{Uri: parent.URI, Cid: parent.CID}
+			record.Reply = &bsky.FeedPost_ReplyRef{Root: ref, Parent: ref}
+		}
+		first := w.sends(batchctx.Record(posts, record)).Items[0].URI.String()
+		record.Langs = []string{"en"}
+
+		// A batch's delete leaves after its posts, and might then fail.
+		_, err := w.client.Send(t.Context(), batchctx.Delete(first), batchctx.Record(posts, record))
+		require.ErrorIs(t, err, guardedxrpc.ErrRefused)
+		require.Len(t, w.agent.Posts(), 1)
+		require.Equal(t, first, w.agent.Posts()[0].URI)
+
+		_, err = atproto.RepoApplyWrites(t.Context(), w.client, &atproto.RepoApplyWrites_Input{Repo: w.agent.DID.String(), Writes: []*atproto.RepoApplyWrites_Input_Writes_Elem{
+			{RepoApplyWrites_Delete: &atproto.RepoApplyWrites_Delete{Collection: posts, Rkey: path.Base(first)}},
+			{RepoApplyWrites_Create: &atproto.RepoApplyWrites_Create{Collection: posts, Value: &lexutil.LexiconTypeDecoder{Val: record}}},
+		}})
+		require.NoError(t, err)
+		require.Len(t, w.agent.Posts(), 1)
+		assert.NotEqual(t, first, w.agent.Posts()[0].URI)
+	}
+}
+
+func TestAThreadWithAShortFirstPostRepeatsIfItGoesOnTheSame(t *testing.T) {
+	w := newWorld(t)
+	w.sends(batchctx.Thread("", "Today's bread:", "Rye.")...)
+	w.sends(batchctx.Post("Something else."))
+	w.refuses("repeat", batchctx.Thread("", "Today's bread:", "Rye.")...)
+	w.sends(batchctx.Thread("", "Today's bread:", "Spelt.")...)
 }

@@ -238,8 +238,8 @@ type Part struct {
 func (p Part) resumes() bool { return p.batch != nil }
 
 // nextPart returns, of the items not yet tried: those of an unknown claim, or
-// else all the new posts and their gates, or else the first of the rest. Items that have
-// a time go in the order of their times.
+// else the new posts that share the earliest SendAt and their gates, or else the first
+// of the rest by their SendAt.
 func nextPart(b *ledger.Batch, now time.Time, tried map[int]bool) Part {
 	untried := func(states ...ledger.State) []int {
 		return slices.DeleteFunc(b.In(now, states...), func(i int) bool { return tried[i] })
@@ -250,13 +250,13 @@ func nextPart(b *ledger.Batch, now time.Time, tried map[int]bool) Part {
 		return Part{batch: b, items: unknown, unknown: true}
 	}
 	var posts, rest []int
-	byDue := func(i, j int) int { return b.Due(i).Compare(b.Due(j)) }
-	for _, i := range slices.SortedStableFunc(slices.Values(untried(ledger.Ready, ledger.Failed)), byDue) {
+	byTime := func(i, j int) int { return b.AskedTime(i).Compare(b.AskedTime(j)) }
+	for _, i := range slices.SortedStableFunc(slices.Values(untried(ledger.Ready, ledger.Failed)), byTime) {
 		it := &b.Items[i]
 		if it.Follows != nil && !slices.Contains(posts, *it.Follows) && b.State(*it.Follows, now) != ledger.Sent {
 			continue
 		}
-		if it.IsNewPost() || b.IsGate(i) && slices.Contains(posts, *it.Follows) {
+		if it.IsNewPost() && (posts == nil || byTime(i, posts[0]) == 0) || b.IsGate(i) && slices.Contains(posts, *it.Follows) {
 			posts = append(posts, i)
 		} else if rest == nil {
 			rest = []int{i}

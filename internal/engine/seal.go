@@ -102,7 +102,7 @@ func (e *Engine) CheckAgain(ctx context.Context, tx *ledger.Tx, recorded *ledger
 	entry.Drafts = slices.Clone(entry.Drafts)
 	instead, err = e.markHolds(tx, &entry, check, results)
 	if tooLarge, ok := errors.AsType[*RefusedError](err); ok {
-		entry.Checks = append(results, batchctx.Result{Guard: ruleItem, Violations: tooLarge.Violations})
+		entry.Checks = slices.Concat(results, []batchctx.Result{{Guard: ruleItem, Violations: tooLarge.Violations}})
 		instead, err = batchWith(tx, &entry)
 	}
 	if err != nil {

@@ -81,6 +81,15 @@ func (b *Batch) Due(i int) time.Time {
 	return latest(it.due, b.Due(*it.Follows))
 }
 
+// AskedTime returns the SendAt of item i, or of an item that it follows if that is later.
+func (b *Batch) AskedTime(i int) time.Time {
+	it := &b.Items[i]
+	if it.Follows == nil {
+		return it.SendAt
+	}
+	return latest(it.SendAt, b.AskedTime(*it.Follows))
+}
+
 // GoesUnasked reports whether whoever sends what was approved is to send item i too,
 // since its own caller has been told that it waits.
 func (b *Batch) GoesUnasked(i int) bool {

@@ -55,7 +55,10 @@ func (f *facts) Repeated(w batchctx.Write, window time.Duration) (*batchctx.Past
 // result w will be given in place of being sent.
 func (f *facts) isItself(w batchctx.Write, c *ledger.Claim, position int) (bool, error) {
 	prior := c.Writes[position]
-	if c.Batch == f.Batch.ID || w.URI != "" && w.URI == prior.URI(c.Account) {
+	// The guard compares a batch's items itself, but cannot tell when a scheduled one really left.
+	isScheduled := func(it ledger.Item) bool { return !it.SendAt.IsZero() }
+	isOwn := c.Batch == f.Batch.ID && (prior.Item == w.Index || !slices.ContainsFunc(f.Batch.Items, isScheduled))
+	if isOwn || w.URI != "" && w.URI == prior.URI(c.Account) {
 		return true, nil
 	}
 	if w.Index < 0 || w.Index >= len(f.Batch.Items) {
@@ -90,14 +93,14 @@ func WasUnreportedDraft(tx *ledger.Tx, c *ledger.Claim, position int) (bool, err
 }
 
 // ifItStands returns the write at position in c, unless it is w itself, has been
-// deleted or is about to be or, if it is a message, has been answered.
+// deleted or is in the same request or, if it is a message, has been answered.
 func (f *facts) ifItStands(w batchctx.Write, c *ledger.Claim, position int) (*batchctx.Past, error) {
 	if isItself, err := f.isItself(w, c, position); isItself || err != nil {
 		return nil, err
 	}
 	prior := c.Writes[position]
 	if slices.ContainsFunc(f.Writes, func(other batchctx.Write) bool {
-		return other.Kind == batchctx.KindDelete && other.URI == prior.URI(c.Account) && other.SendAt.IsZero()
+		return other.Kind == batchctx.KindDelete && other.URI == prior.URI(c.Account) && slices.Contains(f.Leaving, other.Index)
 	}) {
 		return nil, nil
 	}
