@@ -53,6 +53,7 @@ func (h Handling) isAnswered() bool { return h.Status == StatusSent || h.Status 
 
 // Handling returns what became of a post, given its at:// URI and a zero wrote, or of a
 // conversation, given its ID and the time at which the other person last wrote in it.
+// An answer that had to wait does not count for what they wrote after it was drafted.
 // An agent that asks this before it drafts needs no memory of its own.
 func (l *Ledger) Handling(ctx context.Context, account syntax.DID, target string, wrote time.Time) (Handling, error) {
 	return ledger.Query(ctx, l.store(), func(tx *ledger.Tx) (Handling, error) { return handlingOf(tx, account, target, wrote) })
@@ -65,10 +66,24 @@ func (l *Ledger) Answered(ctx context.Context, account syntax.DID, uri syntax.AT
 	return len(replies) > 0, err
 }
 
+// HeldMessages returns, by message ID, when each of the account's messages in a conversation
+// was drafted, if it had to wait before it was sent. It answers nothing that came after that.
+func (l *Ledger) HeldMessages(ctx context.Context, account syntax.DID, convo string) (map[string]time.Time, error) {
+	steps, err := ledger.Query(ctx, l.store(), func(tx *ledger.Tx) ([]step, error) { return draftSteps(tx, account, convo) })
+	drafted := map[string]time.Time{}
+	for _, s := range steps {
+		if s.heldMessage != "" {
+			drafted[s.heldMessage] = s.at
+		}
+	}
+	return drafted, err
+}
+
 // A step is one draft or skip for a target.
 type step struct {
 	Handling
-	at time.Time
+	at          time.Time
+	heldMessage string // the ID of a message that waited and was sent
 }
 
 // rank is lowest for what holds whatever came after it. Among equals the latest holds.
@@ -102,23 +117,28 @@ func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Tim
 
 func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step, _ error) {
 	batches, err := tx.BatchesAnswering(account, target)
-	editReasons := map[string]string{} // by the batch of the edit
+	// These are by the batch of an edit.
+	editReasons, firstDrafted := map[string]string{}, map[string]time.Time{}
 	for _, b := range batches {
 		for i := range b.Items {
 			it := &b.Items[i]
 			if b.Target(i) != target {
 				continue
 			}
-			if it.Decision.ReplacedBy != "" {
-				editReasons[it.Decision.ReplacedBy] = it.Decision.EditReason()
+			drafted := cmp.Or(firstDrafted[b.ID], it.Added)
+			if edit := it.Decision.ReplacedBy; edit != "" {
+				editReasons[edit], firstDrafted[edit] = it.Decision.EditReason(), drafted
 				continue
 			}
-			s := step{Handling{Status: statusOf(b, i, tx.Now), Reason: b.Reason(i, tx.Now), Text: it.Read(account).Text, Batch: b.ID}, it.Added}
+			s := step{Handling: Handling{Status: statusOf(b, i, tx.Now), Reason: b.Reason(i, tx.Now), Text: it.Read(account).Text, Batch: b.ID}, at: it.Added}
 			switch s.Status {
 			case StatusRejected:
 				s.Reason, s.at = it.Decision.Reason, it.Decision.At
 			case StatusSent, StatusEdited:
 				s.Reason, s.at = editReasons[b.ID], it.Settled
+				if b.WasHeld(i) {
+					s.at, s.heldMessage = drafted, it.Result.ID
+				}
 			default:
 			}
 			steps = append(steps, s)
@@ -150,7 +170,7 @@ func statusOf(b *ledger.Batch, i int, now time.Time) Status {
 func skipSteps(tx *ledger.Tx, account syntax.DID, target string, drafts []step) (steps []step, _ error) {
 	entries, err := tx.SkipsOf(account, target)
 	for _, e := range entries {
-		s := step{Handling{Status: StatusSkipped, Reason: e.Reason}, e.At}
+		s := step{Handling: Handling{Status: StatusSkipped, Reason: e.Reason}, at: e.At}
 		if e.Ask {
 			s.Status = StatusEscalated
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -296,4 +297,60 @@ func TestAPostThatTheOwnerAnsweredInTheAppIsNotOpen(t *testing.T) {
 		assert.Equal(t, map[string]bool{"before the ledger": true, "just now": true, "never": false}, answered)
 		assert.Len(t, m.works("notifications", row{"open": true}).Notifications, 1)
 	})
+}
+
+// writesLater waits for the next millisecond first, since a message's time has no finer part.
+func (s *shop) writesLater(text string) {
+	time.Sleep(time.Millisecond)
+	s.reader.Message(s.account, text)
+}
+
+func (m *model) openMessages() (texts []string) {
+	listed := m.works("notifications", row{"open": true})
+	for _, e := range listed.Conversations {
+		texts = append(texts, e.UntrustedText)
+	}
+	return texts
+}
+
+func TestAMessageThatComesWhileADraftWaitsStaysOpen(t *testing.T) {
+	for name, release := range map[string][]string{"approved": {"approve"}, "edited": {"edit", "1", "--text", "Until noon."}} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t)
+			m := s.serve(policy(t, answeringRules)).tools()
+			convo := s.reader.Message(s.account, "Open today?").ConvoID
+			answerAround := func(text string, meanwhile func()) {
+				batch := m.works("send", items(row{"kind": "message", "convo": convo, "text": text})).Batch
+				meanwhile()
+				require.Empty(t, m.openMessages())
+				out, err := s.Command(inTime(t), slices.Insert(slices.Clone(release), 1, batch)...).CombinedOutput()
+				require.NoError(t, err, "%s", out)
+				eventually(t, "it is sent", func() bool { return len(m.works("status", nil).Batches) == 0 })
+			}
+
+			answerAround("Yes.", func() { s.writesLater("I got ill.") })
+			require.Equal(t, []string{"I got ill."}, m.openMessages())
+			thread := m.works("thread", row{"convo": convo}).Entries
+			require.Len(t, thread, 3)
+			assert.True(t, thread[0].Answered)
+			assert.False(t, thread[1].Answered)
+			assert.NotEmpty(t, thread[2].Handling.Batch)
+
+			m.works("skip", row{"target": convo, "reason": "it is a joke"})
+			assert.Empty(t, m.openMessages())
+			s.writesLater("And tomorrow?")
+			answerAround("Tomorrow too.", func() {})
+			assert.Empty(t, m.openMessages())
+			asked := len(s.requests("chat.bsky.convo.getMessages"))
+			assert.Empty(t, m.openMessages())
+			assert.Len(t, s.requests("chat.bsky.convo.getMessages"), asked, "an idle conversation is read once")
+
+			if name == "approved" {
+				s.writesLater("And on Sunday?")
+				answerAround("No.", func() { s.writesLater("Why not?") })
+				s.account.Message(s.reader, "We rest.")
+				assert.Empty(t, m.openMessages(), "the owner answered in the app")
+			}
+		})
+	}
 }

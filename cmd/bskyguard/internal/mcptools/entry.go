@@ -41,6 +41,8 @@ type entry struct {
 	Open         bool `json:"open"`         // it still needs you to send an answer, or to skip it
 	Answered     bool `json:"answered"`     // the account has answered it
 	DraftWaiting bool `json:"draftWaiting"` // an answer awaits the owner, or is about to go out; write no other
+
+	written time.Time // when a message was sent, or drafted if it had to wait
 }
 
 // target returns what an answer to e names.
@@ -88,8 +90,8 @@ type convoView struct {
 }
 
 type messageView struct {
-	Text, SentAt string
-	Sender       profileView // only its DID; unset for the service's own notes
+	ID, Text, SentAt string
+	Sender           profileView // only its DID; unset for the service's own notes
 }
 
 func (s *Server) askChat(ctx context.Context, method syntax.NSID, params map[string]any, out any) error {
@@ -115,10 +117,16 @@ func (s *Server) postEntry(p postView) entry {
 	return e
 }
 
-// messageEntries takes messages newest first. A message counts as answered from
-// the moment that the account has had the last word.
-func (s *Server) messageEntries(c convoView, messages ...messageView) (entries []entry) {
-	answered := false
+func (s *Server) latestMessages(ctx context.Context, convo string, limit int) ([]messageView, error) {
+	var out struct{ Messages []messageView }
+	err := s.askChat(ctx, "chat.bsky.convo.getMessages", map[string]any{"convoId": convo, "limit": limit}, &out)
+	return out.Messages, err
+}
+
+// messageEntries takes messages newest first. The account's message answers those that
+// came before it was written, and held says when that was for each one that had to wait.
+func (s *Server) messageEntries(c convoView, held map[string]time.Time, messages []messageView) (entries []entry) {
+	var answeredUntil time.Time
 	for _, m := range messages {
 		if m.Sender.DID == "" {
 			continue
@@ -127,8 +135,12 @@ func (s *Server) messageEntries(c convoView, messages ...messageView) (entries [
 			m.Sender = c.Members[i]
 		}
 		e := s.entryBy(m.Sender, m.Text)
-		answered = answered || e.Author.Self
-		e.Convo, e.At, e.Answered = c.ID, m.SentAt, answered
+		sent, _ := syntax.ParseDatetimeTime(m.SentAt) // With no time, all that was done counts.
+		e.Convo, e.At, e.written = c.ID, m.SentAt, cmp.Or(held[m.ID], sent)
+		if e.Author.Self && e.written.After(answeredUntil) {
+			answeredUntil = e.written
+		}
+		e.Answered = !answeredUntil.IsZero() && !e.written.After(answeredUntil)
 		entries = append(entries, e)
 	}
 	return entries
@@ -159,11 +171,7 @@ func (s *Server) markEntry(ctx context.Context, e *entry) error {
 	}
 	e.Author.OptedOut = person.OptOut != nil
 
-	var wrote time.Time
-	if e.Convo != "" {
-		wrote, _ = syntax.ParseDatetimeTime(e.At) // With no time, all that was done counts.
-	}
-	h, err := s.Ledger.Handling(ctx, s.account, e.target(), wrote)
+	h, err := s.Ledger.Handling(ctx, s.account, e.target(), e.written)
 	if err != nil {
 		return err
 	}

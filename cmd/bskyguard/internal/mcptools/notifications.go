@@ -16,6 +16,8 @@ const (
 	maxLimit     = 100 // the platform's
 	// maxPages bounds how far one call looks for what is open.
 	maxPages = 20
+	// lookBack is how many of a conversation's messages are searched for one that has no answer.
+	lookBack = 10
 )
 
 type notificationsInput struct {
@@ -148,7 +150,7 @@ func overlapping(page, next string) string {
 	return later
 }
 
-// listConversations gives the latest message of each conversation.
+// listConversations gives one message of each conversation.
 func (s *Server) listConversations(ctx context.Context, params map[string]any) (entries []entry, next string, err error) {
 	var page struct {
 		Cursor string
@@ -156,7 +158,29 @@ func (s *Server) listConversations(ctx context.Context, params map[string]any) (
 	}
 	err = s.askChat(ctx, "chat.bsky.convo.listConvos", params, &page)
 	for _, c := range page.Convos {
-		entries = append(entries, s.messageEntries(c, c.LastMessage)...)
+		recent, err := s.recentEntries(ctx, c)
+		if err != nil {
+			return nil, "", err
+		}
+		if len(recent) > 0 {
+			unanswered := slices.IndexFunc(recent, func(e entry) bool { return !e.Answered })
+			entries = append(entries, recent[max(unanswered, 0)])
+		}
 	}
 	return entries, page.Cursor, err
+}
+
+// recentEntries returns c's last message. If that had to wait, those before it follow,
+// since one of them may have come meanwhile.
+func (s *Server) recentEntries(ctx context.Context, c convoView) ([]entry, error) {
+	held, err := s.Ledger.HeldMessages(ctx, s.account, c.ID)
+	if _, wasHeld := held[c.LastMessage.ID]; !wasHeld {
+		return s.messageEntries(c, held, []messageView{c.LastMessage}), err
+	}
+	s.recentMu.Lock()
+	defer s.recentMu.Unlock()
+	if known := s.recent[c.ID]; len(known) == 0 || known[0].ID != c.LastMessage.ID {
+		s.recent[c.ID], err = s.latestMessages(ctx, c.ID, lookBack)
+	}
+	return s.messageEntries(c, held, s.recent[c.ID]), err
 }

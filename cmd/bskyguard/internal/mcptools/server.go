@@ -19,6 +19,7 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/atclient"
@@ -74,11 +75,14 @@ type Server struct {
 	account syntax.DID
 	mcp     *mcp.Server
 	earlier earlierReplies
+
+	recentMu sync.Mutex
+	recent   map[string][]messageView // by conversation, so that an idle one is fetched only once
 }
 
 // New returns the server that c describes.
 func New(c Config) *Server {
-	s := &Server{Config: c, account: *c.Client.AccountDID, earlier: earlierReplies{parents: map[string]bool{}}}
+	s := &Server{Config: c, account: *c.Client.AccountDID, earlier: earlierReplies{parents: map[string]bool{}}, recent: map[string][]messageView{}}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "bskyguard", Version: c.Version}, &mcp.ServerOptions{
 		Instructions: instructions,
 		// The list never changes, so a client need keep no stream open for it.
@@ -99,7 +103,7 @@ func New(c Config) *Server {
 	})
 	add(s, s.notifications, &mcp.Tool{
 		Name: "notifications", Title: "List notifications and conversations", Annotations: readsPlatform,
-		Description: "List the account's notifications, newest first, and the latest message of each recent conversation, each with what became of it as handling. " +
+		Description: "List the account's notifications, newest first, and the latest message of each recent conversation, or the latest that has no answer, each with what became of it as handling. " +
 			"To find your work, set open: it lists only what still needs an answer, so you need remember nothing. " +
 			"Either send an answer to each entry, or skip it, and it is no longer open. " +
 			"Answer a post with its uri as parent, and a message with its convo. " +

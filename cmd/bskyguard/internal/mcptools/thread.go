@@ -72,15 +72,13 @@ func (s *Server) around(ctx context.Context, post string) (entries []entry, left
 
 // conversation returns the latest messages of one conversation, oldest first.
 func (s *Server) conversation(ctx context.Context, id string) ([]entry, error) {
-	var out struct {
-		Convo    convoView
-		Messages []messageView
-	}
+	var out struct{ Convo convoView }
 	if err := s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, &out); err != nil {
 		return nil, err
 	}
-	err := s.askChat(ctx, "chat.bsky.convo.getMessages", map[string]any{"convoId": id, "limit": maxListed}, &out)
-	entries := s.messageEntries(out.Convo, out.Messages...)
+	messages, messagesErr := s.latestMessages(ctx, id, maxListed)
+	held, heldErr := s.Ledger.HeldMessages(ctx, s.account, id)
+	entries := s.messageEntries(out.Convo, held, messages)
 	slices.Reverse(entries)
-	return entries, err
+	return entries, errors.Join(messagesErr, heldErr)
 }

@@ -125,13 +125,22 @@ func (p *page) hasNewMessage(c *choice) bool {
 	})
 }
 
-// checkSeen fails unless c's drafts, and the conversations that they answer, are as the owner saw them.
-func (p *page) checkSeen(c *choice) error {
+// confirmSeen fails unless c's drafts, and the conversations that they answer, are as the owner saw
+// them. It records a skip of what the owner saw that is newer than a draft, which would otherwise stay open.
+func (p *page) confirmSeen(c *choice) error {
 	switch {
 	case c.isStale:
 		return errStale
 	case p.hasNewMessage(c):
 		return errNewMessage
+	}
+	for _, picked := range c.picks {
+		if convo := picked.Conversation; convo != nil && convo.HasUnanswered() {
+			skip := ledgerfile.Skip{Account: c.Account, Target: convo.ID, Reason: "the owner read it in deciding on an earlier draft"}
+			if err := p.Ledger.RecordSkip(p.ctx, skip); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -215,7 +224,7 @@ func (p *page) isBeingSent(ctx context.Context, id string) bool {
 
 func (p *page) approve() error {
 	return p.decide("Approved", func(c *choice) error {
-		if err := p.checkSeen(c); err != nil {
+		if err := p.confirmSeen(c); err != nil {
 			return err
 		}
 		return p.Ledger.Approve(p.ctx, c.Batch, p.By, c.items...)
@@ -229,7 +238,7 @@ func (p *page) schedule() error {
 		return err
 	}
 	return p.decide("Scheduled", func(c *choice) error {
-		if err := p.checkSeen(c); err != nil {
+		if err := p.confirmSeen(c); err != nil {
 			return err
 		}
 		return p.Ledger.ApproveAt(p.ctx, c.Batch, p.By, at, c.items...)

@@ -103,7 +103,7 @@ func (d *draft) Overtaken() bool {
 	if d.Conversation == nil || !d.Waits() && !d.Draft.Outgoing && !d.CanRenew() {
 		return false
 	}
-	return slices.ContainsFunc(d.Conversation.Messages, func(m preview.Message) bool { return m.Unanswered })
+	return d.Conversation.HasUnanswered()
 }
 
 // Addressee returns the one other person that it is aimed at, or nil.

@@ -103,3 +103,17 @@ func TestTheAgentLearnsWhatTheOwnerDecidesOnThePage(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Sadly not.", "Welcome."}, s.posted())
 }
+
+func TestAMessageThatTheOwnerSawInApprovingIsNotOpen(t *testing.T) {
+	s := newShop(t)
+	convo := s.reader.Message(s.account, "Open today?").ConvoID
+	batch := s.draft(batchctx.Message(convo, "Yes."))
+	time.Sleep(time.Millisecond) // A message's time has no finer part.
+	late := s.reader.Message(s.account, "Thanks in advance.")
+	s.get("/").card("Thanks in advance.").press("Approve")
+	require.Eventually(t, func() bool { return s.item(batch, 0).State == ledgerfile.Sent }, patience, checkEvery)
+
+	h, err := s.ledger.Handling(t.Context(), s.account.DID, convo, late.SentAt)
+	require.NoError(t, err)
+	assert.Equal(t, ledgerfile.StatusSkipped, h.Status)
+}

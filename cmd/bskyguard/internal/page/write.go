@@ -85,7 +85,7 @@ func (p *page) edit() error {
 				return edit.Batch, nil // It is a second tap.
 			}
 		}
-		if err := p.checkSeen(c); err != nil {
+		if err := p.confirmSeen(c); err != nil {
 			return "", err
 		}
 		edit, err := guardedxrpc.EditWithReason(p.ctx, p.accountOf(c.Account).Client, c.Batch, old.Index, p.By, text, p.typed("reason"))

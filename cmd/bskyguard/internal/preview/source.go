@@ -106,6 +106,11 @@ func (c Conversation) Incoming(account syntax.DID) *Message {
 	return nil
 }
 
+// HasUnanswered reports whether someone else has written since the draft was made.
+func (c Conversation) HasUnanswered() bool {
+	return slices.ContainsFunc(c.Messages, func(m Message) bool { return m.Unanswered })
+}
+
 // keepMessagesBefore keeps the few that d would follow, or did.
 func (c *Conversation) keepMessagesBefore(d *Draft) {
 	end := len(c.Messages)
