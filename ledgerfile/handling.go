@@ -95,7 +95,7 @@ func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Tim
 	drafts, draftsErr := draftSteps(tx, account, target)
 	skips, skipsErr := skipSteps(tx, account, target, drafts)
 	replies, repliesErr := tx.RepliesTo(account, syntax.ATURI(target))
-	var best step
+	var best, answer step
 	if len(replies) > 0 { // It may be archived, or have been written in the app.
 		best.Status = StatusSent
 	}
@@ -103,13 +103,20 @@ func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Tim
 	hasPersonAnswered := slices.ContainsFunc(replies, func(r ledger.Reply) bool { return r.Claim == "" })
 	isLeft := false
 	for _, s := range slices.Concat(drafts, skips) {
-		if s.at.Before(wrote) && !s.isPending() || s.Status == StatusEscalated && hasPersonAnswered {
+		isAsk := s.Status == StatusEscalated
+		if s.at.Before(wrote) && !s.isPending() && !isAsk || isAsk && hasPersonAnswered {
 			continue
+		}
+		if s.isAnswered() {
+			answer = s
 		}
 		isLeft = isLeft || s.Left
 		if s.rank() < best.rank() || s.rank() == best.rank() && !s.at.Before(best.at) {
 			best = s
 		}
+	}
+	if best.Status == StatusEscalated {
+		best.Text, best.Batch = answer.Text, answer.Batch
 	}
 	best.Left = isLeft
 	return best.Handling, cmp.Or(draftsErr, skipsErr, repliesErr)
@@ -248,6 +255,8 @@ type Unanswered struct {
 	// Refused is the agent's last answer, which the guards refused, and Batch is its batch.
 	Refused ReceiptItem
 	Batch   string
+	// Handling is what became of it. With an Ask, it has a Text if an answer waits or was sent all the same.
+	Handling Handling
 }
 
 // IsPost reports whether Target is a post, and not a conversation.
@@ -277,6 +286,7 @@ func (l *Ledger) Unanswered(ctx context.Context) (all []Unanswered, err error) {
 				return err
 			}
 			if !h.isAnswered() && (u.Ask != "" || !h.isPending()) {
+				u.Handling = h
 				all, isListed[key] = append(all, u), true
 			}
 		}

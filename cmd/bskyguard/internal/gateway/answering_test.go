@@ -354,3 +354,18 @@ func TestAMessageThatComesWhileADraftWaitsStaysOpen(t *testing.T) {
 		})
 	}
 }
+
+func TestAConversationThatWasPassedOnStaysWithTheOwner(t *testing.T) {
+	s := newShop(t)
+	m := s.serve().tools()
+	convo := s.reader.Message(s.account, "My lawyer will call.").ConvoID
+	m.works("skip", row{"target": convo, "reason": "a legal threat", "ask": true})
+	s.writesLater("hello??")
+	assert.Empty(t, m.openMessages())
+	assert.Equal(t, ledgerfile.StatusEscalated, m.works("notifications", nil).Conversations[0].Handling.Status)
+
+	require.NoError(t, s.owner().Leave(inTime(t), s.account.DID, convo, "owner", "I rang them"))
+	assert.Empty(t, m.openMessages())
+	s.writesLater("Is there rye?")
+	assert.Equal(t, []string{"Is there rye?"}, m.openMessages())
+}

@@ -117,3 +117,18 @@ func TestAMessageThatTheOwnerSawInApprovingIsNotOpen(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, ledgerfile.StatusSkipped, h.Status)
 }
+
+func TestTheOwnerSeesWhatTheAgentAnsweredAfterItAsked(t *testing.T) {
+	s := newShop(t)
+	question := s.reader.Post("@shop.test my pot came broken")
+	s.askOwner(question.URI, "a refund")
+	editor := s.get("/").card("my pot came broken").follow("Answer")
+	s.send(batchctx.Reply(question.URI, "A colleague will answer."))
+
+	assert.Contains(t, s.get("/").card("my pot came broken").text, "Already answered: A colleague will answer.")
+	assert.Regexp(t, `nothing was done.*Already answered: A colleague will answer\.`, editor.press("Send", "text", "Sorry.").text)
+	assert.Len(t, s.posted(), 1)
+
+	s.draft(batchctx.Reply(question.URI, "We will replace it."))
+	assert.Contains(t, s.get("/").follow("Answer").text, "An answer has yet to go out: We will replace it.")
+}

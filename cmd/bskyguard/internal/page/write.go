@@ -97,11 +97,12 @@ func (p *page) edit() error {
 // refused answer, or is empty but for what it answers and the agent's reason for asking.
 type question struct {
 	*draft
-	Since time.Time // when it came to need a person, or zero if it no longer does
+	Since    time.Time // when it came to need a person, or zero if it no longer does
+	Handling ledgerfile.Handling
 }
 
 // Seen stands for the question as it is shown.
-func (q question) Seen() string { return digest(q.Since.UnixNano(), q.Pick()) }
+func (q question) Seen() string { return digest(q.Since.UnixNano(), q.Pick(), q.Handling.Batch) }
 
 func (p *page) describeQuestion(u ledgerfile.Unanswered) question {
 	item := u.Refused
@@ -112,7 +113,7 @@ func (p *page) describeQuestion(u ledgerfile.Unanswered) question {
 		}
 	}
 	item.Draft.Follows = 0 // It is shown without its batch.
-	return question{p.describe(ledgerfile.Receipt{Account: u.Account, Sealed: p.Ledger.Now()}, item), u.At}
+	return question{p.describe(ledgerfile.Receipt{Account: u.Account, Sealed: p.Ledger.Now()}, item), u.At, u.Handling}
 }
 
 func (p *page) unanswered() ([]ledgerfile.Unanswered, error) {
