@@ -58,7 +58,7 @@ func TestOneAccountsToolsNeitherShowNorCloseAnothersWork(t *testing.T) {
 	cafes.fails("send", items(row{"kind": "message", "convo": convo, "text": "Cheers!"}))
 	cafes.fails("send", items(row{"kind": "delete", "uri": waiting.Items[0].FutureURI}))
 	assert.NotEqual(t, waiting.Batch, cafes.works("send", items(row{"kind": "post", "text": "A private plan."})).Batch)
-	cafes.works("skip", row{"target": convo, "reason": "not ours"})
+	cafes.fails("skip", row{"target": convo, "reason": "not ours"})
 	cafes.works("send", items(row{"kind": "reply", "parent": both.URI, "text": "Yes, cheers."}))
 
 	assert.Len(t, shops.works("notifications", row{"open": true}).Conversations, 1)

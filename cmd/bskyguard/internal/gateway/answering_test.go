@@ -369,3 +369,17 @@ func TestAConversationThatWasPassedOnStaysWithTheOwner(t *testing.T) {
 	s.writesLater("Is there rye?")
 	assert.Equal(t, []string{"Is there rye?"}, m.openMessages())
 }
+
+func TestASkipMustNameAPostOrAConversation(t *testing.T) {
+	s := newShop(t)
+	m := s.serve().tools()
+	post, convo := s.reader.Post("@shop.test is it any good?"), s.reader.Message(s.account, "Is it any good?").ConvoID
+	for _, target := range []string{"", s.reader.Handle, s.reader.DID.String(), path.Base(post.URI), post.CID, post.URI + "x", "https://bsky.app/messages/none"} {
+		assert.Contains(t, m.fails("skip", row{"target": target, "reason": "unsure", "ask": true}), "uri or the convo", target)
+	}
+	m.works("skip", row{"target": "https://bsky.app/messages/" + convo, "reason": "unsure", "ask": true})
+	unanswered, err := s.owner().Unanswered(inTime(t))
+	require.NoError(t, err)
+	require.Len(t, unanswered, 1)
+	assert.Equal(t, convo, unanswered[0].Target)
+}

@@ -148,7 +148,7 @@ func TestNoPasswordIsPostedOrRecorded(t *testing.T) {
 	for _, secret := range []string{s.Password, testbed.AgentPassword, owners, a.token} {
 		assert.Contains(t, a.say("Login failed: "+secret).Message, "secret: ")
 		assert.Contains(t, m.fails("send", items(row{"kind": "post", "text": "Login failed: " + secret})), "secret: ")
-		m.works("skip", row{"target": "a post", "reason": "Login failed: " + secret})
+		m.works("skip", row{"target": s.reader.Post("Log in?").URI, "reason": "Login failed: " + secret})
 		assert.NotContains(t, ledgertest.Bytes(t, s.Ledger), secret)
 	}
 	assert.Empty(t, s.texts())

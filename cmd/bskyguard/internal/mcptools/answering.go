@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -200,8 +202,8 @@ func (s *Server) skip(ctx context.Context, in skipInput, _ *summary) (_ skipInpu
 	}
 	secrets := secret.NewFinder(true, s.Secrets(ctx))
 	in.Reason = secrets.Blank(in.Reason)
-	if in.Target, err = s.targetOf(ctx, secrets.Blank(in.Target)); err != nil {
-		return in, err
+	if in.Target, err = s.targetOf(ctx, secrets.Blank(in.Target), in.Ask); err != nil {
+		return in, fmt.Errorf("nothing was skipped; give the uri or the convo of an entry as target: %w", err)
 	}
 	if in.Bot != "" {
 		if in.Bot, err = s.resolve(ctx, in.Bot); err != nil {
@@ -211,16 +213,24 @@ func (s *Server) skip(ctx context.Context, in skipInput, _ *summary) (_ skipInpu
 	return in, s.Ledger.RecordSkip(ctx, ledgerfile.Skip{Account: s.account, Target: in.Target, Reason: in.Reason, Ask: in.Ask, Bot: syntax.DID(in.Bot)})
 }
 
-// targetOf spells a post as notifications does, however the model named it.
-func (s *Server) targetOf(ctx context.Context, named string) (string, error) {
-	if !strings.Contains(named, "/") {
-		return strings.TrimSpace(named), nil
+// targetOf spells a post or a conversation as notifications does, however the model named it.
+// A post need only be there if it is for the owner, so that one which is listed but gone can be closed.
+func (s *Server) targetOf(ctx context.Context, named string, isForOwner bool) (string, error) {
+	if id := strings.TrimPrefix(strings.TrimSpace(named), "https://bsky.app/messages/"); !strings.Contains(id, "/") {
+		return id, s.askChat(ctx, "chat.bsky.convo.getConvo", map[string]any{"convoId": id}, nil)
 	}
 	uri, err := compose.TargetURI(named)
-	if err != nil || uri.Authority().IsDID() {
-		return uri.String(), err
+	author := uri.Authority().String()
+	if err == nil && !uri.Authority().IsDID() {
+		author, err = s.resolve(ctx, author)
 	}
-	author, err := s.resolve(ctx, uri.Authority().String())
+	if err == nil && isForOwner {
+		address := map[string]any{"repo": author, "collection": "app.bsky.feed.post", "rkey": uri.RecordKey().String()}
+		missing, ok := errors.AsType[*atclient.APIError](s.Client.Get(ctx, "com.atproto.repo.getRecord", address, nil))
+		if ok && missing.StatusCode == http.StatusBadRequest {
+			err = missing
+		}
+	}
 	return "at://" + author + "/" + uri.Path(), err
 }
 
