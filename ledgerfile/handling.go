@@ -35,6 +35,8 @@ const (
 // A Handling is what became of a post or a conversation.
 type Handling struct {
 	Status Status `json:"status,omitempty"`
+	// Deleted is set if the answer was sent and is no longer there. That does not open it again.
+	Deleted bool `json:"deleted,omitempty"`
 	// Left is set if the owner has said that the agent is not to answer it.
 	Left   bool   `json:"left,omitempty"`
 	Reason string `json:"reason,omitempty"` // the owner's, a guard's or the agent's own
@@ -88,7 +90,7 @@ type step struct {
 
 // rank is lowest for what holds whatever came after it. Among equals the latest holds.
 func (s step) rank() int {
-	return slices.Index([]bool{s.isPending(), s.Status == StatusEscalated, s.isAnswered(), s.Left, true}, true)
+	return slices.Index([]bool{s.isPending(), s.Status == StatusEscalated, s.isAnswered() && !s.Deleted, s.Deleted, s.Left, true}, true)
 }
 
 func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Time) (Handling, error) {
@@ -107,7 +109,7 @@ func handlingOf(tx *ledger.Tx, account syntax.DID, target string, wrote time.Tim
 		if s.at.Before(wrote) && !s.isPending() && !isAsk || isAsk && hasPersonAnswered {
 			continue
 		}
-		if s.isAnswered() {
+		if s.isAnswered() && !s.Deleted {
 			answer = s
 		}
 		isLeft = isLeft || s.Left
@@ -145,6 +147,9 @@ func draftSteps(tx *ledger.Tx, account syntax.DID, target string) (steps []step,
 				s.Reason, s.at = editReasons[b.ID], it.Settled
 				if b.WasHeld(i) {
 					s.at, s.heldMessage = drafted, it.Result.ID
+				}
+				if s.Deleted, err = isDeleted(tx, ReceiptItem{URI: syntax.ATURI(it.Result.URI), Attempt: Attempt{ID: it.Claim}}); err != nil {
+					return nil, err
 				}
 			default:
 			}
@@ -345,7 +350,15 @@ func (l *Ledger) Decisions(ctx context.Context, account syntax.DID, since time.T
 					return err
 				}
 				// The rest of a thread moves with an edit, unchanged.
-				if isUnchanged := d.Status == StatusEdited && d.Final == d.Draft; !isUnchanged && len(all) < limit {
+				if isUnchanged := d.Status == StatusEdited && d.Final == d.Draft; isUnchanged || len(all) >= limit {
+					continue
+				}
+				first, n, err := firstDraftOf(tx, b, i)
+				if err != nil {
+					return err
+				}
+				if first != nil && isOwnersWordOnAgentsDraft(first, n) {
+					d.Draft = first.Items[n].Read(account).Text
 					all = append(all, d)
 				}
 			}
@@ -357,6 +370,18 @@ func (l *Ledger) Decisions(ctx context.Context, account syntax.DID, since time.T
 
 func isOwnersWordOnAgentsDraft(b *ledger.Batch, i int) bool {
 	return !b.Undo && b.By == "" && !b.IsGate(i) && !b.Items[i].Erased && b.Items[i].Decision.By != ledger.ByAgent
+}
+
+// firstDraftOf returns item i as it was before any edit, or nil if that is archived.
+func firstDraftOf(tx *ledger.Tx, b *ledger.Batch, i int) (_ *ledger.Batch, item int, _ error) {
+	if b.Replaces == "" || i >= len(b.Replaced) { // What was attached to an edit replaces nothing.
+		return b, i, nil
+	}
+	earlier, err := tx.FindBatch(b.Replaces)
+	if earlier == nil || !b.After(earlier) || b.Replaced[i] >= len(earlier.Items) {
+		return nil, 0, err
+	}
+	return firstDraftOf(tx, earlier, b.Replaced[i])
 }
 
 // decisionOn returns the decision on a rejected item.

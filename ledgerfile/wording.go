@@ -51,6 +51,9 @@ func (r Receipt) Format(w Wordings) string {
 		if it.Withdrawn {
 			pool = []string{"The agent withdrew it."}
 		}
+		if it.ReplacedBy != "" {
+			pool = []string{"The owner's edit took its place."}
+		}
 		line := it.heading()
 		if len(pool) > 0 {
 			hash := sha256.Sum256(fmt.Appendf(nil, "%s/%d", r.Batch, it.Index))

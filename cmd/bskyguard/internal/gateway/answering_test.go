@@ -383,3 +383,41 @@ func TestASkipMustNameAPostOrAConversation(t *testing.T) {
 	require.Len(t, unanswered, 1)
 	assert.Equal(t, convo, unanswered[0].Target)
 }
+
+func TestAModelLearnsOfEditsAndDeletes(t *testing.T) {
+	s := newShop(t)
+	m, owner := s.serve(policy(t, answeringRules)).tools(), s.owner()
+	run := func(args ...string) {
+		out, err := s.Command(inTime(t), args...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+	}
+	edit := func(batch, text string) string {
+		run("edit", batch, "1", "--text", text)
+		r, err := owner.Receipt(inTime(t), batch)
+		require.NoError(t, err)
+		return r.Items[0].ReplacedBy
+	}
+	draft := func(text string) string {
+		return m.works("send", items(row{"kind": "reply", "parent": s.reader.Post("@shop.test well?").URI, "text": text})).Batch
+	}
+	stopped, sent := draft("Go away."), draft("Nope.")
+	run("pause", "--reason", "thinking")
+	run("reject", edit(stopped, "Not today."), "--reason", "it needs none")
+	last := edit(edit(sent, "Sadly not."), "Sadly not, sorry.")
+	run("unpause")
+	getsSent(t, owner, last)
+
+	var decided []string
+	for _, d := range m.works("decisions", nil).Decisions {
+		decided = append(decided, fmt.Sprintf("%s %s|%s", d.Status, d.Draft, d.Final))
+	}
+	assert.Equal(t, []string{"edited Nope.|Sadly not, sorry.", "edited Nope.|Sadly not.", "rejected Go away.|", "edited Go away.|Not today."}, decided)
+	status := m.works("status", row{"batch": sent})
+	assert.Regexp(t, `(?s)The owner's edit took its place.*batch `+last+`: 1 of 1 sent`, status.text)
+	assert.Len(t, status.Batches, 3)
+
+	assert.NotContains(t, m.works("notifications", nil).text, `"deleted"`)
+	run("undo", sent, "--yes")
+	assert.Contains(t, m.works("notifications", nil).text, `"status":"edited","deleted":true`)
+	assert.Len(t, m.works("notifications", row{"open": true}).Notifications, 1, "only the rejected one is open")
+}

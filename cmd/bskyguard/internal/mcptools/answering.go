@@ -164,15 +164,15 @@ func (s *Server) status(ctx context.Context, in statusInput, said *summary) (out
 	return out, err
 }
 
-// batches returns the account's batch with an ID. With none, it returns those that need
-// nothing more of the model and are not yet known to be sent, oldest first.
+// batches returns the account's batch with an ID, and the owner's edits of it. With none, it returns
+// those that need nothing more of the model and are not yet known to be sent, oldest first.
 func (s *Server) batches(ctx context.Context, id string) ([]ledgerfile.Receipt, error) {
 	if id != "" {
 		r, err := s.Ledger.Receipt(ctx, id)
 		if err == nil && r.Account != s.account {
 			err = fmt.Errorf("batch %q: %w", id, ledgerfile.ErrNoBatch) // A ledger can serve several accounts.
 		}
-		return []ledgerfile.Receipt{r}, err
+		return s.withEdits(ctx, nil, r), err
 	}
 	pending, pendingErr := s.Ledger.Pending(ctx)
 	scheduled, scheduledErr := s.Ledger.Scheduled(ctx)
@@ -183,6 +183,21 @@ func (s *Server) batches(ctx context.Context, id string) ([]ledgerfile.Receipt, 
 	slices.SortFunc(all, func(a, b ledgerfile.Receipt) int { return strings.Compare(a.Batch, b.Batch) }) // An ID begins with its time.
 	all = slices.CompactFunc(all, func(a, b ledgerfile.Receipt) bool { return a.Batch == b.Batch })
 	return all, errors.Join(pendingErr, scheduledErr, approvedErr, unsettledErr)
+}
+
+// withEdits appends r to all, and then the batches that took the place of its items. One
+// that cannot be read, such as an archived one, is left out, and r still names it.
+func (s *Server) withEdits(ctx context.Context, all []ledgerfile.Receipt, r ledgerfile.Receipt) []ledgerfile.Receipt {
+	all = append(all, r)
+	for _, it := range r.Items {
+		if it.ReplacedBy == "" || slices.ContainsFunc(all, func(listed ledgerfile.Receipt) bool { return listed.Batch == it.ReplacedBy }) {
+			continue
+		}
+		if edit, err := s.Ledger.Receipt(ctx, it.ReplacedBy); err == nil {
+			all = s.withEdits(ctx, all, edit)
+		}
+	}
+	return all
 }
 
 // maxSkipBytes bounds what one skip adds to the ledger.
