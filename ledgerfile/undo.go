@@ -25,8 +25,9 @@ type UndoList struct {
 	// written after the list was made.
 	Scope UndoScope  `json:"scope"`
 	Items []UndoItem `json:"items"` // newest first
-	// Drafts has the items in scope that are [Draft.Outgoing], by batch. For a period, that
-	// is all the account's. guardedxrpc.Undo leaves them, so give them to [Ledger.Stop] first.
+	// Drafts has, by batch, the items of Scope's batch that are [Draft.Outgoing] or [AwaitingApproval].
+	// For a period it has all the account's outgoing items.
+	// guardedxrpc.Undo leaves them, so give them to [Ledger.Stop] first.
 	Drafts map[string][]int `json:"drafts,omitempty"`
 }
 

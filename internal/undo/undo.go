@@ -106,8 +106,10 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	_, _ = e.Settle(ctx, account)
 
 	l := undoList{ledgerfile.UndoList{Scope: scope, Items: []ledgerfile.UndoItem{}, Drafts: map[string][]int{}}, map[syntax.ATURI]string{}, map[string][]int{}}
-	// This is read first, so that a draft which goes out meanwhile is on one list or both.
+	// These are read first, so that a draft which is approved or goes out meanwhile is on one list or more.
+	pending, pendingErr := (*ledgerfile.Ledger)(e.Ledger).Pending(ctx)
 	outbox, err := (*ledgerfile.Ledger)(e.Ledger).Outbox(ctx)
+	err = cmp.Or(err, pendingErr)
 	switch {
 	case err != nil:
 	case scope.Batch != "":
@@ -133,15 +135,16 @@ func List(ctx context.Context, e *engine.Engine, account syntax.DID, scope ledge
 	if err != nil {
 		return ledgerfile.UndoList{}, engine.Unavailable(err)
 	}
-	l.addDrafts(outbox, account)
+	l.addDrafts(slices.Concat(pending, outbox), account)
 	return l.UndoList, nil
 }
 
-func (l *undoList) addDrafts(outbox []ledgerfile.Receipt, account syntax.DID) {
-	for _, r := range outbox {
+func (l *undoList) addDrafts(unsent []ledgerfile.Receipt, account syntax.DID) {
+	for _, r := range unsent {
 		for _, it := range r.Items {
-			inScope := r.Account == account && !l.Scope.Since.IsZero() || slices.Contains(l.named[r.Batch], it.Index)
-			if it.Draft.Outgoing && inScope {
+			isNamed := slices.Contains(l.named[r.Batch], it.Index)
+			stops := it.Draft.Outgoing && (isNamed || r.Account == account && !l.Scope.Since.IsZero()) || isNamed && it.State == ledgerfile.AwaitingApproval
+			if stops && !slices.Contains(l.Drafts[r.Batch], it.Index) {
 				l.Drafts[r.Batch] = append(l.Drafts[r.Batch], it.Index)
 			}
 		}

@@ -30,7 +30,8 @@ func (a *app) stoppingCommands() []*cli.Command {
 		{
 			Name: "undo", Usage: "delete the posts, likes, reposts and follows of a batch or since a time, or one post",
 			ArgsUsage: "[BATCH|POST] [ITEM...]", Action: a.withLedger(a.undo),
-			Description: "It also stops the batch's drafts that have yet to go out, or with --since all the account's.\n" +
+			Description: "It also stops the batch's drafts that have yet to go out, or with --since all the account's\n" +
+				"but those that await approval.\n" +
 				"It shows the list and asks first. It works during a pause, and is safe to run again.",
 			Flags: append(slices.Concat(a.limitFlags(), confirmFlags()), a.byFlag(),
 				timeFlag("since", "take back what was sent since", &a.since), waitFlag("wait up to `DURATION` in all for room in the server's limits")),
@@ -121,6 +122,9 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	a.printUndoList(list)
+	if !scope.Since.IsZero() {
+		a.mentionPending(ctx, *c.AccountDID)
+	}
 	if n := list.Count(ledgerfile.UndoToDelete); n+len(drafts) > 0 && !cmd.Bool("dry-run") {
 		if yes, err := a.confirm(ctx, cmd, "Stop and delete these, for good?", "deleted"); !yes {
 			return err
@@ -140,6 +144,20 @@ func (a *app) undo(ctx context.Context, cmd *cli.Command) error {
 		failure
 	}{list, failureOf(err)})
 	return err
+}
+
+// mentionPending counts the drafts that an undo of a period leaves for the owner to decide.
+func (a *app) mentionPending(ctx context.Context, account syntax.DID) {
+	pending, _ := a.ledger.Pending(ctx) // The undo holds without it.
+	n := 0
+	for _, r := range pending {
+		if r.Account == account {
+			n += r.Count(ledgerfile.AwaitingApproval)
+		}
+	}
+	if n > 0 {
+		a.warn("this leaves %s awaiting approval; to list them: bskyguard pending", plain.Count(n, "draft"))
+	}
 }
 
 func (a *app) printOutgoing(ctx context.Context, drafts map[string][]int) error {
