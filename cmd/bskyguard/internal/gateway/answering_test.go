@@ -195,6 +195,7 @@ func TestOpenLosesNoneWherePagesEndAmongEqualTimes(t *testing.T) {
 				m.works("skip", row{"target": e.URI, "reason": "too many"})
 			}
 			cursor = listed.Cursor
+			require.NotContains(t, cursor, " ", "a model may trim it")
 		}
 		assert.ElementsMatch(t, want, got)
 		assert.Empty(t, m.works("notifications", row{"open": true}).Notifications)

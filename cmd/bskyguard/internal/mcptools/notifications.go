@@ -106,7 +106,7 @@ func (s *Server) readPage(ctx context.Context, list listing, limit int, cursor s
 // readOpen stops at no date, since a backdated post is listed under the date that it
 // claims. Its own cursor is a page's, and the last entry that it has given of that page.
 func (s *Server) readOpen(ctx context.Context, list listing, limit int, cursor string) ([]entry, string, error) {
-	page, given, _ := strings.Cut(cursor, " ")
+	page, given, _ := strings.Cut(cursor, "|")
 	open, seen := []entry{}, map[string]bool{}
 	for range maxPages {
 		entries, next, err := list(ctx, pageParams(maxLimit, page))
@@ -126,7 +126,7 @@ func (s *Server) readOpen(ctx context.Context, list listing, limit int, cursor s
 				continue
 			}
 			if len(open) == limit {
-				return open, page + " " + open[limit-1].target(), nil
+				return open, page + "|" + open[limit-1].target(), nil
 			}
 			open = append(open, e)
 		}
