@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bluesky-social/indigo/atproto/atclient"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -65,4 +66,21 @@ func TestMockSeedsAStoryToSendTo(t *testing.T) {
 		assert.Equal(t, want.code, command.Run(t.Context(), []string{"send", "-"}, plan, &out, t.Output()))
 		assert.Contains(t, out.String(), want.output)
 	}
+}
+
+func TestMockPrintsAnAppPasswordThatHasAccessToMessages(t *testing.T) {
+	var seeded struct {
+		URL      string
+		Accounts []struct{ AppPassword string }
+	}
+	line := firstLine(t, "mockpds", "--json", "--account", "agent.test", "--account", "reader.test", "--post", "reader.test=Hello.")
+	require.NoError(t, json.Unmarshal([]byte(line), &seeded))
+	require.Len(t, seeded.Accounts, 2)
+	t.Setenv("BSKYGUARD_HOME", t.TempDir())
+	t.Setenv("BSKYGUARD_PASSWORD", seeded.Accounts[0].AppPassword)
+	require.Zero(t, command.Run(t.Context(), []string{"setup", "agent.test", "--host", seeded.URL, "--json"}, nil, io.Discard, t.Output()))
+
+	c, err := atclient.LoginWithPasswordHost(t.Context(), seeded.URL, "agent.test", seeded.Accounts[0].AppPassword, "", nil)
+	require.NoError(t, err)
+	assert.NoError(t, c.WithService("did:web:api.bsky.chat#bsky_chat").Get(t.Context(), "chat.bsky.convo.listConvos", nil, nil))
 }

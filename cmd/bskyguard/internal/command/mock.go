@@ -92,8 +92,9 @@ func seed(pds *mockpds.Server, cmd *cli.Command) (seeded, error) {
 		}
 		account := pds.Account(handle.String())
 		accounts[typed] = account
-		if next := (seededAccount{account.Handle, account.DID, account.Password, account.PasswordWithoutDMs()}); !slices.Contains(s.Accounts, next) {
-			s.Accounts = append(s.Accounts, next)
+		if !slices.ContainsFunc(s.Accounts, func(listed seededAccount) bool { return listed.DID == account.DID }) {
+			appPassword := account.PasswordWithScopes("transition:generic", "transition:chat.bsky")
+			s.Accounts = append(s.Accounts, seededAccount{account.Handle, account.DID, account.Password, appPassword})
 		}
 	}
 	for _, typed := range cmd.StringSlice("bot") {
