@@ -73,6 +73,13 @@ func countedAs(b *ledger.Batch, i int, now time.Time) State {
 	return state
 }
 
+// isMoved reports whether item i went unchanged to the batch of an edit of another item, as
+// the rest of a thread does. It is counted there.
+func isMoved(tx *ledger.Tx, b *ledger.Batch, i int) (bool, error) {
+	edit, n, err := tx.EditOf(b, i)
+	return edit != nil && !b.Items[i].Erased && edit.Items[n].Read(b.Account).Text == b.Items[i].Read(b.Account).Text, err
+}
+
 // Days counts items as a [Report] does, by the day on which they were sealed, from the
 // day since on. A day is its midnight in UTC. It reads few batches, however many it counts.
 func (l *Ledger) Days(ctx context.Context, since time.Time) (map[time.Time]map[State]int, error) {
@@ -93,7 +100,11 @@ func (l *Ledger) Days(ctx context.Context, since time.Time) (map[time.Time]map[S
 		for _, b := range batches {
 			for _, i := range b.Counted() {
 				add(b.Sealed, b.State(i, tx.Now), -1)
-				if !b.Undo {
+				moved, err := isMoved(tx, b, i)
+				if err != nil {
+					return nil, err
+				}
+				if !b.Undo && !moved {
 					add(b.Sealed, countedAs(b, i, tx.Now), 1)
 				}
 			}

@@ -186,6 +186,15 @@ func (r *reporter) addBatch(b *ledger.Batch) error {
 		r.policies[string(b.Policy)] = p
 	}
 	for _, i := range b.Counted() {
+		if b.Items[i].Decision.ReplacedBy != "" {
+			moved, err := ledger.Query(r.ctx, r.ledger.store(), func(tx *ledger.Tx) (bool, error) { return isMoved(tx, b, i) })
+			if err != nil {
+				return err
+			}
+			if moved {
+				continue
+			}
+		}
 		if err := r.count(b.Items[i].Labels, func(t *tally) { t.addItem(b, i, countedAs(b, i, r.ledger.Now()), p) }); err != nil {
 			return err
 		}

@@ -101,6 +101,27 @@ func TestOnlyWhatTheOwnerRejectedCountsAsRejected(t *testing.T) {
 	}
 }
 
+func TestAnEditOfOnePartOfAThreadCountsAsOne(t *testing.T) {
+	d, ctx := newDesk(t), t.Context()
+	_, err := guardedxrpc.Edit(ctx, d.client, d.ask(batchctx.Thread("", "head", "midle", "tail")...), 1, "owner", "middle")
+	require.NoError(t, err)
+
+	days, err := d.owner.Days(ctx, time.Time{})
+	require.NoError(t, err)
+	byDay := map[ledgerfile.State]int{}
+	for _, states := range days {
+		for state, n := range states {
+			byDay[state] += n
+		}
+	}
+	total := d.report(ledgerfile.ReportOptions{}).Total
+	assert.Equal(t, 4, total.Items)
+	for _, states := range []map[ledgerfile.State]int{total.States, byDay} {
+		assert.Equal(t, 1, states[ledgerfile.AsEdited])
+		assert.Zero(t, states[ledgerfile.Rejected])
+	}
+}
+
 func TestAPostAndItsGateCountAsOne(t *testing.T) {
 	d, ctx := newDesk(t), t.Context()
 	d.send(nil, batchctx.Post("For @reader.test alone.").WithReplies(batchctx.Mentioned))
