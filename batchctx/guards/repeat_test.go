@@ -141,7 +141,9 @@ func TestOnePostCanBeScheduledForSeveralDays(t *testing.T) {
 func TestAScheduledPostThatIsLateDoesNotGoBesideTheNextDays(t *testing.T) {
 	for _, text := range []string{"Good morning!", headline} {
 		w := newWorld(t)
-		after := func(hours time.Duration) batchctx.Item { return batchctx.Post(text).SendAt(start.Add(hours * time.Hour)) }
+		after := func(hours time.Duration) batchctx.Item {
+			return batchctx.Post(text).SendAt(start.Add(hours * time.Hour))
+		}
 		r, err := w.client.Send(t.Context(), batchctx.Post("Rye is back.").SendAt(start.Add(time.Hour)), after(2), after(26))
 		require.ErrorIs(t, err, guardedxrpc.ErrScheduled)
 		require.NoError(t, w.ledger.Pause(t.Context(), "owner", "away"))
