@@ -398,3 +398,17 @@ func TestADelayDoesNotChangeTheOrderOfMessagesThatGoTogether(t *testing.T) {
 	require.Len(t, messages, 2)
 	assert.Equal(t, "First, about the refund.", messages[0].Text)
 }
+
+func TestAnOptionCanTurnOffAGuardThatOnlyTheLivePolicyHas(t *testing.T) {
+	w := newWorld(t)
+	path := filepath.Join(w.TempDir(), "policy.toml")
+	require.NoError(t, os.WriteFile(path, []byte("approval = 'all'\n[guards.opt-in]\nmode = 'refuse'"), 0o600))
+	live, err := guardedxrpc.OpenPolicy(path)
+	require.NoError(t, err)
+	r, _ := w.client(guardedxrpc.WithLivePolicy(live)).Send(w.ctx, batchctx.Post("Rye is back."))
+	require.NoError(t, w.ledger.Approve(w.ctx, r.Batch, "owner"))
+
+	_, err = w.client(guardedxrpc.WithLivePolicy(live), guardedxrpc.WithSealedPolicy(), guardedxrpc.WithoutGuard("opt-in", "just once")).ResumeAll(w.ctx)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"Rye is back."}, w.texts())
+}

@@ -61,13 +61,14 @@ func newConfig(opts []Option) *config {
 // choosePolicy runs after the other options, so that they refine a policy file
 // wherever it stands among them.
 func choosePolicy(c *config) (err error) {
-	s, base := &c.settings, policy.Default()
-	if s.Live != nil && !s.SealedPolicy {
-		base = s.Live.Current()
-	}
-	s.Policy, err = s.Choice.Refine(base)
-	if s.Live != nil && s.Choice.File != nil {
-		return errors.New("WithLivePolicy and WithPolicyFile each give the policy; use one")
+	s := &c.settings
+	s.Policy, err = s.Choice.Refine(policy.Default())
+	switch {
+	case s.Live == nil:
+	case s.Choice.File != nil:
+		err = errors.New("WithLivePolicy and WithPolicyFile each give the policy; use one")
+	default: // The options may name a guard that only its file turns on.
+		_, err = s.Choice.Refine(s.Live.Current())
 	}
 	return err
 }
