@@ -65,7 +65,8 @@ type Facts interface {
 	// the same place, whatever its letter case and spacing, or nil. It counts a draft
 	// that waits, as Texts does, and what was sent or unknown within window, unless it
 	// has been deleted, by w's own request too, or, if it is a message, answered. The window
-	// is around w's SendAt, and a draft counts only if its own is within it.
+	// is around w's SendAt, and a draft counts only if its own is within it. In a batch
+	// that has any SendAt, what the batch itself has sent counts too.
 	Repeated(w Write, window time.Duration) (*Past, error)
 	// OptOuts returns the opt-outs of w's targets, and of whoever else it
 	// notifies or lists: see [NeedAncestors] and [Write.Via].
